@@ -1,0 +1,123 @@
+"""The `kafka` section."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, FilePath, SecretStr, model_validator
+
+from recalld.config.shape import Shape
+from recalld.config.values import Section, Several
+from recalld.names import show
+
+# Exactly-once counting rests on these, so `options` may not change them.
+_FIXED_OPTIONS = {
+    "auto_offset_reset": "use `kafka.start`",
+    "bootstrap_servers": "use `kafka.bootstrap_servers`",
+    "enable_auto_commit": "offsets are committed with the counts",
+    "group_id": "use `kafka.group`",
+    "group_protocol": "recalld uses the classic group protocol",
+    "isolation_level": "only committed transactions are counted",
+    "partition_assignment_strategy": "recalld rebalances eagerly",
+}
+
+
+def _topic_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name) or name in (".", ".."):
+        raise ValueError(f"{show(name)} is no topic name: use letters, digits, '.', '_' and '-'")
+    return name
+
+
+def _broker(text: str) -> str:
+    found = re.fullmatch(r"(?:\w+://)?(\[[0-9a-fA-F:]+\]|[\w.-]+)(?::([0-9]{1,5}))?", text)
+    if not found:
+        raise ValueError("a broker is written HOST:PORT")
+    return f"{found[1]}:{found[2] or 9092}"
+
+
+TopicName = Annotated[str, AfterValidator(_topic_name)]
+
+
+class Topic(Shape):
+    name: TopicName
+    format: Literal["auto", "json", "avro", "protobuf", "json-schema"] = "auto"
+
+
+class Tls(Section):
+    ca: FilePath | None = None
+    cert: FilePath | None = None
+    key: FilePath | None = None
+    key_password: SecretStr | None = None
+
+
+def _tls_switch(value: object) -> object:
+    return {"true": {}, "false": None}.get(str(value).lower(), value)
+
+
+class Sasl(Section):
+    mechanism: Annotated[
+        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"],
+        BeforeValidator(lambda value: str(value).upper()),
+    ]
+    username: str | None = None
+    password: SecretStr | None = None
+    token_url: str | None = None
+    token_file: FilePath | None = None
+    scope: str | None = None
+
+    @model_validator(mode="after")
+    def _credentials(self) -> Self:
+        oauth = self.mechanism == "OAUTHBEARER"
+        if oauth and not (self.token_url or self.token_file):
+            raise ValueError("OAUTHBEARER needs `token_url` or `token_file`")
+        if not (oauth and self.token_file) and not (self.username and self.password):
+            raise ValueError(f"{self.mechanism} needs `username` and `password`")
+        return self
+
+
+class Registry(Section):
+    url: SecretStr
+    username: str | None = None
+    password: SecretStr | None = None
+    token: SecretStr | None = None
+    tls: Tls = Tls()
+
+
+class Kafka(Section):
+    bootstrap_servers: Several[Annotated[str, AfterValidator(_broker)]] = Field(
+        ("localhost:9092",), min_length=1
+    )
+    group: str = Field("recalld", min_length=1)
+    topics: Several[
+        Annotated[Topic, BeforeValidator(lambda v: v if isinstance(v, dict) else {"name": v})]
+    ] = ()
+    start: Literal["earliest", "latest"] = "earliest"
+    client: Literal["kafka-python", "librdkafka"] = "kafka-python"
+    options: dict[str, str] = Field(default_factory=dict, repr=False)
+    tls: Annotated[Tls | None, BeforeValidator(_tls_switch)] = None
+    sasl: Sasl | None = None
+    schema_registry: Annotated[
+        Registry | None, BeforeValidator(lambda v: {"url": v} if isinstance(v, str) else v)
+    ] = None
+    dead_letter_topic: TopicName | None = None
+
+    @property
+    def topic_names(self) -> list[str]:
+        return [topic.name for topic in self.topics]
+
+    @property
+    def security_protocol(self) -> str:
+        return ("SASL_" if self.sasl else "") + ("SSL" if self.tls else "PLAINTEXT")
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if len(set(self.topic_names)) < len(self.topics):
+            raise ValueError("a topic is listed twice")
+        if self.dead_letter_topic in self.topic_names:
+            raise ValueError("`dead_letter_topic` cannot be a topic that recalld reads")
+        for topic in self.topics:
+            if topic.format not in ("auto", "json") and not self.schema_registry:
+                raise ValueError(f"`format: {topic.format}` needs `schema_registry`")
+        for key in self.options:
+            if reason := _FIXED_OPTIONS.get(key.replace(".", "_")):
+                raise ValueError(f"`options` cannot set {key}: {reason}")
+        return self

@@ -1,0 +1,101 @@
+"""Reads a YAML file and the command's flags into a Config."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any, ClassVar
+
+import yaml
+from pydantic import ValidationError
+
+from recalld.config.settings import Config
+from recalld.errors import ConfigError
+from recalld.names import show
+
+_MOST_BYTES = 2**20
+_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
+
+
+class _Loader(yaml.SafeLoader):
+    """Leaves scalars as text, so that the classes `no` and `007` are not read as false and 7."""
+
+    yaml_implicit_resolvers: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
+        first: [pair for pair in pairs if pair[0].endswith((":null", ":merge"))]
+        for first, pairs in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise _at(key, f"the key {show(key.value)} is given twice")
+                seen.add(key.value)
+        return node
+
+    def text(self, node: yaml.ScalarNode) -> str:
+        def read(found: re.Match[str]) -> str:
+            if found[1]:
+                return found[0][1:]
+            if found[2] not in os.environ:
+                raise _at(node, f"the environment variable {found[2]} is not set")
+            return os.environ[found[2]]
+
+        return _VARIABLE.sub(read, node.value).strip()
+
+
+_Loader.add_constructor("tag:yaml.org,2002:str", _Loader.text)
+
+
+def _at(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+
+
+def load_config(path: Path | None, flags: dict[str, Any] | None = None) -> Config:
+    """`flags` maps dotted keys to values that replace the file's. Raises ConfigError."""
+    given = _read(path) if path else {}
+    for dotted, value in (flags or {}).items():
+        section, _, key = dotted.rpartition(".")
+        if value and not section:
+            given[key] = value
+        elif value and isinstance(given.get(section) or {}, dict):
+            given[section] = (given.get(section) or {}) | {key: value}
+    return parse_config(given, f"{path}: " if path else "")
+
+
+def parse_config(given: dict[str, Any], where: str = "") -> Config:
+    try:
+        return Config.model_validate(given)
+    except ValidationError as invalid:
+        # Pydantic's own text quotes the input, which may be a secret.
+        error = invalid.errors()[0]
+        key = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in error["loc"])[1:]
+        problem = error["msg"].removeprefix("Value error, ").replace("Input should", "should")
+        if error["type"] in ("model_type", "dict_type"):
+            problem = "should be a mapping of `key: value`"
+        raise ConfigError(f"{where}{key and key + ': '}{problem.rstrip('.')}.") from None
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(_MOST_BYTES + 1)
+        if len(raw) > _MOST_BYTES:
+            raise ConfigError(f"{path} is over 1 MiB, too large for a config.")
+        documents = [doc for doc in yaml.load_all(raw, _Loader) if doc is not None]
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+        if "got '{'" in str(error.problem):
+            hint = ' Inside {...} or [...], put "${NAME}" in quotes.'
+        raise ConfigError(f"{path} line {line}: {error.problem}.{hint}") from None
+    except yaml.YAMLError:
+        raise ConfigError(f"{path} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from None
+    except RecursionError:
+        raise ConfigError(f"{path} is nested too deeply for a config.") from None
+    if len(documents) > 1 or (documents and not isinstance(documents[0], dict)):
+        raise ConfigError(f"{path} should hold one mapping of `key: value`, with the space.")
+    return documents[0] if documents else {}

@@ -1,0 +1,115 @@
+"""The settings that apply to a model."""
+
+from functools import cached_property
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from recalld.config.values import DAY, MINUTE, ClassName, Duration, Paths, Section, Several, Share
+from recalld.names import show
+
+
+class Join(Section):
+    horizon: Duration = 14 * DAY
+    default_answer: ClassName | None = None
+    time: Literal["answer", "prediction"] = "answer"
+
+
+def _switch(value: object) -> object:
+    word = str(value).lower()
+    return {} if word in ("true", "yes", "on") else None if word in ("false", "no", "off") else value
+
+
+class Objective(Section):
+    metric: Literal["recall", "precision", "accuracy"] = "recall"
+    class_: ClassName | None = Field(None, alias="class")
+    at_least: Annotated[Share, Field(gt=0, lt=1)] | None = None
+    max_drop: Annotated[Share, Field(gt=0, lt=1)] | None = None
+    segment: str | None = None
+    value: str | None = None
+    step: Duration = MINUTE
+
+    @property
+    def kind(self) -> str:
+        return "max_drop" if self.at_least is None else "at_least"
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        if (self.at_least is None) == (self.max_drop is None):
+            raise ValueError("an objective takes either `at_least` or `max_drop`")
+        if self.metric == "accuracy" and self.class_ is not None:
+            raise ValueError("accuracy has no class. Remove `class`, or use recall or precision")
+        if self.value is not None and self.segment is None:
+            raise ValueError("`value` needs `segment`")
+        return self
+
+
+class Model(Section):
+    classes: Several[ClassName] = ()
+    aliases: dict[ClassName, ClassName | None] = Field(default_factory=dict)
+    positive: ClassName | None = None
+    threshold: Annotated[Share, Field(ge=0, le=1)] | None = None
+    multilabel: bool = False
+    segments: dict[str, Paths] = Field(default_factory=dict)
+    join: Annotated[Join | None, BeforeValidator(_switch)] = None
+    objectives: Several[Objective] = ()
+    beta: float | None = Field(None, gt=0, le=1000)
+    costs: dict[ClassName, dict[ClassName, float]] = Field(default_factory=dict)
+
+    @cached_property
+    def _by_folded(self) -> dict[str, str]:
+        folded = {name.casefold(): name for name in self.classes}
+        return folded if len(folded) == len(self.classes) else {}
+
+    def listed(self, name: str) -> str | None:
+        """The class as `classes` spells it; None if `classes` leaves it out."""
+        if self._by_folded:
+            return self._by_folded.get(name.casefold())
+        return name if not self.classes or name in self.classes else None
+
+    @cached_property
+    def positive_class(self) -> str:
+        return self.listed(self.positive or "1") or "1"
+
+    @cached_property
+    def negative_class(self) -> str | None:
+        """What a score under the threshold predicts; None if the settings do not tell."""
+        default = self.join.default_answer if self.join else None
+        for pair in (self.classes, ("0", "1"), (self.positive_class, default)):
+            if len(set(pair)) == 2 and self.positive_class in pair:
+                return pair[1 - pair.index(self.positive_class)]
+            if self.classes:
+                break
+        return None
+
+    def is_scored(self, *classes: object) -> bool:
+        """Whether `score` is known to be the probability of `positive`, given these classes."""
+        binary = self.positive is not None or all(name in ("0", "1", None) for name in classes)
+        return binary and not self.multilabel
+
+    def check(self) -> None:
+        """Raise ValueError if settings contradict each other."""
+        if len(set(self.classes)) < len(self.classes):
+            raise ValueError("classes: a class is listed twice")
+        named = [
+            ("positive", self.positive),
+            ("join.default_answer", self.join.default_answer if self.join else None),
+            *(("aliases", name) for name in self.aliases.values()),
+            *(("objectives", objective.class_) for objective in self.objectives),
+            *(("costs", name) for row in self.costs for name in (row, *self.costs[row])),
+        ]
+        for key, name in named:
+            if name is not None and self.listed(name) is None:
+                raise ValueError(f"{key}: {show(name)} is not one of `classes`")
+        if self.threshold is not None and self.negative_class is None:
+            raise ValueError("`threshold` needs two `classes`, and `positive` naming one of them")
+        if self.multilabel and (self.costs or self.threshold is not None):
+            raise ValueError("`costs` and `threshold` do not apply under `multilabel`")
+        seen = set()
+        for goal in self.objectives:
+            if goal.segment is not None and goal.segment not in self.segments:
+                raise ValueError(f"objectives: {show(goal.segment)} is not one of `segments`")
+            identity = (goal.metric, goal.class_, goal.kind, goal.segment, goal.value)
+            if identity in seen:
+                raise ValueError(f"objectives: two `{goal.kind}` objectives on one {goal.metric}")
+            seen.add(identity)

@@ -1,0 +1,122 @@
+"""The whole config."""
+
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, FilePath, PositiveInt, SecretStr, model_validator
+
+from recalld.config.kafka import Kafka
+from recalld.config.model import Model
+from recalld.config.shape import Shape
+from recalld.config.values import Section, Several, Window, address, window
+
+
+class ServerTls(Section):
+    cert: FilePath
+    key: FilePath
+
+
+class Http(Section):
+    ingest: bool = False
+    token: SecretStr | None = Field(None, min_length=1)
+    allow_anonymous: bool = False
+    read_token: SecretStr | None = Field(None, min_length=1)
+    tls: ServerTls | None = None
+
+
+class Limits(Section):
+    record_bytes: PositiveInt = 8 * 2**20
+    body_bytes: PositiveInt = 16 * 2**20
+    queued_bytes: PositiveInt = 64 * 2**20
+    depth: int = Field(100, ge=2, le=500)
+    name_length: PositiveInt = 256
+    models: PositiveInt = 2000
+    classes: PositiveInt = 2000
+    total_classes: PositiveInt = 25_000
+    segment_values: PositiveInt = 100
+    waiting: PositiveInt = 100_000_000
+
+
+class Metrics(Section):
+    include: Several[str] = ("*",)
+    exclude: Several[str] = ()
+    confusion_cells: int = Field(100, ge=0)
+
+
+class Log(Section):
+    format: Literal["text", "json"] = "text"
+    level: Annotated[
+        Literal["debug", "info", "warning", "error"], BeforeValidator(lambda v: str(v).lower())
+    ] = "info"
+
+
+class Config(Shape, Model):
+    listen: Annotated[tuple[str, int], BeforeValidator(address)] = ("127.0.0.1", 9721)
+    state: SecretStr = Field(SecretStr("recalld.db"), min_length=1)
+    kafka: Kafka = Kafka()
+    http: Http = Http()
+    windows: Several[Annotated[Window, BeforeValidator(window)]] = tuple(
+        window(name) for name in ("5m", "1h", "24h")
+    )
+    models: dict[str, Annotated[Model, BeforeValidator(lambda v: v or {})]] = Field(
+        default_factory=dict
+    )
+    limits: Limits = Limits()
+    metrics: Metrics = Metrics()
+    log: Log = Log()
+
+    @cached_property
+    def every_window(self) -> tuple[Window, ...]:
+        return tuple(dict.fromkeys((*self.windows, Window("all"))))
+
+    @cached_property
+    def _merged(self) -> dict[str, Model]:
+        return {name: self._inherit(own) for name, own in self.models.items()}
+
+    @cached_property
+    def every_model(self) -> tuple[Model, ...]:
+        """The general settings, then each named model's."""
+        return (self, *self._merged.values())
+
+    @cached_property
+    def longest_horizon(self) -> int:
+        """0 if no model joins."""
+        return max((model.join.horizon for model in self.every_model if model.join), default=0)
+
+    def model(self, name: str) -> Model:
+        return self._merged.get(name, self)
+
+    def shape(self, topic: str | None) -> Shape:
+        return next((own.under(self) for own in self.kafka.topics if own.name == topic), self)
+
+    def _inherit(self, own: Model) -> Model:
+        given = own.model_fields_set
+        merged: dict[str, Any] = {
+            key: getattr(own if key in given else self, key) for key in Model.model_fields
+        }
+        if own.join and self.join:
+            merged["join"] = self.join.model_copy(update=own.join.model_dump(exclude_unset=True))
+        # A general setting about a class or segment that this model lacks is not about this model.
+        fits = {
+            "positive": self.positive if self.positive and own.listed(self.positive) else None,
+            "aliases": {k: v for k, v in self.aliases.items() if v is None or own.listed(v)},
+            "costs": self.costs if all(map(own.listed, self.costs)) else {},
+            "threshold": None if len(own.classes) > 2 or own.multilabel else self.threshold,
+            "objectives": tuple(
+                goal
+                for goal in self.objectives
+                if (goal.class_ is None or own.listed(goal.class_))
+                and (goal.segment is None or goal.segment in merged["segments"])
+            ),
+        }
+        return Model.model_construct(**merged | {k: v for k, v in fits.items() if k not in given})
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        self.check()
+        for name, model in self._merged.items():
+            try:
+                model.check()
+            except ValueError as error:
+                raise ValueError(f"models.{name}: {error}") from None
+        return self

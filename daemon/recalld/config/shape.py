@@ -1,0 +1,29 @@
+"""The settings that say where things are in a record."""
+
+from typing import Literal
+
+from recalld.config.values import Paths, Section
+
+
+class Fields(Section):
+    answer: Paths | None = None
+    prediction: Paths | None = None
+    score: Paths | None = None
+    id: Paths | None = None
+    model: Paths | None = None
+    timestamp: Paths | None = None
+    weight: Paths | None = None
+
+
+class Shape(Section):
+    fields: Fields = Fields()
+    preset: Literal["kserve", "sagemaker", "seldon"] | None = None
+    batch: bool | None = None
+
+    def under(self, general: "Shape") -> "Shape":
+        """These settings, with `general` filling the gaps."""
+        return Shape.model_construct(
+            fields=general.fields.model_copy(update=self.fields.model_dump(exclude_unset=True)),
+            preset=self.preset or general.preset,
+            batch=general.batch if self.batch is None else self.batch,
+        )

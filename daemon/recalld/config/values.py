@@ -1,0 +1,133 @@
+"""The kinds of value that settings are made of."""
+
+import difflib
+import re
+from typing import Annotated, Any, NamedTuple, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from recalld.errors import Refusal
+from recalld.names import class_name, show
+
+SECOND, MINUTE, HOUR, DAY = 1000, 60_000, 3_600_000, 86_400_000
+"""Every time and duration in recalld is a whole number of milliseconds."""
+
+_UNITS = {
+    name: size
+    for size, names in {
+        SECOND: "s sec secs second seconds",
+        MINUTE: "m min mins minute minutes",
+        HOUR: "h hr hrs hour hours",
+        DAY: "d day days",
+        7 * DAY: "w week weeks",
+    }.items()
+    for name in names.split()
+}
+_AMOUNT = r"([0-9]+(?:\.[0-9]+)?) *([a-z]+) *"
+_LONGEST_LAST = 10_000_000
+
+
+class Section(BaseModel):
+    """A mapping in the config. An unknown key is an error that names the nearest valid one."""
+
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        valid = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in given:
+            if key not in valid:
+                [nearest] = difflib.get_close_matches(str(key).lower(), valid, n=1, cutoff=0)
+                raise ValueError(f"unknown key {show(key)}. The nearest valid key is `{nearest}`")
+        # A key with nothing after it keeps its default; a bare `join:` turns the join on.
+        return {
+            key: {} if value is None else value
+            for key, value in given.items()
+            if value is not None or key == "join"
+        }
+
+
+def milliseconds(text: object) -> int:
+    """
+    >>> milliseconds("1h30m"), milliseconds("14 days")
+    (5400000, 1209600000)
+    """
+    spelling = str(text).strip()
+    parts = re.findall(_AMOUNT, spelling.lower())
+    if (
+        not re.fullmatch(f"(?:{_AMOUNT})+", spelling.lower())
+        or any(unit not in _UNITS for _, unit in parts)
+        or spelling.endswith("M")  # months or minutes?
+    ):
+        raise ValueError(f"{show(text)} is not a duration. Write it like 30s, 5m, 1h or 14d")
+    length = round(sum(float(amount) * _UNITS[unit] for amount, unit in parts))
+    if not SECOND <= length <= 3660 * DAY:
+        raise ValueError(f"{show(text)} is not between a second and ten years")
+    return length
+
+
+class Window(NamedTuple):
+    """A span of time, or a number of pairs. `all` has neither."""
+
+    name: str
+    span: int = 0
+    last: int = 0
+
+
+def window(text: object) -> Window:
+    name = str(text).replace(" ", "")
+    if name.lower() == "all":
+        return Window("all")
+    if count := re.fullmatch(r"last_?([0-9]+)", name.lower()):
+        if not 0 < int(count[1]) <= _LONGEST_LAST:
+            raise ValueError(f"{show(text)}: `lastN` holds from 1 to {_LONGEST_LAST:,} pairs")
+        return Window(f"last{int(count[1])}", last=int(count[1]))
+    return Window(name.lower(), span=milliseconds(text))
+
+
+def address(text: object) -> tuple[str, int]:
+    """
+    >>> address("[::1]:80"), address(":9721"), address("9721")
+    (('::1', 80), ('0.0.0.0', 9721), ('127.0.0.1', 9721))
+    """
+    host, colon, port = str(text).strip().rpartition(":")
+    if not port.isdecimal() or int(port) > 65535 or "/" in host:
+        raise ValueError(f"{show(text)} is not HOST:PORT")
+    return host.strip("[]") or ("0.0.0.0" if colon else "127.0.0.1"), int(port)
+
+
+def _class(value: object) -> str:
+    try:
+        name = class_name(value)
+    except Refusal as refusal:
+        raise ValueError(str(refusal)) from None
+    if name is None:
+        raise ValueError("a class cannot be empty, null or NaN")
+    return name
+
+
+def _share(value: object) -> object:
+    if isinstance(value, str) and value.endswith("%"):
+        return float(value[:-1]) / 100
+    return value
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def comma_separated(value: object) -> object:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return _listed(value)
+
+
+_T = TypeVar("_T")
+Several = Annotated[tuple[_T, ...], BeforeValidator(comma_separated)]
+Paths = Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1)]
+Duration = Annotated[int, BeforeValidator(milliseconds)]
+ClassName = Annotated[str, BeforeValidator(_class)]
+Share = Annotated[float, BeforeValidator(_share)]

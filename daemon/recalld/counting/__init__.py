@@ -1,0 +1,1 @@
+"""Tallies, and the windows that sum them. No I/O."""

@@ -1,0 +1,1 @@
+"""Records to events: formats, envelopes, fields, classes and times."""

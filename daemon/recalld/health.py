@@ -1,0 +1,50 @@
+"""What is wrong with this process now. The loop and sources write it; the routes read it."""
+
+import time
+
+from recalld.logs import log
+
+PARTS = ("kafka", "topics", "group", "store", "registry", "dead_letters", "file")
+_STUCK_SECONDS = 300
+
+
+class Health:
+    def __init__(self) -> None:
+        # Each mapping is changed by one operation at a time and copied to be read: no lock.
+        self._problems: dict[str, str] = {}
+        self._starting: dict[str, str] = {}
+        self._beat = time.monotonic()
+        self.lag: dict[tuple[str, int], int] = {}
+        self.last_commit: float | None = None
+        self.commits = 0
+        self.commit_seconds = 0.0
+        self.config_loaded = True
+
+    def report(self, part: str, problem: str | None) -> None:
+        """Say what is wrong with a part, or that nothing is. Only a change is logged."""
+        if problem is None:
+            if self._problems.pop(part, None):
+                log.info("%s: working again.", part)
+        elif self._problems.get(part) != problem:
+            self._problems[part] = problem
+            log.error("%s", problem)
+
+    def waiting(self, part: str, step: str | None) -> None:
+        """Name an ordinary step that a part must finish before it is ready."""
+        if step is None:
+            self._starting.pop(part, None)
+        else:
+            self._starting[part] = step
+
+    def problems(self) -> dict[str, str]:
+        return self._problems.copy()
+
+    def unready(self) -> list[str]:
+        return list((self._starting | self._problems).values())
+
+    def beat(self) -> None:
+        self._beat = time.monotonic()
+
+    def alive(self) -> bool:
+        """Whether the loop is turning. It turns through outages, which no restart would cure."""
+        return time.monotonic() - self._beat < _STUCK_SECONDS

@@ -1,0 +1,1 @@
+"""Pairs predictions with answers that arrive apart from them."""

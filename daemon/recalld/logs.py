@@ -1,0 +1,52 @@
+"""Logs on standard error, as text or JSON, with a limit on how often one kind may speak."""
+
+import json
+import logging
+import sys
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+log = logging.getLogger("recalld")
+
+
+class _Stderr(logging.Handler):
+    """Looks `sys.stderr` up for each line, so that a progress bar can put lines above itself."""
+
+    def __init__(self, style: str) -> None:
+        super().__init__()
+        self._style = style
+
+    def emit(self, record: logging.LogRecord) -> None:
+        when = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        level, message = record.levelname.lower(), self.format(record)
+        if self._style == "json":
+            line = json.dumps({"time": when, "level": level, "message": message})
+        else:
+            line = f"{level}: {message}" if self._style == "brief" else f"{when} {level} {message}"
+        print(line, file=sys.stderr, flush=True)
+
+
+def start_logging(style: str, level: str = "info") -> None:
+    """`style` is `text`, `json`, or `brief` for commands that end."""
+    logging.basicConfig(handlers=[_Stderr(style)], level=logging.ERROR, force=True)
+    log.setLevel(level.upper())
+
+
+class Throttle:
+    """Lets a few warnings of each kind through a minute, and says how many it held back."""
+
+    def __init__(self, burst: int, clock: Callable[[], float] = time.monotonic) -> None:
+        self._burst = burst
+        self._clock = clock
+        self._kinds: dict[str, tuple[float, int]] = {}
+
+    def warn(self, kind: str, message: str, times: int = 1) -> None:
+        began, seen = self._kinds.get(kind, (self._clock(), 0))
+        if self._clock() - began >= 60:
+            if seen > self._burst:
+                message += f" ({seen - self._burst} more like it were not logged.)"
+            began, seen = self._clock(), 0
+        if seen < self._burst:
+            log.warning("%s", message)
+        self._kinds[kind] = began, seen + times

@@ -1,0 +1,93 @@
+"""One spelling for each class, model, segment value and id, however it was typed."""
+
+import math
+import re
+import reprlib
+import unicodedata
+from decimal import Decimal
+from uuid import UUID
+
+from recalld.errors import Refusal
+
+_WHOLE = re.compile(r"([+-]?(?:0|[1-9][0-9]{0,30}))(?:\.0*|,00?)?")
+_FRACTION = re.compile(r"0?[.,][0-9]+|[0-9](?:[.,][0-9]+)?[eE]-[0-9]+")
+_ROUNDED_BY_SPREADSHEET = re.compile(r"[0-9][.,][0-9]+[eE]\+[0-9]+")
+_TRUTH = {"true": "1", "false": "0"}
+_NAN = {"NaN", "nan", "NAN"}
+_INVISIBLE = "\ufeff\u200b"
+
+_short = reprlib.Repr()
+_short.maxstring = _short.maxother = 60
+_short.maxlevel = 2
+show = _short.repr
+"""Quote a user's value for a message: short, on one line, with control characters escaped."""
+
+
+def plain_name(value: object) -> str | None:
+    """Trimmed, NFC-normalised text for a scalar; None if it is missing.
+
+    >>> plain_name(" v1.0 "), plain_name(2015.0), plain_name(float("nan"))
+    ('v1.0', '2015', None)
+    """
+    if isinstance(value, str):
+        text = value.strip()
+        if not text.isascii():
+            text = unicodedata.normalize("NFC", text.strip(_INVISIBLE).strip())
+            if any("\ud800" <= char <= "\udfff" for char in text):
+                raise Refusal(
+                    "malformed",
+                    f"{show(value)} is not valid text. Save it as UTF-8, or name the file's "
+                    "encoding with --encoding.",
+                )
+        return text if text and text not in _NAN else None
+    if value is None:
+        return None
+    if isinstance(value, int):
+        return str(int(value))
+    if isinstance(value, float | Decimal):
+        if math.isnan(value):
+            return None
+        if not math.isinf(value):
+            return str(int(value)) if value == int(value) else repr(float(value))
+    if isinstance(value, UUID):
+        return str(value)
+    if isinstance(value, bytes):
+        return plain_name(value.decode(errors="surrogateescape"))
+    raise Refusal("bad_value", f"{show(value)} is neither text nor a finite number.")
+
+
+def class_name(value: object) -> str | None:
+    """The class that a value spells; None if it is missing.
+
+    >>> [class_name(value) for value in (1.0, "1.0", "TRUE", "007", "None", "")]
+    ['1', '1', '1', '007', 'None', None]
+    """
+    text = plain_name(value)
+    if text is None:
+        return None
+    if whole := _WHOLE.fullmatch(text):
+        return str(int(whole[1]))
+    if is_fraction(text):
+        return plain_name(float(text.replace(",", ".")))
+    return _TRUTH.get(text.lower(), text)
+
+
+def is_fraction(name: str) -> bool:
+    """Whether a name is a number between 0 and 1."""
+    return _FRACTION.fullmatch(name) is not None
+
+
+def id_name(value: object) -> str | None:
+    """The join key that a value spells; None if it is missing.
+
+    >>> id_name(17), id_name("17.0"), id_name("017")
+    ('17', '17', '017')
+    """
+    text = plain_name(value)
+    if text is None:
+        return None
+    if (isinstance(value, float) and abs(value) > 2**53) or (
+        "+" in text and _ROUNDED_BY_SPREADSHEET.fullmatch(text)
+    ):
+        raise Refusal("bad_value", f"id {show(value)} has lost digits. Write ids as text.")
+    return text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text

@@ -1,0 +1,1 @@
+"""Pure formulas over counts. No I/O."""

@@ -1,0 +1,1 @@
+"""Where records come from, and how far each place has been read."""

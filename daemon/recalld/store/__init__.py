@@ -1,0 +1,1 @@
+"""Keeps counts, positions and waiting halves in one transaction."""
