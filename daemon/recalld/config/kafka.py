@@ -84,9 +84,9 @@ class Registry(Section):
 
 class Kafka(Section):
     bootstrap_servers: Several[Annotated[str, AfterValidator(_broker)]] = Field(
-        ("localhost:9092",), min_length=1
+        default=("localhost:9092",), min_length=1
     )
-    group: str = Field("recalld", min_length=1)
+    group: str = Field(default="recalld", min_length=1)
     topics: Several[
         Annotated[Topic, BeforeValidator(lambda v: v if isinstance(v, dict) else {"name": v})]
     ] = ()

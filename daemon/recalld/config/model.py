@@ -17,12 +17,14 @@ class Join(Section):
 
 def _switch(value: object) -> object:
     word = str(value).lower()
-    return {} if word in ("true", "yes", "on") else None if word in ("false", "no", "off") else value
+    return (
+        {} if word in ("true", "yes", "on") else None if word in ("false", "no", "off") else value
+    )
 
 
 class Objective(Section):
     metric: Literal["recall", "precision", "accuracy"] = "recall"
-    class_: ClassName | None = Field(None, alias="class")
+    class_: ClassName | None = Field(default=None, alias="class")
     at_least: Annotated[Share, Field(gt=0, lt=1)] | None = None
     max_drop: Annotated[Share, Field(gt=0, lt=1)] | None = None
     segment: str | None = None
@@ -53,7 +55,7 @@ class Model(Section):
     segments: dict[str, Paths] = Field(default_factory=dict)
     join: Annotated[Join | None, BeforeValidator(_switch)] = None
     objectives: Several[Objective] = ()
-    beta: float | None = Field(None, gt=0, le=1000)
+    beta: float | None = Field(default=None, gt=0, le=1000)
     costs: dict[ClassName, dict[ClassName, float]] = Field(default_factory=dict)
 
     @cached_property
@@ -68,19 +70,44 @@ class Model(Section):
         return name if not self.classes or name in self.classes else None
 
     @cached_property
+    def _folded_aliases(self) -> dict[str, str | None]:
+        return {name.casefold(): to for name, to in self.aliases.items() if self._by_folded}
+
+    def aliased(self, name: str) -> str | None:
+        """What `aliases` turns a name into. With `classes`, an alias too matches in any case."""
+        return self.aliases.get(name, self._folded_aliases.get(name.casefold(), name))
+
+    @cached_property
     def positive_class(self) -> str:
         return self.listed(self.positive or "1") or "1"
 
     @cached_property
     def negative_class(self) -> str | None:
         """What a score under the threshold predicts; None if the settings do not tell."""
-        default = self.join.default_answer if self.join else None
-        for pair in (self.classes, ("0", "1"), (self.positive_class, default)):
+        for pair in (self.classes, ("0", "1"), (self.positive_class, self.default_answer)):
             if len(set(pair)) == 2 and self.positive_class in pair:
                 return pair[1 - pair.index(self.positive_class)]
             if self.classes:
                 break
         return None
+
+    @cached_property
+    def default_answer(self) -> str | None:
+        given = self.join.default_answer if self.join else None
+        return given and self.listed(given)
+
+    @cached_property
+    def prices(self) -> dict[tuple[str, str], float]:
+        """`costs` by answer and prediction."""
+        return {
+            (self.listed(answer) or answer, self.listed(prediction) or prediction): price
+            for answer, row in self.costs.items()
+            for prediction, price in row.items()
+        }
+
+    @property
+    def cutoff(self) -> float:
+        return 0.5 if self.threshold is None else self.threshold
 
     def is_scored(self, *classes: object) -> bool:
         """Whether `score` is known to be the probability of `positive`, given these classes."""

@@ -18,9 +18,9 @@ class ServerTls(Section):
 
 class Http(Section):
     ingest: bool = False
-    token: SecretStr | None = Field(None, min_length=1)
+    token: SecretStr | None = Field(default=None, min_length=1)
     allow_anonymous: bool = False
-    read_token: SecretStr | None = Field(None, min_length=1)
+    read_token: SecretStr | None = Field(default=None, min_length=1)
     tls: ServerTls | None = None
 
 
@@ -28,7 +28,7 @@ class Limits(Section):
     record_bytes: PositiveInt = 8 * 2**20
     body_bytes: PositiveInt = 16 * 2**20
     queued_bytes: PositiveInt = 64 * 2**20
-    depth: int = Field(100, ge=2, le=500)
+    depth: int = Field(default=100, ge=2, le=500)
     name_length: PositiveInt = 256
     models: PositiveInt = 2000
     classes: PositiveInt = 2000
@@ -40,7 +40,7 @@ class Limits(Section):
 class Metrics(Section):
     include: Several[str] = ("*",)
     exclude: Several[str] = ()
-    confusion_cells: int = Field(100, ge=0)
+    confusion_cells: int = Field(default=100, ge=0)
 
 
 class Log(Section):
@@ -52,7 +52,7 @@ class Log(Section):
 
 class Config(Shape, Model):
     listen: Annotated[tuple[str, int], BeforeValidator(address)] = ("127.0.0.1", 9721)
-    state: SecretStr = Field(SecretStr("recalld.db"), min_length=1)
+    state: SecretStr = Field(default=SecretStr("recalld.db"), min_length=1)
     kafka: Kafka = Kafka()
     http: Http = Http()
     windows: Several[Annotated[Window, BeforeValidator(window)]] = tuple(
@@ -97,7 +97,7 @@ class Config(Shape, Model):
         if own.join and self.join:
             merged["join"] = self.join.model_copy(update=own.join.model_dump(exclude_unset=True))
         # A general setting about a class or segment that this model lacks is not about this model.
-        fits = {
+        fits: dict[str, Any] = {
             "positive": self.positive if self.positive and own.listed(self.positive) else None,
             "aliases": {k: v for k, v in self.aliases.items() if v is None or own.listed(v)},
             "costs": self.costs if all(map(own.listed, self.costs)) else {},
