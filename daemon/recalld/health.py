@@ -42,6 +42,11 @@ class Health:
     def unready(self) -> list[str]:
         return list((self._starting | self._problems).values())
 
+    def committed(self, seconds: float) -> None:
+        self.last_commit = time.time()
+        self.commits += 1
+        self.commit_seconds += seconds
+
     def beat(self) -> None:
         self._beat = time.monotonic()
 

@@ -50,3 +50,20 @@ class Throttle:
         if seen < self._burst:
             log.warning("%s", message)
         self._kinds[kind] = began, seen + times
+
+    def skip(self, kind: str, times: int) -> None:
+        """Count warnings that were not even worded."""
+        began, seen = self._kinds[kind]
+        self._kinds[kind] = began, seen + times
+
+
+class Once:
+    """Gives each warning once."""
+
+    def __init__(self) -> None:
+        self._given: set[object] = set()
+
+    def warn(self, subject: object, message: str) -> None:
+        if subject not in self._given:
+            self._given.add(subject)
+            log.warning("%s", message)

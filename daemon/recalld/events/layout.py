@@ -1,0 +1,124 @@
+"""Records to columns, by the `fields` and `preset` of their topic."""
+
+from contextlib import suppress
+from typing import Any
+
+from recalld.config.settings import Config
+from recalld.config.shape import Shape
+from recalld.errors import Refusal
+from recalld.events.decode import decode, parse_json
+from recalld.events.envelopes import CLOUD_TIME, cloud_attributes, may_be_wrapped, unwrap
+from recalld.events.fields import OWN_NAMES, Column, Table, first_given
+from recalld.events.presets import preset_fields
+from recalld.events.records import Records, Row, Verdicts
+from recalld.names import show
+
+_PRESET = "_preset_"
+_BATCH_NAMES = ("predictions", "ndarray")
+
+
+class Layout:
+    def __init__(self, config: Config, topic: str | None, segments: list[tuple[str, ...]]) -> None:
+        self._limits = config.limits
+        shape = config.shape(topic)
+        self.preset = shape.preset
+        self.batch = _sends_batches(shape)
+        if shape.batch is None and not self.batch:
+            # Answers are matched by position, so a topic of them follows the predictions' topic.
+            others = map(config.shape, config.kafka.topic_names)
+            self.answers_batch = any(map(_sends_batches, others))
+        else:
+            self.answers_batch = self.batch
+        self.paths: dict[str, tuple[str, ...] | None] = dict(shape.fields)
+        if not config.longest_horizon:
+            del self.paths["id"]
+        self.segments = {f"segment {paths[0]}" + " " * n: paths for n, paths in enumerate(segments)}
+        named = " ".join(p for paths in (*self.paths.values(), *segments) for p in paths or ())
+        self._meta = [name for name in ("_key", "_headers", "_topic") if name in named]
+
+    def rows(self, records: Records, verdicts: Verdicts) -> tuple[list[Row], set[str]]:
+        """Each record as a row, out of its envelope; and the names that occur in them."""
+        rows = decode(records, self._limits, verdicts)
+        keys: set[str] = set().union(*rows)
+        if not (records.headers or self.preset or self._meta or may_be_wrapped(keys)):
+            return rows, keys
+        for at, row in enumerate(rows):
+            if at not in verdicts:
+                try:
+                    opened = self._open(row, records, at)
+                    if opened is None:
+                        verdicts[at] = None
+                    rows[at] = opened or {}
+                except Refusal as refusal:
+                    verdicts[at] = refusal.with_traceback(None)
+        return rows, set().union(*rows)
+
+    def columns(self, rows: list[Row], keys: set[str], verdicts: Verdicts) -> dict[str, Column]:
+        """The fields and segments that occur in these rows."""
+        table = Table(rows, keys, verdicts)
+        found = {name: table.at(paths) for name, paths in self.segments.items()}
+        for field, paths in self.paths.items():
+            preset = table.at([_PRESET + field]) if self.preset else None
+            if paths:
+                found[field] = first_given([table.at(paths), preset])
+            else:
+                found[field] = first_given([preset, table.own(field)])
+        if CLOUD_TIME in keys:
+            found["timestamp"] = first_given([found["timestamp"], table.at([CLOUD_TIME])])
+        return {name: column for name, column in found.items() if column is not None}
+
+    def explain_lack(self, fields: tuple[str, ...], row: Row, joins: bool) -> Refusal:
+        """Say what was looked for, and what the record has instead."""
+        sought = [
+            f"{field} (in {', '.join(self.paths.get(field) or OWN_NAMES[field])})"
+            for field in fields
+        ]
+        has = [show(key) for key in row if not str(key).startswith("_")]
+        advice = "Name the right one in `fields`."
+        if len(fields) == 1 and not joins:
+            advice += " If answers arrive apart from predictions, add `join` to the config."
+        return Refusal(
+            "missing_field",
+            f"no value for {' or '.join(sought)}. The record has "
+            f"{', '.join(has[:30]) or 'no fields'}{', ...' if len(has) > 30 else ''}. {advice}",
+        )
+
+    def _open(self, row: Row, records: Records, at: int) -> Row | None:
+        headers = (records.headers and records.headers(at)) or ()
+        if attributes := cloud_attributes(headers):
+            row = attributes | {"data": row}
+        inner = unwrap(row, self._limits)
+        if inner is not None and self.preset:
+            found = preset_fields(self.preset, inner)
+            if found is None:
+                return None
+            inner = inner | {_PRESET + field: value for field, value in found.items()}
+        if inner is not None and self._meta:
+            meta = {
+                "_topic": records.topic,
+                "_key": self._key(records, at) if "_key" in self._meta else None,
+                "_headers": {name: value and _text(value) for name, value in headers},
+            }
+            inner = inner | {name: meta[name] for name in self._meta}
+        return inner
+
+    def _key(self, records: Records, at: int) -> Any:
+        key: Any = records.key(at) if records.key else None
+        with suppress(Refusal):  # then the key is plain text
+            if key and key[0] == 0 and records.decode:
+                key = records.decode(key)
+            if isinstance(key, bytes) and key[:1] in (b"{", b'"'):
+                key = parse_json(key, self._limits)
+        return _text(key) if isinstance(key, bytes) else key
+
+
+def _sends_batches(shape: Shape) -> bool:
+    if shape.batch is not None:
+        return shape.batch
+    return bool(shape.preset) or any(
+        p.endswith(_BATCH_NAMES) for p in shape.fields.prediction or ()
+    )
+
+
+def _text(raw: bytes) -> str:
+    return raw.decode(errors="backslashreplace")

@@ -1,0 +1,55 @@
+"""What a source hands to the reader, and what becomes of each record."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from recalld.errors import Refusal
+
+Row = dict[str, Any]
+Headers = Sequence[tuple[str, bytes | None]]
+
+Verdicts = dict[int, Refusal | None]
+"""The records that are not counted, by index: refused, or passed over (None)."""
+
+
+@dataclass
+class Records:
+    """Consecutive records of one topic, file or request.
+
+    A value is JSON (bytes or text), a row that is decoded already, a Refusal, or None for a
+    tombstone. The functions take a record's index.
+    """
+
+    values: Sequence[Any]
+    place: Callable[[int], str]
+    topic: str | None = None
+    times: Callable[[], Sequence[int]] | None = None
+    key: Callable[[int], bytes | None] | None = None
+    headers: Callable[[int], Headers | None] | None = None
+    decode: Callable[[bytes], object] | None = None
+    """Reads a value in the Schema Registry's wire format. Raises Refusal."""
+    all_text: bool = False
+    """The rows come from CSV, so a list is spelled as text."""
+
+
+class Refused(NamedTuple):
+    records: Records
+    at: int
+    refusal: Refusal
+
+    @property
+    def place(self) -> str:
+        return self.records.place(self.at)
+
+
+def refused(batch: Sequence[Records], verdicts: Verdicts) -> list[Refused]:
+    """The refused records of a batch, given verdicts that number them through it."""
+    starts, found = [0, *accumulate(len(records.values) for records in batch)], []
+    for number in sorted(verdicts):
+        if refusal := verdicts[number]:
+            part = bisect_right(starts, number) - 1
+            found.append(Refused(batch[part], number - starts[part], refusal))
+    return found
