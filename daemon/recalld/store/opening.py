@@ -1,0 +1,33 @@
+"""Chooses the back end that `state` names."""
+
+from contextlib import closing
+from pathlib import Path
+
+from recalld.config.settings import Config
+from recalld.errors import ConfigError, Failure, require_extra
+from recalld.store.sqlite import SqliteStore
+from recalld.store.store import Access, Store
+
+
+def is_postgres(state: str) -> bool:
+    return state.startswith(("postgresql://", "postgres://"))
+
+
+def open_store(state: str, access: Access = "write") -> Store:
+    if is_postgres(state):
+        require_extra("postgres", "psycopg", "A PostgreSQL store")
+        from recalld.store.postgres import PostgresStore
+
+        return PostgresStore(state, access)
+    if "://" in state or "password=" in state:
+        raise ConfigError("state: give a SQLite file's path, or a postgresql:// URL.")
+    return SqliteStore(Path(state), access)
+
+
+def open_existing(config: Config, access: Access) -> Store:
+    """Raises Failure, and makes nothing, if no daemon has stored anything there."""
+    state = config.state.get_secret_value()
+    with closing(open_store(state, "read")) as store:
+        if not store.format():
+            raise Failure(f"{store.name} holds no state yet.")
+    return open_store(state, access)

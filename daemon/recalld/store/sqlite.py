@@ -1,0 +1,150 @@
+"""The default store: one file, used by one process."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import filelock
+
+from recalld.errors import Failure, Outage
+from recalld.join.entry import Changes
+from recalld.store.store import Access, Store
+
+_KEYS_AT_ONCE = 500
+
+
+class _Result(NamedTuple):
+    """Read at once, so that an error in any row is met inside `_errors`."""
+
+    rows: list[Any]
+    rowcount: int
+
+    def fetchall(self) -> list[Any]:
+        return self.rows
+
+    def fetchone(self) -> Any:
+        return self.rows[0] if self.rows else None
+
+
+class SqliteStore(Store):
+    shared = False
+    _dialect: ClassVar = {"bytes": "BLOB", "clustered": "WITHOUT ROWID"}
+
+    def __init__(self, path: Path | None, access: Access = "write") -> None:
+        """With no path, it is a scratch store that ends with the process."""
+        self.name = str(path or "the temporary store")
+        self._lock: filelock.BaseFileLock | None = None
+        self._db = sqlite3.connect(":memory:")
+        try:
+            self._open(path and path.expanduser().resolve(), access)
+        except BaseException:
+            self.close()
+            raise
+
+    def _open(self, path: Path | None, access: Access) -> None:
+        if path and access != "read":
+            self._take_lock(path)
+        if path and (path.exists() or access == "read"):
+            # Looked at read-only first, so that a file that is refused stays as it was.
+            self._connect(f"{path.as_uri()}?mode=ro")
+            found = self.format()
+            if not found and (access == "read" or self._run("SELECT 1 FROM sqlite_master").rows):
+                raise Failure(f"{self.name} is not recalld's state. It was not changed.")
+        if access != "read":
+            self._connect(path.as_uri() if path else "")
+            if not self._exists():
+                self._run("PRAGMA auto_vacuum = INCREMENTAL")
+            self._run(f"PRAGMA journal_mode = {'WAL' if path else 'MEMORY'}")
+            self._run(f"PRAGMA synchronous = {'FULL' if path else 'OFF'}")
+            self._run("PRAGMA cache_size = -32000")
+            self._run("PRAGMA wal_autocheckpoint = 4000")
+            self._run("PRAGMA journal_size_limit = 16777216")
+            with self._transaction():
+                self._migrate()
+
+    def _take_lock(self, path: Path) -> None:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._lock = filelock.FileLock(f"{path}.lock", thread_local=False)
+            self._lock.acquire(timeout=0)
+        except filelock.Timeout:
+            raise Failure(
+                f"Another recalld is using {self.name}. Stop it, or give this one another "
+                "`state`. Replicas need `state: postgresql://...`."
+            ) from None
+        except OSError as error:
+            raise Failure(f"Cannot write beside {self.name}: {error.strerror}.") from None
+
+    def _connect(self, uri: str) -> None:
+        self._db.close()
+        with self._errors():
+            self._db = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
+
+    def halves(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
+        found: dict[bytes, bytes] = {}
+        with self._transaction(read_only=True):
+            for start in range(0, len(keys), _KEYS_AT_ONCE):
+                some = keys[start : start + _KEYS_AT_ONCE]
+                marks = ",".join("?" * len(some))
+                select = f"SELECT key, body FROM recalld_halves WHERE key IN ({marks})"
+                found.update(self._run(select, *some).rows)
+        return found
+
+    def compact(self, sequence: int, snapshot: bytes, now: int) -> None:
+        super().compact(sequence, snapshot, now)
+        with self._errors():
+            # Gives free pages back to the disk. `execute` would stop after the first of them.
+            self._db.executescript("PRAGMA incremental_vacuum(25000)")
+
+    def close(self) -> None:
+        self._db.close()
+        if self._lock:
+            self._lock.release()
+
+    def _change_halves(self, changes: Changes) -> None:
+        # The file's lock keeps other writers out, so there is nothing to compare.
+        self._run_many("INSERT INTO recalld_halves VALUES (?, ?, ?)", changes.added)
+        update = "UPDATE recalld_halves SET due = ?2, body = ?3 WHERE key = ?1"
+        self._run_many(update, (row[:3] for row in changes.changed))
+        delete = "DELETE FROM recalld_halves WHERE key = ?"
+        self._run_many(delete, (row[:1] for row in changes.removed))
+
+    def _exists(self) -> bool:
+        return bool(self._run("SELECT 1 FROM sqlite_master WHERE name = 'recalld_head'").rows)
+
+    def _lock_snapshot(self) -> None:
+        """A transaction here already holds the whole file."""
+
+    @contextmanager
+    def _transaction(self, read_only: bool = False) -> Iterator[None]:
+        self._run("BEGIN" if read_only else "BEGIN IMMEDIATE")
+        try:
+            yield
+            self._run("COMMIT")
+        finally:
+            with suppress(sqlite3.Error):
+                self._db.rollback()
+
+    def _run(self, sql: str, *values: object) -> _Result:
+        with self._errors():
+            cursor = self._db.execute(sql, values)
+            return _Result(cursor.fetchall(), cursor.rowcount)
+
+    def _run_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+        with self._errors():
+            self._db.executemany(sql, rows)
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            if code in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY):
+                raise Failure(f"Cannot use {self.name} as the state: {error}.") from None
+            if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY):
+                message = f"Cannot write to {self.name}: {error}. Is the disk full?"
+                raise Outage("store", message) from None
+            raise self.damaged(str(error)) from None
