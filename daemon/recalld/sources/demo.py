@@ -1,0 +1,101 @@
+"""A simulated stream: no real model or person is behind it."""
+
+import heapq
+import time
+from collections.abc import Callable, Iterator
+from math import exp, log
+from pathlib import Path
+from random import Random
+
+import msgspec
+
+from recalld.config.values import MINUTE, SECOND
+from recalld.events.records import Records, Row
+from recalld.sources.source import Batch, Source
+
+CONFIG = Path(__file__).with_name("demo.yaml")
+
+_TICK = 10
+_HISTORY = 5 * MINUTE
+_CYCLE, _DROP_STARTS, _DROP_ENDS = 4 * MINUTE, 15 * SECOND, 75 * SECOND
+_TOPICS = ("billing", "refund", "login", "shipping", "bug", "other")
+_COUNTRIES = ("US", "US", "DE", "BR", "IN", "JP")
+
+
+class Simulation:
+    """Three models. Every four minutes, from 15 seconds in, one loses recall for a minute."""
+
+    def __init__(self, start: int) -> None:
+        self._random = Random(start)
+        self._start = start
+        self._time = start - _HISTORY
+        self._late: list[tuple[int, str, str]] = []
+
+    def until(self, now: int) -> Iterator[bytes]:
+        self._time = max(self._time, now - _HISTORY)  # the machine may have slept
+        while self._time < now:
+            self._time += _TICK
+            for event in self._tick():
+                yield msgspec.json.encode(event | {"timestamp": self._time})
+
+    def _tick(self) -> Iterator[Row]:
+        chance = self._random.random
+        yield self._fraud()
+        if chance() < 0.4:
+            yield self._support_topic()
+        if chance() < 0.3:
+            yield self._churn()
+        while self._late and self._late[0][0] <= self._time:
+            _, name, answer = heapq.heappop(self._late)
+            yield {"id": name, "answer": answer}
+        if chance() < 0.0002:
+            yield {"model": "support-topic", "answer": "refund", "prediction": 0.73}
+
+    def _fraud(self) -> Row:
+        age = self._time - self._start
+        dropping = age > 0 and _DROP_STARTS <= age % _CYCLE < _DROP_ENDS
+        version, country = self._random.choice(("v1", "v2")), self._random.choice(_COUNTRIES)
+        skill = 0.9 if dropping and version == "v2" else 2.6 if country == "BR" else 3.1
+        positive, score = self._scored(0.25, skill)
+        return {
+            "model": "fraud",
+            "answer": "fraud" if positive else "legit",
+            "prediction": "fraud" if score >= 0.5 else "legit",
+            "score": score,
+            "version": version,
+            "country": country,
+        }
+
+    def _support_topic(self) -> Row:
+        [at] = self._random.choices(range(len(_TOPICS)), (5, 3, 4, 3, 2, 1))
+        [said] = self._random.choices(
+            (at, at ^ 1, self._random.randrange(len(_TOPICS))), (84, 9, 7)
+        )
+        return {"model": "support-topic", "answer": _TOPICS[at], "prediction": _TOPICS[said]}
+
+    def _churn(self) -> Row:
+        positive, score = self._scored(0.35, 2.0)
+        name = f"customer-{self._time}"
+        if self._random.random() < 0.95:
+            due = self._time + self._random.randrange(2 * SECOND, 30 * SECOND)
+            heapq.heappush(self._late, (due, name, "leaves" if positive else "stays"))
+        said = "leaves" if score >= 0.5 else "stays"
+        return {"model": "churn", "id": name, "prediction": said, "score": score}
+
+    def _scored(self, share: float, skill: float) -> tuple[bool, float]:
+        """An answer, and the well-calibrated score of a model that sees it through noise."""
+        positive = self._random.random() < share
+        signal = self._random.gauss(skill * positive, 1)
+        logit = log(share / (1 - share)) + skill * (signal - skill / 2)
+        return positive, round(1 / (1 + exp(-logit)), 5)
+
+
+class DemoSource(Source):
+    def __init__(self, clock: Callable[[], int]) -> None:
+        self._clock = clock
+        self._simulation = Simulation(clock())
+
+    def poll(self, wait: float) -> Batch:
+        time.sleep(wait)
+        values = list(self._simulation.until(self._clock()))
+        return Batch([Records(values, lambda at: "a simulated bad record")])

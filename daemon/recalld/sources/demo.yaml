@@ -1,0 +1,17 @@
+# The settings of the simulated models. `step` is short so that a drop shows in seconds.
+windows: [1m, 5m, 1h]
+models:
+  fraud:
+    classes: [legit, fraud]
+    positive: fraud
+    segments: {version: version, country: country}
+    costs: {fraud: {legit: 80}, legit: {fraud: 3}}
+    objectives:
+      - {metric: recall, class: fraud, at_least: 0.8, step: 2s}
+  support-topic:
+    objectives:
+      - {metric: accuracy, max_drop: 0.1, step: 2s}
+  churn:
+    classes: [stays, leaves]
+    positive: leaves
+    join: {horizon: 40s}

@@ -1,0 +1,102 @@
+"""Reads files from start to end, for `report`, `backtest` and `peek`."""
+
+import gzip
+import io
+import sys
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from itertools import chain
+from pathlib import Path
+
+import webencodings
+
+from recalld.config.settings import Config
+from recalld.errors import ConfigError, Failure, require_extra
+from recalld.events.fields import OWN_NAMES, fold
+from recalld.events.records import Records
+from recalld.sources.files.json_text import json_records
+from recalld.sources.files.tables import table_records
+from recalld.sources.files.text import PIECE, decoded
+from recalld.sources.source import BATCH_RECORDS, Batch, Source
+
+_NOT_TEXT = {
+    b"PK\x03\x04": "a workbook or a ZIP archive. Save the sheet as CSV, or unpack it",
+    b"\xd0\xcf\x11\xe0": "a workbook. Save the sheet as CSV",
+    b"\x28\xb5\x2f\xfd": "compressed with Zstandard. Pipe it in through `zstdcat`",
+    b"\xfd7zXZ": "compressed with xz. Pipe it in through `xzcat`",
+    b"BZh9": "compressed with bzip2. Pipe it in through `bzcat`",
+    b"Obj\x01": "an Avro container. Convert it to JSON Lines or Parquet",
+}
+
+
+class Files(Source):
+    """`progress` is told how many bytes have been read."""
+
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        config: Config,
+        encoding: str = "utf-8",
+        progress: Callable[[int], object] = lambda done: None,
+    ) -> None:
+        if webencodings.lookup(encoding) is None:
+            raise ConfigError(f"--encoding: {encoding!r} is unknown. Try windows-1252 or utf-16.")
+        self.finished = False
+        self._config = config
+        self._encoding = encoding
+        self._progress = progress
+        self._done = 0
+        self._records = chain.from_iterable(map(self._read, paths))
+
+    def poll(self, wait: float) -> Batch:
+        batch, size = [], 0
+        for records in self._records:
+            batch.append(records)
+            size += len(records.values)
+            if size >= BATCH_RECORDS or len(batch) == 32:
+                return Batch(batch)
+        self.finished = True
+        return Batch(batch)
+
+    def watermark(self, now: int) -> int | None:
+        """Files are in no order of time, so nothing can expire before all are read."""
+        return now if self.finished else None
+
+    def _read(self, path: Path) -> Iterator[Records]:
+        piped = str(path) == "-"
+        name = "standard input" if piped else str(path)
+        try:
+            with nullcontext(sys.stdin.buffer) if piped else path.open("rb") as file:
+                assert isinstance(file, io.BufferedReader)
+                for records in self._split(name, file):
+                    if file.seekable():
+                        self._progress(self._done + file.tell())
+                    yield records
+                self._done += file.tell() if file.seekable() else 0
+        except (OSError, EOFError, zlib.error, UnicodeError) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise Failure(f"Cannot read {name}: {cause}.") from None
+
+    def _split(self, name: str, file: io.BufferedReader) -> Iterator[Records]:
+        magic = file.peek(8)[:8]
+        if magic.startswith(b"PAR1"):
+            require_extra("parquet", "pyarrow", f"Reading {name}")
+            from recalld.sources.files.parquet import parquet_records
+
+            return parquet_records(name, file)
+        for start, what in _NOT_TEXT.items():
+            if magic.startswith(start):
+                raise Failure(f"{name} is {what}.")
+        stream = gzip.GzipFile(fileobj=file) if magic.startswith(b"\x1f\x8b") else file
+        text = decoded(iter(lambda: stream.read(PIECE), b""), self._encoding)
+        head = next(text)
+        if head[:100].count("\0") > 10:
+            raise Failure(f"{name} is not UTF-8 text. If it is UTF-16, add --encoding utf-16.")
+        text, suffix = chain([head], text), Path(name.lower().removesuffix(".gz")).suffix
+        looks_like_json = head.lstrip().removeprefix("[").lstrip().startswith("{")
+        if looks_like_json or suffix in (".json", ".jsonl", ".ndjson"):
+            return json_records(name, text, self._config.limits)
+        named = (paths for _, paths in self._config.fields if paths)
+        known = {fold(path) for paths in (*OWN_NAMES.values(), *named) for path in paths}
+        return table_records(name, text, known, self._config.limits)

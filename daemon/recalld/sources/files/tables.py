@@ -1,0 +1,134 @@
+"""CSV and TSV, as pandas, R, databases and spreadsheets save them."""
+
+import csv
+from collections.abc import Iterable, Iterator, Set
+from contextlib import suppress
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+from recalld.config.settings import Limits
+from recalld.errors import Failure, Refusal
+from recalld.events.fields import fold
+from recalld.events.records import Records
+from recalld.sources.files.json_text import placer
+from recalld.sources.files.text import lines
+
+_HEAD_LINES = 50
+_NULLS = frozenset(("NULL", "null", "\\N", "#N/A", "<NA>"))
+
+
+class _Header(NamedTuple):
+    line: int
+    delimiter: str
+    cells: list[str]
+
+
+def table_records(
+    name: str, text: Iterator[str], known: Set[str], limits: Limits
+) -> Iterator[Records]:
+    """`known` holds the folded column names by which the header is told from a title."""
+    csv.field_size_limit(limits.record_bytes)
+    every_line = _whole_lines(name, chain.from_iterable(lines(text, limits)))
+    head = list(islice(every_line, _HEAD_LINES))
+    if not (header := _find_header(head, known)):
+        return
+    body = head[header.line + 1 :]
+    names = _distinct(["row name"] * _has_row_names(head[header.line], body, header) + header.cells)
+    reader = _reader(chain(body, every_line), header.delimiter)
+    size, values, numbers, held = len(names), list[Any](), list[int](), 0
+    while True:
+        line = header.line + reader.line_num + 2
+        value: Any
+        try:
+            cells = next(reader, None)
+        except csv.Error as error:
+            if header.line + reader.line_num + 1 > line:
+                raise Failure(f"{name} line {line}: a quote is opened and not closed.") from None
+            cells, value = [], Refusal("malformed", f"the row is not valid CSV ({error}).")
+        else:
+            if cells is None:
+                break
+            if not (content := "".join(cells).strip()):
+                continue
+            held += len(content)
+            if len(cells) == size and _NULLS.isdisjoint(cells) and cells[-1] != header.cells[-1]:
+                value = dict(zip(names, cells, strict=True))
+            else:
+                value = _unusual_row(cells, names, header)
+        values.append(value)
+        numbers.append(line)
+        if len(values) == 2000 or held > 2**20:
+            yield Records(values, placer(f"{name} line", numbers), all_text=True)
+            values, numbers, held = [], [], 0
+    yield Records(values, placer(f"{name} line", numbers), all_text=True)
+
+
+def _unusual_row(cells: list[str], names: list[str], header: _Header) -> Any:
+    if [cell.lstrip("\ufeff") for cell in _trimmed(cells)] == header.cells:
+        return None  # files were joined end to end
+    if len(cells) < len(names) or len(_trimmed(cells)) > len(names):
+        return Refusal(
+            "malformed",
+            f"the row has {len(cells)} cells, and the header {len(names)}. "
+            f"A value that holds {header.delimiter!r} needs quotes.",
+        )
+    return {name: None if c in _NULLS else c for name, c in zip(names, cells, strict=False)}
+
+
+def _whole_lines(name: str, every_line: Iterable[str | Refusal]) -> Iterator[str]:
+    for number, line in enumerate(every_line, 1):
+        if isinstance(line, Refusal):
+            raise Failure(f"{name} line {number}: {line}")
+        yield line + "\n"
+
+
+def _reader(every_line: Iterable[str], delimiter: str) -> Any:
+    return csv.reader(every_line, delimiter=delimiter, skipinitialspace=True, strict=True)
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    with suppress(csv.Error):
+        return list(next(_reader([line], delimiter), []))
+    return []
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    return cells[: max((at + 1 for at, cell in enumerate(cells) if cell.strip()), default=0)]
+
+
+def _find_header(head: list[str], known: Set[str]) -> _Header | None:
+    """The first line with the most known names; or, with none, with the most cells."""
+
+    def fit(header: _Header) -> tuple[int, int]:
+        matches = sum(fold(cell) in known for cell in header.cells)
+        return matches, 0 if matches else len(header.cells)
+
+    def candidates(delimiters: str) -> list[_Header]:
+        every = ((at, d, _cells(line, d)) for at, line in enumerate(head) for d in delimiters)
+        return [_Header(at, d, _trimmed(cells)) for at, d, cells in every if _trimmed(cells)]
+
+    best = max(candidates(",;\t|"), key=fit, default=None)
+    if best and len(best.cells) == 1:  # R's write.table separates by spaces
+        return max([best, *(each for each in candidates(" ") if fit(each)[0])], key=fit)
+    return best
+
+
+def _has_row_names(header_line: str, body: list[str], header: _Header) -> bool:
+    """R's write.table gives the column of row names no cell in the header."""
+    rows = [cells for line in body if any(cells := _cells(line, header.delimiter))]
+    return (
+        (header_line.startswith('"') or header.delimiter in " \t")
+        and {len(cells) for cells in rows} == {len(header.cells) + 1}
+        and any(cells[-1] for cells in rows)
+        and len({cells[0] for cells in rows}) == len(rows)
+    )
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """Two columns of one name both stay, so that using that name is seen to be ambiguous."""
+    seen: dict[str, int] = {}
+    distinct = []
+    for name in map(str.strip, names):
+        distinct.append(name + " " * seen.get(name, 0))
+        seen[name] = seen.get(name, 0) + 1
+    return distinct

@@ -1,0 +1,135 @@
+"""What recalld needs of a Kafka client. Adapters raise ClientError, and none of their own."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Protocol
+
+import httpx
+
+from recalld.config.kafka import Kafka, Sasl
+from recalld.errors import Outage
+from recalld.events.records import Records
+
+Partition = tuple[str, int]
+
+TIMEOUT = 4
+"""Seconds to wait for the cluster to answer a question."""
+SESSION_MS, HEARTBEAT_MS, METADATA_MS = 10_000, 1000, 5000
+POLL_RECORDS = 2000
+
+
+class ClientError(Exception):
+    pass
+
+
+@dataclass(kw_only=True)
+class Fetched(Records):
+    where: Callable[[int], tuple[Partition, int]]
+    """A record's partition and offset."""
+
+
+def place_of(where: Callable[[int], tuple[Partition, int]]) -> Callable[[int], str]:
+    def place(at: int) -> str:
+        (topic, number), offset = where(at)
+        return f"{topic}[{number}] offset {offset}"
+
+    return place
+
+
+class TopicInfo(NamedTuple):
+    id: str
+    """Empty on a broker older than 2.8."""
+    has_leader: dict[int, bool]
+
+
+class Letter(NamedTuple):
+    key: bytes | None
+    value: bytes | None
+    headers: Sequence[tuple[str, bytes | None]] = ()
+
+
+class Admin(Protocol):
+    def topics(self, names: Sequence[str]) -> dict[str, TopicInfo]:
+        """Those that exist."""
+
+    def offsets(
+        self, partitions: Iterable[Partition], at: Literal["first", "end"] | int
+    ) -> dict[Partition, int]:
+        """`end` is past open transactions too. At a time, it is -1 if no record is that late."""
+
+    def close(self) -> None: ...
+
+
+class Consumer(Protocol):
+    disturbed: bool
+    """Partitions or offsets changed under it. All that it gave since `assignment` is suspect."""
+
+    def assignment(self) -> set[Partition] | None:
+        """None while it is joining the group. Clears `disturbed`."""
+
+    def start(self, offsets: Mapping[Partition, int]) -> None:
+        """Read these partitions from these offsets, and no others."""
+
+    def poll(self, wait: float) -> list[Fetched]: ...
+
+    def positions(self) -> dict[Partition, int]:
+        """The offset after all that `poll` gave, and after any transaction markers there."""
+
+    def publish(self, offsets: Mapping[Partition, int]) -> None:
+        """Tell the group, for lag tools. Does not wait, and may fail unseen."""
+
+    def close(self) -> None: ...
+
+
+class Producer(Protocol):
+    def send(self, topic: str, letters: Sequence[Letter]) -> list[int]:
+        """Wait until all are acknowledged. Returns the indexes of those that were too large."""
+
+    def close(self) -> None: ...
+
+
+class Client(NamedTuple):
+    admin: Callable[[Kafka], Admin]
+    consumer: Callable[[Kafka, bool], Consumer]
+    """Its second argument says whether to join the group."""
+    producer: Callable[[Kafka], Producer]
+
+
+def explain(settings: Kafka, error: ClientError, part: str = "kafka") -> Outage:
+    """One steady message for each cause, however the client words it."""
+    said, where = str(error).lower(), f"Kafka at {','.join(settings.bootstrap_servers)}"
+    if "oauth token" in said:
+        message = f"Cannot get an OAuth token for {where}. Check `kafka.sasl`."
+    elif "verif" in said and ("certificate" in said or "ssl" in said):
+        message = (
+            f"The certificate of {where} is not trusted, or is for another host name. "
+            "Check `kafka.tls.ca`."
+        )
+    elif "certificate" in said:
+        message = f"{where} refused the client certificate. Check `kafka.tls.cert` and `key`."
+    elif "authentication fail" in said or "saslauthentication" in said or "mechanism" in said:
+        message = f"{where} refused the user name, password or mechanism. Check `kafka.sasl`."
+    elif "authorization" in said:
+        message = f"{where} denies access. recalld needs Read on its topics and on its group."
+    else:
+        message = (
+            f"Cannot reach {where}. Check the address, the broker's advertised listeners, and "
+            "whether it needs `kafka.tls` or `kafka.sasl`."
+        )
+    return Outage(part, message)
+
+
+def oauth_token(sasl: Sasl) -> tuple[str, float]:
+    """A bearer token, and the time at which to fetch another."""
+    try:
+        if sasl.token_file:
+            return sasl.token_file.read_text().strip(), time.time() + 60
+        assert sasl.token_url and sasl.username and sasl.password
+        form = {"grant_type": "client_credentials"} | ({"scope": sasl.scope} if sasl.scope else {})
+        login = sasl.username, sasl.password.get_secret_value()
+        reply = httpx.post(sasl.token_url, data=form, auth=login, timeout=TIMEOUT)
+        granted = reply.raise_for_status().json()
+        return granted["access_token"], time.time() + float(granted.get("expires_in", 300))
+    except (OSError, httpx.HTTPError, httpx.InvalidURL, ValueError, LookupError) as error:
+        raise ClientError(f"no OAuth token ({type(error).__name__})") from None

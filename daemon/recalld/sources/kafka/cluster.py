@@ -1,0 +1,83 @@
+"""Asks the cluster which partitions there are, and where they begin and end."""
+
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from recalld.config.kafka import Kafka
+from recalld.errors import require_extra
+from recalld.logs import log
+from recalld.sources.kafka.client import Admin, Client, ClientError, Partition, TopicInfo, explain
+
+_T = TypeVar("_T")
+
+
+def client_for(settings: Kafka) -> Client:
+    if settings.client == "librdkafka":
+        require_extra("fast", "confluent_kafka", "`client: librdkafka`")
+        from recalld.sources.kafka import librdkafka_client
+
+        return librdkafka_client.CLIENT
+    from recalld.sources.kafka import python_client
+
+    return python_client.CLIENT
+
+
+def place(partition: Partition) -> str:
+    """The name of a partition's position in the store."""
+    return f"kafka:{partition[0]}:{partition[1]}"
+
+
+@dataclass(frozen=True)
+class Survey:
+    time: int
+    """Every record sent before this lies under `end`."""
+    topics: dict[str, TopicInfo]
+    first: dict[Partition, int]
+    end: dict[Partition, int]
+    problem: str | None
+    """Says which topics or partitions are left out."""
+
+
+class Cluster:
+    """Used by one thread. Its methods raise Outage."""
+
+    def __init__(self, settings: Kafka) -> None:
+        self._settings = settings
+        self._client = client_for(settings)
+        self._admin: Admin | None = None
+
+    def topics(self, names: Iterable[str]) -> dict[str, TopicInfo]:
+        return self._ask(lambda admin: admin.topics(list(names)))
+
+    def offsets_at(self, partitions: Iterable[Partition], moment: int) -> dict[Partition, int]:
+        return self._ask(lambda admin: admin.offsets(partitions, moment))
+
+    def survey(self) -> Survey:
+        began, names = time.time_ns() // 10**6, self._settings.topic_names
+        topics = self.topics(names)
+        every = {(t, n): led for t, info in topics.items() for n, led in info.has_leader.items()}
+        led = [partition for partition in every if every[partition]]
+        first = self._ask(lambda admin: admin.offsets(led, "first"))
+        end = self._ask(lambda admin: admin.offsets(led, "end"))
+        problem = None
+        if missing := [name for name in names if name not in topics]:
+            problem = f"The topic {', '.join(missing)} does not exist. Create it, or mend its name."
+        elif offline := sorted({topic for topic, _ in every.keys() - led}):
+            problem = f"A partition of {', '.join(offline)} has no leader."
+        return Survey(began, topics, first, end, problem)
+
+    def close(self) -> None:
+        if self._admin:
+            self._admin.close()
+        self._admin = None
+
+    def _ask(self, question: Callable[[Admin], _T]) -> _T:
+        try:
+            self._admin = self._admin or self._client.admin(self._settings)
+            return question(self._admin)
+        except ClientError as error:
+            log.debug("Kafka: %s", error)
+            self.close()
+            raise explain(self._settings, error) from None

@@ -1,0 +1,271 @@
+"""The adapter for kafka-python."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from operator import attrgetter
+from typing import Any, Literal
+
+import kafka
+import yaml
+from kafka import errors
+from kafka.admin import OffsetSpec
+from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
+from kafka.net.sasl.oauth import AbstractTokenProvider
+
+from recalld.config.kafka import Kafka, Sasl
+from recalld.config.tls import client_context
+from recalld.errors import ConfigError
+from recalld.logs import log
+from recalld.sources.kafka import client
+from recalld.sources.kafka.client import ClientError, Fetched, Letter, Partition, TopicInfo
+
+_VALUE, _HEADERS, _TIME = map(attrgetter, ("value", "headers", "timestamp"))
+_LOST_ITS_PLACE = (
+    errors.NoOffsetForPartitionError,
+    errors.OffsetOutOfRangeError,
+    errors.LogTruncationError,
+    errors.IllegalStateError,
+)
+
+
+class _Complaints(logging.Handler):
+    """A wrong password or certificate surfaces only as a time-out. The cause is in the log."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.recent: deque[tuple[float, str]] = deque(maxlen=30)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.recent.append((record.created, self.format(record)))
+        log.debug("kafka-python: %s", record.getMessage())
+
+
+_complaints = _Complaints()
+logging.getLogger("kafka").addHandler(_complaints)
+logging.getLogger("kafka").setLevel(logging.WARNING)
+logging.getLogger("kafka").propagate = False
+
+
+@contextmanager
+def _errors() -> Iterator[None]:
+    began = time.time()
+    try:
+        yield
+    except errors.KafkaConfigurationError as error:
+        raise ConfigError(f"kafka.options: {error}") from None
+    except (errors.KafkaError, OSError) as error:
+        causes = [said for when, said in list(_complaints.recent) if when >= began]
+        raise ClientError(" ".join([repr(error), *causes])) from None
+
+
+class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
+    def __init__(self, sasl: Sasl) -> None:
+        self._sasl = sasl
+
+    def token(self) -> str:
+        return client.oauth_token(self._sasl)[0]
+
+
+def _connect(kind: Any, settings: Kafka, **own: object) -> Any:
+    given = {
+        "bootstrap_servers": list(settings.bootstrap_servers),
+        "client_id": "recalld",
+        "bootstrap_timeout_ms": client.TIMEOUT * 1000,
+        "reconnect_backoff_max_ms": 1000,
+        "security_protocol": settings.security_protocol,
+        "ssl_context": settings.tls and client_context(settings.tls),
+    }
+    if sasl := settings.sasl:
+        given["sasl_mechanism"] = sasl.mechanism
+        given["sasl_plain_username"] = sasl.username
+        given["sasl_plain_password"] = sasl.password and sasl.password.get_secret_value()
+        given["sasl_oauth_token_provider"] = _Tokens(sasl)
+    given |= own
+    for key, text in settings.options.items():
+        name = key.replace(".", "_")
+        if name not in kafka.KafkaConsumer.DEFAULT_CONFIG:
+            raise ConfigError(f"kafka.options: kafka-python has no option `{key}`.")
+        if name in kind.DEFAULT_CONFIG:
+            given[name] = _typed(name, text)
+    with _errors():
+        return kind(**given)
+
+
+def _typed(name: str, text: str) -> object:
+    default = kafka.KafkaConsumer.DEFAULT_CONFIG[name]
+    if not (isinstance(default, int | float) or name.endswith("_bytes")):
+        return text
+    with suppress(yaml.YAMLError):
+        if isinstance(value := yaml.safe_load(text), int | float):
+            return value
+    raise ConfigError(f"kafka.options: `{name}` takes a number, or true or false.")
+
+
+class Admin:
+    def __init__(self, settings: Kafka) -> None:
+        timeout = client.TIMEOUT * 1000
+        self._admin = _connect(kafka.KafkaAdminClient, settings, request_timeout_ms=timeout)
+
+    def topics(self, names: Sequence[str]) -> dict[str, TopicInfo]:
+        found = {}
+        with _errors():
+            for topic in self._admin.describe_topics(list(names)):
+                if topic["error_code"] == errors.TopicAuthorizationFailedError.errno:
+                    raise errors.TopicAuthorizationFailedError(topic["name"])
+                if topic["partitions"]:
+                    led = {p["partition_index"]: p["leader_id"] >= 0 for p in topic["partitions"]}
+                    mark = str(topic.get("topic_id") or "").replace("-", "")
+                    found[topic["name"]] = TopicInfo(mark if mark.strip("0") else "", led)
+        return found
+
+    def offsets(
+        self, partitions: Iterable[Partition], at: Literal["first", "end"] | int
+    ) -> dict[Partition, int]:
+        spec = OffsetSpec.EARLIEST if at == "first" else OffsetSpec.LATEST if at == "end" else at
+        with _errors():
+            asked = {kafka.TopicPartition(*partition): spec for partition in partitions}
+            found = self._admin.list_partition_offsets(asked)
+        return {(each.topic, each.partition): result.offset for each, result in found.items()}
+
+    def close(self) -> None:
+        self._admin.close()
+
+
+class Consumer(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
+    def __init__(self, settings: Kafka, in_group: bool) -> None:
+        self.disturbed = False
+        self._in_group = in_group
+        self._assigned: set[Partition] | None = None
+        self._reading: list[Any] = []
+        self._consumer = _connect(
+            kafka.KafkaConsumer,
+            settings,
+            group_id=settings.group if in_group else None,
+            enable_auto_commit=False,
+            auto_offset_reset="none",
+            isolation_level="read_committed",
+            allow_auto_create_topics=False,
+            partition_assignment_strategy=[RoundRobinPartitionAssignor],
+            session_timeout_ms=client.SESSION_MS,
+            heartbeat_interval_ms=client.HEARTBEAT_MS,
+            metadata_max_age_ms=client.METADATA_MS,
+            max_poll_records=client.POLL_RECORDS,
+            fetch_max_bytes=4 * 2**20,
+            fetch_max_wait_ms=200,
+            metrics_enabled=False,
+        )
+        if in_group:
+            self._consumer.subscribe(settings.topic_names, listener=self)
+
+    # These two run on the thread that sends heartbeats, so they only leave a note.
+    def on_partitions_revoked(self, revoked: Any) -> None:
+        self._assigned, self.disturbed = None, True
+
+    def on_partitions_assigned(self, assigned: Any) -> None:
+        self._assigned, self.disturbed = {(p.topic, p.partition) for p in assigned}, True
+
+    def assignment(self) -> set[Partition] | None:
+        self.disturbed, self._reading = False, []
+        return self._assigned
+
+    def start(self, offsets: Mapping[Partition, int]) -> None:
+        self._reading = [kafka.TopicPartition(*partition) for partition in offsets]
+        with self._place_kept():
+            if not self._in_group:
+                self._consumer.assign(self._reading)
+            for partition in self._consumer.assignment():
+                self._consumer.seek(partition, offsets.get(partition, 0))
+                (self._consumer.resume if partition in offsets else self._consumer.pause)(partition)
+
+    def poll(self, wait: float) -> list[Fetched]:
+        with self._place_kept():
+            fetched = self._consumer.poll(wait * 1000)
+            return [_fetched(p.topic, p.partition, got) for p, got in fetched.items()]
+        return []
+
+    def positions(self) -> dict[Partition, int]:
+        with self._place_kept():
+            found = {(p.topic, p.partition): self._consumer.position(p, 0) for p in self._reading}
+            if None not in found.values():
+                return found
+        self.disturbed = True
+        return {}
+
+    def publish(self, offsets: Mapping[Partition, int]) -> None:
+        with suppress(errors.KafkaError):
+            self._consumer.commit_async(
+                {
+                    kafka.TopicPartition(*partition): kafka.OffsetAndMetadata(offset, "", -1)
+                    for partition, offset in offsets.items()
+                }
+            )
+
+    def close(self) -> None:
+        with suppress(errors.KafkaError):
+            self._consumer.close(autocommit=False, timeout_ms=1500)
+
+    @contextmanager
+    def _place_kept(self) -> Iterator[None]:
+        with _errors():
+            try:
+                yield
+            except _LOST_ITS_PLACE:
+                self.disturbed = True
+            except (KeyError, ValueError):
+                # The partition was taken away in the middle of the call.
+                if not self.disturbed:
+                    raise
+
+
+def _fetched(topic: str, number: int, messages: list[Any]) -> Fetched:
+    def where(at: int) -> tuple[Partition, int]:
+        return (topic, number), messages[at].offset
+
+    return Fetched(
+        list(map(_VALUE, messages)),
+        client.place_of(where),
+        topic,
+        times=lambda: list(map(_TIME, messages)),
+        key=lambda at: messages[at].key,
+        headers=(lambda at: messages[at].headers) if any(map(_HEADERS, messages)) else None,
+        where=where,
+    )
+
+
+class Producer:
+    def __init__(self, settings: Kafka) -> None:
+        self._producer = _connect(
+            kafka.KafkaProducer,
+            settings,
+            acks="all",
+            allow_auto_create_topics=False,
+            max_block_ms=client.TIMEOUT * 1000,
+            max_request_size=16 * 2**20,
+        )
+
+    def send(self, topic: str, letters: Sequence[Letter]) -> list[int]:
+        sending, too_large = {}, []
+        with _errors():
+            for at, (key, value, headers) in enumerate(letters):
+                try:
+                    given = [(name, text or b"") for name, text in headers]
+                    sending[at] = self._producer.send(topic, value or b"", key, given)
+                except errors.MessageSizeTooLargeError:
+                    too_large.append(at)
+            self._producer.flush(3 * client.TIMEOUT)
+            for at, sent in sending.items():
+                try:
+                    sent.get(client.TIMEOUT)
+                except errors.MessageSizeTooLargeError:
+                    too_large.append(at)
+        return too_large
+
+    def close(self) -> None:
+        with suppress(errors.KafkaError):
+            self._producer.close(timeout=0.5)
+
+
+CLIENT = client.Client(Admin, Consumer, Producer)
