@@ -1,0 +1,50 @@
+"""The `recalld` command. Each subcommand is a file here."""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from recalld import __version__
+from recalld.cli import backtest, check, demo, peek, report, run, state
+from recalld.errors import Failure
+from recalld.logs import log, start_logging
+
+__all__ = ["main"]
+
+_app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _command in (run.run, demo.demo, report.report, backtest.backtest, peek.peek, check.check):
+    _app.command()(_command)
+_app.add_typer(state.app, name="state")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"recalld {__version__}")
+        raise typer.Exit
+
+
+@_app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Live accuracy, precision, recall and F1 of production classifiers."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command, by default the process's own. Always ends by raising SystemExit."""
+    start_logging("brief")
+    try:
+        _app(arguments, prog_name="recalld")
+    except Failure as failure:
+        log.error("%s", failure)
+        sys.exit(failure.exit_status)

@@ -1,0 +1,42 @@
+"""`recalld backtest`."""
+
+import json
+from typing import Annotated, Literal
+
+from typer import Option
+
+from recalld.cli.options import ConfigPath, Encoding, Inputs, configured
+from recalld.cli.replay import replay
+from recalld.errors import ConfigError
+from recalld.logs import log
+from recalld.names import show
+from recalld.outputs import terminal
+from recalld.outputs.report import breaches_data, breaches_table
+
+
+def backtest(
+    files: Inputs,
+    config: ConfigPath = None,
+    form: Annotated[Literal["table", "json"], Option("--format")] = "table",
+    encoding: Encoding = "utf-8",
+) -> None:
+    """Show when each objective would have been breached."""
+    settings = configured(config)
+    if not any(model.objectives for model in settings.every_model):
+        raise ConfigError("There is nothing to test. Give a config that has `objectives`.")
+    loop, _ = replay(files, settings, encoding)
+    verdicts = loop.view().verdicts
+    if not verdicts:
+        log.warning("No objective applies to a model in these files.")
+    for subject in (verdict.subject for verdict in verdicts if not verdict.enough_data):
+        log.warning(
+            "model %s: at the end there is too little data to judge %s. "
+            "Do the records have timestamps?",
+            show(subject.model),
+            f"{subject.metric} of {show(subject.class_)}" if subject.class_ else subject.metric,
+        )
+    breaches = loop.journal.board.breaches(loop.now())
+    if form == "json":
+        print(json.dumps(breaches_data(breaches), indent=2))
+    else:
+        terminal.console().print(breaches_table(breaches))

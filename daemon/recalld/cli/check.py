@@ -1,0 +1,91 @@
+"""`recalld check`."""
+
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from recalld.cli.options import Brokers, ConfigPath, State, Topics, configured
+from recalld.config.kafka import Kafka
+from recalld.config.settings import Config
+from recalld.errors import ConfigError, Failure
+from recalld.health import Health
+from recalld.logs import log
+from recalld.names import show
+from recalld.outputs.series import series_of
+from recalld.store.opening import is_postgres, open_store
+
+
+def check(
+    config: ConfigPath = None,
+    state: State = None,
+    brokers: Brokers = None,
+    topics: Topics = None,
+    offline: Annotated[bool, Option("--offline", help="Check the config alone.")] = False,
+) -> None:
+    """Validate the config, count its series, and reach the broker, topics and store."""
+    from recalld.outputs.server import check_exposure
+
+    settings = configured(config, state, brokers, topics)
+    check_exposure(settings)
+    print("The config is valid.")
+    _print_series(settings)
+    probes: list[Callable[[], str]] = [partial(_store, settings.state.get_secret_value())]
+    probes += [partial(_kafka, settings.kafka)] * bool(settings.kafka.topics)
+    probes += [partial(_registry, settings.kafka)] * bool(settings.kafka.schema_registry)
+    failed = 0
+    for probe in [] if offline else probes:
+        try:
+            print(probe())
+        except ConfigError:
+            raise
+        except Failure as failure:
+            log.error("%s", failure)
+            failed += 1
+    if failed:
+        raise SystemExit(1)
+
+
+def _print_series(config: Config) -> None:
+    for model in (*config.models, "any other"):
+        classes, whole, per_value = series_of(config, model)
+        name = f"Model {show(model)}" if model in config.models else "Each other model"
+        told = f"{name if config.models else 'Each model'}: up to {whole:,} series"
+        told += "" if config.model(model).classes else f" if it has {classes} classes"
+        if segments := len(config.model(model).segments):
+            most = whole + per_value * segments * (config.limits.segment_values + 2)
+            told += f", and {per_value:,} for each segment value ({most:,} in all at the limit)"
+        print(f"{told}.")
+
+
+def _store(state: str) -> str:
+    if not is_postgres(state) and "://" not in state and not Path(state).expanduser().exists():
+        return f"{state} does not exist yet, and will be made."
+    with closing(open_store(state, "read")) as store:
+        held = "holds recalld's state" if store.format() else "is empty"
+        return f"{store.name} can be read, and {held}."
+
+
+def _kafka(kafka: Kafka) -> str:
+    from recalld.sources.kafka.cluster import Cluster
+
+    with closing(Cluster(kafka)) as cluster:
+        survey = cluster.survey()
+        if survey.problem:
+            raise Failure(survey.problem)
+        if kafka.dead_letter_topic and not cluster.topics([kafka.dead_letter_topic]):
+            raise Failure(f"The dead-letter topic {kafka.dead_letter_topic} does not exist.")
+    sizes = (f"{name} ({len(info.has_leader)} partitions)" for name, info in survey.topics.items())
+    return f"Kafka has {', '.join(sizes)}."
+
+
+def _registry(kafka: Kafka) -> str:
+    from recalld.sources.kafka.source import registry_for
+
+    registry = registry_for(kafka, Health())
+    assert registry
+    registry.check()
+    return f"Reached {registry.name}."

@@ -1,0 +1,63 @@
+"""`recalld demo`."""
+
+import threading
+import time
+from contextlib import closing, suppress
+from functools import partial
+
+from rich.live import Live
+
+from recalld.cli.options import Brokers, Listen, Topics, configured
+from recalld.config.kafka import Kafka
+from recalld.errors import ConfigError
+from recalld.loop import Loop, wall_clock
+from recalld.outputs import terminal
+from recalld.outputs.report import glance
+from recalld.sources.demo import CONFIG, Simulation
+from recalld.sources.kafka.client import ClientError, Letter, explain
+from recalld.sources.kafka.cluster import client_for
+
+
+def demo(listen: Listen = None, brokers: Brokers = None, topics: Topics = None) -> None:
+    """Run on a simulated stream whose recall drops. With --topic, send it to Kafka instead."""
+    from recalld.daemon import Daemon
+
+    load = partial(configured, CONFIG, None, brokers, topics, listen)
+    config, screen = load(), terminal.console()
+    if brokers and not topics:
+        raise ConfigError("--brokers needs --topic, to send the simulated stream to.")
+    if topics:
+        _produce(config.kafka)
+        return
+    with Daemon(config, [], simulated=True) as daemon:
+        screen.print(
+            "Everything here is simulated. In 15 seconds, `fraud` loses recall for a minute."
+        )
+        screen.print(f"Status page: {daemon.url}/   Metrics: {daemon.url}/metrics   Stop: Ctrl-C\n")
+        with Live(console=screen, auto_refresh=False) as live:
+            threading.Thread(target=_show, args=(daemon.loop, live), daemon=True).start()
+            daemon.run(load)
+
+
+def _show(loop: Loop, live: Live) -> None:
+    while True:
+        time.sleep(1)
+        if live.console.is_terminal:
+            live.update(glance(loop.view(), "1m"), refresh=True)
+        else:
+            live.console.print(glance(loop.view(), "1m"), "")
+            time.sleep(4)
+
+
+def _produce(kafka: Kafka) -> None:
+    simulation, topic = Simulation(wall_clock()), kafka.topic_names[0]
+    print(f"Sending a simulated stream to the topic {topic}.", flush=True)
+    try:
+        with closing(client_for(kafka).producer(kafka)) as producer, suppress(KeyboardInterrupt):
+            while True:
+                producer.send(
+                    topic, [Letter(None, value) for value in simulation.until(wall_clock())]
+                )
+                time.sleep(0.2)
+    except ClientError as error:
+        raise explain(kafka, error) from None

@@ -1,0 +1,38 @@
+"""The flags that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from recalld.config.load import load_config
+from recalld.config.settings import Config
+
+ConfigPath = Annotated[Path | None, Option("--config", "-c", help="A YAML config file.")]
+Listen = Annotated[
+    str | None, Option(metavar="HOST:PORT", help="Where to serve. [default: 127.0.0.1:9721]")
+]
+State = Annotated[
+    str | None,
+    Option(metavar="PATH_OR_URL", help="A SQLite file or postgresql:// URL. [default: recalld.db]"),
+]
+Brokers = Annotated[str | None, Option(metavar="LIST", help="Kafka brokers, comma-separated.")]
+Topics = Annotated[
+    list[str] | None, Option("--topic", metavar="NAME", help="A topic to read. May be repeated.")
+]
+Inputs = Annotated[
+    list[Path],
+    Argument(metavar="FILE...", help="JSON Lines, JSON, CSV, TSV or Parquet; - is standard input."),
+]
+Encoding = Annotated[str, Option(help="The encoding of text files with no byte-order mark.")]
+
+
+def configured(
+    path: Path | None,
+    state: str | None = None,
+    brokers: str | None = None,
+    topics: list[str] | None = None,
+    listen: str | None = None,
+) -> Config:
+    flags = {"state": state, "listen": listen, "kafka.bootstrap_servers": brokers}
+    return load_config(path, flags | {"kafka.topics": ",".join(topics or ())})

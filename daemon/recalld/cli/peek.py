@@ -1,0 +1,43 @@
+"""`recalld peek`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from recalld.cli.options import Brokers, ConfigPath, Encoding, Topics, configured
+from recalld.errors import ConfigError, Failure
+from recalld.events.records import Records
+from recalld.loop import wall_clock
+from recalld.outputs import peek as shown
+from recalld.outputs import terminal
+from recalld.sources.files.once import Files
+
+
+def peek(
+    file: Annotated[Path | None, Argument(help="A file to read in place of Kafka.")] = None,
+    config: ConfigPath = None,
+    brokers: Brokers = None,
+    topics: Topics = None,
+    most: Annotated[int, Option("-n", min=1, max=500, help="Records for each topic.")] = 5,
+    encoding: Encoding = "utf-8",
+) -> None:
+    """Show how a few records are read, or why they are refused. Changes nothing."""
+    settings = configured(config, None, brokers, topics)
+    batch: Sequence[Records]
+    if file:
+        batch = [each for each in Files([file], settings, encoding).poll(0).records if each.values][
+            :1
+        ]
+    elif settings.kafka.topics:
+        from recalld.sources.kafka.sample import latest_records
+
+        batch = latest_records(settings.kafka, most)
+    else:
+        raise ConfigError("Give a file, --topic, or a config with `kafka.topics`.")
+    lines, good = shown.peek(settings, batch, most, wall_clock())
+    for line in lines:
+        terminal.console().print(line, soft_wrap=True)
+    if not good:
+        raise Failure("None of these records can be counted." if lines else "There are no records.")

@@ -1,0 +1,50 @@
+"""Runs the loop over files, for `report` and `backtest`."""
+
+from contextlib import closing
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import Progress
+
+from recalld.config.settings import Config
+from recalld.errors import Failure
+from recalld.health import Health
+from recalld.logs import log
+from recalld.loop import Loop, calm_collector
+from recalld.sources.files.once import Files
+from recalld.store.journal import Journal
+from recalld.store.sqlite import SqliteStore
+
+
+def replay(paths: list[Path], config: Config, encoding: str) -> tuple[Loop, int]:
+    """The finished loop, and how many records it refused. Raises Failure if it took none."""
+    if config.longest_horizon:
+        paths = sorted(paths)  # so that even a tie between two answers falls the same way
+    screen = Console(stderr=True)
+    bar = Progress(console=screen, transient=True, disable=not screen.is_terminal)
+    task = bar.add_task(
+        "Reading", total=sum(p.stat().st_size for p in paths if p.is_file()) or None
+    )
+    files = Files(paths, config, encoding, lambda done: bar.update(task, completed=done))
+    calm_collector()
+    with bar, closing(SqliteStore(None)) as store:
+        loop = Loop(Journal(config, store, durable=False), [files], Health(), live=False)
+        while not files.finished:
+            loop.turn()
+        while loop.expire():
+            pass
+    loop.voice_doubts(fewest=1)
+    view = loop.view()
+    records, rejected = int(view.ledger.get(("records",), 0)), view.counters("rejected")
+    if rejected:
+        reasons = ", ".join(f"{reason} {n:,.0f}" for [reason], n in rejected.items())
+        log.warning(
+            "Refused %s of %s records: %s.",
+            f"{sum(rejected.values()):,.0f}",
+            f"{records:,}",
+            reasons,
+        )
+    if not any(view.counted(model).whole.pairs for model in view.models):
+        waiting = " Halves are waiting: is a file missing?" if view.counters("pending") else ""
+        raise Failure(f"No pair could be counted in {records:,} records.{waiting}")
+    return loop, int(sum(rejected.values()))

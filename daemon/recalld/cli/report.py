@@ -1,0 +1,37 @@
+"""`recalld report`."""
+
+import json
+import sys
+from typing import Annotated, Literal
+
+from rich.console import Group
+from typer import Option
+
+from recalld.cli.options import ConfigPath, Encoding, Inputs, configured
+from recalld.cli.replay import replay
+from recalld.errors import Failure
+from recalld.outputs import report as forms
+from recalld.outputs import terminal
+from recalld.outputs.prometheus import Exposition
+
+
+def report(
+    files: Inputs,
+    config: ConfigPath = None,
+    form: Annotated[Literal["table", "json", "prometheus"], Option("--format")] = "table",
+    strict: Annotated[bool, Option("--strict", help="Exit 1 if a record is refused.")] = False,
+    encoding: Encoding = "utf-8",
+) -> None:
+    """Score the events in files."""
+    loop, refused = replay(files, configured(config), encoding)
+    view = loop.view()
+    if form == "table":
+        terminal.console().print(Group(*forms.report(view)))
+    elif form == "json":
+        print(json.dumps(forms.report_data(view), indent=2))
+    else:
+        exposition = Exposition(view.config.metrics)
+        exposition.add_scores(view)
+        sys.stdout.buffer.write(exposition.text())
+    if strict and refused:
+        raise Failure("--strict allows no refused record.")

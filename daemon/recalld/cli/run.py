@@ -1,0 +1,39 @@
+"""`recalld run`."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from recalld import __version__
+from recalld.cli.options import Brokers, ConfigPath, Listen, State, Topics, configured
+from recalld.errors import ConfigError
+from recalld.logs import log, start_logging
+
+
+def run(
+    config: ConfigPath = None,
+    listen: Listen = None,
+    state: State = None,
+    brokers: Brokers = None,
+    topics: Topics = None,
+    files: Annotated[
+        list[Path] | None, Option("--file", help="A growing JSON Lines file to follow.")
+    ] = None,
+) -> None:
+    """Count events from Kafka, HTTP or a file, and serve the scores."""
+    from recalld.daemon import Daemon
+
+    load = partial(configured, config, state, brokers, topics, listen)
+    settings = load()
+    start_logging(settings.log.format, settings.log.level)
+    if not (settings.kafka.topics or settings.http.ingest or files):
+        raise ConfigError(
+            "There is nothing to read. Give --topic or --file, or set `kafka.topics` or "
+            "`http.ingest` in a config. To look around first, try `recalld demo`."
+        )
+    with Daemon(settings, list(dict.fromkeys(path.absolute() for path in files or ()))) as daemon:
+        log.info("recalld %s is serving on %s", __version__, daemon.url)
+        daemon.run(load)
+    log.info("Stopped.")

@@ -1,0 +1,127 @@
+"""`recalld state`."""
+
+from contextlib import closing
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from recalld.cli.options import Brokers, ConfigPath, State, Topics, configured
+from recalld.config.settings import Config
+from recalld.errors import ConfigError, Failure
+from recalld.events.times import iso
+from recalld.loop import wall_clock
+from recalld.outputs.terminal import amount, console, table
+from recalld.store import upkeep
+from recalld.store.opening import open_existing, open_store
+
+app = typer.Typer(no_args_is_help=True, help="Show, copy or change the stored counts.")
+
+
+@app.command()
+def show(config: ConfigPath = None, state: State = None) -> None:
+    """Print the models and positions. The daemon may be running."""
+    settings, screen = configured(config, state), console()
+    with closing(open_existing(settings, "read")) as store:
+        view = upkeep.stored_board(settings, store, wall_clock()).view(wall_clock())
+        screen.print(f"{store.name}: format {store.format()}\n")
+        models = [
+            (
+                model,
+                len(view.classes(model)),
+                amount(view.counted(model).whole.pairs),
+                amount(view.ledger.get(("pending", model, "prediction"), 0)),
+                iso(max(view.newest.get((model, half), 0) for half in ("answer", "prediction"))),
+            )
+            for model in view.models
+        ]
+        screen.print(table(("model", "classes", "pairs", "waiting", "last event"), models), "")
+        positions = [(place, at.next) for place, at in sorted(store.positions().items())]
+        screen.print(table(("source", "next offset"), positions))
+
+
+@app.command()
+def backup(
+    to: Annotated[Path, Argument(help="A new SQLite file.")],
+    config: ConfigPath = None,
+    state: State = None,
+) -> None:
+    """Copy one moment of the state to a SQLite file. The daemon may be running."""
+    with (
+        closing(open_existing(configured(config, state), "read")) as store,
+        closing(open_store(str(to), "alone")) as target,
+    ):
+        store.copy_to(target)
+        print(f"Copied {store.name} to {target.name}.")
+
+
+@app.command()
+def move(
+    to: Annotated[str, Argument(help="An empty PostgreSQL database's URL, or a new SQLite file.")],
+    config: ConfigPath = None,
+    state: State = None,
+) -> None:
+    """Copy the state into another store, to go on from there. Stop the daemon first."""
+    with (
+        closing(open_existing(configured(config, state), "alone")) as store,
+        closing(open_store(to, "alone")) as target,
+    ):
+        store.copy_to(target)
+        print(f"Copied {store.name} to {target.name}. Point `state` there, and start recalld.")
+
+
+@app.command()
+def forget(
+    patterns: Annotated[list[str], Argument(metavar="MODEL...", help="Names; * matches any text.")],
+    config: ConfigPath = None,
+    state: State = None,
+    objectives: Annotated[
+        bool, Option("--objectives", help="Keep the counts; reset only verdicts and baselines.")
+    ] = False,
+) -> None:
+    """Remove all that is stored of some models. Stop the daemon first."""
+    settings, now = configured(config, state), wall_clock()
+    with closing(open_existing(settings, "alone")) as store:
+        board = upkeep.stored_board(settings, store, now, must_match=True)
+        chosen = {
+            model
+            for model in board.view(now).models
+            if model in patterns or any("*" in p and fnmatchcase(model, p) for p in patterns)
+        }
+        if not chosen:
+            raise Failure("No stored model has that name. `recalld state show` lists them.")
+        remove = upkeep.forget_objectives if objectives else upkeep.forget_models
+        remove(store, board, chosen.__contains__, now)
+    print(
+        f"Forgot {'the objectives of ' * objectives}{len(chosen):,} model{'s' * (len(chosen) > 1)}."
+    )
+
+
+@app.command()
+def rewind(
+    to: Annotated[
+        list[str],
+        Argument(metavar="TO...", help="earliest, an ISO 8601 time, or TOPIC:PARTITION:OFFSET."),
+    ],
+    config: ConfigPath = None,
+    state: State = None,
+    brokers: Brokers = None,
+    topics: Topics = None,
+    yes: Annotated[bool, Option("--yes", help="Do it. Without this, only show the plan.")] = False,
+) -> None:
+    """Empty the counts, and read Kafka again from a time or offsets. Stop the daemon first."""
+    from recalld.sources.kafka.rewind import rewinding
+
+    settings: Config = configured(config, state, brokers, topics)
+    if not settings.kafka.topics:
+        raise ConfigError("Give the config, or --brokers and --topic, that the daemon runs with.")
+    with closing(open_existing(settings, "alone")) as store:
+        moves = rewinding(settings.kafka, to, store.positions())
+        rows = [(m.place, m.was.next if m.was else "-", m.to.next) for m in moves]
+        console().print(table(("source", "from", "to"), rows))
+        if not yes:
+            raise Failure("Nothing was changed. This empties all counts: add --yes to go ahead.")
+        upkeep.start_over(store, settings, moves, wall_clock())
+    print("The counts are empty, and will be made again from these offsets.")

@@ -1,0 +1,98 @@
+"""Wires the loop to a store, sources, routes and signals."""
+
+import os
+import signal
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+
+from starlette.routing import Route
+
+from recalld.config.settings import Config
+from recalld.errors import ConfigError, Outage
+from recalld.health import Health
+from recalld.logs import log
+from recalld.loop import Loop, calm_collector, wall_clock
+from recalld.outputs.ingest import Ingest
+from recalld.outputs.routes import Routes
+from recalld.outputs.server import Server
+from recalld.sources.demo import DemoSource
+from recalld.sources.files.follow import FollowedFile
+from recalld.sources.inbox import Inbox
+from recalld.sources.kafka.source import KafkaSource
+from recalld.sources.source import Source
+from recalld.store.journal import Journal
+from recalld.store.opening import open_store
+from recalld.store.sqlite import SqliteStore
+
+_STOP_SECONDS = 4.5
+
+
+class Daemon(ExitStack):
+    """Serves from the moment that it is made. With `simulated`, it stores nothing."""
+
+    def __init__(self, config: Config, files: list[Path], simulated: bool = False) -> None:
+        super().__init__()
+        self._config = config
+        self._health = health = Health()
+        self._stopping = self._reloading = False
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, self._on_stop)
+        signal.signal(signal.SIGHUP, self._on_hangup)
+        with ExitStack() as parts:
+            server = parts.enter_context(closing(Server(config)))
+            store = SqliteStore(None) if simulated else open_store(config.state.get_secret_value())
+            parts.callback(store.close)
+            inbox = Inbox(config.limits, store) if config.http.ingest else None
+            sources: list[Source] = [FollowedFile(f, config.limits, store, health) for f in files]
+            if config.kafka.topics:
+                sources.append(KafkaSource(config.kafka, store, health))
+            sources += [DemoSource(wall_clock)] if simulated else [inbox] if inbox else []
+            for source in sources:
+                parts.callback(source.close)
+            self.loop = Loop(Journal(config, store, durable=not simulated), sources, health)
+            health.waiting("store", "Loading the stored counts.")
+            routes = Routes(self.loop, health, config.http.read_token, simulated).all()
+            server.start(
+                [*routes, Route("/v1/events", Ingest(config, inbox).post, methods=["POST"])]
+            )
+            self.url = server.url
+            self.push(parts.pop_all())
+
+    def run(self, reload: Callable[[], Config]) -> None:
+        """Until SIGTERM or SIGINT. `reload` reads the config again, on SIGHUP."""
+        calm_collector()
+        while not self._stopping:
+            self.loop.run(lambda: self._stopping or self._reloading)
+            if self._reloading:
+                self._reloading = False
+                self._reload(reload)
+        with suppress(Outage):
+            if not self.loop.journal.store.shared:
+                self.loop.journal.compact(wall_clock(), force=True)
+
+    def _reload(self, reload: Callable[[], Config]) -> None:
+        try:
+            config = reload()
+        except ConfigError as error:
+            self._health.config_loaded = False
+            log.error("The config was not reloaded, and the old one stays: %s", error)
+            return
+        self._health.config_loaded = True
+        self.loop.journal.reconfigure(config)
+        log.info("Reloaded the config.")
+        for key in ("listen", "state", "kafka", "http", "log"):
+            if getattr(config, key) != getattr(self._config, key):
+                log.warning("The change to `%s` takes a restart.", key)
+
+    def _on_hangup(self, number: int, frame: object) -> None:
+        self._reloading = True
+
+    def _on_stop(self, number: int, frame: object) -> None:
+        if not self._stopping:
+            # A client may block on a broker that is away. Every count shown is already stored.
+            last_resort = threading.Timer(_STOP_SECONDS, os._exit, [0])
+            last_resort.daemon = True
+            last_resort.start()
+        self._stopping = True

@@ -1,0 +1,76 @@
+"""The HTTP server, on a thread beside the loop."""
+
+import ipaddress
+import socket
+import threading
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.middleware.gzip import GZipMiddleware
+from starlette.routing import BaseRoute
+
+from recalld.config.settings import Config
+from recalld.errors import ConfigError, Failure
+
+
+def check_exposure(config: Config) -> None:
+    """Raise ConfigError if anyone on the network could post events."""
+    http, host = config.http, config.listen[0]
+    try:
+        local = ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        local = host == "localhost"
+    if http.ingest and not (local or http.token or http.allow_anonymous):
+        raise ConfigError(
+            f"`http.ingest` on {host} would let anyone on the network change the scores. "
+            "Set `http.token`, or `http.allow_anonymous: true`."
+        )
+
+
+class Server:
+    """The port is taken at once, so that a port in use is the first thing said."""
+
+    def __init__(self, config: Config) -> None:
+        check_exposure(config)
+        self._tls = config.http.tls
+        host, port = config.listen
+        try:
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            self._socket = socket.create_server((host, port), family=family, backlog=1024)
+        except OSError as error:
+            cause = (error.strerror or "").partition(" (")[0]
+            raise Failure(f"Cannot listen on {host}:{port}: {cause}. Change --listen.") from None
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        shown = f"[{host}]" if ":" in host else host
+        self.url = f"http{'s' * bool(self._tls)}://{shown}:{self._socket.getsockname()[1]}"
+        self._running: tuple[uvicorn.Server, threading.Thread] | None = None
+
+    def start(self, routes: list[BaseRoute]) -> None:
+        settings = uvicorn.Config(
+            Starlette(routes=routes, middleware=[Middleware(GZipMiddleware, compresslevel=1)]),
+            log_config=None,
+            access_log=False,
+            lifespan="off",
+            ws="none",
+            server_header=False,
+            timeout_graceful_shutdown=1,
+            ssl_certfile=self._tls.cert if self._tls else None,
+            ssl_keyfile=self._tls.key if self._tls else None,
+        )
+        try:
+            settings.load()
+        except OSError as error:
+            raise ConfigError(f"http.tls: cannot load `cert` and `key` as PEM ({error}).") from None
+        server = uvicorn.Server(settings)
+        thread = threading.Thread(
+            target=server.run, args=([self._socket],), name="http", daemon=True
+        )
+        thread.start()
+        self._running = server, thread
+
+    def close(self) -> None:
+        if self._running:
+            self._running[0].should_exit = True
+            self._running[1].join(1.5)
+        self._socket.close()
