@@ -29,7 +29,9 @@ class _Stderr(logging.Handler):
 
 def start_logging(style: str, level: str = "info") -> None:
     """`style` is `text`, `json`, or `brief` for commands that end."""
-    logging.basicConfig(handlers=[_Stderr(style)], level=logging.ERROR, force=True)
+    logging.basicConfig(
+        handlers=[_Stderr(style)], format="%(message)s", level=logging.ERROR, force=True
+    )
     log.setLevel(level.upper())
 
 

@@ -41,12 +41,11 @@ def demo(listen: Listen = None, brokers: Brokers = None, topics: Topics = None) 
 
 def _show(loop: Loop, live: Live) -> None:
     while True:
-        time.sleep(1)
+        time.sleep(1 if live.console.is_terminal else 3)
         if live.console.is_terminal:
             live.update(glance(loop.view(), "1m"), refresh=True)
         else:
             live.console.print(glance(loop.view(), "1m"), "")
-            time.sleep(4)
 
 
 def _produce(kafka: Kafka) -> None:

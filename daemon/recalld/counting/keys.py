@@ -27,7 +27,7 @@ SETTLED_SCORES = "settled"
 PAIRS, SQUARED_ERROR, LOG_LOSS, BUCKET_WEIGHTS = range(4)
 BUCKET_SCORES = BUCKET_WEIGHTS + BUCKETS
 HISTOGRAM = BUCKET_SCORES + BUCKETS
-SEGMENT_BINS = 512
+SEGMENT_BINS = 1024
 
 # This holds a histogram of scores, answered or not, by whether the prediction is positive.
 SAID = "said"

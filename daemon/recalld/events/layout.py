@@ -8,7 +8,7 @@ from recalld.config.shape import Shape
 from recalld.errors import Refusal
 from recalld.events.decode import decode, parse_json
 from recalld.events.envelopes import CLOUD_TIME, cloud_attributes, may_be_wrapped, unwrap
-from recalld.events.fields import OWN_NAMES, Column, Table, first_given
+from recalld.events.fields import OWN_NAMES, Column, Table, first_given, fold
 from recalld.events.presets import preset_fields
 from recalld.events.records import Records, Row, Verdicts
 from recalld.names import show
@@ -69,10 +69,12 @@ class Layout:
 
     def explain_lack(self, fields: tuple[str, ...], row: Row, joins: bool) -> Refusal:
         """Say what was looked for, and what the record has instead."""
-        sought = [
-            f"{field} (in {', '.join(self.paths.get(field) or OWN_NAMES[field])})"
-            for field in fields
-        ]
+        paths = {field: self.paths.get(field) or OWN_NAMES[field] for field in fields}
+        if all({*map(fold, each)} & {*map(fold, row)} for each in paths.values()):
+            advice = "" if joins else " If answers arrive later, add `join` to the config."
+            problem = f"the {' and the '.join(fields)} {'are' if fields[1:] else 'is'} empty or null."
+            return Refusal("missing_field", problem + advice * (fields == ("answer",)))
+        sought = [f"{field} (in {', '.join(each)})" for field, each in paths.items()]
         has = [show(key) for key in row if not str(key).startswith("_")]
         advice = "Name the right one in `fields`."
         if len(fields) == 1 and not joins:

@@ -12,6 +12,9 @@ from recalld.events.fields import Column
 from recalld.events.records import Row, Verdicts
 from recalld.names import show
 
+READ_BY_ROW = ("id", "timestamp", "weight")
+"""These are checked where they are read, so a list in one needs no flattening."""
+
 _NESTED = (list, dict)
 _HALVES = ("prediction", "answer")
 
@@ -100,7 +103,7 @@ def _plain(row: Row, settings: Model, bare_scores: bool) -> Row:
         elif field == "prediction" and bare_scores and _is_probability(value):
             row["score"], row[field] = value, None
     for name, value in row.items():
-        if isinstance(value, _NESTED) and name != "timestamp":
+        if isinstance(value, _NESTED) and name not in READ_BY_ROW:
             raise Refusal("bad_value", f"{name.strip()} {show(value)} is not a single value.")
     return row
 

@@ -15,7 +15,7 @@ from recalld.events.event import ANY_MODEL, Events, concatenate
 from recalld.events.fields import Column
 from recalld.events.kinds import Kinds, Lacking, Side
 from recalld.events.layout import Layout
-from recalld.events.lists import flatten, has_lists
+from recalld.events.lists import READ_BY_ROW, flatten, has_lists
 from recalld.events.records import Records, Verdicts
 from recalld.events.roster import Roster
 from recalld.logs import Once, Throttle
@@ -110,13 +110,8 @@ class Reader:
     def _flat(
         self, records: Records, layout: Layout, columns: dict[str, Column], verdicts: Verdicts
     ) -> _Sheet:
-        named = (columns[n] for n in columns if n not in ("id", "timestamp", "weight", "score"))
-        scores = columns.get("score", ())
-        if columns and (
-            layout.preset
-            or any(has_lists(column, records.all_text) for column in named)
-            or not {list, dict}.isdisjoint(map(type, scores))
-        ):
+        named = (column for name, column in columns.items() if name not in READ_BY_ROW)
+        if columns and (layout.preset or any(has_lists(c, records.all_text) for c in named)):
             columns = flatten(
                 columns,
                 verdicts,

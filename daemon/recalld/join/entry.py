@@ -16,7 +16,7 @@ class Counted(msgspec.Struct, array_like=True, gc=False):
     weight: float | None = None
 
 
-class Prediction(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+class Prediction(msgspec.Struct, array_like=True, gc=False):
     model: str
     value: Value
     time: int
@@ -29,7 +29,7 @@ class Prediction(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     untimed: bool = False
 
 
-class Answer(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+class Answer(msgspec.Struct, array_like=True, gc=False):
     model: str
     value: Value
     time: int
@@ -38,7 +38,7 @@ class Answer(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     untimed: bool = False
 
 
-class Entry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+class Entry(msgspec.Struct, array_like=True, gc=False):
     predictions: list[Prediction] = []
     answers: list[Answer] = []
 

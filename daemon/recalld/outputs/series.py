@@ -8,7 +8,7 @@ import numpy as np
 from recalld.config.settings import Config
 from recalld.counting.last_pairs import tail_of
 from recalld.counting.scoreboard import Scoreboard
-from recalld.counting.tally import Tally, count
+from recalld.counting.tally import Tally, count, newest_times
 from recalld.events.event import SETTLED, WHOLE, Events, Kind
 from recalld.outputs.prometheus import Exposition
 
@@ -39,8 +39,10 @@ def series_of(config: Config, model: str) -> Series:
     events = Events(kinds, code, np.full(len(code), _TIME), np.full(len(code), 0.5))
     events.role = np.full(len(code), WHOLE | SETTLED)
     board, exposition = Scoreboard(config), Exposition(config.metrics)
-    board.apply(Tally(count(events, 1000), tail=tail_of(events, board.last)), _TIME)
-    exposition.add_scores(board.view(_TIME))
+    tail = tail_of(events, board.last)
+    board.apply(Tally(count(events, 1000), newest=newest_times(events), tail=tail), _TIME)
+    exposition.add_scores(view := board.view(_TIME))
+    exposition.add_progress(view)
     samples = (sample.labels for family in exposition.collect() for sample in family.samples)
     by_segment = ["segment" in labels for labels in samples if labels.get("model") == model]
     per_value = -(-sum(by_segment) // max(1, len(segments)))

@@ -8,7 +8,7 @@ import numpy as np
 from recalld.scores.matrix import Floats, Ints
 from recalld.scores.ratios import ratio
 
-BINS = 2048
+BINS = 4096
 BUCKETS = 10
 """Calibration is judged in this many even ranges of the score."""
 
@@ -21,7 +21,7 @@ _REACH = float(np.arcsinh(-np.log(_TINY) / _KNEE))
 def bin_of(scores: Floats) -> Ints:
     """
     >>> bin_of(np.array([0, 1e-6, 2e-6, 0.5, 1])).tolist()
-    [0, 197, 208, 1024, 2047]
+    [0, 394, 416, 2048, 4095]
     """
     inside = scores.clip(_TINY, 1 - _TINY)
     spread = np.arcsinh(np.log(inside / (1 - inside)) / _KNEE) / _REACH

@@ -108,8 +108,9 @@ def _find_header(head: list[str], known: Set[str]) -> _Header | None:
         return [_Header(at, d, _trimmed(cells)) for at, d, cells in every if _trimmed(cells)]
 
     best = max(candidates(",;\t|"), key=fit, default=None)
-    if best and len(best.cells) == 1:  # R's write.table separates by spaces
-        return max([best, *(each for each in candidates(" ") if fit(each)[0])], key=fit)
+    if best is None or len(best.cells) == 1:  # R's write.table separates by spaces
+        spaced = max(candidates(" "), key=fit, default=None)
+        return spaced if spaced and (best is None or fit(spaced)[0] > fit(best)[0]) else best
     return best
 
 

@@ -1,6 +1,7 @@
 """Sends refused records on, with their bytes, place and reason."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from recalld.config.kafka import Kafka
 from recalld.errors import Outage
@@ -20,11 +21,13 @@ class DeadLetters:
         """Returns once Kafka has them all. Raises Outage."""
         try:
             self._producer = self._producer or client_for(self._settings).producer(self._settings)
-            too_large = self._producer.send(self._topic, list(map(_letter, refused)))
-            # One that cannot fit must not stop its partition. Its place leads to its bytes.
-            stubs = [Letter(None, b"", [*_about(refused[at]), _LEFT_OUT]) for at in too_large]
-            if self._producer.send(self._topic, stubs):
-                raise ClientError("even the headers are too large")
+            send = partial(self._producer.send, self._topic)
+            # The broker refuses a whole batch for one large record, so each is tried again alone.
+            for at in send(list(map(_letter, refused))):
+                # One that cannot fit must not stop its partition. Its place leads to its bytes.
+                stub = Letter(None, b"", [*_about(refused[at]), _LEFT_OUT])
+                if send([_letter(refused[at])]) and send([stub]):
+                    raise ClientError("even the headers are too large")
         except ClientError as error:
             log.debug("Dead letters: %s", error)
             self.close()

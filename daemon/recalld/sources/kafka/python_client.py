@@ -13,6 +13,7 @@ import yaml
 from kafka import errors
 from kafka.admin import OffsetSpec
 from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
+from kafka.net.compat import KafkaNetClient
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from recalld.config.kafka import Kafka, Sasl
@@ -69,10 +70,18 @@ class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
         return client.oauth_token(self._sasl)[0]
 
 
+def _network(**given: object) -> Any:
+    """kafka-python 3.0.13 takes `allow_auto_create_topics`, but does not hand it on."""
+    network = KafkaNetClient(**given)
+    network.cluster.config["allow_auto_create_topics"] = False
+    return network
+
+
 def _connect(kind: Any, settings: Kafka, **own: object) -> Any:
     given = {
         "bootstrap_servers": list(settings.bootstrap_servers),
         "client_id": "recalld",
+        "kafka_client": _network,
         "bootstrap_timeout_ms": client.TIMEOUT * 1000,
         "reconnect_backoff_max_ms": 1000,
         "security_protocol": settings.security_protocol,
@@ -147,7 +156,6 @@ class Consumer(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
             enable_auto_commit=False,
             auto_offset_reset="none",
             isolation_level="read_committed",
-            allow_auto_create_topics=False,
             partition_assignment_strategy=[RoundRobinPartitionAssignor],
             session_timeout_ms=client.SESSION_MS,
             heartbeat_interval_ms=client.HEARTBEAT_MS,
@@ -241,7 +249,8 @@ class Producer:
             kafka.KafkaProducer,
             settings,
             acks="all",
-            allow_auto_create_topics=False,
+            # An idempotent producer fails every send after one that was too large.
+            enable_idempotence=False,
             max_block_ms=client.TIMEOUT * 1000,
             max_request_size=16 * 2**20,
         )

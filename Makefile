@@ -1,0 +1,41 @@
+PYTHON ?= python3
+KAFKA_PORT ?= 9092
+FAULTS ?= 200
+BIN := .venv/bin
+
+.PHONY: demo test lint kafka bench chaos dashboards
+
+demo: .venv/installed
+	$(BIN)/recalld demo
+
+test: .venv/installed-dev
+	$(BIN)/pytest -n 2 $(TESTS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+kafka: .venv/installed-dev
+	$(BIN)/python -m tests.support.broker $(KAFKA_PORT)
+
+bench: .venv/installed-dev
+	$(BIN)/python -m tests.benchmarks $(ONLY)
+
+chaos: .venv/installed-dev
+	FAULTS=$(FAULTS) $(BIN)/pytest -n 2 -rP --show-capture=stdout tests/integration/test_chaos.py
+
+dashboards: .venv/installed-dev
+	$(BIN)/python deploy/grafana/build.py
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@ .venv/installed

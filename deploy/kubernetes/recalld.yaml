@@ -1,0 +1,89 @@
+# One replica on SQLite. For more, set `state` to a PostgreSQL URL from the secret, and scale.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: recalld
+data:
+  config.yaml: |
+    listen: 0.0.0.0:9721
+    state: /var/lib/recalld/recalld.db
+    kafka:
+      bootstrap_servers: kafka:9092
+      topics: [predictions]
+    objectives:
+      - {metric: recall, max_drop: 0.05}
+    log: {format: json}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: recalld
+  labels: {app.kubernetes.io/name: recalld}
+spec:
+  selector: {app.kubernetes.io/name: recalld}
+  # Through an outage of Kafka the pod is not ready, but its page still says why.
+  publishNotReadyAddresses: true
+  ports:
+    - {name: http, port: 9721, targetPort: http}
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: recalld
+spec:
+  serviceName: recalld
+  replicas: 1
+  podManagementPolicy: Parallel
+  selector:
+    matchLabels: {app.kubernetes.io/name: recalld}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: recalld}
+    spec:
+      automountServiceAccountToken: false
+      terminationGracePeriodSeconds: 10
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        fsGroup: 10001
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: recalld
+          image: recalld:0.1.0  # build deploy/Dockerfile, and push it to your registry
+          args: [run, -c, /etc/recalld/config.yaml]
+          envFrom:
+            - secretRef: {name: recalld, optional: true}
+          ports:
+            - {name: http, containerPort: 9721}
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            failureThreshold: 30
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            timeoutSeconds: 5
+          resources:
+            requests: {cpu: 250m, memory: 256Mi}
+            limits: {memory: 1Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: config, mountPath: /etc/recalld, readOnly: true}
+            - {name: state, mountPath: /var/lib/recalld}
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - name: config
+          configMap: {name: recalld}
+        - name: tmp
+          emptyDir: {}
+  volumeClaimTemplates:
+    - metadata: {name: state}
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests: {storage: 5Gi}

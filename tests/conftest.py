@@ -1,0 +1,104 @@
+import os
+from contextlib import ExitStack
+from typing import NamedTuple
+
+import pytest
+import yaml
+from hypothesis import HealthCheck, settings
+
+from recalld.cli import main
+from tests.support.broker import Broker
+from tests.support.daemon import Recalld
+from tests.support.data import NoData
+from tests.support.metrics import Metrics
+from tests.support.postgres import Postgres
+from tests.support.programs import Unavailable
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("EXAMPLES", 60)),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    try:
+        return (yield)
+    except Unavailable as missing:
+        if os.environ.get("CI") and not isinstance(missing, NoData):
+            raise
+        pytest.skip(str(missing))
+
+
+pytest_runtest_setup = pytest_runtest_call
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory):
+    with Broker(tmp_path_factory.mktemp("kafka")) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as started:
+        yield started
+
+
+@pytest.fixture(params=["kafka-python", "librdkafka"])
+def client(request):
+    return request.param
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Starts a daemon, which is killed after the test."""
+    with ExitStack() as running:
+        yield lambda *arguments, **options: running.enter_context(
+            Recalld(tmp_path, *arguments, **options)
+        )
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def metrics(self):
+        assert self.status == 0, self.err
+        return Metrics(self.out)
+
+
+@pytest.fixture
+def cli(tmp_path, capsys, monkeypatch):
+    """Runs a command that ends, in this process and in a folder of its own."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments, config=None):
+        if config is not None:
+            text = config if isinstance(config, str) else yaml.safe_dump(config)
+            (tmp_path / "config.yaml").write_text(text)
+            arguments += ("-c", "config.yaml")
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main(list(map(str, arguments)))
+        return Result(ended.value.code, *capsys.readouterr())
+
+    return call
+
+
+@pytest.fixture
+def report(cli, tmp_path):
+    """Runs `report` on a file with this content."""
+
+    def call(content, *flags, name="events.csv", config=None):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return cli("report", name, "--format", "prometheus", *flags, config=config)
+
+    return call

@@ -1,0 +1,73 @@
+"""recalld as its users run it: a process of its own."""
+
+import sys
+import uuid
+
+import httpx
+import yaml
+
+from tests.support.metrics import Metrics
+from tests.support.programs import Program, free_port, until
+
+RECALLD = [sys.executable, "-m", "recalld"]
+
+
+class Recalld(Program):
+    def __init__(self, folder, config=None, *flags, command="run", **options):
+        name, self.port = uuid.uuid4().hex[:6], free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.http = httpx.Client(base_url=self.url, timeout=60, trust_env=False)
+        self.config_path = folder / f"{name}.yaml"
+        arguments = [*RECALLD, command, "--listen", f"127.0.0.1:{self.port}", *flags]
+        if config is not None:
+            self.configure(config)
+            arguments += ["-c", self.config_path]
+        super().__init__(arguments, folder / f"{name}.log", cwd=folder, **options)
+
+    def configure(self, config):
+        self.config_path.write_text(yaml.safe_dump(config))
+
+    def metrics(self):
+        return Metrics(self.http.get("/metrics").raise_for_status().text)
+
+    def until(self, condition, seconds=60):
+        """The first scrape for which `condition` holds."""
+
+        def check():
+            metrics = self.metrics()
+            return metrics if condition(metrics) else None
+
+        return until(check, seconds, self.log)
+
+    def counted(self, pairs, seconds=60):
+        metrics = self.until(lambda m: m.sum("pairs_total") >= pairs, seconds)
+        assert metrics.sum("pairs_total") == pairs
+        return metrics
+
+    def ready(self):
+        until(lambda: self.http.get("/readyz").status_code == 200, 60, self.log)
+        return self
+
+    def says(self, words, seconds=60):
+        until(lambda: words in self.log(), seconds, self.log)
+
+    def unready_because(self, words, seconds=60):
+        def check():
+            reply = self.http.get("/readyz")
+            return reply.status_code == 503 and words in reply.text
+
+        until(check, seconds, self.log)
+
+    def post(self, events, **headers):
+        return self.http.post("/v1/events", json=events, headers=headers)
+
+
+def kafka_config(broker, *topics, client="kafka-python", **more):
+    """Its group is new, so that no test waits for another's members."""
+    return {
+        "bootstrap_servers": broker.address,
+        "group": uuid.uuid4().hex,
+        "topics": list(topics),
+        "client": client,
+        **more,
+    }

@@ -1,0 +1,69 @@
+"""The real loop and store, with a clock and a source that a test drives by hand."""
+
+import json
+
+from recalld.config.load import parse_config
+from recalld.events.records import Records
+from recalld.health import Health
+from recalld.loop import Loop
+from recalld.outputs.prometheus import Exposition
+from recalld.sources.source import Batch, Source
+from recalld.store.journal import Journal
+from recalld.store.sqlite import SqliteStore
+from tests.support.metrics import Metrics
+
+NOW = 1_762_041_600_000
+
+
+class Feed(Source):
+    def __init__(self):
+        self.batches = []
+        self.read_up_to = None
+
+    def poll(self, wait):
+        return self.batches.pop(0) if self.batches else None
+
+    def watermark(self, now):
+        return self.read_up_to or now
+
+
+class Engine:
+    def __init__(self, store=None, **config):
+        self.now = NOW
+        self.store = store or SqliteStore(None)
+        self.feed = Feed()
+        self.restart(**config)
+
+    def restart(self, **config):
+        """As after a kill: all that was not committed is gone."""
+        if config or not hasattr(self, "config"):
+            self.config = parse_config(config)
+        self.loop = Loop(Journal(self.config, self.store), [self.feed], Health(), lambda: self.now)
+        self.loop.turn()
+
+    def send(self, *events, **about):
+        values = [e if isinstance(e, bytes | None) else json.dumps(e).encode() for e in events]
+        self.feed.batches.append(Batch([Records(values, lambda at: f"record {at}", **about)]))
+        self.loop.turn()
+        return self
+
+    def wait(self, milliseconds):
+        self.now += milliseconds
+        self.loop.turn()
+        return self
+
+    def view(self):
+        return self.loop.view()
+
+    def metrics(self):
+        view, exposition = self.view(), Exposition(self.config.metrics)
+        exposition.add_scores(view)
+        exposition.add_progress(view)
+        return Metrics(exposition.text().decode())
+
+    def refusals(self):
+        return " ".join(note.message for note in self.view().notes)
+
+
+def pair(answer, prediction, **more):
+    return {"answer": answer, "prediction": prediction, **more}

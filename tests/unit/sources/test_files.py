@@ -1,0 +1,151 @@
+import gzip
+import io
+import json
+import subprocess
+from datetime import datetime
+
+import pyarrow
+import pyarrow.parquet
+import pytest
+
+from recalld.config.load import parse_config
+from recalld.health import Health
+from recalld.loop import Loop
+from recalld.sources.files.follow import FollowedFile
+from recalld.store.journal import Journal
+from recalld.store.sqlite import SqliteStore
+from tests.support.daemon import RECALLD
+from tests.support.engine import pair
+from tests.support.metrics import Metrics
+
+CSV = "answer,prediction\ncafé,café\ncafé,tea\n"
+ROWS = [pair("café", "café"), pair("café", "tea")]
+LINES = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in ROWS)
+CELLS = {("café", "café"): 1, ("café", "tea"): 1}
+
+
+def parquet(rows, schema=None):
+    file = io.BytesIO()
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows, schema), file)
+    return file.getvalue()
+
+
+SAVED = {
+    "plain": CSV,
+    "no last line ending": CSV.strip(),
+    "old Mac line endings": CSV.replace("\n", "\r"),
+    "Excel's Unicode text": CSV.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+    "a title and empty rows": "\ufeffsep=;\nActual vs Predicted;\n;\nActual;Predicted;\ncafé;café;\n;;\ncafé;tea;\n",
+    "pandas": ",y_true,y_pred\n0,café,café\n1,café,tea\n",
+    "R's write.csv": '"","answer","prediction"\n"1","café","café"\n"2","café","tea"\n',
+    "R's write.table": '"answer" "prediction"\n"1" "café" "café"\n"2" "café" "tea"\n',
+    "typed with spaces": 'answer, prediction\ncafé, "café"\ncafé , tea\n',
+    "a note over two lines": 'note,answer,prediction\n"a,\nb",café,café\n,café,tea\n',
+    "joined end to end": "answer,prediction\ncafé,café\n\ufeffanswer,prediction\ncafé,tea\n",
+    "gzip": gzip.compress(CSV.encode()),
+    "JSON Lines": "\n" + LINES.replace("\n", "\r\n \n"),
+    "a JSON array": json.dumps(ROWS),
+    "an array, a record a line": "[" + LINES.replace("}\n{", "},\n{") + "]",
+    "an indented array": json.dumps(ROWS, indent=2),
+    "jq's output": "\n".join(json.dumps(row, indent=2) for row in ROWS),
+    "Parquet": parquet(ROWS),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_file_gives_the_same_result_however_it_was_saved(report, form):
+    assert report(SAVED[form], "--strict", name="export").metrics.cells() == CELLS
+
+
+def test_another_encoding_is_refused_with_the_flag_that_reads_it(report):
+    assert "--encoding" in report(CSV.encode("cp1252")).err
+    assert report(CSV.encode("cp1252"), "--encoding", "cp1252").metrics.cells() == CELLS
+    assert report("note,answer,prediction\né,1,1\n".encode("cp1252"), "--strict").status == 0
+
+
+def test_decimal_commas_lists_and_nulls_in_cells_are_read(report):
+    metrics = report("answer;score\n1;0,75\n0;25%\nNULL;0,5\n", config={"threshold": 0.5}).metrics
+    assert (metrics("brier"), metrics.refused()) == (0.0625, {"missing_field": 1})
+    assert report("answer,prediction\n1,[0.2 0.8]\n0,\"[0.2, 0.8]\"\n").metrics("accuracy") == 0.5
+    sets = "answer,prediction\n\"['a', 'b']\",\"[\"\"b\"\", \"\"a\"\"]\"\n[],['a']\n"
+    assert report(sets, config={"multilabel": True}).metrics("accuracy") == 0.5
+
+
+def test_parquet_nanoseconds_and_maps_are_read(report):
+    types = {"answer": pyarrow.string(), "timestamp": pyarrow.timestamp("ns", "UTC")}
+    types["prediction"] = pyarrow.map_(pyarrow.string(), pyarrow.float64())
+    times = (1762041600_000_000_001, datetime(2025, 11, 1, 23))
+    rows = [pair("a", {"a": 0.9, "b": 0.1}, timestamp=time) for time in times]
+    metrics = report(parquet(rows, pyarrow.schema(types)), name="e.parquet").metrics
+    assert (metrics.cells("5m"), metrics("samples")) == ({("a", "a"): 1}, 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [
+        ("e.csv", "", "No pair"),
+        ("e.csv", 'answer,prediction\n1,1\n"1,1\n0,0\n', "line 3: a quote"),
+        ("e.csv", "answer,answer,prediction\n1,0,1\n", "could be the answer"),
+        ("e.csv", "answer,prediction\n1,1,1\n", "line 2: the row has 3 cells"),
+        ("e.csv", CSV.encode("utf-16-le"), "--encoding utf-16"),
+        ("e.csv.gz", gzip.compress(CSV.encode())[:-9], "Cannot read"),
+        ("e.xlsx", b"PK\x03\x04....", "Save the sheet as CSV"),
+        ("e.parquet", b"PAR1 and nothing else", "as Parquet"),
+        ("e.json", json.dumps(ROWS, indent=1)[:-2], "ends too soon"),
+        ("e.json", '[\n{"answer": 1},\n{"answer": oops}]', "line 3: not valid JSON"),
+        ("e.json", "[" * 100_000, "nested deeper"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_file_that_cannot_be_read_gets_its_cause(report, name, content, words):
+    result = report(content, name=name)
+    assert result.status == 1 and words in result.err
+
+
+def test_records_that_straddle_the_pieces_of_a_large_file_are_whole(report):
+    rows = [pair(n % 2, 1, note="é" * (n % 300)) for n in range(4000)]
+    for text in (json.dumps(rows, ensure_ascii=False), "\n".join(map(json.dumps, rows))):
+        assert report(text, "--strict", name="e.json").metrics("samples") == 4000
+
+
+def test_an_endless_line_is_refused_with_its_number_and_the_rest_is_read(report):
+    result = report(LINES + "\n" + "x" * 10**6 + "\n" + LINES, config={"limits": {"record_bytes": 1000}})
+    assert (result.metrics("samples"), result.metrics.refused()) == (4, {"too_large": 1})
+    assert "line 4" in result.err
+
+
+def test_standard_input_is_read():
+    command = [*RECALLD, "report", "-", "--format", "prometheus"]
+    done = subprocess.run(command, input=gzip.compress(LINES.encode()), capture_output=True)
+    assert Metrics(done.stdout.decode()).cells() == CELLS
+
+
+def test_a_followed_file_is_resumed_and_survives_half_lines_rotation_and_truncation(tmp_path):
+    path, store, health = tmp_path / "log.jsonl", SqliteStore(None), Health()
+    config = parse_config({"limits": {"record_bytes": 100}})
+
+    def start():
+        return Loop(Journal(config, store), [FollowedFile(path, config.limits, store, health)], health)
+
+    def pairs(loop, added=""):
+        with path.open("a") as file:
+            file.write(added)
+        for _ in range(3):
+            loop.turn()
+        return loop.view().counted("default").whole.pairs
+
+    loop = start()
+    loop.turn()
+    assert "Cannot read" in health.problems()["file"]
+    assert pairs(loop, LINES + LINES[:10]) == 2
+    loop = start()
+    assert pairs(loop, LINES[10:] + "x" * 500 + "\n" + LINES) == 6
+    with path.open("a") as file:
+        file.write(LINES)
+    path.rename(tmp_path / "log.1")
+    path.write_text("\n" + LINES)
+    assert (pairs(loop), pairs(loop)) == (8, 10)
+    path.write_text(LINES * 3)
+    assert pairs(start()) == 16
+    ledger = loop.view().ledger
+    assert ledger["rejected", "too_large"] == ledger["restarted", str(path)] == 1
