@@ -3,7 +3,7 @@ KAFKA_PORT ?= 9092
 FAULTS ?= 200
 BIN := .venv/bin
 
-.PHONY: demo test lint kafka bench chaos dashboards
+.PHONY: demo test lint kafka bench chaos generated
 
 demo: .venv/installed
 	$(BIN)/recalld demo
@@ -26,8 +26,12 @@ bench: .venv/installed-dev
 chaos: .venv/installed-dev
 	FAULTS=$(FAULTS) $(BIN)/pytest -n 2 -rP --show-capture=stdout tests/integration/test_chaos.py
 
-dashboards: .venv/installed-dev
+generated: .venv/installed-dev
 	$(BIN)/python deploy/grafana/build.py
+	{ echo '# Made from ../prometheus/alerts.yaml by `make generated`.'; \
+	  printf 'apiVersion: monitoring.coreos.com/v1\nkind: PrometheusRule\n'; \
+	  printf 'metadata:\n  name: recalld\nspec:\n'; \
+	  sed 's/^./  &/' deploy/prometheus/alerts.yaml; } > deploy/kubernetes/prometheus-rule.yaml
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -112,12 +112,12 @@ groups:
 
       - alert: RecalldRecordsLost
         # A loss is often found at start-up, so the rise is taken across instances.
+        # A source that begins with / is a followed file, whose rotation is no loss.
         expr: |
-          max by (job, topic, source) (recalld_lost_offsets_total or recalld_source_restarts_total)
+          max by (job, topic, source) (recalld_lost_offsets_total or recalld_source_restarts_total{source!~"/.*"})
           - min by (job, topic, source) (
             min_over_time(recalld_lost_offsets_total[6h]) or min_over_time(recalld_source_restarts_total[6h])
           ) > 0
-          and on (job) max by (job) (recalld_consumer_lag_records) >= 0
         labels: {severity: warning}
         annotations:
           summary: Records of {{ $labels.topic }}{{ $labels.source }} may have been lost unread.

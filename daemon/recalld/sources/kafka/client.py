@@ -84,7 +84,7 @@ class Consumer(Protocol):
 
 class Producer(Protocol):
     def send(self, topic: str, letters: Sequence[Letter]) -> list[int]:
-        """Wait until all are acknowledged. Returns the indexes of those that were too large."""
+        """Wait until all are acknowledged. Returns the indexes of any in a batch too large."""
 
     def close(self) -> None: ...
 

@@ -270,6 +270,11 @@ class Producer:
                     sent.get(client.TIMEOUT)
                 except errors.MessageSizeTooLargeError:
                     too_large.append(at)
+                except errors.UnknownError:
+                    # This is how the records of a batch that was split for its size end.
+                    if len(letters) == 1:
+                        raise
+                    too_large.append(at)
         return too_large
 
     def close(self) -> None:

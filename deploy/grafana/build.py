@@ -1,0 +1,173 @@
+"""Writes the dashboards, to the folder given or to `dashboards/`. Run it by `make generated`."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from grafana_foundation_sdk.builders.dashboard import Dashboard, Row
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+from grafana_foundation_sdk.models.dashboard import Panel
+from panels import board, figure, graph, listing, setting, step, words
+
+JOB = 'job="$job"'
+WINDOW = f'{JOB},window="$window"'
+MODEL = f'{JOB},model="$model"'
+VIEW = f'{MODEL},window="$window"'
+CLASS = f'{VIEW},class="$class"'
+VERDICT = words({0: ("met", "green"), 1: ("breached", "red"), -1: ("too little data", "orange")})
+
+
+def one(name: str, selector: str, by: str = "") -> str:
+    """Replicas serve the same numbers, so any one of them will do."""
+    return f"max by ({by}) (recalld_{name}{{{selector}}})"
+
+
+def per_second(name: str, selector: str = JOB, by: str = "") -> str:
+    return f"max by ({by}) (rate(recalld_{name}{{{selector}}}[$__rate_interval]))"
+
+
+def verdicts(selector: str, by: str) -> str:
+    breached, enough = (one(f"objective_{n}", selector, by) for n in ("breached", "enough_data"))
+    return f"({breached} == 1) or ({enough} - 1)"
+
+
+def overview() -> Dashboard:
+    ratios = {"pairs": "samples", "accuracy": "accuracy"}
+    ratios |= {f"macro {n}": f"macro_{n.lower()}" for n in ("precision", "recall", "F1")}
+    columns = {title: one(name, WINDOW, "model") for title, name in ratios.items()}
+    models = listing("Models", columns | {"objectives": verdicts(JOB, "model")}, span=24)
+    url = "/d/recalld-model?var-model=${__value.text:percentencode}&${window:queryparam}"
+    url += "&${job:queryparam}&${datasource:queryparam}&${__url_time_range}"
+    models.override_by_name("model", [setting("links", [{"title": "Open", "url": url}])])
+    made = board("recalld-overview", "recalld: all models", {"window": f"recalld_samples{{{JOB}}}"})
+    for panel in (
+        figure("Models", f"count({one('pairs_total', JOB, 'model')})"),
+        figure("Breached objectives", f"sum({one('objective_breached', JOB, 'model,metric,class,kind')})"),
+        figure("Pairs a second", f"sum({per_second('pairs_total', by='model')})"),
+        figure("Refused a second", f"sum({per_second('rejected_total', by='reason')})"),
+        models.override_by_name("objectives", VERDICT),
+        graph("Accuracy", {"{{model}}": one("accuracy", WINDOW, "model")}),
+        graph("Recall of each model's worst class", {"{{model}}": f"min by (model) (recalld_recall{{{WINDOW}}})"}),
+    ):
+        made.with_panel(panel)
+    return made
+
+
+def ratio_graph(title: str, name: str) -> Any:
+    selector = VIEW if name == "accuracy" else CLASS
+    lines = {name: one(name, selector)}
+    if name != "f1":
+        lines |= {bound: one(f"{name}_{bound}", selector) for bound in ("lower", "upper")}
+        goal = f'{MODEL},metric="{name}"' + ("" if name == "accuracy" else ',class="$class"')
+        lines["objective ({{kind}})"] = one("objective", goal, "kind")
+    if name == "accuracy":
+        lines["always guessing the commonest"] = one("majority_accuracy", VIEW)
+    band = [setting("custom.lineWidth", 0), setting("color", {"mode": "fixed", "fixedColor": "blue"})]
+    fill = [setting("custom.fillBelowTo", "lower"), setting("custom.fillOpacity", 15)]
+    dashed = setting("custom.lineStyle", {"fill": "dash", "dash": [8, 6]})
+    return (
+        graph(title, lines)
+        .override_by_name(name, [setting("custom.lineWidth", 2), band[1]])
+        .override_by_name("lower", band)
+        .override_by_name("upper", band + fill)
+        .override_by_regexp("^objective.*", [dashed, setting("color", {"mode": "fixed", "fixedColor": "red"})])
+    )
+
+
+def model() -> Dashboard:
+    variables = {"model": f"recalld_pairs_total{{{JOB}}}", "window": f"recalld_samples{{{MODEL}}}"}
+    variables |= {"class": f"recalld_true_positives_total{{{MODEL}}}"}
+    made = board("recalld-model", "recalld: one model", variables)
+    cells = {"pairs": one("confusion", VIEW, "answer,prediction")}
+    matrix = listing("Confusion matrix", cells, tidy=False).no_value("0")
+    matrix.with_transformation(
+        step("groupingToMatrix", rowField="answer", columnField="prediction", valueField="Value")
+    )
+    shade = [setting("custom.cellOptions", {"type": "color-background"})]
+    matrix.override_by_field_type("number", [*shade, setting("color", {"mode": "continuous-blues"})])
+    by_class = {n: one(n.lower(), VIEW, "class") for n in ("support", "precision", "recall", "F1")}
+    about = "metric,class,kind"
+    goals = {"target": one("objective", MODEL, about), "verdict": verdicts(MODEL, about)}
+    goals["evidence"] = one("objective_evidence", MODEL, about)
+    worst = f"bottomk(10, {one('segment_recall_upper', CLASS, 'segment,value')})"
+    segments = {"at best": worst}
+    for name in ("recall", "support"):
+        segments[name] = f"{one('segment_' + name, CLASS, 'segment,value')} and {worst}"
+    ranked = listing("Worst segments, by the top of recall's 95% interval", segments)
+    side_by_side = {"{{segment}} {{value}}": one("segment_recall", CLASS, "segment,value")}
+    estimates = {f"estimated {n}": one(f"estimated_{n}", VIEW) for n in ("recall", "precision")}
+    scores = ("roc_auc", "average_precision", "brier", "calibration_error")
+    delay = per_second("answer_delay_seconds_bucket", MODEL, "le")
+    rows = {
+        "Ratios": (
+            ratio_graph("Recall of $class", "recall"),
+            ratio_graph("Precision of $class", "precision"),
+            ratio_graph("Accuracy", "accuracy"),
+            ratio_graph("F1 of $class", "f1"),
+            matrix,
+            listing("Classes", by_class),
+            listing("Objectives", goals, span=24).override_by_name("verdict", VERDICT),
+        ),
+        "Segments and other models": (
+            ranked.with_transformation(step("sortBy", sort=[{"field": "at best"}])),
+            graph("Recall of $class, segments side by side", side_by_side),
+            graph(
+                "Recall of $class, models side by side",
+                {"{{model}}": one("recall", f'{WINDOW},class="$class"', "model")},
+                span=24,
+            ),
+        ),
+        "Scores": (
+            graph("Quality of the scores", {n: one(n, VIEW) for n in scores}, "none"),
+            graph("Estimates for the positive class, before answers", estimates),
+        ),
+        "Late answers": (
+            graph("Waiting", {"{{half}}": one("pending", MODEL, "half")}, "short", 8),
+            graph("Predictions answered", {"share": one("answered_ratio", MODEL)}, span=8),
+            graph("Delay of answers", {"median": f"histogram_quantile(0.5, {delay})"}, "s", 8),
+        ),
+    }
+    for title, panels in rows.items():
+        made.with_row(Row(title))
+        for panel in panels:
+            made.with_panel(panel)
+    return made
+
+
+def health() -> Dashboard:
+    def own(name: str) -> str:
+        return f"rate({name}{{{JOB}}}[$__rate_interval])"
+
+    commit = " / ".join(own(f"recalld_commit_duration_seconds_{n}") for n in ("sum", "count"))
+    lag = f"sum by (topic) ({one('consumer_lag_records', JOB, 'topic,partition')})"
+    age = f"time() - {one('last_event_timestamp_seconds', JOB, 'model,half')}"
+    used = f"{one('limit_used', JOB, 'limit')} / {one('limit', JOB, 'limit')}"
+    made = board("recalld-health", "recalld: health", {})
+    for panel in (
+        figure("Replicas ready", f"sum(recalld_ready{{{JOB}}})"),
+        figure("Parts failing", f"sum({one('problem', JOB, 'part')})"),
+        figure("Offsets lost", f"sum({one('lost_offsets_total', JOB, 'topic')})"),
+        figure("Since the last commit", f"time() - {one('last_commit_timestamp_seconds', JOB)}", "s"),
+        graph("Records read", {"records": per_second("records_total")}, "cps"),
+        graph("Refused, by reason", {"{{reason}}": per_second("rejected_total", by="reason")}, "cps"),
+        graph("Lag", {"{{topic}}": lag}, "short"),
+        graph("Age of the latest event", {"{{model}} {{half}}": age}, "s"),
+        graph("Time to commit a batch", {"{{instance}}": commit}, "s"),
+        graph("Limits in use", {"{{limit}}": used}),
+        graph("CPU", {"{{instance}}": own("process_cpu_seconds_total")}),
+        graph("Memory", {"{{instance}}": f"process_resident_memory_bytes{{{JOB}}}"}, "bytes"),
+    ):
+        made.with_panel(panel)
+    return made
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).with_name("dashboards")
+    for make in (overview, model, health):
+        built = make().build()
+        for number, each in enumerate(built.panels or (), 1):
+            each.id_val = number
+            if isinstance(each, Panel):
+                each.options = each.options or {}
+        text = JSONEncoder(sort_keys=True, indent=1).encode(built)
+        (folder / f"{make.__name__}.json").write_text(text + "\n")

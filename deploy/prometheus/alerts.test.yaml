@@ -1,0 +1,210 @@
+# promtool test rules alerts.test.yaml. Instances a and b are two replicas.
+rule_files: [alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: a recall drop pages once for two replicas, through a restart, and resolves
+    interval: 1m
+    input_series:
+      - {series: 'recalld_objective{job="recalld",instance="a",model="m",metric="recall",class="fraud",kind="at_least"}', values: 0.8x9 stale _ 0.8x9}
+      - {series: 'recalld_objective{job="recalld",instance="b",model="m",metric="recall",class="fraud",kind="at_least"}', values: 0.8x9 stale}
+      - {series: 'recalld_objective_breached{job="recalld",instance="a",model="m",metric="recall",class="fraud",kind="at_least"}', values: 0x4 1x4 stale _ 1 0x8}
+      - {series: 'recalld_objective_breached{job="recalld",instance="b",model="m",metric="recall",class="fraud",kind="at_least"}', values: 0x4 1x4 stale}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: RecalldRecallDrop}
+      - {eval_time: 6m, alertname: RecalldObjectiveBreached}
+      - eval_time: 6m
+        alertname: RecalldRecallDrop
+        exp_alerts: &drop
+          - exp_labels: {job: recalld, model: m, class: fraud, kind: at_least, severity: critical}
+            exp_annotations:
+              summary: Recall of fraud has dropped in the model m.
+              description: It is under its at_least objective of 0.800, by more than noise explains.
+              runbook: docs/alerts.md#recalldrecalldrop
+      - {eval_time: 11m, alertname: RecalldRecallDrop, exp_alerts: *drop}
+      - {eval_time: 13m, alertname: RecalldRecallDrop}
+
+  - name: other objectives, and those of segments, warn
+    interval: 1m
+    input_series:
+      - {series: 'recalld_objective{job="recalld",model="m",metric="accuracy",kind="max_drop"}', values: 0.9x5}
+      - {series: 'recalld_objective_breached{job="recalld",model="m",metric="accuracy",kind="max_drop"}', values: 0 1 0 0}
+      - {series: 'recalld_segment_objective{job="recalld",model="m",metric="recall",class="c",kind="at_least",segment="site",value="eu"}', values: 0.7x5}
+      - {series: 'recalld_segment_objective_breached{job="recalld",model="m",metric="recall",class="c",kind="at_least",segment="site",value="eu"}', values: 0 0 1 0}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: RecalldObjectiveBreached
+        exp_alerts:
+          - exp_labels: {job: recalld, model: m, metric: accuracy, kind: max_drop, severity: warning}
+            exp_annotations:
+              summary: An objective on accuracy is breached in the model m.
+              description: The accuracy is under 0.900.
+              runbook: docs/alerts.md#recalldobjectivebreached
+      - eval_time: 2m
+        alertname: RecalldObjectiveBreached
+        exp_alerts:
+          - exp_labels: {job: recalld, model: m, metric: recall, class: c, kind: at_least, segment: site, value: eu, severity: warning}
+            exp_annotations:
+              summary: An objective on recall is breached in the model m.
+              description: The recall of c where site is eu is under 0.700.
+              runbook: docs/alerts.md#recalldobjectivebreached
+      - {eval_time: 3m, alertname: RecalldObjectiveBreached}
+      - {eval_time: 1m, alertname: RecalldRecallDrop}
+
+  - name: a low estimate warns, unless it rests on few predictions or on another class's objective
+    interval: 1m
+    input_series:
+      - {series: 'recalld_model_info{job="recalld",model="m",positive="fraud"}', values: 1x60}
+      - {series: 'recalld_objective{job="recalld",model="m",metric="recall",class="fraud",kind="at_least"}', values: 0.8x60}
+      - {series: 'recalld_objective{job="recalld",model="m",metric="recall",class="legit",kind="at_least"}', values: 0.99x60}
+      - {series: 'recalld_estimated_recall{job="recalld",model="m",window="5m"}', values: 0.2x60}
+      - {series: 'recalld_estimated_samples{job="recalld",model="m",window="5m"}', values: 40x60}
+      - {series: 'recalld_estimated_recall{job="recalld",model="m",window="1h"}', values: 0.85x29 0.7x30}
+      - {series: 'recalld_estimated_samples{job="recalld",model="m",window="1h"}', values: 5000x60}
+    alert_rule_test:
+      - {eval_time: 29m, alertname: RecalldEstimatedRecallLow}
+      - eval_time: 50m
+        alertname: RecalldEstimatedRecallLow
+        exp_alerts:
+          - exp_labels: {job: recalld, model: m, severity: info}
+            exp_annotations:
+              summary: Recall is estimated to be low in the model m.
+              description: Its scores suggest 0.700. This is an estimate; the answers are not in yet.
+              runbook: docs/alerts.md#recalldestimatedrecalllow
+
+  - name: a busy model's silence warns, and a rare one's does not
+    interval: 1m
+    input_series:
+      - {series: 'recalld_last_event_timestamp_seconds{job="recalld",model="busy",half="prediction"}', values: 0+60x60 3600x60}
+      - {series: 'recalld_pairs_total{job="recalld",model="busy"}', values: 0+600x60 36000x60}
+      - {series: 'recalld_last_event_timestamp_seconds{job="recalld",model="rare",half="prediction"}', values: 0x9 600x111}
+      - {series: 'recalld_pairs_total{job="recalld",model="rare"}', values: 0x9 3x111}
+    alert_rule_test:
+      - {eval_time: 80m, alertname: RecalldEventsStopped}
+      - eval_time: 100m
+        alertname: RecalldEventsStopped
+        exp_alerts:
+          - exp_labels: {job: recalld, model: busy, severity: warning}
+            exp_annotations:
+              summary: Predictions of the model busy have stopped.
+              description: The last one is 40m 0s old.
+              runbook: docs/alerts.md#recalldeventsstopped
+
+  - name: answers that cease warn, and answers that are not due yet do not
+    interval: 1m
+    input_series:
+      - {series: 'recalld_predictions_total{job="recalld",model="m"}', values: 0+10x900}
+      - {series: 'recalld_answered_total{job="recalld",model="m"}', values: 0+5x400 2000x500}
+      - {series: 'recalld_predictions_total{job="recalld",model="new"}', values: 0+10x900}
+      - {series: 'recalld_answered_total{job="recalld",model="new"}', values: 0x900}
+    alert_rule_test:
+      - {eval_time: 700m, alertname: RecalldAnswersStopped}
+      - eval_time: 800m
+        alertname: RecalldAnswersStopped
+        exp_alerts:
+          - exp_labels: {job: recalld, model: m, severity: warning}
+            exp_annotations:
+              summary: Answers for the model m have stopped.
+              description: In six hours it made 3600 predictions, and no answer matched one.
+              runbook: docs/alerts.md#recalldanswersstopped
+
+  - name: refusals are a share of records, however many replicas report them
+    interval: 1m
+    input_series:
+      - {series: 'recalld_records_total{job="recalld",instance="a"}', values: 0+1000x100}
+      - {series: 'recalld_records_total{job="recalld",instance="b"}', values: 0+1000x100}
+      - {series: 'recalld_rejected_total{job="recalld",instance="a",reason="malformed"}', values: 0+7x50 450+100x49}
+      - {series: 'recalld_rejected_total{job="recalld",instance="b",reason="malformed"}', values: 0+7x50 450+100x49}
+    alert_rule_test:
+      - {eval_time: 50m, alertname: RecalldRefusalsHigh}
+      - eval_time: 90m
+        alertname: RecalldRefusalsHigh
+        exp_alerts:
+          - exp_labels: {job: recalld, severity: warning}
+            exp_annotations:
+              summary: recalld refuses many records.
+              description: It refuses 10% of them, so the scores may be biased.
+              runbook: docs/alerts.md#recalldrefusalshigh
+
+  - name: a full limit warns
+    interval: 1m
+    input_series:
+      - {series: 'recalld_limit{job="recalld",limit="models"}', values: 2000 2000}
+      - {series: 'recalld_limit_used{job="recalld",limit="models"}', values: 1999 2000}
+    alert_rule_test:
+      - {eval_time: 0m, alertname: RecalldLimitReached}
+      - eval_time: 1m
+        alertname: RecalldLimitReached
+        exp_alerts:
+          - exp_labels: {job: recalld, limit: models, severity: warning}
+            exp_annotations:
+              summary: recalld has reached limits.models.
+              description: It holds 2000, and takes no more.
+              runbook: docs/alerts.md#recalldlimitreached
+
+  - name: a loss that a new instance finds warns, and an old loss does not
+    interval: 1m
+    input_series:
+      - {series: 'recalld_lost_offsets_total{job="recalld",instance="a",topic="t"}', values: 5x9 stale}
+      - {series: 'recalld_lost_offsets_total{job="recalld",instance="b",topic="t"}', values: _x20 47x10}
+      - {series: 'recalld_source_restarts_total{job="recalld",instance="a",source="/var/log/x"}', values: 0+1x30}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: RecalldRecordsLost}
+      - eval_time: 25m
+        alertname: RecalldRecordsLost
+        exp_alerts:
+          - exp_labels: {job: recalld, topic: t, severity: warning}
+            exp_annotations:
+              summary: Records of t may have been lost unread.
+              description: 42 offsets were deleted before they were read.
+              runbook: docs/alerts.md#recalldrecordslost
+
+  - name: lag that grows warns, and a backlog that shrinks does not
+    interval: 1m
+    input_series:
+      - {series: 'recalld_consumer_lag_records{job="recalld",instance="a",topic="up",partition="0"}', values: 0+1000x60}
+      - {series: 'recalld_consumer_lag_records{job="recalld",instance="b",topic="up",partition="1"}', values: 0+1000x60}
+      - {series: 'recalld_consumer_lag_records{job="recalld",instance="a",topic="down",partition="0"}', values: 900000-1000x60}
+    alert_rule_test:
+      - {eval_time: 15m, alertname: RecalldLagGrowing}
+      - eval_time: 40m
+        alertname: RecalldLagGrowing
+        exp_alerts:
+          - exp_labels: {job: recalld, topic: up, severity: warning}
+            exp_annotations:
+              summary: recalld is falling behind on the topic up.
+              description: It is 80k records behind.
+              runbook: docs/alerts.md#recalldlaggrowing
+
+  - name: a lasting problem warns, and a short one does not
+    interval: 1m
+    input_series:
+      - {series: 'recalld_problem{job="recalld",part="kafka"}', values: 0 1 1 0x6 1x10}
+    alert_rule_test:
+      - {eval_time: 8m, alertname: RecalldNotReady}
+      - eval_time: 17m
+        alertname: RecalldNotReady
+        exp_alerts:
+          - exp_labels: {job: recalld, part: kafka, severity: warning}
+            exp_annotations:
+              summary: recalld has a problem with kafka.
+              description: Replicas affected, 1. /readyz says what is wrong.
+              runbook: docs/alerts.md#recalldnotready
+
+  - name: it is down only when every replica is, or none is left to scrape
+    interval: 1m
+    input_series:
+      - {series: 'up{job="recalld",instance="a"}', values: 0x20 stale}
+      - {series: 'up{job="recalld",instance="b"}', values: 1x10 0x9 stale}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: RecalldDown}
+      - eval_time: 16m
+        alertname: RecalldDown
+        exp_alerts:
+          - exp_labels: {job: recalld, severity: critical}
+            exp_annotations: &down
+              summary: recalld is down.
+              description: No replica has answered a scrape for three minutes, so a recall drop would page nobody.
+              runbook: docs/alerts.md#recallddown
+      - eval_time: 30m
+        alertname: RecalldDown
+        exp_alerts: [{exp_labels: {severity: critical}, exp_annotations: *down}]

@@ -1,0 +1,132 @@
+"""Records written by confluent-kafka's own serializers, with a stand-in for the registry."""
+
+import json
+from datetime import UTC, datetime
+from urllib.parse import unquote, urlsplit
+
+import pytest
+from confluent_kafka.schema_registry import SchemaRegistryClient
+from confluent_kafka.schema_registry.avro import AvroSerializer
+from confluent_kafka.schema_registry.json_schema import JSONSerializer
+from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
+from confluent_kafka.serialization import MessageField, SerializationContext
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format, timestamp_pb2
+
+from tests.support.daemon import kafka_config
+from tests.support.engine import NOW, pair
+from tests.support.monitoring import serving
+
+AVRO = {
+    "type": "record",
+    "name": "Pair",
+    "fields": [
+        {"name": "model", "type": "string"},
+        {"name": "answer", "type": ["null", {"type": "enum", "name": "E", "symbols": ["a", "b"]}]},
+        {"name": "prediction", "type": "string"},
+        {"name": "timestamp", "type": {"type": "long", "logicalType": "timestamp-millis"}},
+    ],
+}
+SHARED_PROTO = """name: "shared.proto" package: "ml" syntax: "proto3"
+enum_type {name: "Verdict" value {name: "HAM" number: 0} value {name: "SPAM" number: 1}}"""
+PROTO = """name: "pair.proto" package: "ml" syntax: "proto3"
+dependency: ["shared.proto", "google/protobuf/timestamp.proto"]
+message_type {name: "Other"}
+message_type {name: "Outer" nested_type {name: "Pair"
+  field {name: "model" number: 1 type: TYPE_STRING}
+  field {name: "y_true" number: 2 type: TYPE_ENUM type_name: ".ml.Verdict"}
+  field {name: "y_pred" number: 3 type: TYPE_ENUM type_name: ".ml.Verdict"}
+  field {name: "timestamp" number: 4 type: TYPE_MESSAGE type_name: ".google.protobuf.Timestamp"}}}"""
+
+
+class StandIn:
+    """The calls of the documented REST API that serializers and recalld make."""
+
+    def __init__(self):
+        self.schemas, self.subjects, self.fetches, self.down = [], {}, 0, False
+
+    def __call__(self, method, path, headers, body):
+        parts = [unquote(part) for part in urlsplit(path).path.strip("/").split("/")]
+        if self.down:
+            return 503, b"{}"
+        if headers["Authorization"] != "Basic bWU6cHc=":
+            return 401, b"{}"
+        if method == "POST" and parts[0] == "subjects":
+            if parts[1] not in self.subjects:
+                self.schemas.append(json.loads(body))
+                self.subjects[parts[1]] = len(self.schemas)
+            number = self.subjects[parts[1]]
+        elif parts[0] == "subjects":
+            number = self.subjects[parts[1]]
+        else:
+            self.fetches += 1
+            number = int(parts[2]) if parts[:2] == ["schemas", "ids"] else 0
+        if not 0 < number <= len(self.schemas):
+            return 404, b'{"error_code": 40403, "message": "Schema not found"}'
+        schema = self.schemas[number - 1] | {"id": number, "version": 1, "subject": parts[1]}
+        if schema.get("schemaType") == "PROTOBUF" and method == "GET" and "=serialized" not in path:
+            schema["schema"] = 'syntax = "proto3";'  # as text, unless the descriptor is asked for
+        return 200, json.dumps(schema).encode()
+
+
+@pytest.fixture
+def registry():
+    with serving(stand_in := StandIn()) as url:
+        stand_in.settings = {"url": url, "username": "me", "password": "pw"}
+        stand_in.client = SchemaRegistryClient({"url": url, "basic.auth.user.info": "me:pw"})
+        yield stand_in
+
+
+def serialize(kind, schema, registry, subject, value):
+    arguments = (registry.client, json.dumps(schema)) if kind is AvroSerializer else (schema, registry.client)
+    serializer = kind(*arguments, conf={"subject.name.strategy.type": "TOPIC"})
+    return serializer(value, SerializationContext(subject, MessageField.VALUE))
+
+
+def avro(registry):
+    event = pair("a", "b", model="avro", timestamp=datetime.fromtimestamp(NOW / 1000, UTC))
+    return serialize(AvroSerializer, AVRO, registry, "avro", event)
+
+
+def protobuf(registry):
+    pool = descriptor_pool.DescriptorPool()
+    pool.AddSerializedFile(timestamp_pb2.DESCRIPTOR.serialized_pb)
+    for text in (SHARED_PROTO, PROTO):
+        file = text_format.Parse(text, descriptor_pb2.FileDescriptorProto())
+        pool.AddSerializedFile(file.SerializeToString())
+    kind = message_factory.GetMessageClass(pool.FindMessageTypeByName("ml.Outer.Pair"))
+    message = kind(model="protobuf", y_true="SPAM", y_pred="HAM", timestamp={"seconds": NOW // 1000})
+    return serialize(ProtobufSerializer, kind, registry, "protobuf", message)
+
+
+def test_avro_protobuf_and_json_schema_are_read_and_schemas_are_cached(broker, run, registry, client):
+    topic, letters = broker.topic(), broker.topic()
+    as_json = serialize(JSONSerializer, '{"title": "P"}', registry, "json", pair(1, 0, model="json"))
+    good = [avro(registry), protobuf(registry), as_json]
+    broker.send(topic, [*good * 20, good[0][:8], b"\0\0\0\1\0unknown", b"\0\0\0\1\0again"])
+    more = {"schema_registry": registry.settings, "dead_letter_topic": letters}
+    metrics = run({"kafka": kafka_config(broker, topic, client=client, **more)}).counted(60)
+    assert metrics.cells(model="avro") == {("a", "b"): 20}
+    assert metrics.cells(model="protobuf") == {("SPAM", "HAM"): 20}
+    assert metrics.cells(model="json") == {("1", "0"): 20}
+    for model in ("avro", "protobuf"):
+        assert metrics("last_event_timestamp_seconds", model=model, half="answer") == NOW / 1000
+    assert metrics.refused() == {"malformed": 1, "unknown_schema": 2}
+    assert broker.ends(letters) == {0: 3} and registry.fetches == 5
+
+
+def test_a_registry_outage_pauses_only_its_partition_and_refuses_nothing(broker, run, registry, client):
+    topic = broker.topic(2)
+    broker.send(topic, [avro(registry)] * 5, partition=0)
+    broker.send(topic, [pair(1, 1)] * 3, partition=1)
+    registry.down = True
+    daemon = run({"kafka": kafka_config(broker, topic, client=client, schema_registry=registry.settings)})
+    daemon.unready_because("Schema Registry")
+    daemon.counted(3)
+    registry.down = False
+    assert daemon.counted(8).refused() == {}
+    daemon.ready()
+
+
+def test_check_names_wrong_registry_credentials(cli, registry):
+    result = cli("check", config={"kafka": {"schema_registry": registry.settings | {"password": "no"}}})
+    assert result.status == 1 and "credentials were refused" in result.err

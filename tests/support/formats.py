@@ -1,0 +1,40 @@
+"""A state with one of everything. `python -m tests.support.formats` writes the current format's."""
+
+from contextlib import closing
+
+from recalld.config.values import MINUTE
+from recalld.store import schema
+from recalld.store.sqlite import SqliteStore
+from recalld.store.store import Commit, Move, Position
+from tests.support.engine import Engine, pair
+from tests.support.programs import ROOT
+
+CONFIG = {
+    "windows": ["1h", "last7"],
+    "fields": {"weight": "weight"},
+    "segments": {"site": "site"},
+    "join": {"horizon": "1d", "default_answer": 0},
+    "objectives": [{"class": 1, "at_least": 0.8}, {"metric": "accuracy", "max_drop": 0.3}],
+    "models": {"tags": {"multilabel": True, "objectives": []}},
+}
+
+
+def fill(engine):
+    """The same things once before the snapshot and once after it, in the journal."""
+    for part in ("snapshot", "journal"):
+        engine.send(*[pair(1, 0, score=0.25, site="eu")] * 60, pair(0, 0, weight=2.5), b"bad", None)
+        engine.send(pair(["a", "b"], ["b"], model="tags"), pair(1, 1, id=part, score=0.75))
+        engine.wait(2 * MINUTE).send({"id": part, "answer": 0})
+        engine.loop.journal.compact(engine.now, force=part == "snapshot")
+    engine.send({"id": "waits", "prediction": 1, "site": "us"}, {"id": "early", "answer": 1})
+    moves = [Move("kafka:events:0", None, Position(7, "id"))]
+    engine.store.commit(Commit(moves, receipts=[(b"key", engine.now, b"reply")]))
+    return engine
+
+
+if __name__ == "__main__":
+    path = ROOT / "tests" / "unit" / "store" / "formats" / f"{schema.FORMAT}.db"
+    assert not path.exists(), "A released format's file must never be written again."
+    with closing(SqliteStore(path)) as store:
+        fill(Engine(store, **CONFIG))
+    path.with_suffix(".db.lock").unlink(missing_ok=True)
