@@ -2,10 +2,13 @@
 
 import json
 import time
+from contextlib import closing
 
 import kafka
 import pytest
 
+from recalld.config.kafka import Kafka
+from recalld.sources.kafka.cluster import client_for
 from tests.support.daemon import kafka_config
 from tests.support.engine import pair
 from tests.support.programs import free_port, until
@@ -234,3 +237,16 @@ def test_rewinding_counts_nothing_twice(broker, run, cli, target, pairs):
     assert cli("state", "rewind", target, "--yes", config=config).status == 0
     metrics = daemon.start().until(lambda m: m("consumer_lag_records") == 0)
     assert metrics("pairs_total") == pairs
+
+
+def test_a_join_that_ends_between_two_polls_is_not_lost(broker, client):
+    topic = broker.topic()
+    settings = Kafka.model_validate(kafka_config(broker, topic, client=client))
+
+    def joined(consumer):
+        consumer.poll(0.001)
+        time.sleep(0.2)
+        return consumer.assignment()
+
+    with closing(client_for(settings).consumer(settings, True)) as consumer:
+        assert until(lambda: joined(consumer), 20) == {(topic, 0)}

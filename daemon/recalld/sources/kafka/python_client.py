@@ -190,6 +190,13 @@ class Consumer(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
 
     def poll(self, wait: float) -> list[Fetched]:
         with self._place_kept():
+            if self._in_group and self._assigned is None:
+                # kafka-python 3.0.13 drops a join that ends between two polls, and may then read
+                # nothing for ever. Wait for the join here, and ask again if it was dropped.
+                coordinator = self._consumer._coordinator
+                coordinator.request_rejoin()
+                coordinator.ensure_active_group(timeout_ms=1000)
+                return []
             fetched = self._consumer.poll(wait * 1000)
             return [_fetched(p.topic, p.partition, got) for p, got in fetched.items()]
         return []
@@ -264,16 +271,11 @@ class Producer:
                     sending[at] = self._producer.send(topic, value or b"", key, given)
                 except errors.MessageSizeTooLargeError:
                     too_large.append(at)
-            self._producer.flush(3 * client.TIMEOUT)
+            # Not `flush`, which fails if a batch is split for its size.
             for at, sent in sending.items():
                 try:
-                    sent.get(client.TIMEOUT)
+                    sent.get(3 * client.TIMEOUT)
                 except errors.MessageSizeTooLargeError:
-                    too_large.append(at)
-                except errors.UnknownError:
-                    # This is how the records of a batch that was split for its size end.
-                    if len(letters) == 1:
-                        raise
                     too_large.append(at)
         return too_large
 
