@@ -13,11 +13,11 @@ RULES = ROOT / "deploy" / "prometheus" / "alerts.yaml"
 
 
 class Prometheus(Program):
-    def __init__(self, folder, daemons, alertmanager=None):
+    def __init__(self, folder, daemons, alertmanager=None, seconds=2):
         self.address = f"127.0.0.1:{free_port()}"
         targets = [{"targets": [f"127.0.0.1:{daemon.port}" for daemon in daemons]}]
         config = {
-            "global": {"scrape_interval": "2s", "scrape_timeout": "2s", "evaluation_interval": "1s"},
+            "global": {"scrape_interval": f"{seconds}s", "evaluation_interval": "1s"},
             "scrape_configs": [{"job_name": "recalld", "static_configs": targets}],
             "rule_files": [str(RULES)],
         }

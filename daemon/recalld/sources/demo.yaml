@@ -15,3 +15,5 @@ models:
     classes: [stays, leaves]
     positive: leaves
     join: {horizon: 40s}
+    objectives:
+      - {metric: precision, class: leaves, at_least: 0.7, step: 2s}

@@ -1,0 +1,113 @@
+"""From Kafka through recalld to Prometheus and Alertmanager, all real."""
+
+import json
+import random
+import subprocess
+import time
+
+import pytest
+from prometheus_client.samples import Sample
+
+from tests.support.daemon import kafka_config
+from tests.support.data import NoData, rows_of
+from tests.support.engine import pair
+from tests.support.metrics import Metrics
+from tests.support.monitoring import Alertmanager, Prometheus, serving
+from tests.support.oracle import assert_as_scikit_learn
+from tests.support.programs import find, until
+
+
+def real_or_generated(name, classes):
+    try:
+        return rows_of(f"{name}.csv.gz")
+    except NoData:
+        rng = random.Random(name)
+        answers = [str(rng.randrange(classes)) for _ in range(20_000)]
+        return [pair(a, a if rng.random() < 0.8 else str(rng.randrange(classes))) for a in answers]
+
+
+def test_promql_gives_scikit_learns_values_for_real_predictions(broker, run, tmp_path):
+    topic = broker.topic(3)
+    sets = {"imdb": real_or_generated("imdb", 2), "imagenet": real_or_generated("imagenet", 1000)}
+    for model, rows in sets.items():
+        broker.send(topic, [row | {"model": model} for row in rows])
+    daemon = run({"kafka": kafka_config(broker, topic), "windows": ["1h"]})
+    text = daemon.counted(sum(map(len, sets.values()))).text
+    linted = subprocess.run([find("promtool"), "check", "metrics"], input=text, text=True, capture_output=True)
+    assert (linted.returncode, linted.stdout + linted.stderr) == (0, "")
+
+    with Prometheus(tmp_path, [daemon], seconds=10) as prometheus:
+        scraped = Metrics("")
+        for labels, value in until(lambda: prometheus.query('{window="1h"}'), what=prometheus.log):
+            name = labels["__name__"].removeprefix("recalld_")
+            scraped.by_name.setdefault(name, []).append(Sample(name, labels, value))
+        from_counters = "recalld_true_positives_total / (recalld_true_positives_total + recalld_false_negatives_total)"
+        assert not prometheus.query(f'{from_counters} != ignoring (window) recalld_recall{{window="all"}}')
+        assert len(prometheus.query(from_counters)) == 1002
+    for model, rows in sets.items():
+        columns = ([row[half] for row in rows] for half in ("answer", "prediction"))
+        assert_as_scikit_learn(scraped, *columns, model=model, window="1h")
+
+
+def test_a_recall_drop_reaches_a_webhook_by_name_and_then_resolves(broker, run, tmp_path):
+    topic, received = broker.topic(2), []
+    goal = {"metric": "recall", "class": "fraud", "at_least": 0.8, "step": "1s"}
+    daemon = run({"kafka": kafka_config(broker, topic), "objectives": [goal]})
+
+    def receive(method, path, headers, body):
+        received.extend(json.loads(body)["alerts"])
+        return 200, b""
+
+    def send(recall):
+        events = [pair("fraud", "fraud" if n < 100 * recall else "legit", model="cards") for n in range(100)]
+        broker.send(topic, events)
+        time.sleep(0.3)
+
+    with (
+        serving(receive) as webhook,
+        Alertmanager(tmp_path, webhook) as alertmanager,
+        Prometheus(tmp_path, [daemon], alertmanager) as prometheus,
+    ):
+        until(lambda: send(0.9) or prometheus.query("recalld_pairs_total > 2000"), what=prometheus.log)
+        assert not received
+        until(lambda: send(0.5) or received, what=alertmanager.log)
+        until(lambda: send(0.9) or received[-1]["status"] == "resolved", what=alertmanager.log)
+    assert [alert["status"] for alert in received] == ["firing", "resolved"]
+    labels = received[0]["labels"]
+    assert (labels["alertname"], labels["model"], labels["class"]) == ("RecalldRecallDrop", "cards", "fraud")
+    assert received[0]["annotations"]["summary"] == "Recall of fraud has dropped in the model cards."
+
+
+def test_the_census_joins_across_two_topics_through_a_kill(broker, run):
+    predictions, answers = (rows_of(f"census-{name}.csv.gz") for name in ("predictions", "answers"))
+    topics = broker.topic(3), broker.topic(5)
+    broker.send(topics[0], predictions)
+    broker.send(topics[1], answers)
+    config = {"join": {"horizon": "1d", "default_answer": 0}}
+    daemon = run(config | {"kafka": kafka_config(broker, *topics, client="librdkafka")})
+    assert daemon.until(lambda m: m("records_total") > 200_000, 120)("records_total") < 500_000
+    daemon.kill()
+    metrics = run(config | {"kafka": kafka_config(broker, *topics)}).counted(len(predictions), 240)
+    answer = {row["id"]: row["answer"] for row in answers}
+    merged = [answer[row["id"]] for row in predictions], [row["prediction"] for row in predictions]
+    assert_as_scikit_learn(metrics, *merged, window="all")
+    assert metrics.sum("pending") == metrics("defaulted_total") == metrics.sum("repeated_total") == 0
+
+
+def test_nothing_expires_while_an_answer_waits_unread_in_kafka(broker, run, client):
+    predictions, answers = broker.topic(), broker.topic()
+    sent = time.time()
+    broker.send(predictions, [{"id": n, "prediction": "fraud", "timestamp": sent} for n in (1, 2)])
+    config = {"kafka": kafka_config(broker, predictions, answers, client=client)}
+    with broker.producer(transactional_id=answers) as producer:
+        # An open transaction keeps the answer in Kafka and out of reach.
+        producer.init_transactions()
+        producer.begin_transaction()
+        producer.send(answers, json.dumps({"id": 1, "answer": "fraud", "timestamp": sent}).encode())
+        producer.flush()
+        daemon = run(config | {"join": {"horizon": "1s", "default_answer": "legit"}})
+        daemon.until(lambda m: m("pending", half="prediction") == 2)
+        time.sleep(5)
+        assert daemon.metrics()("defaulted_total") == 0
+        producer.commit_transaction()
+    assert daemon.counted(2).cells() == {("fraud", "fraud"): 1, ("legit", "fraud"): 1}

@@ -1,0 +1,133 @@
+"""The files in deploy/, each checked by its own tool; and the wheel."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import kubernetes_validate
+import pytest
+import yaml
+
+from recalld.outputs.families import COUNTERS, GAUGES
+from recalld.sources.demo import CONFIG
+from tests.support.daemon import RECALLD, Recalld
+from tests.support.monitoring import RULES, Prometheus
+from tests.support.programs import ROOT, Program, find, until
+
+DEPLOY = ROOT / "deploy"
+DASHBOARDS = sorted((DEPLOY / "grafana" / "dashboards").glob("*.json"))
+ALERTS = [rule for group in yaml.safe_load(RULES.read_text())["groups"] for rule in group["rules"]]
+
+
+def succeeds(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done
+
+
+def test_the_rules_and_configs_pass_promtool_and_amtool():
+    folder = DEPLOY / "prometheus"
+    succeeds(find("promtool"), "check", "config", folder / "prometheus.yaml")
+    succeeds(find("promtool"), "test", "rules", folder / "alerts.test.yaml")
+    succeeds(find("amtool"), "check-config", folder / "alertmanager.yaml")
+
+
+@pytest.mark.parametrize("rule", ALERTS, ids=lambda rule: rule["alert"])
+def test_each_alert_has_a_runbook_entry_real_metrics_and_tests_both_ways(rule):
+    assert f"### {rule['alert']}\n" in (ROOT / "docs" / "alerts.md").read_text()
+    assert set(re.findall(r"recalld_(\w+)", rule["expr"])) <= {*GAUGES, *COUNTERS}
+    tests = yaml.safe_load(RULES.with_name("alerts.test.yaml").read_text())["tests"]
+    own = [case for test in tests for case in test["alert_rule_test"] if case["alertname"] == rule["alert"]]
+    assert {"exp_alerts" in case for case in own} == {True, False}
+
+
+def test_the_generated_files_are_up_to_date(tmp_path):
+    succeeds(sys.executable, DEPLOY / "grafana" / "build.py", tmp_path)
+    assert len(DASHBOARDS) == 3
+    for path in DASHBOARDS:
+        assert path.read_text() == (tmp_path / path.name).read_text(), "run `make generated`"
+    wrapped = yaml.safe_load((DEPLOY / "kubernetes" / "prometheus-rule.yaml").read_text())
+    assert wrapped["spec"] == yaml.safe_load(RULES.read_text()), "run `make generated`"
+
+
+def test_every_dashboard_query_returns_data_for_the_demo(broker, run, tmp_path):
+    flags = "--brokers", broker.address, "--topic", broker.topic(2)
+    daemon, queries = run(None, "-c", CONFIG, *flags), set()
+    for board in (json.loads(path.read_text()) for path in DASHBOARDS):
+        assert {panel["type"] for panel in board["panels"]} <= {"row", "stat", "table", "timeseries"}
+        queries |= {each["expr"] for panel in board["panels"] for each in panel.get("targets", ())}
+        for variable in board["templating"]["list"][1:]:
+            series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
+            queries.add(f'count_values("n", {series}) by ({label})')
+
+    def has_data(query):
+        # No one model of the demo has both segments and late answers, or every objective.
+        for model, class_ in (("fraud", "fraud"), ("churn", "leaves"), ("support-topic", "bug")):
+            chosen = {"job": "recalld", "window": "5m", "model": model, "class": class_}
+            chosen["__rate_interval"] = "1m"
+            found = prometheus.query(re.sub(r"\$(\w+)", lambda m, c=chosen: c[m[1]], query))
+            if any(value == value for _, value in found):
+                return True
+        return False
+
+    with Program([*RECALLD, "demo", *flags], tmp_path / "demo.log"), Prometheus(tmp_path, [daemon]) as prometheus:
+        assert len(queries) > 50
+        until(
+            lambda: not queries.difference_update(list(filter(has_data, queries))) and not queries,
+            what=lambda: "\n".join(queries),
+        )
+    linted = succeeds(find("promtool"), "check", "metrics", input=daemon.metrics().text)
+    assert linted.stdout + linted.stderr == ""
+
+
+def test_the_compose_stack_is_valid_and_its_files_and_commands_exist(cli):
+    docker = shutil.which("docker")
+    plugin = docker and subprocess.run([docker, "compose", "version"], capture_output=True).returncode == 0
+    compose = [docker, "compose"] if plugin else [find("docker-compose")]
+    succeeds(*compose, "-f", DEPLOY / "compose.yaml", "config")
+    services = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
+    for service in services.values():
+        for volume in service.get("volumes", ()):
+            assert not volume.startswith(".") or (DEPLOY / volume.split(":")[0]).exists()
+        for other in service.get("depends_on", ()):
+            assert "test" in services[other]["healthcheck"]
+        if "build" in service:
+            assert cli(*shlex.split(service["command"]), "--help").status == 0
+
+
+def test_the_kubernetes_manifests_fit_the_api_schema_and_hold_a_valid_config(cli):
+    documents = list(yaml.safe_load_all((DEPLOY / "kubernetes" / "recalld.yaml").read_text()))
+    for document in documents:
+        kubernetes_validate.validate(document, kubernetes_validate.latest_version(), strict=True)
+    assert cli("check", "--offline", config=documents[0]["data"]["config.yaml"]).status == 0
+    monitor = yaml.safe_load((DEPLOY / "kubernetes" / "service-monitor.yaml").read_text())["spec"]
+    assert monitor["selector"]["matchLabels"] == documents[1]["metadata"]["labels"]
+    assert monitor["endpoints"][0]["port"] == documents[1]["spec"]["ports"][0]["name"]
+
+
+def test_the_systemd_unit_verifies(tmp_path):
+    unit = (DEPLOY / "systemd" / "recalld.service").read_text()
+    (tmp_path / "recalld.service").write_text(unit.replace("/opt/recalld/bin/recalld", sys.executable))
+    checked = succeeds(find("systemd-analyze"), "verify", tmp_path / "recalld.service")
+    assert "recalld.service" not in checked.stderr
+
+
+def test_installed_from_a_wheel_away_from_the_checkout_the_demo_shows_a_drop(tmp_path):
+    pip = [sys.executable, "-m", "pip", "--quiet"]
+    succeeds(*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT)
+    succeeds(*pip, "install", "--no-deps", "--target", tmp_path / "site", *tmp_path.glob("*.whl"))
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    where = succeeds(sys.executable, "-c", "import recalld; print(recalld.__file__)", env=environment)
+    assert where.stdout.startswith(str(tmp_path))
+    with Recalld(tmp_path, command="demo", env=environment) as demo:
+        demo.until(lambda m: m("objective_breached", model="fraud", metric="recall") == 0)
+        metrics = demo.until(lambda m: m("objective_breached", model="fraud", metric="recall") == 1)
+        assert metrics("answered_total", model="churn") > 0
+        assert demo.http.get("/page/app.js").status_code == 200
+        demo.says("breached")
+        assert demo.stop() == 0 and "simulated" in demo.log()
+    assert not list(tmp_path.glob("*.db"))
