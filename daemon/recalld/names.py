@@ -30,7 +30,7 @@ def plain_name(value: object) -> str | None:
     ('v1.0', '2015', None)
     """
     if isinstance(value, str):
-        text = value.strip()
+        text = value.strip("\0").strip()
         if not text.isascii():
             text = unicodedata.normalize("NFC", text.strip(_INVISIBLE).strip())
             if any("\ud800" <= char <= "\udfff" for char in text):
@@ -75,6 +75,15 @@ def class_name(value: object) -> str | None:
 def is_fraction(name: str) -> bool:
     """Whether a name is a number between 0 and 1."""
     return _FRACTION.fullmatch(name) is not None
+
+
+def look(name: str) -> str:
+    """Equal for names that were likely meant to be one.
+
+    >>> look("EU.") == look("\uff45\uff55")
+    True
+    """
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
 
 
 def id_name(value: object) -> str | None:

@@ -42,12 +42,18 @@ def overview() -> Dashboard:
     made = board("recalld-overview", "recalld: all models", {"window": f"recalld_samples{{{JOB}}}"})
     for panel in (
         figure("Models", f"count({one('pairs_total', JOB, 'model')})"),
-        figure("Breached objectives", f"sum({one('objective_breached', JOB, 'model,metric,class,kind')})"),
+        figure(
+            "Breached objectives",
+            f"sum({one('objective_breached', JOB, 'model,metric,class,kind')})",
+        ),
         figure("Pairs a second", f"sum({per_second('pairs_total', by='model')})"),
         figure("Refused a second", f"sum({per_second('rejected_total', by='reason')})"),
         models.override_by_name("objectives", VERDICT),
         graph("Accuracy", {"{{model}}": one("accuracy", WINDOW, "model")}),
-        graph("Recall of each model's worst class", {"{{model}}": f"min by (model) (recalld_recall{{{WINDOW}}})"}),
+        graph(
+            "Recall of each model's worst class",
+            {"{{model}}": f"min by (model) (recalld_recall{{{WINDOW}}})"},
+        ),
     ):
         made.with_panel(panel)
     return made
@@ -62,7 +68,10 @@ def ratio_graph(title: str, name: str) -> Any:
         lines["objective ({{kind}})"] = one("objective", goal, "kind")
     if name == "accuracy":
         lines["always guessing the commonest"] = one("majority_accuracy", VIEW)
-    band = [setting("custom.lineWidth", 0), setting("color", {"mode": "fixed", "fixedColor": "blue"})]
+    band = [
+        setting("custom.lineWidth", 0),
+        setting("color", {"mode": "fixed", "fixedColor": "blue"}),
+    ]
     fill = [setting("custom.fillBelowTo", "lower"), setting("custom.fillOpacity", 15)]
     dashed = setting("custom.lineStyle", {"fill": "dash", "dash": [8, 6]})
     return (
@@ -70,7 +79,9 @@ def ratio_graph(title: str, name: str) -> Any:
         .override_by_name(name, [setting("custom.lineWidth", 2), band[1]])
         .override_by_name("lower", band)
         .override_by_name("upper", band + fill)
-        .override_by_regexp("^objective.*", [dashed, setting("color", {"mode": "fixed", "fixedColor": "red"})])
+        .override_by_regexp(
+            "^objective.*", [dashed, setting("color", {"mode": "fixed", "fixedColor": "red"})]
+        )
     )
 
 
@@ -84,7 +95,9 @@ def model() -> Dashboard:
         step("groupingToMatrix", rowField="answer", columnField="prediction", valueField="Value")
     )
     shade = [setting("custom.cellOptions", {"type": "color-background"})]
-    matrix.override_by_field_type("number", [*shade, setting("color", {"mode": "continuous-blues"})])
+    matrix.override_by_field_type(
+        "number", [*shade, setting("color", {"mode": "continuous-blues"})]
+    )
     by_class = {n: one(n.lower(), VIEW, "class") for n in ("support", "precision", "recall", "F1")}
     about = "metric,class,kind"
     goals = {"target": one("objective", MODEL, about), "verdict": verdicts(MODEL, about)}
@@ -147,9 +160,13 @@ def health() -> Dashboard:
         figure("Replicas ready", f"sum(recalld_ready{{{JOB}}})"),
         figure("Parts failing", f"sum({one('problem', JOB, 'part')})"),
         figure("Offsets lost", f"sum({one('lost_offsets_total', JOB, 'topic')})"),
-        figure("Since the last commit", f"time() - {one('last_commit_timestamp_seconds', JOB)}", "s"),
+        figure(
+            "Since the last commit", f"time() - {one('last_commit_timestamp_seconds', JOB)}", "s"
+        ),
         graph("Records read", {"records": per_second("records_total")}, "cps"),
-        graph("Refused, by reason", {"{{reason}}": per_second("rejected_total", by="reason")}, "cps"),
+        graph(
+            "Refused, by reason", {"{{reason}}": per_second("rejected_total", by="reason")}, "cps"
+        ),
         graph("Lag", {"{{topic}}": lag}, "short"),
         graph("Age of the latest event", {"{{model}} {{half}}": age}, "s"),
         graph("Time to commit a batch", {"{{instance}}": commit}, "s"),

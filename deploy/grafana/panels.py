@@ -29,7 +29,9 @@ def words(meanings: dict[int, tuple[str, str]]) -> list[models.DynamicConfigValu
 def board(uid: str, title: str, variables: dict[str, str]) -> dashboard.Dashboard:
     """`variables` maps each name to the series whose label of that name it offers."""
     others = dashboard.DashboardLink("recalld").type(models.DashboardLinkType.DASHBOARDS)
-    made = dashboard.Dashboard(title).uid(uid).tags(["recalld"]).refresh("10s").time("now-1h", "now")
+    made = (
+        dashboard.Dashboard(title).uid(uid).tags(["recalld"]).refresh("10s").time("now-1h", "now")
+    )
     made.tooltip(models.DashboardCursorSync.CROSSHAIR)
     made.link(others.tags(["recalld"]).include_vars(True).keep_time(True))
     made.with_variable(

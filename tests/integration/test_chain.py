@@ -5,7 +5,6 @@ import random
 import subprocess
 import time
 
-import pytest
 from prometheus_client.samples import Sample
 
 from tests.support.daemon import kafka_config
@@ -33,7 +32,9 @@ def test_promql_gives_scikit_learns_values_for_real_predictions(broker, run, tmp
         broker.send(topic, [row | {"model": model} for row in rows])
     daemon = run({"kafka": kafka_config(broker, topic), "windows": ["1h"]})
     text = daemon.counted(sum(map(len, sets.values()))).text
-    linted = subprocess.run([find("promtool"), "check", "metrics"], input=text, text=True, capture_output=True)
+    linted = subprocess.run(
+        [find("promtool"), "check", "metrics"], input=text, text=True, capture_output=True
+    )
     assert (linted.returncode, linted.stdout + linted.stderr) == (0, "")
 
     with Prometheus(tmp_path, [daemon], seconds=10) as prometheus:
@@ -41,8 +42,11 @@ def test_promql_gives_scikit_learns_values_for_real_predictions(broker, run, tmp
         for labels, value in until(lambda: prometheus.query('{window="1h"}'), what=prometheus.log):
             name = labels["__name__"].removeprefix("recalld_")
             scraped.by_name.setdefault(name, []).append(Sample(name, labels, value))
-        from_counters = "recalld_true_positives_total / (recalld_true_positives_total + recalld_false_negatives_total)"
-        assert not prometheus.query(f'{from_counters} != ignoring (window) recalld_recall{{window="all"}}')
+        found, missed = "recalld_true_positives_total", "recalld_false_negatives_total"
+        from_counters = f"{found} / ({found} + {missed})"
+        assert not prometheus.query(
+            f'{from_counters} != ignoring (window) recalld_recall{{window="all"}}'
+        )
         assert len(prometheus.query(from_counters)) == 1002
     for model, rows in sets.items():
         columns = ([row[half] for row in rows] for half in ("answer", "prediction"))
@@ -59,7 +63,10 @@ def test_a_recall_drop_reaches_a_webhook_by_name_and_then_resolves(broker, run, 
         return 200, b""
 
     def send(recall):
-        events = [pair("fraud", "fraud" if n < 100 * recall else "legit", model="cards") for n in range(100)]
+        events = [
+            pair("fraud", "fraud" if n < 100 * recall else "legit", model="cards")
+            for n in range(100)
+        ]
         broker.send(topic, events)
         time.sleep(0.3)
 
@@ -68,14 +75,22 @@ def test_a_recall_drop_reaches_a_webhook_by_name_and_then_resolves(broker, run, 
         Alertmanager(tmp_path, webhook) as alertmanager,
         Prometheus(tmp_path, [daemon], alertmanager) as prometheus,
     ):
-        until(lambda: send(0.9) or prometheus.query("recalld_pairs_total > 2000"), what=prometheus.log)
+        until(
+            lambda: send(0.9) or prometheus.query("recalld_pairs_total > 2000"), what=prometheus.log
+        )
         assert not received
         until(lambda: send(0.5) or received, what=alertmanager.log)
         until(lambda: send(0.9) or received[-1]["status"] == "resolved", what=alertmanager.log)
     assert [alert["status"] for alert in received] == ["firing", "resolved"]
     labels = received[0]["labels"]
-    assert (labels["alertname"], labels["model"], labels["class"]) == ("RecalldRecallDrop", "cards", "fraud")
-    assert received[0]["annotations"]["summary"] == "Recall of fraud has dropped in the model cards."
+    assert (labels["alertname"], labels["model"], labels["class"]) == (
+        "RecalldRecallDrop",
+        "cards",
+        "fraud",
+    )
+    assert (
+        received[0]["annotations"]["summary"] == "Recall of fraud has dropped in the model cards."
+    )
 
 
 def test_the_census_joins_across_two_topics_through_a_kill(broker, run):
@@ -91,7 +106,9 @@ def test_the_census_joins_across_two_topics_through_a_kill(broker, run):
     answer = {row["id"]: row["answer"] for row in answers}
     merged = [answer[row["id"]] for row in predictions], [row["prediction"] for row in predictions]
     assert_as_scikit_learn(metrics, *merged, window="all")
-    assert metrics.sum("pending") == metrics("defaulted_total") == metrics.sum("repeated_total") == 0
+    assert (
+        metrics.sum("pending") == metrics("defaulted_total") == metrics.sum("repeated_total") == 0
+    )
 
 
 def test_nothing_expires_while_an_answer_waits_unread_in_kafka(broker, run, client):

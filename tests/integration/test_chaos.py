@@ -101,13 +101,20 @@ class Faults:
 def test_the_final_counts_are_exactly_what_was_produced(run, tmp_path, client, store):
     rng = random.Random(f"{SEED} {client} {store}")
     with ExitStack() as parts:
-        broker = parts.enter_context(Broker(tmp_path, settings={"group.min.session.timeout.ms": 1000}))
+        broker = parts.enter_context(
+            Broker(tmp_path, settings={"group.min.session.timeout.ms": 1000})
+        )
         postgres = parts.enter_context(Postgres()) if store == "postgres" else None
         topics = broker.topic(3), broker.topic(2)
         options = {"session.timeout.ms": SESSION_SECONDS * 1000, "heartbeat.interval.ms": 500}
-        config = {"kafka": kafka_config(broker, *topics, client=client, options=options), "join": {}}
+        config = {
+            "kafka": kafka_config(broker, *topics, client=client, options=options),
+            "join": {},
+        }
         config |= {"state": postgres.database()} if postgres else {}
-        faults = Faults(rng, broker, topics, postgres, [run(config) for _ in range(3 if postgres else 1)])
+        faults = Faults(
+            rng, broker, topics, postgres, [run(config) for _ in range(3 if postgres else 1)]
+        )
         (traffic := Traffic(broker, topics, SEED)).start()
 
         # Each kind once, and then mostly kills: they are the likeliest to land inside a commit.
@@ -123,7 +130,10 @@ def test_the_final_counts_are_exactly_what_was_produced(run, tmp_path, client, s
             daemon.until(lambda m: m("records_total") >= records, 120)
             metrics = daemon.ready().until(lambda m: m.sum("consumer_lag_records") == 0)
             assert (metrics.cells(), metrics.cells("24h")) == (cells, cells)
-            assert (metrics("records_total"), metrics.refused()) == (records, {"missing_field": bad})
+            assert (metrics("records_total"), metrics.refused()) == (
+                records,
+                {"missing_field": bad},
+            )
             assert metrics.sum("lost_offsets_total") == metrics.sum("source_restarts_total") == 0
         assert not faults.went_back
         assert not any("Traceback" in daemon.log() for daemon in faults.daemons)

@@ -41,7 +41,12 @@ def test_each_alert_has_a_runbook_entry_real_metrics_and_tests_both_ways(rule):
     assert f"### {rule['alert']}\n" in (ROOT / "docs" / "alerts.md").read_text()
     assert set(re.findall(r"recalld_(\w+)", rule["expr"])) <= {*GAUGES, *COUNTERS}
     tests = yaml.safe_load(RULES.with_name("alerts.test.yaml").read_text())["tests"]
-    own = [case for test in tests for case in test["alert_rule_test"] if case["alertname"] == rule["alert"]]
+    own = [
+        case
+        for test in tests
+        for case in test["alert_rule_test"]
+        if case["alertname"] == rule["alert"]
+    ]
     assert {"exp_alerts" in case for case in own} == {True, False}
 
 
@@ -58,7 +63,12 @@ def test_every_dashboard_query_returns_data_for_the_demo(broker, run, tmp_path):
     flags = "--brokers", broker.address, "--topic", broker.topic(2)
     daemon, queries = run(None, "-c", CONFIG, *flags), set()
     for board in (json.loads(path.read_text()) for path in DASHBOARDS):
-        assert {panel["type"] for panel in board["panels"]} <= {"row", "stat", "table", "timeseries"}
+        assert {panel["type"] for panel in board["panels"]} <= {
+            "row",
+            "stat",
+            "table",
+            "timeseries",
+        }
         queries |= {each["expr"] for panel in board["panels"] for each in panel.get("targets", ())}
         for variable in board["templating"]["list"][1:]:
             series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
@@ -74,7 +84,10 @@ def test_every_dashboard_query_returns_data_for_the_demo(broker, run, tmp_path):
                 return True
         return False
 
-    with Program([*RECALLD, "demo", *flags], tmp_path / "demo.log"), Prometheus(tmp_path, [daemon]) as prometheus:
+    with (
+        Program([*RECALLD, "demo", *flags], tmp_path / "demo.log"),
+        Prometheus(tmp_path, [daemon]) as prometheus,
+    ):
         assert len(queries) > 50
         until(
             lambda: not queries.difference_update(list(filter(has_data, queries))) and not queries,
@@ -86,7 +99,10 @@ def test_every_dashboard_query_returns_data_for_the_demo(broker, run, tmp_path):
 
 def test_the_compose_stack_is_valid_and_its_files_and_commands_exist(cli):
     docker = shutil.which("docker")
-    plugin = docker and subprocess.run([docker, "compose", "version"], capture_output=True).returncode == 0
+    plugin = (
+        docker
+        and subprocess.run([docker, "compose", "version"], capture_output=True).returncode == 0
+    )
     compose = [docker, "compose"] if plugin else [find("docker-compose")]
     succeeds(*compose, "-f", DEPLOY / "compose.yaml", "config")
     services = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
@@ -111,7 +127,9 @@ def test_the_kubernetes_manifests_fit_the_api_schema_and_hold_a_valid_config(cli
 
 def test_the_systemd_unit_verifies(tmp_path):
     unit = (DEPLOY / "systemd" / "recalld.service").read_text()
-    (tmp_path / "recalld.service").write_text(unit.replace("/opt/recalld/bin/recalld", sys.executable))
+    (tmp_path / "recalld.service").write_text(
+        unit.replace("/opt/recalld/bin/recalld", sys.executable)
+    )
     checked = succeeds(find("systemd-analyze"), "verify", tmp_path / "recalld.service")
     assert "recalld.service" not in checked.stderr
 
@@ -121,7 +139,9 @@ def test_installed_from_a_wheel_away_from_the_checkout_the_demo_shows_a_drop(tmp
     succeeds(*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT)
     succeeds(*pip, "install", "--no-deps", "--target", tmp_path / "site", *tmp_path.glob("*.whl"))
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
-    where = succeeds(sys.executable, "-c", "import recalld; print(recalld.__file__)", env=environment)
+    where = succeeds(
+        sys.executable, "-c", "import recalld; print(recalld.__file__)", env=environment
+    )
     assert where.stdout.startswith(str(tmp_path))
     with Recalld(tmp_path, command="demo", env=environment) as demo:
         demo.until(lambda m: m("objective_breached", model="fraud", metric="recall") == 0)

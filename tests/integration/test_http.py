@@ -42,7 +42,12 @@ def cloud(model):
         ("lines", (json.dumps(pair(1, 1, model="lines")) + "\r\n") * 2, {}, 2),
         ("structured", json.dumps(cloud("structured") | {"data": HIT}), {}, 1),
         ("bin ary", json.dumps(HIT), {f"Ce-{k}": v for k, v in cloud("bin%20ary").items()}, 1),
-        ("gzip", gzip.compress(json.dumps(pair(1, 1, model="gzip")).encode()), {"Content-Encoding": "gzip"}, 1),
+        (
+            "gzip",
+            gzip.compress(json.dumps(pair(1, 1, model="gzip")).encode()),
+            {"Content-Encoding": "gzip"},
+            1,
+        ),
     ],
     ids=lambda value: str(value)[:10],
 )
@@ -146,7 +151,9 @@ def test_sighup_reloads_objectives_and_a_bad_file_keeps_the_old_ones(run):
 def test_a_file_is_followed_across_a_restart_and_ingest_is_off(run, tmp_path):
     path, line = tmp_path / "log.jsonl", json.dumps(HIT) + "\n"
     path.write_text(line * 3)
-    daemon = run({"metrics": {"include": ["pairs_total", "*recall"], "exclude": "macro_*"}}, "--file", path)
+    daemon = run(
+        {"metrics": {"include": ["pairs_total", "*recall"], "exclude": "macro_*"}}, "--file", path
+    )
     names = {name for name in daemon.counted(3).by_name if not name.startswith("process_")}
     assert names == {"pairs_total", "recall", "weighted_recall"}
     assert daemon.post(HIT).status_code == 404
@@ -157,7 +164,9 @@ def test_a_file_is_followed_across_a_restart_and_ingest_is_off(run, tmp_path):
 
 def test_the_routes_take_tls_and_a_token_but_probes_need_no_token(run, tmp_path):
     authority = trustme.CA()
-    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "s.pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(
+        tmp_path / "s.pem"
+    )
     tls = {"cert": "s.pem", "key": "s.pem"}
     daemon = run({"http": {"ingest": True, "read_token": "look", "tls": tls}})
     authority.configure_trust(trust := ssl.create_default_context())

@@ -90,14 +90,18 @@ def test_start_latest_skips_the_past_but_not_a_partition_added_later(broker, run
 
 def test_bad_records_are_logged_with_their_place_and_sent_to_dead_letters(broker, run, client):
     topic, letters = broker.topic(), broker.topic()
-    broker.send(topic, [HIT, b"\xff{oops", None, pair(1, 0.73), HIT], key=b"k", headers=[("h", b"v")])
+    broker.send(
+        topic, [HIT, b"\xff{oops", None, pair(1, 0.73), HIT], key=b"k", headers=[("h", b"v")]
+    )
     daemon = run({"kafka": kafka_config(broker, topic, client=client, dead_letter_topic=letters)})
     metrics = daemon.counted(2)
     assert metrics.refused() == {"malformed": 1, "looks_like_score": 1}
     assert (metrics("records_total"), metrics("passed_over_total")) == (5, 1)
     daemon.says(f"{topic}[0] offset 3: prediction 0.73 looks like a score")
     assert broker.ends(letters) == {0: 2}
-    reader = kafka.KafkaConsumer(letters, bootstrap_servers=broker.address, auto_offset_reset="earliest")
+    reader = kafka.KafkaConsumer(
+        letters, bootstrap_servers=broker.address, auto_offset_reset="earliest"
+    )
     letter = next(reader)
     reader.close()
     assert (letter.key, letter.value) == (b"k", b"\xff{oops")
@@ -122,9 +126,14 @@ def test_no_offset_passes_a_refused_record_until_its_dead_letter_is_written(brok
 def test_fields_come_from_the_key_headers_topic_and_record_time(broker, run, client):
     topic = broker.topic()
     hour_ago = int(time.time() - 3000) * 1000
-    broker.send(topic, [{"said": "cat"}], key=b"cat", headers=[("x-site", b"eu")], timestamp=hour_ago)
+    broker.send(
+        topic, [{"said": "cat"}], key=b"cat", headers=[("x-site", b"eu")], timestamp=hour_ago
+    )
     own = {"name": topic, "fields": {"answer": "_key", "prediction": "said", "model": "_topic"}}
-    config = {"kafka": kafka_config(broker, own, client=client), "segments": {"site": "_headers.x-site"}}
+    config = {
+        "kafka": kafka_config(broker, own, client=client),
+        "segments": {"site": "_headers.x-site"},
+    }
     metrics = run(config).counted(1)
     assert metrics("segment_accuracy", model=topic, value="eu", window="1h") == 1
     assert metrics("samples", window="5m") == 0
@@ -181,7 +190,10 @@ def test_a_compacted_topic_is_read_across_its_gaps(broker, run, client):
 
     def left():
         reader = kafka.KafkaConsumer(
-            topic, bootstrap_servers=broker.address, auto_offset_reset="earliest", consumer_timeout_ms=1000
+            topic,
+            bootstrap_servers=broker.address,
+            auto_offset_reset="earliest",
+            consumer_timeout_ms=1000,
         )
         keys = [record.key for record in reader]
         reader.close()
@@ -226,7 +238,9 @@ def test_rewinding_counts_nothing_twice(broker, run, cli, target, pairs):
     topic, now = broker.topic(), int(time.time())
     broker.send(topic, [MISS] * 10, timestamp=(now - 600) * 1000)
     broker.send(topic, [HIT] * 20, timestamp=now * 1000)
-    config = {"kafka": kafka_config(broker, topic, client="librdkafka" if pairs == 20 else "kafka-python")}
+    config = {
+        "kafka": kafka_config(broker, topic, client="librdkafka" if pairs == 20 else "kafka-python")
+    }
     daemon = run(config)
     daemon.counted(30)
     moment = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(now - 60))

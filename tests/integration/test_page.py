@@ -11,7 +11,12 @@ from tests.support.programs import find
 
 pytestmark = pytest.mark.xdist_group("page")
 OPEN = {"http": {"ingest": True}}
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+]
 expect.set_options(timeout=20_000)
 
 
@@ -30,8 +35,12 @@ def visit(browser):
     def call(daemon, **options):
         pages.append(page := browser.new_page(**options))
         page.on("pageerror", faults.append)
-        page.on("console", lambda said: "Content Security" in said.text and faults.append(said.text))
-        page.on("request", lambda asked: asked.url.startswith(daemon.url) or faults.append(asked.url))
+        page.on(
+            "console", lambda said: "Content Security" in said.text and faults.append(said.text)
+        )
+        page.on(
+            "request", lambda asked: asked.url.startswith(daemon.url) or faults.append(asked.url)
+        )
         page.goto(daemon.url)
         return page
 
@@ -64,7 +73,9 @@ def test_the_page_starts_empty_updates_live_and_says_when_the_daemon_is_gone(run
 def test_markup_in_any_name_stays_text(run, visit):
     daemon = run(OPEN | {"segments": {"site": "site"}}).ready()
     nasty = "<img src=x onerror=\"document.title='owned'\"></td>&amp;#=&"
-    daemon.post([pair(nasty, "b", model=nasty, site=nasty), pair("b", "b", timestamp="<img src=x>")])
+    daemon.post(
+        [pair(nasty, "b", model=nasty, site=nasty), pair("b", "b", timestamp="<img src=x>")]
+    )
     page = visit(daemon)
     expect(page.locator("#name")).to_have_text(nasty)
     for part in ("#models", "#matrix", "#classes", "#confusions", "#segments"):
@@ -73,7 +84,9 @@ def test_markup_in_any_name_stays_text(run, visit):
     assert page.locator("img").count() == 0 and page.title() == "recalld"
 
 
-@pytest.mark.parametrize(("scheme", "paper"), [("light", "rgb(244, 245, 247)"), ("dark", "rgb(15, 18, 24)")])
+@pytest.mark.parametrize(
+    ("scheme", "paper"), [("light", "rgb(244, 245, 247)"), ("dark", "rgb(15, 18, 24)")]
+)
 def test_a_thousand_classes_and_many_models_fit_on_a_phone(run, visit, scheme, paper):
     daemon = run(OPEN).ready()
     daemon.post([pair(f"class {n}", f"class {n - n % 2}", model="a" * 200) for n in range(1000)])
@@ -89,10 +102,16 @@ def test_a_thousand_classes_and_many_models_fit_on_a_phone(run, visit, scheme, p
 
 
 def test_segments_curves_estimates_and_the_threshold_slider(run, visit):
-    daemon, rng = run(OPEN | {"threshold": 0.5, "segments": {"version": "v"}}).ready(), random.Random(1)
+    daemon, rng = (
+        run(OPEN | {"threshold": 0.5, "segments": {"version": "v"}}).ready(),
+        random.Random(1),
+    )
     events = [{"answer": 1, "score": 0.1, "v": "tiny"}]
     for version, gap in (("v1", 0.45), ("v2", 0.1)):
-        events += [{"answer": n % 2, "score": rng.random() / 2 + gap * (n % 2), "v": version} for n in range(600)]
+        events += [
+            {"answer": n % 2, "score": rng.random() / 2 + gap * (n % 2), "v": version}
+            for n in range(600)
+        ]
     daemon.post(events)
     page = visit(daemon)
     # One miss in one pair is a recall of 0, and still not the worst.

@@ -10,7 +10,13 @@ from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.schema_registry.json_schema import JSONSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format, timestamp_pb2
+from google.protobuf import (
+    descriptor_pb2,
+    descriptor_pool,
+    message_factory,
+    text_format,
+    timestamp_pb2,
+)
 
 from tests.support.daemon import kafka_config
 from tests.support.engine import NOW, pair
@@ -35,7 +41,8 @@ message_type {name: "Outer" nested_type {name: "Pair"
   field {name: "model" number: 1 type: TYPE_STRING}
   field {name: "y_true" number: 2 type: TYPE_ENUM type_name: ".ml.Verdict"}
   field {name: "y_pred" number: 3 type: TYPE_ENUM type_name: ".ml.Verdict"}
-  field {name: "timestamp" number: 4 type: TYPE_MESSAGE type_name: ".google.protobuf.Timestamp"}}}"""
+  field {name: "timestamp" number: 4 type: TYPE_MESSAGE
+    type_name: ".google.protobuf.Timestamp"}}}"""
 
 
 class StandIn:
@@ -77,7 +84,11 @@ def registry():
 
 
 def serialize(kind, schema, registry, subject, value):
-    arguments = (registry.client, json.dumps(schema)) if kind is AvroSerializer else (schema, registry.client)
+    arguments = (
+        (registry.client, json.dumps(schema))
+        if kind is AvroSerializer
+        else (schema, registry.client)
+    )
     serializer = kind(*arguments, conf={"subject.name.strategy.type": "TOPIC"})
     return serializer(value, SerializationContext(subject, MessageField.VALUE))
 
@@ -94,13 +105,19 @@ def protobuf(registry):
         file = text_format.Parse(text, descriptor_pb2.FileDescriptorProto())
         pool.AddSerializedFile(file.SerializeToString())
     kind = message_factory.GetMessageClass(pool.FindMessageTypeByName("ml.Outer.Pair"))
-    message = kind(model="protobuf", y_true="SPAM", y_pred="HAM", timestamp={"seconds": NOW // 1000})
+    message = kind(
+        model="protobuf", y_true="SPAM", y_pred="HAM", timestamp={"seconds": NOW // 1000}
+    )
     return serialize(ProtobufSerializer, kind, registry, "protobuf", message)
 
 
-def test_avro_protobuf_and_json_schema_are_read_and_schemas_are_cached(broker, run, registry, client):
+def test_avro_protobuf_and_json_schema_are_read_and_schemas_are_cached(
+    broker, run, registry, client
+):
     topic, letters = broker.topic(), broker.topic()
-    as_json = serialize(JSONSerializer, '{"title": "P"}', registry, "json", pair(1, 0, model="json"))
+    as_json = serialize(
+        JSONSerializer, '{"title": "P"}', registry, "json", pair(1, 0, model="json")
+    )
     good = [avro(registry), protobuf(registry), as_json]
     broker.send(topic, [*good * 20, good[0][:8], b"\0\0\0\1\0unknown", b"\0\0\0\1\0again"])
     more = {"schema_registry": registry.settings, "dead_letter_topic": letters}
@@ -114,12 +131,16 @@ def test_avro_protobuf_and_json_schema_are_read_and_schemas_are_cached(broker, r
     assert broker.ends(letters) == {0: 3} and registry.fetches == 5
 
 
-def test_a_registry_outage_pauses_only_its_partition_and_refuses_nothing(broker, run, registry, client):
+def test_a_registry_outage_pauses_only_its_partition_and_refuses_nothing(
+    broker, run, registry, client
+):
     topic = broker.topic(2)
     broker.send(topic, [avro(registry)] * 5, partition=0)
     broker.send(topic, [pair(1, 1)] * 3, partition=1)
     registry.down = True
-    daemon = run({"kafka": kafka_config(broker, topic, client=client, schema_registry=registry.settings)})
+    daemon = run(
+        {"kafka": kafka_config(broker, topic, client=client, schema_registry=registry.settings)}
+    )
     daemon.unready_because("Schema Registry")
     daemon.counted(3)
     registry.down = False
@@ -128,5 +149,7 @@ def test_a_registry_outage_pauses_only_its_partition_and_refuses_nothing(broker,
 
 
 def test_check_names_wrong_registry_credentials(cli, registry):
-    result = cli("check", config={"kafka": {"schema_registry": registry.settings | {"password": "no"}}})
+    result = cli(
+        "check", config={"kafka": {"schema_registry": registry.settings | {"password": "no"}}}
+    )
     assert result.status == 1 and "credentials were refused" in result.err

@@ -10,7 +10,9 @@ def owned(daemon):
     return {each.labels["partition"] for each in daemon.metrics().matching("consumer_lag_records")}
 
 
-def test_replicas_share_partitions_serve_the_same_verdict_and_hand_over(broker, postgres, run, client):
+def test_replicas_share_partitions_serve_the_same_verdict_and_hand_over(
+    broker, postgres, run, client
+):
     topic = broker.topic(4)
     config = {"kafka": kafka_config(broker, topic, client=client), "state": postgres.database()}
     config["objectives"] = [{"class": 1, "at_least": 0.8}]
@@ -29,7 +31,10 @@ def test_replicas_share_partitions_serve_the_same_verdict_and_hand_over(broker, 
 def test_a_replica_frozen_with_records_in_hand_cannot_commit_them(broker, postgres, run, client):
     topic = broker.topic(2)
     options = {"session.timeout.ms": 6000}
-    config = {"kafka": kafka_config(broker, topic, client=client, options=options), "state": postgres.database()}
+    config = {
+        "kafka": kafka_config(broker, topic, client=client, options=options),
+        "state": postgres.database(),
+    }
     broker.send(topic, [pair(1, 1)] * 200_000)
     frozen = run(config)
     frozen.until(lambda m: m("pairs_total"))
@@ -42,7 +47,9 @@ def test_a_replica_frozen_with_records_in_hand_cannot_commit_them(broker, postgr
 
 
 def test_with_postgres_absent_at_start_no_counter_is_shown_as_zero(run):
-    daemon = run({"http": {"ingest": True}, "state": f"postgresql://me:hunter2@127.0.0.1:{free_port()}/db"})
+    daemon = run(
+        {"http": {"ingest": True}, "state": f"postgresql://me:hunter2@127.0.0.1:{free_port()}/db"}
+    )
     daemon.unready_because("Cannot use PostgreSQL")
     assert (daemon.metrics()("records_total"), daemon.metrics()("ready")) == (None, 0)
     assert daemon.post(pair(1, 1)).status_code == 503

@@ -6,7 +6,12 @@ import time
 
 import pytest
 import trustme
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, load_pem_private_key
+from cryptography.hazmat.primitives.serialization import (
+    Encoding,
+    NoEncryption,
+    PrivateFormat,
+    load_pem_private_key,
+)
 
 from tests.support.broker import Broker
 from tests.support.daemon import kafka_config
@@ -38,7 +43,8 @@ def secured(tmp_path_factory):
         "listener.name.ssl.ssl.client.auth": "required",
         "sasl.enabled.mechanisms": "SCRAM-SHA-512,PLAIN,OAUTHBEARER",
         f"{sasl}.scram-sha-512.sasl.jaas.config": f"{MODULES}.scram.ScramLoginModule required;",
-        f"{sasl}.plain.sasl.jaas.config": f'{MODULES}.plain.PlainLoginModule required user_me="hunter2";',
+        f"{sasl}.plain.sasl.jaas.config": f"{MODULES}.plain.PlainLoginModule"
+        ' required user_me="hunter2";',
         f"{sasl}.oauthbearer.sasl.jaas.config": f"{MODULES}.oauthbearer.OAuthBearerLoginModule"
         ' required unsecuredLoginStringClaim_sub="broker";',
     }
@@ -59,7 +65,9 @@ def grant(method, path, headers, body):
     """An unsigned token, which is what the broker's built-in validator takes."""
     assert body == b"grant_type=client_credentials"
     parts = {"alg": "none"}, {"sub": "me", "iat": int(time.time()), "exp": int(time.time()) + 600}
-    token = "".join(base64.urlsafe_b64encode(json.dumps(p).encode()).decode().strip("=") + "." for p in parts)
+    token = "".join(
+        base64.urlsafe_b64encode(json.dumps(p).encode()).decode().strip("=") + "." for p in parts
+    )
     return 200, json.dumps({"access_token": token, "expires_in": 600}).encode()
 
 
@@ -69,19 +77,26 @@ def test_events_are_read_over(secured, run, client, way):
         if way == "mutual TLS":
             config = secured(client, cert="client.pem", key="client.pem")
         else:
-            config = secured(client, SCRAM | ({} if way == "SCRAM" else {"mechanism": way, "token_url": url}))
+            config = secured(
+                client, SCRAM | ({} if way == "SCRAM" else {"mechanism": way, "token_url": url})
+            )
         run(config).counted(3)
 
 
 def test_a_wrong_password_is_named_and_never_logged(secured, run, client):
-    daemon = run(secured(client, SCRAM | {"password": "wrong-secret"}) | {"log": {"level": "debug"}})
+    daemon = run(
+        secured(client, SCRAM | {"password": "wrong-secret"}) | {"log": {"level": "debug"}}
+    )
     daemon.unready_because("refused the user name, password or mechanism")
     assert "wrong-secret" not in daemon.log()
 
 
 @pytest.mark.parametrize(
     ("tls", "words"),
-    [({"ca": "other.pem", "cert": "client.pem"}, "is not trusted"), ({}, "refused the client certificate")],
+    [
+        ({"ca": "other.pem", "cert": "client.pem"}, "is not trusted"),
+        ({}, "refused the client certificate"),
+    ],
 )
 def test_a_wrong_or_missing_certificate_is_named(secured, cli, client, tls, words):
     result = cli("check", config=secured(client, **tls))

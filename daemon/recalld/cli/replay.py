@@ -44,6 +44,8 @@ def replay(paths: list[Path], config: Config, encoding: str) -> tuple[Loop, int]
             f"{records:,}",
             reasons,
         )
+    if not records:
+        raise Failure("There are no records: the input is empty, or has only a header.")
     if not any(view.counted(model).whole.pairs for model in view.models):
         waiting = " Halves are waiting: is a file missing?" if view.counters("pending") else ""
         raise Failure(f"No pair could be counted in {records:,} records.{waiting}")

@@ -89,6 +89,8 @@ def _read(path: Path) -> dict[str, Any]:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+        if "expected ':'" in str(error.problem):
+            hint = " After each colon goes a plain space, not a non-breaking one."
         if "got '{'" in str(error.problem):
             hint = ' Inside {...} or [...], put "${NAME}" in quotes.'
         raise ConfigError(f"{path} line {line}: {error.problem}.{hint}") from None

@@ -1,6 +1,8 @@
 """The settings that say where things are in a record."""
 
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import model_validator
 
 from recalld.config.values import Paths, Section
 
@@ -13,6 +15,14 @@ class Fields(Section):
     model: Paths | None = None
     timestamp: Paths | None = None
     weight: Paths | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _none_left_blank(cls, given: Any) -> Any:
+        for key, path in given.items() if isinstance(given, dict) else ():
+            if path in (None, ""):
+                raise ValueError(f"`{key}` is empty. Give a path, or remove the key")
+        return given
 
 
 class Shape(Section):

@@ -73,7 +73,7 @@ def parse_json(text: bytes | str, limits: Limits) -> object:
     except (ValueError, RecursionError):
         try:
             # The standard library is slower, but reads the NaN and Infinity that it writes.
-            return json.loads(text.lstrip("\ufeff") if isinstance(text, str) else text)
+            return json.loads(text.strip("\ufeff, \t") if isinstance(text, str) else text)
         except (ValueError, RecursionError) as error:
             cause = error.msg if isinstance(error, json.JSONDecodeError) else "unreadable text"
             raise Refusal("malformed", f"{show(text)} is not JSON ({cause}).") from None

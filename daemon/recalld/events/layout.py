@@ -72,7 +72,9 @@ class Layout:
         paths = {field: self.paths.get(field) or OWN_NAMES[field] for field in fields}
         if all({*map(fold, each)} & {*map(fold, row)} for each in paths.values()):
             advice = "" if joins else " If answers arrive later, add `join` to the config."
-            problem = f"the {' and the '.join(fields)} {'are' if fields[1:] else 'is'} empty or null."
+            problem = (
+                f"the {' and the '.join(fields)} {'are' if fields[1:] else 'is'} empty or null."
+            )
             return Refusal("missing_field", problem + advice * (fields == ("answer",)))
         sought = [f"{field} (in {', '.join(each)})" for field, each in paths.items()]
         has = [show(key) for key in row if not str(key).startswith("_")]

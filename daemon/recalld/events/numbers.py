@@ -1,6 +1,7 @@
 """Scores and weights."""
 
 import re
+import unicodedata
 from math import inf, nan
 
 import numpy as np
@@ -51,7 +52,7 @@ def _float(value: object) -> float:
     try:
         if not isinstance(value, str):
             return nan if value is None else float(value)  # type: ignore[arg-type]
-        text = value.strip()
+        text = unicodedata.normalize("NFKC", value).strip()
         if text in ("", "NA"):
             return nan
         return float(text.removesuffix("%").replace(",", ".")) / (100 if text[-1] == "%" else 1)

@@ -3,7 +3,7 @@
 from recalld.config.settings import Config
 from recalld.errors import Refusal
 from recalld.logs import Throttle
-from recalld.names import show
+from recalld.names import look, show
 
 NO_VALUE = "(none)"
 OTHER_VALUES = "(other)"
@@ -17,7 +17,7 @@ class Roster:
         self._limits = config.limits
         self._warnings = Throttle(burst=5)
         self._classes: dict[str, set[str]] = {}
-        self._folded: dict[tuple[str, str], str] = {}
+        self._looks: dict[tuple[str, str, str], str] = {}
         self._values: dict[tuple[str, str], set[str]] = {}
         self._class_count = 0
 
@@ -28,12 +28,13 @@ class Roster:
         known = self._classes.setdefault(model, set())
         if name not in known:
             known.add(name)
-            self._folded.setdefault((model, name.casefold()), name)
+            self._looks.setdefault((model, "", look(name)), name)
             self._class_count += 1
 
     def know_value(self, model: str, segment: str, value: str) -> None:
         if value not in (NO_VALUE, OTHER_VALUES):
             self._values.setdefault((model, segment), set()).add(value)
+            self._looks.setdefault((model, segment, look(value)), value)
 
     def admit(self, model: str, classes: set[str]) -> None:
         """Know the model and all of the classes, or raise Refusal and know none of them."""
@@ -58,13 +59,8 @@ class Roster:
                 )
         self.know_model(model)
         for name in new:
-            twin = self._folded.get((model, name.casefold()))
-            if twin and not listed:
-                self._warnings.warn(
-                    "case",
-                    f"model {show(model)}: {show(twin)} and {show(name)} differ only by letter "
-                    "case, and count as two classes. List `classes` to make them one.",
-                )
+            if not listed:
+                self._doubt(model, "", name, "classes. List `classes`, or use `aliases`.")
             self.know_class(model, name)
 
     def segment_value(self, model: str, segment: str, value: str | None) -> str:
@@ -83,6 +79,7 @@ class Roster:
                 f"({self._limits.segment_values:,}), so {show(value)} counts as {OTHER_VALUES}.",
             )
             return OTHER_VALUES
+        self._doubt(model, segment, value, f"values of the segment {show(segment)}.")
         self.know_value(model, segment, value)
         return value
 
@@ -94,3 +91,12 @@ class Roster:
             "total_classes": self._class_count,
             "segment_values": max(map(len, list(self._values.values())), default=0),
         }
+
+    def _doubt(self, model: str, segment: str, name: str, what: str) -> None:
+        if (twin := self._looks.get((model, segment, look(name)), name)) != name:
+            how = "letter case" if twin.casefold() == name.casefold() else "how they are typed"
+            self._warnings.warn(
+                "twins",
+                f"model {show(model)}: {show(twin)} and {show(name)} differ only by {how}, "
+                f"and count as two {what}",
+            )

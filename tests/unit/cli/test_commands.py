@@ -100,7 +100,11 @@ def test_peek_shows_each_record_and_suggests_fields_that_work(cli, tmp_path):
 
 
 def test_check_counts_the_series_that_a_full_model_exports(cli):
-    config = {"classes": ["a", "b", "c"], "segments": {"site": "site"}, "objectives": [{"at_least": 0.8}]}
+    config = {
+        "classes": ["a", "b", "c"],
+        "segments": {"site": "site"},
+        "objectives": [{"at_least": 0.8}],
+    }
     told = re.search(r"up to (\d+) series, and (\d+) for each", cli("check", config=config).out)
     metrics = Engine(**config).send(*(pair(a, p, site="x") for a in "abc" for p in "abc")).metrics()
     series = [s for each in metrics.by_name.values() for s in each if "model" in s.labels]

@@ -23,6 +23,8 @@ def load(tmp_path):
         ("objectives: [{metric: recall}]", "either `at_least` or `max_drop`"),
         ("classes: [a, b]\npositive: c", "positive: 'c' is not one of `classes`"),
         ("classes: [a, b, c]\nthreshold: 0.5", "`threshold` needs two `classes`"),
+        ("fields:\n  weight:", "fields: `weight` is empty"),
+        ("state: a\nwindows:\u00a0[5m]\nbeta: 1", "non-breaking"),
         ("windows: [5]", "not a duration"),
         ("windows: [1M]", "not a duration"),
         ("windows: [5m]\nwindows: [1h]", "line 2: the key 'windows' is given twice"),

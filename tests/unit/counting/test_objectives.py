@@ -13,7 +13,9 @@ MAX_DROP = {"metric": "recall", "class": "fraud", "max_drop": 0.05}
 
 def minute(time, recall, size=100, **more):
     hits = round(recall * size)
-    return [pair("fraud", "fraud" if n < hits else "legit", timestamp=time, **more) for n in range(size)]
+    return [
+        pair("fraud", "fraud" if n < hits else "legit", timestamp=time, **more) for n in range(size)
+    ]
 
 
 def live(engine, recalls, size=100, **more):
@@ -63,7 +65,9 @@ def test_too_little_data_is_said_and_is_no_breach():
 @pytest.mark.parametrize("seed", range(5))
 def test_a_shuffled_backlog_with_restarts_gives_the_verdict_of_live_traffic(seed):
     rng = random.Random(seed)
-    recalls = [rng.uniform(0.8, 0.95) for _ in range(60)] + [rng.uniform(0.4, 0.9) for _ in range(20)]
+    recalls = [rng.uniform(0.8, 0.95) for _ in range(60)] + [
+        rng.uniform(0.4, 0.9) for _ in range(20)
+    ]
     watched, late = (Engine(objectives=[AT_LEAST, MAX_DROP]) for _ in range(2))
     live(watched, recalls, size=40)
     backlog = [e for n, recall in enumerate(recalls) for e in minute(NOW + n * MINUTE, recall, 40)]
@@ -105,7 +109,9 @@ def test_objectives_cover_each_class_or_segment_value_unless_they_name_one():
     ]
     engine = Engine(objectives=goals, segments={"site": "site"})
     for _ in range(4):
-        engine.send(*[pair("a", "a", site="eu")] * 50, *[pair("a", "b", site="us")] * 50).wait(MINUTE)
+        engine.send(*[pair("a", "a", site="eu")] * 50, *[pair("a", "b", site="us")] * 50).wait(
+            MINUTE
+        )
     metrics = engine.metrics()
     assert [metrics("objective", class_=name) for name in "ab"] == [0.5, 0.9]
     assert [metrics("objective_breached", class_=name) for name in "ab"] == [0, 1]
@@ -123,7 +129,9 @@ def test_a_changed_target_is_judged_on_the_kept_history():
 @pytest.mark.parametrize("time", ["answer", "prediction"])
 def test_precision_is_not_judged_on_early_chargebacks_alone(time):
     goal = {"metric": "precision", "class": "fraud", "max_drop": 0.1}
-    engine = Engine(objectives=[goal], join={"horizon": "10m", "default_answer": "legit", "time": time})
+    engine = Engine(
+        objectives=[goal], join={"horizon": "10m", "default_answer": "legit", "time": time}
+    )
     for n in range(40):
         predictions = [{"id": f"{n}-{k}", "prediction": "fraud"} for k in range(60)]
         engine.send(*predictions, *({"id": f"{n}-{k}", "answer": "fraud"} for k in range(30)))
@@ -133,7 +141,10 @@ def test_precision_is_not_judged_on_early_chargebacks_alone(time):
 
 def test_backtest_on_the_census_finds_exactly_the_real_drop(cli):
     files = path_of("census-answers.csv.gz"), path_of("census-predictions.csv.gz")
-    config = {"join": {"horizon": "1d"}, "objectives": [g | {"class": 1} for g in (AT_LEAST, MAX_DROP)]}
+    config = {
+        "join": {"horizon": "1d"},
+        "objectives": [g | {"class": 1} for g in (AT_LEAST, MAX_DROP)],
+    }
     breaches = json.loads(cli("backtest", *files, "--format", "json", config=config).out)
     assert sorted(each["kind"] for each in breaches) == ["at_least", "max_drop"]
     for each in breaches:

@@ -10,7 +10,9 @@ from tests.support.oracle import assert_as_scikit_learn
 
 SPANS = {"45s": 45 * SECOND, "5m": 5 * MINUTE, "1h": HOUR}
 classes = st.sampled_from("abc")
-ages = st.integers(-MINUTE, 6 * MINUTE) | st.integers(0, 2 * HOUR) | st.sampled_from([*SPANS.values()])
+ages = (
+    st.integers(-MINUTE, 6 * MINUTE) | st.integers(0, 2 * HOUR) | st.sampled_from([*SPANS.values()])
+)
 events = st.tuples(st.sampled_from(["m", "n"]), classes, classes, ages)
 idle = st.sampled_from([0, 1, 4999, 44 * SECOND, 5 * MINUTE, 2 * HOUR])
 batches = st.tuples(st.lists(events, max_size=12), idle, st.sampled_from(["", "kill", "snapshot"]))
@@ -36,7 +38,9 @@ def test_every_window_equals_brute_force_through_late_events_idling_and_restarts
                 newest_first = sorted(own, key=lambda each: -each[2])
                 size = int(metrics("samples", model=model, window=name))
                 assert all(time <= engine.now - span for *_, time in newest_first[size:])
-                assert all(time >= engine.now - span - span / 60 for *_, time in newest_first[:size])
+                assert all(
+                    time >= engine.now - span - span / 60 for *_, time in newest_first[:size]
+                )
                 held[name] = newest_first[:size]
             for name, pairs in held.items():
                 assert metrics.cells(name, model=model) == Counter(each[:2] for each in pairs)

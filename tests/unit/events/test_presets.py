@@ -16,7 +16,11 @@ def logged(kind, name="q1"):
 
 
 def tensor(shape, data):
-    return {"model_name": "other", "id": "own", "outputs": [{"name": "o", "shape": shape, "data": data}]}
+    return {
+        "model_name": "other",
+        "id": "own",
+        "outputs": [{"name": "o", "shape": shape, "data": data}],
+    }
 
 
 @pytest.mark.parametrize(
@@ -35,7 +39,9 @@ def test_kserve_responses_of_both_protocols_meet_their_answers_by_position(respo
     engine = Engine(join=JOIN, kafka={"topics": topics})
     engine.send({"instances": [[1], [2]]}, headers=logged("request"), topic="log")
     engine.send(response, headers=logged("response"), topic="log")
-    metrics = engine.send({"id": response.get("id", "q1"), "answer": [0, 1]}, topic="truth").metrics()
+    metrics = engine.send(
+        {"id": response.get("id", "q1"), "answer": [0, 1]}, topic="truth"
+    ).metrics()
     assert metrics.cells(model="iris") == {("0", "1"): 1, ("1", "1"): 1}
     assert (metrics("passed_over_total"), metrics.refused()) == (1, {})
 
@@ -53,7 +59,11 @@ def test_kserve_responses_of_both_protocols_meet_their_answers_by_position(respo
 def test_sagemaker_capture_meets_its_ground_truth(data, encoding):
     capture = {
         "captureData": {"endpointOutput": {"data": data, "encoding": encoding}},
-        "eventMetadata": {"eventId": "e", "inferenceId": "r", "inferenceTime": "2025-11-02T00:00:00Z"},
+        "eventMetadata": {
+            "eventId": "e",
+            "inferenceId": "r",
+            "inferenceTime": "2025-11-02T00:00:00Z",
+        },
     }
     truth = {"groundTruthData": {"data": "0", "encoding": "CSV"}, "eventMetadata": {"eventId": "r"}}
     engine = Engine(preset="sagemaker", threshold=0.5, join=JOIN).send(capture, truth)
@@ -61,10 +71,14 @@ def test_sagemaker_capture_meets_its_ground_truth(data, encoding):
 
 
 def test_seldon_feedback_is_read_by_its_names_tensors_and_puid():
-    response = {"data": {"names": ["cat", "dog"], "tensor": {"shape": [1, 2], "values": [0.3, 0.7]}}}
+    response = {
+        "data": {"names": ["cat", "dog"], "tensor": {"shape": [1, 2], "values": [0.3, 0.7]}}
+    }
     truth = {"data": {"names": ["cat", "dog"], "ndarray": [[1, 0]]}}
     engine = Engine(preset="seldon", join=JOIN, positive="dog")
-    engine.send({"response": response, "truth": truth}, {"response": response | {"meta": {"puid": "p"}}})
+    engine.send(
+        {"response": response, "truth": truth}, {"response": response | {"meta": {"puid": "p"}}}
+    )
     engine.send({"response": {"meta": {"puid": "p"}}, "truth": {"data": {"ndarray": ["dog"]}}})
     assert engine.metrics().cells() == {("cat", "dog"): 1, ("dog", "dog"): 1}
     assert engine.metrics()("brier") == pytest.approx((0.49 + 0.09) / 2)

@@ -26,13 +26,29 @@ CLOUD = {"specversion": "1.0", "type": "scored", "source": "app", "id": "e1"}
         ({"classes": [0.5, 1]}, pair(0.5, "0.50"), ("0.5", "0.5")),
         (HAM_SPAM, pair("SPAM", [0.6, 0.4]), ("spam", "ham")),
         (HAM_SPAM | {"aliases": {"LABEL_1": "Spam"}}, pair("ham", "label_1"), ("ham", "spam")),
-        (HAM_SPAM | {"positive": "spam", "threshold": 0.3}, {"answer": "ham", "score": 0.3}, ("ham", "spam")),
+        (
+            HAM_SPAM | {"positive": "spam", "threshold": 0.3},
+            {"answer": "ham", "score": 0.3},
+            ("ham", "spam"),
+        ),
         ({"threshold": 1}, {"answer": 0, "score": 1.0009}, ("0", "1")),
         ({"threshold": 0.5}, {"answer": 0, "score": [0.8, 0.2]}, ("0", "0")),
-        ({"models": {"m": {"threshold": 0.1}}}, {"model": "m", "answer": 0, "score": 0.2}, ("0", "1")),
-        ({"fields": {"answer": ["a.b", "c[-1]"]}}, {"c": ["x", "y"], "prediction": "y"}, ("y", "y")),
+        (
+            {"models": {"m": {"threshold": 0.1}}},
+            {"model": "m", "answer": 0, "score": 0.2},
+            ("0", "1"),
+        ),
+        (
+            {"fields": {"answer": ["a.b", "c[-1]"]}},
+            {"c": ["x", "y"], "prediction": "y"},
+            ("y", "y"),
+        ),
         ({"fields": {"answer": "a.b"}}, {"a.b": "x", "prediction": "y"}, ("x", "y")),
-        ({"fields": {"answer": "Is it (really)?"}}, {"is it (really)?": 1, "predicted": 1}, ("1", "1")),
+        (
+            {"fields": {"answer": "Is it (really)?"}},
+            {"is it (really)?": 1, "predicted": 1},
+            ("1", "1"),
+        ),
         (
             {"fields": {"prediction": "max_by(out, &p).name"}},
             {"answer": "a", "out": [{"name": "a", "p": 0.1}, {"name": "b", "p": 0.9}]},
@@ -40,9 +56,17 @@ CLOUD = {"specversion": "1.0", "type": "scored", "source": "app", "id": "e1"}
         ),
         ({}, {"schema": {"type": "struct"}, "payload": pair(1, 0)}, ("1", "0")),
         ({}, {"op": "u", "source": {}, "before": pair(0, 0), "after": pair(1, 0)}, ("1", "0")),
-        ({}, {"schema": {}, "payload": {"op": "c", "source": {}, "after": json.dumps(pair(1, 0))}}, ("1", "0")),
+        (
+            {},
+            {"schema": {}, "payload": {"op": "c", "source": {}, "after": json.dumps(pair(1, 0))}},
+            ("1", "0"),
+        ),
         ({}, CLOUD | {"data": pair(1, 0)}, ("1", "0")),
-        ({}, CLOUD | {"data_base64": base64.b64encode(json.dumps(pair(1, 0)).encode()).decode()}, ("1", "0")),
+        (
+            {},
+            CLOUD | {"data_base64": base64.b64encode(json.dumps(pair(1, 0)).encode()).decode()},
+            ("1", "0"),
+        ),
     ],
 )
 def test_a_record_is_read_as(config, event, cell):
@@ -117,7 +141,9 @@ def test_every_spelling_of_a_time_is_the_same_time(spelling):
 
 def test_a_cloudevents_time_stands_in_for_a_missing_timestamp_in_both_modes():
     engine = Engine().send(CLOUD | {"time": "2025-11-01T23:50:00Z", "data": pair(1, 1)})
-    headers = [(f"ce_{k}", v.encode()) for k, v in (CLOUD | {"time": "2025-11-01T23:50:00Z"}).items()]
+    headers = [
+        (f"ce_{k}", v.encode()) for k, v in (CLOUD | {"time": "2025-11-01T23:50:00Z"}).items()
+    ]
     engine.send(pair(1, 1), pair(0, 0, timestamp=NOW), headers=lambda at: headers)
     assert engine.metrics().cells("5m") == {("0", "0"): 1}
     assert engine.metrics()("samples", window="1h") == 3
@@ -131,8 +157,24 @@ def test_tombstones_and_deletes_are_passed_over():
 
 def test_a_score_that_is_no_probability_is_left_out_and_the_pair_counts(caplog):
     metrics = Engine().send(pair(1, 1, score=700), pair(1, 1, score=0.5, weight=80)).metrics()
-    assert (metrics("support", class_="1"), metrics("brier"), metrics("ignored_scores_total")) == (2, 0.25, 1)
+    assert (metrics("support", class_="1"), metrics("brier"), metrics("ignored_scores_total")) == (
+        2,
+        0.25,
+        1,
+    )
     assert "score 700" in caplog.text
+
+
+def test_names_that_look_alike_are_kept_apart_with_a_warning_that_names_both(caplog):
+    engine = Engine(segments={"site": "site"})
+    metrics = engine.send(pair("Spam", "spam", site="eu"), pair("ham", "ham", site="eu.")).metrics()
+    assert (metrics("accuracy"), metrics("segment_samples", value="eu")) == (0.5, 1)
+    assert "'Spam' and 'spam' differ only by letter case" in caplog.text
+    assert "'eu' and 'eu.' differ" in caplog.text
+
+
+def test_answers_and_predictions_with_no_class_in_common_point_to_aliases(report):
+    assert "`aliases`" in report("answer,prediction\npositive,LABEL_1\nnegative,LABEL_0\n").err
 
 
 def test_a_misspelt_optional_path_is_pointed_out(caplog):
@@ -157,13 +199,41 @@ def test_a_flood_of_ids_as_models_or_classes_leaves_known_ones_alone(caplog):
 
 
 names = st.sampled_from(
-    "answer prediction score id model timestamp w data payload schema op source after specversion "
-    "type predictions outputs shape response truth ndarray names captureData endpointOutput".split()
+    [
+        "answer",
+        "prediction",
+        "score",
+        "id",
+        "model",
+        "timestamp",
+        "w",
+        "data",
+        "payload",
+        "schema",
+        "op",
+        "source",
+        "after",
+        "specversion",
+        "type",
+        "predictions",
+        "outputs",
+        "shape",
+        "response",
+        "truth",
+        "ndarray",
+        "names",
+        "captureData",
+        "endpointOutput",
+    ]
 )
 scalars = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=4)
 scalars |= st.sampled_from([0, 1, 0.5, "1", "[1]", NOW, 10**400, "2025-01-01"])
-anything = st.recursive(scalars, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(names, inner))
-nearly_right = st.builds(lambda odd: pair(1, 0, id=1) | odd, st.dictionaries(names, anything, max_size=3))
+anything = st.recursive(
+    scalars, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(names, inner)
+)
+nearly_right = st.builds(
+    lambda odd: pair(1, 0, id=1) | odd, st.dictionaries(names, anything, max_size=3)
+)
 configs = st.sampled_from(
     [
         {},

@@ -37,8 +37,12 @@ def test_the_join_equals_a_plain_model_under_shuffles_repeats_corrections_and_re
     predictions, answers, default, timed_by, rng
 ):
     start = NOW - 40 * HOUR
-    events = [said(i, v, model=m, timestamp=start + h * HOUR) for (i, m), (v, h) in predictions.items()]
-    events += [told(str(i), v, model=m, timestamp=start + h * HOUR) for (i, h), (v, m) in answers.items()]
+    events = [
+        said(i, v, model=m, timestamp=start + h * HOUR) for (i, m), (v, h) in predictions.items()
+    ]
+    events += [
+        told(str(i), v, model=m, timestamp=start + h * HOUR) for (i, h), (v, m) in answers.items()
+    ]
     events += rng.sample(events, len(events) // 2)
     rng.shuffle(events)
     join = {"horizon": "10h", "default_answer": default, "time": timed_by}
@@ -73,7 +77,9 @@ def test_the_join_equals_a_plain_model_under_shuffles_repeats_corrections_and_re
     for model in {model for _, model in predictions}:
         pairs, waiting = expected(model, settled=False)
         for window, since in (("all", 0), ("last100", 0), ("20h", 20)):
-            assert metrics.cells(window, model=model) == Counter(p[:2] for p in pairs if p[2] >= since)
+            assert metrics.cells(window, model=model) == Counter(
+                p[:2] for p in pairs if p[2] >= since
+            )
         assert metrics("pending", model=model, half="prediction") == waiting
         assert metrics("pairs_total", model=model) == len(pairs)
 
@@ -88,7 +94,9 @@ def test_the_join_equals_a_plain_model_under_shuffles_repeats_corrections_and_re
 
 def test_a_correction_moves_the_pair_in_the_windows_that_hold_it_and_no_counter_falls():
     engine = Engine(join=JOIN, windows=["5m", "1h", "last1", "last2"], segments={"v": "v"})
-    engine.send(said("a", 1, score=0.9, v=2), told("a", 1)).wait(10 * MINUTE).send(pair(0, 0, id="b"))
+    engine.send(said("a", 1, score=0.9, v=2), told("a", 1)).wait(10 * MINUTE).send(
+        pair(0, 0, id="b")
+    )
     metrics = engine.send(told("a", 0)).metrics()
     assert metrics.cells("5m") == metrics.cells("last1") == {("0", "0"): 1}
     assert metrics.cells("1h") == metrics.cells("last2") == {("0", "0"): 1, ("0", "1"): 1}
@@ -103,7 +111,9 @@ def test_a_whole_pair_with_an_id_counts_once_and_one_without_counts_each_time():
 
 
 def test_nothing_takes_the_default_while_its_answer_may_be_unread():
-    engine = Engine(join=JOIN | {"default_answer": "legit"}).send(said("a", "fraud"), said("b", "legit"))
+    engine = Engine(join=JOIN | {"default_answer": "legit"}).send(
+        said("a", "fraud"), said("b", "legit")
+    )
     engine.feed.read_up_to = NOW + HOUR
     assert engine.wait(9 * DAY).metrics()("pending", half="prediction") == 2
     engine.send(told("a", "fraud", timestamp=NOW + 2 * HOUR))
@@ -128,7 +138,9 @@ def test_an_id_may_be_used_again_after_the_horizon():
 def test_one_answer_is_read_by_each_models_own_classes():
     models = {"new": {"classes": ["Ham", "Spam"]}, "old": {"aliases": {"spam": 1}}}
     engine = Engine(join=JOIN, models=models)
-    metrics = engine.send(told(1, "spam"), said(1, [0.1, 0.9], model="new"), said(1, 0, model="old")).metrics()
+    metrics = engine.send(
+        told(1, "spam"), said(1, [0.1, 0.9], model="new"), said(1, 0, model="old")
+    ).metrics()
     assert metrics.cells(model="new") == {("Spam", "Spam"): 1}
     assert metrics.cells(model="old") == {("1", "0"): 1}
 
@@ -159,7 +171,9 @@ def test_a_half_whose_id_is_missing_or_rounded_is_refused(name):
 
 
 def test_the_order_of_files_changes_no_result(cli, tmp_path):
-    (tmp_path / "p.csv").write_text("id,prediction,timestamp\n1,1,2025-01-01\n2,1,2025-03-01\n3,0,2025-01-05\n")
+    (tmp_path / "p.csv").write_text(
+        "id,prediction,timestamp\n1,1,2025-01-01\n2,1,2025-03-01\n3,0,2025-01-05\n"
+    )
     (tmp_path / "a.csv").write_text("id,answer\n1,0\n2,1\n")
     (tmp_path / "b.csv").write_text("id,answer\n1,1\n")
     config = {"join": JOIN, "windows": ["1h", "last1"]}

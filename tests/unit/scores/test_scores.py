@@ -19,7 +19,9 @@ classes = st.sampled_from(["a", "b", "c", "7"])
 weights = st.sampled_from([None, 0.25, 1, 3, 10.5])
 
 
-@given(st.lists(st.tuples(classes, classes, weights, st.sampled_from(["x", "y", None])), min_size=1))
+@given(
+    st.lists(st.tuples(classes, classes, weights, st.sampled_from(["x", "y", None])), min_size=1)
+)
 def test_weighted_scores_of_the_whole_and_of_each_segment_are_scikit_learns(rows):
     costs = {"a": {"b": 5}, "b": {"b": -1}}
     engine = Engine(fields={"weight": "w"}, segments={"site": "at.site"}, beta=2, costs=costs)
@@ -35,7 +37,9 @@ def test_weighted_scores_of_the_whole_and_of_each_segment_are_scikit_learns(rows
         assert_as_scikit_learn(metrics, *own, "segment_", window="5m", value=site or "(none)")
     options = {"beta": 2, "average": "macro", "sample_weight": weight, "zero_division": 0}
     assert metrics("macro_fbeta") == approx(sk.fbeta_score(answers, predictions, **options))
-    assert metrics("cost") == approx(sum(costs.get(a, {}).get(p, 0) * (w or 1) for a, p, w, _ in rows))
+    assert metrics("cost") == approx(
+        sum(costs.get(a, {}).get(p, 0) * (w or 1) for a, p, w, _ in rows)
+    )
 
 
 def assert_multilabel_as_scikit_learn(metrics, answers, predictions, weight=None):
@@ -70,7 +74,9 @@ def test_real_multilabel_predictions_score_as_in_scikit_learn(cli):
     path = path_of("audioset.jsonl.gz")
     rows = list(map(json.loads, gzip.decompress(path.read_bytes()).splitlines()))
     metrics = cli("report", path, "--format", "prometheus", config={"multilabel": True}).metrics
-    assert_multilabel_as_scikit_learn(metrics, *([r[k] for r in rows] for k in ("answer", "prediction")))
+    assert_multilabel_as_scikit_learn(
+        metrics, *([r[k] for r in rows] for k in ("answer", "prediction"))
+    )
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -84,7 +90,9 @@ def test_score_metrics_are_scikit_learns_wherever_the_scores_pile_up(centre, spr
     weight = rng.choice([1, 10] if weighted else [1], len(answers))
     rows = zip(answers.tolist(), scores.tolist(), weight.tolist(), strict=True)
     engine = Engine(threshold=0.5, fields={"weight": "w"}, segments={"site": "site"})
-    metrics = engine.send(*({"answer": a, "score": s, "w": w, "site": "x"} for a, s, w in rows)).metrics()
+    metrics = engine.send(
+        *({"answer": a, "score": s, "w": w, "site": "x"} for a, s, w in rows)
+    ).metrics()
     given = {"sample_weight": weight}
     auc = sk.roc_auc_score(answers, scores, **given)
     assert metrics("roc_auc") == approx(auc, abs=0.001)
@@ -98,7 +106,9 @@ def test_score_metrics_are_scikit_learns_wherever_the_scores_pile_up(centre, spr
     assert metrics("calibration_error") == approx(np.abs(gaps).sum() / weight.sum())
 
 
-@given(st.lists(st.tuples(st.booleans(), st.sampled_from([0, 1e-9, 1e-4, 0.3, 0.5, 0.51, 0.999, 1]))))
+@given(
+    st.lists(st.tuples(st.booleans(), st.sampled_from([0, 1e-9, 1e-4, 0.3, 0.5, 0.51, 0.999, 1])))
+)
 def test_tied_and_certain_scores_are_exact_in_every_kind_of_window(rows):
     rows = [(True, 0.3), (False, 0.5), *rows]
     engine = Engine(threshold=0.5, windows=["5m", "last1000"])

@@ -35,7 +35,8 @@ SAVED = {
     "no last line ending": CSV.strip(),
     "old Mac line endings": CSV.replace("\n", "\r"),
     "Excel's Unicode text": CSV.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
-    "a title and empty rows": "\ufeffsep=;\nActual vs Predicted;\n;\nActual;Predicted;\ncafé;café;\n;;\ncafé;tea;\n",
+    "a title and empty rows": "\ufeffsep=;\nActual vs Predicted;\n;\n"
+    "Actual;Predicted;\ncafé;café;\n;;\ncafé;tea;\n",
     "pandas": ",y_true,y_pred\n0,café,café\n1,café,tea\n",
     "R's write.csv": '"","answer","prediction"\n"1","café","café"\n"2","café","tea"\n',
     "R's write.table": '"answer" "prediction"\n"1" "café" "café"\n"2" "café" "tea"\n',
@@ -44,6 +45,8 @@ SAVED = {
     "joined end to end": "answer,prediction\ncafé,café\n\ufeffanswer,prediction\ncafé,tea\n",
     "gzip": gzip.compress(CSV.encode()),
     "JSON Lines": "\n" + LINES.replace("\n", "\r\n \n"),
+    "lines cut out of an array": LINES.replace("\n", ",\n"),
+    "padded with NULs": CSV.replace("tea", "tea\0\0"),
     "a JSON array": json.dumps(ROWS),
     "an array, a record a line": "[" + LINES.replace("}\n{", "},\n{") + "]",
     "an indented array": json.dumps(ROWS, indent=2),
@@ -66,8 +69,8 @@ def test_another_encoding_is_refused_with_the_flag_that_reads_it(report):
 def test_decimal_commas_lists_and_nulls_in_cells_are_read(report):
     metrics = report("answer;score\n1;0,75\n0;25%\nNULL;0,5\n", config={"threshold": 0.5}).metrics
     assert (metrics("brier"), metrics.refused()) == (0.0625, {"missing_field": 1})
-    assert report("answer,prediction\n1,[0.2 0.8]\n0,\"[0.2, 0.8]\"\n").metrics("accuracy") == 0.5
-    sets = "answer,prediction\n\"['a', 'b']\",\"[\"\"b\"\", \"\"a\"\"]\"\n[],['a']\n"
+    assert report('answer,prediction\n1,[0.2 0.8]\n0,"[0.2, 0.8]"\n').metrics("accuracy") == 0.5
+    sets = 'answer,prediction\n"[\'a\', \'b\']","[""b"", ""a""]"\n[],[\'a\']\n'
     assert report(sets, config={"multilabel": True}).metrics("accuracy") == 0.5
 
 
@@ -83,7 +86,7 @@ def test_parquet_nanoseconds_and_maps_are_read(report):
 @pytest.mark.parametrize(
     ("name", "content", "words"),
     [
-        ("e.csv", "", "No pair"),
+        ("e.csv", "", "the input is empty"),
         ("e.csv", 'answer,prediction\n1,1\n"1,1\n0,0\n', "line 3: a quote"),
         ("e.csv", "answer,answer,prediction\n1,0,1\n", "could be the answer"),
         ("e.csv", "answer,prediction\n1,1,1\n", "line 2: the row has 3 cells"),
@@ -109,7 +112,9 @@ def test_records_that_straddle_the_pieces_of_a_large_file_are_whole(report):
 
 
 def test_an_endless_line_is_refused_with_its_number_and_the_rest_is_read(report):
-    result = report(LINES + "\n" + "x" * 10**6 + "\n" + LINES, config={"limits": {"record_bytes": 1000}})
+    result = report(
+        LINES + "\n" + "x" * 10**6 + "\n" + LINES, config={"limits": {"record_bytes": 1000}}
+    )
     assert (result.metrics("samples"), result.metrics.refused()) == (4, {"too_large": 1})
     assert "line 4" in result.err
 
@@ -125,7 +130,9 @@ def test_a_followed_file_is_resumed_and_survives_half_lines_rotation_and_truncat
     config = parse_config({"limits": {"record_bytes": 100}})
 
     def start():
-        return Loop(Journal(config, store), [FollowedFile(path, config.limits, store, health)], health)
+        return Loop(
+            Journal(config, store), [FollowedFile(path, config.limits, store, health)], health
+        )
 
     def pairs(loop, added=""):
         with path.open("a") as file:

@@ -123,7 +123,9 @@ def test_forgetting_a_model_removes_all_of_it_and_nothing_else(state, opened, cl
     with closing(open_store(state)) as store:
         engine = Engine(store, **config)
         for model in ("junk-1", "kept", "junk-2"):
-            engine.send(pair(1, 0, score=0.2, model=model), {"id": 1, "prediction": 1, "model": model})
+            engine.send(
+                pair(1, 0, score=0.2, model=model), {"id": 1, "prediction": 1, "model": model}
+            )
         before = [line for line in engine.metrics().text.splitlines() if '"kept"' in line]
         engine.loop.journal.compact(NOW, force=True)
         assert "is using" in cli("state", "forget", "junk-*", "--state", state, config=config).err
@@ -199,7 +201,12 @@ def test_sqlite_gives_space_back_after_the_horizon(opened, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "stale", [([(b"k", 1, b"new")], [], []), ([], [(b"k", 1, b"new", b"old")], []), ([], [], [(b"k", b"old")])]
+    "stale",
+    [
+        ([(b"k", 1, b"new")], [], []),
+        ([], [(b"k", 1, b"new", b"old")], []),
+        ([], [], [(b"k", b"old")]),
+    ],
 )
 def test_postgres_refuses_a_half_that_changed_since_it_was_read(postgres, opened, stale):
     store = opened(postgres.database())
@@ -227,6 +234,11 @@ def test_halves_that_reach_three_replicas_at_one_moment_pair_once_on_all(postgre
     for thread in threads:
         thread.join()
     first, *others = (engine.wait(0).metrics() for engine in engines)
-    assert (first.cells(model="a"), first.cells(model="b")) == ({("1", "1"): 600}, {("1", "0"): 600})
+    assert (first.cells(model="a"), first.cells(model="b")) == (
+        {("1", "1"): 600},
+        {("1", "0"): 600},
+    )
     assert not any(each.value for each in first.matching("pending"))
-    assert [sorted(other.text.splitlines()) for other in others] == [sorted(first.text.splitlines())] * 2
+    assert [sorted(other.text.splitlines()) for other in others] == [
+        sorted(first.text.splitlines())
+    ] * 2
