@@ -12,11 +12,11 @@ from msgspec import Struct
 
 from recalld.config.values import DAY
 
-LIMIT = 7.0
+LIMIT = 8.0
 _CAP = 2 * LIMIT  # so that a long breach ends as quickly as a short one
 _HELD_STEPS = 3
-# In log odds: around a target of 0.80 these test 0.825 against 0.75.
-_ABOVE, _BELOW = 0.165, 0.29
+# In log odds: around a target of 0.80 these test 0.825 against 0.736.
+_ABOVE, _BELOW = 0.165, 0.36
 _BASELINE_HALF_LIFE = 28 * DAY
 _RECENT_HALF_LIFE = DAY
 
@@ -115,7 +115,7 @@ def _log_ratios(target: float, max_drop: float | None) -> tuple[float, float]:
     """The evidence that one hit adds, and that one miss adds.
 
     >>> [round(value, 2) for value in _log_ratios(0.8, None)]
-    [-0.1, 0.36]
+    [-0.11, 0.41]
     """
     odds = target / (1 - target)
     scale = 1.0
