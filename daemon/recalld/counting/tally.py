@@ -60,14 +60,11 @@ def newest_times(events: Events) -> dict[tuple[str, str], int]:
     np.maximum.at(latest, events.code, events.time)
     used = np.flatnonzero(latest >= 0)
     used = used[np.argsort(latest[used])]
-    newest = {}
-    for code, time in zip(used.tolist(), latest[used].tolist(), strict=True):
-        kind = events.kinds[code]
-        if kind.prediction is not None:
-            newest[kind.model, "prediction"] = time
-        if kind.answer is not None:
-            newest[kind.model, "answer"] = time
-    return newest
+    kinds, times = [events.kinds[code] for code in used.tolist()], latest[used].tolist()
+    predicted = {k.model: t for k, t in zip(kinds, times, strict=True) if k.prediction is not None}
+    answered = {k.model: t for k, t in zip(kinds, times, strict=True) if k.answer is not None}
+    halves = {"prediction": predicted, "answer": answered}
+    return {(model, half): time for half in halves for model, time in halves[half].items()}
 
 
 def count(events: Events, grain: int) -> Counts | None:

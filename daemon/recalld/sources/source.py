@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from recalld.events.records import Records, Verdicts
 from recalld.store.store import Move
 
-BATCH_RECORDS = 20_000
+BATCH_RECORDS = 40_000
 BATCH_BYTES = 8 * 2**20
 
 

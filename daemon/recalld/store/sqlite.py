@@ -55,11 +55,13 @@ class SqliteStore(Store):
         if access != "read":
             self._connect(path.as_uri() if path else "")
             if not self._exists():
+                # Random ids touch a page each, so small pages mean less to write.
+                self._run("PRAGMA page_size = 1024")
                 self._run("PRAGMA auto_vacuum = INCREMENTAL")
             self._run(f"PRAGMA journal_mode = {'WAL' if path else 'MEMORY'}")
             self._run(f"PRAGMA synchronous = {'FULL' if path else 'OFF'}")
-            self._run("PRAGMA cache_size = -32000")
-            self._run("PRAGMA wal_autocheckpoint = 4000")
+            self._run("PRAGMA cache_size = -64000")
+            self._run("PRAGMA wal_autocheckpoint = 8000")
             self._run("PRAGMA journal_size_limit = 16777216")
             with self._transaction():
                 self._migrate()
@@ -96,7 +98,7 @@ class SqliteStore(Store):
         super().compact(sequence, snapshot, now)
         with self._errors():
             # Gives free pages back to the disk. `execute` would stop after the first of them.
-            self._db.executescript("PRAGMA incremental_vacuum(25000)")
+            self._db.executescript("PRAGMA incremental_vacuum(100000)")
 
     def close(self) -> None:
         self._db.close()

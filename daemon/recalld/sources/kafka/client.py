@@ -1,13 +1,10 @@
 """What recalld needs of a Kafka client. Adapters raise ClientError, and none of their own."""
 
-import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
-import httpx
-
-from recalld.config.kafka import Kafka, Sasl
+from recalld.config.kafka import Kafka
 from recalld.errors import Outage
 from recalld.events.records import Records
 
@@ -118,18 +115,3 @@ def explain(settings: Kafka, error: ClientError, part: str = "kafka") -> Outage:
             "whether it needs `kafka.tls` or `kafka.sasl`."
         )
     return Outage(part, message)
-
-
-def oauth_token(sasl: Sasl) -> tuple[str, float]:
-    """A bearer token, and the time at which to fetch another."""
-    try:
-        if sasl.token_file:
-            return sasl.token_file.read_text().strip(), time.time() + 60
-        assert sasl.token_url and sasl.username and sasl.password
-        form = {"grant_type": "client_credentials"} | ({"scope": sasl.scope} if sasl.scope else {})
-        login = sasl.username, sasl.password.get_secret_value()
-        reply = httpx.post(sasl.token_url, data=form, auth=login, timeout=TIMEOUT)
-        granted = reply.raise_for_status().json()
-        return granted["access_token"], time.time() + float(granted.get("expires_in", 300))
-    except (OSError, httpx.HTTPError, httpx.InvalidURL, ValueError, LookupError) as error:
-        raise ClientError(f"no OAuth token ({type(error).__name__})") from None

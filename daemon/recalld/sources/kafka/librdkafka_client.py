@@ -16,6 +16,7 @@ from recalld.config.kafka import Kafka
 from recalld.errors import ConfigError
 from recalld.sources.kafka import client
 from recalld.sources.kafka.client import ClientError, Fetched, Letter, Partition, TopicInfo
+from recalld.sources.kafka.oauth import oauth_token
 
 _quiet = logging.getLogger("recalld.librdkafka")
 _quiet.propagate = False
@@ -42,8 +43,8 @@ class _Connection:
         if sasl := settings.sasl:
             given["sasl.mechanism"] = sasl.mechanism
             if sasl.mechanism == "OAUTHBEARER":
-                client.oauth_token(sasl)  # a failure inside the callback would be a bare time-out
-                given["oauth_cb"] = lambda _: client.oauth_token(sasl)
+                oauth_token(sasl)  # a failure inside the callback would be a bare time-out
+                given["oauth_cb"] = lambda _: oauth_token(sasl)
             else:
                 given["sasl.username"] = sasl.username
                 given["sasl.password"] = sasl.password and sasl.password.get_secret_value()

@@ -22,6 +22,7 @@ from recalld.errors import ConfigError
 from recalld.logs import log
 from recalld.sources.kafka import client
 from recalld.sources.kafka.client import ClientError, Fetched, Letter, Partition, TopicInfo
+from recalld.sources.kafka.oauth import oauth_token
 
 _VALUE, _HEADERS, _TIME = map(attrgetter, ("value", "headers", "timestamp"))
 _LOST_ITS_PLACE = (
@@ -67,7 +68,7 @@ class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
         self._sasl = sasl
 
     def token(self) -> str:
-        return client.oauth_token(self._sasl)[0]
+        return oauth_token(self._sasl)[0]
 
 
 def _network(**given: object) -> Any:
