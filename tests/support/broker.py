@@ -34,7 +34,9 @@ class Broker:
             "node.id": 1,
             "listeners": ",".join(f"{n}://{host}:{p}" for n, p in self._ports.items())
             + f",CONTROLLER://127.0.0.1:{controller}",
-            "advertised.listeners": ",".join(f"{n}://127.0.0.1:{p}" for n, p in self._ports.items()),
+            "advertised.listeners": ",".join(
+                f"{n}://127.0.0.1:{p}" for n, p in self._ports.items()
+            ),
             "controller.listener.names": "CONTROLLER",
             "listener.security.protocol.map": ",".join(f"{n}:{n}" for n in self._ports)
             + ",CONTROLLER:PLAINTEXT",
@@ -112,7 +114,9 @@ class Broker:
     def admin(self):
         return contextlib.closing(
             kafka.KafkaAdminClient(
-                bootstrap_servers=self.address, bootstrap_timeout_ms=3000, reconnect_backoff_max_ms=200
+                bootstrap_servers=self.address,
+                bootstrap_timeout_ms=3000,
+                reconnect_backoff_max_ms=200,
             )
         )
 
@@ -130,7 +134,9 @@ class Broker:
 
     def ends(self, topic):
         with self.admin() as admin:
-            numbers = [p["partition_index"] for p in admin.describe_topics([topic])[0]["partitions"]]
+            numbers = [
+                p["partition_index"] for p in admin.describe_topics([topic])[0]["partitions"]
+            ]
             asked = {kafka.TopicPartition(topic, n): OffsetSpec.LATEST for n in numbers}
             return {p.partition: at.offset for p, at in admin.list_partition_offsets(asked).items()}
 
@@ -145,7 +151,9 @@ class Broker:
         options |= {} if partition is None else {"partition": partition}
         for number, value in enumerate(values, 1):
             raw = value if isinstance(value, bytes | None) else msgspec.json.encode(value)
-            producer.produce(topic, raw, on_delivery=lambda e, _: e and failures.append(e), **options)
+            producer.produce(
+                topic, raw, on_delivery=lambda e, _: e and failures.append(e), **options
+            )
             if number % 50_000 == 0:
                 producer.flush()
         assert producer.flush(120) == 0 and not failures, failures[:1]

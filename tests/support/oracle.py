@@ -24,7 +24,9 @@ def assert_as_scikit_learn(found, answers, predictions, weights=None, prefix="",
             "accuracy": sk.accuracy_score(*both, **given),
             "balanced_accuracy": sk.balanced_accuracy_score(*both, **given),
             "kappa": sk.cohen_kappa_score(*both, **given) if len(names) > 1 else None,
-            "mcc": sk.matthews_corrcoef(*both, **given) if all(len({*s}) > 1 for s in both) else None,
+            "mcc": sk.matthews_corrcoef(*both, **given)
+            if all(len({*s}) > 1 for s in both)
+            else None,
         }
         for average in ("macro", "weighted"):
             values = sk.precision_recall_fscore_support(*both, average=average, **given)
@@ -36,7 +38,9 @@ def assert_as_scikit_learn(found, answers, predictions, weights=None, prefix="",
         assert got(name) == approx(value, abs=1e-9), name
     for name, values in zip((*_RATIOS, "support"), each, strict=True):
         exported = {s.labels["class"]: s.value for s in found.matching(prefix + name, **labels)}
-        assert exported == approx({c: v for c, v in zip(names, values, strict=True) if v == v}), name
+        assert exported == approx({c: v for c, v in zip(names, values, strict=True) if v == v}), (
+            name
+        )
     outcomes = found.matching(prefix + "outcomes", **labels)
     assert {(s.labels["class"], s.labels["outcome"]): s.value for s in outcomes} == approx(
         {

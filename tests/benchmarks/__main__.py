@@ -1,0 +1,34 @@
+"""`python -m tests.benchmarks [NAME...]`. Each prints a table; compare only within one run."""
+
+import os
+import platform
+import sys
+import tempfile
+from importlib import import_module
+from pathlib import Path
+
+from tests.support.programs import Unavailable
+
+NAMES = (
+    "rivals",
+    "shapes",
+    "freshness",
+    "files",
+    "posting",
+    "join",
+    "replicas",
+    "alerts",
+    "estimates",
+)
+
+if unknown := set(sys.argv[1:]) - set(NAMES):
+    sys.exit(f"No benchmark is called {', '.join(unknown)}. There are: {', '.join(NAMES)}.")
+print(f"Python {platform.python_version()} on {os.cpu_count()} cores")
+for name in sys.argv[1:] or NAMES:
+    module = import_module(f"tests.benchmarks.{name}")
+    print(f"\n## {name}: {module.__doc__.splitlines()[0]}\n", flush=True)
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            module.main(Path(folder))
+    except Unavailable as missing:
+        print(f"Not run: {missing}.")

@@ -1,0 +1,85 @@
+"""Watching another process work through events, and printing the figures."""
+
+import os
+import sqlite3
+import threading
+import time
+from contextlib import closing
+from statistics import median
+from typing import NamedTuple
+
+import psutil
+
+from tests.support.daemon import Recalld
+
+ROUNDS = int(os.environ.get("ROUNDS", 3))
+
+
+class Speed(NamedTuple):
+    per_cpu_second: float
+    per_second: float
+    megabytes: float
+
+
+def cpu_seconds(pid):
+    return sum(psutil.Process(pid).cpu_times()[:2])
+
+
+def watch(program, progress, start, end):
+    """The speed from when `progress()` passes `start` until it passes `end`."""
+    process, marks, peak, deadline = psutil.Process(program.process.pid), [], 0, time.time() + 900
+    for goal in (start, end):
+        while (done := progress()) < goal:
+            assert program.process.poll() is None and time.time() < deadline, program.log()
+            peak = max(peak, process.memory_info().rss)
+            time.sleep(0.02)
+        marks.append((done, cpu_seconds(process.pid), time.perf_counter()))
+    events, cpu, wall = (after - before for before, after in zip(*marks, strict=True))
+    return Speed(events / cpu, events / wall, peak / 1e6)
+
+
+class Watched(Recalld):
+    """A daemon with its own SQLite file, scraped every 15 s as Prometheus would."""
+
+    def __init__(self, folder, config):
+        self.state = folder / f"{time.time_ns()}.db"
+        self.scrapes = []
+        super().__init__(folder, config | {"state": str(self.state)})
+
+    def start(self):
+        super().start().ready()
+        threading.Thread(target=self._scrape, daemon=True).start()
+        return self
+
+    def _scrape(self):
+        while self.process.poll() is None:
+            began = time.perf_counter()
+            try:
+                series = self.http.get("/metrics").content.count(b"\nrecalld_")
+            except Exception:
+                return
+            self.scrapes.append((time.perf_counter() - began, series))
+            time.sleep(max(0, 15 - self.scrapes[-1][0]))
+
+    def progress(self):
+        with closing(sqlite3.connect(f"file:{self.state}?mode=ro", uri=True)) as database:
+            return database.execute("SELECT total(next) FROM recalld_positions").fetchone()[0]
+
+
+def middle(speeds):
+    return Speed(*map(median, zip(*speeds, strict=True)))
+
+
+def spread(values):
+    return f"{median(values):,.0f} ({min(values):,.0f} to {max(values):,.0f})"
+
+
+def table(headings, rows):
+    for row in (headings, ["---"] * len(headings), *rows):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+    print()
+
+
+def speeds_table(speeds):
+    rows = [(name, *map(spread, zip(*each, strict=True))) for name, each in speeds.items()]
+    table(("", "events per CPU second", "events per second", "peak MB"), rows)
