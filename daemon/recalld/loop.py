@@ -14,7 +14,8 @@ from recalld.counting.view import View
 from recalld.counting.windows import grain
 from recalld.errors import Outage
 from recalld.events.event import Events
-from recalld.events.reader import Reader, Reading
+from recalld.events.reader import Reader
+from recalld.events.reading import Reading
 from recalld.events.records import Refused, refused
 from recalld.health import Health
 from recalld.join.joiner import Joined, Joiner
