@@ -4,7 +4,7 @@ import time
 
 from recalld.logs import log
 
-PARTS = ("kafka", "topics", "group", "store", "registry", "dead_letters", "file")
+PARTS = ("kafka", "topics", "consumer", "group", "store", "registry", "dead_letters", "file")
 _STUCK_SECONDS = 300
 
 

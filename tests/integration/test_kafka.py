@@ -160,6 +160,15 @@ def test_an_unreachable_broker_gets_one_message_and_metrics_keep_answering(run, 
     assert levels.count("error") == 1
 
 
+def test_a_group_that_refuses_recalld_is_a_steady_problem(broker, run, client):
+    options = {"session.timeout.ms": 2000}  # under the broker's least
+    daemon = run({"kafka": kafka_config(broker, broker.topic(), client=client, options=options)})
+    daemon.unready_because("Cannot read from Kafka")
+    time.sleep(3)
+    assert daemon.metrics()("problem", part="consumer") == 1
+    assert "session" in daemon.log().lower() and "working again" not in daemon.log()
+
+
 def test_offsets_lost_to_retention_and_a_topic_made_again_are_reported(broker, run, client):
     topic = broker.topic()
     broker.send(topic, [HIT] * 10)

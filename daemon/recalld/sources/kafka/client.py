@@ -109,6 +109,8 @@ def explain(settings: Kafka, error: ClientError, part: str = "kafka") -> Outage:
         message = f"{where} refused the user name, password or mechanism. Check `kafka.sasl`."
     elif "authorization" in said:
         message = f"{where} denies access. recalld needs Read on its topics and on its group."
+    elif part == "consumer":
+        message = f"Cannot read from {where}: {str(error)[:100]}"
     else:
         message = (
             f"Cannot reach {where}. Check the address, the broker's advertised listeners, and "

@@ -62,10 +62,14 @@ class KafkaSource(Source):
             if self._must_restart(consumer, survey) and (batch := self._start(consumer)):
                 return batch
             self._look_after(consumer, survey)
-            return self._read(consumer, wait)
+            batch = self._read(consumer, wait)
         except ClientError as error:
             log.debug("Kafka: %s", error)
-            raise explain(self._settings, error) from None
+            # Its own part, since the cluster may answer surveys and still deny the group.
+            raise explain(self._settings, error, "consumer") from None
+        if self._started:
+            self._health.report("consumer", None)
+        return batch
 
     def seal(self, batch: Batch, verdicts: Verdicts, now: int) -> list[tuple[bytes, int, bytes]]:
         if self._dead_letters and (letters := refused(batch.records, verdicts)):
