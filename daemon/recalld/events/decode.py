@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
@@ -20,19 +21,10 @@ _NESTING[list(b"[{")], _NESTING[list(b"]}")] = 1, -1
 
 def decode(records: Records, limits: Limits, verdicts: Verdicts) -> list[Row]:
     values = records.values
-    try:
-        if isinstance(values[0], dict):
-            if set(map(type, values)) == {dict}:
-                return list(values)
-        else:
-            # A level of nesting takes two bytes, so short records need no look at their depth.
-            if max(map(len, values)) > min(2 * limits.depth, limits.record_bytes // 4):
-                for value in values:
-                    _check_limits(value, limits)
-            return list(map(_OBJECT.decode, values))
-    except (ValueError, TypeError, RecursionError, Refusal):
-        pass
-    rows = []
+    if isinstance(values[0], dict) and set(map(type, values)) == {dict}:
+        return list(values)
+    if rows := decode_all(values, _OBJECT.decode, limits):
+        return rows
     for at, value in enumerate(values):
         try:
             row = _row(value, records, limits)
@@ -42,6 +34,20 @@ def decode(records: Records, limits: Limits, verdicts: Verdicts) -> list[Row]:
             row, verdicts[at] = None, refusal.with_traceback(None)
         rows.append(row or {})
     return rows
+
+
+def decode_all(values: Sequence[Any], parse: Callable[[Any], Any], limits: Limits) -> list[Any]:
+    """Each value parsed; or nothing, if one is not JSON that `parse` takes, within the limits."""
+    if not isinstance(values[0], bytes | str):
+        return []
+    try:
+        # A level of nesting takes two bytes, so short records need no look at their depth.
+        if max(map(len, values)) > min(2 * limits.depth, limits.record_bytes // 4):
+            for value in values:
+                _check_limits(value, limits)
+        return list(map(parse, values))
+    except (ValueError, TypeError, RecursionError, Refusal):
+        return []
 
 
 def _row(value: Any, records: Records, limits: Limits) -> Row | None:
@@ -73,7 +79,9 @@ def parse_json(text: bytes | str, limits: Limits) -> object:
     except (ValueError, RecursionError):
         try:
             # The standard library is slower, but reads the NaN and Infinity that it writes.
-            return json.loads(text.strip("\ufeff, \t") if isinstance(text, str) else text)
+            # Bytes that are not text refuse a record only if a field in use holds them.
+            spelled = text if isinstance(text, str) else text.decode(errors="surrogateescape")
+            return json.loads(spelled.strip("\ufeff, \t"))
         except (ValueError, RecursionError) as error:
             cause = error.msg if isinstance(error, json.JSONDecodeError) else "unreadable text"
             raise Refusal("malformed", f"{show(text)} is not JSON ({cause}).") from None

@@ -2,12 +2,14 @@
 
 import base64
 from collections.abc import Set
+from itertools import chain
+from operator import itemgetter
 from urllib.parse import unquote
 
 from recalld.config.settings import Limits
 from recalld.errors import Refusal
 from recalld.events.decode import parse_json
-from recalld.events.records import Headers, Row
+from recalld.events.records import Headers, Records, Row
 
 CLOUD_TIME = "_cloudevent_time"
 """Where a CloudEvent's `time` waits, in case its data has no timestamp."""
@@ -17,11 +19,23 @@ def may_be_wrapped(keys: Set[str]) -> bool:
     return "specversion" in keys or "payload" in keys or "op" in keys
 
 
+def has_cloud_headers(records: Records) -> bool:
+    """Most headers are for tracing, and should not send their records down the slow path."""
+    if records.headers is None:
+        return False
+    every = filter(None, map(records.headers, range(len(records.values))))
+    return any(map(_is_cloud, set(map(itemgetter(0), chain.from_iterable(every)))))
+
+
+def _is_cloud(header: str) -> bool:
+    return header[:3].lower() in ("ce_", "ce-")
+
+
 def cloud_attributes(headers: Headers) -> Row:
     """The attributes of a CloudEvent in binary mode: `ce_` in Kafka, `ce-` in HTTP."""
     attributes = {}
     for name, value in headers:
-        if value is not None and name[:3].lower() in ("ce_", "ce-"):
+        if value is not None and _is_cloud(name):
             text = value.decode(errors="replace")
             attributes[name[3:].lower()] = unquote(text) if name[2] == "-" else text
     return attributes if "specversion" in attributes else {}

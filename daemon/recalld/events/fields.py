@@ -1,9 +1,8 @@
 """Finds each field in a list of rows, a column at a time."""
 
 import re
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 from functools import lru_cache
-from itertools import repeat
 from typing import Any
 
 import jmespath
@@ -11,9 +10,8 @@ from jmespath.exceptions import JMESPathError
 
 from recalld.errors import Refusal
 from recalld.events.records import Row, Verdicts
+from recalld.events.rows import Column, Rows
 from recalld.names import show
-
-Column = list[Any]
 
 OWN_NAMES = {
     "answer": ("answer", "y_true", "actual", "ground_truth", "target"),
@@ -37,45 +35,46 @@ def fold(name: object) -> str:
 
 
 class Table:
-    """Rows, and the names that occur in them."""
+    """Rows, and the ways in which their keys are spelled."""
 
-    def __init__(self, rows: list[Row], keys: Set[str], verdicts: Verdicts) -> None:
+    def __init__(self, rows: Rows, verdicts: Verdicts) -> None:
         self._rows = rows
         self._verdicts = verdicts
         self._spellings: dict[str, list[str]] = {}
-        for key in sorted(keys, key=str):
+        for key in sorted(rows.keys, key=str):
             self._spellings.setdefault(fold(key), []).append(key)
 
     def own(self, field: str) -> Column | None:
         """A field under one of its own names. A row with two of them is refused."""
         keys = [key for name in OWN_NAMES[field] for key in self._spellings.get(name, ())]
+        columns = list(map(self._rows.column, keys))
         if len(keys) > 1:
-            for at, row in enumerate(self._rows):
-                both = [show(key) for key in keys if _is_given(row.get(key))]
+            for at, values in enumerate(zip(*columns, strict=True)):
+                both = [key for key, value in zip(keys, values, strict=True) if _is_given(value)]
                 if len(both) > 1:
-                    problem = f"both {both[0]} and {both[1]} could be the {field}."
+                    problem = f"both {show(both[0])} and {show(both[1])} could be the {field}."
                     advice = f"Name one in `fields.{field}`."
                     self._verdicts.setdefault(at, Refusal("ambiguous_field", f"{problem} {advice}"))
-        return first_given([self._key(key) for key in keys])
+        return first_given(columns)
 
     def at(self, paths: Sequence[str]) -> Column | None:
         """The first of these column names or JMESPaths that each row has."""
-        columns = []
+        columns: list[Column | None] = []
         for path in paths:
             keys = sorted(self._spellings.get(fold(path), ()), key=lambda key: key != path)
-            columns += [self._key(key) for key in keys]
+            columns += map(self._rows.column, keys)
             if _PLAIN_PATH.fullmatch(path):
                 columns.append(self._walk(path))
-            elif not path.isidentifier() and (expression := _compile(path)):
-                columns.append([_search(expression, row) for row in self._rows])
+            elif compiled := expression(path):
+                columns.append([_search(compiled, row) for row in self._rows.dicts])
         return first_given(columns)
 
-    def _key(self, key: str) -> Column:
-        return list(map(dict.get, self._rows, repeat(key)))
-
-    def _walk(self, path: str) -> Column:
-        column: Column = self._rows
-        for key, index in _STEP.findall(path):
+    def _walk(self, path: str) -> Column | None:
+        (first, _), *steps = _STEP.findall(path)
+        if first not in self._rows.keys:
+            return None
+        column = self._rows.column(first)
+        for key, index in steps:
             if key:
                 column = [v.get(key) if type(v) is dict else None for v in column]
             else:
@@ -101,15 +100,18 @@ def _is_given(value: object) -> bool:
 
 
 @lru_cache
-def _compile(path: str) -> Any:
+def expression(path: str) -> Any:
+    """The compiled JMESPath, if it takes more than a walk through keys and places."""
+    if path.isidentifier() or _PLAIN_PATH.fullmatch(path):
+        return None
     try:
         return jmespath.compile(path)
     except JMESPathError:
         return None  # then it can only be a column's name
 
 
-def _search(expression: Any, row: Row) -> object:
+def _search(compiled: Any, row: Row) -> object:
     try:
-        return expression.search(row)
+        return compiled.search(row)
     except (ValueError, TypeError, OverflowError):
         return None  # a function met a value of another type: this row lacks the field

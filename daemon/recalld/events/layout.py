@@ -1,5 +1,6 @@
 """Records to columns, by the `fields` and `preset` of their topic."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -7,10 +8,18 @@ from recalld.config.settings import Config
 from recalld.config.shape import Shape
 from recalld.errors import Refusal
 from recalld.events.decode import decode, parse_json
-from recalld.events.envelopes import CLOUD_TIME, cloud_attributes, may_be_wrapped, unwrap
-from recalld.events.fields import OWN_NAMES, Column, Table, first_given, fold
+from recalld.events.envelopes import (
+    CLOUD_TIME,
+    cloud_attributes,
+    has_cloud_headers,
+    may_be_wrapped,
+    unwrap,
+)
+from recalld.events.fields import OWN_NAMES, Table, expression, first_given, fold
 from recalld.events.presets import preset_fields
 from recalld.events.records import Records, Row, Verdicts
+from recalld.events.rows import Column, DictRows, Rows
+from recalld.events.template import Template
 from recalld.names import show
 
 _PRESET = "_preset_"
@@ -33,39 +42,24 @@ class Layout:
         if not config.longest_horizon:
             del self.paths["id"]
         self.segments = {f"segment {paths[0]}" + " " * n: paths for n, paths in enumerate(segments)}
-        named = " ".join(p for paths in (*self.paths.values(), *segments) for p in paths or ())
-        self._meta = [name for name in ("_key", "_headers", "_topic") if name in named]
+        named = [path for paths in (*self.paths.values(), *segments) for path in paths or ()]
+        self._meta = [name for name in ("_key", "_headers", "_topic") if name in " ".join(named)]
+        self._searches = any(map(expression, named))
+        self._template = Template(config.limits)
 
-    def rows(self, records: Records, verdicts: Verdicts) -> tuple[list[Row], set[str]]:
-        """Each record as a row, out of its envelope; and the names that occur in them."""
-        rows = decode(records, self._limits, verdicts)
-        keys: set[str] = set().union(*rows)
-        if not (records.headers or self.preset or self._meta or may_be_wrapped(keys)):
-            return rows, keys
-        for at, row in enumerate(rows):
-            if at not in verdicts:
-                try:
-                    opened = self._open(row, records, at)
-                    if opened is None:
-                        verdicts[at] = None
-                    rows[at] = opened or {}
-                except Refusal as refusal:
-                    verdicts[at] = refusal.with_traceback(None)
-        return rows, set().union(*rows)
-
-    def columns(self, rows: list[Row], keys: set[str], verdicts: Verdicts) -> dict[str, Column]:
-        """The fields and segments that occur in these rows."""
-        table = Table(rows, keys, verdicts)
-        found = {name: table.at(paths) for name, paths in self.segments.items()}
-        for field, paths in self.paths.items():
-            preset = table.at([_PRESET + field]) if self.preset else None
-            if paths:
-                found[field] = first_given([table.at(paths), preset])
-            else:
-                found[field] = first_given([preset, table.own(field)])
-        if CLOUD_TIME in keys:
-            found["timestamp"] = first_given([found["timestamp"], table.at([CLOUD_TIME])])
-        return {name: column for name, column in found.items() if column is not None}
+    def read(self, records: Records, verdicts: Verdicts) -> tuple[Rows, dict[str, Column]]:
+        """Each record as a row, out of its envelope; and the fields and segments in them."""
+        bare = not (self.preset or self._meta or has_cloud_headers(records))
+        if bare and (known := self._template.rows(records)):
+            return known, self._columns(known, verdicts)
+        rows = DictRows(decode(records, self._limits, verdicts))
+        bare = bare and not may_be_wrapped(rows.keys)
+        if not bare:
+            rows = DictRows(list(self._opened(rows.dicts, records, verdicts)))
+        columns = self._columns(rows, verdicts)
+        if bare and not self._searches:
+            self._template.learn(rows)
+        return rows, columns
 
     def explain_lack(self, fields: tuple[str, ...], row: Row, joins: bool) -> Refusal:
         """Say what was looked for, and what the record has instead."""
@@ -86,6 +80,29 @@ class Layout:
             f"no value for {' or '.join(sought)}. The record has "
             f"{', '.join(has[:30]) or 'no fields'}{', ...' if len(has) > 30 else ''}. {advice}",
         )
+
+    def _columns(self, rows: Rows, verdicts: Verdicts) -> dict[str, Column]:
+        table = Table(rows, verdicts)
+        found = {name: table.at(paths) for name, paths in self.segments.items()}
+        for field, paths in self.paths.items():
+            preset = table.at([_PRESET + field]) if self.preset else None
+            if paths:
+                found[field] = first_given([table.at(paths), preset])
+            else:
+                found[field] = first_given([preset, table.own(field)])
+        if CLOUD_TIME in rows.keys:
+            found["timestamp"] = first_given([found["timestamp"], table.at([CLOUD_TIME])])
+        return {name: column for name, column in found.items() if column is not None}
+
+    def _opened(self, rows: list[Row], records: Records, verdicts: Verdicts) -> Iterator[Row]:
+        for at, row in enumerate(rows):
+            try:
+                opened = row if at in verdicts else self._open(row, records, at)
+            except Refusal as refusal:
+                opened, verdicts[at] = row, refusal.with_traceback(None)
+            if opened is None:
+                verdicts[at] = None
+            yield opened or {}
 
     def _open(self, row: Row, records: Records, at: int) -> Row | None:
         headers = (records.headers and records.headers(at)) or ()

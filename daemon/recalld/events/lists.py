@@ -8,8 +8,8 @@ from typing import Any
 from recalld.config.model import Model
 from recalld.errors import Refusal
 from recalld.events.classes import Position, largest, resolve
-from recalld.events.fields import Column
 from recalld.events.records import Row, Verdicts
+from recalld.events.rows import Column
 from recalld.names import show
 
 READ_BY_ROW = ("id", "timestamp", "weight")
@@ -21,10 +21,10 @@ _HALVES = ("prediction", "answer")
 
 def has_lists(column: Column, all_text: bool) -> bool:
     try:
-        distinct = set(column)
+        hash(tuple(column))
     except TypeError:
         return True
-    return all_text and any(value[:1] in ("[", "{") for value in distinct if type(value) is str)
+    return all_text and any(value[:1] in ("[", "{") for value in set(column) if type(value) is str)
 
 
 def flatten(

@@ -11,7 +11,6 @@ from recalld.errors import Refusal
 from recalld.events import numbers, times
 from recalld.events.cautions import Cautions
 from recalld.events.event import Events, concatenate
-from recalld.events.fields import Column
 from recalld.events.ids import join_ids
 from recalld.events.kinds import Kinds, Lacking, Side
 from recalld.events.layout import Layout
@@ -19,6 +18,7 @@ from recalld.events.lists import READ_BY_ROW, flatten, has_lists
 from recalld.events.reading import Reading, Sheet
 from recalld.events.records import Records, Verdicts
 from recalld.events.roster import Roster
+from recalld.events.rows import Column
 
 _SIDES = list(Side)
 
@@ -47,8 +47,8 @@ class Reader:
 
     def _read(self, records: Records, wall: int, reading: Reading) -> Events:
         layout, verdicts = self.layout(records.topic), Verdicts()
-        rows, keys = layout.rows(records, verdicts)
-        sheet = self._flat(records, layout, layout.columns(rows, keys, verdicts), verdicts)
+        rows, found = layout.read(records, verdicts)
+        sheet = self._flat(records, layout, found, verdicts)
         columns = sheet.columns
         origin = np.array(columns["record"], int) if "record" in columns else np.arange(sheet.size)
 
@@ -65,7 +65,7 @@ class Reader:
         for row in sorted(sheet.faults):
             at, fault = int(origin[row]), sheet.faults[row]
             if isinstance(fault, Lacking) and at not in verdicts:
-                fault = layout.explain_lack(fault.fields, rows[at], events.id is not None)
+                fault = layout.explain_lack(fault.fields, rows.dicts[at], events.id is not None)
             verdicts.setdefault(at, fault)
         kept = np.arange(sheet.size)
         if verdicts:

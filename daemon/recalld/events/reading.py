@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from recalld.events.event import Events, concatenate
-from recalld.events.fields import Column
 from recalld.events.records import Records, Verdicts
+from recalld.events.rows import Column
 
 
 @dataclass

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recalld.errors import Refusal
-from recalld.events.fields import Column
 from recalld.events.records import Verdicts
+from recalld.events.rows import Column
 from recalld.names import plain_name, show
 
 EARLIEST_LIKELY = 10**11

@@ -33,8 +33,8 @@ def peek(config: Config, batch: Sequence[Records], most: int, now: int) -> tuple
         if not records.values:
             continue
         reading = reader.read([records], now)
-        rows, _ = reader.layout(records.topic).rows(records, {})
-        for at, row in enumerate(rows):
+        rows, _ = reader.layout(records.topic).read(records, {})
+        for at, row in enumerate(rows.dicts):
             sent = (
                 json.dumps(row, default=str, ensure_ascii=False)
                 if row

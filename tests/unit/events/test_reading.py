@@ -20,6 +20,8 @@ CLOUD = {"specversion": "1.0", "type": "scored", "source": "app", "id": "e1"}
         ({}, {"Ground Truth": "a", "Y_PRED": "b"}, ("a", "b")),
         ({}, {"answer": None, "actual": "a", "prediction": "b"}, ("a", "b")),
         ({}, b'{"answer": 1, "prediction": 0, "income": NaN, "big": -Infinity}', ("1", "0")),
+        ({}, b'{"answer": 1, "prediction": 0, "town": "K\xf6ln"}', ("1", "0")),
+        ({}, b'\xef\xbb\xbf{"answer": 1, "prediction": 0}', ("1", "0")),
         ({}, pair([0, 0, 1], [0.1, 0.7, 0.2]), ("2", "1")),
         ({}, pair("cat", {"cat": 0.2, "dog": 0.8}), ("cat", "dog")),
         ({}, pair(["cat"], [-1.5, 2.5]), ("cat", "1")),
@@ -79,7 +81,7 @@ def test_a_record_is_read_as(config, event, cell):
     [
         ({}, b"", "malformed", "not JSON"),
         ({}, b"[1, 2]", "malformed", "not an object"),
-        ({}, b'{"answer": "\xff", "prediction": 1}', "malformed", "not JSON"),
+        ({}, b'{"answer": "\xff", "prediction": 1}', "malformed", "not valid text"),
         ({}, b'{"answer": "\\ud800", "prediction": 1}', "malformed", "not valid text"),
         ({}, b"\0\0\0\0\7abc", "unknown_schema", "kafka.schema_registry"),
         ({}, b'{"a":' + b"[" * 100 + b"]" * 100 + b"}", "too_deep", "limits.depth"),
