@@ -1,10 +1,14 @@
 """The `recalld` command. Each subcommand is a file here."""
 
+import os
 import sys
 from collections.abc import Sequence
 from typing import Annotated
 
 import typer
+
+# NumPy would start a thread for each core, and recalld gives them no work.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 from recalld import __version__
 from recalld.cli import backtest, check, demo, peek, report, run, state

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -10,6 +10,7 @@ import numpy as np
 
 from recalld.config.settings import Limits
 from recalld.errors import Refusal
+from recalld.events.lines import ObjectLines
 from recalld.events.records import Records, Row, Verdicts
 from recalld.names import show
 
@@ -21,10 +22,10 @@ _NESTING[list(b"[{")], _NESTING[list(b"]}")] = 1, -1
 
 def decode(records: Records, limits: Limits, verdicts: Verdicts) -> list[Row]:
     values = records.values
-    if isinstance(values[0], dict) and set(map(type, values)) == {dict}:
-        return list(values)
-    if rows := decode_all(values, _OBJECT.decode, limits):
+    if rows := decode_all(values, _OBJECT, limits):
         return rows
+    if set(map(type, values)) == {dict}:
+        return list(values)
     for at, value in enumerate(values):
         try:
             row = _row(value, records, limits)
@@ -36,16 +37,22 @@ def decode(records: Records, limits: Limits, verdicts: Verdicts) -> list[Row]:
     return rows
 
 
-def decode_all(values: Sequence[Any], parse: Callable[[Any], Any], limits: Limits) -> list[Any]:
-    """Each value parsed; or nothing, if one is not JSON that `parse` takes, within the limits."""
-    if not isinstance(values[0], bytes | str):
-        return []
+def decode_all(
+    values: Sequence[Any], decoder: msgspec.json.Decoder[Any], limits: Limits
+) -> list[Any]:
+    """Each value decoded; or nothing, if one is past a limit or is not JSON that fits."""
+    # A level of nesting takes two bytes, so short records need no look at their depth.
+    short = min(2 * limits.depth, limits.record_bytes // 4)
     try:
-        # A level of nesting takes two bytes, so short records need no look at their depth.
-        if max(map(len, values)) > min(2 * limits.depth, limits.record_bytes // 4):
+        if isinstance(values, ObjectLines) and values.longest <= short:
+            rows = decoder.decode_lines(values.text)
+            return rows if len(rows) == len(values) else []
+        if not isinstance(values[0], bytes | str):
+            return []
+        if max(map(len, values)) > short:
             for value in values:
                 _check_limits(value, limits)
-        return list(map(parse, values))
+        return list(map(decoder.decode, values))
     except (ValueError, TypeError, RecursionError, Refusal):
         return []
 

@@ -1,6 +1,6 @@
 """The fast path for JSON whose keys have all been seen before."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from operator import attrgetter
@@ -26,7 +26,7 @@ class Template:
         self._limits = limits
         self._slots: dict[str, str] = {}
         self._asked: set[str] = set()
-        self._decode: Callable[[Any], Any] | None = None
+        self._decoder: msgspec.json.Decoder[Any] | None = None
 
     def learn(self, rows: DictRows) -> None:
         """Call once their columns have been taken."""
@@ -42,12 +42,12 @@ class Template:
             shape = msgspec.defstruct(
                 "Slots", fields, rename=names, forbid_unknown_fields=True, gc=False
             )
-            self._decode = msgspec.json.Decoder(shape).decode
+            self._decoder = msgspec.json.Decoder(shape)
             self._slots, self._asked = slots, asked
 
     def rows(self, records: Records) -> Rows | None:
         """None unless every record fits."""
-        filled = self._decode and decode_all(records.values, self._decode, self._limits)
+        filled = self._decoder and decode_all(records.values, self._decoder, self._limits)
         return _SlotRows(filled, self._slots, records, self._limits) if filled else None
 
 

@@ -119,6 +119,15 @@ def test_an_endless_line_is_refused_with_its_number_and_the_rest_is_read(report)
     assert "line 4" in result.err
 
 
+def test_a_line_is_one_record_even_where_the_text_as_a_whole_is_json(report):
+    hit = json.dumps(pair(1, 1))
+    odd = [hit + hit, '{"answer": 1, "prediction": 1, "a": {}', '{"b": 2}}']
+    for lines in (odd[:1], odd, ['{"answer": 1, "prediction":', "1}", hit + hit]):
+        done = report("\n".join([hit, *lines, hit, ""]), name="events.jsonl")
+        assert Metrics(done.out)("pairs_total") == 2 and "line 2" in done.err
+        assert Metrics(done.out).refused() == {"malformed": len(lines)}
+
+
 def test_standard_input_is_read():
     command = [*RECALLD, "report", "-", "--format", "prometheus"]
     done = subprocess.run(command, input=gzip.compress(LINES.encode()), capture_output=True)

@@ -7,8 +7,9 @@ from itertools import chain, islice
 
 from recalld.config.settings import Limits
 from recalld.errors import Failure
+from recalld.events.lines import ObjectLines
 from recalld.events.records import Records
-from recalld.sources.files.text import lines
+from recalld.sources.files.text import blocks, lines
 
 _BETWEEN = re.compile(r"[\s,]*")
 _SCAN = json.JSONDecoder().raw_decode
@@ -25,10 +26,11 @@ def json_records(name: str, text: Iterator[str], limits: Limits) -> Iterator[Rec
             first += len(some)
         return
     first = 1
-    for piece in lines(text, limits):
+    for block in blocks(text, limits):
+        piece = (isinstance(block, str) and ObjectLines.of(block)) or lines(block)
         numbers: Sequence[int] = range(first, first + len(piece))
         first += len(piece)
-        if not all(piece) or not isinstance(piece[0], str) or any(map(str.isspace, piece)):  # type: ignore[arg-type]
+        if not isinstance(piece, ObjectLines):
             numbers = [n for n, line in zip(numbers, piece, strict=True) if str(line).strip()]
             piece = [line for line in piece if str(line).strip()]
         yield Records(piece, placer(f"{name} line", numbers))

@@ -11,7 +11,7 @@ from recalld.errors import Failure, Refusal
 from recalld.events.fields import fold
 from recalld.events.records import Records
 from recalld.sources.files.json_text import placer
-from recalld.sources.files.text import lines
+from recalld.sources.files.text import blocks, lines
 
 _HEAD_LINES = 50
 _NULLS = frozenset(("NULL", "null", "\\N", "#N/A", "<NA>"))
@@ -28,7 +28,7 @@ def table_records(
 ) -> Iterator[Records]:
     """`known` holds the folded column names by which the header is told from a title."""
     csv.field_size_limit(limits.record_bytes)
-    every_line = _whole_lines(name, chain.from_iterable(lines(text, limits)))
+    every_line = _whole_lines(name, chain.from_iterable(map(lines, blocks(text, limits))))
     head = list(islice(every_line, _HEAD_LINES))
     if not (header := _find_header(head, known)):
         return

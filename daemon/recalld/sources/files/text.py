@@ -1,7 +1,7 @@
 """A file's bytes as lines of text, a piece at a time."""
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import webencodings
 
@@ -23,18 +23,25 @@ def decoded(pieces: Iterable[bytes], encoding: str) -> Iterator[str]:
     yield newlines.decode("", final=True)
 
 
-def lines(text: Iterable[str], limits: Limits) -> Iterator[list[str | Refusal]]:
-    """The lines that each piece completes. One that is too long is never held whole."""
+def blocks(text: Iterable[str], limits: Limits) -> Iterator[str | Refusal]:
+    """Runs of whole lines, without their last line ending. One too long is never held whole."""
     begun: list[str] = []
     length = 0
     for piece in text:
-        *whole, rest = piece.split("\n")
-        if whole:
-            first = too_large(limits) if length > limits.record_bytes else "".join(begun) + whole[0]
-            yield [first, *whole[1:]]
+        whole, ended, rest = piece.rpartition("\n")
+        if ended:
+            if length <= limits.record_bytes:
+                yield "".join([*begun, whole])
+            else:
+                yield too_large(limits)
+                yield from whole.split("\n", 1)[1:]
             begun, length = [], 0
         length += len(rest)
         if length <= limits.record_bytes:
             begun.append(rest)
     if length:
-        yield [too_large(limits) if length > limits.record_bytes else "".join(begun)]
+        yield too_large(limits) if length > limits.record_bytes else "".join(begun)
+
+
+def lines(block: str | Refusal) -> Sequence[str | Refusal]:
+    return block.split("\n") if isinstance(block, str) else [block]
