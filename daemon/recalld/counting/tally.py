@@ -60,9 +60,13 @@ def newest_times(events: Events) -> dict[tuple[str, str], int]:
     np.maximum.at(latest, events.code, events.time)
     used = np.flatnonzero(latest >= 0)
     used = used[np.argsort(latest[used])]
-    kinds, times = [events.kinds[code] for code in used.tolist()], latest[used].tolist()
-    predicted = {k.model: t for k, t in zip(kinds, times, strict=True) if k.prediction is not None}
-    answered = {k.model: t for k, t in zip(kinds, times, strict=True) if k.answer is not None}
+    predicted, answered = dict[str, int](), dict[str, int]()
+    for code, time in zip(used.tolist(), latest[used].tolist(), strict=True):
+        model, answer, prediction, _, _ = events.kinds[code]
+        if prediction is not None:
+            predicted[model] = time
+        if answer is not None:
+            answered[model] = time
     halves = {"prediction": predicted, "answer": answered}
     return {(model, half): time for half in halves for model, time in halves[half].items()}
 

@@ -49,14 +49,17 @@ class Kinds(dict[tuple[Any, ...], int]):
         self.kinds: list[Kind] = []
         self.refusals: list[Refusal] = []
         self._places: dict[Kind, int] = {}
+        self._texts: dict[str, str] = {}
 
     def begin_batch(self) -> None:
         self.refusals = []
         if len(self) > _MOST_REMEMBERED:
             self.clear()
-            self.kinds, self._places = [], {}
+            self.kinds, self._places, self._texts = [], {}, {}
 
     def __missing__(self, raw: tuple[Any, ...]) -> int:
+        # With one copy of each name, thousands of kinds still fit in the processor's cache.
+        raw = tuple(self._texts.get(value, value) for value in raw)
         try:
             kind = self._kind(*raw)
         except Refusal as refusal:
@@ -66,6 +69,7 @@ class Kinds(dict[tuple[Any, ...], int]):
         if place == len(self.kinds):
             self.kinds.append(kind)
         self[raw] = place
+        self._texts.update((value, value) for value in raw if isinstance(value, str))
         return place
 
     def settings_of(self, raw_model: object) -> Model:
