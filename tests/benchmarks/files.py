@@ -8,7 +8,7 @@ from collections import defaultdict
 from statistics import median
 
 from tests.benchmarks.events import Stream
-from tests.benchmarks.measure import ROUNDS, spread, table
+from tests.benchmarks.measure import ROUNDS, ratio, spread, table
 from tests.support.daemon import RECALLD
 
 RIVER = """import sys
@@ -44,10 +44,8 @@ def main(folder):
             )
             stream.check(out)
             results[f"recalld, {size:,} rows"].append((size / seconds, megabytes))
-    river, rows = median(speed for speed, _ in results["River, 1,000,000 rows"]), []
+    river, rows = results["River, 1,000,000 rows"], []
     for name, each in results.items():
         speeds, megabytes = zip(*each, strict=True)
-        rows.append(
-            (name, spread(speeds), f"{median(speeds) / river:.1f}", f"{median(megabytes):.0f}")
-        )
+        rows.append((name, spread(speeds), ratio(each, river), f"{median(megabytes):.0f}"))
     table(("", "events per CPU second", "of River", "peak MB"), rows)

@@ -12,7 +12,7 @@ import psutil
 
 from tests.support.daemon import Recalld
 
-ROUNDS = int(os.environ.get("ROUNDS", 3))
+ROUNDS = int(os.environ.get("ROUNDS", 5))
 
 
 class Speed(NamedTuple):
@@ -66,12 +66,14 @@ class Watched(Recalld):
             return database.execute("SELECT total(next) FROM recalld_positions").fetchone()[0]
 
 
-def middle(speeds):
-    return Speed(*map(median, zip(*speeds, strict=True)))
+def spread(values, digits=0):
+    middle, least, most = (f"{of(values):,.{digits}f}" for of in (median, min, max))
+    return f"{middle} ({least} to {most})"
 
 
-def spread(values):
-    return f"{median(values):,.0f} ({min(values):,.0f} to {max(values):,.0f})"
+def ratio(ours, theirs, field=0):
+    """Round by round, since a shared machine's speed drifts."""
+    return spread([a[field] / b[field] for a, b in zip(ours, theirs, strict=True)], 2)
 
 
 def table(headings, rows):

@@ -38,6 +38,7 @@ def shared(folder, broker, postgres, count, client):
                 "bootstrap.servers": broker.address,
                 "transactional.id": topic,
                 "compression.type": "lz4",
+                "log_level": 0,
             }
         )
         producer.init_transactions()
@@ -90,10 +91,8 @@ def main(folder):
                 [shared(folder, broker, postgres, n, client) for n in (1, 4)] for _ in range(ROUNDS)
             ]
             one, four = np.array(runs).transpose(1, 2, 0)
-            cost = np.median(one[0]) / np.median(four[0])
-            rows.append(
-                (client, spread(one[0]), spread(four[0]), f"{cost:.2f}", f"{four[1].max():.1f}")
-            )
+            cost = spread(one[0] / four[0], 2)
+            rows.append((client, spread(one[0]), spread(four[0]), cost, f"{four[1].max():.1f}"))
     table(("events per CPU second", "one", "four", "cost of four", "seconds to take over"), rows)
     print(
         "Restart with 1,000 models and full windows: {:.1f} s at most, from {:.0f} MB.".format(

@@ -9,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from tests.benchmarks.events import Stream
-from tests.benchmarks.measure import ROUNDS, Watched, middle, speeds_table, table, watch
+from tests.benchmarks.measure import ROUNDS, Watched, ratio, speeds_table, table, watch
 from tests.support.broker import Broker
 from tests.support.daemon import kafka_config
 from tests.support.programs import Program, find, jars, until
@@ -77,11 +77,8 @@ def main(folder):
                 config = {"kafka": kafka_config(broker, topic, client=client)}
                 speeds[name] += run_daemon(folder, config, stream, *span)[0]
         speeds_table(speeds)
-        best = {name: middle(each) for name, each in speeds.items()}
-        rows = [(f"{a} / {b}", f"{best[a][0] / best[b][0]:.2f}", goal) for a, b, goal in RATIOS]
-        rows.append(
-            (f"memory: {FAST} / {STREAMS}", f"{best[FAST][2] / best[STREAMS][2]:.2f}", 0.25)
-        )
+        rows = [(f"{a} / {b}", ratio(speeds[a], speeds[b]), goal) for a, b, goal in RATIOS]
+        rows.append((f"memory: {FAST} / {STREAMS}", ratio(speeds[FAST], speeds[STREAMS], 2), 0.25))
         table(("per CPU second", "ratio", "target"), rows)
 
         rows = []

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from tests.benchmarks.events import NESTED, NESTED_FIELDS, Stream
-from tests.benchmarks.measure import ROUNDS, middle, spread, table
+from tests.benchmarks.measure import ROUNDS, ratio, spread, table
 from tests.benchmarks.rivals import run_daemon
 from tests.support.broker import Broker
 from tests.support.daemon import kafka_config
@@ -24,32 +24,25 @@ def main(folder):
         ),
         "200 models of 10 classes": (Stream(7_000_000, models=200, classes=10), {}),
     }
-    speeds, topics = defaultdict(list), {}
-    with Broker(folder) as broker:
-        for stream, _ in shapes.values():
-            if stream not in topics:
-                topics[stream] = broker.topic()
-                broker.send(topics[stream], stream)
-        for _ in range(ROUNDS):
+    speeds, scrapes = defaultdict(list), []
+    for number in range(ROUNDS):
+        # Sent anew each round, so that the events are still in the shortest window.
+        (own := folder / str(number)).mkdir()
+        with Broker(own) as broker:
+            topics = {}
             for name, (stream, config) in shapes.items():
-                config = config | {
-                    "kafka": kafka_config(broker, topics[stream], client="librdkafka")
-                }
-                speed, scrapes = run_daemon(folder, config, stream, 100_000, stream.size)
+                if stream not in topics:
+                    topics[stream] = broker.topic()
+                    broker.send(topics[stream], stream)
+                kafka = kafka_config(broker, topics[stream], client="librdkafka")
+                speed, seen = run_daemon(own, config | {"kafka": kafka}, stream, 10**5, stream.size)
                 speeds[name] += speed
-    flat = middle(speeds["flat fields, one model"])
+        scrapes.append(max(seen))
+    flat = speeds["flat fields, one model"]
     rows = [
-        (
-            name,
-            spread([s[0] for s in each]),
-            f"{middle(each)[0] / flat[0]:.2f}",
-            f"{middle(each)[2]:.0f}",
-        )
+        (name, spread([s[0] for s in each]), ratio(each, flat), spread([s[2] for s in each]))
         for name, each in speeds.items()
     ]
     table(("", "events per CPU second", "of flat", "peak MB"), rows)
-    print(
-        "The slowest scrape of 200 models under that load: {:.1f} s for {:,} series.".format(
-            *max(scrapes)
-        )
-    )
+    seconds, series = zip(*scrapes, strict=True)
+    print(f"A scrape of 200 models at full load: {spread(seconds, 1)} s, {spread(series)} series.")
