@@ -12,6 +12,7 @@ from tests.support.programs import Unavailable
 NAMES = (
     "rivals",
     "shapes",
+    "scrape",
     "freshness",
     "files",
     "posting",

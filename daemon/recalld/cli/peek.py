@@ -27,9 +27,8 @@ def peek(
     settings = configured(config, None, brokers, topics)
     batch: Sequence[Records]
     if file:
-        batch = [each for each in Files([file], settings, encoding).poll(0).records if each.values][
-            :1
-        ]
+        pieces = Files([file], settings, encoding).poll(0).records
+        batch = [each for each in pieces if each.values][:1]
     elif settings.kafka.topics:
         from recalld.sources.kafka.sample import latest_records
 

@@ -9,7 +9,6 @@ import typer
 from typer import Argument, Option
 
 from recalld.cli.options import Brokers, ConfigPath, State, Topics, configured
-from recalld.config.settings import Config
 from recalld.errors import ConfigError, Failure
 from recalld.events.times import iso
 from recalld.loop import wall_clock
@@ -114,7 +113,7 @@ def rewind(
     """Empty the counts, and read Kafka again from a time or offsets. Stop the daemon first."""
     from recalld.sources.kafka.rewind import rewinding
 
-    settings: Config = configured(config, state, brokers, topics)
+    settings = configured(config, state, brokers, topics)
     if not settings.kafka.topics:
         raise ConfigError("Give the config, or --brokers and --topic, that the daemon runs with.")
     with closing(open_existing(settings, "alone")) as store:

@@ -184,6 +184,8 @@ def _trend(view: View, model: str, window: str, class_: str | None) -> Data | No
     window = window if window in spans else max(spans, key=spans.__getitem__)
     points = [{"time": t, **four_ratios(card, class_)} for t, card in view.trend(model, window)]
     points = [point for point in points if point["samples"]]
+    if len(points) > 1 and points[-1]["samples"] < points[-2]["samples"] / 2:
+        points.pop()  # a slice that has just begun would draw a spike of noise
     return {"window": window, "start": view.now - spans[window], "end": view.now, "points": points}
 
 
