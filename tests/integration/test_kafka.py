@@ -110,6 +110,22 @@ def test_bad_records_are_logged_with_their_place_and_sent_to_dead_letters(broker
     assert (headers["recalld.topic"], headers["recalld.reason"]) == (topic.encode(), b"malformed")
 
 
+def test_a_header_whose_name_is_not_text_stops_no_partition(broker, run, client):
+    class Binary(str):
+        def encode(self, *_):
+            return b"\xff\xfe"
+
+    topic, letters = broker.topic(), broker.topic()
+    with closing(kafka.KafkaProducer(bootstrap_servers=broker.address, linger_ms=200)) as producer:
+        for name in ("ok", Binary("no"), Binary("no"), "ok"):
+            producer.send(topic, json.dumps(HIT).encode(), headers=[(name, b"v")])
+        producer.flush()
+    daemon = run({"kafka": kafka_config(broker, topic, client=client, dead_letter_topic=letters)})
+    assert daemon.counted(2).refused() == {"malformed": 2}
+    daemon.says(f"{topic}[0] offset 1: the name of one of its headers is not UTF-8")
+    assert broker.ends(letters) == {0: 2}
+
+
 def test_no_offset_passes_a_refused_record_until_its_dead_letter_is_written(broker, run, client):
     topic = broker.topic()
     broker.send(topic, [b"x" * 5000, HIT])

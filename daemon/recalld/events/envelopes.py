@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from recalld.config.settings import Limits
 from recalld.errors import Refusal
 from recalld.events.decode import parse_json
-from recalld.events.records import Headers, Records, Row
+from recalld.events.records import NOT_TEXT, Headers, Records, Row
 
 CLOUD_TIME = "_cloudevent_time"
 """Where a CloudEvent's `time` waits, in case its data has no timestamp."""
@@ -19,12 +19,13 @@ def may_be_wrapped(keys: Set[str]) -> bool:
     return "specversion" in keys or "payload" in keys or "op" in keys
 
 
-def has_cloud_headers(records: Records) -> bool:
+def headers_matter(records: Records) -> bool:
     """Most headers are for tracing, and should not send their records down the slow path."""
     if records.headers is None:
         return False
     every = filter(None, map(records.headers, range(len(records.values))))
-    return any(map(_is_cloud, set(map(itemgetter(0), chain.from_iterable(every)))))
+    names = set(map(itemgetter(0), chain.from_iterable(every)))
+    return any(_is_cloud(name) or NOT_TEXT in name for name in names)
 
 
 def _is_cloud(header: str) -> bool:
@@ -35,6 +36,8 @@ def cloud_attributes(headers: Headers) -> Row:
     """The attributes of a CloudEvent in binary mode: `ce_` in Kafka, `ce-` in HTTP."""
     attributes = {}
     for name, value in headers:
+        if NOT_TEXT in name:
+            raise Refusal("malformed", "the name of one of its headers is not UTF-8 text.")
         if value is not None and _is_cloud(name):
             text = value.decode(errors="replace")
             attributes[name[3:].lower()] = unquote(text) if name[2] == "-" else text

@@ -11,7 +11,7 @@ from recalld.events.decode import decode, parse_json
 from recalld.events.envelopes import (
     CLOUD_TIME,
     cloud_attributes,
-    has_cloud_headers,
+    headers_matter,
     may_be_wrapped,
     unwrap,
 )
@@ -49,7 +49,7 @@ class Layout:
 
     def read(self, records: Records, verdicts: Verdicts) -> tuple[Rows, dict[str, Column]]:
         """Each record as a row, out of its envelope; and the fields and segments in them."""
-        bare = not (self.preset or self._meta or has_cloud_headers(records))
+        bare = not (self.preset or self._meta or headers_matter(records))
         if bare and (known := self._template.rows(records)):
             return known, self._columns(known, verdicts)
         rows = DictRows(decode(records, self._limits, verdicts))

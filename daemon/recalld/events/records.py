@@ -10,6 +10,8 @@ from recalld.errors import Refusal
 
 Row = dict[str, Any]
 Headers = Sequence[tuple[str, bytes | None]]
+NOT_TEXT = "\ufffd"
+"""In the name of a header, it stands for bytes that are not UTF-8."""
 
 Verdicts = dict[int, Refusal | None]
 """The records that are not counted, by index: refused, or passed over (None)."""

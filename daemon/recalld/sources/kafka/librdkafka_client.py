@@ -14,6 +14,7 @@ from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-d
 
 from recalld.config.kafka import Kafka
 from recalld.errors import ConfigError
+from recalld.events.records import NOT_TEXT
 from recalld.sources.kafka import client
 from recalld.sources.kafka.client import ClientError, Fetched, Letter, Partition, TopicInfo
 from recalld.sources.kafka.oauth import oauth_token
@@ -200,17 +201,27 @@ def _fetched(topic: str, messages: list[Any]) -> Fetched:
     def where(at: int) -> tuple[Partition, int]:
         return (topic, messages[at].partition()), messages[at].offset()
 
+    headers = _headers(messages)
     return Fetched(
         list(map(Message.value, messages)),
         client.place_of(where),
         topic,
         times=lambda: [time for _, time in map(Message.timestamp, messages)],
         key=lambda at: messages[at].key(),
-        headers=(lambda at: messages[at].headers())
-        if any(map(Message.headers, messages))
-        else None,
+        headers=headers.__getitem__ if any(headers) else None,
         where=where,
     )
+
+
+def _headers(messages: list[Any]) -> list[Any]:
+    found: list[Any] = []
+    while len(found) < len(messages):
+        try:
+            found += map(Message.headers, messages[len(found) :])
+        except (SystemError, UnicodeDecodeError):
+            # A name is not UTF-8. The message now holds a half-made list, so never ask it again.
+            found.append([(NOT_TEXT, None)])
+    return found
 
 
 class Producer(_Connection):

@@ -1,8 +1,6 @@
 """The adapter for kafka-python."""
 
-import logging
 import time
-from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from operator import attrgetter
@@ -13,16 +11,15 @@ import yaml
 from kafka import errors
 from kafka.admin import OffsetSpec
 from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
-from kafka.net.compat import KafkaNetClient
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from recalld.config.kafka import Kafka, Sasl
 from recalld.config.tls import client_context
 from recalld.errors import ConfigError
-from recalld.logs import log
 from recalld.sources.kafka import client
 from recalld.sources.kafka.client import ClientError, Fetched, Letter, Partition, TopicInfo
 from recalld.sources.kafka.oauth import oauth_token
+from recalld.sources.kafka.python_mends import complaints, network
 
 _VALUE, _HEADERS, _TIME = map(attrgetter, ("value", "headers", "timestamp"))
 _LOST_ITS_PLACE = (
@@ -33,24 +30,6 @@ _LOST_ITS_PLACE = (
 )
 
 
-class _Complaints(logging.Handler):
-    """A wrong password or certificate surfaces only as a time-out. The cause is in the log."""
-
-    def __init__(self) -> None:
-        super().__init__(logging.WARNING)
-        self.recent: deque[tuple[float, str]] = deque(maxlen=30)
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.recent.append((record.created, self.format(record)))
-        log.debug("kafka-python: %s", record.getMessage())
-
-
-_complaints = _Complaints()
-logging.getLogger("kafka").addHandler(_complaints)
-logging.getLogger("kafka").setLevel(logging.WARNING)
-logging.getLogger("kafka").propagate = False
-
-
 @contextmanager
 def _errors() -> Iterator[None]:
     began = time.time()
@@ -59,7 +38,7 @@ def _errors() -> Iterator[None]:
     except errors.KafkaConfigurationError as error:
         raise ConfigError(f"kafka.options: {error}") from None
     except (errors.KafkaError, OSError) as error:
-        causes = [said for when, said in list(_complaints.recent) if when >= began]
+        causes = [said for when, said in list(complaints.recent) if when >= began]
         raise ClientError(" ".join([repr(error), *causes])) from None
 
 
@@ -71,18 +50,11 @@ class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
         return oauth_token(self._sasl)[0]
 
 
-def _network(**given: object) -> Any:
-    """kafka-python 3.0.13 takes `allow_auto_create_topics`, but does not hand it on."""
-    network = KafkaNetClient(**given)
-    network.cluster.config["allow_auto_create_topics"] = False
-    return network
-
-
 def _connect(kind: Any, settings: Kafka, **own: object) -> Any:
     given = {
         "bootstrap_servers": list(settings.bootstrap_servers),
         "client_id": "recalld",
-        "kafka_client": _network,
+        "kafka_client": network,
         "bootstrap_timeout_ms": client.TIMEOUT * 1000,
         "reconnect_backoff_max_ms": 1000,
         "security_protocol": settings.security_protocol,
