@@ -58,7 +58,7 @@ def peek(config: Config, batch: Sequence[Records], most: int, now: int) -> tuple
 def _events(events: Events) -> Iterator[str]:
     for row in range(min(len(events), 10)):
         kind = events.kinds[events.code[row]]
-        facts: dict[str, Any] = {"model": kind.model or "any", "answer": kind.answer}
+        facts: dict[str, Any] = {"model": kind.model or None, "answer": kind.answer}
         facts |= {"prediction": kind.prediction, **dict(kind.segments)}
         facts["id"] = (events.column("id")[row] or "").replace("\0", " row ") or None
         facts |= {name: float(events.column(name)[row]) for name in ("score", "weight")}

@@ -10,6 +10,7 @@ from recalld.counting.doubts import model_doubts
 from recalld.counting.objectives import Verdict
 from recalld.counting.view import View
 from recalld.events.times import iso
+from recalld.names import show
 from recalld.scores.histogram import Curve, threshold_for
 from recalld.scores.scorecard import Scorecard
 
@@ -66,7 +67,10 @@ def detail(view: View, model: str, window: str, class_: str | None = None) -> Da
         "curves": _curves(card),
         "trend": _trend(view, model, window, class_),
         "join": _join(view, model),
-        "warnings": [*_no_better(card), *(said for _, said in model_doubts(view, model, 1))],
+        "warnings": [
+            *(_awaits_defaults(view, model) or _no_better(card)),
+            *(said for _, said in model_doubts(view, model, 1)),
+        ],
     }
 
 
@@ -200,6 +204,17 @@ def _join(view: View, model: str) -> Data | None:
     for name in ("pending", "expired", "repeated"):
         told[f"answers_{name}"] = sum(ledger.get((name, m, "answer"), 0) for m in (model, ""))
     return told
+
+
+def _awaits_defaults(view: View, model: str) -> list[str]:
+    default = view.config.model(model).default_answer
+    waiting = view.ledger.get(("pending", model, "prediction"))
+    if default is None or not waiting:
+        return []
+    return [
+        f"Predictions that wait ({waiting:,.0f}) are not counted, and most will end as "
+        f"{show(default)}. So trust only the recall of the reported classes: precision is too high."
+    ]
 
 
 def _no_better(card: Scorecard) -> list[str]:

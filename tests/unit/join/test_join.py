@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recalld.config.values import DAY, HOUR, MINUTE
+from recalld.outputs.summary import detail
 from tests.support.engine import NOW, Engine, pair
 
 JOIN = {"horizon": "1d"}
@@ -122,6 +123,14 @@ def test_nothing_takes_the_default_while_its_answer_may_be_unread():
     assert metrics.cells() == {("fraud", "fraud"): 1, ("legit", "legit"): 1}
     assert (metrics("defaulted_total"), metrics("answered_ratio")) == (1, 0.5)
     assert [metrics("answer_delay_seconds_bucket", le=le) for le in ("3600.0", "21600.0")] == [0, 1]
+
+
+def test_a_model_that_awaits_default_answers_says_which_ratio_to_trust():
+    engine = Engine(join=JOIN | {"default_answer": "legit"})
+    engine.send(said("a", "fraud"), said("b", "fraud"), told("a", "fraud"))
+    [warning] = detail(engine.view(), "default", "all")["warnings"]
+    assert "wait (1)" in warning and "precision is too high" in warning
+    assert "wait" not in str(detail(engine.wait(9 * DAY).view(), "default", "all")["warnings"])
 
 
 def test_a_late_repeat_of_a_counted_prediction_is_not_paired_again():

@@ -63,7 +63,8 @@ class Cluster:
         end = self._ask(lambda admin: admin.offsets(led, "end"))
         problem = None
         if missing := [name for name in names if name not in topics]:
-            problem = f"The topic {', '.join(missing)} does not exist. Create it, or mend its name."
+            problem = " ".join(f"The topic {name} does not exist." for name in missing)
+            problem += " Check `kafka.topics`; recalld creates none."
         elif offline := sorted({topic for topic, _ in every.keys() - led}):
             problem = f"A partition of {', '.join(offline)} has no leader."
         return Survey(began, topics, first, end, problem)
