@@ -2,12 +2,15 @@
 
 import time
 from contextlib import ExitStack, closing
+from unittest.mock import patch
 
 import numpy as np
 from confluent_kafka import Producer
 
 from recalld.config.values import DAY, HOUR, MINUTE
 from recalld.loop import wall_clock
+from recalld.sources.source import BATCH_RECORDS
+from recalld.store.journal import Journal
 from recalld.store.sqlite import SqliteStore
 from tests.benchmarks.events import Stream
 from tests.benchmarks.measure import ROUNDS, cpu_seconds, spread, table
@@ -83,6 +86,22 @@ def restart(folder):
     return max(seconds), path.stat().st_size / 1e6
 
 
+def applying(models, classes):
+    """Milliseconds for a replica to apply another's tally of one full batch; and its kilobytes."""
+    events = list(Stream(BATCH_RECORDS, models, classes, minutes=0.2 / 60))
+    writer = Engine()
+    writer.now = wall_clock()
+    reader = Journal(writer.config, writer.store)
+    milliseconds = []
+    for _ in range(20):
+        with patch.object(writer.loop.journal, "compact"):
+            writer.send(*events)
+        began = time.perf_counter()
+        reader.catch_up(writer.now)
+        milliseconds.append((time.perf_counter() - began) * 1000)
+    return f"{np.median(milliseconds):.1f}", f"{len(writer.store.read(19).journal[0]) / 1000:.1f}"
+
+
 def main(folder):
     rows = []
     with Broker(folder) as broker, Postgres() as postgres:
@@ -94,6 +113,8 @@ def main(folder):
             cost = spread(one[0] / four[0], 2)
             rows.append((client, spread(one[0]), spread(four[0]), cost, f"{four[1].max():.1f}"))
     table(("events per CPU second", "one", "four", "cost of four", "seconds to take over"), rows)
+    rows = [(f"{m} of {c} classes", *applying(m, c)) for m, c in ((1, 2), (200, 10))]
+    table(("models", "ms to apply a tally", "kB"), rows)
     print(
         "Restart with 1,000 models and full windows: {:.1f} s at most, from {:.0f} MB.".format(
             *restart(folder)
