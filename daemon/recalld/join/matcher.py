@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
+from functools import cache
 from zlib import crc32
 
 import numpy as np
@@ -39,7 +40,7 @@ class Matcher:
     def __init__(self, config: Config, kinds: Kinds) -> None:
         self.ledger: defaultdict[tuple[str, ...], float] = defaultdict(float)
         self._config = config
-        self._kinds = kinds
+        self._answer_for = cache(kinds.answer_for)
         self._joins = _Joins(config)
         self._places: dict[tuple[object, ...], int] = {}
         self._made: list[Kind] = []
@@ -131,7 +132,7 @@ class Matcher:
         value = newest.value
         if newest.model == ANY_MODEL:
             try:
-                meant = self._kinds.answer_for(model, value)
+                meant = self._answer_for(model, value)
             except Refusal as refusal:
                 return refusal.with_traceback(None)
             if meant is None:
