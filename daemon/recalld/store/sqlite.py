@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -10,6 +10,7 @@ import filelock
 
 from recalld.errors import Failure, Outage
 from recalld.join.entry import Changes
+from recalld.store.checkpoints import LOG_BYTES, Checkpoints
 from recalld.store.store import Access, Store
 
 _KEYS_AT_ONCE = 500
@@ -36,6 +37,7 @@ class SqliteStore(Store):
         """With no path, it is a scratch store that ends with the process."""
         self.name = str(path or "the temporary store")
         self._lock: filelock.BaseFileLock | None = None
+        self._checkpoints: Checkpoints | None = None
         self._db = sqlite3.connect(":memory:")
         try:
             self._open(path and path.expanduser().resolve(), access)
@@ -61,10 +63,12 @@ class SqliteStore(Store):
             self._run(f"PRAGMA journal_mode = {'WAL' if path else 'MEMORY'}")
             self._run(f"PRAGMA synchronous = {'FULL' if path else 'OFF'}")
             self._run("PRAGMA cache_size = -64000")
-            self._run("PRAGMA wal_autocheckpoint = 8000")
-            self._run("PRAGMA journal_size_limit = 16777216")
+            self._run("PRAGMA wal_autocheckpoint = 0")
+            self._run(f"PRAGMA journal_size_limit = {LOG_BYTES}")
             with self._transaction():
                 self._migrate()
+            with self._errors():
+                self._checkpoints = Checkpoints(path) if path else None
 
     def _take_lock(self, path: Path) -> None:
         try:
@@ -96,11 +100,13 @@ class SqliteStore(Store):
 
     def compact(self, sequence: int, snapshot: bytes, now: int) -> None:
         super().compact(sequence, snapshot, now)
-        with self._errors():
+        with self._writing(), self._errors():
             # Gives free pages back to the disk. `execute` would stop after the first of them.
             self._db.executescript("PRAGMA incremental_vacuum(100000)")
 
     def close(self) -> None:
+        if self._checkpoints:
+            self._checkpoints.close()
         self._db.close()
         if self._lock:
             self._lock.release()
@@ -121,13 +127,17 @@ class SqliteStore(Store):
 
     @contextmanager
     def _transaction(self, read_only: bool = False) -> Iterator[None]:
-        self._run("BEGIN" if read_only else "BEGIN IMMEDIATE")
-        try:
-            yield
-            self._run("COMMIT")
-        finally:
-            with suppress(sqlite3.Error):
-                self._db.rollback()
+        with nullcontext() if read_only else self._writing():
+            self._run("BEGIN" if read_only else "BEGIN IMMEDIATE")
+            try:
+                yield
+                self._run("COMMIT")
+            finally:
+                with suppress(sqlite3.Error):
+                    self._db.rollback()
+
+    def _writing(self) -> AbstractContextManager[None]:
+        return self._checkpoints.writing() if self._checkpoints else nullcontext()
 
     def _run(self, sql: str, *values: object) -> _Result:
         with self._errors():

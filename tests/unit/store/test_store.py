@@ -12,6 +12,7 @@ from recalld.config.values import DAY, MINUTE
 from recalld.errors import Failure
 from recalld.join.entry import Changes
 from recalld.store import schema
+from recalld.store.checkpoints import LOG_BYTES
 from recalld.store.opening import open_store
 from recalld.store.store import Commit, Conflict, Fenced, Move, Position
 from tests.support.engine import NOW, Engine, pair
@@ -189,6 +190,16 @@ def test_two_processes_cannot_share_a_sqlite_file(opened, tmp_path, run):
     opened(str(tmp_path / "recalld.db"))
     second = run({"http": {"ingest": True}})
     assert second.process.wait(30) == 1 and "Another recalld is using" in second.log()
+
+
+def test_sqlites_log_stays_short_under_writes_with_no_pause(opened, tmp_path):
+    store, sizes = opened(str(tmp_path / "state.db")), []
+    tallies = [bytes([number]) * (LOG_BYTES // 3) for number in range(12)]
+    for tally in tallies:
+        store.commit(Commit(tally=tally))
+        sizes.append((tmp_path / "state.db-wal").stat().st_size)
+    assert LOG_BYTES < max(sizes) < 1.5 * LOG_BYTES
+    assert opened(str(tmp_path / "state.db"), "read").read(0).journal == tallies
 
 
 def test_sqlite_gives_space_back_after_the_horizon(opened, tmp_path):
