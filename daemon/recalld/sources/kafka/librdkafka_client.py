@@ -215,9 +215,10 @@ def _fetched(topic: str, messages: list[Any]) -> Fetched:
 
 def _headers(messages: list[Any]) -> list[Any]:
     found: list[Any] = []
+    unread = iter(messages)
     while len(found) < len(messages):
         try:
-            found += map(Message.headers, messages[len(found) :])
+            found += map(Message.headers, unread)
         except (SystemError, UnicodeDecodeError):
             # A name is not UTF-8. The message now holds a half-made list, so never ask it again.
             found.append([(NOT_TEXT, None)])
