@@ -44,7 +44,7 @@ def cloud(model):
         ("bin ary", json.dumps(HIT), {f"Ce-{k}": v for k, v in cloud("bin%20ary").items()}, 1),
         (
             "gzip",
-            gzip.compress(json.dumps(pair(1, 1, model="gzip")).encode()),
+            gzip.compress(json.dumps(pair(1, 1, model="gzip")).encode(), mtime=0),
             {"Content-Encoding": "gzip"},
             1,
         ),
@@ -75,7 +75,7 @@ def test_the_reply_names_each_refused_record(daemon):
         (400, b"{}", {"Content-Encoding": "gzip"}),
         (413, b" " * 500_001, {}),
         (413, iter([b" " * 300_000] * 2), {}),
-        (413, gzip.compress(b" " * 10**7), {"Content-Encoding": "gzip"}),
+        (413, gzip.compress(b" " * 10**7, mtime=0), {"Content-Encoding": "gzip"}),
         (413, b"1\n" * 100_001, {}),
         (415, b"{}", {"Content-Encoding": "br"}),
     ],

@@ -1,3 +1,4 @@
+import random
 from collections import Counter
 
 import pytest
@@ -32,7 +33,7 @@ ids, values, models = st.integers(0, 4), st.sampled_from("xyz"), st.sampled_from
     answers=st.dictionaries(st.tuples(ids, hours), st.tuples(values, st.none() | models)),
     default=st.sampled_from([None, "x"]),
     timed_by=st.sampled_from(["answer", "prediction"]),
-    rng=st.randoms(use_true_random=True),
+    rng=st.integers().map(random.Random),
 )
 def test_the_join_equals_a_plain_model_under_shuffles_repeats_corrections_and_restarts(
     predictions, answers, default, timed_by, rng

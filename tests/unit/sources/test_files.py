@@ -43,7 +43,7 @@ SAVED = {
     "typed with spaces": 'answer, prediction\ncafé, "café"\ncafé , tea\n',
     "a note over two lines": 'note,answer,prediction\n"a,\nb",café,café\n,café,tea\n',
     "joined end to end": "answer,prediction\ncafé,café\n\ufeffanswer,prediction\ncafé,tea\n",
-    "gzip": gzip.compress(CSV.encode()),
+    "gzip": gzip.compress(CSV.encode(), mtime=0),
     "JSON Lines": "\n" + LINES.replace("\n", "\r\n \n"),
     "lines cut out of an array": LINES.replace("\n", ",\n"),
     "padded with NULs": CSV.replace("tea", "tea\0\0"),
@@ -91,7 +91,7 @@ def test_parquet_nanoseconds_and_maps_are_read(report):
         ("e.csv", "answer,answer,prediction\n1,0,1\n", "could be the answer"),
         ("e.csv", "answer,prediction\n1,1,1\n", "line 2: the row has 3 cells"),
         ("e.csv", CSV.encode("utf-16-le"), "--encoding utf-16"),
-        ("e.csv.gz", gzip.compress(CSV.encode())[:-9], "Cannot read"),
+        ("e.csv.gz", gzip.compress(CSV.encode(), mtime=0)[:-9], "Cannot read"),
         ("e.xlsx", b"PK\x03\x04....", "Save the sheet as CSV"),
         ("e.parquet", b"PAR1 and nothing else", "as Parquet"),
         ("e.json", json.dumps(ROWS, indent=1)[:-2], "ends too soon"),
@@ -130,7 +130,9 @@ def test_a_line_is_one_record_even_where_the_text_as_a_whole_is_json(report):
 
 def test_standard_input_is_read():
     command = [*RECALLD, "report", "-", "--format", "prometheus"]
-    done = subprocess.run(command, input=gzip.compress(LINES.encode()), capture_output=True)
+    done = subprocess.run(
+        command, input=gzip.compress(LINES.encode(), mtime=0), capture_output=True
+    )
     assert Metrics(done.stdout.decode()).cells() == CELLS
 
 
