@@ -13,18 +13,18 @@ from recalld.config.settings import Config
 from recalld.errors import ConfigError, Outage
 from recalld.health import Health
 from recalld.logs import log
-from recalld.loop import Loop, calm_collector, wall_clock
-from recalld.outputs.ingest import Ingest
-from recalld.outputs.routes import Routes
-from recalld.outputs.server import Server
+from recalld.pipeline.journal import Journal
+from recalld.pipeline.loop import Loop, calm_collector, wall_clock
 from recalld.sources.demo import DemoSource
 from recalld.sources.files.follow import FollowedFile
-from recalld.sources.inbox import Inbox
+from recalld.sources.http.endpoint import Ingest
+from recalld.sources.http.inbox import Inbox
 from recalld.sources.kafka.source import KafkaSource
 from recalld.sources.source import Source
-from recalld.store.journal import Journal
 from recalld.store.opening import open_store
 from recalld.store.sqlite import SqliteStore
+from recalld.web.routes import Routes
+from recalld.web.server import Server
 
 _STOP_SECONDS = 4.5
 

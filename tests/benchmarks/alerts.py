@@ -6,8 +6,8 @@ Recall is 0.85 with an hourly standard deviation of 0.015, and the objective is 
 import numpy as np
 
 from recalld.config.values import MINUTE
-from recalld.counting.watch import Watch
-from recalld.scores.cusum import Rule
+from recalld.objectives.cusum import Rule
+from recalld.objectives.watch import Watch
 from tests.benchmarks.measure import table
 
 MONTHS, DROPS = 120, 300

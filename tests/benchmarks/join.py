@@ -11,7 +11,7 @@ from multiprocessing import get_context
 
 import psutil
 
-from recalld.loop import calm_collector
+from recalld.pipeline.loop import calm_collector
 from recalld.store.sqlite import SqliteStore
 from tests.benchmarks.measure import table
 from tests.support.engine import Engine

@@ -8,9 +8,9 @@ import numpy as np
 from confluent_kafka import Producer
 
 from recalld.config.values import DAY, HOUR, MINUTE
-from recalld.loop import wall_clock
+from recalld.pipeline.journal import Journal
+from recalld.pipeline.loop import wall_clock
 from recalld.sources.source import BATCH_RECORDS
-from recalld.store.journal import Journal
 from recalld.store.sqlite import SqliteStore
 from tests.benchmarks.events import Stream
 from tests.benchmarks.measure import ROUNDS, cpu_seconds, spread, table

@@ -12,7 +12,7 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from recalld.outputs.families import COUNTERS, GAUGES
+from recalld.exporter.families import COUNTERS, GAUGES
 from recalld.sources.demo import CONFIG
 from tests.support.daemon import RECALLD, Recalld
 from tests.support.monitoring import RULES, Prometheus

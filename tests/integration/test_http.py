@@ -13,7 +13,7 @@ import pytest
 import trustme
 
 from recalld.config.settings import Limits
-from recalld.sources.inbox import Declined, Inbox
+from recalld.sources.http.inbox import Declined, Inbox
 from tests.support.daemon import Recalld
 from tests.support.engine import pair
 from tests.support.programs import until

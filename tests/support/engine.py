@@ -4,11 +4,11 @@ import json
 
 from recalld.config.load import parse_config
 from recalld.events.records import Records
+from recalld.exporter.exposition import Exposition
 from recalld.health import Health
-from recalld.loop import Loop
-from recalld.outputs.prometheus import Exposition
+from recalld.pipeline.journal import Journal
+from recalld.pipeline.loop import Loop
 from recalld.sources.source import Batch, Source
-from recalld.store.journal import Journal
 from recalld.store.sqlite import SqliteStore
 from tests.support.metrics import Metrics
 

@@ -10,8 +10,8 @@ from recalld.cli.replay import replay
 from recalld.errors import ConfigError
 from recalld.logs import log
 from recalld.names import show
-from recalld.outputs import terminal
-from recalld.outputs.report import breaches_data, breaches_table
+from recalld.reports import terminal
+from recalld.reports.scores import breaches_data, breaches_table
 
 
 def backtest(

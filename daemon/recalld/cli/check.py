@@ -12,10 +12,10 @@ from recalld.cli.options import Brokers, ConfigPath, State, Topics, configured
 from recalld.config.kafka import Kafka
 from recalld.config.settings import Config
 from recalld.errors import ConfigError, Failure
+from recalld.exporter.sizing import series_of
 from recalld.health import Health
 from recalld.logs import log
 from recalld.names import show
-from recalld.outputs.series import series_of
 from recalld.store.opening import is_postgres, open_store
 
 
@@ -27,7 +27,7 @@ def check(
     offline: Annotated[bool, Option("--offline", help="Check the config alone.")] = False,
 ) -> None:
     """Validate the config, count its series, and reach the broker, topics and store."""
-    from recalld.outputs.server import check_exposure
+    from recalld.web.server import check_exposure
 
     settings = configured(config, state, brokers, topics)
     check_exposure(settings)

@@ -10,9 +10,9 @@ from rich.live import Live
 from recalld.cli.options import Brokers, Listen, Topics, configured
 from recalld.config.kafka import Kafka
 from recalld.errors import ConfigError
-from recalld.loop import Loop, wall_clock
-from recalld.outputs import terminal
-from recalld.outputs.report import glance
+from recalld.pipeline.loop import Loop, wall_clock
+from recalld.reports import terminal
+from recalld.reports.scores import glance
 from recalld.sources.demo import CONFIG, Simulation
 from recalld.sources.kafka.client import ClientError, Letter, explain
 from recalld.sources.kafka.cluster import client_for

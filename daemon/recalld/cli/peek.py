@@ -9,9 +9,9 @@ from typer import Argument, Option
 from recalld.cli.options import Brokers, ConfigPath, Encoding, Topics, configured
 from recalld.errors import ConfigError, Failure
 from recalld.events.records import Records
-from recalld.loop import wall_clock
-from recalld.outputs import peek as shown
-from recalld.outputs import terminal
+from recalld.pipeline.loop import wall_clock
+from recalld.reports import peek as shown
+from recalld.reports import terminal
 from recalld.sources.files.once import Files
 
 

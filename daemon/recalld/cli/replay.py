@@ -10,9 +10,9 @@ from recalld.config.settings import Config
 from recalld.errors import Failure
 from recalld.health import Health
 from recalld.logs import log
-from recalld.loop import Loop, calm_collector
+from recalld.pipeline.journal import Journal
+from recalld.pipeline.loop import Loop, calm_collector
 from recalld.sources.files.once import Files
-from recalld.store.journal import Journal
 from recalld.store.sqlite import SqliteStore
 
 
@@ -33,7 +33,7 @@ def replay(paths: list[Path], config: Config, encoding: str) -> tuple[Loop, int]
             loop.turn()
         while loop.expire():
             pass
-    loop.voice_doubts(fewest=1)
+    loop.log_warnings(fewest=1)
     view = loop.view()
     records, rejected = int(view.ledger.get(("records",), 0)), view.counters("rejected")
     if rejected:

@@ -10,9 +10,9 @@ from typer import Option
 from recalld.cli.options import ConfigPath, Encoding, Inputs, configured
 from recalld.cli.replay import replay
 from recalld.errors import Failure
-from recalld.outputs import report as forms
-from recalld.outputs import terminal
-from recalld.outputs.prometheus import Exposition
+from recalld.exporter.exposition import Exposition
+from recalld.reports import scores as forms
+from recalld.reports import terminal
 
 
 def report(

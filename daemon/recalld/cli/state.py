@@ -10,10 +10,10 @@ from typer import Argument, Option
 
 from recalld.cli.options import Brokers, ConfigPath, State, Topics, configured
 from recalld.errors import ConfigError, Failure
-from recalld.events.times import iso
-from recalld.loop import wall_clock
-from recalld.outputs.terminal import amount, console, table
-from recalld.store import upkeep
+from recalld.parsing.times import iso
+from recalld.pipeline import upkeep
+from recalld.pipeline.loop import wall_clock
+from recalld.reports.terminal import amount, console, table
 from recalld.store.opening import open_existing, open_store
 
 app = typer.Typer(no_args_is_help=True, help="Show, copy or change the stored counts.")

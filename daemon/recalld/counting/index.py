@@ -7,7 +7,7 @@ import numpy as np
 
 from recalld.counting import keys
 from recalld.counting.keys import Key, Scope
-from recalld.events.roster import Roster
+from recalld.parsing.known_names import KnownNames
 from recalld.scores.matrix import Ints
 
 
@@ -33,9 +33,9 @@ class _Growing:
 class Index(dict[Key, int]):
     """Looking a new key up adds it. Slots never move."""
 
-    def __init__(self, roster: Roster) -> None:
+    def __init__(self, known_names: KnownNames) -> None:
         self.size = 0
-        self._roster = roster
+        self._known_names = known_names
         self._models: dict[str, dict[Scope, _Growing]] = {}
 
     def __missing__(self, key: Key) -> int:
@@ -45,16 +45,16 @@ class Index(dict[Key, int]):
         scopes = self._models.setdefault(model, {})
         if (scope := scopes.get((segment, value))) is None:
             scope = scopes[segment, value] = _Growing()
-            self._roster.know_model(model)
+            self._known_names.know_model(model)
             if segment:
-                self._roster.know_value(model, segment, value)
+                self._known_names.know_value(model, segment, value)
         scope.frozen = None
         if family in scope.cells:
             for name in (first, second):
                 if name not in scope.names:
                     scope.names[name] = len(scope.names)
                     if name:
-                        self._roster.know_class(model, name)
+                        self._known_names.know_class(model, name)
             scope.cells[family] += slot, scope.names[first], scope.names[second]
         else:
             scope.blocks[family, first, second] = slot

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from recalld.events.event import Kind
+from recalld.events.event import Combination
 from recalld.scores.estimates import ESTIMATE_BINS
 from recalld.scores.histogram import BINS, BUCKETS
 from recalld.scores.matrix import NO_CLASS
@@ -43,7 +43,7 @@ def width(key: Key) -> int:
 
 
 @lru_cache(maxsize=2**16)
-def count_keys(kind: Kind) -> list[Key]:
+def count_keys(kind: Combination) -> list[Key]:
     answer, prediction = kind.answer, kind.prediction
     if isinstance(answer, str) and isinstance(prediction, str):
         names = [(CELL, answer, prediction)]
@@ -60,7 +60,7 @@ def count_keys(kind: Kind) -> list[Key]:
 
 
 @lru_cache(maxsize=2**16)
-def score_keys(kind: Kind, family: str) -> list[Key]:
+def score_keys(kind: Combination, family: str) -> list[Key]:
     name = kind.prediction if family == SAID else kind.answer
     if kind.positive is None or name is None:
         return []

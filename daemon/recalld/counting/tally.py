@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from recalld.counting import keys
 from recalld.counting.keys import Key
 from recalld.counting.sums import sum_by
-from recalld.events.event import FIRST, PAIR, PREDICTED, RETRACT, SETTLED, Events, Kind
+from recalld.events.event import FIRST, PAIR, PREDICTED, RETRACT, SETTLED, Combination, Events
 from recalld.scores import histogram
 from recalld.scores.estimates import ESTIMATE_BINS
 from recalld.scores.matrix import Floats, Ints
@@ -127,7 +127,7 @@ class _Counter:
             return
         events = self._events
         score = np.nan_to_num(events.column("score"))
-        positive = np.array([kind.answer == kind.positive for kind in events.kinds])[events.code]
+        positive = np.array([names.answer == names.positive for names in events.kinds])[events.code]
         self._add(cells, keys.PAIRS, self._sign[rows])
         self._add(cells, keys.SQUARED_ERROR, weight * ((score - positive) ** 2)[rows])
         self._add(cells, keys.LOG_LOSS, weight * histogram.surprise(score, positive)[rows])
@@ -156,7 +156,7 @@ class _Counter:
         return rows, cells, weight[rows]
 
     def _spread(
-        self, chosen: NDArray[np.bool_], keys_of: Callable[[Kind], list[Key]]
+        self, chosen: NDArray[np.bool_], keys_of: Callable[[Combination], list[Key]]
     ) -> tuple[Ints, Ints]:
         """For each key of each chosen event: the event's row, and its key and moment as a cell."""
         rows = np.flatnonzero(chosen)

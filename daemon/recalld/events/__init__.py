@@ -1,1 +1,1 @@
-"""Records to events: formats, envelopes, fields, classes and times."""
+"""What travels between the steps: records, events and counters."""

@@ -1,4 +1,4 @@
-"""Events, held by column. Each distinct combination of names is held once, as a Kind."""
+"""Events, held by column. Each distinct combination of names is held once, as a Combination."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
@@ -23,7 +23,7 @@ SETTLED = 16  # a pair whose answer can no longer change
 WHOLE = PAIR | FIRST | PREDICTED
 
 
-class Kind(NamedTuple):
+class Combination(NamedTuple):
     model: str
     answer: Value | None
     prediction: Value | None
@@ -36,7 +36,7 @@ class Kind(NamedTuple):
 class Events:
     """A column that is None has its default in every event."""
 
-    kinds: list[Kind]
+    kinds: list[Combination]
     code: NDArray[np.int64]
     """Each event's place in `kinds`."""
     time: NDArray[np.int64]
@@ -94,10 +94,10 @@ def concatenate(parts: Sequence[Events]) -> Events:
     }
     if all(part.kinds is parts[0].kinds for part in parts):
         return Events(parts[0].kinds, **columns)
-    places: dict[Kind, int] = {}
+    places: dict[Combination, int] = {}
     columns["code"] = np.concatenate(
         [
-            np.array([places.setdefault(kind, len(places)) for kind in part.kinds])[part.code]
+            np.array([places.setdefault(names, len(places)) for names in part.kinds])[part.code]
             for part in map(Events.compact, parts)
         ]
     )

@@ -1,4 +1,4 @@
-"""What a source hands to the reader, and what becomes of each record."""
+"""What a source hands to the parser, and what becomes of each record."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
@@ -13,7 +13,7 @@ Headers = Sequence[tuple[str, bytes | None]]
 NOT_TEXT = "\ufffd"
 """In the name of a header, it stands for bytes that are not UTF-8."""
 
-Verdicts = dict[int, Refusal | None]
+Uncounted = dict[int, Refusal | None]
 """The records that are not counted, by index: refused, or passed over (None)."""
 
 
@@ -47,11 +47,11 @@ class Refused(NamedTuple):
         return self.records.place(self.at)
 
 
-def refused(batch: Sequence[Records], verdicts: Verdicts) -> list[Refused]:
-    """The refused records of a batch, given verdicts that number them through it."""
+def refused(batch: Sequence[Records], uncounted: Uncounted) -> list[Refused]:
+    """The refused records of a batch, given uncounted that number them through it."""
     starts, found = [0, *accumulate(len(records.values) for records in batch)], []
-    for number in sorted(verdicts):
-        if refusal := verdicts[number]:
+    for number in sorted(uncounted):
+        if refusal := uncounted[number]:
             part = bisect_right(starts, number) - 1
             found.append(Refused(batch[part], number - starts[part], refusal))
     return found

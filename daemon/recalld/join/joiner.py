@@ -9,10 +9,10 @@ from recalld.config.settings import Config
 from recalld.config.values import MINUTE
 from recalld.errors import Refusal
 from recalld.events.event import Events, concatenate
-from recalld.events.kinds import Kinds
-from recalld.events.records import Verdicts
+from recalld.events.records import Uncounted
 from recalld.join.entry import Answer, Changes, Entry, Prediction, decode, encode, key_of
 from recalld.join.matcher import Matcher
+from recalld.parsing.combinations import Combinations
 
 _GRACE = 5 * MINUTE
 
@@ -21,7 +21,7 @@ class Joined(NamedTuple):
     events: Events
     changes: Changes | None
     ledger: Mapping[tuple[str, ...], float]
-    verdicts: Verdicts
+    uncounted: Uncounted
 
 
 class Joiner:
@@ -30,9 +30,9 @@ class Joiner:
     `live` is False over files, where a half with no time takes the other half's.
     """
 
-    def __init__(self, config: Config, kinds: Kinds, live: bool) -> None:
+    def __init__(self, config: Config, kinds: Combinations, live: bool) -> None:
         self._config = config
-        self._kinds = kinds
+        self._combinations = kinds
         self._live = live
         self.sample_ids: dict[str, str] = {}
         """An id that each half has waited under."""
@@ -51,15 +51,18 @@ class Joiner:
         keys = list(map(key_of, ids))
         stored = fetch(sorted(set(keys)))
         entries = {key: decode(body) for key, body in stored.items()}
-        matcher, origins = Matcher(self._config, self._kinds), events.column("origin").tolist()
-        verdicts = self._past_the_cap(events, keys, origins, stored, waiting)
+        matcher, origins = (
+            Matcher(self._config, self._combinations),
+            events.column("origin").tolist(),
+        )
+        uncounted = self._past_the_cap(events, keys, origins, stored, waiting)
         untimed = ~events.column("timed") & (not self._live)
         scores, weights = (_optional(events, name) for name in ("score", "weight"))
         columns = (column.tolist() for column in (events.code, events.time, untimed))
         for key, name, origin, score, weight, code, time, loose in zip(
             keys, ids, origins, scores, weights, *columns, strict=True
         ):
-            if origin in verdicts and verdicts[origin].reason == "too_many_waiting":
+            if origin in uncounted and uncounted[origin].reason == "too_many_waiting":
                 continue
             model, answer, prediction, segments, positive = events.kinds[code]
             entry = entries.get(key)
@@ -75,7 +78,7 @@ class Joiner:
             if answer is not None:
                 matcher.answer(entry, Answer(model, answer, time, False, weight, loose))
             if entry.predictions and entry.answers and (refusal := matcher.pair(key, entry)):
-                verdicts.setdefault(origin, refusal)
+                uncounted.setdefault(origin, refusal)
         # A half that is old when it is read may be a backfill, with its other half close behind.
         soonest = now + min(_GRACE, self._config.longest_horizon) if self._live else 0
         changes = Changes([], [], [])
@@ -86,11 +89,11 @@ class Joiner:
             elif body != was:
                 changes.changed.append((key, max(soonest, matcher.due(entries[key])), body, was))
         joined = concatenate([whole, matcher.events()])
-        return Joined(joined, changes, matcher.ledger, dict(verdicts))
+        return Joined(joined, changes, matcher.ledger, dict(uncounted))
 
     def expire(self, due: Mapping[bytes, bytes], watermark: int) -> Joined:
         """Every record from before `watermark` must have been committed."""
-        matcher, changes = Matcher(self._config, self._kinds), Changes([], [], [])
+        matcher, changes = Matcher(self._config, self._combinations), Changes([], [], [])
         for key, was in due.items():
             entry = decode(was)
             matcher.expire(key, entry, watermark)

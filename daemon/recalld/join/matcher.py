@@ -11,9 +11,18 @@ from recalld.config.model import Join
 from recalld.config.settings import Config
 from recalld.config.values import DAY, HOUR, MINUTE, SECOND
 from recalld.errors import Refusal
-from recalld.events.event import ANY_MODEL, FIRST, PAIR, PREDICTED, RETRACT, SETTLED, Events, Kind
-from recalld.events.kinds import Kinds
+from recalld.events.event import (
+    ANY_MODEL,
+    FIRST,
+    PAIR,
+    PREDICTED,
+    RETRACT,
+    SETTLED,
+    Combination,
+    Events,
+)
 from recalld.join.entry import Answer, Counted, Entry, Prediction
+from recalld.parsing.combinations import Combinations
 
 DELAYS = (SECOND, 10 * SECOND, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY, 3 * DAY, 7 * DAY, 30 * DAY)
 """The bounds of the histogram of answers' delay."""
@@ -37,13 +46,13 @@ class _Joins(dict[str, Join]):
 class Matcher:
     """Gathers the events and counters of one batch."""
 
-    def __init__(self, config: Config, kinds: Kinds) -> None:
+    def __init__(self, config: Config, kinds: Combinations) -> None:
         self.ledger: defaultdict[tuple[str, ...], float] = defaultdict(float)
         self._config = config
         self._answer_for = cache(kinds.answer_for)
         self._joins = _Joins(config)
         self._places: dict[tuple[object, ...], int] = {}
-        self._made: list[Kind] = []
+        self._made: list[Combination] = []
         self._rows: list[tuple[int, int, int, int]] = []
         self._numbers: list[tuple[float | None, float | None]] = []
 
@@ -182,7 +191,7 @@ class Matcher:
             code = self._places[names] = len(self._made)
             settings = self._config.model(prediction.model)
             positive = settings.positive_class if settings.is_scored(*names[1:3]) else None
-            self._made.append(Kind(*names, positive))
+            self._made.append(Combination(*names, positive))
         ref = int.from_bytes(key[:7]) ^ crc32(prediction.model.encode()) << 24 ^ prediction.time
         self._rows.append((code, (pair or prediction).time, role, ref))
         self._numbers.append((prediction.score, (pair or prediction).weight))

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from recalld.events.records import Records, Verdicts
+from recalld.events.records import Records, Uncounted
 from recalld.store.store import Move
 
 BATCH_RECORDS = 40_000
@@ -25,10 +25,10 @@ class Source(ABC):
     def poll(self, wait: float) -> Batch | None:
         """The next records. Blocks for about `wait` seconds if there are none. May raise Outage."""
 
-    def seal(self, batch: Batch, verdicts: Verdicts, now: int) -> list[tuple[bytes, int, bytes]]:
+    def seal(self, batch: Batch, uncounted: Uncounted, now: int) -> list[tuple[bytes, int, bytes]]:
         """Do what must come before the commit, and return receipts to keep with it.
 
-        `verdicts` numbers the records through the batch. It may be called again for one batch.
+        `uncounted` numbers the records through the batch. It may be called again for one batch.
         """
         return []
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recalld.config.values import DAY, HOUR, MINUTE
-from recalld.outputs.summary import detail
+from recalld.summary.scores import detail
 from tests.support.engine import NOW, Engine, pair
 
 JOIN = {"horizon": "1d"}

@@ -10,9 +10,9 @@ import pytest
 
 from recalld.config.load import parse_config
 from recalld.health import Health
-from recalld.loop import Loop
+from recalld.pipeline.journal import Journal
+from recalld.pipeline.loop import Loop
 from recalld.sources.files.follow import FollowedFile
-from recalld.store.journal import Journal
 from recalld.store.sqlite import SqliteStore
 from tests.support.daemon import RECALLD
 from tests.support.engine import pair

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from recalld.config.settings import Limits
+from recalld.decoding.json_rows import too_large
 from recalld.errors import Failure, Refusal
-from recalld.events.decode import too_large
 from recalld.events.records import Records
 from recalld.health import Health
 from recalld.logs import log

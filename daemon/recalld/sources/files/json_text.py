@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 
 from recalld.config.settings import Limits
+from recalld.decoding.object_lines import ObjectLines
 from recalld.errors import Failure
-from recalld.events.lines import ObjectLines
 from recalld.events.records import Records
 from recalld.sources.files.text import blocks, lines
 

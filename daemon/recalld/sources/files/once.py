@@ -13,8 +13,8 @@ import webencodings
 
 from recalld.config.settings import Config
 from recalld.errors import ConfigError, Failure, require_extra
-from recalld.events.fields import OWN_NAMES, fold
 from recalld.events.records import Records
+from recalld.parsing.fields import OWN_NAMES, fold
 from recalld.sources.files.json_text import json_records
 from recalld.sources.files.tables import table_records
 from recalld.sources.files.text import PIECE, decoded

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from recalld.config.settings import Limits
 from recalld.errors import Failure, Refusal
-from recalld.events.fields import fold
 from recalld.events.records import Records
+from recalld.parsing.fields import fold
 from recalld.sources.files.json_text import placer
 from recalld.sources.files.text import blocks, lines
 

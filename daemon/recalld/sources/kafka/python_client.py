@@ -19,7 +19,7 @@ from recalld.errors import ConfigError
 from recalld.sources.kafka import client
 from recalld.sources.kafka.client import ClientError, Fetched, Letter, Partition, TopicInfo
 from recalld.sources.kafka.oauth import oauth_token
-from recalld.sources.kafka.python_mends import complaints, network
+from recalld.sources.kafka.workarounds import complaints, network
 
 _VALUE, _HEADERS, _TIME = map(attrgetter, ("value", "headers", "timestamp"))
 _LOST_ITS_PLACE = (

@@ -110,10 +110,10 @@ class Registry:
             return bytes
         require_format(kind)
         if kind == "avro":
-            from recalld.events.avro import avro_decoder
+            from recalld.decoding.avro import avro_decoder
 
             return avro_decoder(list(self._with_references("", schema, "", {}).values()))
-        from recalld.events.protobuf import protobuf_decoder
+        from recalld.decoding.protobuf import protobuf_decoder
 
         query = "?format=serialized"
         return protobuf_decoder(self._with_references("", self._get(path + query), query, {}))

@@ -6,9 +6,9 @@ from contextlib import closing
 
 from recalld.config.kafka import Kafka
 from recalld.errors import ConfigError, Failure
-from recalld.events.records import Verdicts
-from recalld.events.times import EARLIEST_LIKELY, milliseconds
+from recalld.events.records import Uncounted
 from recalld.names import show
+from recalld.parsing.times import EARLIEST_LIKELY, milliseconds
 from recalld.sources.kafka.cluster import Cluster, place
 from recalld.store.store import Move, Position
 
@@ -32,7 +32,7 @@ def rewinding(
                     offsets[partition] = offset
                     continue
             if target != "earliest":
-                [moment] = milliseconds([target], Verdicts())
+                [moment] = milliseconds([target], Uncounted())
                 if not moment >= EARLIEST_LIKELY:
                     raise ConfigError(
                         f"{show(target)} is not `earliest`, a time, or TOPIC:PARTITION:OFFSET "

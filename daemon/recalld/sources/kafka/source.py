@@ -4,13 +4,13 @@ import time
 from collections.abc import Sequence
 
 from recalld.config.kafka import Kafka
-from recalld.events.records import Verdicts, refused
+from recalld.events.records import Uncounted, refused
 from recalld.health import Health
 from recalld.logs import log
 from recalld.sources.kafka.client import ClientError, Consumer, Fetched, Partition, explain
 from recalld.sources.kafka.cluster import Cluster, Survey, client_for, place
+from recalld.sources.kafka.cluster_monitor import ClusterMonitor
 from recalld.sources.kafka.dead_letters import DeadLetters
-from recalld.sources.kafka.lookout import Lookout
 from recalld.sources.kafka.positions import repairs
 from recalld.sources.kafka.registry import Registry, require_format
 from recalld.sources.source import BATCH_BYTES, BATCH_RECORDS, Batch, Source
@@ -36,7 +36,7 @@ class KafkaSource(Source):
         self._registry = registry_for(settings, health)
         topic = settings.dead_letter_topic
         self._dead_letters = DeadLetters(settings, topic) if topic else None
-        self._lookout = Lookout(settings, self._registry, health)
+        self._monitor = ClusterMonitor(settings, self._registry, health)
         self._consumer: Consumer | None = None
         self._started: Survey | None = None
         """The survey on which reading began; None if it must begin again from the store."""
@@ -50,10 +50,10 @@ class KafkaSource(Source):
         health.waiting("kafka", "Connecting to Kafka.")
 
     def poll(self, wait: float) -> Batch | None:
-        if self._lookout.fatal:
-            raise self._lookout.fatal
-        survey = self._lookout.latest
-        if survey is None or not self._lookout.reachable:
+        if self._monitor.fatal:
+            raise self._monitor.fatal
+        survey = self._monitor.latest
+        if survey is None or not self._monitor.reachable:
             time.sleep(wait)
             return None
         try:
@@ -71,8 +71,8 @@ class KafkaSource(Source):
             self._health.report("consumer", None)
         return batch
 
-    def seal(self, batch: Batch, verdicts: Verdicts, now: int) -> list[tuple[bytes, int, bytes]]:
-        if self._dead_letters and (letters := refused(batch.records, verdicts)):
+    def seal(self, batch: Batch, uncounted: Uncounted, now: int) -> list[tuple[bytes, int, bytes]]:
+        if self._dead_letters and (letters := refused(batch.records, uncounted)):
             self._dead_letters.send(letters)
             self._health.report("dead_letters", None)
         return []
@@ -95,11 +95,11 @@ class KafkaSource(Source):
         self._started, self._fetched, self._to_report = None, (), []
 
     def watermark(self, now: int) -> int | None:
-        return self._lookout.watermark(self._store.positions())
+        return self._monitor.watermark(self._store.positions())
 
     def close(self) -> None:
-        self._lookout.close()
-        if self._consumer and self._lookout.reachable:
+        self._monitor.close()
+        if self._consumer and self._monitor.reachable:
             self._publish(self._consumer)
             self._consumer.close()
         if self._dead_letters:

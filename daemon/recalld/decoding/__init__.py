@@ -1,0 +1,1 @@
+"""Bytes to rows: JSON, Avro, Protobuf, envelopes and presets."""

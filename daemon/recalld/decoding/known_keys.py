@@ -1,0 +1,69 @@
+"""The fast path for JSON whose keys have all been seen before."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+
+from recalld.config.settings import Limits
+from recalld.decoding.json_rows import decode, decode_all
+from recalld.decoding.rows import Column, DictRows, Rows
+from recalld.events.records import Records, Row
+
+_MOST_KEYS = 500
+
+
+class KnownKeys:
+    """Decodes into slots, with no dict for each record, and skips the values that nobody reads.
+
+    It learns from rows that were read the slow way, and gives the columns that they would give.
+    """
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._slots: dict[str, str] = {}
+        self._asked: set[str] = set()
+        self._decoder: msgspec.json.Decoder[Any] | None = None
+
+    def learn(self, rows: DictRows) -> None:
+        """Call once their columns have been taken."""
+        if rows.keys <= self._slots.keys() or len(rows.keys | self._slots.keys()) > _MOST_KEYS:
+            return
+        # msgspec is fastest when the slots are in the order of the keys.
+        keys = dict.fromkeys([*rows.dicts[0], *self._slots, *rows.keys])
+        slots = {key: f"slot{number}" for number, key in enumerate(keys)}
+        asked = self._asked | rows.asked
+        fields = [(slot, Any if key in asked else msgspec.Raw, None) for key, slot in slots.items()]
+        names = {slot: key for key, slot in slots.items()}
+        with suppress(ValueError, TypeError):  # a key that msgspec cannot name, as with a quote
+            shape = msgspec.defstruct(
+                "Slots", fields, rename=names, forbid_unknown_fields=True, gc=False
+            )
+            self._decoder = msgspec.json.Decoder(shape)
+            self._slots, self._asked = slots, asked
+
+    def rows(self, records: Records) -> Rows | None:
+        """None unless every record fits."""
+        filled = self._decoder and decode_all(records.values, self._decoder, self._limits)
+        return _SlotRows(filled, self._slots, records, self._limits) if filled else None
+
+
+class _SlotRows:
+    def __init__(
+        self, filled: list[Any], slots: dict[str, str], records: Records, limits: Limits
+    ) -> None:
+        self.keys = set(slots)
+        self._filled = filled
+        self._slots = slots
+        self._records = records
+        self._limits = limits
+
+    @cached_property
+    def dicts(self) -> Sequence[Row]:
+        return decode(self._records, self._limits, {})
+
+    def column(self, key: str) -> Column:
+        return list(map(attrgetter(self._slots[key]), self._filled))

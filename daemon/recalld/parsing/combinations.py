@@ -1,0 +1,164 @@
+"""Works out what each distinct combination of raw values means, once."""
+
+from contextlib import suppress
+from enum import Enum
+from typing import Any
+
+from recalld.config.model import Model
+from recalld.config.settings import Config
+from recalld.errors import Refusal
+from recalld.events.event import ANY_MODEL, Combination, Value
+from recalld.logs import Once
+from recalld.names import class_name, plain_name, show
+from recalld.parsing.classes import resolve
+from recalld.parsing.known_names import KnownNames
+
+DEFAULT_MODEL = "default"
+_MOST_REMEMBERED = 100_000
+
+
+class Side(Enum):
+    """Stands in for a missing prediction: where the record's score lies."""
+
+    BELOW = 0
+    ABOVE = 1
+    NO_PROBABILITY = 2
+
+
+class Lacking(Refusal):
+    """A field is missing. The parser adds what the record has instead."""
+
+    def __init__(self, *fields: str) -> None:
+        super().__init__("missing_field", "")
+        self.fields = fields
+
+
+class Combinations(dict[tuple[Any, ...], int]):
+    """Maps (model, answer, prediction, *segment values), as sent, to a place in `kinds`.
+
+    A combination that is refused maps to ~n, for place n in `refusals`, and is not remembered.
+    """
+
+    def __init__(self, config: Config, known_names: KnownNames) -> None:
+        self._config = config
+        self._known_names = known_names
+        self._once = Once()
+        self.segment_paths = list(
+            dict.fromkeys(paths for m in config.every_model for paths in m.segments.values())
+        )
+        self.kinds: list[Combination] = []
+        self.refusals: list[Refusal] = []
+        self._places: dict[Combination, int] = {}
+        self._texts: dict[str, str] = {}
+
+    def begin_batch(self) -> None:
+        self.refusals = []
+        if len(self) > _MOST_REMEMBERED:
+            self.clear()
+            self.kinds, self._places, self._texts = [], {}, {}
+
+    def __missing__(self, raw: tuple[Any, ...]) -> int:
+        # With one copy of each name, thousands of kinds still fit in the processor's cache.
+        raw = tuple(self._texts.get(value, value) for value in raw)
+        try:
+            kind = self._combination(*raw)
+        except Refusal as refusal:
+            self.refusals.append(refusal.with_traceback(None))
+            return -len(self.refusals)
+        place = self._places.setdefault(kind, len(self.kinds))
+        if place == len(self.kinds):
+            self.kinds.append(kind)
+        self[raw] = place
+        self._texts.update((value, value) for value in raw if isinstance(value, str))
+        return place
+
+    def settings_of(self, raw_model: object) -> Model:
+        return self._config.model(plain_name(raw_model) or DEFAULT_MODEL)
+
+    def answer_for(self, model: str, shared: Value) -> Value | None:
+        """What an answer that named no model means to one that predicted its id."""
+        answer = resolve(self._config.model(model), "answer", shared)
+        self._known_names.admit(model, _names(answer))
+        return answer
+
+    def _combination(
+        self, raw_model: Any, raw_answer: Any, raw_prediction: Any, *raw: Any
+    ) -> Combination:
+        named = plain_name(raw_model)
+        model = named or DEFAULT_MODEL
+        settings = self._config.model(model)
+        joins = bool(settings.join if named else self._config.longest_horizon)
+        if not isinstance(raw_prediction, Side):
+            prediction = resolve(settings, "prediction", raw_prediction)
+        elif joins and settings.threshold is None and raw_answer not in (None, ""):
+            prediction = None  # an answer that repeats the score is still only an answer
+        else:
+            prediction = self._decide(model, settings, raw_prediction)
+        if prediction is None and joins and not named:
+            return Combination(ANY_MODEL, self._shared(raw_answer), None)
+        answer = resolve(settings, "answer", raw_answer)
+        lacking = [f for f, v in (("answer", answer), ("prediction", prediction)) if v is None]
+        if len(lacking) > bool(settings.join):
+            raise Lacking(*lacking)
+        values = {
+            segment: plain_name(raw[self.segment_paths.index(paths)])
+            for segment, paths in settings.segments.items()
+            if prediction is not None
+        }
+        classes = _names(answer) | _names(prediction)
+        self._check_length(model, *classes, *values.values())
+        self._known_names.admit(model, classes)
+        if settings.multilabel:
+            self._warn_of_spelling(model, raw_answer)
+        segments = tuple(
+            (s, self._known_names.segment_value(model, s, v)) for s, v in values.items()
+        )
+        positive = settings.positive_class if settings.is_scored(answer, prediction) else None
+        return Combination(model, answer, prediction, segments, positive)
+
+    def _decide(self, model: str, settings: Model, side: Side) -> str:
+        if settings.negative_class is None or settings.multilabel:
+            raise Lacking("prediction")
+        if side is Side.NO_PROBABILITY:
+            raise Refusal("bad_score", "the score decides the prediction, but is not from 0 to 1.")
+        if settings.threshold is None:
+            self._once.warn(
+                "threshold",
+                f"model {show(model)}: a record has a score and no prediction, so a score of 0.5 "
+                "or more predicts the positive class. Set `threshold` to the model's own.",
+            )
+        return settings.positive_class if side is Side.ABOVE else settings.negative_class
+
+    def _shared(self, raw_answer: object) -> Value:
+        if isinstance(raw_answer, tuple):
+            shared: Value | None = tuple(filter(None, map(class_name, raw_answer)))
+        else:
+            shared = class_name(raw_answer)
+        self._check_length(*_names(shared))
+        joining = [settings for settings in self._config.every_model if settings.join]
+        for settings in joining:
+            with suppress(Refusal):
+                if shared is not None and resolve(settings, "answer", shared) is not None:
+                    return shared
+        resolve(joining[0], "answer", shared)  # no model takes it: raise the first one's reason
+        raise Lacking("answer", "prediction")
+
+    def _check_length(self, *names: str | None) -> None:
+        most = self._config.limits.name_length
+        for name in names:
+            if name and len(name) > most:
+                raise Refusal("too_large", f"{show(name)} is over `limits.name_length` ({most}).")
+
+    def _warn_of_spelling(self, model: str, raw: object) -> None:
+        joined = isinstance(raw, str) and bool(set(raw) & set(",;|"))
+        if joined or (isinstance(raw, tuple) and len(raw) > 2 and set(raw) <= {0, 1}):
+            self._once.warn(
+                ("multilabel", model),
+                f"model {show(model)}: under `multilabel`, {show(raw)} is read as "
+                f"{'one class' if joined else 'the classes 0 and 1'}. "
+                'Send the classes themselves as a list, like ["cat", "dog"].',
+            )
+
+
+def _names(value: Value | None) -> set[str]:
+    return {value} if isinstance(value, str) else set(value or ())

@@ -1,0 +1,38 @@
+"""The ids by which halves meet."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recalld.config.settings import Config
+from recalld.errors import Refusal
+from recalld.events.event import ANY_MODEL, Events
+from recalld.names import id_name
+from recalld.parsing.combinations import Lacking
+from recalld.parsing.sheet import Sheet
+
+
+def join_ids(sheet: Sheet, events: Events, config: Config) -> NDArray[np.object_]:
+    """Each event's join key; None for one that is counted as it is."""
+    joined, halves = set(), set()
+    for code in set(events.code.tolist()):
+        if code >= 0:
+            names = events.kinds[code]
+            if names.model == ANY_MODEL or config.model(names.model).join:
+                joined.add(code)
+            if names.answer is None or names.prediction is None:
+                halves.add(code)
+    given = sheet.columns.get("id") or [None] * sheet.size
+    positions = sheet.columns.get("position")
+    ids: list[str | None] = [None] * sheet.size
+    for row, code in enumerate(events.code.tolist()):
+        if code in joined:
+            try:
+                ids[row] = name = id_name(given[row])
+            except Refusal as refusal:
+                sheet.faults.setdefault(row, refusal.with_traceback(None))
+                continue
+            if name is None and code in halves:
+                sheet.faults.setdefault(row, Lacking("id"))
+            elif name and positions and positions[row]:
+                ids[row] = f"{name}\0{positions[row]}"
+    return np.array(ids, object)

@@ -1,0 +1,145 @@
+"""Records to columns, by the `fields` and `preset` of their topic."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from recalld.config.settings import Config
+from recalld.config.shape import Shape
+from recalld.decoding.envelopes import (
+    CLOUD_TIME,
+    cloud_attributes,
+    headers_matter,
+    may_be_wrapped,
+    unwrap,
+)
+from recalld.decoding.json_rows import decode, parse_json
+from recalld.decoding.known_keys import KnownKeys
+from recalld.decoding.presets import preset_fields
+from recalld.decoding.rows import Column, DictRows, Rows
+from recalld.errors import Refusal
+from recalld.events.records import Records, Row, Uncounted
+from recalld.names import show
+from recalld.parsing.fields import OWN_NAMES, Table, expression, first_given, fold
+
+_PRESET = "_preset_"
+_BATCH_NAMES = ("predictions", "ndarray")
+
+
+class Layout:
+    def __init__(self, config: Config, topic: str | None, segments: list[tuple[str, ...]]) -> None:
+        self._limits = config.limits
+        shape = config.shape(topic)
+        self.preset = shape.preset
+        self.batch = _sends_batches(shape)
+        if shape.batch is None and not self.batch:
+            # Answers are matched by position, so a topic of them follows the predictions' topic.
+            others = map(config.shape, config.kafka.topic_names)
+            self.answers_batch = any(map(_sends_batches, others))
+        else:
+            self.answers_batch = self.batch
+        self.paths: dict[str, tuple[str, ...] | None] = dict(shape.fields)
+        if not config.longest_horizon:
+            del self.paths["id"]
+        self.segments = {f"segment {paths[0]}" + " " * n: paths for n, paths in enumerate(segments)}
+        named = [path for paths in (*self.paths.values(), *segments) for path in paths or ()]
+        self._meta = [name for name in ("_key", "_headers", "_topic") if name in " ".join(named)]
+        self._searches = any(map(expression, named))
+        self._known_keys = KnownKeys(config.limits)
+
+    def read(self, records: Records, uncounted: Uncounted) -> tuple[Rows, dict[str, Column]]:
+        """Each record as a row, out of its envelope; and the fields and segments in them."""
+        bare = not (self.preset or self._meta or headers_matter(records))
+        if bare and (known := self._known_keys.rows(records)):
+            return known, self._columns(known, uncounted)
+        rows = DictRows(decode(records, self._limits, uncounted))
+        bare = bare and not may_be_wrapped(rows.keys)
+        if not bare:
+            rows = DictRows(list(self._opened(rows.dicts, records, uncounted)))
+        columns = self._columns(rows, uncounted)
+        if bare and not self._searches:
+            self._known_keys.learn(rows)
+        return rows, columns
+
+    def explain_lack(self, fields: tuple[str, ...], row: Row, joins: bool) -> Refusal:
+        """Say what was looked for, and what the record has instead."""
+        paths = {field: self.paths.get(field) or OWN_NAMES[field] for field in fields}
+        if all({*map(fold, each)} & {*map(fold, row)} for each in paths.values()):
+            advice = "" if joins else " If answers arrive later, add `join` to the config."
+            problem = (
+                f"the {' and the '.join(fields)} {'are' if fields[1:] else 'is'} empty or null."
+            )
+            return Refusal("missing_field", problem + advice * (fields == ("answer",)))
+        sought = [f"{field} (in {', '.join(each)})" for field, each in paths.items()]
+        has = [show(key) for key in row if not str(key).startswith("_")]
+        advice = "Name the right one in `fields`."
+        if len(fields) == 1 and not joins:
+            advice += " If answers arrive apart from predictions, add `join` to the config."
+        return Refusal(
+            "missing_field",
+            f"no value for {' or '.join(sought)}. The record has "
+            f"{', '.join(has[:30]) or 'no fields'}{', ...' if len(has) > 30 else ''}. {advice}",
+        )
+
+    def _columns(self, rows: Rows, uncounted: Uncounted) -> dict[str, Column]:
+        table = Table(rows, uncounted)
+        found = {name: table.at(paths) for name, paths in self.segments.items()}
+        for field, paths in self.paths.items():
+            preset = table.at([_PRESET + field]) if self.preset else None
+            if paths:
+                found[field] = first_given([table.at(paths), preset])
+            else:
+                found[field] = first_given([preset, table.own(field)])
+        if CLOUD_TIME in rows.keys:
+            found["timestamp"] = first_given([found["timestamp"], table.at([CLOUD_TIME])])
+        return {name: column for name, column in found.items() if column is not None}
+
+    def _opened(self, rows: list[Row], records: Records, uncounted: Uncounted) -> Iterator[Row]:
+        for at, row in enumerate(rows):
+            try:
+                opened = row if at in uncounted else self._open(row, records, at)
+            except Refusal as refusal:
+                opened, uncounted[at] = row, refusal.with_traceback(None)
+            if opened is None:
+                uncounted[at] = None
+            yield opened or {}
+
+    def _open(self, row: Row, records: Records, at: int) -> Row | None:
+        headers = (records.headers and records.headers(at)) or ()
+        if attributes := cloud_attributes(headers):
+            row = attributes | {"data": row}
+        inner = unwrap(row, self._limits)
+        if inner is not None and self.preset:
+            found = preset_fields(self.preset, inner)
+            if found is None:
+                return None
+            inner = inner | {_PRESET + field: value for field, value in found.items()}
+        if inner is not None and self._meta:
+            meta = {
+                "_topic": records.topic,
+                "_key": self._key(records, at) if "_key" in self._meta else None,
+                "_headers": {name: value and _text(value) for name, value in headers},
+            }
+            inner = inner | {name: meta[name] for name in self._meta}
+        return inner
+
+    def _key(self, records: Records, at: int) -> Any:
+        key: Any = records.key(at) if records.key else None
+        with suppress(Refusal):  # then the key is plain text
+            if key and key[0] == 0 and records.decode:
+                key = records.decode(key)
+            if isinstance(key, bytes) and key[:1] in (b"{", b'"'):
+                key = parse_json(key, self._limits)
+        return _text(key) if isinstance(key, bytes) else key
+
+
+def _sends_batches(shape: Shape) -> bool:
+    if shape.batch is not None:
+        return shape.batch
+    return bool(shape.preset) or any(
+        p.endswith(_BATCH_NAMES) for p in shape.fields.prediction or ()
+    )
+
+
+def _text(raw: bytes) -> str:
+    return raw.decode(errors="backslashreplace")

@@ -1,0 +1,156 @@
+"""Flattens lists and mappings: a batch to a row each, probabilities to the likeliest class."""
+
+import ast
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from recalld.config.model import Model
+from recalld.decoding.rows import Column
+from recalld.errors import Refusal
+from recalld.events.records import Row, Uncounted
+from recalld.names import show
+from recalld.parsing.classes import Position, largest, resolve
+
+READ_BY_ROW = ("id", "timestamp", "weight")
+"""These are checked where they are read, so a list in one needs no flattening."""
+
+_NESTED = (list, dict)
+_HALVES = ("prediction", "answer")
+
+
+def has_lists(column: Column, all_text: bool) -> bool:
+    try:
+        hash(tuple(column))
+    except TypeError:
+        return True
+    return all_text and any(value[:1] in ("[", "{") for value in set(column) if type(value) is str)
+
+
+def flatten(
+    columns: dict[str, Column],
+    uncounted: Uncounted,
+    settings_of: Callable[[object], Model],
+    *,
+    batches: tuple[bool, bool],
+    all_text: bool,
+    bare_scores: bool,
+) -> dict[str, Column]:
+    """Columns of hashable values, with two more: each row's `record` and `position` in it.
+
+    `batches` says whether a flat list is a batch: in a prediction, and in a lone answer.
+    With `bare_scores`, a number that stands for a prediction is its score if `threshold` is set.
+    """
+    flat: dict[str, Column] = {name: [] for name in (*columns, "score", "record", "position")}
+    for at, values in enumerate(zip(*columns.values(), strict=True)):
+        record = dict(zip(columns, values, strict=True))
+        if all_text:
+            record |= {k: _from_text(record[k]) for k in (*_HALVES, "score") if k in record}
+        try:
+            settings = settings_of(record.get("model"))
+            batch = batches[record.get("prediction") is None]
+            rows = [_plain(row, settings, bare_scores) for row in _rows(record, settings, batch)]
+        except Refusal as refusal:
+            uncounted.setdefault(at, refusal.with_traceback(None))
+            continue
+        if not rows:
+            uncounted.setdefault(at, None)
+        for position, row in enumerate(rows):
+            row |= {"record": at, "position": position}
+            for name, column in flat.items():
+                column.append(row.get(name))
+    return flat
+
+
+def _rows(record: Row, settings: Model, batch: bool) -> Iterator[Row]:
+    halves = [record[name] for name in _HALVES if record.get(name) is not None]
+    leading = halves[0] if halves else record.get("score")
+    nested = isinstance(leading, list) and leading and isinstance(leading[0], _NESTED)
+    if not (nested or (batch and isinstance(leading, list) and not settings.multilabel)):
+        yield record
+        return
+    size = len(leading)  # type: ignore[arg-type]
+    if size == 1:
+        # A batch of one may come with a bare answer, even a one-hot one.
+        yield {k: v[0] if isinstance(v, list) and len(v) == 1 else v for k, v in record.items()}
+        return
+    if size and any(not isinstance(half, list) or len(half) != size for half in halves):
+        raise Refusal("bad_value", f"the batch has {size} predictions, but not as many answers.")
+    by_row = [k for k, v in record.items() if isinstance(v, list) and len(v) == size]
+    for position in range(size):
+        yield record | {name: record[name][position] for name in by_row}
+
+
+def _plain(row: Row, settings: Model, bare_scores: bool) -> Row:
+    bare_scores = bare_scores and settings.threshold is not None
+    for field in ("score", *_HALVES):
+        value = row.get(field)
+        if settings.multilabel and field != "score":
+            if isinstance(value, list):
+                row[field] = _scalars(field, value)
+            continue
+        if isinstance(value, list) and len(value) <= 1:
+            row[field] = value = next(iter(value), None)
+        if field == "score":
+            if isinstance(value, _NESTED):
+                row["score"] = _chance_of_positive(value, settings, otherwise=show(value))
+        elif field == "answer" and isinstance(value, list):
+            row[field] = _scalars(field, value)  # whose model, and so meaning, may not be known yet
+        elif isinstance(value, _NESTED):
+            row[field] = _likeliest(field, value)
+            if field == "prediction" and row.get("score") is None:
+                row["score"] = _chance_of_positive(value, settings, otherwise=None)
+        elif field == "prediction" and bare_scores and _is_probability(value):
+            row["score"], row[field] = value, None
+    for name, value in row.items():
+        if isinstance(value, _NESTED) and name not in READ_BY_ROW:
+            raise Refusal("bad_value", f"{name.strip()} {show(value)} is not a single value.")
+    return row
+
+
+def _scalars(field: str, values: list[Any]) -> tuple[Any, ...]:
+    if any(isinstance(value, _NESTED) for value in values):
+        raise Refusal("bad_value", f"{field} {show(values)} is not a list of classes.")
+    return tuple(values)
+
+
+def _likeliest(field: str, value: list[Any] | dict[str, Any]) -> object:
+    if isinstance(value, list):
+        return largest(field, value)
+    if not value or not all(map(_is_probability, value.values())) or list(value) == ["score"]:
+        raise Refusal(
+            "bad_value",
+            f"{field} {show(value)} does not map classes to probabilities. "
+            f"Point `fields.{field}` at the class inside it.",
+        )
+    return max(value, key=lambda name: float(value[name]))
+
+
+def _chance_of_positive(value: Any, settings: Model, otherwise: str | None) -> object:
+    if len(value) == 2:
+        names = value if isinstance(value, dict) else [Position(0, 2), Position(1, 2)]
+        chances = value.values() if isinstance(value, dict) else value
+        for name, chance in zip(names, chances, strict=True):
+            if resolve(settings, "prediction", name) == settings.positive_class:
+                return chance if all(map(_is_probability, chances)) else otherwise
+    return otherwise
+
+
+def _is_probability(value: Any) -> bool:
+    try:
+        return -0.001 <= float(value) <= 1.001
+    except (TypeError, ValueError, OverflowError):
+        return False
+
+
+def _from_text(value: object) -> object:
+    """A list or mapping as JSON, Python or NumPy prints it. Other text stays text."""
+    if isinstance(value, str) and value[:1] in ("[", "{"):
+        spaced = value[0] + value[-1] == "[]" and not set(value) & set(",'\"")
+        for parse in (json.loads, ast.literal_eval):
+            try:
+                parsed = parse(f"[{','.join(value[1:-1].split())}]" if spaced else value)
+            except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+                continue
+            return list(parsed) if isinstance(parsed, set | tuple) else parsed
+    return value

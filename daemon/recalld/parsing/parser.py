@@ -1,0 +1,155 @@
+"""Turns a batch of records into events. Each record is counted, refused or passed over."""
+
+from collections.abc import Iterable, Sequence
+from itertools import repeat
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recalld.config.settings import Config
+from recalld.decoding.rows import Column
+from recalld.errors import Refusal
+from recalld.events.event import Events, concatenate
+from recalld.events.records import Records, Uncounted
+from recalld.parsing import numbers, times
+from recalld.parsing.combinations import Combinations, Lacking, Side
+from recalld.parsing.ids import join_ids
+from recalld.parsing.known_names import KnownNames
+from recalld.parsing.layout import Layout
+from recalld.parsing.lists import READ_BY_ROW, flatten, has_lists
+from recalld.parsing.sheet import Parsed, Sheet
+from recalld.parsing.warnings import Warnings
+
+_SIDES = list(Side)
+
+
+class Parser:
+    def __init__(self, config: Config, known_names: KnownNames) -> None:
+        self._config = config
+        self.kinds = Combinations(config, known_names)
+        self._layouts: dict[str | None, Layout] = {}
+        self._warnings = Warnings()
+
+    def layout(self, topic: str | None) -> Layout:
+        if topic not in self._layouts:
+            self._layouts[topic] = Layout(self._config, topic, self.kinds.segment_paths)
+        return self._layouts[topic]
+
+    def read(self, batch: Sequence[Records], wall: int) -> Parsed:
+        self.kinds.begin_batch()
+        parsed, parts = Parsed(), []
+        for records in batch:
+            if records.values:
+                parts.append(self._read(records, wall, parsed))
+            parsed.size += len(records.values)
+        parsed.events = concatenate(parts)
+        return parsed
+
+    def _read(self, records: Records, wall: int, parsed: Parsed) -> Events:
+        layout, uncounted = self.layout(records.topic), Uncounted()
+        rows, found = layout.read(records, uncounted)
+        sheet = self._flat(records, layout, found, uncounted)
+        columns = sheet.columns
+        origin = np.array(columns["record"], int) if "record" in columns else np.arange(sheet.size)
+
+        score = numbers.scores(columns["score"]) if "score" in columns else None
+        time, timed = self._times(sheet, origin, wall)
+        events = Events(self.kinds.kinds, self._codes(sheet, layout, score), time, timed=timed)
+        events.score, events.origin = score, origin + parsed.size
+        if "weight" in columns:
+            events.weight = numbers.weights(columns["weight"], sheet.faults)
+        if self._config.longest_horizon:
+            events.id = join_ids(sheet, events, self._config)
+
+        # One bad row refuses its whole record, so that a dead letter can be sent again whole.
+        for row in sorted(sheet.faults):
+            at, fault = int(origin[row]), sheet.faults[row]
+            if isinstance(fault, Lacking) and at not in uncounted:
+                fault = layout.explain_lack(fault.fields, rows.dicts[at], events.id is not None)
+            uncounted.setdefault(at, fault)
+        kept = np.arange(sheet.size)
+        if uncounted:
+            kept = np.flatnonzero(~np.isin(origin, list(uncounted)))
+            events = events.take(kept)
+            parsed.uncounted |= {parsed.size + at: why for at, why in uncounted.items()}
+        if len(events):
+            self._warnings.check_times(sheet, kept, events, wall, parsed)
+            self._warnings.check_scores(sheet, kept, events, parsed)
+            self._warnings.check_named_fields(sheet, layout)
+        return events
+
+    def _flat(
+        self, records: Records, layout: Layout, columns: dict[str, Column], uncounted: Uncounted
+    ) -> Sheet:
+        named = (column for name, column in columns.items() if name not in READ_BY_ROW)
+        if columns and (layout.preset or any(has_lists(c, records.all_text) for c in named)):
+            columns = flatten(
+                columns,
+                uncounted,
+                self.kinds.settings_of,
+                batches=(layout.batch, layout.answers_batch),
+                all_text=records.all_text,
+                bare_scores=bool(layout.preset),
+            )
+            return Sheet(records, columns, len(columns["record"]))
+        return Sheet(records, columns, len(records.values))
+
+    def _codes(
+        self, sheet: Sheet, layout: Layout, score: NDArray[np.float64] | None
+    ) -> NDArray[np.int64]:
+        columns, nothing = sheet.columns, repeat(None)
+        prediction: Iterable[object] = columns.get("prediction", nothing)
+        if score is not None:
+            prediction = self._decided(sheet, score)
+        segments = [_spell_out_booleans(columns.get(name)) or nothing for name in layout.segments]
+        raw = zip(
+            columns.get("model", nothing),
+            columns.get("answer", nothing),
+            prediction,
+            *segments,
+            strict=False,
+        )
+        codes = np.fromiter(map(self.kinds.__getitem__, raw), np.int64, sheet.size)
+        for row in np.flatnonzero(codes < 0).tolist():
+            sheet.faults[row] = self.kinds.refusals[~codes[row]]
+        return codes
+
+    def _decided(self, sheet: Sheet, score: NDArray[np.float64]) -> Column:
+        """The predictions, with the score's side of the threshold where there is none."""
+        given = sheet.columns.get("prediction") or [None] * sheet.size
+        blank = {v for v in set(given) if v is None or v != v or v in ("", "NaN", "nan")}
+        if not blank:
+            return given
+        models = sheet.columns.get("model") or [None] * sheet.size
+        cutoffs = {}
+        for model in set(models):
+            try:
+                cutoffs[model] = self.kinds.settings_of(model).cutoff
+            except Refusal:
+                cutoffs[model] = 0  # the row is refused for its model anyway
+        above = score >= np.array([cutoffs[model] for model in models])
+        sides = np.select([np.isnan(score), np.isinf(score)], [3, 2], above).tolist()
+        options = [*_SIDES, None]
+        return [options[s] if v in blank else v for v, s in zip(given, sides, strict=True)]
+
+    def _times(
+        self, sheet: Sheet, origin: NDArray[np.int64], wall: int
+    ) -> tuple[NDArray[np.int64], NDArray[np.bool_] | None]:
+        if sheet.size and "timestamp" in sheet.columns:
+            time = times.milliseconds(sheet.columns["timestamp"], sheet.faults)
+        else:
+            time = np.full(sheet.size, np.nan)
+        if sheet.records.times and np.isnan(time).any():
+            sent = np.array(sheet.records.times(), np.float64)[origin]
+            time = np.where(np.isnan(time) & (sent > 0), sent, time)
+        timed = ~np.isnan(time)
+        if timed.all():
+            return time.astype(np.int64), None
+        return np.where(timed, time, wall).astype(np.int64), timed
+
+
+def _spell_out_booleans(column: Column | None) -> Column | None:
+    """`true` is the class 1, but a segment should read as it was sent."""
+    if column is None or bool not in set(map(type, column)):
+        return column
+    return [str(value).lower() if isinstance(value, bool) else value for value in column]

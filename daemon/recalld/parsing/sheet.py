@@ -1,0 +1,33 @@
+"""What the parser works on, and what it returns."""
+
+from dataclasses import dataclass, field
+
+from recalld.decoding.rows import Column
+from recalld.events.event import Events, concatenate
+from recalld.events.records import Records, Uncounted
+
+
+@dataclass
+class Sheet:
+    """The columns of one Records, with a row for each event. `faults` is by row."""
+
+    records: Records
+    columns: dict[str, Column]
+    size: int
+    faults: Uncounted = field(default_factory=dict)
+
+    def place(self, row: int) -> str:
+        return self.records.place(self.columns["record"][row] if "record" in self.columns else row)
+
+
+@dataclass
+class Parsed:
+    """Records are numbered through the batch, as in `Events.origin`."""
+
+    size: int = 0
+    events: Events = field(default_factory=lambda: concatenate([]))
+    uncounted: Uncounted = field(default_factory=dict)
+    from_future: int = 0
+    scores_ignored: int = 0
+    newest: int = 0
+    """The latest time that a record can be trusted to have reached."""

@@ -1,0 +1,83 @@
+"""What is odd in events that count all the same. It is set right, and said."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recalld.config.values import MINUTE
+from recalld.events.event import Events
+from recalld.logs import Once, Throttle
+from recalld.names import show
+from recalld.parsing import times
+from recalld.parsing.layout import Layout
+from recalld.parsing.sheet import Parsed, Sheet
+
+_AHEAD = 5 * MINUTE
+
+
+class Warnings:
+    """`kept` gives each event's row in the sheet."""
+
+    def __init__(self) -> None:
+        self._warnings = Throttle(burst=1)
+        self._once = Once()
+
+    def check_times(
+        self, sheet: Sheet, kept: NDArray[np.int64], events: Events, wall: int, parsed: Parsed
+    ) -> None:
+        trusted = events.time <= wall + _AHEAD
+        if ahead := len(events) - int(np.count_nonzero(trusted)):
+            first = int(np.argmin(trusted))
+            parsed.from_future += ahead
+            self._warnings.warn(
+                "future",
+                f"{sheet.place(kept[first])}: its time is more than 5 minutes in the future, so "
+                "it counts as of now. Check the producer's clock and time zone.",
+                ahead,
+            )
+            events.time[~trusted] = wall
+        if events.time.min() < times.EARLIEST_LIKELY:
+            first = int(np.argmin(events.time))
+            self._warnings.warn(
+                "past",
+                f"{sheet.place(kept[first])}: its timestamp reads as "
+                f"{times.iso(int(events.time[first]))}. Is it really epoch time?",
+            )
+        if events.timed is not None and events.id is not None:
+            trusted &= events.timed | np.equal(events.id, np.array(None))
+        parsed.newest = max(parsed.newest, int(events.time.max(where=trusted, initial=0)))
+
+    def check_scores(
+        self, sheet: Sheet, kept: NDArray[np.int64], events: Events, parsed: Parsed
+    ) -> None:
+        if events.score is None:
+            return
+        if len(bad := np.flatnonzero(np.isinf(events.score))):
+            parsed.scores_ignored += len(bad)
+            events.score[bad] = np.nan
+            row = kept[bad[0]]
+            self._warnings.warn(
+                "score",
+                f"{sheet.place(row)}: score {show(sheet.columns['score'][row])} is not from 0 to "
+                "1, so it is left out. The pair still counts.",
+                len(bad),
+            )
+        names = events.kinds[events.code[0]]
+        if names.positive is None and isinstance(names.prediction, str) and events.score[0] >= 0:
+            self._once.warn(
+                "positive",
+                f"model {show(names.model)} has a score, which is not used. If it is the "
+                "probability of one of two classes, name that class in `positive`.",
+            )
+
+    def check_named_fields(self, sheet: Sheet, layout: Layout) -> None:
+        """A misspelt path would else quietly give every event the default."""
+        if not any(value is not None for value in sheet.columns.get("prediction", ())):
+            return
+        for name, paths in (layout.paths | layout.segments).items():
+            optional = name not in ("answer", "prediction", "id")
+            if paths and optional and all(v is None for v in sheet.columns.get(name, ())):
+                self._once.warn(
+                    (name, paths),
+                    f"{sheet.place(0)}: found nothing at {show(paths[0])}, which the config names "
+                    f"as a {name.split()[0]}.",
+                )

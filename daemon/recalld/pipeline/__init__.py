@@ -1,0 +1,1 @@
+"""The loop and its steps: read, join, commit, apply and reload."""

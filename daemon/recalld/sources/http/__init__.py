@@ -1,0 +1,1 @@
+"""Records posted to `/v1/events`."""

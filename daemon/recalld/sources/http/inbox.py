@@ -1,0 +1,140 @@
+"""Records posted over HTTP, waiting for the loop. Each request is answered once it is stored."""
+
+import threading
+from collections import deque
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from hashlib import blake2b
+from typing import Any
+
+from recalld.config.settings import Limits
+from recalld.errors import Failure
+from recalld.events.records import Headers, Records, Uncounted
+from recalld.sources.files.json_text import json_records
+from recalld.sources.files.text import PIECE, decoded
+from recalld.sources.source import BATCH_BYTES, BATCH_RECORDS, Batch, Source
+from recalld.store.codec import pack, unpack
+from recalld.store.store import Store
+
+MOST_RECORDS = 100_000
+
+Reply = dict[str, Any]
+
+
+class Declined(Exception):
+    """Nothing of the request is counted, unless `status` is 503: then it may be."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@dataclass
+class _Request:
+    records: Records
+    size: int
+    key: bytes | None
+    digest: bytes
+    reply: Reply = field(default_factory=dict)
+    done: Future[Reply] = field(default_factory=Future)
+
+
+class Inbox(Source):
+    def __init__(self, limits: Limits, store: Store) -> None:
+        self._limits = limits
+        self._store = store
+        self._changed = threading.Condition()
+        self._queue: deque[_Request] = deque()
+        self._taken: list[_Request] = []
+        self._held = 0
+        self._closed = False
+
+    def reserve(self, size: int, own: int) -> None:
+        """Claim room for more bytes of a body, or give it back. A request alone always fits."""
+        with self._changed:
+            if size > 0 and self._held > own and self._held + size > self._limits.queued_bytes:
+                raise Declined(429, "recalld is behind (`limits.queued_bytes`). Try again shortly.")
+            self._held += size
+
+    def submit(self, body: bytes, headers: Headers, key: str | None) -> Future[Reply]:
+        """Called by any thread. This, or the future, may raise Declined."""
+        values: list[object] = []
+        text = decoded((body[at : at + PIECE] for at in range(0, len(body), PIECE)), "utf-8")
+        try:
+            for records in json_records("the body,", text, self._limits):
+                values += records.values
+                if len(values) > MOST_RECORDS:
+                    raise Declined(413, f"A request may hold {MOST_RECORDS:,} records at most.")
+        except (Failure, UnicodeError) as failure:
+            raise Declined(400, f"Nothing was counted: {failure}") from None
+        if not values:
+            raise Declined(400, "The body is empty. Send JSON: an event, an array, or lines.")
+        records = Records(values, lambda at: f"HTTP record {at}")
+        records.headers = (lambda at: headers) if headers else None
+        hashed = _hash(key.encode()) if key else None
+        request = _Request(records, len(body), hashed, _hash(body) if key else b"")
+        request.done.set_running_or_notify_cancel()  # a client that hangs up cannot call it off
+        with self._changed:
+            if self._closed:
+                raise Declined(503, "recalld is stopping.")
+            self._queue.append(request)
+            self._changed.notify()
+        return request.done
+
+    def poll(self, wait: float) -> Batch | None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._queue, wait)
+        count = size = 0
+        while self._queue and count < BATCH_RECORDS and size < BATCH_BYTES:
+            request = self._queue[0]
+            if request.key and any(request.key == taken.key for taken in self._taken):
+                break  # by the next batch, its twin has a receipt
+            receipt = request.key and self._store.receipt(request.key)
+            self._queue.popleft()
+            if not receipt:
+                self._taken.append(request)
+                count, size = count + len(request.records.values), size + request.size
+                continue
+            digest, reply = unpack(receipt, tuple[bytes, Reply])
+            if digest == request.digest:
+                request.done.set_result(reply | {"repeated": True})
+            else:
+                problem = "This Idempotency-Key was already used with another body."
+                request.done.set_exception(Declined(422, problem))
+        return Batch([request.records for request in self._taken]) if self._taken else None
+
+    def seal(self, batch: Batch, uncounted: Uncounted, now: int) -> list[tuple[bytes, int, bytes]]:
+        start = 0
+        for request in self._taken:
+            size = len(request.records.values)
+            own = [n for n in range(start, start + size) if n in uncounted] if uncounted else []
+            refused = [
+                {"index": number - start, "reason": refusal.reason, "message": str(refusal)}
+                for number in own
+                if (refusal := uncounted[number])
+            ]
+            passed = len(own) - len(refused)
+            request.reply = {"accepted": size - len(own), "passed_over": passed, "refused": refused}
+            start += size
+        return [(r.key, now, pack((r.digest, r.reply))) for r in self._taken if r.key]
+
+    def committed(self, batch: Batch) -> None:
+        for request in self._taken:
+            request.done.set_result(request.reply)
+        self._taken = []
+
+    def rewind(self) -> None:
+        with self._changed:
+            waiting, self._taken = [*self._taken, *self._queue], []
+            self._queue.clear()
+        for request in waiting:
+            problem = "The store did not confirm. Send it again with the same Idempotency-Key."
+            request.done.set_exception(Declined(503, problem))
+
+    def close(self) -> None:
+        self._closed = True
+        self.rewind()
+
+
+def _hash(raw: bytes) -> bytes:
+    return blake2b(raw, digest_size=16).digest()
