@@ -7,20 +7,15 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
-from starlette.routing import Route
-
 from recalld.config.settings import Config
+from recalld.config.values import wall_clock
 from recalld.errors import ConfigError, Outage
 from recalld.health import Health
 from recalld.logs import log
 from recalld.pipeline.journal import Journal
-from recalld.pipeline.loop import Loop, calm_collector, wall_clock
-from recalld.sources.demo import DemoSource
-from recalld.sources.files.follow import FollowedFile
-from recalld.sources.http.endpoint import Ingest
-from recalld.sources.http.inbox import Inbox
-from recalld.sources.kafka.source import KafkaSource
-from recalld.sources.source import Source
+from recalld.pipeline.loop import Loop, calm_collector
+from recalld.sources.registry import SOURCES
+from recalld.sources.source import Opening, Source
 from recalld.store.opening import open_store
 from recalld.store.sqlite import SqliteStore
 from recalld.web.routes import Routes
@@ -44,19 +39,16 @@ class Daemon(ExitStack):
             server = parts.enter_context(closing(Server(config)))
             store = SqliteStore(None) if simulated else open_store(config.state.get_secret_value())
             parts.callback(store.close)
-            inbox = Inbox(config.limits, store) if config.http.ingest else None
-            sources: list[Source] = [FollowedFile(f, config.limits, store, health) for f in files]
-            if config.kafka.topics:
-                sources.append(KafkaSource(config.kafka, store, health))
-            sources += [DemoSource(wall_clock)] if simulated else [inbox] if inbox else []
-            for source in sources:
-                parts.callback(source.close)
-            self.loop = Loop(Journal(config, store, durable=not simulated), sources, health)
+            opening, self._sources = (
+                Opening(config, store, health, files, simulated),
+                list[Source](),
+            )
+            for source in (source for opened in SOURCES for source in opened(opening)):
+                self._sources.append(parts.enter_context(closing(source)))
+            self.loop = Loop(Journal(config, store, durable=not simulated), self._sources, health)
             health.waiting("store", "Loading the stored counts.")
             routes = Routes(self.loop, health, config.http.read_token, simulated).all()
-            server.start(
-                [*routes, Route("/v1/events", Ingest(config, inbox).post, methods=["POST"])]
-            )
+            server.start([*(r for source in self._sources for r in source.routes()), *routes])
             self.url = server.url
             self.push(parts.pop_all())
 
@@ -74,13 +66,16 @@ class Daemon(ExitStack):
 
     def _reload(self, reload: Callable[[], Config]) -> None:
         try:
-            config = reload()
+            config, board = reload(), self.loop.journal.board
+            board.plan.check(config, sorted(board.every_name))
         except ConfigError as error:
             self._health.config_loaded = False
             log.error("The config was not reloaded, and the old one stays: %s", error)
             return
         self._health.config_loaded = True
         self.loop.journal.reconfigure(config)
+        for source in self._sources:
+            source.reconfigure(config)
         log.info("Reloaded the config.")
         for key in ("listen", "state", "kafka", "http", "log"):
             if getattr(config, key) != getattr(self._config, key):

@@ -100,3 +100,8 @@ def id_name(value: object) -> str | None:
     ):
         raise Refusal("bad_value", f"id {show(value)} has lost digits. Write ids as text.")
     return text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text
+
+
+def in_order(name: str) -> tuple[bool, int, str]:
+    """Sorts 2 before 10."""
+    return not name.isdecimal(), len(name) * name.isdecimal(), name

@@ -7,9 +7,8 @@ from unittest.mock import patch
 import numpy as np
 from confluent_kafka import Producer
 
-from recalld.config.values import DAY, HOUR, MINUTE
+from recalld.config.values import DAY, HOUR, MINUTE, wall_clock
 from recalld.pipeline.journal import Journal
-from recalld.pipeline.loop import wall_clock
 from recalld.sources.source import BATCH_RECORDS
 from recalld.store.sqlite import SqliteStore
 from tests.benchmarks.events import Stream

@@ -13,7 +13,8 @@ import pytest
 import trustme
 
 from recalld.config.settings import Limits
-from recalld.sources.http.inbox import Declined, Inbox
+from recalld.sources.http.endpoint import Declined
+from recalld.sources.http.inbox import Inbox
 from tests.support.daemon import Recalld
 from tests.support.engine import pair
 from tests.support.programs import until

@@ -57,8 +57,7 @@ class Engine:
 
     def metrics(self):
         view, exposition = self.view(), Exposition(self.config.metrics)
-        exposition.add_scores(view)
-        exposition.add_progress(view)
+        exposition.add_scores(view, live=True)
         return Metrics(exposition.text().decode())
 
     def refusals(self):

@@ -9,6 +9,7 @@ from recalld.store.store import Commit, Move, Position
 from tests.support.engine import Engine, pair
 from tests.support.programs import ROOT
 
+RELEASED = 1
 CONFIG = {
     "windows": ["1h", "last7"],
     "fields": {"weight": "weight"},
@@ -34,7 +35,8 @@ def fill(engine):
 
 if __name__ == "__main__":
     path = ROOT / "tests" / "unit" / "store" / "formats" / f"{schema.FORMAT}.db"
-    assert not path.exists(), "A released format's file must never be written again."
+    assert schema.FORMAT > RELEASED, "A released format's file must never be written again."
+    path.unlink(missing_ok=True)
     with closing(SqliteStore(path)) as store:
         fill(Engine(store, **CONFIG))
     path.with_suffix(".db.lock").unlink(missing_ok=True)

@@ -11,7 +11,7 @@ from recalld.errors import ConfigError
 from recalld.logs import log
 from recalld.names import show
 from recalld.reports import terminal
-from recalld.reports.scores import breaches_data, breaches_table
+from recalld.reports.breaches import breaches_data, breaches_table
 
 
 def backtest(

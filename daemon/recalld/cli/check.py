@@ -12,7 +12,7 @@ from recalld.cli.options import Brokers, ConfigPath, State, Topics, configured
 from recalld.config.kafka import Kafka
 from recalld.config.settings import Config
 from recalld.errors import ConfigError, Failure
-from recalld.exporter.sizing import series_of
+from recalld.exporter.sizing import EVENTS_A_SLICE, sizing_of
 from recalld.health import Health
 from recalld.logs import log
 from recalld.names import show
@@ -26,13 +26,14 @@ def check(
     topics: Topics = None,
     offline: Annotated[bool, Option("--offline", help="Check the config alone.")] = False,
 ) -> None:
-    """Validate the config, count its series, and reach the broker, topics and store."""
+    """Validate the config, estimate its series and memory, and reach the broker, topics and
+    store."""
     from recalld.web.server import check_exposure
 
     settings = configured(config, state, brokers, topics)
     check_exposure(settings)
     print("The config is valid.")
-    _print_series(settings)
+    _print_sizes(settings)
     probes: list[Callable[[], str]] = [partial(_store, settings.state.get_secret_value())]
     probes += [partial(_kafka, settings.kafka)] * bool(settings.kafka.topics)
     probes += [partial(_registry, settings.kafka)] * bool(settings.kafka.schema_registry)
@@ -49,16 +50,26 @@ def check(
         raise SystemExit(1)
 
 
-def _print_series(config: Config) -> None:
+def _print_sizes(config: Config) -> None:
     for model in (*config.models, "any other"):
-        classes, whole, per_value = series_of(config, model)
+        classes, series, memory = sizing_of(config, model)
         name = f"Model {show(model)}" if model in config.models else "Each other model"
-        told = f"{name if config.models else 'Each model'}: up to {whole:,} series"
+        told = f"{name if config.models else 'Each model'}: up to {series.whole:,} series"
         told += "" if config.model(model).classes else f" if it has {classes} classes"
+        held = f"About {memory.whole / 1e6:,.2f} MB of counts"
         if segments := len(config.model(model).segments):
-            most = whole + per_value * segments * (config.limits.segment_values + 2)
-            told += f", and {per_value:,} for each segment value ({most:,} in all at the limit)"
-        print(f"{told}.")
+            values = segments * (config.limits.segment_values + 2)
+            most = series.whole + series.per_segment_value * values
+            told += (
+                f", and {series.per_segment_value:,} for each segment value ({most:,} in "
+                f"all at the limit)"
+            )
+            held += f", and {memory.per_segment_value / 1e6:,.2f} MB for each segment value"
+        print(f"{told}.\n  {held}, with {EVENTS_A_SLICE} events in every slice of every window.")
+    print(
+        f"`limits.memory` allows {config.limits.memory / 1e6:,.0f} MB of counts, and "
+        f"`metrics.max_series` {config.metrics.max_series:,} series."
+    )
 
 
 def _store(state: str) -> str:

@@ -9,8 +9,9 @@ from rich.live import Live
 
 from recalld.cli.options import Brokers, Listen, Topics, configured
 from recalld.config.kafka import Kafka
+from recalld.config.values import wall_clock
 from recalld.errors import ConfigError
-from recalld.pipeline.loop import Loop, wall_clock
+from recalld.pipeline.loop import Loop
 from recalld.reports import terminal
 from recalld.reports.scores import glance
 from recalld.sources.demo import CONFIG, Simulation

@@ -7,9 +7,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from recalld.cli.options import Brokers, ConfigPath, Encoding, Topics, configured
+from recalld.config.values import wall_clock
 from recalld.errors import ConfigError, Failure
 from recalld.events.records import Records
-from recalld.pipeline.loop import wall_clock
 from recalld.reports import peek as shown
 from recalld.reports import terminal
 from recalld.sources.files.once import Files

@@ -8,8 +8,10 @@ from rich.progress import Progress
 
 from recalld.config.settings import Config
 from recalld.errors import Failure
+from recalld.events.ledger import Stat
 from recalld.health import Health
 from recalld.logs import log
+from recalld.names import show
 from recalld.pipeline.journal import Journal
 from recalld.pipeline.loop import Loop, calm_collector
 from recalld.sources.files.once import Files
@@ -28,16 +30,20 @@ def replay(paths: list[Path], config: Config, encoding: str) -> tuple[Loop, int]
     files = Files(paths, config, encoding, lambda done: bar.update(task, completed=done))
     calm_collector()
     with bar, closing(SqliteStore(None)) as store:
-        loop = Loop(Journal(config, store, durable=False), [files], Health(), live=False)
+        loop = Loop(
+            Journal(config, store, durable=False, forgets=False), [files], Health(), live=False
+        )
         while not files.finished:
             loop.turn()
         while loop.expire():
             pass
     loop.log_warnings(fewest=1)
     view = loop.view()
-    records, rejected = int(view.ledger.get(("records",), 0)), view.counters("rejected")
+    records, rejected = int(view.ledger.of(Stat.RECORDS)), view.ledger.by_about(Stat.REJECTED)
+    if view.retired:
+        log.warning("Left out, as idle for `retire_after`: %s.", show(sorted(view.retired)))
     if rejected:
-        reasons = ", ".join(f"{reason} {n:,.0f}" for [reason], n in rejected.items())
+        reasons = ", ".join(f"{reason} {n:,.0f}" for reason, n in rejected.items())
         log.warning(
             "Refused %s of %s records: %s.",
             f"{sum(rejected.values()):,.0f}",
@@ -46,7 +52,9 @@ def replay(paths: list[Path], config: Config, encoding: str) -> tuple[Loop, int]
         )
     if not records:
         raise Failure("There are no records: the input is empty, or has only a header.")
-    if not any(view.counted(model).whole.pairs for model in view.models):
-        waiting = " Halves are waiting: is a file missing?" if view.counters("pending") else ""
+    if not any(matrices.whole.pairs.any() for _, matrices in view.first_counted()):
+        waiting = (
+            " Halves are waiting: is a file missing?" if view.ledger.by_about(Stat.PENDING) else ""
+        )
         raise Failure(f"No pair could be counted in {records:,} records.{waiting}")
     return loop, int(sum(rejected.values()))

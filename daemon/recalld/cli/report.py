@@ -11,6 +11,7 @@ from recalld.cli.options import ConfigPath, Encoding, Inputs, configured
 from recalld.cli.replay import replay
 from recalld.errors import Failure
 from recalld.exporter.exposition import Exposition
+from recalld.logs import log
 from recalld.reports import scores as forms
 from recalld.reports import terminal
 
@@ -32,6 +33,8 @@ def report(
     else:
         exposition = Exposition(view.config.metrics)
         exposition.add_scores(view)
-        sys.stdout.buffer.write(exposition.text())
+        sys.stdout.buffer.writelines(exposition.pieces())
+        if exposition.shed:
+            log.warning("%s", exposition.why_shed())
     if strict and refused:
         raise Failure("--strict allows no refused record.")

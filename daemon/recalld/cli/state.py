@@ -9,12 +9,14 @@ import typer
 from typer import Argument, Option
 
 from recalld.cli.options import Brokers, ConfigPath, State, Topics, configured
+from recalld.config.values import wall_clock
 from recalld.errors import ConfigError, Failure
+from recalld.events.ledger import Stat
 from recalld.parsing.times import iso
 from recalld.pipeline import upkeep
-from recalld.pipeline.loop import wall_clock
 from recalld.reports.terminal import amount, console, table
-from recalld.store.opening import open_existing, open_store
+from recalld.store.migration import copy
+from recalld.store.opening import open_existing, open_store, readable
 
 app = typer.Typer(no_args_is_help=True, help="Show, copy or change the stored counts.")
 
@@ -23,19 +25,17 @@ app = typer.Typer(no_args_is_help=True, help="Show, copy or change the stored co
 def show(config: ConfigPath = None, state: State = None) -> None:
     """Print the models and positions. The daemon may be running."""
     settings, screen = configured(config, state), console()
-    with closing(open_existing(settings, "read")) as store:
-        view = upkeep.stored_board(settings, store, wall_clock()).view(wall_clock())
+    with closing(open_existing(settings, "read")) as store, readable(store) as opened:
+        stored, now, models = upkeep.StoredState(settings, opened), wall_clock(), []
         screen.print(f"{store.name}: format {store.format()}\n")
-        models = [
-            (
-                model,
-                len(view.classes(model)),
-                amount(view.counted(model).whole.pairs),
-                amount(view.ledger.get(("pending", model, "prediction"), 0)),
-                iso(max(view.newest.get((model, half), 0) for half in ("answer", "prediction"))),
+        for model in stored.models:
+            view = stored.board(model, now).view(now, [model])
+            pairs = sum(float(each.whole.pairs[0]) for _, each in view.first_counted())
+            waiting = view.ledger.of(Stat.PENDING, model, "prediction")
+            last = max(view.newest.get((model, half), 0) for half in ("answer", "prediction"))
+            models.append(
+                (model, len(view.classes(model)), amount(pairs), amount(waiting), iso(last))
             )
-            for model in view.models
-        ]
         screen.print(table(("model", "classes", "pairs", "waiting", "last event"), models), "")
         positions = [(place, at.next) for place, at in sorted(store.positions().items())]
         screen.print(table(("source", "next offset"), positions))
@@ -52,7 +52,7 @@ def backup(
         closing(open_existing(configured(config, state), "read")) as store,
         closing(open_store(str(to), "alone")) as target,
     ):
-        store.copy_to(target)
+        copy(store, target)
         print(f"Copied {store.name} to {target.name}.")
 
 
@@ -67,7 +67,7 @@ def move(
         closing(open_existing(configured(config, state), "alone")) as store,
         closing(open_store(to, "alone")) as target,
     ):
-        store.copy_to(target)
+        copy(store, target)
         print(f"Copied {store.name} to {target.name}. Point `state` there, and start recalld.")
 
 
@@ -83,16 +83,18 @@ def forget(
     """Remove all that is stored of some models. Stop the daemon first."""
     settings, now = configured(config, state), wall_clock()
     with closing(open_existing(settings, "alone")) as store:
-        board = upkeep.stored_board(settings, store, now, must_match=True)
+        stored = upkeep.StoredState(settings, store)
         chosen = {
             model
-            for model in board.view(now).models
+            for model in stored.models
             if model in patterns or any("*" in p and fnmatchcase(model, p) for p in patterns)
         }
         if not chosen:
             raise Failure("No stored model has that name. `recalld state show` lists them.")
-        remove = upkeep.forget_objectives if objectives else upkeep.forget_models
-        remove(store, board, chosen.__contains__, now)
+        if objectives:
+            stored.forget_objectives(chosen.__contains__, now)
+        else:
+            stored.forget_models(chosen.__contains__)
     print(
         f"Forgot {'the objectives of ' * objectives}{len(chosen):,} model{'s' * (len(chosen) > 1)}."
     )
@@ -122,5 +124,5 @@ def rewind(
         console().print(table(("source", "from", "to"), rows))
         if not yes:
             raise Failure("Nothing was changed. This empties all counts: add --yes to go ahead.")
-        upkeep.start_over(store, settings, moves, wall_clock())
+        upkeep.start_over(store, moves)
     print("The counts are empty, and will be made again from these offsets.")

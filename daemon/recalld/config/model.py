@@ -1,7 +1,7 @@
 """The settings that apply to a model."""
 
 from functools import cached_property
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -13,6 +13,7 @@ class Join(Section):
     horizon: Duration = 14 * DAY
     default_answer: ClassName | None = None
     time: Literal["answer", "prediction"] = "answer"
+    sampled: bool = False
 
 
 def _switch(value: object) -> object:
@@ -23,7 +24,7 @@ def _switch(value: object) -> object:
 
 
 class Objective(Section):
-    metric: Literal["recall", "precision", "accuracy"] = "recall"
+    metric: Literal["recall", "precision", "accuracy", "f1", "macro_f1"] = "recall"
     class_: ClassName | None = Field(default=None, alias="class")
     at_least: Annotated[Share, Field(gt=0, lt=1)] | None = None
     max_drop: Annotated[Share, Field(gt=0, lt=1)] | None = None
@@ -35,15 +36,39 @@ class Objective(Section):
     def kind(self) -> str:
         return "max_drop" if self.at_least is None else "at_least"
 
+    @property
+    def by_class(self) -> bool:
+        return self.metric not in ("accuracy", "macro_f1")
+
     @model_validator(mode="after")
     def _whole(self) -> Self:
         if (self.at_least is None) == (self.max_drop is None):
             raise ValueError("an objective takes either `at_least` or `max_drop`")
-        if self.metric == "accuracy" and self.class_ is not None:
-            raise ValueError("accuracy has no class. Remove `class`, or use recall or precision")
+        if not self.by_class and self.class_ is not None:
+            raise ValueError(
+                f"{self.metric} has no class. Remove `class`, or use recall, precision or f1"
+            )
         if self.value is not None and self.segment is None:
             raise ValueError("`value` needs `segment`")
         return self
+
+
+class Selection(NamedTuple):
+    """How a model's answers were chosen from among its predictions."""
+
+    weighted: bool = False
+    sampled: bool = False
+    withheld: bool = False
+
+    @property
+    def scaled(self) -> bool:
+        """Whether what a pair stands for is worked out from the predictions that were made."""
+        return self.sampled or (self.withheld and not self.weighted)
+
+    @property
+    def by_prediction(self) -> bool:
+        """Pairs must lie in the same windows as the predictions that they are held against."""
+        return self.sampled or self.withheld
 
 
 class Model(Section):
@@ -76,6 +101,16 @@ class Model(Section):
     def aliased(self, name: str) -> str | None:
         """What `aliases` turns a name into. With `classes`, an alias too matches in any case."""
         return self.aliases.get(name, self._folded_aliases.get(name.casefold(), name))
+
+    def respelt(self, stored: str) -> str:
+        """What a class that was stored under other settings is called now.
+
+        A name that these settings can give stays, so aliases that swap two classes move nothing.
+        """
+        if not stored or stored in self.aliases.values():
+            return stored and (self.listed(stored) or stored)
+        name = self.aliased(stored) or stored
+        return self.listed(name) or name
 
     @cached_property
     def positive_class(self) -> str:
@@ -132,6 +167,11 @@ class Model(Section):
             raise ValueError("`threshold` needs two `classes`, and `positive` naming one of them")
         if self.multilabel and (self.costs or self.threshold is not None):
             raise ValueError("`costs` and `threshold` do not apply under `multilabel`")
+        if self.join and self.join.sampled and self.join.default_answer is not None:
+            raise ValueError(
+                "join: `sampled` says that a prediction with no answer was not looked at, and "
+                "`default_answer` that it was. Keep one"
+            )
         seen = set()
         for goal in self.objectives:
             if goal.segment is not None and goal.segment not in self.segments:

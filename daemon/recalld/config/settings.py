@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, FilePath, PositiveInt, SecretStr, model_validator
 
 from recalld.config.kafka import Kafka
-from recalld.config.model import Model
+from recalld.config.model import Model, Selection
 from recalld.config.shape import Shape
-from recalld.config.values import Section, Several, Window, address, window
+from recalld.config.values import Duration, Section, Several, Window, address, window
 
 
 class ServerTls(Section):
@@ -35,12 +35,15 @@ class Limits(Section):
     total_classes: PositiveInt = 25_000
     segment_values: PositiveInt = 100
     waiting: PositiveInt = 100_000_000
+    memory: PositiveInt = 384 * 2**20
+    rows: PositiveInt = 100_000
 
 
 class Metrics(Section):
     include: Several[str] = ("*",)
     exclude: Several[str] = ()
     confusion_cells: int = Field(default=100, ge=0)
+    max_series: PositiveInt = 1_000_000
 
 
 class Log(Section):
@@ -61,6 +64,7 @@ class Config(Shape, Model):
     models: dict[str, Annotated[Model, BeforeValidator(lambda v: v or {})]] = Field(
         default_factory=dict
     )
+    retire_after: Duration | None = None
     limits: Limits = Limits()
     metrics: Metrics = Metrics()
     log: Log = Log()
@@ -85,6 +89,20 @@ class Config(Shape, Model):
 
     def model(self, name: str) -> Model:
         return self._merged.get(name, self)
+
+    @cached_property
+    def named_fields(self) -> frozenset[str]:
+        """The fields that have a path, in general or for any topic."""
+        shapes = (self, *self.kafka.topics)
+        return frozenset(name for shape in shapes for name, paths in shape.fields if paths)
+
+    def selection(self, settings: Model) -> Selection:
+        sampled = bool(settings.join and settings.join.sampled)
+        return Selection("weight" in self.named_fields, sampled, "withheld" in self.named_fields)
+
+    def dates_by_prediction(self, settings: Model) -> bool:
+        asked = settings.join is not None and settings.join.time == "prediction"
+        return asked or self.selection(settings).by_prediction
 
     def shape(self, topic: str | None) -> Shape:
         return next((own.under(self) for own in self.kafka.topics if own.name == topic), self)
@@ -113,10 +131,24 @@ class Config(Shape, Model):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        self.check()
+        self._check_model(self)
         for name, model in self._merged.items():
             try:
-                model.check()
+                self._check_model(model)
             except ValueError as error:
                 raise ValueError(f"models.{name}: {error}") from None
         return self
+
+    def _check_model(self, settings: Model) -> None:
+        settings.check()
+        selection = self.selection(settings)
+        if selection.sampled and selection.weighted:
+            raise ValueError(
+                "`join.sampled` works the sampling rates out, and `fields.weight` gives them. "
+                "Keep one"
+            )
+        if selection.scaled and settings.multilabel:
+            raise ValueError(
+                "`join.sampled` and `fields.withheld` go by the one predicted class, so under "
+                "`multilabel` give `fields.weight`"
+            )

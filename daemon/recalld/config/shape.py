@@ -15,6 +15,7 @@ class Fields(Section):
     model: Paths | None = None
     timestamp: Paths | None = None
     weight: Paths | None = None
+    withheld: Paths | None = None
 
     @model_validator(mode="before")
     @classmethod

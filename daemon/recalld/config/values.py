@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import time
 from typing import Annotated, Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -25,6 +26,10 @@ _UNITS = {
 }
 _AMOUNT = r"([0-9]+(?:\.[0-9]+)?) *([a-z]+) *"
 _LONGEST_LAST = 10_000_000
+
+
+def wall_clock() -> int:
+    return time.time_ns() // 10**6
 
 
 class Section(BaseModel):
@@ -67,6 +72,16 @@ def milliseconds(text: object) -> int:
     if not SECOND <= length <= 3660 * DAY:
         raise ValueError(f"{show(text)} is not between a second and ten years")
     return length
+
+
+def in_words(length: float) -> str:
+    """
+    >>> in_words(90 * MINUTE), in_words(3 * DAY)
+    ('90 minutes', '3 days')
+    """
+    units = {"days": DAY, "hours": HOUR, "minutes": MINUTE}
+    name = next((name for name, size in units.items() if length >= 2 * size), "seconds")
+    return f"{length / units.get(name, SECOND):,.0f} {name}"
 
 
 class Window(NamedTuple):

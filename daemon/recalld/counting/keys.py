@@ -1,69 +1,93 @@
-"""What is counted. Each key names a block of numbers, and blocks with one key add up."""
+"""What is counted. A scope and a part name a block of numbers, and equal blocks add up."""
 
-from functools import lru_cache
+from enum import IntEnum
+from typing import NamedTuple
 
-from recalld.events.event import Combination
-from recalld.scores.estimates import ESTIMATE_BINS
-from recalld.scores.histogram import BINS, BUCKETS
+from recalld.events.event import Value
+from recalld.scores.histogram import BUCKETS
 from recalld.scores.matrix import NO_CLASS
 
-Scope = tuple[str, str]
-"""A segment and one of its values."""
-WHOLE_MODEL: Scope = ("", "")
 
-Key = tuple[str, str, str, str, str, str]
-"""Model, segment, value, family, and two names whose meaning the family gives."""
+class Scope(NamedTuple):
+    """A model's whole traffic, or one value of one of its segments."""
 
-# These families hold a block of counts.
-CELL = "cell"  # by answer and prediction
-MEMBER = "member"  # multi-label: by class or NO_CLASS, in the answer and in the prediction
-MATCH = "match"  # multi-label: by whether the two sets are equal
-COUNTS = (CELL, MEMBER, MATCH)
-PLAIN_PAIRS, WEIGHTED_PAIRS, WEIGHT, SQUARES = range(4)
+    model: str
+    segment: str = ""
+    value: str = ""
 
-# These hold sums and a histogram of scores, by whether the answer is the positive class.
-SCORES = "scores"
-SETTLED_SCORES = "settled"
-PAIRS, SQUARED_ERROR, LOG_LOSS, BUCKET_WEIGHTS = range(4)
-BUCKET_SCORES = BUCKET_WEIGHTS + BUCKETS
-HISTOGRAM = BUCKET_SCORES + BUCKETS
+
+class Family(IntEnum):
+    """The values are stored."""
+
+    CELL = 0
+    """Pairs, by answer and prediction."""
+    MEMBER = 1
+    """Multi-label pairs, by a class or NO_CLASS in the answer and in the prediction."""
+    MATCH = 2
+    """Multi-label pairs, by whether the two sets are equal."""
+    MADE = 3
+    """Predictions, answered or not. Only models that join or withhold need it."""
+    SCORES = 4
+    """Sums and a histogram of pairs' scores."""
+    SAID = 5
+    """A histogram of predictions' scores, answered or not."""
+
+
+PAIR_FAMILIES = (Family.CELL, Family.MEMBER, Family.MATCH)
+
+
+class Part(NamedTuple):
+    family: Family
+    answer: str = NO_CLASS
+    prediction: str = NO_CLASS
+    about: str = NO_CLASS
+    """The class that a score is the probability of."""
+    settled: bool = False
+    """Counted when the horizon passed, if the model has a default answer."""
+    exact: bool = False
+    """For MATCH: the sets are equal."""
+
+
+class PairSum(IntEnum):
+    """The block of a family of pairs."""
+
+    PLAIN = 0
+    WEIGHTED = 1
+    WEIGHT = 2
+    SQUARES = 3
+
+
+class MadeSum(IntEnum):
+    ALL = 0
+    WITHHELD = 1
+    WEIGHTED = 2
+    YOUNG = 3
+    """Never stored: a view adds it."""
+
+
+class ScoreSum(IntEnum):
+    """The last three each begin a run of numbers."""
+
+    PAIRS = 0
+    SQUARED_ERROR = 1
+    LOG_LOSS = 2
+    IGNORED = 3
+    BUCKET_WEIGHTS = 4
+    BUCKET_SCORES = BUCKET_WEIGHTS + BUCKETS
+    HISTOGRAM = BUCKET_SCORES + BUCKETS
+
+
 SEGMENT_BINS = 1024
 
-# This holds a histogram of scores, answered or not, by whether the prediction is positive.
-SAID = "said"
 
-NO, YES = "0", "1"
-
-
-def width(key: Key) -> int:
-    family = key[3]
-    if family in COUNTS:
-        return 4
-    return ESTIMATE_BINS if family == SAID else HISTOGRAM + (SEGMENT_BINS if key[1] else BINS)
-
-
-@lru_cache(maxsize=2**16)
-def count_keys(kind: Combination) -> list[Key]:
-    answer, prediction = kind.answer, kind.prediction
+def pair_parts(answer: Value | None, prediction: Value | None, settled: bool) -> list[Part]:
     if isinstance(answer, str) and isinstance(prediction, str):
-        names = [(CELL, answer, prediction)]
-    elif isinstance(answer, tuple) and isinstance(prediction, tuple):
-        true, said = set(answer), set(prediction)
-        names = [
-            (MEMBER, name if name in true else NO_CLASS, name if name in said else NO_CLASS)
-            for name in sorted(true | said)
-        ]
-        names.append((MATCH, YES if true == said else NO, ""))
-    else:
+        return [Part(Family.CELL, answer, prediction, settled=settled)]
+    if not (isinstance(answer, tuple) and isinstance(prediction, tuple)):
         return []
-    return [(kind.model, *scope, *n) for scope in (WHOLE_MODEL, *kind.segments) for n in names]
-
-
-@lru_cache(maxsize=2**16)
-def score_keys(kind: Combination, family: str) -> list[Key]:
-    name = kind.prediction if family == SAID else kind.answer
-    if kind.positive is None or name is None:
-        return []
-    scopes = (WHOLE_MODEL,) if family == SETTLED_SCORES else (WHOLE_MODEL, *kind.segments)
-    side = YES if name == kind.positive else NO
-    return [(kind.model, *scope, family, side, kind.positive) for scope in scopes]
+    true, said = set(answer), set(prediction)
+    members = [
+        Part(Family.MEMBER, name * (name in true), name * (name in said), settled=settled)
+        for name in sorted(true | said)
+    ]
+    return [*members, Part(Family.MATCH, settled=settled, exact=true == said)]

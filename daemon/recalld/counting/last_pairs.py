@@ -1,20 +1,33 @@
-"""The most recent pairs of each model, for `lastN` windows."""
+"""The most recent pairs of a model, for `lastN` windows."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
-from recalld.events.event import FIRST, PAIR, RETRACT, Events, concatenate
-from recalld.scores.matrix import Ints
+from recalld.arrays import Ints, Numbering, runs
+from recalld.counting.counter import parts_of
+from recalld.counting.kind import Context, Share
+from recalld.events.event import Events, Role, concatenate
+
+_PAIR_BYTES, _COMBINATION_BYTES = 40, 400
 
 
 def tail_of(events: Events, last: int) -> Events | None:
     """Each model's `last` new pairs, and every correction."""
     if not last or not len(events):
         return None
-    role = events.column("role") & (PAIR | FIRST | RETRACT)
-    new, corrected = np.flatnonzero(role == PAIR | FIRST), np.flatnonzero(role == PAIR)
-    tail = events.take(np.union1d(new[_last(events.take(new), last)], corrected)).compact()
-    tail.id = tail.timed = tail.origin = None
-    return tail
+    pair, first = events.has(Role.PAIR), events.has(Role.FIRST)
+    new, corrected = np.flatnonzero(pair & first), np.flatnonzero(pair & ~first)
+    tail = events.take(np.union1d(new[_last(events.take(new), last)], corrected))
+    return tail.for_counting().compact()
+
+
+def by_model(events: Events) -> Iterator[tuple[str, Events]]:
+    names = Numbering[str]()
+    model = names.of(each.model for each in events.combinations)[events.code]
+    order, listed = np.argsort(model, kind="stable"), list(names)
+    for number, rows in runs(model[order]):
+        yield listed[number], events.take(order[rows]).compact()
 
 
 def newest_pairs(events: Events, last: int) -> Events:
@@ -25,38 +38,50 @@ def _last(events: Events, last: int) -> Ints:
     """The rows of each model's last events, in order."""
     if len(events) <= last:
         return np.arange(len(events))
-    numbers: dict[str, int] = {}
-    model = np.array([numbers.setdefault(k.model, len(numbers)) for k in events.kinds])[events.code]
+    model = Numbering[str]().of(each.model for each in events.combinations)[events.code]
     order = np.argsort(model, kind="stable")
     from_end = np.bincount(model).cumsum()[model[order]] - np.arange(len(order))
     return np.sort(order[from_end <= last])
 
 
 class LastPairs:
-    def __init__(self, last: int) -> None:
-        self._last = last
-        self._parts: list[Events] = []
-        self._unmerged = 0
+    """The pairs as corrected, oldest first."""
 
-    def add(self, tail: Events) -> None:
-        self._parts.append(tail)
-        self._unmerged += len(tail) + 64
-        if self._unmerged > max(4096, len(self._parts[0])):
-            self.merged()
+    def __init__(self, model: str, context: Context, stored: Events | None) -> None:
+        self._context = context
+        self._pairs = stored
+        # A view counts these again, and can only read the numbering.
+        for names in stored.combinations if stored else ():
+            context.parts.number(parts_of(names))
 
-    def merged(self) -> Events:
-        """The pairs as corrected, oldest first. They are never changed afterwards."""
-        if self._unmerged or not self._parts:
-            events = concatenate(self._parts)
-            new = events.column("role") & FIRST != 0
-            rows = np.flatnonzero(new)
-            if not new.all():
-                # A correction takes its pair's place in the order.
-                ref = events.column("ref")
-                latest = dict(zip(ref[~new].tolist(), np.flatnonzero(~new).tolist(), strict=True))
-                corrected = np.isin(ref[rows], ref[~new])
-                rows[corrected] = [latest[each] for each in ref[rows[corrected]].tolist()]
-            kept = newest_pairs(events.take(rows), self._last).compact()
-            kept.role = None
-            self._parts, self._unmerged = [kept], 0
-        return self._parts[0]
+    def add(self, share: Share, now: int) -> None:
+        if not share.tails:
+            return
+        events = concatenate([*filter(None, [self._pairs]), *share.tails])
+        new = events.has(Role.FIRST)
+        rows = np.flatnonzero(new)
+        if not new.all():
+            # A correction takes its pair's place in the order.
+            ref = events.column("ref")
+            latest = dict(zip(ref[~new].tolist(), np.flatnonzero(~new).tolist(), strict=True))
+            corrected = np.isin(ref[rows], ref[~new])
+            rows[corrected] = [latest[each] for each in ref[rows[corrected]].tolist()]
+            rows = rows[~events.has(Role.RETRACT)[rows]]
+        self._pairs = newest_pairs(events.take(rows), self._context.plan.last).compact()
+        self._pairs.role = self._pairs.epoch = None
+
+    def tidy(self, now: int) -> None:
+        if not self._context.plan.last:
+            self._pairs = None
+
+    def size(self) -> int:
+        pairs = self._pairs
+        return (
+            _PAIR_BYTES * len(pairs) + _COMBINATION_BYTES * len(pairs.combinations) if pairs else 0
+        )
+
+    def stored(self) -> Events | None:
+        return self._pairs
+
+    def view(self, now: int) -> Events | None:
+        return self._pairs

@@ -1,60 +1,237 @@
-"""Vectors of sums, dense and sparse."""
+"""One model's sums: in all, by window, and along a trail that grows coarser with age.
+
+Only an address that was counted has a slot, so memory follows the data.
+"""
+
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from recalld.scores.matrix import Floats, Ints
+from recalld.arrays import Bools, Floats, Ints, distinct, summed
+from recalld.config.settings import Config
+from recalld.config.values import MINUTE
+from recalld.counting.addresses import address, offset_of, part_of, scope_of
+from recalld.counting.keys import Family, Part, Scope
+from recalld.counting.kind import Amounts, Context, Share
+from recalld.counting.plan import slice_length
+from recalld.counting.slices import Slices
+
+TRAIL_GRAIN = MINUTE
+_TRAIL_DETAIL = 16
+"""A slice of the trail is at most this part of its age."""
+_SCOPE_BYTES = 400
+_MODEL_BYTES = 6000
 
 
-def sum_by(places: Ints, values: Floats) -> tuple[Ints, Floats]:
-    """The distinct places in order, and the sum at each. Sums of 0 are dropped.
+@dataclass(frozen=True)
+class Table:
+    """Never changed, so a view may read it while the loop goes on."""
 
-    >>> [part.tolist() for part in sum_by(np.array([7, 2, 7, 5]), np.array([1.0, 2, 3, 0]))]
-    [[2, 7], [2.0, 4.0]]
-    """
-    distinct = None
-    if places.max(initial=0) > 8 * len(places) + 4096:
-        distinct, places = np.unique(places, return_inverse=True)
-    sums = np.bincount(places, values).astype(np.float64, copy=False)
-    used = np.flatnonzero(sums)
-    return used if distinct is None else distinct[used], sums[used]
+    scopes: list[Scope] = field(default_factory=list)
+    touched: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    """By scope: the time of its newest amount."""
+    addresses: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    """By slot."""
+    all: Floats = field(default_factory=lambda: np.zeros(0))
+    first: Floats | None = None
+    """Like `all` without corrections; None until there is one."""
+    windows: dict[tuple[int, int], Slices] = field(default_factory=dict)
+    """By span, and the epoch from which on it holds pairs."""
+    trail: Slices = field(default_factory=Slices)
+    """Pairs and predictions, for the questions that are about some stretch of the past."""
+
+    def of_scopes(self, kept: Bools) -> "Table":
+        scope = scope_of(self.addresses)
+        stays = kept[scope]
+        slots = np.where(stays, stays.cumsum() - 1, -1)
+        moved = address(
+            (kept.cumsum() - 1)[scope], part_of(self.addresses), offset_of(self.addresses)
+        )
+        return Table(
+            [scope for scope, keep in zip(self.scopes, kept.tolist(), strict=True) if keep],
+            self.touched[kept],
+            moved[stays],
+            self.all[stays],
+            None if self.first is None else self.first[stays],
+            {key: slices.moved(slots) for key, slices in self.windows.items()},
+            self.trail.moved(slots),
+        )
+
+    def beside(self, other: "Table") -> "Table":
+        """Both tables, which have no scope in common."""
+
+        def both(mine: Slices, theirs: Slices) -> Slices:
+            return mine.plus(theirs.times(), theirs.slots + len(self.all), theirs.values)
+
+        firsts = [each.all if each.first is None else each.first for each in (self, other)]
+        return Table(
+            self.scopes + other.scopes,
+            np.concatenate([self.touched, other.touched]),
+            np.concatenate([self.addresses, other.addresses + address(len(self.scopes), 0, 0)]),
+            np.concatenate([self.all, other.all]),
+            None if self.first is other.first is None else np.concatenate(firsts),
+            {
+                key: both(self.windows.get(key, Slices()), other.windows.get(key, Slices()))
+                for key in self.windows | other.windows
+            },
+            both(self.trail, other.trail),
+        )
+
+    def with_parts(self, numbers: Ints) -> "Table":
+        """With each slot's part given another number."""
+        moved = address(scope_of(self.addresses), numbers, offset_of(self.addresses))
+        return replace(self, addresses=moved)
 
 
-class Dense:
-    def __init__(self) -> None:
-        self._sums = np.zeros(64)
-
-    def add(self, slots: Ints, values: Floats) -> None:
-        self._grow(int(slots.max(initial=0)) + 1)
-        np.add.at(self._sums, slots, values)
-
-    def copy(self, size: int) -> Floats:
-        self._grow(size)
-        return self._sums[:size].copy()
-
-    def _grow(self, size: int) -> None:
-        if size > len(self._sums):
-            grown = np.zeros(size + size // 4)
-            grown[: len(self._sums)] = self._sums
-            self._sums = grown
+@dataclass
+class StoredSums:
+    parts: list[Part]
+    table: Table
+    """Its addresses count through `parts`."""
 
 
-class Sparse:
-    """Takes additions as they come, and merges them when they outweigh what is merged."""
+def keeps_trail(config: Config, model: str) -> bool:
+    settings = config.model(model)
+    return config.selection(settings).sampled
 
-    def __init__(self, *merged: tuple[Ints, Floats]) -> None:
-        self._parts = list(merged)
-        self._unmerged = 0
 
-    def add(self, slots: Ints, values: Floats) -> None:
-        self._parts.append((slots, values))
-        self._unmerged += len(slots) + 32
-        if self._unmerged > max(1024, len(self._parts[0][0])):
-            self.merged()
+def window_start(span: int, now: int) -> int:
+    """When the oldest slice that is still in the window begins."""
+    return now - span - (now - span) % slice_length(span)
 
-    def merged(self) -> tuple[Ints, Floats]:
-        """The slots in order, and their sums. These arrays are never changed afterwards."""
-        if self._unmerged:
-            slots, values = zip(*self._parts, strict=True)
-            self._parts = [sum_by(np.concatenate(slots), np.concatenate(values))]
-            self._unmerged = 0
-        return self._parts[0]
+
+class Sums:
+    table: Table
+
+    def __init__(self, model: str, context: Context, stored: StoredSums | None) -> None:
+        self._model, self._context = model, context
+        self._trails = keeps_trail(context.config, model)
+        self._hold(self.opened(stored) if stored else Table())
+
+    def add(self, share: Share, now: int) -> None:
+        if not (amounts := share.amounts):
+            return
+        scope = self._number_scopes(amounts)
+        slots = self._slots(address(scope, amounts.part, amounts.offset))
+        table, size = self.table, len(self.table.all)
+        first, touched = table.first, table.touched.copy()
+        if first is not None or amounts.amends.any():
+            first = table.all if first is None else first
+            first = first + summed(slots, amounts.value * ~amounts.amends, size)
+        np.maximum.at(touched, scope, amounts.time)
+        windows = {}
+        for window in self._context.plan.windows:
+            key, start = (window.span, window.born), window_start(window.span, now)
+            inside = (amounts.time >= start) & (amounts.epoch >= window.born)
+            starts = amounts.time[inside] // slice_length(window.span) * slice_length(window.span)
+            held = table.windows.get(key, Slices()).without_older(start)
+            windows[key] = held.plus(starts, slots[inside], amounts.value[inside])
+        everything = table.all + summed(slots, amounts.value, size)
+        trail = self._trail(amounts, slots, int(touched.max()))
+        self.table = Table(
+            table.scopes, touched, table.addresses, everything, first, windows, trail
+        )
+
+    def tidy(self, now: int) -> None:
+        wanted = {(window.span, window.born) for window in self._context.plan.windows}
+        windows = {
+            key: slices.without_older(window_start(key[0], now))
+            for key, slices in self.table.windows.items()
+            if key in wanted
+        }
+        self.table = replace(self.table, windows=windows)
+
+    def size(self) -> int:
+        table = self.table
+        by_slot = 20 + 8 * (table.first is not None)
+        sliced = sum(each.size for each in (table.trail, *table.windows.values()))
+        return _MODEL_BYTES + _SCOPE_BYTES * len(table.scopes) + by_slot * len(table.all) + sliced
+
+    def stored(self, beside: Table | None = None) -> StoredSums:
+        table = self.table.beside(beside) if beside else self.table
+        used, numbers = distinct(part_of(table.addresses))
+        listed = self._context.parts.listed
+        return StoredSums([listed[at] for at in used.tolist()], table.with_parts(numbers))
+
+    def view(self, now: int) -> Table:
+        return self.table
+
+    def opened(self, stored: StoredSums) -> Table:
+        numbers = self._context.parts.number(stored.parts)
+        return stored.table.with_parts(numbers[part_of(stored.table.addresses)])
+
+    def has(self, scope: Scope) -> bool:
+        return scope in self._numbers
+
+    def announce(self) -> None:
+        if self.table.scopes:
+            self._announce(self.table.scopes, self.table.addresses)
+
+    def keep_only(self, kept: Bools) -> None:
+        self._hold(self.table.of_scopes(kept))
+
+    def take_back(self, table: Table) -> None:
+        self._hold(self.table.beside(table))
+
+    def _hold(self, table: Table) -> None:
+        self.table = table
+        self._numbers = {scope: number for number, scope in enumerate(table.scopes)}
+        self._order = np.argsort(table.addresses).astype(np.int32)
+        self.announce()
+
+    def _number_scopes(self, amounts: Amounts) -> Ints:
+        if new := [scope for scope in amounts.scopes if scope not in self._numbers]:
+            self._numbers.update(zip(new, range(len(self._numbers), 2**31), strict=False))
+            touched = np.concatenate([self.table.touched, np.zeros(len(new), np.int64)])
+            self.table = replace(self.table, scopes=self.table.scopes + new, touched=touched)
+            self._context.on_names(self._model, new, [])
+        return np.array([self._numbers[scope] for scope in amounts.scopes])[amounts.scope]
+
+    def _slots(self, addresses: Ints) -> Ints:
+        """Each address's slot. One that has none gets one."""
+        wanted, place = np.unique(addresses, return_inverse=True)
+        table, order = self.table, self._order
+        at, slots = table.addresses[order].searchsorted(wanted), np.zeros(len(wanted), np.int64)
+        new = at == len(order)
+        slots[~new] = order[at[~new]]
+        new[~new] = table.addresses[slots[~new]] != wanted[~new]
+        if added := int(np.count_nonzero(new)):
+            slots[new] = len(order) + np.arange(added)
+            self._order = np.insert(order, at[new], slots[new])
+            empty = np.zeros(added)
+            self.table = replace(
+                table,
+                addresses=np.concatenate([table.addresses, wanted[new]]),
+                all=np.concatenate([table.all, empty]),
+                first=None if table.first is None else np.concatenate([table.first, empty]),
+            )
+            self._announce([], wanted[new])
+        return slots[place]
+
+    def _announce(self, scopes: list[Scope], addresses: Ints) -> None:
+        columns, parts = self._context.parts.columns(), part_of(addresses)
+        used = np.union1d(columns.answer[parts], columns.prediction[parts]).tolist()
+        self._context.on_names(self._model, scopes, [columns.names[at] for at in used if at])
+
+    def _trail(self, amounts: Amounts, slots: Ints, newest: int) -> Slices:
+        trail = self.table.trail
+        if not self._trails:
+            return trail
+        wanted = self._context.parts.columns().family[amounts.part] <= Family.MADE
+        starts = self._trail_starts(amounts.time[wanted], newest)
+        if (self._trail_starts(trail.starts, newest) != trail.starts).any():
+            trail = Slices().plus(
+                self._trail_starts(trail.times(), newest), trail.slots, trail.values
+            )
+        return trail.plus(starts, slots[wanted], amounts.value[wanted])
+
+    def _trail_starts(self, times: Ints, newest: int) -> Ints:
+        """Lengths double with age, and each slice lies whole in the one that replaces it."""
+        grains, now = times // TRAIL_GRAIN, newest // TRAIL_GRAIN
+        doublings = np.zeros(len(times), np.int64)
+        for level in range(1, 26 if self._context.forgets else 0):
+            old = (now >> level) - (grains >> level) > _TRAIL_DETAIL
+            if not old.any():
+                break
+            doublings += old
+        return (grains >> doublings << doublings) * TRAIL_GRAIN

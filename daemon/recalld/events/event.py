@@ -1,7 +1,8 @@
 """Events, held by column. Each distinct combination of names is held once, as a Combination."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields, replace
+from enum import IntFlag
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,13 +15,19 @@ Segments = tuple[tuple[str, str], ...]
 ANY_MODEL = ""
 """The model of an answer that names none. It serves every model that predicted its id."""
 
-# What an event adds to the counts. Without the join, every event is WHOLE.
-PAIR = 1
-FIRST = 2  # the pair was not counted before; else it is a correction
-RETRACT = 4  # take the pair away
-PREDICTED = 8  # a prediction, for the estimates
-SETTLED = 16  # a pair whose answer can no longer change
-WHOLE = PAIR | FIRST | PREDICTED
+
+class Role(IntFlag):
+    """What an event adds to the counts. Without the join, every event is WHOLE."""
+
+    PAIR = 1
+    FIRST = 2
+    """It was not counted before; else it is part of a correction."""
+    RETRACT = 4
+    PREDICTED = 8
+    """A prediction, answered or not."""
+    SETTLED = 16
+    """A pair whose horizon has passed, under `default_answer`."""
+    WHOLE = PAIR | FIRST | PREDICTED
 
 
 class Combination(NamedTuple):
@@ -30,24 +37,32 @@ class Combination(NamedTuple):
     segments: Segments = ()
     positive: str | None = None
     """The class that `score` is the probability of, if that is known."""
+    withheld: bool = False
 
 
 @dataclass
 class Events:
     """A column that is None has its default in every event."""
 
-    kinds: list[Combination]
+    combinations: list[Combination]
     code: NDArray[np.int64]
-    """Each event's place in `kinds`."""
+    """Each event's place in `combinations`."""
     time: NDArray[np.int64]
     score: NDArray[np.float64] | None = None
+    """Infinite where one was sent that lies outside the scale."""
     weight: NDArray[np.float64] | None = None
     role: NDArray[np.int64] | None = None
     ref: NDArray[np.int64] | None = None
     """Ties a correction to its pair."""
+    epoch: NDArray[np.int64] | None = None
+    """For a correction: the epoch of the plan under which its pair was first counted."""
     id: NDArray[np.object_] | None = None
     timed: NDArray[np.bool_] | None = None
     """False where the time is only the time of reading."""
+    claimed: NDArray[np.int64] | None = None
+    """The time that was sent, where it lay in the future and was set back; else 0."""
+    stream: NDArray[np.int64] | None = None
+    """Equal for events whose order of reading is their order of writing; else 0."""
     origin: NDArray[np.int64] | None = None
     """The number of the event's record in its batch."""
 
@@ -58,24 +73,38 @@ class Events:
         held: NDArray[Any] | None = getattr(self, name)
         return np.full(len(self), _DEFAULTS[name]) if held is None else held
 
+    def has(self, role: Role) -> NDArray[np.bool_]:
+        found: NDArray[np.bool_] = self.column("role") & int(role) != 0
+        return found
+
+    def for_counting(self) -> "Events":
+        """Without the columns that only the join reads."""
+        return replace(self, id=None, timed=None, claimed=None, stream=None, origin=None)
+
     def take(self, which: NDArray[Any]) -> "Events":
         held = ((name, getattr(self, name)) for name in _COLUMNS)
-        return Events(self.kinds, **{name: c[which] for name, c in held if c is not None})
+        return Events(self.combinations, **{name: c[which] for name, c in held if c is not None})
+
+    def without_records(self, numbers: Collection[int]) -> "Events":
+        return self.take(~np.isin(self.column("origin"), list(numbers))) if numbers else self
 
     def compact(self) -> "Events":
-        """The same events, with only the kinds that they use."""
+        """The same events, with only the combinations that they use."""
         used = np.flatnonzero(np.bincount(self.code))
-        places = np.zeros(len(self.kinds), np.int64)
+        places = np.zeros(len(self.combinations), np.int64)
         places[used] = np.arange(len(used))
-        kinds = [self.kinds[code] for code in used.tolist()]
-        return replace(self, kinds=kinds, code=places[self.code])
+        combinations = [self.combinations[code] for code in used.tolist()]
+        return replace(self, combinations=combinations, code=places[self.code])
 
 
 _COLUMNS = [field.name for field in fields(Events)][1:]
 _DEFAULTS = {
     "score": np.nan,
     "weight": np.nan,
-    "role": WHOLE,
+    "role": int(Role.WHOLE),
+    "epoch": 0,
+    "claimed": 0,
+    "stream": 0,
     "ref": 0,
     "id": None,
     "timed": True,
@@ -92,12 +121,14 @@ def concatenate(parts: Sequence[Events]) -> Events:
         for name in _COLUMNS
         if any(getattr(part, name) is not None for part in parts)
     }
-    if all(part.kinds is parts[0].kinds for part in parts):
-        return Events(parts[0].kinds, **columns)
+    if all(part.combinations is parts[0].combinations for part in parts):
+        return Events(parts[0].combinations, **columns)
     places: dict[Combination, int] = {}
     columns["code"] = np.concatenate(
         [
-            np.array([places.setdefault(names, len(places)) for names in part.kinds])[part.code]
+            np.array([places.setdefault(names, len(places)) for names in part.combinations])[
+                part.code
+            ]
             for part in map(Events.compact, parts)
         ]
     )

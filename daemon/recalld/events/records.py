@@ -35,6 +35,8 @@ class Records:
     """Reads a value in the Schema Registry's wire format. Raises Refusal."""
     all_text: bool = False
     """The rows come from CSV, so a list is spelled as text."""
+    stream: str | None = None
+    """Names the file or topic, whose later records were written later."""
 
 
 class Refused(NamedTuple):

@@ -1,129 +1,144 @@
 """A view, and the daemon's health, as Prometheus metrics. Ratios are worked out on each scrape."""
 
-from collections.abc import Iterable
-from fnmatch import fnmatchcase
+from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate
 
+import numpy as np
 from prometheus_client import generate_latest
-from prometheus_client.core import HistogramMetricFamily, Metric, Sample, SummaryMetricFamily
+from prometheus_client.core import GaugeMetricFamily, Metric, SummaryMetricFamily
 from prometheus_client.process_collector import ProcessCollector
 
 from recalld import __version__
+from recalld.arrays import runs
 from recalld.config.settings import Metrics
-from recalld.counting.keys import WHOLE_MODEL, Scope
 from recalld.errors import REASONS
-from recalld.exporter.families import COUNTERS, GAUGES
+from recalld.events.ledger import DELAY_BOUNDS, Stat
+from recalld.exporter.families import GAUGES
+from recalld.exporter.text import Text, is_wanted
+from recalld.exporter.windows import TIER_NAMES, add_windows
 from recalld.health import PARTS, Health
-from recalld.join.matcher import DELAY_BOUNDS
 from recalld.scoreboard.view import View
 
 _HALVES = ("prediction", "answer")
 _PLAIN_COUNTERS = {
-    "records": "records_total",
-    "passed_over": "passed_over_total",
-    "from_future": "future_events_total",
-    "scores_ignored": "ignored_scores_total",
+    Stat.RECORDS: "records_total",
+    Stat.PASSED_OVER: "passed_over_total",
+    Stat.FROM_FUTURE: "future_events_total",
+    Stat.SCORES_IGNORED: "ignored_scores_total",
 }
+_TOTALS = ("true_positives_total", "false_positives_total", "false_negatives_total")
+_OWN_SERIES = 60
+"""Room that is left under `metrics.max_series` for the daemon's own."""
 
 
 class Exposition:
-    """A collector for one scrape."""
+    """One scrape."""
 
     def __init__(self, settings: Metrics) -> None:
+        self.shed: list[str] = []
+        """What `metrics.max_series` has left out."""
         self._settings = settings
-        self._others: list[Metric] = []
-        self._families = {
-            name: Metric(f"recalld_{name.removesuffix('_total')}", text, kind)
-            for kind, families in (("gauge", GAUGES), ("counter", COUNTERS))
-            for name, text in families.items()
-            if self._wanted(name)
-        }
+        self._text = Text(settings)
+        self._own: list[Metric] = []
+
+    @property
+    def series(self) -> int:
+        return self._text.series
+
+    def why_shed(self) -> str:
+        return (
+            f"There are more series than `metrics.max_series` ({self._settings.max_series:,}), so "
+            f"these are left out: {'; '.join(self.shed)}. Raise it, or set `metrics.exclude`."
+        )
 
     def collect(self) -> Iterable[Metric]:
-        return [family for family in (*self._families.values(), *self._others) if family.samples]
+        return self._own
+
+    def pieces(self) -> Iterator[bytes]:
+        yield from self._text.pieces()
+        yield generate_latest(self)
 
     def text(self) -> bytes:
-        return generate_latest(self)
+        return b"".join(self.pieces())
 
-    def add_scores(self, view: View) -> None:
-        for model in view.models:
-            for window in view.sums:
-                for scope in (WHOLE_MODEL, *view.segments(model)):
-                    self._add_window(view, model, window, scope)
-            self._add_totals(view, model)
+    def add_scores(
+        self, view: View, live: bool = False, go_on: Callable[[], None] = lambda: None
+    ) -> None:
+        """`live` adds what only a running daemon has to tell. `go_on` may raise, to give up."""
+        text, ledger = self._text, view.ledger
+        self._add_totals(view)
         self._add_verdicts(view)
         self._add_join(view)
         for reason in REASONS:
-            self._add(
-                "rejected_total", {"reason": reason}, view.ledger.get(("rejected", reason), 0)
+            text.add("rejected_total", {"reason": reason}, ledger.of(Stat.REJECTED, about=reason))
+        for stat, family in _PLAIN_COUNTERS.items():
+            text.add(family, {}, ledger.of(stat))
+        if live:
+            self._add_progress(view)
+            text.series += _OWN_SERIES
+        self.shed = [TIER_NAMES[tier] for tier in add_windows(text, view, go_on)]
+        if live:
+            most = self._settings.max_series
+            text.add("limit", {"limit": "max_series"}, most)
+            text.add(
+                "limit_used", {"limit": "max_series"}, max(text.series, most * bool(self.shed))
             )
-        for counter, family in _PLAIN_COUNTERS.items():
-            self._add(family, {}, view.ledger.get((counter,), 0))
-
-    def add_progress(self, view: View) -> None:
-        """What only a running daemon has to tell of the counts."""
-        for (model, half), time in view.newest.items():
-            self._add("last_event_timestamp_seconds", {"model": model, "half": half}, time / 1000)
-        for name, used in view.limits_used.items():
-            self._add("limit", {"limit": name}, getattr(view.config.limits, name))
-            self._add("limit_used", {"limit": name}, used)
-        # From 0, or increase() would miss the first and only loss.
-        topics = {(topic,): 0.0 for topic in view.config.kafka.topic_names}
-        for [topic], lost in (topics | view.counters("lost")).items():
-            self._add("lost_offsets_total", {"topic": topic}, lost)
-        for [source], times in (topics | view.counters("restarted")).items():
-            self._add("source_restarts_total", {"source": source}, times)
 
     def add_health(self, health: Health) -> None:
-        self._add("build_info", {"version": __version__}, 1)
-        self._add("ready", {}, not health.unready())
-        self._add("config_last_reload_successful", {}, health.config_loaded)
-        self._add("last_commit_timestamp_seconds", {}, health.last_commit)
+        self._gauge("build_info", ["version"], {(__version__,): 1})
+        self._gauge("ready", [], {(): not health.unready()})
+        self._gauge("config_last_reload_successful", [], {(): health.config_loaded})
+        if health.last_commit:
+            self._gauge("last_commit_timestamp_seconds", [], {(): health.last_commit})
         problems = health.problems()
-        for part in PARTS:
-            self._add("problem", {"part": part}, part in problems)
-        for (topic, partition), lag in sorted(health.lag.items()):
-            self._add("consumer_lag_records", {"topic": topic, "partition": str(partition)}, lag)
-        if self._wanted("commit_duration_seconds"):
+        self._gauge("problem", ["part"], {(part,): part in problems for part in PARTS})
+        lags = {(topic, str(number)): lag for (topic, number), lag in sorted(health.lag.items())}
+        self._gauge("consumer_lag_records", ["topic", "partition"], dict(lags.items()))
+        if is_wanted(self._settings, "commit_duration_seconds"):
             name, text = "recalld_commit_duration_seconds", "Time taken to store and apply a batch."
-            self._others.append(
-                SummaryMetricFamily(name, text, health.commits, health.commit_seconds)
-            )
-        self._others += ProcessCollector(registry=None).collect()
+            self._own.append(SummaryMetricFamily(name, text, health.commits, health.commit_seconds))
+        self._own += ProcessCollector(registry=None).collect()
 
-    def _add_window(self, view: View, model: str, window: str, scope: Scope) -> None:
-        card, labels, prefix = (
-            view.card(model, window, scope),
-            {"model": model, "window": window},
-            "",
-        )
-        if scope != WHOLE_MODEL:
-            labels, prefix = labels | {"segment": scope[0], "value": scope[1]}, "segment_"
-        elif window == "all" and card.scored:
-            self._add("model_info", {"model": model, "positive": card.settings.positive_class}, 1)
-        for name, value in card.overall.items():
-            self._add(prefix + name, labels, value)
-        for class_, scores in card.by_class.items():
-            own = labels | {"class": class_}
-            for name, value in scores.items():
-                self._add(prefix + name, own, value)
-            for outcome, value in card.matrix.outcomes[class_]._asdict().items():
-                self._add(prefix + "outcomes", own | {"outcome": outcome}, value)
-        for answer, prediction, weight in card.matrix.largest(self._settings.confusion_cells):
-            cell = labels | {"answer": answer, "prediction": prediction}
-            self._add(prefix + "confusion", cell, weight)
-
-    def _add_totals(self, view: View, model: str) -> None:
-        counted = view.counted(model)
-        self._add("pairs_total", {"model": model}, counted.whole.pairs)
-        for class_ in dict.fromkeys((*counted.outcomes, *view.config.model(model).classes)):
-            labels, (tp, fp, fn, _) = (
-                {"model": model, "class": class_},
-                counted.outcomes.get(class_, (0, 0, 0, 0)),
+    def _gauge(self, name: str, labels: list[str], values: dict[tuple[str, ...], float]) -> None:
+        if values and is_wanted(self._settings, name):
+            self._own.append(
+                family := GaugeMetricFamily(f"recalld_{name}", GAUGES[name], labels=labels)
             )
-            self._add("true_positives_total", labels, tp)
-            self._add("false_positives_total", labels, fp)
-            self._add("false_negatives_total", labels, fn)
+            for texts, value in values.items():
+                family.add_metric(texts, value)
+
+    def _add_progress(self, view: View) -> None:
+        add, ledger = self._text.add, view.ledger
+        for (model, half), time in view.newest.items():
+            add("last_event_timestamp_seconds", {"model": model, "half": half}, time / 1000)
+        for name, used in view.limits_used.items():
+            add("limit", {"limit": name}, getattr(view.config.limits, name))
+            add("limit_used", {"limit": name}, used)
+        add("retired_models", {}, len(view.retired) if view.config.retire_after else None)
+        # From 0, or increase() would miss the first and only loss.
+        topics = dict.fromkeys(view.config.kafka.topic_names, 0.0)
+        for topic, lost in (topics | ledger.by_about(Stat.LOST)).items():
+            add("lost_offsets_total", {"topic": topic}, lost)
+        for source, times in (topics | ledger.by_about(Stat.RESTARTED)).items():
+            add("source_restarts_total", {"source": source}, times)
+        add("source_gaps_total", {}, sum(ledger.by_about(Stat.GAPS).values()))
+
+    def _add_totals(self, view: View) -> None:
+        for models, matrices in view.first_counted():
+            rows, outcomes = matrices.rows, np.stack(matrices.outcomes[:3], axis=1).tolist()
+            own, names = (
+                dict(runs(rows.window)),
+                [matrices.names[at] for at in rows.class_.tolist()],
+            )
+            for at, model in enumerate(models):
+                self._text.add("pairs_total", {"model": model}, matrices.whole.pairs[at])
+                span = own.get(at, slice(0))
+                totals = dict.fromkeys(view.config.model(model).classes, (0, 0, 0))
+                for class_, counts in (
+                    totals | dict(zip(names[span], outcomes[span], strict=True))
+                ).items():
+                    for family, count in zip(_TOTALS, counts, strict=True):
+                        self._text.add(family, {"model": model, "class": class_}, count)
 
     def _add_verdicts(self, view: View) -> None:
         for verdict in view.verdicts:
@@ -132,47 +147,35 @@ class Exposition:
             name = "segment_objective" if segment else "objective"
             if segment:
                 labels |= {"segment": segment, "value": value}
-            self._add(name, labels, verdict.target)
-            self._add(f"{name}_breached", labels, verdict.breached_since is not None)
-            self._add(f"{name}_evidence", labels, verdict.evidence)
-            self._add(f"{name}_enough_data", labels, verdict.enough_data)
+            self._text.add(name, labels, verdict.target)
+            self._text.add(f"{name}_breached", labels, verdict.breached_since is not None)
+            self._text.add(f"{name}_evidence", labels, verdict.evidence)
+            self._text.add(f"{name}_enough_data", labels, verdict.enough_data)
 
     def _add_join(self, view: View) -> None:
-        if not view.config.longest_horizon and not view.counters("pending"):
+        add, ledger, halves = self._text.add, view.ledger, [("", "answer")]
+        if not view.config.longest_horizon and not ledger.by_about(Stat.PENDING):
             return
-        ledger, text = view.ledger, "Time from a prediction to its first answer."
-        delays = HistogramMetricFamily("recalld_answer_delay_seconds", text, labels=["model"])
-        halves = [("", "answer")]
         for model in view.models:
             join, labels = view.config.model(model).join, {"model": model}
-            predicted, answered = (ledger.get((n, model), 0) for n in ("predicted", "answered"))
+            predicted, answered = ledger.of(Stat.PREDICTED, model), ledger.of(Stat.ANSWERED, model)
             if not (join or predicted):
                 continue
             halves += [(model, half) for half in _HALVES]
-            self._add("join_horizon_seconds", labels, join.horizon / 1000 if join else None)
-            self._add("predictions_total", labels, predicted)
-            self._add("answered_total", labels, answered)
-            self._add("answered_ratio", labels, answered / predicted if predicted else None)
-            for name in ("defaulted", "corrected"):
-                self._add(f"{name}_total", labels, ledger.get((name, model), 0))
-            counts = accumulate(ledger.get(("delay", model, bound), 0) for bound in DELAY_BOUNDS)
-            buckets = list(zip(DELAY_BOUNDS, counts, strict=True))
-            delays.add_metric([model], buckets, ledger.get(("delay_seconds", model), 0))
+            add("join_horizon_seconds", labels, join.horizon / 1000 if join else None)
+            add("predictions_total", labels, predicted)
+            add("answered_total", labels, answered)
+            add("answered_ratio", labels, answered / predicted if predicted else None)
+            for stat in (Stat.DEFAULTED, Stat.CORRECTED, Stat.UNUSABLE, Stat.WITHHELD):
+                if stat is not Stat.WITHHELD or "withheld" in view.config.named_fields:
+                    add(f"{stat}_total", labels, ledger.of(stat, model))
+            counts = list(accumulate(ledger.of(Stat.DELAY, model, bound) for bound in DELAY_BOUNDS))
+            for bound, count in zip(DELAY_BOUNDS, counts, strict=True):
+                add("answer_delay_seconds", labels | {"le": bound}, count, "_bucket")
+            add("answer_delay_seconds", labels, counts[-1], "_count")
+            add("answer_delay_seconds", labels, ledger.of(Stat.DELAY_SECONDS, model), "_sum")
         for model, half in halves:
             labels = {"model": model, "half": half}
-            self._add("pending", labels, ledger.get(("pending", model, half), 0))
-            for name in ("expired", "repeated"):
-                self._add(f"{name}_total", labels, ledger.get((name, model, half), 0))
-        if self._wanted("answer_delay_seconds"):
-            self._others.append(delays)
-
-    def _add(self, name: str, labels: dict[str, str], value: float | None) -> None:
-        if value is not None and (family := self._families.get(name)):
-            family.samples.append(Sample(f"recalld_{name}", labels, value))
-
-    def _wanted(self, name: str) -> bool:
-        included, excluded = (
-            any(fnmatchcase(name, pattern.removeprefix("recalld_")) for pattern in patterns)
-            for patterns in (self._settings.include, self._settings.exclude)
-        )
-        return included and not excluded
+            add("pending", labels, ledger.of(Stat.PENDING, model, half))
+            for stat in (Stat.EXPIRED, Stat.REPEATED):
+                add(f"{stat}_total", labels, ledger.of(stat, model, half))

@@ -1,4 +1,4 @@
-"""How many series a config makes, found by exporting a made-up model."""
+"""How many series a config makes, and how much memory, found by counting a made-up model."""
 
 from itertools import islice, permutations
 from typing import NamedTuple
@@ -6,44 +6,70 @@ from typing import NamedTuple
 import numpy as np
 
 from recalld.config.settings import Config
+from recalld.counting.counter import count
 from recalld.counting.last_pairs import tail_of
-from recalld.counting.tally import Tally, count, newest_times
-from recalld.events.event import SETTLED, WHOLE, Combination, Events
+from recalld.counting.plan import slice_length
+from recalld.counting.tally import Tally, newest_times
+from recalld.events.event import Combination, Events, Role
 from recalld.exporter.exposition import Exposition
+from recalld.exporter.text import label
 from recalld.scoreboard.board import Scoreboard
 
 _TIME = 10**12
+EVENTS_A_SLICE = 100
+"""The traffic that memory is estimated for."""
 
 
-class Series(NamedTuple):
-    classes: int
+class Size(NamedTuple):
     whole: int
     per_segment_value: int
 
 
-def series_of(config: Config, model: str) -> Series:
-    """At most, for one model. One whose classes are learned is taken to have two."""
-    settings = config.model(model)
+class Sizing(NamedTuple):
+    classes: int
+    series: Size
+    bytes: Size
+
+
+def sizing_of(config: Config, model: str) -> Sizing:
+    """For one model. One whose classes are learned is taken to have two."""
+    unbounded = config.metrics.model_copy(update={"max_series": 2**62})
+    config = config.model_copy(update={"metrics": unbounded})
+    settings, own = config.model(model), label("model", model)
     classes = settings.classes or (settings.negative_class or "0", settings.positive_class)
+    board, exposition = _filled(config, model, classes, segmented=True), Exposition(unbounded)
+    exposition.add_scores(board.view(_TIME), live=True)
+    lines = [line for line in exposition.text().splitlines() if own in line]
+    by_segment, segments = (
+        sum(b'segment="' in line for line in lines),
+        max(1, len(settings.segments)),
+    )
+    whole, with_values = (
+        each.view(_TIME).limits_used["memory"]
+        for each in (_filled(config, model, classes, False), board)
+    )
+    series = Size(len(lines) - by_segment, -(-by_segment // segments))
+    return Sizing(len(classes), series, Size(whole, (with_values - whole) // segments))
+
+
+def _filled(config: Config, model: str, classes: tuple[str, ...], segmented: bool) -> Scoreboard:
+    settings, board = config.model(model), Scoreboard(config)
     cells = [(c, c) for c in classes]
     cells += islice(permutations(classes, 2), config.metrics.confusion_cells)
-    segments = tuple((name, "a value") for name in settings.segments)
-    scored = settings.is_scored(*classes)
-    kinds = [
+    segments = tuple((name, "a value") for name in settings.segments if segmented)
+    positive = settings.positive_class if settings.is_scored(*classes) else None
+    combinations = [
         Combination(model, (a,), (p,), segments)
         if settings.multilabel
-        else Combination(model, a, p, segments, settings.positive_class if scored else None)
+        else Combination(model, a, p, segments, positive)
         for a, p in cells
     ]
-    code = np.tile(np.arange(len(kinds)), 1 + 1000 // len(kinds))
-    events = Events(kinds, code, np.full(len(code), _TIME), np.full(len(code), 0.5))
-    events.role = np.full(len(code), WHOLE | SETTLED)
-    board, exposition = Scoreboard(config), Exposition(config.metrics)
-    tail = tail_of(events, board.last)
-    board.apply(Tally(count(events, 1000), newest=newest_times(events), tail=tail), _TIME)
-    exposition.add_scores(view := board.view(_TIME))
-    exposition.add_progress(view)
-    samples = (sample.labels for family in exposition.collect() for sample in family.samples)
-    by_segment = ["segment" in labels for labels in samples if labels.get("model") == model]
-    per_value = -(-sum(by_segment) // max(1, len(segments)))
-    return Series(len(classes), len(by_segment) - sum(by_segment), per_value)
+    ages = [np.arange(0, w.span, slice_length(w.span)) for w in config.windows if w.span]
+    time = (_TIME - np.concatenate([[0], *ages])).repeat(EVENTS_A_SLICE)
+    time = np.append(time, np.full(max(1000, len(cells)), _TIME))
+    scores = np.random.default_rng(0).random(len(time))
+    events = Events(combinations, np.arange(len(time)) % len(cells), time, scores)
+    events.role = np.full(len(time), Role.WHOLE | Role.SETTLED * bool(settings.default_answer))
+    counts, tail = count(events, board.plan.grain, config), tail_of(events, board.plan.last)
+    board.apply(Tally(counts, newest=newest_times(events), tail=tail), _TIME)
+    return board

@@ -1,7 +1,10 @@
-"""All that is kept for one id. These shapes are stored, so a change needs a format version."""
+"""All that is kept for one id. These shapes are stored, so a field may only be added at the end."""
 
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Sequence
 from hashlib import blake2b
-from typing import NamedTuple
+from math import inf
+from typing import TypeVar
 
 import msgspec
 
@@ -14,6 +17,7 @@ class Counted(msgspec.Struct, array_like=True, gc=False):
     answer: Value
     time: int
     weight: float | None = None
+    epoch: int = 0
 
 
 class Prediction(msgspec.Struct, array_like=True, gc=False):
@@ -27,6 +31,14 @@ class Prediction(msgspec.Struct, array_like=True, gc=False):
     settled: bool = False
     """Its horizon has passed."""
     untimed: bool = False
+    positive: str | None = None
+    """The class that the score was sent for."""
+    withheld_in: int | None = None
+    """If it is withheld, the epoch in which it was counted so."""
+    unusable: bool = False
+    """It has an answer, but the model's classes lack one of the two."""
+    undone: int = 0
+    """How often it has lost its pair."""
 
 
 class Answer(msgspec.Struct, array_like=True, gc=False):
@@ -36,28 +48,42 @@ class Answer(msgspec.Struct, array_like=True, gc=False):
     used: bool = False
     weight: float | None = None
     untimed: bool = False
+    stream: int = 0
+    claimed: int = 0
+    superseded: bool = False
+    """Another is known to be newer, though its time does not say so."""
+    served: tuple[str, ...] = ()
+    """The models whose prediction it answered, where that is no longer kept."""
 
 
 class Entry(msgspec.Struct, array_like=True, gc=False):
+    """Both lists are in the order of `when`."""
+
     predictions: list[Prediction] = []
     answers: list[Answer] = []
+    kept_until: int = 0
+    """Nothing expires before this."""
 
 
-class Changes(NamedTuple):
-    """What a batch does to the stored entries. `was` is the body that it read."""
-
-    added: list[tuple[bytes, int, bytes]]
-    """Key, due time and body."""
-    changed: list[tuple[bytes, int, bytes, bytes]]
-    """Key, due time, body and `was`."""
-    removed: list[tuple[bytes, bytes]]
-    """Key and `was`."""
-
+Half = TypeVar("Half", Prediction, Answer)
 
 encode = msgspec.msgpack.Encoder().encode
 decode = msgspec.msgpack.Decoder(Entry).decode
 
 
-def key_of(name: str) -> bytes:
-    """128 bits of an id: the same size for any id, and no collision in practice."""
-    return blake2b(name.encode(), digest_size=16).digest()
+def keys_of(ids: Iterable[str]) -> list[bytes]:
+    """128 bits of each id: the same size for any id, and no collision in practice."""
+    return [blake2b(name.encode(), digest_size=16).digest() for name in ids]
+
+
+def when(half: Prediction | Answer) -> float:
+    return inf if half.untimed else half.time
+
+
+def around(halves: list[Half], other: Prediction | Answer, reach: int) -> Sequence[Half]:
+    """At least those within `reach` of the other half, or with no time."""
+    if len(halves) < 8 or other.untimed:
+        return halves
+    first = bisect_left(halves, float(other.time - reach), key=when)
+    last = bisect_right(halves, float(other.time + reach), key=when)
+    return halves[first:last] + halves[bisect_left(halves, inf, key=when) :]

@@ -1,213 +1,202 @@
-"""The rules of the join, applied to one entry at a time."""
+"""The rules by which answers meet predictions, applied to one entry at a time."""
 
-from bisect import bisect_left
-from collections import defaultdict
-from functools import cache
-from zlib import crc32
+from bisect import insort
 
-import numpy as np
-
-from recalld.config.model import Join
-from recalld.config.settings import Config
-from recalld.config.values import DAY, HOUR, MINUTE, SECOND
 from recalld.errors import Refusal
-from recalld.events.event import (
-    ANY_MODEL,
-    FIRST,
-    PAIR,
-    PREDICTED,
-    RETRACT,
-    SETTLED,
-    Combination,
-    Events,
-)
-from recalld.join.entry import Answer, Counted, Entry, Prediction
-from recalld.parsing.combinations import Combinations
+from recalld.events.event import ANY_MODEL, Role
+from recalld.events.ledger import Stat
+from recalld.join import pairs
+from recalld.join.entry import Answer, Counted, Entry, Prediction, around, when
+from recalld.join.pairs import Meanings, Pairs, TermsByModel
 
-DELAYS = (SECOND, 10 * SECOND, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY, 3 * DAY, 7 * DAY, 30 * DAY)
-"""The bounds of the histogram of answers' delay."""
-
-DELAY_BOUNDS = [*(str(delay / 1000) for delay in DELAYS), "+Inf"]
 _MOST_ANSWERS = 16
 
 
-class _Joins(dict[str, Join]):
-    """Each model's settings. Halves outlive a `join` that is taken out of the config."""
-
-    def __init__(self, config: Config) -> None:
-        self._config = config
-        self._longest = Join.model_construct(horizon=config.longest_horizon)
-
-    def __missing__(self, model: str) -> Join:
-        own = None if model == ANY_MODEL else self._config.model(model).join
-        return self.setdefault(model, own or self._longest)
-
-
 class Matcher:
-    """Gathers the events and counters of one batch."""
-
-    def __init__(self, config: Config, kinds: Combinations) -> None:
-        self.ledger: defaultdict[tuple[str, ...], float] = defaultdict(float)
-        self._config = config
-        self._answer_for = cache(kinds.answer_for)
-        self._joins = _Joins(config)
-        self._places: dict[tuple[object, ...], int] = {}
-        self._made: list[Combination] = []
-        self._rows: list[tuple[int, int, int, int]] = []
-        self._numbers: list[tuple[float | None, float | None]] = []
+    def __init__(self, terms: TermsByModel, meanings: Meanings, made: Pairs) -> None:
+        self.unusable: dict[str, Refusal] = {}
+        """By model: why one of its pairs could not be counted."""
+        self._terms, self._meanings, self._made = terms, meanings, made
+        self._counts = made.counts
 
     def predict(self, key: bytes, entry: Entry, new: Prediction) -> None:
-        for old in entry.predictions:
-            if old.model == new.model and self._near(old, new):
-                self.ledger["repeated", new.model, "prediction"] += 1
-                return
-        entry.predictions.append(new)
-        self.ledger["predicted", new.model] += 1
-        self.ledger["pending", new.model, "prediction"] += 1
-        if new.score is not None:
-            self._emit(key, new, None, PREDICTED | FIRST)
+        model, horizon = new.model, self._terms[new.model].horizon
+        others = [old for old in around(entry.predictions, new, 2 * horizon) if old.model == model]
+        if any(near(old, new, horizon) for old in others):
+            self._counts[Stat.REPEATED, model, "prediction"] += 1
+            return
+        insort(entry.predictions, new, key=when)
+        self._counts[Stat.PREDICTED, model, ""] += 1
+        if new.withheld_in is None:
+            self._counts[Stat.PENDING, model, "prediction"] += 1
+        else:
+            self._counts[Stat.WITHHELD, model, ""] += 1
+        self._made.emit(key, new, None, pairs.PREDICTED)
+        for prediction in (*others, new) if entry.answers else ():
+            self._pair(key, entry, prediction)
 
-    def answer(self, entry: Entry, new: Answer) -> None:
-        rivals = [old for old in entry.answers if old.model == new.model and self._near(old, new)]
-        if same := [old for old in rivals if old.value == new.value]:
-            self.ledger["repeated", new.model, "answer"] += 1
-            if not new.untimed and any(old.time == new.time for old in same):
-                return
+    def answer(self, key: bytes, entry: Entry, new: Answer) -> None:
+        reach = self._terms[new.model].horizon
+        rivals = [
+            a
+            for a in around(entry.answers, new, reach)
+            if a.model == new.model and near(a, new, reach)
+        ]
+        if rivals and not self._take_its_place(entry, new, rivals):
+            return
+        insort(entry.answers, new, key=when)
+        for prediction in around(entry.predictions, new, reach):
+            if self._answers(entry, new, prediction):
+                self._pair(key, entry, prediction)
+
+    def first_answer(self, key: bytes, entry: Entry, new: Answer) -> bool:
+        """The common case, with no search: the entry holds one prediction, and this answers it."""
+        if entry.answers or len(entry.predictions) != 1:
+            return False
+        prediction = entry.predictions[0]
+        if prediction.settled or not self._fits(new, prediction):
+            return False
+        entry.answers = [new]
+        new.used = True
+        self._count(key, prediction, new, new.weight, new)
+        return True
+
+    def answers_of(self, entry: Entry, prediction: Prediction) -> list[Answer]:
+        nearby = around(entry.answers, prediction, self._terms[prediction.model].horizon)
+        return [answer for answer in nearby if self._answers(entry, answer, prediction)]
+
+    def _take_its_place(self, entry: Entry, new: Answer, rivals: list[Answer]) -> bool:
+        """Rank a new answer among the others. Returns False if it adds nothing to them."""
+        same = [a for a in rivals if a.value == new.value and new.weight in (None, a.weight)]
+        if same:
+            self._counts[Stat.REPEATED, new.model, "answer"] += 1
+            sent = new.claimed or new.time
+            if new.stream >= 0 and any((a.claimed or a.time) == sent for a in same):
+                return False
+        for old in rivals:
+            if new.claimed and old.claimed and new.claimed != old.claimed:
+                min(old, new, key=lambda answer: answer.claimed).superseded = True
+            elif new.stream and (old.stream, old.claimed or old.time) == (
+                new.stream,
+                new.claimed or new.time,
+            ):
+                old.superseded = True
         # A repeat at another time is kept: it may be newer than a correction not yet read.
         if len(rivals) >= _MOST_ANSWERS:
-            entry.answers.remove(sorted(rivals, key=lambda old: old.time)[1])
-        if not any(old.model == new.model and not old.used for old in entry.answers):
-            self.ledger["pending", new.model, "answer"] += 1
-        entry.answers.append(new)
+            dropped, heir = sorted(rivals, key=_rank)[1:3]
+            heir.weight = dropped.weight if heir.weight is None else heir.weight
+            del entry.answers[next(at for at, a in enumerate(entry.answers) if a is dropped)]
+        return True
 
-    def pair(self, key: bytes, entry: Entry) -> Refusal | None:
-        """Count each prediction with its newest answer. Returns why one could not be used."""
-        refusal, waited = None, _waiting(entry)
-        for prediction in entry.predictions:
-            fitting = [
-                answer
-                for answer in entry.answers
-                if answer.model in (ANY_MODEL, prediction.model) and self._near(prediction, answer)
-            ]
-            if fitting and not prediction.settled:
-                refusal = self._pair(key, prediction, fitting) or refusal
-        for model in waited - _waiting(entry):
-            self.ledger["pending", model, "answer"] -= 1
-        return refusal
+    def _fits(self, answer: Answer, prediction: Prediction) -> bool:
+        model = prediction.model
+        if (answer.model != ANY_MODEL and answer.model != model) or model in answer.served:
+            return False
+        return near(prediction, answer, self._terms[model].horizon)
 
-    def expire(self, key: bytes, entry: Entry, watermark: int) -> None:
-        """Give up on the halves whose horizon lies before the watermark."""
-        for prediction in entry.predictions:
-            if not prediction.settled and self._deadline(prediction) < watermark:
-                self._settle(key, prediction)
-        waited = _waiting(entry)
-        entry.predictions = [p for p in entry.predictions if p.counted or not p.settled]
-        entry.answers = [a for a in entry.answers if a.used or self._deadline(a) >= watermark]
-        for model in waited - _waiting(entry):
-            self.ledger["pending", model, "answer"] -= 1
-            self.ledger["expired", model, "answer"] += 1
-        # A counted half stays as long as the other, or a repeat of it would be paired again.
-        if any(self._deadline(half) >= watermark for half in _halves(entry)):
-            watermark -= self._config.longest_horizon
-        entry.predictions = [p for p in entry.predictions if self._deadline(p) >= watermark]
-        entry.answers = [a for a in entry.answers if self._deadline(a) >= watermark]
+    def _answers(self, entry: Entry, answer: Answer, prediction: Prediction) -> bool:
+        """Of a model's uses of the id, an answer is for the last before it, or else the next."""
+        if not self._fits(answer, prediction):
+            return False
+        if len(entry.predictions) == 1:
+            return True
+        if answer.untimed:
+            return prediction is next(
+                p for p in reversed(entry.predictions) if p.model == prediction.model
+            )
+        nearby = around(entry.predictions, answer, self._terms[prediction.model].horizon)
+        uses = [p for p in nearby if p.model == prediction.model and self._fits(answer, p)]
+        before = [p for p in uses if p.time <= answer.time]
+        return prediction is (before[-1] if before else uses[0])
 
-    def due(self, entry: Entry) -> int:
-        """When `expire` next has work to do."""
-        if len(entry.predictions) + len(entry.answers) == 1:
-            return self._deadline((entry.predictions or entry.answers)[0])
-        still_open: list[Prediction | Answer] = [a for a in entry.answers if not a.used]
-        still_open += [
-            p
-            for p in entry.predictions
-            if not p.settled and (not p.counted or self._joins[p.model].default_answer)
-        ]
-        if still_open:
-            return min(map(self._deadline, still_open))
-        deadlines = list(map(self._deadline, _halves(entry)))
-        return min(max(deadlines), min(deadlines) + self._config.longest_horizon)
-
-    def events(self) -> Events:
-        code, time, role, ref = np.array(self._rows, np.int64).reshape(-1, 4).T
-        numbers = np.array(self._numbers, np.float64).reshape(-1, 2).T
-        score, weight = (None if np.isnan(column).all() else column for column in numbers)
-        return Events(self._made, code, time, score, weight, role, ref)
-
-    def _pair(self, key: bytes, prediction: Prediction, fitting: list[Answer]) -> Refusal | None:
-        model, old = prediction.model, prediction.counted
-        for answer in fitting:
+    def _pair(self, key: bytes, entry: Entry, prediction: Prediction) -> None:
+        """Count a prediction with its newest answer."""
+        if prediction.settled:
+            return
+        answers = sorted(self.answers_of(entry, prediction), key=_rank)
+        for answer in answers:
             answer.used = True
-        newest = max(reversed(fitting), key=lambda answer: answer.time)
-        value = newest.value
-        if newest.model == ANY_MODEL:
-            try:
-                meant = self._answer_for(model, value)
-            except Refusal as refusal:
-                return refusal.with_traceback(None)
-            if meant is None:
-                return None
-            value = meant
-        answered = min(prediction.time if a.untimed else a.time for a in fitting)
+        answers = [
+            a for a in answers if self._meanings[prediction.model, a.value, not a.model] is not None
+        ]
+        if not answers:
+            prediction.unusable = False
+            self._undo(key, prediction)
+            return
+        weight = next((a.weight for a in reversed(answers) if a.weight is not None), None)
+        first = min(answers, key=lambda a: prediction.time if a.untimed else a.time)
+        self._count(key, prediction, answers[-1], weight, first)
+
+    def _count(
+        self,
+        key: bytes,
+        prediction: Prediction,
+        newest: Answer,
+        weight: float | None,
+        first: Answer,
+    ) -> None:
+        model, old, made = prediction.model, prediction.counted, self._made
+        value = self._meanings[model, newest.value, not newest.model]
+        said = self._meanings[model, prediction.value, False]
+        if value is None or said is None:
+            return
+        if isinstance(value, Refusal) or isinstance(said, Refusal):
+            self.unusable[model] = next(each for each in (value, said) if isinstance(each, Refusal))
+            self._counts[Stat.UNUSABLE, model, ""] += not prediction.unusable
+            prediction.unusable = True
+            self._undo(key, prediction)
+            return
+        answered = prediction.time if first.untimed else first.time
         predicted = answered if prediction.untimed else prediction.time
-        time = predicted if self._joins[model].time == "prediction" else max(predicted, answered)
-        weight = newest.weight if prediction.weight is None else prediction.weight
-        prediction.counted = new = Counted(value, time, weight)
+        time = predicted if self._terms[model].by_prediction else max(predicted, answered)
+        weight = prediction.weight if weight is None else weight
+        new, prediction.unusable = (
+            Counted(value, time, weight, old.epoch if old else made.epoch),
+            False,
+        )
         if old is None:
-            delay = max(0, answered - predicted)
-            self.ledger["pending", model, "prediction"] -= 1
-            self.ledger["answered", model] += 1
-            self.ledger["delay", model, DELAY_BOUNDS[bisect_left(DELAYS, delay)]] += 1
-            self.ledger["delay_seconds", model] += delay / 1000
-            self._emit(key, prediction, new, PAIR | FIRST)
+            if prediction.withheld_in is None:
+                self._counts[Stat.PENDING, model, "prediction"] -= 1
+            else:
+                self._let_through(key, prediction)
+            if not prediction.undone:
+                made.answered(model, answered - predicted)
+            prediction.counted, prediction.value = new, said
+            made.emit(key, prediction, new, pairs.NEW_PAIR)
         elif new != old:
-            self.ledger["corrected", model] += new.answer != old.answer
-            self._emit(key, prediction, old, PAIR | RETRACT)
-            self._emit(key, prediction, new, PAIR)
-        return None
+            self._counts[Stat.CORRECTED, model, ""] += (
+                value != self._meanings[model, old.answer, False]
+            )
+            made.emit(key, prediction, old, pairs.RETRACTED)
+            prediction.counted, prediction.value = new, said
+            made.emit(key, prediction, new, pairs.CORRECTED)
 
-    def _settle(self, key: bytes, prediction: Prediction) -> None:
-        model, prediction.settled = prediction.model, True
-        settings = self._config.model(model)
-        default = settings.default_answer
-        if prediction.counted is None:
-            self.ledger["pending", model, "prediction"] -= 1
-            if default is None:
-                self.ledger["expired", model, "prediction"] += 1
-                return
-            by_prediction = self._joins[model].time == "prediction"
-            time = prediction.time if by_prediction else self._deadline(prediction)
-            answer = default if isinstance(prediction.value, str) else (default,)
-            prediction.counted = Counted(answer, time, prediction.weight)
-            self.ledger["defaulted", model] += 1
-            self._emit(key, prediction, prediction.counted, PAIR | FIRST)
-        if default is not None and prediction.score is not None:
-            self._emit(key, prediction, prediction.counted, SETTLED | FIRST)
+    def _undo(self, key: bytes, prediction: Prediction) -> None:
+        """It has no usable answer any more, so it waits again."""
+        if prediction.counted:
+            self._made.emit(key, prediction, prediction.counted, pairs.RETRACTED)
+            self._counts[Stat.PENDING, prediction.model, "prediction"] += 1
+            prediction.counted = None
+            prediction.undone += 1
 
-    def _emit(self, key: bytes, prediction: Prediction, pair: Counted | None, role: int) -> None:
-        answer = pair.answer if pair else None
-        names = prediction.model, answer, prediction.value, prediction.segments
-        code = self._places.get(names)
-        if code is None:
-            code = self._places[names] = len(self._made)
-            settings = self._config.model(prediction.model)
-            positive = settings.positive_class if settings.is_scored(*names[1:3]) else None
-            self._made.append(Combination(*names, positive))
-        ref = int.from_bytes(key[:7]) ^ crc32(prediction.model.encode()) << 24 ^ prediction.time
-        self._rows.append((code, (pair or prediction).time, role, ref))
-        self._numbers.append((prediction.score, (pair or prediction).weight))
-
-    def _near(self, one: Prediction | Answer, other: Prediction | Answer) -> bool:
-        apart = abs(one.time - other.time)
-        return apart <= self._joins[one.model].horizon or one.untimed or other.untimed
-
-    def _deadline(self, half: Prediction | Answer) -> int:
-        return half.time + self._joins[half.model].horizon
+    def _let_through(self, key: bytes, prediction: Prediction) -> None:
+        """An answer came after all, so nothing else has to stand for it."""
+        epoch = prediction.withheld_in or 0
+        self._made.emit(key, prediction, None, int(Role.PREDICTED | Role.RETRACT), epoch)
+        prediction.withheld_in = None
+        self._made.emit(key, prediction, None, int(Role.PREDICTED), epoch)
 
 
-def _waiting(entry: Entry) -> set[str]:
+def near(one: Prediction | Answer, other: Prediction | Answer, horizon: int) -> bool:
+    return abs(one.time - other.time) <= horizon or one.untimed or other.untimed
+
+
+def waiting_answers(entry: Entry) -> set[str]:
     """The models whose answer waits. However often it was sent, it counts as one."""
     return {answer.model for answer in entry.answers if not answer.used}
 
 
-def _halves(entry: Entry) -> list[Prediction | Answer]:
-    return [*entry.predictions, *entry.answers]
+def _rank(answer: Answer) -> tuple[bool, int, str, float]:
+    """The newest is the greatest. A tie is broken by value, so the order of reading is no
+    matter."""
+    return not answer.superseded, answer.time, str(answer.value), answer.weight or 0

@@ -4,84 +4,142 @@ The verdict is a fold over steps of event time. So it does not depend on how eve
 on when they were read, or on restarts. A late event makes the fold go back to an earlier mark.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 
-from recalld.objectives.cusum import Rule, State
-from recalld.scores.matrix import Floats, Ints
+from recalld.arrays import Floats, Ints
+from recalld.config.values import DAY
+from recalld.objectives.cusum import Rule, State, Trials
+from recalld.objectives.weighing import Source, Weighing, without_dust
 
 _KEPT_STEPS = 4320
+_KEPT_BREACHES = 50
 _MARK_EVERY = 256
 _RECENT_MARKS = 4
+_SOURCE_BITS = 24
 
 
 @dataclass
 class Watch:
     rule: Rule
-    steps: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    weighing: Weighing = field(default_factory=Weighing)
+    sources: list[Source] = field(default_factory=lambda: [Source()])
+    rows: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    """In order: a step, and in the low bits a place in `sources`."""
     sums: Floats = field(default_factory=lambda: np.zeros(0))
-    """For each step in turn: the weight of hits, the weight of trials, and their squares."""
+    """Four for each row."""
     marks: list[State] = field(default_factory=lambda: [State()])
     """States along the fold. The first stands for all steps that are no longer kept."""
-    fresh: dict[int, list[float]] = field(default_factory=dict)
+    fresh: dict[tuple[int, Source], list[float]] = field(default_factory=dict)
+
+    @classmethod
+    def of_steps(cls, rule: Rule, steps: Ints, trials: Floats) -> "Watch":
+        """From a row of Trials for each step."""
+        return cls(rule, rows=steps << _SOURCE_BITS, sums=trials.ravel())
+
+    @property
+    def size(self) -> int:
+        return self.rows.nbytes + self.sums.nbytes + 600 * len(self.marks)
+
+    def add(self, step: int, source: Source, sums: Sequence[float]) -> None:
+        held = self.fresh.setdefault((step, source), [0, 0, 0, 0])
+        for at, amount in enumerate(sums):
+            held[at] += amount
 
     def copy(self) -> "Watch":
-        self._merge()
-        return Watch(self.rule, self.steps, self.sums, list(map(copy, self.marks)))
+        self.merge()
+        return replace(
+            self, sources=list(self.sources), marks=list(map(copy, self.marks)), fresh={}
+        )
 
-    def change_rule(self, rule: Rule) -> None:
+    def change_rule(self, rule: Rule, weighing: Weighing) -> None:
         """Judge the kept history again by another target."""
-        if rule != self.rule:
+        if (rule, weighing) != (self.rule, self.weighing):
             base = self.marks[0]
-            base.evidence, base.breached_at, base.turning_since = 0, None, None
-            self.rule, self.marks = rule, [base]
+            base.evidence, base.turning_since = State().evidence, None
+            base.breaches = tuple(span for span in base.breaches if span.end is not None)
+            self.rule, self.weighing, self.marks = rule, weighing, [base]
 
     def state(self, step: int) -> State:
         """The state at the start of `step`."""
-        self._merge()
-        while len(self.marks) > 1 and (self.marks[-1].step or 0) >= step:
-            self.marks.pop()
+        self._go_back_before(step)
         state = copy(self.marks[-1])
-        for at, hits, trials in self._history(state.step, step):
-            if state.step is not None and at // _MARK_EVERY != state.step // _MARK_EVERY:
-                self._mark(state)
-            self.rule.reach(state, at)
-            self.rule.observe(state, at, hits, trials)
+        for _ in self._fold(state, step, marking=True):
+            pass
         self._mark(state)
         self.rule.reach(state, step)
         return state
 
-    def turns(self, step: int) -> list[int]:
-        """The steps at which the verdict turned, over the kept history."""
-        self._merge()
-        state, turns = copy(self.marks[0]), []
-        for at, hits, trials in self._history(state.step, step):
-            turns.append(self.rule.reach(state, at))
-            self.rule.observe(state, at, hits, trials)
-        return [turn for turn in (*turns, self.rule.reach(state, step)) if turn is not None]
+    def trials(self, first: int, before: int) -> Iterator[tuple[int, Trials]]:
+        """The weighed trials of each kept step in this range."""
+        self.merge()
+        earlier = (mark for mark in reversed(self.marks) if (mark.step or 0) < first)
+        folded = self._fold(copy(next(earlier, self.marks[0])), before, marking=False)
+        return (each for each in folded if each[0] >= first)
 
     def trim(self, open_steps: int) -> None:
         """Forget old steps, but none of the last `open_steps`, which answers may still fill."""
-        if len(self.steps) > _KEPT_STEPS:
-            oldest = min(self.steps[-_KEPT_STEPS], self.steps[-1] - open_steps)
+        steps = np.unique(self.rows >> _SOURCE_BITS)
+        if len(steps) > _KEPT_STEPS:
+            oldest = min(steps[-_KEPT_STEPS], steps[-1] - open_steps)
             while len(self.marks) > 1 and (self.marks[1].step or 0) < oldest:
                 del self.marks[0]
             start = self._after(self.marks[0].step)
-            self.steps, self.sums = self.steps[start:].copy(), self.sums[3 * start :].copy()
+            self.rows, self.sums = self.rows[start:].copy(), self.sums[4 * start :].copy()
+        for mark in self.marks:
+            mark.breaches = mark.breaches[-_KEPT_BREACHES:]
 
-    def _history(self, after: int | None, before: int) -> Iterator[tuple[int, float, float]]:
-        start, end = self._after(after), int(self.steps.searchsorted(before))
-        sums = self.sums.reshape(-1, 3)[start:end].tolist()
-        for at, (hits, trials, squares) in zip(self.steps[start:end].tolist(), sums, strict=True):
-            if trials > 0 and squares > 0:
-                # A pair of weight 10 is one observation, not ten.
-                yield at, hits * trials / squares, trials * trials / squares
+    def merge(self) -> None:
+        if not self.fresh:
+            return
+        places = {source: at for at, source in enumerate(self.sources)}
+        new = [
+            step << _SOURCE_BITS | places.setdefault(source, len(places))
+            for step, source in self.fresh
+        ]
+        amounts, self.fresh, self.sources = list(self.fresh.values()), {}, list(places)
+        self._go_back_before(min(new) >> _SOURCE_BITS)
+        start = int(self.rows.searchsorted(min(new)))
+        rows, row = np.unique(np.concatenate([self.rows[start:], new]), return_inverse=True)
+        sums = np.zeros((len(rows), 4))
+        np.add.at(sums, row, np.vstack([self.sums[4 * start :].reshape(-1, 4), amounts]))
+        self.rows = np.concatenate([self.rows[:start], rows])
+        self.sums = np.concatenate([self.sums[: 4 * start], sums.ravel()])
+
+    def _go_back_before(self, step: int) -> None:
+        self.merge()
+        while len(self.marks) > 1 and (self.marks[-1].step or 0) >= step:
+            self.marks.pop()
+
+    def _fold(self, state: State, before: int, marking: bool) -> Iterator[tuple[int, Trials]]:
+        start, end = self._after(state.step), int(self.rows.searchsorted(before << _SOURCE_BITS))
+        rows, rule, weighing = self.rows[start:end], self.rule, self.weighing
+        sources = map(self.sources.__getitem__, (rows & (1 << _SOURCE_BITS) - 1).tolist())
+        sums = self.sums.reshape(-1, 4)[start:end].tolist()
+        each_row = zip(
+            (rows >> _SOURCE_BITS).tolist(), zip(sources, sums, strict=True), strict=True
+        )
+        plain = len(self.sources) == 1 and "f1" not in weighing.metric
+        for at, group in groupby(each_row, itemgetter(0)):
+            last = state.step
+            if marking and last is not None and at // _MARK_EVERY != last // _MARK_EVERY:
+                self._mark(state)
+            rule.reach(state, at)
+            if plain:
+                trials = without_dust(next(group)[1][1])
+            else:
+                own, fade = sorted(row for _, row in group), rule.fade(at - (last or at))
+                trials = weighing.trials(state, at, list(own), fade, DAY // rule.step_length)
+            rule.observe(state, at, trials)
+            yield at, trials
 
     def _after(self, step: int | None) -> int:
-        return 0 if step is None else int(self.steps.searchsorted(step, "right"))
+        return 0 if step is None else int(self.rows.searchsorted(step + 1 << _SOURCE_BITS))
 
     def _mark(self, state: State) -> None:
         marks = self.marks
@@ -91,18 +149,3 @@ class Watch:
             older, old = marks[-_RECENT_MARKS - 2].step, marks[-_RECENT_MARKS - 1].step
             if older is not None and older // _MARK_EVERY == (old or 0) // _MARK_EVERY:
                 del marks[-_RECENT_MARKS - 1]
-
-    def _merge(self) -> None:
-        if not self.fresh:
-            return
-        earliest = min(self.fresh)
-        while len(self.marks) > 1 and (self.marks[-1].step or 0) >= earliest:
-            self.marks.pop()
-        start = int(self.steps.searchsorted(earliest))
-        steps, places = np.unique(np.r_[self.steps[start:], list(self.fresh)], return_inverse=True)
-        sums = np.zeros((len(steps), 3))
-        amounts = np.vstack([self.sums[3 * start :].reshape(-1, 3), list(self.fresh.values())])
-        np.add.at(sums, places, amounts)
-        self.steps = np.concatenate([self.steps[:start], steps])
-        self.sums = np.concatenate([self.sums[: 3 * start], sums.ravel()])
-        self.fresh = {}

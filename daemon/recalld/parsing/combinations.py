@@ -14,7 +14,8 @@ from recalld.parsing.classes import resolve
 from recalld.parsing.known_names import KnownNames
 
 DEFAULT_MODEL = "default"
-_MOST_REMEMBERED = 100_000
+_YES, _NO = ("1", "yes", "y", "t"), ("0", "no", "n", "f")
+_MOST_REMEMBERED = 30_000
 
 
 class Side(Enum):
@@ -34,7 +35,8 @@ class Lacking(Refusal):
 
 
 class Combinations(dict[tuple[Any, ...], int]):
-    """Maps (model, answer, prediction, *segment values), as sent, to a place in `kinds`.
+    """Maps (model, answer, prediction, withheld, *segment values), as sent, to a place in
+    `combinations`.
 
     A combination that is refused maps to ~n, for place n in `refusals`, and is not remembered.
     """
@@ -43,31 +45,46 @@ class Combinations(dict[tuple[Any, ...], int]):
         self._config = config
         self._known_names = known_names
         self._once = Once()
+        self._version = known_names.version
         self.segment_paths = list(
             dict.fromkeys(paths for m in config.every_model for paths in m.segments.values())
         )
-        self.kinds: list[Combination] = []
+        self.combinations: list[Combination] = []
         self.refusals: list[Refusal] = []
         self._places: dict[Combination, int] = {}
         self._texts: dict[str, str] = {}
 
     def begin_batch(self) -> None:
         self.refusals = []
-        if len(self) > _MOST_REMEMBERED:
+        self._known_names.begin_batch()
+        if len(self) > _MOST_REMEMBERED or self._version != self._known_names.version:
             self.clear()
-            self.kinds, self._places, self._texts = [], {}, {}
+            self.combinations, self._places, self._texts = [], {}, {}
+            self._version = self._known_names.version
+
+    def mark(self) -> tuple[int, int]:
+        return len(self), self._known_names.mark()
+
+    def take_back(self, mark: tuple[int, int]) -> bool:
+        """Give up the room of the names that were admitted since. Returns whether there were
+        any."""
+        if not self._known_names.take_back(mark[1]):
+            return False
+        while len(self) > mark[0]:
+            self.popitem()
+        return True
 
     def __missing__(self, raw: tuple[Any, ...]) -> int:
-        # With one copy of each name, thousands of kinds still fit in the processor's cache.
+        # With one copy of each name, thousands of combinations still fit in the processor's cache.
         raw = tuple(self._texts.get(value, value) for value in raw)
         try:
-            kind = self._combination(*raw)
+            names = self._combination(*raw)
         except Refusal as refusal:
             self.refusals.append(refusal.with_traceback(None))
             return -len(self.refusals)
-        place = self._places.setdefault(kind, len(self.kinds))
-        if place == len(self.kinds):
-            self.kinds.append(kind)
+        place = self._places.setdefault(names, len(self.combinations))
+        if place == len(self.combinations):
+            self.combinations.append(names)
         self[raw] = place
         self._texts.update((value, value) for value in raw if isinstance(value, str))
         return place
@@ -82,7 +99,7 @@ class Combinations(dict[tuple[Any, ...], int]):
         return answer
 
     def _combination(
-        self, raw_model: Any, raw_answer: Any, raw_prediction: Any, *raw: Any
+        self, raw_model: Any, raw_answer: Any, raw_prediction: Any, raw_withheld: Any, *raw: Any
     ) -> Combination:
         named = plain_name(raw_model)
         model = named or DEFAULT_MODEL
@@ -98,7 +115,16 @@ class Combinations(dict[tuple[Any, ...], int]):
             return Combination(ANY_MODEL, self._shared(raw_answer), None)
         answer = resolve(settings, "answer", raw_answer)
         lacking = [f for f, v in (("answer", answer), ("prediction", prediction)) if v is None]
-        if len(lacking) > bool(settings.join):
+        withheld = prediction is not None and _is_withheld(raw_withheld)
+        if withheld and answer is not None:
+            withheld = False
+            self._once.warn(
+                ("withheld", model),
+                f"model {show(model)}: a record is marked as withheld, yet has an "
+                f"answer, so it counts "
+                "as a pair. If that answer is only assumed, leave it empty.",
+            )
+        if len(lacking) > bool(settings.join or withheld):
             raise Lacking(*lacking)
         values = {
             segment: plain_name(raw[self.segment_paths.index(paths)])
@@ -114,7 +140,7 @@ class Combinations(dict[tuple[Any, ...], int]):
             (s, self._known_names.segment_value(model, s, v)) for s, v in values.items()
         )
         positive = settings.positive_class if settings.is_scored(answer, prediction) else None
-        return Combination(model, answer, prediction, segments, positive)
+        return Combination(model, answer, prediction, segments, positive, withheld)
 
     def _decide(self, model: str, settings: Model, side: Side) -> str:
         if settings.negative_class is None or settings.multilabel:
@@ -158,6 +184,17 @@ class Combinations(dict[tuple[Any, ...], int]):
                 f"{'one class' if joined else 'the classes 0 and 1'}. "
                 'Send the classes themselves as a list, like ["cat", "dog"].',
             )
+
+
+def _is_withheld(value: object) -> bool:
+    word = (class_name(value) or "0").lower()
+    if word not in _YES and word not in _NO:
+        raise Refusal(
+            "bad_value",
+            f"withheld {show(value)} is neither true nor false. Give `fields.withheld` an "
+            "expression, such as \"action == 'block'\".",
+        )
+    return word in _YES
 
 
 def _names(value: Value | None) -> set[str]:

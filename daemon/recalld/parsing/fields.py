@@ -21,6 +21,7 @@ OWN_NAMES = {
     "model": ("model",),
     "timestamp": ("timestamp",),
     "weight": (),
+    "withheld": (),
 }
 _STEP = re.compile(r"\.?([A-Za-z_][\w-]*)|\[(-?[0-9]+)\]")
 _PLAIN_PATH = re.compile(r"[A-Za-z_][\w-]*(?:\.[A-Za-z_][\w-]*|\[-?[0-9]+\])+")
@@ -39,7 +40,7 @@ class Table:
 
     def __init__(self, rows: Rows, uncounted: Uncounted) -> None:
         self._rows = rows
-        self._verdicts = uncounted
+        self._uncounted = uncounted
         self._spellings: dict[str, list[str]] = {}
         for key in sorted(rows.keys, key=str):
             self._spellings.setdefault(fold(key), []).append(key)
@@ -54,7 +55,9 @@ class Table:
                 if len(both) > 1:
                     problem = f"both {show(both[0])} and {show(both[1])} could be the {field}."
                     advice = f"Name one in `fields.{field}`."
-                    self._verdicts.setdefault(at, Refusal("ambiguous_field", f"{problem} {advice}"))
+                    self._uncounted.setdefault(
+                        at, Refusal("ambiguous_field", f"{problem} {advice}")
+                    )
         return first_given(columns)
 
     def at(self, paths: Sequence[str]) -> Column | None:

@@ -1,28 +1,36 @@
 """The ids by which halves meet."""
 
+import string
+
 import numpy as np
 from numpy.typing import NDArray
 
 from recalld.config.settings import Config
+from recalld.decoding.rows import Column
 from recalld.errors import Refusal
 from recalld.events.event import ANY_MODEL, Events
 from recalld.names import id_name
 from recalld.parsing.combinations import Lacking
 from recalld.parsing.sheet import Sheet
 
+_PLAIN = (string.ascii_letters + string.digits + "-_:/").encode()
+_MISSING = {"", "NaN", "nan", "NAN"}
+
 
 def join_ids(sheet: Sheet, events: Events, config: Config) -> NDArray[np.object_]:
     """Each event's join key; None for one that is counted as it is."""
     joined, halves = set(), set()
-    for code in set(events.code.tolist()):
+    for code in (used := set(events.code.tolist())):
         if code >= 0:
-            names = events.kinds[code]
+            names = events.combinations[code]
             if names.model == ANY_MODEL or config.model(names.model).join:
                 joined.add(code)
-            if names.answer is None or names.prediction is None:
+            if (names.answer is None or names.prediction is None) and not names.withheld:
                 halves.add(code)
     given = sheet.columns.get("id") or [None] * sheet.size
     positions = sheet.columns.get("position")
+    if len(joined) == len(used) and not (positions and any(positions)) and _are_plain(given):
+        return np.array(given, object)
     ids: list[str | None] = [None] * sheet.size
     for row, code in enumerate(events.code.tolist()):
         if code in joined:
@@ -36,3 +44,17 @@ def join_ids(sheet: Sheet, events: Events, config: Config) -> NDArray[np.object_
             elif name and positions and positions[row]:
                 ids[row] = f"{name}\0{positions[row]}"
     return np.array(ids, object)
+
+
+def _are_plain(given: Column) -> bool:
+    """Whether each is text that `id_name` would leave as it is, as a UUID is.
+
+    >>> _are_plain(["a-1", "b_2"]), _are_plain(["a", "7.0"]), _are_plain(["a", ""])
+    (True, False, False)
+    """
+    try:
+        text = "".join(given)
+    except TypeError:
+        return False
+    odd = text.encode(errors="replace").translate(None, _PLAIN)
+    return not odd and _MISSING.isdisjoint(given)

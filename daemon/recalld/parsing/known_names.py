@@ -1,99 +1,199 @@
 """The models, classes and segment values that are known, held within the limits."""
 
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
 from recalld.config.settings import Config
 from recalld.errors import Refusal
-from recalld.logs import Throttle
+from recalld.logs import Once, Throttle
 from recalld.names import look, show
 
 NO_VALUE = "(none)"
 OTHER_VALUES = "(other)"
 
+_CLASSES = ""
+"""Stands where a segment's name does."""
+_MODELS_UP_TO = 1.25
+"""Times `limits.memory`."""
+_MODEL_BYTES, _VALUE_BYTES = 6000, 600
+"""What a new name is taken to cost until its counts are measured."""
+
+
+@dataclass
+class _Names:
+    names: set[str] = field(default_factory=set)
+    unusual: dict[str, str] = field(default_factory=dict)
+    """By its look: a name that is not its own look."""
+
 
 class KnownNames:
-    """A name that is known stays welcome whatever arrives later, and so does a configured one."""
+    """A name that is known stays welcome whatever arrives later, and so does a configured one.
+
+    The parser admits names, and may take them back. The scoreboard, on any thread, tells it of
+    those that were counted.
+    """
 
     def __init__(self, config: Config) -> None:
+        self.version = 0
+        """Rises when a name is forgotten."""
         self._config = config
         self._limits = config.limits
         self._warnings = Throttle(burst=5)
-        self._classes: dict[str, set[str]] = {}
-        self._looks: dict[tuple[str, str, str], str] = {}
-        self._values: dict[tuple[str, str], set[str]] = {}
+        self._once = Once()
+        self._models: dict[str, dict[str, _Names]] = {}
         self._class_count = 0
+        self._bytes = 0
+        self._admitted: list[tuple[str, str | None, str]] = []
 
-    def know_model(self, model: str) -> None:
-        self._classes.setdefault(model, set())
+    def know(self, model: str, scopes: Iterable[Sequence[str]], classes: Iterable[str]) -> None:
+        self._models.setdefault(model, {})
+        for _, segment, value in scopes:
+            if segment and value not in (NO_VALUE, OTHER_VALUES):
+                self._add(model, segment, value)
+        for name in classes:
+            self._add(model, _CLASSES, name)
 
-    def know_class(self, model: str, name: str) -> None:
-        known = self._classes.setdefault(model, set())
-        if name not in known:
-            known.add(name)
-            self._looks.setdefault((model, "", look(name)), name)
-            self._class_count += 1
+    def measured(self, size: int) -> None:
+        self._bytes = size
 
-    def know_value(self, model: str, segment: str, value: str) -> None:
-        if value not in (NO_VALUE, OTHER_VALUES):
-            self._values.setdefault((model, segment), set()).add(value)
-            self._looks.setdefault((model, segment, look(value)), value)
+    def is_short_of_memory(self) -> bool:
+        return self._bytes > 0.9 * self._limits.memory
+
+    def forget_model(self, model: str) -> None:
+        self._class_count -= len(self._models.pop(model, {}).get(_CLASSES, _Names()).names)
+        self.version += 1
+
+    def forget_values(self, scopes: Iterable[Sequence[str]]) -> None:
+        for model, segment, value in scopes:
+            self._remove(model, segment, value)
+
+    def mark(self) -> int:
+        """A point that `take_back` can return to, until the next `begin_batch`."""
+        return len(self._admitted)
+
+    def begin_batch(self) -> None:
+        self._admitted = []
+
+    def take_back(self, mark: int) -> set[str]:
+        """Forget the names that were admitted since. Returns their models."""
+        models = {model for model, _, _ in self._admitted[mark:]}
+        while len(self._admitted) > mark:
+            model, segment, name = self._admitted.pop()
+            if segment is None:
+                self.forget_model(model)
+            else:
+                self._remove(model, segment, name)
+            self._bytes -= _MODEL_BYTES if segment is None else _VALUE_BYTES * bool(segment)
+        return models
 
     def admit(self, model: str, classes: set[str]) -> None:
         """Know the model and all of the classes, or raise Refusal and know none of them."""
-        known = self._classes.get(model)
-        if known is not None and classes <= known:
+        held = self._models.get(model)
+        known = held[_CLASSES].names if held and _CLASSES in held else set()
+        if held is not None and classes <= known:
             return
-        limits, named = self._limits, model in self._config.models
-        if known is None and not named and len(self._classes) >= limits.models:
+        if held is None and model not in self._config.models:
+            self._check_room_for(model)
+        new, listed = sorted(classes - known), bool(self._config.model(model).classes)
+        for key, count in (("classes", len(known)), ("total_classes", self._class_count)):
+            if new and not listed and count + len(new) > (most := getattr(self._limits, key)):
+                raise Refusal(
+                    "too_many_classes",
+                    f"class {show(new[0])} of model {show(model)} is past `limits.{key}` "
+                    f"({most:,}). Is an id being sent as a class?",
+                )
+        if held is None:
+            self._models.setdefault(model, {})
+            self._admitted.append((model, None, ""))
+            self._bytes += _MODEL_BYTES
+        for name in new:
+            if not listed:
+                self._warn_of_twin(
+                    model, _CLASSES, name, "classes. List `classes`, or use `aliases`."
+                )
+            self._add(model, _CLASSES, name)
+            self._admitted.append((model, _CLASSES, name))
+
+    def segment_value(self, model: str, segment: str, value: str | None) -> str:
+        """The value itself, or the bucket that it falls in."""
+        known = self._of(model, segment).names
+        if value is None or value in known:
+            return value or NO_VALUE
+        goals, limits = self._config.model(model).objectives, self._limits
+        if not any((goal.segment, goal.value) == (segment, value) for goal in goals):
+            if self._bytes >= limits.memory:
+                self._once.warn(
+                    "memory",
+                    f"The counts have reached `limits.memory` ({limits.memory:,} bytes), so new "
+                    f"segment values count as {OTHER_VALUES}. Raise it, or set `retire_after`.",
+                )
+                return OTHER_VALUES
+            if len(known) >= limits.segment_values:
+                self._warnings.warn(
+                    "values",
+                    f"model {show(model)}: segment {show(segment)} is past `limits.segment_values` "
+                    f"({limits.segment_values:,}), so {show(value)} counts as {OTHER_VALUES}.",
+                )
+                return OTHER_VALUES
+        self._warn_of_twin(model, segment, value, f"values of the segment {show(segment)}.")
+        self._add(model, segment, value)
+        self._admitted.append((model, segment, value))
+        self._bytes += _VALUE_BYTES
+        return value
+
+    def use_of_limits(self) -> dict[str, int]:
+        """How much of each limit is taken, by the model or segment that takes most."""
+        sizes = [
+            (segment, len(held.names))
+            for model in list(self._models.values())
+            for segment, held in list(model.items())
+        ]
+        return {
+            "models": len(self._models),
+            "classes": max((size for segment, size in sizes if not segment), default=0),
+            "total_classes": self._class_count,
+            "segment_values": max((size for segment, size in sizes if segment), default=0),
+            "memory": self._bytes,
+        }
+
+    def _check_room_for(self, model: str) -> None:
+        limits = self._limits
+        if len(self._models) >= limits.models:
             raise Refusal(
                 "too_many_models",
                 f"model {show(model)} is past `limits.models` ({limits.models:,}). "
                 "Is a request id being sent as `model`?",
             )
-        new = sorted(classes - (known or set()))
-        listed = bool(self._config.model(model).classes)
-        for key, count in (("classes", len(known or ())), ("total_classes", self._class_count)):
-            if new and not listed and count + len(new) > getattr(limits, key):
-                raise Refusal(
-                    "too_many_classes",
-                    f"class {show(new[0])} of model {show(model)} is past `limits.{key}` "
-                    f"({getattr(limits, key):,}). Is an id being sent as a class?",
-                )
-        self.know_model(model)
-        for name in new:
-            if not listed:
-                self._warn_of_twin(model, "", name, "classes. List `classes`, or use `aliases`.")
-            self.know_class(model, name)
-
-    def segment_value(self, model: str, segment: str, value: str | None) -> str:
-        """The value itself, or the bucket that it falls in."""
-        known = self._values.setdefault((model, segment), set())
-        if value is None or value in known:
-            return value or NO_VALUE
-        watched = any(
-            (goal.segment, goal.value) == (segment, value)
-            for goal in self._config.model(model).objectives
-        )
-        if len(known) >= self._limits.segment_values and not watched:
-            self._warnings.warn(
-                "values",
-                f"model {show(model)}: segment {show(segment)} is past `limits.segment_values` "
-                f"({self._limits.segment_values:,}), so {show(value)} counts as {OTHER_VALUES}.",
+        if self._bytes >= _MODELS_UP_TO * limits.memory:
+            raise Refusal(
+                "too_many_models",
+                f"model {show(model)} is new, and the counts are well past `limits.memory` "
+                f"({limits.memory:,} bytes). Raise it, or set `retire_after`.",
             )
-            return OTHER_VALUES
-        self._warn_of_twin(model, segment, value, f"values of the segment {show(segment)}.")
-        self.know_value(model, segment, value)
-        return value
 
-    def use_of_limits(self) -> dict[str, int]:
-        """How much of each limit is taken, by the model or segment that takes most."""
-        return {
-            "models": len(self._classes),
-            "classes": max(map(len, list(self._classes.values())), default=0),
-            "total_classes": self._class_count,
-            "segment_values": max(map(len, list(self._values.values())), default=0),
-        }
+    def _of(self, model: str, segment: str) -> _Names:
+        held = self._models.setdefault(model, {})
+        return held.get(segment) or held.setdefault(segment, _Names())
+
+    def _add(self, model: str, segment: str, name: str) -> None:
+        held = self._of(model, segment)
+        if name not in held.names:
+            held.names.add(name)
+            self._class_count += segment == _CLASSES
+            if (seen_as := look(name)) != name:
+                held.unusual.setdefault(seen_as, name)
+
+    def _remove(self, model: str, segment: str, name: str) -> None:
+        held = self._of(model, segment)
+        self._class_count -= segment == _CLASSES and name in held.names
+        held.names.discard(name)
+        self.version += 1
+        if held.unusual.get(look(name)) == name:
+            del held.unusual[look(name)]
 
     def _warn_of_twin(self, model: str, segment: str, name: str, what: str) -> None:
-        if (twin := self._looks.get((model, segment, look(name)), name)) != name:
+        held, seen_as = self._of(model, segment), look(name)
+        if twin := seen_as if seen_as in held.names else held.unusual.get(seen_as):
             how = "letter case" if twin.casefold() == name.casefold() else "how they are typed"
             self._warnings.warn(
                 "twins",

@@ -1,11 +1,13 @@
 """Turns a batch of records into events. Each record is counted, refused or passed over."""
 
 from collections.abc import Iterable, Sequence
-from itertools import repeat
+from itertools import compress, islice, repeat
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
+from recalld.arrays import Bools
 from recalld.config.settings import Config
 from recalld.decoding.rows import Column
 from recalld.errors import Refusal
@@ -21,22 +23,23 @@ from recalld.parsing.sheet import Parsed, Sheet
 from recalld.parsing.warnings import Warnings
 
 _SIDES = list(Side)
+_FOR_ROOM = ("too_many_models", "too_many_classes")
 
 
 class Parser:
-    def __init__(self, config: Config, known_names: KnownNames) -> None:
+    def __init__(self, config: Config, known_names: KnownNames, live: bool = False) -> None:
         self._config = config
-        self.kinds = Combinations(config, known_names)
+        self.combinations = Combinations(config, known_names)
         self._layouts: dict[str | None, Layout] = {}
-        self._warnings = Warnings()
+        self._warnings = Warnings(config.windows if live else ())
 
     def layout(self, topic: str | None) -> Layout:
         if topic not in self._layouts:
-            self._layouts[topic] = Layout(self._config, topic, self.kinds.segment_paths)
+            self._layouts[topic] = Layout(self._config, topic, self.combinations.segment_paths)
         return self._layouts[topic]
 
     def read(self, batch: Sequence[Records], wall: int) -> Parsed:
-        self.kinds.begin_batch()
+        self.combinations.begin_batch()
         parsed, parts = Parsed(), []
         for records in batch:
             if records.values:
@@ -54,19 +57,34 @@ class Parser:
 
         score = numbers.scores(columns["score"]) if "score" in columns else None
         time, timed = self._times(sheet, origin, wall)
-        events = Events(self.kinds.kinds, self._codes(sheet, layout, score), time, timed=timed)
-        events.score, events.origin = score, origin + parsed.size
+        events = Events(self.combinations.combinations, origin, time, score, timed=timed)
+        events.origin = origin + parsed.size
         if "weight" in columns:
             events.weight = numbers.weights(columns["weight"], sheet.faults)
-        if self._config.longest_horizon:
-            events.id = join_ids(sheet, events, self._config)
+        if self._config.longest_horizon and records.stream:
+            events.stream = np.full(sheet.size, crc32(records.stream.encode(errors="replace")) | 1)
 
-        # One bad row refuses its whole record, so that a dead letter can be sent again whole.
-        for row in sorted(sheet.faults):
-            at, fault = int(origin[row]), sheet.faults[row]
-            if isinstance(fault, Lacking) and at not in uncounted:
-                fault = layout.explain_lack(fault.fields, rows.dicts[at], events.id is not None)
-            uncounted.setdefault(at, fault)
+        def refuse_whole_records() -> None:
+            """One bad row refuses its record, so that a dead letter can be sent again whole."""
+            for row in sorted(sheet.faults):
+                at, fault = int(origin[row]), sheet.faults[row]
+                if isinstance(fault, Lacking) and at not in uncounted:
+                    fault = layout.explain_lack(fault.fields, rows.dicts[at], events.id is not None)
+                uncounted.setdefault(at, fault)
+
+        mark, before = self.combinations.mark(), dict(uncounted)
+        self._name(sheet, layout, events, np.isin(origin, list(uncounted)) if uncounted else None)
+        refuse_whole_records()
+        if len(uncounted) > len(before) and self.combinations.take_back(mark):
+            # A refused record must use no room, and may have taken another's: name the rest again.
+            for at in [at for at, why in uncounted.items() if why and why.reason in _FOR_ROOM]:
+                del uncounted[at]
+            sheet.faults = {
+                row: f for row, f in sheet.faults.items() if f and f.reason not in _FOR_ROOM
+            }
+            refuse_whole_records()
+            self._name(sheet, layout, events, np.isin(origin, list(uncounted)))
+            refuse_whole_records()
         kept = np.arange(sheet.size)
         if uncounted:
             kept = np.flatnonzero(~np.isin(origin, list(uncounted)))
@@ -86,7 +104,7 @@ class Parser:
             columns = flatten(
                 columns,
                 uncounted,
-                self.kinds.settings_of,
+                self.combinations.settings_of,
                 batches=(layout.batch, layout.answers_batch),
                 all_text=records.all_text,
                 bare_scores=bool(layout.preset),
@@ -94,25 +112,27 @@ class Parser:
             return Sheet(records, columns, len(columns["record"]))
         return Sheet(records, columns, len(records.values))
 
-    def _codes(
-        self, sheet: Sheet, layout: Layout, score: NDArray[np.float64] | None
-    ) -> NDArray[np.int64]:
+    def _name(self, sheet: Sheet, layout: Layout, events: Events, skipped: Bools | None) -> None:
+        """Give each event its combination and id."""
         columns, nothing = sheet.columns, repeat(None)
         prediction: Iterable[object] = columns.get("prediction", nothing)
-        if score is not None:
-            prediction = self._decided(sheet, score)
+        if events.score is not None:
+            prediction = self._decided(sheet, events.score)
         segments = [_spell_out_booleans(columns.get(name)) or nothing for name in layout.segments]
-        raw = zip(
-            columns.get("model", nothing),
-            columns.get("answer", nothing),
-            prediction,
-            *segments,
-            strict=False,
-        )
-        codes = np.fromiter(map(self.kinds.__getitem__, raw), np.int64, sheet.size)
-        for row in np.flatnonzero(codes < 0).tolist():
-            sheet.faults[row] = self.kinds.refusals[~codes[row]]
-        return codes
+        model, answer, withheld = (columns.get(n, nothing) for n in ("model", "answer", "withheld"))
+        raw = zip(model, answer, prediction, withheld, *segments, strict=False)
+        if skipped is None:
+            events.code = np.fromiter(map(self.combinations.__getitem__, raw), np.int64, sheet.size)
+            refused = events.code < 0
+        else:
+            events.code = np.full(sheet.size, -1)
+            wanted = compress(islice(raw, sheet.size), (~skipped).tolist())
+            events.code[~skipped] = list(map(self.combinations.__getitem__, wanted))
+            refused = (events.code < 0) & ~skipped
+        for row in np.flatnonzero(refused).tolist():
+            sheet.faults[row] = self.combinations.refusals[~events.code[row]]
+        if self._config.longest_horizon:
+            events.id = join_ids(sheet, events, self._config)
 
     def _decided(self, sheet: Sheet, score: NDArray[np.float64]) -> Column:
         """The predictions, with the score's side of the threshold where there is none."""
@@ -124,7 +144,7 @@ class Parser:
         cutoffs = {}
         for model in set(models):
             try:
-                cutoffs[model] = self.kinds.settings_of(model).cutoff
+                cutoffs[model] = self.combinations.settings_of(model).cutoff
             except Refusal:
                 cutoffs[model] = 0  # the row is refused for its model anyway
         above = score >= np.array([cutoffs[model] for model in models])

@@ -1,9 +1,11 @@
 """What is odd in events that count all the same. It is set right, and said."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
-from recalld.config.values import MINUTE
+from recalld.config.values import MINUTE, Window, in_words
 from recalld.events.event import Events
 from recalld.logs import Once, Throttle
 from recalld.names import show
@@ -15,9 +17,11 @@ _AHEAD = 5 * MINUTE
 
 
 class Warnings:
-    """`kept` gives each event's row in the sheet."""
+    """`kept` gives each event's row in the sheet. `windows` are those that end at the wall
+    clock."""
 
-    def __init__(self) -> None:
+    def __init__(self, windows: Sequence[Window]) -> None:
+        self._windows = sorted((each for each in windows if each.span), key=lambda each: each.span)
         self._warnings = Throttle(burst=1)
         self._once = Once()
 
@@ -34,6 +38,7 @@ class Warnings:
                 "it counts as of now. Check the producer's clock and time zone.",
                 ahead,
             )
+            events.claimed = np.where(trusted, 0, events.time)
             events.time[~trusted] = wall
         if events.time.min() < times.EARLIEST_LIKELY:
             first = int(np.argmin(events.time))
@@ -41,6 +46,15 @@ class Warnings:
                 "past",
                 f"{sheet.place(kept[first])}: its timestamp reads as "
                 f"{times.iso(int(events.time[first]))}. Is it really epoch time?",
+            )
+        first = int(np.argmin(events.time))
+        age = wall - int(events.time[first])
+        if missed := [window.name for window in self._windows if window.span < age]:
+            self._once.warn(
+                ("behind", len(missed)),
+                f"{sheet.place(kept[first])}: it is dated {in_words(age)} ago, so events like it "
+                f"leave these windows empty: {', '.join(missed)}. Unless this is a backlog, its "
+                "producer is behind, or its clock or time zone is wrong.",
             )
         if events.timed is not None and events.id is not None:
             trusted &= events.timed | np.equal(events.id, np.array(None))
@@ -53,7 +67,6 @@ class Warnings:
             return
         if len(bad := np.flatnonzero(np.isinf(events.score))):
             parsed.scores_ignored += len(bad)
-            events.score[bad] = np.nan
             row = kept[bad[0]]
             self._warnings.warn(
                 "score",
@@ -61,7 +74,7 @@ class Warnings:
                 "1, so it is left out. The pair still counts.",
                 len(bad),
             )
-        names = events.kinds[events.code[0]]
+        names = events.combinations[events.code[0]]
         if names.positive is None and isinstance(names.prediction, str) and events.score[0] >= 0:
             self._once.warn(
                 "positive",

@@ -2,30 +2,29 @@
 
 from recalld.config.settings import Config
 from recalld.counting.tally import Tally
-from recalld.logs import log
-from recalld.scoreboard.board import Scoreboard
-from recalld.scoreboard.snapshot import Snapshot
+from recalld.scoreboard.board import Saved, Scoreboard
 from recalld.store.codec import Unreadable, pack, unpack
+from recalld.store.shapes import Head, StoredModel
 from recalld.store.store import Commit, Store, Stored
 
 _MOST_TALLIES = 1000
-_FEWEST_BYTES = 2**20
+_FEWEST_BYTES, _MOST_BYTES = 2**20, 32 * 2**20
 
 
 class Journal:
     """`board` is replaced when the counts have to be loaded again."""
 
-    def __init__(self, config: Config, store: Store, durable: bool = True) -> None:
+    def __init__(
+        self, config: Config, store: Store, durable: bool = True, forgets: bool = True
+    ) -> None:
         """Unless `durable`, tallies go to the scoreboard alone."""
-        self.board = Scoreboard(config)
+        self.board = Scoreboard(config, forgets=forgets)
         self.store = store
         self.loaded = not durable
-        self.gathered: list[str] = []
-        """What the config behind the stored snapshot had it gather."""
         self._config = config
-        self._durable = durable
+        self._durable, self._forgets = durable, forgets
         self._sequence: int | None = None
-        self._tallies = self._bytes = self._snapshot_bytes = 0
+        self._tallies = self._bytes = self._saved_bytes = 0
 
     def commit(self, tally: Tally, commit: Commit, now: int) -> None:
         commit.tally = pack(tally) if self._durable else None
@@ -33,10 +32,7 @@ class Journal:
         if commit.tally is None:
             self.board.apply(tally, now)
         elif self._sequence is not None and sequence == self._sequence + 1:
-            self.board.apply(tally, now)
-            self._sequence = sequence
-            self._tallies += 1
-            self._bytes += len(commit.tally)
+            self._apply(tally, len(commit.tally), now)
         else:
             self.catch_up(now)
 
@@ -46,38 +42,61 @@ class Journal:
             return
         stored = self.store.read(self._sequence)
         try:
-            board = self.board if stored.snapshot is None else self._load(stored)
+            if stored.snapshot is not None:
+                self._load(stored, now)
+                return
             for body in stored.journal:
-                board.apply(unpack(body, Tally), now)
+                self._apply(unpack(body, Tally), len(body), now)
         except Unreadable as error:
             raise self.store.damaged(str(error)) from None
-        self.board, self._sequence, self.loaded = board, stored.sequence, True
-        self._tallies += len(stored.journal)
-        self._bytes += sum(map(len, stored.journal))
 
     def compact(self, now: int, force: bool = False) -> None:
-        """Write a snapshot once the journal would take longer to read than one."""
-        long = self._tallies > _MOST_TALLIES or self._bytes > max(
-            _FEWEST_BYTES, self._snapshot_bytes
-        )
-        if self._sequence is not None and (long or force):
-            snapshot = pack(self.board.snapshot(now))
-            self.store.compact(self._sequence, snapshot, now)
-            self._tallies, self._bytes, self._snapshot_bytes = 0, 0, len(snapshot)
+        """Save what has changed, once the journal would take longer to read than that."""
+        most_bytes = min(_MOST_BYTES, max(_FEWEST_BYTES, self._saved_bytes))
+        long = self._tallies > _MOST_TALLIES or self._bytes > most_bytes
+        if (sequence := self._sequence) is None or not (long or force):
+            return
+        saved_bytes = 0
+        with self.store.compacting(sequence, pack(self.board.head()), now) as before:
+            for name, touched, counts in () if before is None else self.board.unsaved(now):
+                self.store.put_model(name, sequence, touched, body := pack(counts))
+                saved_bytes += len(body)
+        if before is not None:
+            self.board.saved()
+            self._saved_bytes = saved_bytes
+        self._tallies = self._bytes = 0
 
     def reconfigure(self, config: Config) -> None:
         """The next `catch_up` builds a scoreboard for this config."""
         self._config, self._sequence = config, None
 
-    def _load(self, stored: Stored) -> Scoreboard:
+    def _apply(self, tally: Tally, size: int, now: int) -> None:
+        assert self._sequence is not None
+        self.board.apply(tally, now, self._sequence + 1)
+        self._sequence += 1
+        self._tallies, self._bytes = self._tallies + 1, self._bytes + size
+
+    def _load(self, stored: Stored, now: int) -> None:
         after, body = stored.snapshot or (0, b"")
         if len(stored.journal) != stored.sequence - after:
             raise Unreadable("tallies are missing from its journal")
-        self._tallies, self._bytes, self._snapshot_bytes = 0, 0, len(body)
-        if not body:
-            return Scoreboard(self._config)
-        snapshot = unpack(body, Snapshot)
-        self.gathered = snapshot.gathered
-        if stored.sequence and (new := snapshot.starts_empty(self._config)):
-            log.warning("The stored counts are kept. New, and so not full: %s.", "; ".join(new))
-        return Scoreboard(self._config, snapshot)
+        config, head = self._config, unpack(body, Head) if body else Head()
+        board = Scoreboard(config, head, lambda name: saved_model(self.store, name), self._forgets)
+        touched = self.store.models()
+        for (name, _), time in head.rest.newest.items():
+            touched[name] = max(time, touched.get(name, 0))
+        since = now - config.retire_after if config.retire_after else 0
+        board.open((name for name, time in touched.items() if name and time >= since), now)
+        for sequence, tally in enumerate(stored.journal, after + 1):
+            board.apply(unpack(tally, Tally), now, sequence)
+        board.tidy(now)
+        self.board, self._sequence, self.loaded = board, stored.sequence, True
+        self._tallies, self._bytes = len(stored.journal), sum(map(len, stored.journal))
+
+
+def saved_model(store: Store, name: str) -> Saved | None:
+    try:
+        found = store.model(name)
+        return found and Saved(found[0], unpack(found[1], StoredModel))
+    except Unreadable as error:
+        raise store.damaged(str(error)) from None

@@ -1,38 +1,29 @@
-"""The one loop: a source's batch is read, joined, tallied and committed, and only then shown."""
+"""The one loop. It only orders the steps: apply, reload, read and commit, expire, and tidy."""
 
 import gc
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 
-from recalld.counting.last_pairs import tail_of
-from recalld.counting.tally import Note, Tally, count, newest_times
-from recalld.counting.windows import grain
+from recalld.config.values import SECOND, wall_clock
+from recalld.counting.tally import Tally
 from recalld.errors import Outage
-from recalld.events.event import Events
-from recalld.events.records import Refused, refused
+from recalld.events.ledger import Stat
 from recalld.health import Health
-from recalld.join.joiner import Joined, Joiner
-from recalld.logs import Once, Throttle
-from recalld.parsing.parser import Parser
-from recalld.parsing.sheet import Parsed
+from recalld.join.schedule import VISITS_IN_A_ROW
+from recalld.logs import Once
+from recalld.pipeline.batches import Batches
 from recalld.pipeline.journal import Journal
-from recalld.scoreboard.board import Scoreboard
+from recalld.pipeline.reading import RETRY_SECONDS, Sources
+from recalld.pipeline.reloading import Planner
 from recalld.scoreboard.view import View
-from recalld.scoreboard.warnings import join_warning, model_warnings
-from recalld.sources.source import BATCH_RECORDS, Batch, Source
-from recalld.store.store import Commit, Conflict, Fenced
+from recalld.scoreboard.warnings import every_warning
+from recalld.sources.source import BATCH_RECORDS, Source
+from recalld.store.store import Commit
 
-_WAIT_SECONDS = 0.2
-_RETRY_SECONDS = 1
-_EXPIRE_EVERY = 1000
-_DOUBT_EVERY = 30_000
-_SHOWN_PER_REASON = 3
-
-
-def wall_clock() -> int:
-    return time.time_ns() // 10**6
+_EXPIRE_EVERY = SECOND
+_TIDY_EVERY = 10 * SECOND
+_WARN_EVERY = 30 * SECOND
+_VISITS_AT_ONCE = BATCH_RECORDS // VISITS_IN_A_ROW
 
 
 def calm_collector() -> None:
@@ -53,38 +44,34 @@ class Loop:
         live: bool = True,
     ) -> None:
         self.journal = journal
-        self._sources = sources
-        self._health = health
-        self._clock = clock
-        self._live = live
-        self._newest = 0
-        self._refusals = Throttle(burst=_SHOWN_PER_REASON)
-        self._doubts = Once()
+        self._sources, self._planner = Sources(sources, health), Planner(journal)
+        self._health, self._clock, self._live = health, clock, live
+        self._batches = Batches(journal, health, clock, live)
+        self._warnings = Once()
         self._busy = False
-        self._resting: dict[Source, float] = {}
-        self._expired_at, self._doubted_at = 0, clock() - _DOUBT_EVERY + 5000
-        self._follow(journal.board)
+        self._expired_at, self._tidied_at = 0, clock()
+        self._warned_at = clock() - _WARN_EVERY + 5 * SECOND
 
     def now(self) -> int:
-        return self._clock() if self._live or not self._newest else self._newest
+        return self._batches.now()
 
-    def view(self, with_slices: bool = False) -> View:
+    def view(self, only: Sequence[str] | None = None) -> View:
         """Any thread may call this."""
-        return self.journal.board.view(self.now(), with_slices)
+        return self.journal.board.view(self.now(), only)
 
     def turn(self) -> None:
         """Take one batch from each source. Raises Outage only for the store."""
         self.journal.catch_up(self.now())
+        self._planner.follow(self._clock())
         self._health.waiting("store", None)
-        if self.journal.board is not self._board:
-            self._follow(self.journal.board)
-            self.journal.compact(self.now(), force=True)
-        wait = _WAIT_SECONDS if len(self._sources) == 1 else 0.02
-        wait, self._busy = 0 if self._busy else wait, False
-        for source in self._sources:
-            self._take(source, wait)
+        if self.journal.board is not self._batches.board:
+            self._batches = Batches(self.journal, self._health, self._clock, self._live)
+        hurry, self._busy = self._busy, False
+        self._sources.take(self._batches.count, hurry)
         if self._live and self._clock() - self._expired_at >= _EXPIRE_EVERY:
             self._busy = self.expire()
+        if self._live and self._clock() - self._tidied_at >= _TIDY_EVERY:
+            self._tidy()
         self.journal.compact(self.now())
 
     def run(self, stopping: Callable[[], bool]) -> None:
@@ -93,119 +80,35 @@ class Loop:
             self._health.beat()
             try:
                 if "store" in self._health.problems():
+                    self.journal.store.check_peers()
                     self.journal.commit(Tally(), Commit(), self.now())
                 self.turn()
                 self._health.report("store", None)
             except Outage as outage:
                 self._health.report(outage.part, str(outage))
-                for source in self._sources:
-                    source.rewind()
-                time.sleep(_RETRY_SECONDS)
-            if self._clock() - self._doubted_at >= _DOUBT_EVERY:
+                self._sources.rewind()
+                time.sleep(RETRY_SECONDS)
+            if self._clock() - self._warned_at >= _WARN_EVERY:
                 self.log_warnings(fewest=20)
 
     def expire(self) -> bool:
         """Expire one batch of the halves that are due. Returns whether more are."""
-        now = self.now()
-        if not (self._board.config.longest_horizon or self._board.waiting):
+        now, board, visits = self.now(), self.journal.board, []
+        if board.config.longest_horizon or board.ledger.of(Stat.STORED_IDS):
+            watermark = self._sources.watermark(now)
+            if visits := self.journal.store.visits(watermark, _VISITS_AT_ONCE):
+                self._batches.expire(visits, watermark)
+        if len(visits) < _VISITS_AT_ONCE:
             self._expired_at = now
-            return False
-        marks = [source.watermark(now) for source in self._sources]
-        watermark = min(mark or 0 for mark in marks)
-        due = self.journal.store.due(watermark, BATCH_RECORDS)
-        if due:
-            joined = self._joiner.expire(due, watermark)
-            tally = self._tally(joined.events)
-            tally.ledger = dict(joined.ledger)
-            with suppress(Conflict):  # another replica got there first
-                self._commit(tally, Commit(halves=joined.changes))
-        if len(due) < BATCH_RECORDS:
-            self._expired_at = now
-        return len(due) == BATCH_RECORDS
+        return len(visits) == _VISITS_AT_ONCE
 
     def log_warnings(self, fewest: int) -> None:
-        self._doubted_at, view = self._clock(), self.view()
-        for model in view.models:
-            for name, message in model_warnings(view, model, fewest):
-                self._doubts.warn((model, name), message)
-        if unmatched := join_warning(view, self._joiner.sample_ids, fewest):
-            self._doubts.warn("ids", unmatched)
+        self._warned_at = self._clock()
+        for warning in every_warning(self.view(), self._batches.joiner.sample_ids, fewest):
+            self._warnings.warn((warning.model, warning.name), warning.message)
 
-    def _follow(self, board: Scoreboard) -> None:
-        self._board = board
-        self._grain = grain(board.config)
-        self._parser = Parser(board.config, board.known_names)
-        self._joiner = Joiner(board.config, self._parser.kinds, self._live)
-
-    def _take(self, source: Source, wait: float) -> None:
-        if self._resting.get(source, 0) > time.monotonic():
-            time.sleep(wait)
-            return
-        try:
-            if batch := source.poll(wait):
-                self._count(source, batch)
-        except Fenced:
-            source.rewind()
-        except Outage as outage:
-            if outage.part == "store":
-                raise
-            self._health.report(outage.part, str(outage))
-            self._resting[source] = time.monotonic() + _RETRY_SECONDS
-            source.rewind()
-
-    def _count(self, source: Source, batch: Batch) -> None:
-        parsed = self._parser.read(batch.records, self._clock())
-        self._newest = max(self._newest, parsed.newest)
-        while True:
-            joined = self._join(parsed.events)
-            uncounted = parsed.uncounted | joined.uncounted
-            refusals = refused(batch.records, uncounted)
-            tally = self._tally(joined.events)
-            tally.newest = newest_times(parsed.events)
-            tally.notes = self._notes(refusals)
-            tally.ledger = _ledger(batch, parsed, joined, refusals, len(uncounted))
-            receipts = source.seal(batch, uncounted, self._clock())
-            with suppress(Conflict):  # another replica met one of these ids: join them again
-                self._commit(tally, Commit(batch.moves, joined.changes, receipts))
-                break
-        source.committed(batch)
-        for note in tally.notes:
-            self._refusals.warn(note.reason, f"{note.place}: {note.message}")
-        for reason, times in Counter(each.refusal.reason for each in refusals).items():
-            self._refusals.skip(reason, max(0, times - _SHOWN_PER_REASON))
-
-    def _join(self, events: Events) -> Joined:
-        if events.id is None:
-            return Joined(events, None, {}, {})
-        halves = self.journal.store.halves
-        return self._joiner.join(events, halves, self._clock(), self._board.waiting)
-
-    def _tally(self, events: Events) -> Tally:
-        return Tally(count(events, self._grain), tail=tail_of(events, self._board.last))
-
-    def _notes(self, refusals: list[Refused]) -> list[Note]:
-        notes, seen = [], Counter[str]()
-        for each in refusals:
-            reason = each.refusal.reason
-            seen[reason] += 1
-            if seen[reason] <= _SHOWN_PER_REASON:
-                notes.append(Note(self._clock(), each.place, reason, str(each.refusal)))
-        return notes
-
-    def _commit(self, tally: Tally, commit: Commit) -> None:
-        began = time.monotonic()
-        self.journal.commit(tally, commit, self.now())
-        self._health.committed(time.monotonic() - began)
-
-
-def _ledger(
-    batch: Batch, parsed: Parsed, joined: Joined, refusals: list[Refused], uncounted: int
-) -> dict[tuple[str, ...], float]:
-    ledger: dict[tuple[str, ...], float] = {
-        ("records",): parsed.size,
-        ("passed_over",): uncounted - len(refusals),
-        ("from_future",): parsed.from_future,
-        ("scores_ignored",): parsed.scores_ignored,
-        **Counter(("rejected", each.refusal.reason) for each in refusals),
-    }
-    return {**{key: n for key, n in ledger.items() if n}, **joined.ledger, **batch.ledger}
+    def _tidy(self) -> None:
+        self._tidied_at = self._clock()
+        if self.journal.board.tidy(self.now()):
+            self.journal.compact(self.now(), force=True)
+            self.journal.board.tidy(self.now())

@@ -1,59 +1,94 @@
-"""Changes to a store that no daemon is using."""
+"""Work on a store from outside the daemon. It holds one model in memory at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
 
 from recalld.config.settings import Config
-from recalld.errors import ConfigError
-from recalld.join.entry import Changes, decode, encode
-from recalld.pipeline.journal import Journal
+from recalld.counting.tally import Tally
+from recalld.events.ledger import Ledger, Stat
+from recalld.join.entry import decode, encode
+from recalld.join.schedule import Changes
+from recalld.pipeline.journal import saved_model
 from recalld.scoreboard.board import Scoreboard
-from recalld.scoreboard.snapshot import gathered
-from recalld.store.codec import pack
+from recalld.store.codec import Unreadable, pack, unpack
+from recalld.store.shapes import Head
 from recalld.store.store import Move, Store
 
 
-def stored_board(config: Config, store: Store, now: int, must_match: bool = False) -> Scoreboard:
-    """With `must_match`, refuse a config under which some stored window or objective is dropped."""
-    journal = Journal(config, store)
-    journal.catch_up(now)
-    if must_match and not set(journal.gathered) <= set(gathered(config)):
-        raise ConfigError(
-            "The state has windows or objectives that this config lacks, and they would be lost. "
-            "Give the daemon's own config with -c."
-        )
-    return journal.board
+class StoredState:
+    """The snapshot's head and the journal, at one moment."""
+
+    def __init__(self, config: Config, store: Store) -> None:
+        self._config, self._store = config.model_copy(update={"retire_after": None}), store
+        self.sequence, snapshot, journal = store.read(None)
+        self._after, body = snapshot or (0, b"")
+        try:
+            self._head = unpack(body, Head) if body else Head()
+            self._tallies = [unpack(each, Tally) for each in journal]
+        except Unreadable as error:
+            raise store.damaged(str(error)) from None
+        self._touched = [
+            {s.model for s in t.counts.scopes} if t.counts else set() for t in self._tallies
+        ]
+        named = {model for tally in (self._head.rest, *self._tallies) for model, _ in tally.newest}
+        self.models = sorted((named | store.models().keys()) - {""})
+
+    def board(self, model: str, now: int) -> Scoreboard:
+        """A scoreboard of one model."""
+        head = Head(self._head.plan, self._head.rest.of_models(model.__eq__))
+        board = Scoreboard(self._config, head, lambda name: saved_model(self._store, name))
+        board.open([model], now)
+        for at, (tally, touched) in enumerate(zip(self._tallies, self._touched, strict=True)):
+            own = (
+                tally
+                if model in touched
+                else Tally(None, tally.ledger, tally.newest, plan=tally.plan)
+            )
+            board.apply(own.of_models(model.__eq__), now, self._after + at + 1)
+        return board
+
+    def forget_models(self, chosen: Callable[[str], bool]) -> None:
+        """Remove their counts, objectives and waiting halves. No daemon may be running."""
+        store = self._store
+        with store.transaction():
+            for model in filter(chosen, self.models):
+                store.remove_model(model)
+            rest = self._head.rest.of_models(lambda model: not chosen(model))
+            rest.ledger = ledger = Ledger(rest.ledger)
+            for changes in _halves_without(store, chosen):
+                store.change_halves(changes)
+                ledger.add(Stat.STORED_IDS, amount=-len(changes.removed))
+            store.put_snapshot(self._after, pack(Head(self._head.plan, rest)))
+            store.drop_journal(self._after)
+            for sequence, tally in enumerate(self._tallies, self._after + 1):
+                store.put_tally(sequence, pack(tally.of_models(lambda model: not chosen(model))))
+
+    def forget_objectives(self, chosen: Callable[[str], bool], now: int) -> None:
+        """End their breaches, and let their baselines be learned again."""
+        with self._store.transaction():
+            for model in filter(chosen, self.models):
+                touched, counts = self.board(model, now).stored(model, now)
+                counts.objectives = None
+                self._store.put_model(model, self.sequence, touched, pack(counts))
 
 
-def forget_models(store: Store, board: Scoreboard, chosen: Callable[[str], bool], now: int) -> None:
-    """Remove their counts, objectives and waiting halves."""
-    snapshot = board.snapshot(now).without(chosen)
-    store.replace(pack(snapshot), _halves_without(store, chosen), ())
-
-
-def forget_objectives(
-    store: Store, board: Scoreboard, chosen: Callable[[str], bool], now: int
-) -> None:
-    """End their breaches, and let their baselines be learned again."""
-    snapshot = board.snapshot(now)
-    snapshot.watches = [each for each in snapshot.watches if not chosen(each[0].model)]
-    store.replace(pack(snapshot), (), ())
-
-
-def start_over(store: Store, config: Config, moves: Sequence[Move], now: int) -> None:
+def start_over(store: Store, moves: Sequence[Move]) -> None:
     """Empty the counts and the join, and move the positions, as one change."""
-    halves = (Changes([], [], [(k, body) for k, _, body in page]) for page in store.all_halves())
-    store.replace(pack(Scoreboard(config).snapshot(now)), halves, moves)
+    with store.transaction():
+        store.empty()
+        for move in moves:
+            store.move(move)
+        store.put_snapshot(store.sequence(), pack(Head()))
 
 
 def _halves_without(store: Store, chosen: Callable[[str], bool]) -> Iterator[Changes]:
-    for page in store.all_halves():
-        changes = Changes([], [], [])
-        for key, due, was in page:
+    for page in store.pages("entries"):
+        changed, removed = [], []
+        for key, was in page:
             entry = decode(was)
             entry.predictions = [half for half in entry.predictions if not chosen(half.model)]
             entry.answers = [half for half in entry.answers if not chosen(half.model)]
             if not (entry.predictions or entry.answers):
-                changes.removed.append((key, was))
+                removed.append((key, was))
             elif (body := encode(entry)) != was:
-                changes.changed.append((key, due, body, was))
-        yield changes
+                changed.append((key, body, was))
+        yield Changes((), changed, removed)

@@ -57,7 +57,7 @@ def peek(config: Config, batch: Sequence[Records], most: int, now: int) -> tuple
 
 def _events(events: Events) -> Iterator[str]:
     for row in range(min(len(events), 10)):
-        names = events.kinds[events.code[row]]
+        names = events.combinations[events.code[row]]
         facts: dict[str, Any] = {"model": names.model or None, "answer": names.answer}
         facts |= {"prediction": names.prediction, **dict(names.segments)}
         facts["id"] = (events.column("id")[row] or "").replace("\0", " row ") or None

@@ -1,7 +1,7 @@
 """Tables for a terminal. A user's text is never read as markup or as control codes."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from rich import box
 from rich.console import Console
@@ -22,8 +22,16 @@ def share(value: float | None) -> str:
     return "-" if value is None else f"{value:.3f}"
 
 
-def amount(value: float) -> str:
+def amount(value: float | None) -> str:
+    if value is None:
+        return "-"
     return f"{value:,.0f}" if value == int(value) else f"{value:,.2f}"
+
+
+def subject(goal: Mapping[str, object]) -> str:
+    of = f" of {goal['class']}" if goal["class"] else ""
+    where = f" where {goal['segment']} is {goal['value']}" if goal.get("segment") else ""
+    return f"{goal['metric']}{of}{where}"
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], words: int = 1) -> Table:

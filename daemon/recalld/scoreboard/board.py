@@ -1,119 +1,226 @@
-"""The sum of all committed tallies, by window."""
+"""The sum of all committed tallies."""
 
 import threading
-from collections import Counter
-
-import numpy as np
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 from recalld.config.settings import Config
-from recalld.counting.index import Index
-from recalld.counting.last_pairs import LastPairs, newest_pairs
-from recalld.counting.sums import Dense
-from recalld.counting.tally import Note, Tally, count
-from recalld.counting.windows import TimeWindow
-from recalld.events.event import Events
-from recalld.objectives.verdicts import Breach, Objectives
+from recalld.counting.keys import Scope
+from recalld.counting.kind import Context
+from recalld.counting.plan import Plan
+from recalld.counting.tally import Note, Tally
+from recalld.events.ledger import Ledger, Stat
+from recalld.objectives.verdicts import Breach
 from recalld.parsing.known_names import KnownNames
-from recalld.scoreboard.snapshot import Snapshot, gathered
+from recalld.scoreboard.model import ModelCounts
+from recalld.scoreboard.shares import shares_of
 from recalld.scoreboard.view import View
-from recalld.scores.matrix import Floats
+from recalld.store.shapes import Head, StoredModel
 
-_KEPT_NOTES = 20
+_NOTES_PER_REASON = 5
+_MOST_UNFOLDED = 200_000
+
+
+class Saved(NamedTuple):
+    sequence: int
+    """The number of the last tally that it holds."""
+    counts: StoredModel
 
 
 class Scoreboard:
-    """One thread applies tallies; any thread may take a view."""
+    """One thread applies tallies; any thread may take a view.
 
-    def __init__(self, config: Config, snapshot: Snapshot | None = None) -> None:
+    Tallies are folded into the models' counts some at a time, or when those are read. `load` reads
+    a model from the store. Only the applying thread calls it, and it may raise Outage.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        head: Head | None = None,
+        load: Callable[[str], Saved | None] = lambda model: None,
+        forgets: bool = True,
+    ) -> None:
+        head = head or Head()
         self.config = config
         self.known_names = KnownNames(config)
-        self.last = max(window.last for window in config.every_window)
-        self.waiting = 0.0
+        self.ledger = Ledger()
+        self.planned = bool(head.plan.multilabel)
+        """False until a plan has been stored."""
+        plan = head.plan if self.planned else head.plan.following(config, now=0)
+        self._context = Context(config, plan, forgets=forgets, on_names=self.known_names.know)
+        self._load = load
         self._lock = threading.Lock()
-        self._index = Index(self.known_names)
-        self._sums = {"all": Dense(), "totals": Dense()}
-        self._windows = {w.span: TimeWindow(w.span) for w in config.windows if w.span}
-        self._last_pairs = LastPairs(self.last)
-        self._ledger: Counter[tuple[str, ...]] = Counter()
+        self._models: dict[str, ModelCounts] = {}
         self._newest: dict[tuple[str, str], int] = {}
         self._notes: list[Note] = []
-        snapshot = snapshot or Snapshot()
-        self._objectives = Objectives(config, dict(snapshot.watches))
-        self._index.slots(snapshot.keys)
-        for name, sums in snapshot.sums.items():
-            self._sums[name].add(*sums)
-        for span, window in self._windows.items():
-            window.restore(snapshot.slices.get(span, {}))
-        self.apply(snapshot.rest, now=0)
+        self._unfolded: list[Tally] = []
+        self._unfolded_size = 0
+        self._add_rest(head.rest)
 
-    def apply(self, tally: Tally, now: int) -> None:
-        with self._lock:
-            if counts := tally.counts:
-                slots = self._index.slots(counts.keys)[counts.key] + counts.offset
-                self._sums["all"].add(slots, counts.value)
-                self._sums["totals"].add(slots, counts.value * ~counts.amends)
-                for window in self._windows.values():
-                    window.add(slots, counts.time, counts.value, now)
-                self._objectives.add(counts)
-            if tally.tail and self.last:
-                self._last_pairs.add(tally.tail)
-            self._ledger.update(tally.ledger)
-            self.waiting += sum(n for key, n in tally.ledger.items() if key[0] == "pending")
-            for key, time in tally.newest.items():
-                if key[0] and key not in self._newest:
-                    self.known_names.know_model(key[0])
-                self._newest[key] = max(time, self._newest.get(key, 0))
-            self._notes = (self._notes + tally.notes)[-_KEPT_NOTES:]
+    @property
+    def plan(self) -> Plan:
+        return self._context.plan
 
-    def view(self, now: int, with_slices: bool = False) -> View:
+    @property
+    def every_name(self) -> set[str]:
+        """Of retired models too."""
+        return {model for model, _ in self._newest if model} | self._models.keys()
+
+    def open(self, names: Iterable[str], now: int) -> None:
+        """Load these models, and those that the config names, unless they are retired."""
+        for name in (stored := set(names)):
+            self.known_names.know(name, [], [])
+        for name in stored | self.config.models.keys():
+            self._need(name, set(), 0)
+            with self._lock:
+                self._retire(name, now)
         with self._lock:
-            size, slots = self._index.size, self._index.frozen()
-            sums = {span: window.sums(size, now) for span, window in self._windows.items()}
-            sums[0] = self._sums["all"].copy(size)
-            timed = [w for w in self.config.windows if w.span and with_slices]
-            last_pairs = self._last_pairs.merged()
-            view = View(
+            self._measure()
+
+    def apply(self, tally: Tally, now: int, sequence: int | None = None) -> None:
+        """All of the tally or, if loading a model raises, none of it."""
+        scopes = defaultdict[str, set[Scope]](set, {m: set() for m, _ in tally.newest if m})
+        for scope in tally.counts.scopes if tally.counts else ():
+            scopes[scope.model].add(scope)
+        for name, wanted in scopes.items():
+            self._need(name, wanted, sequence or 0)
+            self.known_names.know(name, [], [])
+        # Another replica may have saved a model further on than this one has read.
+        ahead = {name for name in scopes if sequence and self._models[name].sequence >= sequence}
+        counted = tally.of_models(lambda name: name not in ahead) if ahead else tally
+        with self._lock:
+            if tally.plan:
+                self._fold(now)
+                self._context.plan, self.planned = tally.plan, True
+            self._add_rest(tally)
+            if counted.counts or counted.tail:
+                self._unfolded.append(counted)
+                self._unfolded_size += len(counted.counts or ()) + len(counted.tail or ()) + 500
+            if self._unfolded_size > _MOST_UNFOLDED or self.known_names.is_short_of_memory():
+                self._fold(now)
+
+    def view(self, now: int, only: Iterable[str] | None = None) -> View:
+        """With `only`, the view has no other model."""
+        with self._lock:
+            self._fold(now)
+            names = self._models.keys() if only is None else self._models.keys() & set(only)
+            return View(
                 self.config,
+                self.plan,
                 now,
-                slots,
-                {w.name: sums[w.span] for w in self.config.every_window},
-                self._sums["totals"].copy(size),
-                {w.name: self._windows[w.span].slices() for w in timed},
-                dict(self._ledger),
+                self._context.parts.columns(),
+                self._context.parts.numbers,
+                {name: self._models[name].view(now) for name in names},
+                Ledger(self.ledger),
                 dict(self._newest),
                 self._notes,
-                self._objectives.verdicts(now),
-                self.known_names.use_of_limits() | {"waiting": int(self.waiting)},
+                self.known_names.use_of_limits()
+                | {"waiting": int(self.ledger.of(Stat.STORED_IDS))},
             )
-        for window in self.config.windows:
-            if window.last:
-                view.sums[window.name] = self._sum_of(newest_pairs(last_pairs, window.last), size)
-        return view
 
     def breaches(self, now: int) -> list[Breach]:
         with self._lock:
-            return self._objectives.breaches(now)
+            self._fold(now)
+            found = [b for model in self._models.values() for b in model.objectives.breaches(now)]
+        return sorted(found, key=lambda breach: (breach.start, breach.subject))
 
-    def snapshot(self, now: int) -> Snapshot:
-        """Old steps of objectives are folded away here, so a report keeps them all."""
+    def tidy(self, now: int) -> bool:
+        """Give back the memory of what is old or idle. Returns whether more can go once saved."""
         with self._lock:
-            self._objectives.trim(now)
-            dense = {name: sums.copy(self._index.size) for name, sums in self._sums.items()}
-            tail = self._last_pairs.merged()
-            return Snapshot(
-                list(self._index),
-                {name: (np.flatnonzero(sums), sums[sums != 0]) for name, sums in dense.items()},
-                {span: window.slices() for span, window in self._windows.items()},
-                list(gathered(self.config)),
-                Tally(None, dict(self._ledger), dict(self._newest), self._notes, tail),
-                [(subject, watch.copy()) for subject, watch in self._objectives.watches.items()],
-            )
+            self._fold(now)
+            waiting = False
+            for name, model in list(self._models.items()):
+                model.tidy(now)
+                waiting |= self._retire(name, now)
+            self._measure()
+        return waiting
 
-    def _sum_of(self, pairs: Events, size: int) -> Floats:
-        sums = np.zeros(size)
-        if counts := count(pairs, grain=2**62):
-            # A prediction whose answer ruled its score out may lack a block. It is never read.
-            starts = np.array([self._index.get(key, size) for key in counts.keys])[counts.key]
-            known = starts < size
-            np.add.at(sums, (starts + counts.offset)[known], counts.value[known])
-        return sums
+    def head(self) -> Head:
+        with self._lock:
+            return Head(self.plan, Tally(None, dict(self.ledger), dict(self._newest), self._notes))
+
+    def unsaved(self, now: int) -> Iterator[tuple[str, int, StoredModel]]:
+        """Each model that has changed, with the time of its newest event. Call `saved` after."""
+        with self._lock:
+            self._fold(now)
+            changed = [name for name, model in self._models.items() if model.unsaved]
+        for name in changed:
+            yield name, *self.stored(name, now)
+
+    def stored(self, name: str, now: int) -> tuple[int, StoredModel]:
+        model = self._models[name]
+        before = self._load(name) if model.partial else None
+        with self._lock:
+            self._fold(now)
+            model.tidy(now)
+            return self._touched(name), model.stored(before.counts if before else None)
+
+    def keep_only_counted_names(self, now: int) -> None:
+        """Take back the room of names that the last batch brought in records that were refused."""
+        with self._lock:
+            self._fold(now)
+            for name in self.known_names.take_back(0) & self._models.keys():
+                self._models[name].sums.announce()
+
+    def saved(self) -> None:
+        for model in self._models.values():
+            model.unsaved = False
+
+    def _need(self, name: str, scopes: set[Scope], sequence: int) -> None:
+        """Have a model in memory, with any retired values among these scopes."""
+        model = self._models.get(name)
+        if model and not (model.partial and not all(map(model.sums.has, scopes))):
+            return
+        saved = self._load(name)
+        with self._lock:
+            if model and not (saved and saved.sequence >= sequence):
+                model.take_back(saved.counts if saved else StoredModel(), scopes)
+                return
+            if model:
+                self._fold(0)
+            held, counts = saved or Saved(0, StoredModel())
+            self._models[name] = ModelCounts(name, self._context, self.ledger, counts, held)
+
+    def _add_rest(self, tally: Tally) -> None:
+        self.ledger.merge(tally.ledger)
+        for key, time in tally.newest.items():
+            self._newest[key] = max(time, self._newest.get(key, 0))
+        if tally.notes:
+            # A flood of one kind must not push out the only record of another.
+            kept, seen = [], defaultdict[str, int](int)
+            for note in reversed(self._notes + tally.notes):
+                seen[note.reason] += 1
+                kept += [note] * (seen[note.reason] <= _NOTES_PER_REASON)
+            self._notes = kept[::-1]
+
+    def _fold(self, now: int) -> None:
+        tallies, self._unfolded, self._unfolded_size = self._unfolded, [], 0
+        for name, share in shares_of(tallies, self._context.parts):
+            self._models[name].add(share, now)
+        if tallies:
+            self._measure()
+
+    def _measure(self) -> None:
+        self.known_names.measured(sum(model.size for model in self._models.values()))
+
+    def _touched(self, name: str) -> int:
+        heard = (self._newest.get((name, half), 0) for half in ("prediction", "answer"))
+        return max(self._models[name].touched, *heard)
+
+    def _retire(self, name: str, now: int) -> bool:
+        """Drop what is idle of a model. Returns True if it must be saved first."""
+        if not (self.config.retire_after and self._context.forgets):
+            return False
+        model, since = self._models[name], now - self.config.retire_after
+        whole, values = 0 < self._touched(name) < since, model.idle_values(since)
+        if model.unsaved:
+            return whole or bool(values)
+        if whole:
+            del self._models[name]
+            self.known_names.forget_model(name)
+        elif values:
+            model.retire_values(values)
+            self.known_names.forget_values(values)
+        return False

@@ -1,140 +1,239 @@
 """The scoreboard at one moment. It is read at leisure, while the loop goes on."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from recalld.arrays import Floats, Ints
 from recalld.config.settings import Config
-from recalld.counting import keys
-from recalld.counting.index import Slots
-from recalld.counting.keys import WHOLE_MODEL, Scope
+from recalld.config.values import Window
+from recalld.counting.addresses import PartColumns, offset_of, part_of, scope_of
+from recalld.counting.counter import count
+from recalld.counting.keys import Family, MadeSum, Part, Scope
+from recalld.counting.last_pairs import newest_pairs
+from recalld.counting.plan import Plan
+from recalld.counting.slices import Slices
+from recalld.counting.sums import Table, window_start
 from recalld.counting.tally import Note
-from recalld.counting.windows import Slices
+from recalld.events.ledger import Ledger
 from recalld.objectives.verdicts import Verdict
-from recalld.scores.estimates import ESTIMATE_BINS, calibration, expected_outcomes
-from recalld.scores.histogram import BINS, Scored, Side
-from recalld.scores.matrix import Amount, Floats, Ints, Matrix
-from recalld.scores.scorecard import Scorecard
+from recalld.scoreboard.background import backgrounds
+from recalld.scoreboard.entries import CardMaker, Entries
+from recalld.scoreboard.model import ModelView
+from recalld.scores.cards import Cards
+from recalld.scores.matrix import Matrices
 
-_NO_SLOTS = Slots([], {family: np.zeros((0, 3), int) for family in (keys.CELL, keys.MEMBER)}, {})
+ALL = Window("all")
+FIRST_COUNTED = Window("first counted")
+"""Like `all`, but without corrections."""
+
+_MOST_AT_ONCE = 150_000
+
+
+class Sheaf(NamedTuple):
+    """Cards for some scopes: for each in turn, a card for each window."""
+
+    scopes: list[Scope]
+    windows: Sequence[Window]
+    cards: Cards
 
 
 @dataclass
 class View:
     config: Config
+    plan: Plan
     now: int
-    slots: dict[str, dict[Scope, Slots]]
-    sums: dict[str, Floats]
-    """By window."""
-    totals: Floats
-    """Like `all`, but without corrections."""
-    slices: dict[str, Slices]
-    ledger: dict[tuple[str, ...], float]
-    newest: dict[tuple[str, str], int]
+    parts: PartColumns
+    part_numbers: Mapping[Part, int]
+    counts: dict[str, ModelView]
+    ledger: Ledger
+    every_newest: dict[tuple[str, str], int]
     notes: list[Note]
-    verdicts: list[Verdict]
     limits_used: dict[str, int]
-    _chances: dict[str, Floats | None] = field(default_factory=dict)
+
+    @cached_property
+    def models(self) -> list[str]:
+        """Those that have had an event, and are not retired."""
+        return sorted(model for model in self.counts if self._touched(model) >= self._idle_before)
+
+    @cached_property
+    def retired(self) -> set[str]:
+        every = {model for model, _ in self.every_newest if model}
+        return {model for model in every if self._touched(model) < self._idle_before}
+
+    @cached_property
+    def newest(self) -> dict[tuple[str, str], int]:
+        """The time of the latest event, by model and half."""
+        return {key: time for key, time in self.every_newest.items() if key[0] not in self.retired}
+
+    @cached_property
+    def verdicts(self) -> list[Verdict]:
+        return [verdict for model in sorted(self.counts) for verdict in self.verdicts_of(model)]
 
     @property
-    def models(self) -> list[str]:
-        return sorted({*self.slots, *(model for model, _ in self.newest if model)})
+    def windows(self) -> dict[str, Window]:
+        return {window.name: window for window in self.config.every_window}
+
+    def verdicts_of(self, model: str) -> list[Verdict]:
+        verdicts = [] if model in self.retired else self.counts.get(model, ModelView()).objectives
+        if not (self.config.retire_after and verdicts):
+            return verdicts
+        shown = {Scope(model), *self.segments(model)}
+        return [v for v in verdicts if Scope(model, v.subject.segment, v.subject.value) in shown]
+
+    def table(self, model: str) -> Table:
+        return self.counts.get(model, ModelView()).sums
 
     def classes(self, model: str) -> list[str]:
-        """Those that have ever been counted."""
-        return [name for name in self._slots(model, WHOLE_MODEL).names if name]
+        """Those that have ever been in a pair."""
+        parts = part_of(self.table(model).addresses)
+        parts = parts[self.parts.family[parts] < Family.MATCH]
+        used = np.union1d(self.parts.answer[parts], self.parts.prediction[parts]).tolist()
+        respelt = self.config.model(model).respelt
+        return sorted({respelt(self.parts.names[at]) for at in used if at})
 
     def segments(self, model: str) -> list[Scope]:
-        wanted = self.config.model(model).segments
-        return sorted(scope for scope in self.slots.get(model, ()) if scope[0] in wanted)
-
-    def counters(self, name: str) -> dict[tuple[str, ...], float]:
-        """One counter of the ledger, by its label values."""
-        return {key[1:]: value for key, value in self.ledger.items() if key[0] == name}
-
-    def card(self, model: str, window: str, scope: Scope = WHOLE_MODEL) -> Scorecard:
-        settings, sums = self.config.model(model), self.sums[window]
-        slots = self._slots(model, scope)
-        matrix = self._matrix(model, slots, sums.__getitem__)
-        classes = {*self.classes(model), settings.positive_class}
-        one_against_rest = settings.positive and settings.positive_class in slots.names
-        if not slots.blocks or settings.multilabel or (len(classes) > 2 and not one_against_rest):
-            return Scorecard(settings, matrix)
-        scored = self._scored(model, scope, keys.SCORES, sums)
-        chances = self._calibration(model) if len(classes) <= 2 else None
-        if chances is None:
-            return Scorecard(settings, matrix, scored)
-        said = [self._block(model, scope, keys.SAID, s, sums, ESTIMATE_BINS) for s in "01"]
-        return Scorecard(settings, matrix, scored, expected_outcomes(chances, *said))
-
-    def counted(self, model: str) -> Matrix:
-        """Every pair as it was first counted."""
-        return self._matrix(model, self._slots(model, WHOLE_MODEL), self.totals.__getitem__)
-
-    def trend(self, model: str, window: str) -> Iterator[tuple[int, Scorecard]]:
-        """The scores of each slice of a time window."""
-        slots = self._slots(model, WHOLE_MODEL)
-        for start, (held, values) in self.slices[window].items():
-
-            def read(wanted: Ints, held: Ints = held, values: Floats = values) -> Floats:
-                at = held.searchsorted(wanted).clip(max=len(held) - 1)
-                return np.where(held[at] == wanted, values[at], 0)
-
-            if len(held):
-                yield start, Scorecard(self.config.model(model), self._matrix(model, slots, read))
-
-    def _slots(self, model: str, scope: Scope) -> Slots:
-        return self.slots.get(model, {}).get(scope, _NO_SLOTS)
-
-    def _matrix(self, model: str, slots: Slots, read: Callable[[Ints], Floats]) -> Matrix:
-        multilabel = self.config.model(model).multilabel
-        cells = slots.cells[keys.MEMBER if multilabel else keys.CELL]
-        amounts = _amounts(cells[:, 0], read)
-        used = amounts[:, 0] > 0
-        cells, amounts = cells[used], amounts[used]
-        if multilabel:
-            sides = [side for side in "01" if (keys.MATCH, side, "") in slots.blocks]
-            pairs = _amounts(np.array([slots.blocks[keys.MATCH, s, ""] for s in sides], int), read)
-            right = np.array([side == keys.YES for side in sides], bool)
-        else:
-            pairs, right = amounts, cells[:, 1] == cells[:, 2]
-        sums = pairs.sum(axis=0), pairs[right].sum(axis=0)
-        whole, correct = Amount(*sums[0].tolist()), float(sums[1][1])
-        answers, predictions, weights, squares = *cells.T[1:], *amounts.T[1:]
-        return Matrix(
-            slots.names, answers, predictions, weights, squares, whole, correct, multilabel
+        wanted, table = self.config.model(model).segments, self.table(model)
+        shown = (table.touched >= self._idle_before).tolist()
+        return sorted(
+            s for s, on in zip(table.scopes, shown, strict=True) if on and s.segment in wanted
         )
 
-    def _scored(self, model: str, scope: Scope, family: str, sums: Floats) -> Scored | None:
-        width = keys.HISTOGRAM + (BINS if scope == WHOLE_MODEL else keys.SEGMENT_BINS)
-        sides = []
-        for side in "01":
-            block = self._block(model, scope, family, side, sums, width)
-            block *= block[keys.PAIRS] > 0
-            parts = np.split(block, [keys.BUCKET_WEIGHTS, keys.BUCKET_SCORES, keys.HISTOGRAM])
-            sides.append(Side(*parts[0].tolist(), *parts[1:]))
-        return Scored(*sides) if any(side.pairs for side in sides) else None
+    def sheaves(self, scopes: Iterable[Scope], windows: Sequence[Window]) -> Iterator[Sheaf]:
+        """Cards for these scopes, as many at once as is quick and takes little memory."""
+        return (self._sheaf(some, windows) for some in self._grouped(scopes, len(windows)))
 
-    def _block(
-        self, model: str, scope: Scope, family: str, side: str, sums: Floats, width: int
-    ) -> Floats:
-        positive = self.config.model(model).positive_class
-        slot = self._slots(model, scope).blocks.get((family, side, positive))
-        return np.zeros(width) if slot is None else sums[slot : slot + width].clip(min=0)
+    def first_counted(self) -> Iterator[tuple[list[str], Matrices]]:
+        """Models, and for each its pairs as they were first counted."""
+        for some in self._grouped(map(Scope, self.models), 1):
+            entries = self.entries(some, [FIRST_COUNTED])
+            yield list(some), self.maker(next(iter(some)), entries, len(some)).observed
 
-    def _calibration(self, model: str) -> Floats | None:
-        if model not in self._chances:
-            # Reported answers come early and default ones late, so only settled pairs are fair.
-            family = keys.SETTLED_SCORES if self.config.model(model).default_answer else keys.SCORES
-            answered = self._scored(model, WHOLE_MODEL, family, self.sums["all"])
-            self._chances[model] = calibration(answered) if answered else None
-        return self._chances[model]
+    def cards(self, scopes: Sequence[Scope], windows: Sequence[Window]) -> Cards:
+        """For scopes of one model."""
+        return self._sheaf({scopes[0].model: list(scopes)}, windows).cards
 
+    def trend(self, scope: Scope, window: Window) -> tuple[list[int], Cards]:
+        """When each slice of a time window starts, and a card for each."""
+        table, slices = self.table(scope.model), self.slices(scope.model, window)
+        own = self.ranks(table, [scope])[slices.slots] == 0
+        addresses = table.addresses[slices.slots[own]]
+        which = slices.starts.searchsorted(slices.times()[own])
+        entries = Entries(which, part_of(addresses), offset_of(addresses), slices.values[own])
+        return slices.starts.tolist(), self.maker(scope.model, entries, len(slices.starts)).cards()
 
-def _amounts(slots: Ints, read: Callable[[Ints], Floats]) -> Floats:
-    """For each block of counts: its pairs, their weight, and their squared weights."""
-    block = read(slots[:, None] + np.arange(4))
-    plain, weighted = block[:, :1], block[:, keys.WEIGHTED_PAIRS :]
-    amounts: Floats = plain + weighted.clip(min=0) * (weighted[:, :1] > 0)
-    return amounts
+    def slices(self, model: str, window: Window) -> Slices:
+        gathered = self.plan.gathered.get(f"{window.span} 0")
+        held = self.table(model).windows.get((window.span, gathered.born if gathered else -1))
+        return (held or Slices()).between(window_start(window.span, self.now), None)
+
+    def maker(self, model: str, entries: Entries, size: int, settled: bool = False) -> CardMaker:
+        return CardMaker(self.config, self.config.model(model), self.parts, entries, size, settled)
+
+    def entries(self, by_model: Mapping[str, list[Scope]], windows: Sequence[Window]) -> Entries:
+        found, first = [], 0
+        for model, scopes in by_model.items():
+            table = self.table(model)
+            ranks = self.ranks(table, scopes)
+            wanted = np.flatnonzero(ranks >= 0)
+            addresses, place = table.addresses[wanted], (ranks[wanted] + first) * len(windows)
+            part, offset = part_of(addresses), offset_of(addresses)
+            for at, window in enumerate(windows):
+                if window.last:
+                    last = self._of_last_pairs(model, scopes, window.last)
+                    found.append(last._replace(window=(last.window + first) * len(windows) + at))
+                    continue
+                sums = self._sums(model, window)[wanted]
+                used = np.flatnonzero(sums)
+                found.append(Entries(place[used] + at, part[used], offset[used], sums[used]))
+                if (young := self._young(model, window)) is not None:
+                    used = np.flatnonzero(
+                        (self.parts.family[part] == Family.MADE) & (offset == MadeSum.ALL)
+                    )
+                    marked = np.full(len(used), MadeSum.YOUNG)
+                    found.append(Entries(place[used] + at, part[used], marked, young[wanted][used]))
+            first += len(scopes)
+        return Entries.joined(found)
+
+    @staticmethod
+    def ranks(table: Table, scopes: Sequence[Scope]) -> Ints:
+        """For each slot, its scope's place among these; or -1."""
+        places = {scope: at for at, scope in enumerate(scopes)}
+        return np.array([places.get(s, -1) for s in table.scopes], np.int64)[
+            scope_of(table.addresses)
+        ]
+
+    @property
+    def _idle_before(self) -> int:
+        return self.now - self.config.retire_after if self.config.retire_after else 0
+
+    def _touched(self, model: str) -> int:
+        heard = (self.every_newest.get((model, half), -1) for half in ("prediction", "answer"))
+        return max(int(self.table(model).touched.max(initial=-1)), *heard)
+
+    def _grouped(self, scopes: Iterable[Scope], windows: int) -> Iterator[dict[str, list[Scope]]]:
+        """By model, in groups of models with the same settings."""
+        alike = defaultdict[int, dict[str, list[Scope]]](lambda: defaultdict(list))
+        for scope in scopes:
+            alike[id(self.config.model(scope.model))][scope.model].append(scope)
+        for by_model in alike.values():
+            some, size = dict[str, list[Scope]](), 0
+            for model, own in by_model.items():
+                some[model], table = own, self.table(model)
+                size += windows * len(own) * (len(table.all) // (len(table.scopes) or 1) + 25)
+                if size > _MOST_AT_ONCE:
+                    yield some
+                    some, size = {}, 0
+            if some:
+                yield some
+
+    def _sheaf(self, by_model: dict[str, list[Scope]], windows: Sequence[Window]) -> Sheaf:
+        scopes, model = [s for own in by_model.values() for s in own], next(iter(by_model))
+        maker = self.maker(model, self.entries(by_model, windows), len(scopes) * len(windows))
+        of_last_pairs = np.tile([bool(window.last) for window in windows], len(scopes))
+        sizes = [len(own) * len(windows) for own in by_model.values()]
+        background = backgrounds(
+            self.config,
+            self.config.model(model),
+            np.arange(len(by_model)).repeat(sizes),
+            maker.has_scores,
+            lambda settled: self.maker(
+                model,
+                self.entries({m: [Scope(m)] for m in by_model}, [ALL]),
+                len(by_model),
+                settled,
+            ),
+        )
+        return Sheaf(scopes, windows, maker.cards(background, of_last_pairs))
+
+    def _sums(self, model: str, window: Window) -> Floats:
+        table = self.table(model)
+        if window.span:
+            return self.slices(model, window).total(len(table.all))
+        return table.first if window is FIRST_COUNTED and table.first is not None else table.all
+
+    def _young(self, model: str, window: Window) -> Floats | None:
+        counts = self.counts.get(model)
+        if not counts or counts.ripe_until in (None, self.now):
+            return None
+        slices = counts.sums.trail
+        if window.span and window_start(window.span, self.now) >= (counts.ripe_until or 0):
+            slices = self.slices(model, window)
+        return slices.between(counts.ripe_until, None).total(len(counts.sums.all))
+
+    def _of_last_pairs(self, model: str, scopes: list[Scope], last: int) -> Entries:
+        """`window` is the place among the scopes."""
+        pairs = self.counts.get(model, ModelView()).last_pairs
+        if not (counts := pairs and count(newest_pairs(pairs, last), 2**62, self.config)):
+            return Entries.joined([])
+        places, known = {scope: at for at, scope in enumerate(scopes)}, len(self.parts.family)
+        rank = np.array([places.get(scope, -1) for scope in counts.scopes])[counts.scope]
+        part = np.array([self.part_numbers.get(each, known) for each in counts.parts])[counts.part]
+        used = (rank >= 0) & (part < known)
+        return Entries(
+            rank[used], part[used], counts.offset[used].astype(np.int64), counts.value[used]
+        )

@@ -1,47 +1,175 @@
-"""Signs that a model's scores mean less than they seem to."""
+"""Signs that a model's scores mean less than they seem to, and why some are left out."""
 
 from collections.abc import Iterator, Mapping
+from math import ceil, sqrt
+from typing import NamedTuple
 
+from recalld.config.values import DAY, in_words
+from recalld.counting.keys import Scope
+from recalld.events.ledger import Stat
 from recalld.names import show
-from recalld.scoreboard.view import View
+from recalld.scoreboard.view import ALL, View
+from recalld.scores.card import Card, Said, each_card
+from recalld.scores.cards import Why
+
+_SHARPLY, _SURE = 2, 4
+"""One class is answered this many times as often as another, by this many standard errors."""
+_CLOSE_ENOUGH = 0.05
+
+_GAPS = {
+    Why.ALL_WITHHELD: "every prediction of {} was withheld, so nothing stands for them. Let a "
+    "random few through",
+    Why.NONE_ANSWERED: "no prediction of {} has an answer, so nothing stands for them. Have a "
+    "random few reviewed",
+    Why.TOO_YOUNG: "the predictions of {} are too young to have had their answers. Look at a "
+    "longer window",
+    Why.LAST_PAIRS: "a `lastN` window holds only pairs, so it cannot tell how many predictions of "
+    "{} they stand for. Look at a window of time",
+}
 
 
-def model_warnings(view: View, model: str, fewest: int) -> Iterator[tuple[str, str]]:
-    """Each warning's name and message, for a model with at least `fewest` pairs."""
-    matrix = view.counted(model)
-    if matrix.whole.pairs < fewest:
-        return
-    answers = sorted({matrix.names[i] for i in matrix.answers.tolist()} - {""})
-    predictions = sorted({matrix.names[i] for i in matrix.predictions.tolist()} - {""})
-    if answers and predictions and set(answers).isdisjoint(predictions):
+class Caution(NamedTuple):
+    model: str
+    name: str
+    """Equal for the same warning, whatever its figures."""
+    message: str
+
+
+def every_warning(view: View, sample_ids: Mapping[str, str], fewest: int) -> Iterator[Caution]:
+    """For the log: about each model's whole past, once it has `fewest` pairs or predictions."""
+    for scopes, _, cards in view.sheaves(map(Scope, view.models), [ALL]):
+        for scope, card in zip(scopes, each_card(cards), strict=True):
+            if max(card.pairs, view.ledger.of(Stat.PREDICTED, scope.model)) >= fewest:
+                yield from gaps(scope.model, card)
+            if card.pairs >= fewest:
+                yield from about_the_model(view, scope.model, card)
+    yield from _unmatched(view, sample_ids, fewest)
+
+
+def about_the_model(view: View, model: str, past: Card) -> Iterator[Caution]:
+    for check in (_no_class_in_common, _objectives_on_unseen_classes, _answered_unevenly):
+        for name, message in check(view, model, past):
+            yield Caution(model, name, f"model {show(model)}: {message}")
+
+
+def gaps(model: str, card: Card) -> Iterator[Caution]:
+    for why, words in _GAPS.items():
+        if classes := [said.class_ for said in card.said if said.gap is why]:
+            message = (
+                f"recall and the other ratios that need every prediction are left out: {words}."
+            )
+            yield Caution(model, why.name, f"model {show(model)}: {message.format(_some(classes))}")
+
+
+def why_empty(view: View, model: str, window: str, card: Card) -> Iterator[str]:
+    span, newest = view.windows[window].span, view.newest.get((model, "prediction"))
+    if span and newest and not card.pairs and view.now - newest > span:
         yield (
-            "no class in common",
-            f"model {show(model)}: answers ({_some(answers)}) and predictions "
-            f"({_some(predictions)}) share no class. If they are spelled apart, map them with "
-            "`aliases`.",
+            f"The window {window} is empty: the newest prediction is dated "
+            f"{in_words(view.now - newest)} ago. If events still arrive, their producer is behind, "
+            "or its clock or time zone is wrong."
         )
-    for verdict in view.verdicts:
-        name = verdict.subject.class_
-        if verdict.subject.model == model and name and name not in (*answers, *predictions):
+
+
+def reviews_needed(view: View, model: str) -> Iterator[str]:
+    """For each objective that sampled answers leave too unsure to judge."""
+    timed = [window for window in view.config.windows if window.span]
+    verdicts = [
+        v for v in view.verdicts_of(model) if not v.subject.segment and v.breached_since is None
+    ]
+    if not (verdicts and timed and any(view.config.selection(view.config.model(model)))):
+        return
+    window = min(timed, key=lambda each: abs(each.span - DAY))
+    [card] = each_card(view.cards([Scope(model)], [window]))
+    for verdict in verdicts:
+        metric, class_, target = verdict.subject.metric, verdict.subject.class_, verdict.target
+        scores = card.overall | card.of_class(class_)
+        if metric not in scores or not (thin := _thinnest(card, metric, class_)):
+            continue
+        value, lower, upper = (scores[metric + end] for end in ("", "_lower", "_upper"))
+        target = value - _CLOSE_ENOUGH if target is None else target
+        margin = value - lower if target < value else upper - value
+        wanted = min(
+            thin.stands_for, thin.pairs * (margin / max(_CLOSE_ENOUGH, abs(value - target))) ** 2
+        )
+        if (more := ceil((wanted - thin.pairs) * DAY / window.span)) > 0:
             yield (
-                f"objective on {name}",
-                f"model {show(model)}: an objective names the class {show(name)}, which has not "
-                f"occurred. The answers are {_some(answers)}.",
+                f"Over {window.name}, {metric}{f' of {show(class_)}' * bool(class_)} lies from "
+                f"{lower:.2f} to {upper:.2f}, too wide to judge its objective. About "
+                f"{float(f'{more:.2g}'):,.0f} more reviews a day of what is predicted "
+                f"{show(thin.class_)} would do."
             )
 
 
-def join_warning(view: View, sample_ids: Mapping[str, str], fewest: int) -> str | None:
-    """A message if both halves keep arriving and no id has ever matched."""
-    unmatched = [*view.counters("pending").items(), *view.counters("expired").items()]
-    least = min(
-        sum(n for (_, half), n in unmatched if half == each) for each in ("prediction", "answer")
-    )
-    if least < fewest or len(sample_ids) < 2 or any(view.counters("answered").values()):
-        return None
+def _thinnest(card: Card, metric: str, class_: str) -> Said | None:
+    """The predicted class whose sampling adds most to a ratio's error."""
+    sampled = [
+        said
+        for said in card.said
+        if said.stands_for > said.pairs > 0 and (metric != "precision" or said.class_ == class_)
+    ]
+    return max(sampled, key=lambda said: said.stands_for / said.pairs, default=None)
+
+
+def _sides(past: Card) -> tuple[list[str], list[str]]:
+    cells = past.cells()
+    return sorted({c.answer for c in cells} - {""}), sorted({c.prediction for c in cells} - {""})
+
+
+def _no_class_in_common(view: View, model: str, past: Card) -> Iterator[tuple[str, str]]:
+    answers, predictions = _sides(past)
+    if answers and predictions and set(answers).isdisjoint(predictions):
+        yield (
+            "no class in common",
+            f"answers ({_some(answers)}) and predictions ({_some(predictions)}) share no class. "
+            "If they are spelled apart, map them with `aliases`.",
+        )
+
+
+def _objectives_on_unseen_classes(view: View, model: str, past: Card) -> Iterator[tuple[str, str]]:
+    for name in sorted({verdict.subject.class_ for verdict in view.verdicts_of(model)} - {""}):
+        if name not in past.rows:
+            yield (
+                f"objective on {name}",
+                f"an objective names the class {show(name)}, which has not occurred. The answers "
+                f"are {_some(_sides(past)[0])}.",
+            )
+
+
+def _answered_unevenly(view: View, model: str, past: Card) -> Iterator[tuple[str, str]]:
+    settings = past.settings
+    if any(view.config.selection(settings)) or not settings.join or settings.default_answer:
+        return
+    shares = [
+        (said.pairs / said.made, said) for said in past.said if said.made >= max(20, said.pairs)
+    ]
+    if len(shares) < 2:
+        return
+    (low, least), (high, most) = min(shares), max(shares)
+    pooled = (least.pairs + most.pairs) / (least.made + most.made)
+    error = sqrt(pooled * (1 - pooled) * (1 / least.made + 1 / most.made))
+    if high >= _SHARPLY * low and high - low > _SURE * error:
+        yield (
+            "answered unevenly",
+            f"{high:.1%} of the predictions of {show(most.class_)} have an answer, and {low:.1%} "
+            f"of {show(least.class_)}, so recall and accuracy are biased. If answers are sampled, "
+            "set `join.sampled` or `fields.weight`. If acting on a prediction prevents its answer, "
+            "set `fields.withheld`.",
+        )
+
+
+def _unmatched(view: View, sample_ids: Mapping[str, str], fewest: int) -> Iterator[Caution]:
+    """Both halves keep arriving, and no id has ever matched."""
+    pending, expired = (view.ledger.by_about(stat) for stat in (Stat.PENDING, Stat.EXPIRED))
+    least = min(pending.get(half, 0) + expired.get(half, 0) for half in ("prediction", "answer"))
+    if least < fewest or len(sample_ids) < 2 or view.ledger.by_about(Stat.ANSWERED):
+        return
     prediction, answer = (show(sample_ids[h].partition("\0")[0]) for h in ("prediction", "answer"))
-    return (
+    yield Caution(
+        "",
+        "ids",
         f"No answer has matched a prediction. A prediction has the id {prediction}, and an answer "
-        f"{answer}. Check `fields.id`, `join.horizon`, and any model that the answers name."
+        f"{answer}. Check `fields.id`, `join.horizon`, and any model that the answers name.",
     )
 
 

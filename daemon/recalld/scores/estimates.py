@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from recalld.scores.histogram import Scored
-from recalld.scores.matrix import Floats
+from recalld.arrays import Bools, Floats, Ints, summed
+from recalld.scores.histogram import BINS, Histograms
 from recalld.scores.ratios import Outcomes
 
 ESTIMATE_BINS = 256
@@ -11,14 +11,18 @@ _FEWEST_PAIRS = 500
 _FEWEST_OF_EACH_ANSWER = 50
 
 
-def calibration(answered: Scored) -> Floats | None:
+def calibration(answered: Histograms, window: int) -> Floats | None:
     """The chance of a positive answer in each bin; None with too few pairs to learn it."""
-    sides = answered.negative, answered.positive
-    pairs = [side.pairs if side.bins.any() else 0 for side in sides]
-    if sum(pairs) < _FEWEST_PAIRS or min(pairs) < _FEWEST_OF_EACH_ANSWER:
+    own, pairs = answered.window == window, answered.pairs[window]
+    if pairs.sum() < _FEWEST_PAIRS or pairs.min() < _FEWEST_OF_EACH_ANSWER:
         return None
-    negatives, positives = (side.bins.reshape(ESTIMATE_BINS, -1).sum(axis=1) for side in sides)
-    return isotonic(positives, positives + negatives)
+    bins = answered.bin[own] // (BINS // ESTIMATE_BINS)
+    negatives, positives = (
+        summed(bins, side[own], ESTIMATE_BINS) for side in (answered.negatives, answered.positives)
+    )
+    return (
+        isotonic(positives, positives + negatives) if positives.any() and negatives.any() else None
+    )
 
 
 def isotonic(hits: Floats, trials: Floats) -> Floats:
@@ -39,15 +43,15 @@ def isotonic(hits: Floats, trials: Floats) -> Floats:
     return np.interp(np.arange(len(trials)), used, shares)
 
 
-def expected_outcomes(chances: Floats, said_no: Floats, said_yes: Floats) -> Outcomes:
-    """The positive class's outcomes, given histograms of the scores behind each prediction.
+def expected_outcomes(
+    window: Ints, said_yes: Bools, weight: Floats, chance: Floats, windows: int
+) -> Outcomes:
+    """The positive class's outcomes in each window, given predictions and their chances.
 
-    >>> expected_outcomes(np.array([0.25, 0.75]), np.array([8, 0]), np.array([0, 4]))
-    Outcomes(tp=3.0, fp=1.0, fn=2.0, tn=6.0)
+    >>> said = np.array([False, True]), np.array([8.0, 4]), np.array([0.25, 0.75])
+    >>> np.hstack(expected_outcomes(np.array([0, 0]), *said, windows=1)).tolist()
+    [3.0, 1.0, 2.0, 6.0]
     """
-    return Outcomes(
-        tp=float(said_yes @ chances),
-        fp=float(said_yes @ (1 - chances)),
-        fn=float(said_no @ chances),
-        tn=float(said_no @ (1 - chances)),
-    )
+    true, false = weight * chance, weight * (1 - chance)
+    parts = (true * said_yes, false * said_yes, true * ~said_yes, false * ~said_yes)
+    return Outcomes(*(summed(window, part, windows) for part in parts))

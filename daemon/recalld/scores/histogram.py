@@ -1,11 +1,12 @@
-"""What a binary model's scores say, from histograms of a fixed size."""
+"""What a binary model's scores say, from histograms."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from recalld.scores.matrix import Floats, Ints
+from recalld.arrays import Floats, Ints, summed
 from recalld.scores.ratios import ratio
 
 BINS = 4096
@@ -45,17 +46,6 @@ def surprise(scores: Floats, positive: Floats) -> Floats:
     return losses
 
 
-class Side(NamedTuple):
-    """The scored pairs whose answer is, or is not, the positive class. All sums are weighted."""
-
-    pairs: float
-    squared_error: float
-    log_loss: float
-    bucket_weights: Floats
-    bucket_scores: Floats
-    bins: Floats
-
-
 class Curve(NamedTuple):
     """What each threshold would predict positive, from the highest threshold down."""
 
@@ -65,64 +55,99 @@ class Curve(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Scored:
-    negative: Side
-    positive: Side
+class Histograms:
+    """The scored pairs of several windows. All sums but `pairs` are weighted."""
 
-    @property
-    def weight(self) -> float:
-        return float(self.negative.bins.sum() + self.positive.bins.sum())
+    pairs: Floats
+    """By window, and then by whether the answer is positive."""
+    squared_error: Floats
+    log_loss: Floats
+    bucket_weights: Floats
+    """By window, then by whether the answer is positive, then by bucket."""
+    bucket_scores: Floats
+    """By window and bucket."""
+    window: Ints
+    """This and the rest have an entry for each bin in use, by window and then by rising score."""
+    bin: Ints
+    negatives: Floats
+    positives: Floats
 
-    def curve(self) -> Curve | None:
+    @cached_property
+    def weight(self) -> Floats:
+        return self.by_window(self.negatives + self.positives)
+
+    def by_window(self, values: Floats) -> Floats:
+        return summed(self.window, values, len(self.pairs))
+
+    def down_to(self, weights: Floats) -> Floats:
+        """For each bin, the weight of it and of its window's higher bins."""
+        # In whole numbers, so that one window's sums never depend on those beside it.
+        unit = 2.0 ** (np.frexp(self.by_window(weights))[1] - 44)[self.window]
+        whole = np.rint(weights / unit).astype(np.int64)
+        running = whole.cumsum()
+        last = np.bincount(self.window).cumsum()[self.window] - 1
+        above: Floats = (running[last] - running + whole) * unit
+        return above
+
+    def curve(self, window: int, bins: int) -> Curve | None:
         """None unless both answers occur."""
-        positives, negatives = self.positive.bins[::-1], self.negative.bins[::-1]
+        own = np.flatnonzero(self.window == window)[::-1]
+        positives, negatives = self.positives[own], self.negatives[own]
         if not (positives.any() and negatives.any()):
             return None
-        used = positives + negatives > 0
-        edges = lower_edges(len(used))[::-1]
-        return Curve(edges[used], positives.cumsum()[used], negatives.cumsum()[used])
+        return Curve(lower_edges(bins)[self.bin[own]], positives.cumsum(), negatives.cumsum())
 
-    def reliability(self) -> list[tuple[float, float, float]]:
+    def reliability(self, window: int) -> list[tuple[float, float, float]]:
         """For each bucket in use: its mean score, its share of positives, and its weight."""
-        weights = self.negative.bucket_weights + self.positive.bucket_weights
-        scores = self.negative.bucket_scores + self.positive.bucket_scores
-        rows = np.stack([scores, self.positive.bucket_weights, weights], axis=1).tolist()
-        return [(s / w, found / w, w) for s, found, w in rows if w > 0]
+        weights = self.bucket_weights[window]
+        rows = np.stack([self.bucket_scores[window], weights[1], weights.sum(axis=0)], axis=1)
+        return [(s / w, found / w, w) for s, found, w in rows.tolist() if w > 0]
+
+    @classmethod
+    def of(cls, negatives: list[float], positives: list[float]) -> "Histograms":
+        """One window with these bins and no other sums."""
+        places, none = np.arange(len(negatives)), np.zeros(1)
+        bins = np.array(negatives, float), np.array(positives, float)
+        return cls(none, none, none, none, none, places * 0, places, *bins)
 
 
-def roc_auc(curve: Curve) -> float:
+def roc_auc(scored: Histograms) -> Floats:
     """The chance that a positive outscores a negative. Scores in one bin are a tie.
 
-    >>> roc_auc(Curve(np.array([0.9, 0.5, 0.1]), tp=np.array([1, 2, 2]), fp=np.array([0, 1, 2])))
-    0.875
+    >>> roc_auc(Histograms.of(negatives=[1, 1, 0], positives=[0, 1, 1]))
+    array([0.875])
     """
-    area = np.trapezoid(np.r_[0, curve.tp], np.r_[0, curve.fp])
-    return float(area / (curve.tp[-1] * curve.fp[-1]))
+    beaten = scored.negatives * (scored.down_to(scored.positives) - scored.positives / 2)
+    contests = scored.by_window(scored.negatives) * scored.by_window(scored.positives)
+    return ratio(scored.by_window(beaten), contests).clip(0, 1)
 
 
-def average_precision(curve: Curve) -> float:
+def average_precision(scored: Histograms) -> Floats:
     """The mean, over positives, of the precision at the threshold that first finds each.
 
-    >>> average_precision(Curve(np.array([0.9, 0.1]), tp=np.array([1, 2]), fp=np.array([0, 2])))
-    0.75
+    >>> average_precision(Histograms.of(negatives=[2, 0], positives=[1, 1]))
+    array([0.75])
     """
-    precisions = curve.tp / (curve.tp + curve.fp)
-    return float((np.diff(curve.tp, prepend=0) * precisions).sum() / curve.tp[-1])
+    tp, fp = scored.down_to(scored.positives), scored.down_to(scored.negatives)
+    found = scored.by_window(scored.positives * np.nan_to_num(ratio(tp, tp + fp)))
+    both = scored.by_window(scored.negatives) > 0
+    return ratio(found, scored.by_window(scored.positives) * both)
 
 
-def brier(scored: Scored) -> float | None:
+def brier(scored: Histograms) -> Floats:
     """The mean squared distance from score to answer."""
-    return ratio(scored.negative.squared_error + scored.positive.squared_error, scored.weight)
+    return ratio(scored.squared_error, scored.weight)
 
 
-def log_loss(scored: Scored) -> float | None:
+def log_loss(scored: Histograms) -> Floats:
     """The mean of -ln(the probability given to the answer)."""
-    return ratio(scored.negative.log_loss + scored.positive.log_loss, scored.weight)
+    return ratio(scored.log_loss, scored.weight)
 
 
-def calibration_error(scored: Scored) -> float | None:
+def calibration_error(scored: Histograms) -> Floats:
     """The mean gap between a bucket's scores and its share of positives."""
-    return ratio(sum(abs(s - share) * w for s, share, w in scored.reliability()), scored.weight)
+    gaps = np.abs(scored.bucket_scores - scored.bucket_weights[:, 1])
+    return ratio(gaps.sum(axis=1), scored.weight)
 
 
 def threshold_for(curve: Curve, recall: float) -> tuple[float, float, float]:

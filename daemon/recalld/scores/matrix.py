@@ -1,174 +1,231 @@
-"""A confusion matrix, and the scores of the whole of it."""
+"""The confusion matrices of many windows, and the scores of the whole of each."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from recalld.arrays import Bools, Floats, Ints, distinct, summed
 from recalld.scores.ratios import Outcomes, ratio
-
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
 
 NO_CLASS = ""
 """Under `multilabel`, the other side of a class that only the answer or the prediction holds."""
 
 
 class Amount(NamedTuple):
-    pairs: float
-    weight: float
-    squares: float
+    pairs: Floats
+    weight: Floats
+    squares: Floats
 
 
-class Cell(NamedTuple):
-    answer: str
-    prediction: str
-    weight: float
+class Rows(NamedTuple):
+    """A row for each class that occurs in each window."""
+
+    window: Ints
+    class_: Ints
+    of_answer: Ints
+    """Each cell's row. NO_CLASS has the one after the last."""
+    of_prediction: Ints
 
 
 @dataclass(frozen=True)
-class Matrix:
-    """The cells that hold a pair. `answers` and `predictions` index `names`."""
+class Matrices:
+    """The cells that hold a pair, by window. A class is a place in `names`, whose first is none."""
 
     names: Sequence[str]
-    answers: Ints
-    predictions: Ints
+    window: Ints
+    answer: Ints
+    prediction: Ints
+    pairs: Floats
     weights: Floats
     squares: Floats
     whole: Amount
-    correct: float
+    """By window, like the next two."""
+    right: Amount
+    heaviest: Floats
+    """What a pair is taken to weigh where the window has none to learn that from."""
     multilabel: bool = False
 
     @classmethod
-    def of(cls, cells: Mapping[tuple[str, str], float]) -> "Matrix":
-        """A matrix from unweighted counts by answer and prediction."""
-        names = sorted({name for cell in cells for name in cell})
-        answers, predictions = np.array([[names.index(n) for n in cell] for cell in cells]).T
+    def of(cls, cells: Mapping[tuple[str, str], float]) -> "Matrices":
+        """One window, from unweighted counts by answer and prediction."""
+        names = sorted({NO_CLASS, *(name for cell in cells for name in cell)})
+        answer, prediction = np.array([[names.index(n) for n in cell] for cell in cells]).T
         counts = np.array(list(cells.values()), float)
-        total, correct = float(counts.sum()), float(counts[answers == predictions].sum())
-        whole = Amount(total, total, total)
-        return cls(names, answers, predictions, counts, counts, whole, correct)
+        sums = (counts.sum(keepdims=True), counts[answer == prediction].sum(keepdims=True))
+        whole, right = (Amount(each, each, each) for each in sums)
+        return cls(
+            names, answer * 0, answer, prediction, counts, counts, counts, whole, right, np.ones(1)
+        )
+
+    @property
+    def size(self) -> int:
+        return len(self.whole.pairs)
 
     @cached_property
-    def outcomes(self) -> dict[str, Outcomes]:
-        """Each class seen, against the rest.
+    def rows(self) -> Rows:
+        width, cells = len(self.names), len(self.window)
+        classes = np.concatenate([self.answer, self.prediction])
+        beyond = self.size * width
+        found, row = distinct(
+            np.where(classes > 0, np.tile(self.window, 2) * width + classes, beyond)
+        )
+        window, class_ = np.divmod(found[found < beyond], width)
+        return Rows(window, class_, row[:cells], row[cells:])
 
-        >>> Matrix.of({("a", "a"): 3, ("a", "b"): 1, ("b", "c"): 2}).outcomes["a"]
-        Outcomes(tp=3.0, fp=0.0, fn=1.0, tn=2.0)
+    @cached_property
+    def outcomes(self) -> Outcomes:
+        """Each row's class against the rest.
+
+        >>> outcomes = Matrices.of({("a", "a"): 3, ("a", "b"): 1, ("b", "c"): 2}).outcomes
+        >>> [each.tolist()[0] for each in outcomes]
+        [3.0, 0.0, 1.0, 2.0]
         """
         return self._by_class(self.weights, self.whole.weight)
 
     @cached_property
-    def squared_outcomes(self) -> dict[str, Outcomes]:
+    def observed_outcomes(self) -> Outcomes:
+        return self._by_class(self.pairs, self.whole.pairs)
+
+    @cached_property
+    def squared_outcomes(self) -> Outcomes:
         """The same sums of squared weights, which size the intervals."""
         return self._by_class(self.squares, self.whole.squares)
 
-    def _by_class(self, amounts: Floats, total: float) -> dict[str, Outcomes]:
-        size, right = len(self.names), self.answers == self.predictions
-        tp = np.bincount(self.answers, amounts * right, size)
-        fp = np.bincount(self.predictions, amounts * ~right, size)
-        fn = np.bincount(self.answers, amounts * ~right, size)
-        tn = total - tp - fp - fn
-        tn = np.where(tn > total * 1e-13, tn, 0)  # weights leave rounding dust where TN is 0
-        seen = {*self.answers.tolist(), *self.predictions.tolist()}
-        rows = np.stack([tp, fp, fn, tn], axis=1).tolist()
-        return {self.names[i]: Outcomes(*rows[i]) for i in sorted(seen) if self.names[i]}
+    @cached_property
+    def unit(self) -> Floats:
+        """By window: the weight of the pair that stands for a typical prediction."""
+        own = np.nan_to_num(ratio(self.whole.squares, self.whole.weight), nan=1)
+        classes_said = self.by_window((self.outcomes.tp + self.outcomes.fp > 0).astype(float))
+        return np.where(classes_said > 1, own, np.maximum(own, self.heaviest))
 
-    def largest(self, most: int, only_wrong: bool = False) -> list[Cell]:
-        """The largest cells. A multi-label model has none: its classes do not pair off."""
-        if self.multilabel:
-            return []
-        order = np.lexsort((self.predictions, self.answers, -self.weights))
+    @cached_property
+    def units(self) -> tuple[Floats, Floats]:
+        """By row: the same among the predictions of the class, and among all others."""
+        weights, squares = self.outcomes, self.squared_outcomes
+        own = ratio(squares.tp + squares.fp, weights.tp + weights.fp)
+        others = ratio(squares.fn + squares.tn, weights.fn + weights.tn)
+        unseen = np.maximum(self.heaviest, self.unit)[self.rows.window]
+        return np.where(own > 0, own, unseen), np.where(others > 0, others, unseen)
+
+    @cached_property
+    def uneven(self) -> Bools:
+        """By window: whether its pairs stand for different numbers of predictions."""
+        uneven: Bools = self.unit * self.whole.pairs > self.whole.weight * (1 + 1e-9)
+        return uneven
+
+    def by_window(self, by_row: Floats) -> Floats:
+        return summed(self.rows.window, by_row, self.size)
+
+    def largest(self, most: int, only_wrong: bool = False) -> Ints:
+        """Each window's largest cells. A multi-label model has none: its classes do not pair
+        off."""
+        order = np.lexsort((self.prediction, self.answer, -self.weights, self.window))
         if only_wrong:
-            order = order[self.answers[order] != self.predictions[order]]
-        columns = (c[order[:most]].tolist() for c in (self.answers, self.predictions, self.weights))
-        return [Cell(self.names[a], self.names[p], w) for a, p, w in zip(*columns, strict=True)]
+            order = order[self.answer[order] != self.prediction[order]]
+        window = self.window[order]
+        rank = np.arange(len(order)) - window.searchsorted(window)
+        return order[(rank < most) & (not self.multilabel)]
+
+    def _by_class(self, amounts: Floats, whole: Floats) -> Outcomes:
+        rows, right = self.rows, self.answer == self.prediction
+        size, total = len(rows.window), whole[rows.window]
+        tp = summed(rows.of_answer, amounts * right, size)[:size]
+        fp = summed(rows.of_prediction, amounts * ~right, size)[:size]
+        fn = summed(rows.of_answer, amounts * ~right, size)[:size]
+        tn = total - tp - fp - fn
+        # Weights leave rounding dust where TN is 0.
+        return Outcomes(tp, fp, fn, np.where(tn > total * 1e-13, tn, 0))
 
 
-def accuracy(matrix: Matrix) -> float | None:
+def accuracy(matrices: Matrices) -> Floats:
     """The share of pairs whose prediction is exactly the answer.
 
-    >>> accuracy(Matrix.of({("a", "a"): 3, ("a", "b"): 1}))
-    0.75
+    >>> accuracy(Matrices.of({("a", "a"): 3, ("a", "b"): 1}))
+    array([0.75])
     """
-    return ratio(matrix.correct, matrix.whole.weight)
+    return ratio(matrices.right.weight, matrices.whole.weight)
 
 
-def majority_accuracy(matrix: Matrix) -> float | None:
+def majority_accuracy(matrices: Matrices) -> Floats:
     """The accuracy of always guessing the commonest answer.
 
-    >>> majority_accuracy(Matrix.of({("a", "b"): 3, ("b", "b"): 1}))
-    0.75
+    >>> majority_accuracy(Matrices.of({("a", "b"): 3, ("b", "b"): 1}))
+    array([0.75])
     """
-    commonest = max((o.tp + o.fn for o in matrix.outcomes.values()), default=0)
-    return ratio(commonest, matrix.whole.weight)
+    commonest, each = np.zeros(matrices.size), matrices.outcomes
+    np.maximum.at(commonest, matrices.rows.window, each.tp + each.fn)
+    return ratio(commonest, matrices.whole.weight)
 
 
-def balanced_accuracy(matrix: Matrix) -> float | None:
+def balanced_accuracy(matrices: Matrices) -> Floats:
     """The mean recall of the classes that occur as answers.
 
-    >>> balanced_accuracy(Matrix.of({("a", "a"): 98, ("b", "a"): 2}))
-    0.5
+    >>> balanced_accuracy(Matrices.of({("a", "a"): 98, ("b", "a"): 2}))
+    array([0.5])
     """
-    recalls = [o.tp / (o.tp + o.fn) for o in matrix.outcomes.values() if o.tp + o.fn > 0]
-    return ratio(sum(recalls), len(recalls))
+    recalls = ratio(matrices.outcomes.tp, matrices.outcomes.tp + matrices.outcomes.fn)
+    known = (~np.isnan(recalls)).astype(float)
+    return ratio(matrices.by_window(np.nan_to_num(recalls)), matrices.by_window(known))
 
 
-def _covariance(matrix: Matrix) -> float:
-    return sum(o.tp * o.tn - o.fp * o.fn for o in matrix.outcomes.values())
+def _covariance(matrices: Matrices) -> Floats:
+    tp, fp, fn, tn = matrices.outcomes
+    return matrices.by_window(tp * tn - fp * fn)
 
 
-def mcc(matrix: Matrix) -> float | None:
-    """Matthews' correlation of answers and predictions; None if either never varies.
+def mcc(matrices: Matrices) -> Floats:
+    """Matthews' correlation of answers and predictions, if both vary.
 
-    >>> mcc(Matrix.of({("a", "a"): 3, ("a", "b"): 1, ("b", "a"): 1, ("b", "b"): 3}))
-    0.5
+    >>> mcc(Matrices.of({("a", "a"): 3, ("a", "b"): 1, ("b", "a"): 1, ("b", "b"): 3}))
+    array([0.5])
     """
-    answers = sum((o.tp + o.fn) * (o.fp + o.tn) for o in matrix.outcomes.values())
-    predictions = sum((o.tp + o.fp) * (o.fn + o.tn) for o in matrix.outcomes.values())
-    return ratio(_covariance(matrix), sqrt(answers * predictions))
+    tp, fp, fn, tn = matrices.outcomes
+    answers = matrices.by_window((tp + fn) * (fp + tn))
+    predictions = matrices.by_window((tp + fp) * (fn + tn))
+    return ratio(_covariance(matrices), np.sqrt(answers * predictions))
 
 
-def kappa(matrix: Matrix) -> float | None:
+def kappa(matrices: Matrices) -> Floats:
     """Cohen's kappa: how much of the room above chance agreement the model takes.
 
-    >>> kappa(Matrix.of({("a", "a"): 98, ("b", "a"): 2}))
-    0.0
+    >>> kappa(Matrices.of({("a", "a"): 98, ("b", "a"): 2}))
+    array([0.])
     """
-    room = sum((o.tp + o.fn) * (o.fn + o.tn) for o in matrix.outcomes.values())
-    return ratio(_covariance(matrix), room)
+    tp, _, fn, tn = matrices.outcomes
+    return ratio(_covariance(matrices), matrices.by_window((tp + fn) * (fn + tn)))
 
 
-Formula = Callable[[Outcomes], float | None]
+Formula = Callable[[Outcomes], Floats]
 
 
-def macro(matrix: Matrix, formula: Formula) -> float | None:
+def macro(matrices: Matrices, formula: Formula) -> Floats:
     """The mean over the classes seen. An undefined term counts as 0, as in scikit-learn."""
-    return ratio(sum(formula(o) or 0 for o in matrix.outcomes.values()), len(matrix.outcomes))
+    each = np.nan_to_num(formula(matrices.outcomes))
+    return ratio(matrices.by_window(each), matrices.by_window(np.ones(len(each))))
 
 
-def weighted(matrix: Matrix, formula: Formula) -> float | None:
+def weighted(matrices: Matrices, formula: Formula) -> Floats:
     """The mean over classes, each weighed by how often it is the answer."""
-    each = matrix.outcomes.values()
-    support = sum(o.tp + o.fn for o in each)
-    return ratio(sum((formula(o) or 0) * (o.tp + o.fn) for o in each), support)
+    support = matrices.outcomes.tp + matrices.outcomes.fn
+    each = np.nan_to_num(formula(matrices.outcomes))
+    return ratio(matrices.by_window(each * support), matrices.by_window(support))
 
 
-def micro(matrix: Matrix, formula: Formula) -> float | None:
+def micro(matrices: Matrices, formula: Formula) -> Floats:
     """The formula on the outcomes of all classes added up."""
-    each = matrix.outcomes.values()
-    return formula(Outcomes(*map(sum, zip(*each, strict=True)))) if each else None
+    return formula(Outcomes(*map(matrices.by_window, matrices.outcomes)))
 
 
-def cost(matrix: Matrix, prices: Mapping[tuple[str, str], float]) -> float:
+def cost(matrices: Matrices, prices: Mapping[tuple[str, str], float]) -> Floats:
     """The sum of each cell times its price. A cell with no price is free.
 
-    >>> cost(Matrix.of({("fraud", "legit"): 2, ("legit", "legit"): 90}), {("fraud", "legit"): 50})
-    100.0
+    >>> cost(Matrices.of({("fraud", "legit"): 2, ("legit", "legit"): 9}), {("fraud", "legit"): 50})
+    array([100.])
     """
-    cells = matrix.largest(len(matrix.weights))
-    return float(sum(c.weight * prices.get((c.answer, c.prediction), 0) for c in cells))
+    names, width = matrices.names, len(matrices.names)
+    cells, cell = distinct(matrices.answer * width + matrices.prediction)
+    price = np.array([prices.get((names[c // width], names[c % width]), 0) for c in cells.tolist()])
+    return summed(matrices.window, matrices.weights * price[cell], matrices.size)

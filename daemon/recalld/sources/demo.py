@@ -9,9 +9,9 @@ from random import Random
 
 import msgspec
 
-from recalld.config.values import MINUTE, SECOND
+from recalld.config.values import MINUTE, SECOND, wall_clock
 from recalld.events.records import Records, Row
-from recalld.sources.source import Batch, Source
+from recalld.sources.source import Batch, Opening, Source
 
 CONFIG = Path(__file__).with_name("demo.yaml")
 
@@ -99,3 +99,8 @@ class DemoSource(Source):
         time.sleep(wait)
         values = list(self._simulation.until(self._clock()))
         return Batch([Records(values, lambda at: "a simulated bad record")])
+
+
+def opened(opening: Opening) -> Iterator[Source]:
+    if opening.simulated:
+        yield DemoSource(wall_clock)

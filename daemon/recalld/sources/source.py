@@ -3,9 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
 
+from recalld.config.settings import Config
+from recalld.events.ledger import Ledger
 from recalld.events.records import Records, Uncounted
-from recalld.store.store import Move
+from recalld.health import Health
+from recalld.store.store import Move, Receipt, Store
 
 BATCH_RECORDS = 40_000
 BATCH_BYTES = 8 * 2**20
@@ -15,7 +20,17 @@ BATCH_BYTES = 8 * 2**20
 class Batch:
     records: Sequence[Records] = ()
     moves: Sequence[Move] = ()
-    ledger: dict[tuple[str, ...], float] = field(default_factory=dict)
+    ledger: Ledger = field(default_factory=Ledger)
+
+
+class Opening(NamedTuple):
+    """What a source is made from."""
+
+    config: Config
+    store: Store
+    health: Health
+    files: Sequence[Path] = ()
+    simulated: bool = False
 
 
 class Source(ABC):
@@ -25,7 +40,7 @@ class Source(ABC):
     def poll(self, wait: float) -> Batch | None:
         """The next records. Blocks for about `wait` seconds if there are none. May raise Outage."""
 
-    def seal(self, batch: Batch, uncounted: Uncounted, now: int) -> list[tuple[bytes, int, bytes]]:
+    def seal(self, batch: Batch, uncounted: Uncounted, now: int) -> list[Receipt]:
         """Do what must come before the commit, and return receipts to keep with it.
 
         `uncounted` numbers the records through the batch. It may be called again for one batch.
@@ -43,6 +58,14 @@ class Source(ABC):
     def watermark(self, now: int) -> int | None:
         """A time such that all that had been sent by then is committed; None if none is known."""
         return now
+
+    def routes(self) -> list[Any]:
+        """Starlette routes through which it takes records."""
+        return []
+
+    def reconfigure(self, config: Config) -> None:
+        """The config was reloaded. Its own section of it may be ignored until a restart."""
+        return
 
     def close(self) -> None:
         return

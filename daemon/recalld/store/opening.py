@@ -1,10 +1,13 @@
 """Chooses the back end that `state` names."""
 
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from recalld.config.settings import Config
 from recalld.errors import ConfigError, Failure, require_extra
+from recalld.store import schema
+from recalld.store.migration import copy
 from recalld.store.sqlite import SqliteStore
 from recalld.store.store import Access, Store
 
@@ -31,3 +34,14 @@ def open_existing(config: Config, access: Access) -> Store:
         if not store.format():
             raise Failure(f"{store.name} holds no state yet.")
     return open_store(state, access)
+
+
+@contextmanager
+def readable(store: Store) -> Iterator[Store]:
+    """The store itself; or, if it has an earlier format, a scratch copy of its counts."""
+    if store.format() == schema.FORMAT:
+        yield store
+        return
+    with closing(SqliteStore(None)) as scratch:
+        copy(store, scratch, halves=False)
+        yield scratch

@@ -8,7 +8,10 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from recalld.errors import ConfigError, Failure, Outage
-from recalld.join.entry import Changes
+from recalld.join.schedule import Changes
+from recalld.logs import log
+from recalld.store import schema
+from recalld.store.migration import migrate
 from recalld.store.store import Access, Conflict, Store
 
 _DEFAULTS = {
@@ -22,18 +25,33 @@ _DEFAULTS = {
 # Advisory locks, one set for each schema.
 _LOCK = "(hashtext('recalld ' || current_schema()), ?)"
 _IN_USE, _MIGRATING, _COMPACTING = range(3)
+_FROZEN_SECONDS = 8
+
+_OTHER_REPLICAS = (
+    "FROM pg_stat_activity WHERE pid <> pg_backend_pid() AND datname = current_database()"
+    " AND pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND granted AND "
+    "objid = ?::int::oid"
+    " AND classid = hashtext('recalld ' || current_schema())::oid)"
+)
+_PEERS = f"SELECT count(*) {_OTHER_REPLICAS}"
+# No time-out of the server's ends a session that stops in the middle of sending a statement.
+_STALLED = (
+    f"SELECT pid, extract(epoch FROM clock_timestamp() - state_change)::float {_OTHER_REPLICAS}"
+    " AND backend_xid IS NOT NULL AND wait_event_type = 'Client'"
+    " AND state_change < clock_timestamp() - interval '1.5 s'"
+)
 
 _ADD = (
-    "INSERT INTO recalld_halves SELECT * FROM unnest(?::bytea[], ?::bigint[], ?::bytea[])"
+    "INSERT INTO recalld_entries SELECT * FROM unnest(?::bytea[], ?::bytea[])"
     " ON CONFLICT DO NOTHING"
 )
 _CHANGE = (
-    "UPDATE recalld_halves h SET due = n.due, body = n.body"
-    " FROM unnest(?::bytea[], ?::bigint[], ?::bytea[], ?::bytea[]) n(key, due, body, was)"
+    "UPDATE recalld_entries h SET body = n.body"
+    " FROM unnest(?::bytea[], ?::bytea[], ?::bytea[]) n(key, body, was)"
     " WHERE h.key = n.key AND h.body = n.was"
 )
 _REMOVE = (
-    "DELETE FROM recalld_halves h USING unnest(?::bytea[], ?::bytea[]) n(key, was)"
+    "DELETE FROM recalld_entries h USING unnest(?::bytea[], ?::bytea[]) n(key, was)"
     " WHERE h.key = n.key AND h.body = n.was"
 )
 
@@ -42,7 +60,7 @@ class PostgresStore(Store):
     """Connects when it is first used, and again after an outage."""
 
     shared = True
-    _dialect: ClassVar = {"bytes": "BYTEA", "clustered": ""}
+    dialect: ClassVar = {"bytes": "BYTEA", "clustered": ""}
 
     def __init__(self, url: str, access: Access = "write") -> None:
         try:
@@ -59,9 +77,24 @@ class PostgresStore(Store):
         self._access = access
         self._db: psycopg.Connection[Any] | None = None
 
-    def halves(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
-        select = "SELECT key, body FROM recalld_halves WHERE key = ANY(?::bytea[])"
-        return dict(self._run(select, list(keys)).fetchall())
+    def bodies(self, table: str, keys: Sequence[bytes]) -> dict[bytes, bytes]:
+        select = f"SELECT key, body FROM recalld_{table} WHERE key = ANY(?::bytea[])"
+        return dict(self.run(select, list(keys)).fetchall())
+
+    def check_peers(self) -> None:
+        """End the session of a replica that has been frozen inside a write for long."""
+        stalled = self.run(_STALLED, _IN_USE).fetchall()
+        for process, seconds in stalled:
+            if seconds > _FROZEN_SECONDS:
+                log.warning(
+                    "Another replica has been frozen for %.0f s. Ending its session.", seconds
+                )
+                self.run("SELECT pg_terminate_backend(?::int)", process)
+        if stalled:
+            raise self._blocked()
+
+    def _blocked(self) -> Outage:
+        return Outage("store", f"Another session holds a lock in {self.name}, so counting waits.")
 
     def close(self) -> None:
         if self._db:
@@ -83,51 +116,57 @@ class PostgresStore(Store):
         if self._access == "read":
             self.format()
             return
-        self._run("SET default_transaction_isolation = 'read committed'")
-        if self._access == "alone":
-            if not self._run(f"SELECT pg_try_advisory_lock{_LOCK}", _IN_USE).fetchone()[0]:
-                raise Failure(f"A recalld is using {self.name}. Stop every replica first.")
-        else:
-            # A replica that freezes inside a commit must not hold the others up for long.
-            self._run("SET idle_in_transaction_session_timeout = '10s'")
-            self._run("SET lock_timeout = '30s'")
-            self._run(f"SELECT pg_advisory_lock_shared{_LOCK}", _IN_USE)
-        with self._transaction():
-            self._run(f"SELECT pg_advisory_xact_lock{_LOCK}", _MIGRATING)
-            self._migrate()
+        self.run("SET default_transaction_isolation = 'read committed'")
+        take_alone = f"SELECT pg_try_advisory_lock{_LOCK}"
+        if self._access == "alone" and not self.run(take_alone, _IN_USE).fetchone()[0]:
+            raise Failure(f"A recalld is using {self.name}. Stop every replica first.")
+        with self.transaction():
+            self.run(f"SELECT pg_advisory_xact_lock{_LOCK}", _MIGRATING)
+            if 0 < self.format() < schema.FORMAT and self.run(_PEERS, _IN_USE).fetchone()[0]:
+                raise Outage(
+                    "store",
+                    f"An earlier recalld is still using {self.name}, and could not read it once it "
+                    "is upgraded. Stop every earlier replica.",
+                )
+            migrate(self)
+        if self._access == "write":
+            self.run(f"SELECT pg_advisory_lock_shared{_LOCK}", _IN_USE)
+            self.run("SET lock_timeout = '2s'")
 
-    def _change_halves(self, changes: Changes) -> None:
-        lists: Sequence[Sequence[Any]] = changes
+    def _change_entries(self, changes: Changes) -> None:
+        lists: Sequence[Sequence[Any]] = changes[:3]
         for sql, rows in zip((_ADD, _CHANGE, _REMOVE), lists, strict=True):
-            if rows and self._run(sql, *map(list, zip(*rows, strict=True))).rowcount != len(rows):
+            if rows and self.run(sql, *map(list, zip(*rows, strict=True))).rowcount != len(rows):
                 raise Conflict
 
     def _exists(self) -> bool:
         # Not to_regclass: its cache may not yet know of a table that another replica just made.
         select = "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = ?"
-        return bool(self._run(select, "recalld_head").rowcount)
+        return bool(self.run(select, "recalld_head").rowcount)
 
-    def _lock_snapshot(self) -> None:
-        self._run(f"SELECT pg_advisory_xact_lock{_LOCK}", _COMPACTING)
+    def _lock_snapshot(self) -> bool:
+        return bool(self.run(f"SELECT pg_try_advisory_xact_lock{_LOCK}", _COMPACTING).fetchone()[0])
 
     @contextmanager
-    def _transaction(self, read_only: bool = False) -> Iterator[None]:
-        self._run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" if read_only else "BEGIN")
+    def transaction(self, read_only: bool = False) -> Iterator[None]:
+        self.run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" if read_only else "BEGIN")
         try:
             yield
         except BaseException:
             if self._db:
-                self._run("ROLLBACK")
+                self.run("ROLLBACK")
             raise
-        self._run("COMMIT")
+        self.run("COMMIT")
 
-    def _run(self, sql: str, *values: object) -> Any:
+    def run(self, sql: str, *values: object) -> Any:
         with self._errors():
             return self._connection().execute(sql.replace("?", "%b"), values, binary=True)
 
-    def _run_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+    def run_many(self, sql: str, rows: Iterable[Sequence[object]]) -> int:
         with self._errors():
-            self._connection().cursor().executemany(sql.replace("?", "%b"), rows)
+            cursor = self._connection().cursor()
+            cursor.executemany(sql.replace("?", "%b"), rows)
+            return cursor.rowcount
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -135,6 +174,8 @@ class PostgresStore(Store):
             yield
         except psycopg.errors.DeadlockDetected:
             raise Conflict from None
+        except psycopg.errors.LockNotAvailable:
+            raise self._blocked() from None
         except psycopg.Error as error:
             self.close()
             cause = str(error).strip().partition("\n")[0].rstrip(".")

@@ -3,12 +3,27 @@
 TABLES = {
     "head": ("format", "sequence"),
     "snapshot": ("sequence", "part", "body"),
+    "models": ("name", "part", "sequence", "touched", "body"),
+    "history": ("model", "start", "finish", "body"),
     "journal": ("sequence", "body"),
     "positions": ("place", "next", "mark"),
-    "halves": ("key", "due", "body"),
+    "entries": ("key", "body"),
+    "visits": ("tag", "due", "body"),
     "receipts": ("key", "time", "body"),
 }
 """Each table's columns. Its name in the database begins with `recalld_`."""
+
+FIRST_TABLES = {
+    **{name: TABLES[name] for name in ("head", "snapshot", "journal", "positions", "receipts")},
+    "halves": ("key", "due", "body"),
+}
+"""Those of format 1."""
+
+KEY_COLUMNS = {"models": 2, "history": 2, "snapshot": 2}
+"""How many of a table's first columns are its key, if more than one."""
+
+CONVERT = "convert"
+"""Stands where a migration's packed shapes are rewritten."""
 
 MIGRATIONS: tuple[tuple[str, ...], ...] = (
     (
@@ -25,6 +40,21 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE TABLE recalld_receipts"
         " (key {bytes} PRIMARY KEY, time BIGINT NOT NULL, body {bytes} NOT NULL)",
         "CREATE INDEX recalld_receipts_time ON recalld_receipts (time)",
+    ),
+    (
+        # A name is bytes, since PostgreSQL's text cannot hold NUL and a model's name may.
+        "CREATE TABLE recalld_models (name {bytes} NOT NULL, part BIGINT NOT NULL,"
+        " sequence BIGINT NOT NULL, touched BIGINT NOT NULL, body {bytes} NOT NULL,"
+        " PRIMARY KEY (name, part))",
+        "CREATE TABLE recalld_history (model {bytes} NOT NULL, start BIGINT NOT NULL,"
+        " finish BIGINT NOT NULL, body {bytes} NOT NULL, PRIMARY KEY (model, start))",
+        "CREATE TABLE recalld_entries (key {bytes} PRIMARY KEY, body {bytes} NOT NULL) {clustered}",
+        "CREATE TABLE recalld_visits"
+        " (tag BIGINT PRIMARY KEY, due BIGINT NOT NULL, body {bytes} NOT NULL)",
+        "CREATE INDEX recalld_visits_due ON recalld_visits (due)",
+        "INSERT INTO recalld_entries SELECT key, body FROM recalld_halves ORDER BY key",
+        CONVERT,
+        "DROP TABLE recalld_halves",
     ),
 )
 """The statements that take each format version to the next, from an empty database."""

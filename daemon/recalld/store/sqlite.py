@@ -9,8 +9,9 @@ from typing import Any, ClassVar, NamedTuple
 import filelock
 
 from recalld.errors import Failure, Outage
-from recalld.join.entry import Changes
+from recalld.join.schedule import Changes
 from recalld.store.checkpoints import LOG_BYTES, Checkpoints
+from recalld.store.migration import migrate
 from recalld.store.store import Access, Store
 
 _KEYS_AT_ONCE = 500
@@ -31,7 +32,7 @@ class _Result(NamedTuple):
 
 class SqliteStore(Store):
     shared = False
-    _dialect: ClassVar = {"bytes": "BLOB", "clustered": "WITHOUT ROWID"}
+    dialect: ClassVar = {"bytes": "BLOB", "clustered": "WITHOUT ROWID"}
 
     def __init__(self, path: Path | None, access: Access = "write") -> None:
         """With no path, it is a scratch store that ends with the process."""
@@ -52,21 +53,21 @@ class SqliteStore(Store):
             # Looked at read-only first, so that a file that is refused stays as it was.
             self._connect(f"{path.as_uri()}?mode=ro")
             found = self.format()
-            if not found and (access == "read" or self._run("SELECT 1 FROM sqlite_master").rows):
+            if not found and (access == "read" or self.run("SELECT 1 FROM sqlite_master").rows):
                 raise Failure(f"{self.name} is not recalld's state. It was not changed.")
         if access != "read":
             self._connect(path.as_uri() if path else "")
             if not self._exists():
                 # Random ids touch a page each, so small pages mean less to write.
-                self._run("PRAGMA page_size = 1024")
-                self._run("PRAGMA auto_vacuum = INCREMENTAL")
-            self._run(f"PRAGMA journal_mode = {'WAL' if path else 'MEMORY'}")
-            self._run(f"PRAGMA synchronous = {'FULL' if path else 'OFF'}")
-            self._run("PRAGMA cache_size = -64000")
-            self._run("PRAGMA wal_autocheckpoint = 0")
-            self._run(f"PRAGMA journal_size_limit = {LOG_BYTES}")
-            with self._transaction():
-                self._migrate()
+                self.run("PRAGMA page_size = 1024")
+                self.run("PRAGMA auto_vacuum = INCREMENTAL")
+            self.run(f"PRAGMA journal_mode = {'WAL' if path else 'MEMORY'}")
+            self.run(f"PRAGMA synchronous = {'FULL' if path else 'OFF'}")
+            self.run("PRAGMA cache_size = -64000")
+            self.run("PRAGMA wal_autocheckpoint = 0")
+            self.run(f"PRAGMA journal_size_limit = {LOG_BYTES}")
+            with self.transaction():
+                migrate(self)
             with self._errors():
                 self._checkpoints = Checkpoints(path) if path else None
 
@@ -88,18 +89,17 @@ class SqliteStore(Store):
         with self._errors():
             self._db = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
 
-    def halves(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
+    def bodies(self, table: str, keys: Sequence[bytes]) -> dict[bytes, bytes]:
         found: dict[bytes, bytes] = {}
-        with self._transaction(read_only=True):
-            for start in range(0, len(keys), _KEYS_AT_ONCE):
-                some = keys[start : start + _KEYS_AT_ONCE]
-                marks = ",".join("?" * len(some))
-                select = f"SELECT key, body FROM recalld_halves WHERE key IN ({marks})"
-                found.update(self._run(select, *some).rows)
+        for start in range(0, len(keys), _KEYS_AT_ONCE):
+            some = keys[start : start + _KEYS_AT_ONCE]
+            select = (
+                f"SELECT key, body FROM recalld_{table} WHERE key IN ({','.join('?' * len(some))})"
+            )
+            found.update(self.run(select, *some).rows)
         return found
 
-    def compact(self, sequence: int, snapshot: bytes, now: int) -> None:
-        super().compact(sequence, snapshot, now)
+    def _give_space_back(self) -> None:
         with self._writing(), self._errors():
             # Gives free pages back to the disk. `execute` would stop after the first of them.
             self._db.executescript("PRAGMA incremental_vacuum(100000)")
@@ -111,27 +111,28 @@ class SqliteStore(Store):
         if self._lock:
             self._lock.release()
 
-    def _change_halves(self, changes: Changes) -> None:
+    def _change_entries(self, changes: Changes) -> None:
         # The file's lock keeps other writers out, so there is nothing to compare.
-        self._run_many("INSERT INTO recalld_halves VALUES (?, ?, ?)", changes.added)
-        update = "UPDATE recalld_halves SET due = ?2, body = ?3 WHERE key = ?1"
-        self._run_many(update, (row[:3] for row in changes.changed))
-        delete = "DELETE FROM recalld_halves WHERE key = ?"
-        self._run_many(delete, (row[:1] for row in changes.removed))
+        self.run_many("INSERT INTO recalld_entries VALUES (?, ?)", changes.added)
+        update = "UPDATE recalld_entries SET body = ?2 WHERE key = ?1"
+        self.run_many(update, (row[:2] for row in changes.changed))
+        delete = "DELETE FROM recalld_entries WHERE key = ?"
+        self.run_many(delete, (row[:1] for row in changes.removed))
 
     def _exists(self) -> bool:
-        return bool(self._run("SELECT 1 FROM sqlite_master WHERE name = 'recalld_head'").rows)
+        return bool(self.run("SELECT 1 FROM sqlite_master WHERE name = 'recalld_head'").rows)
 
-    def _lock_snapshot(self) -> None:
+    def _lock_snapshot(self) -> bool:
         """A transaction here already holds the whole file."""
+        return True
 
     @contextmanager
-    def _transaction(self, read_only: bool = False) -> Iterator[None]:
+    def transaction(self, read_only: bool = False) -> Iterator[None]:
         with nullcontext() if read_only else self._writing():
-            self._run("BEGIN" if read_only else "BEGIN IMMEDIATE")
+            self.run("BEGIN" if read_only else "BEGIN IMMEDIATE")
             try:
                 yield
-                self._run("COMMIT")
+                self.run("COMMIT")
             finally:
                 with suppress(sqlite3.Error):
                     self._db.rollback()
@@ -139,14 +140,14 @@ class SqliteStore(Store):
     def _writing(self) -> AbstractContextManager[None]:
         return self._checkpoints.writing() if self._checkpoints else nullcontext()
 
-    def _run(self, sql: str, *values: object) -> _Result:
+    def run(self, sql: str, *values: object) -> _Result:
         with self._errors():
             cursor = self._db.execute(sql, values)
             return _Result(cursor.fetchall(), cursor.rowcount)
 
-    def _run_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+    def run_many(self, sql: str, rows: Iterable[Sequence[object]]) -> int:
         with self._errors():
-            self._db.executemany(sql, rows)
+            return self._db.executemany(sql, rows).rowcount
 
     @contextmanager
     def _errors(self) -> Iterator[None]:

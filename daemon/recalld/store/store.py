@@ -1,14 +1,14 @@
-"""What both back ends do, in the SQL that they share."""
+"""What both back ends do, in the SQL that they share. Counts are only bytes here."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from recalld.config.values import DAY
 from recalld.errors import Failure
-from recalld.join.entry import Changes
+from recalld.join.schedule import Changes, Visits
 from recalld.store import schema
 
 Access = Literal["read", "write", "alone"]
@@ -19,10 +19,11 @@ _PART_BYTES = 64 * 2**20
 
 
 class Position(NamedTuple):
+    """How far a place has been read. Only its source knows what it means; the store compares it."""
+
     next: int
-    """The offset of the first record that is not counted."""
+    """A number for people, such as the offset of the first record that is not counted."""
     mark: str
-    """Tells this topic or file from an earlier one of the same name."""
 
 
 class Move(NamedTuple):
@@ -31,13 +32,22 @@ class Move(NamedTuple):
     to: Position
 
 
+class Receipt(NamedTuple):
+    """Says, for a day from its time, that something is counted."""
+
+    key: bytes
+    time: int
+    body: bytes
+
+
 @dataclass
 class Commit:
     moves: Sequence[Move] = ()
     halves: Changes | None = None
-    receipts: Sequence[tuple[bytes, int, bytes]] = ()
-    """Key, time and body."""
+    receipts: Sequence[Receipt] = ()
     tally: bytes | None = None
+    hasten: int = 0
+    """Visit every entry this much sooner."""
 
 
 class Stored(NamedTuple):
@@ -60,103 +70,161 @@ class Store(ABC):
     name: str
     """For messages. It holds no password."""
     shared: ClassVar[bool]
-    _dialect: ClassVar[dict[str, str]]
+    dialect: ClassVar[dict[str, str]]
 
     def commit(self, commit: Commit) -> int | None:
         """Keep all of it or none of it. Returns the tally's number in the journal.
 
         Raises Fenced or Conflict. After an Outage either may have happened: read the store again.
         """
-        with self._transaction():
+        with self.transaction():
             for move in sorted(commit.moves):
-                if not self._move(move):
+                if not self.move(move):
                     raise Fenced(move.place)
-            for receipt in sorted(commit.receipts):
-                insert = "INSERT INTO recalld_receipts VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
-                if not self._run(insert, *receipt).rowcount:
-                    raise Fenced("an Idempotency-Key")
+            if commit.receipts and not self._add_receipts(sorted(commit.receipts)):
+                raise Fenced("a receipt")
+            if commit.hasten:
+                self.run("UPDATE recalld_visits SET due = due - ?", commit.hasten)
             if commit.halves:
-                self._change_halves(commit.halves)
+                self.change_halves(commit.halves)
             if commit.tally is None:
                 return None
             # The lock on this row lasts until the commit, so numbers are in order of commit.
-            self._run("UPDATE recalld_head SET sequence = sequence + 1")
-            sequence = self._sequence()
-            self._run("INSERT INTO recalld_journal VALUES (?, ?)", sequence, commit.tally)
+            self.run("UPDATE recalld_head SET sequence = sequence + 1")
+            sequence = self.sequence()
+            self.run("INSERT INTO recalld_journal VALUES (?, ?)", sequence, commit.tally)
             return sequence
 
     def read(self, after: int | None) -> Stored:
         """The tallies after a number. They follow a snapshot, if those before it are gone."""
-        with self._transaction(read_only=True):
-            sequence = self._sequence()
+        with self.transaction(read_only=True):
+            sequence = self.sequence()
             if after == sequence:
                 return Stored(sequence, None, [])
-            if after is not None and len(journal := self._journal(after)) == sequence - after:
+            if after is not None and len(journal := self.journal(after)) == sequence - after:
                 return Stored(sequence, None, journal)
-            select = "SELECT sequence, body FROM recalld_snapshot ORDER BY part"
-            parts = self._run(select).fetchall()
-            snapshot = (parts[0][0], b"".join(body for _, body in parts)) if parts else (0, b"")
-            return Stored(sequence, snapshot, self._journal(snapshot[0]))
+            snapshot = self.snapshot()
+            return Stored(sequence, snapshot, self.journal(snapshot[0]))
 
-    def compact(self, sequence: int, snapshot: bytes, now: int) -> None:
-        """Let a snapshot stand for the journal up to `sequence`, unless a later one does."""
-        with self._transaction():
-            self._lock_snapshot()
-            [before] = self._run("SELECT max(sequence) FROM recalld_snapshot").fetchone()
-            if (before or 0) > sequence:
+    @contextmanager
+    def compacting(self, sequence: int, snapshot: bytes, now: int) -> Iterator[int | None]:
+        """Let a snapshot stand for the journal up to `sequence`, in one transaction with the body.
+
+        Yields the number that the last snapshot stands for. It yields None, and changes nothing,
+        if that is a later one or another process is at the same work.
+        """
+        with self.transaction():
+            before = self.snapshot_sequence() if self._lock_snapshot() else None
+            if before is None or before > sequence:
+                yield None
                 return
-            self._write_snapshot(sequence, snapshot)
+            yield before
+            self.put_snapshot(sequence, snapshot)
             # Other replicas may be a few tallies behind, and should not have to load it all.
-            done = (before or 0) if self.shared else sequence
-            self._run("DELETE FROM recalld_journal WHERE sequence <= ?", done)
-            self._run("DELETE FROM recalld_receipts WHERE time < ?", now - RECEIPTS_LAST)
+            self.drop_journal(before if self.shared else sequence)
+            self.run("DELETE FROM recalld_receipts WHERE time < ?", now - RECEIPTS_LAST)
+        self._give_space_back()
 
-    def replace(self, snapshot: bytes, halves: Iterable[Changes], moves: Sequence[Move]) -> None:
-        """Put other counts in place of all that are stored. No daemon may be running."""
-        with self._transaction():
-            for changes in halves:
-                self._change_halves(changes)
-            for move in moves:
-                self._move(move)
-            self._run("UPDATE recalld_head SET sequence = sequence + 1")
-            self._run("DELETE FROM recalld_journal")
-            self._write_snapshot(self._sequence(), snapshot)
+    def sequence(self) -> int:
+        return int(self.run("SELECT sequence FROM recalld_head").fetchone()[0])
+
+    def journal(self, after: int, up_to: int = 2**62) -> list[bytes]:
+        select = (
+            "SELECT body FROM recalld_journal WHERE sequence > ? AND sequence <= ? ORDER BY "
+            "sequence"
+        )
+        return [body for [body] in self.run(select, after, up_to).fetchall()]
+
+    def drop_journal(self, up_to: int) -> None:
+        self.run("DELETE FROM recalld_journal WHERE sequence <= ?", up_to)
+
+    def put_tally(self, sequence: int, body: bytes) -> None:
+        self.run("UPDATE recalld_journal SET body = ? WHERE sequence = ?", body, sequence)
+
+    def snapshot_sequence(self) -> int:
+        return int(self.run("SELECT max(sequence) FROM recalld_snapshot").fetchone()[0] or 0)
+
+    def snapshot(self) -> tuple[int, bytes]:
+        parts = self.run("SELECT sequence, body FROM recalld_snapshot ORDER BY part").fetchall()
+        return (parts[0][0], b"".join(body for _, body in parts)) if parts else (0, b"")
+
+    def put_snapshot(self, sequence: int, body: bytes) -> None:
+        self.run("DELETE FROM recalld_snapshot")
+        for part, piece in _pieces(body):
+            self.run("INSERT INTO recalld_snapshot VALUES (?, ?, ?)", sequence, part, piece)
+
+    def models(self) -> dict[str, int]:
+        """The time of each stored model's newest event."""
+        rows = self.run("SELECT name, touched FROM recalld_models WHERE part = 0").fetchall()
+        return {bytes(name).decode(): touched for name, touched in rows}
+
+    def model(self, name: str) -> tuple[int, bytes] | None:
+        """A model's counts, and the number of the last tally that they hold."""
+        select = "SELECT sequence, body FROM recalld_models WHERE name = ? ORDER BY part"
+        parts = self.run(select, name.encode()).fetchall()
+        return (parts[0][0], b"".join(body for _, body in parts)) if parts else None
+
+    def put_model(self, name: str, sequence: int, touched: int, body: bytes) -> None:
+        self.run("DELETE FROM recalld_models WHERE name = ?", name.encode())
+        for part, piece in _pieces(body):
+            insert = "INSERT INTO recalld_models VALUES (?, ?, ?, ?, ?)"
+            self.run(insert, name.encode(), part, sequence, touched, piece)
+
+    def remove_model(self, name: str) -> None:
+        self.run("DELETE FROM recalld_models WHERE name = ?", name.encode())
+        self.run("DELETE FROM recalld_history WHERE model = ?", name.encode())
+
+    def empty(self) -> None:
+        """Remove all but the positions and receipts."""
+        for table in ("snapshot", "models", "history", "journal", "entries", "visits"):
+            self.run(f"DELETE FROM recalld_{table}")
 
     def positions(self) -> dict[str, Position]:
-        rows = self._run("SELECT place, next, mark FROM recalld_positions").fetchall()
+        rows = self.run("SELECT place, next, mark FROM recalld_positions").fetchall()
         return {place: Position(offset, mark) for place, offset, mark in rows}
 
+    def move(self, move: Move) -> bool:
+        if move.was is None:
+            insert = "INSERT INTO recalld_positions VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+            return bool(self.run(insert, move.place, *move.to).rowcount)
+        update = (
+            "UPDATE recalld_positions SET next = ?, mark = ?"
+            " WHERE place = ? AND next = ? AND mark = ?"
+        )
+        return bool(self.run(update, *move.to, move.place, *move.was).rowcount)
+
     def receipt(self, key: bytes) -> bytes | None:
-        row = self._run("SELECT body FROM recalld_receipts WHERE key = ?", key).fetchone()
-        return None if row is None else bytes(row[0])
+        return self.bodies("receipts", [key]).get(key)
 
-    def due(self, watermark: int, most: int) -> dict[bytes, bytes]:
-        select = "SELECT key, body FROM recalld_halves WHERE due < ? ORDER BY due, key LIMIT ?"
-        return dict(self._run(select, watermark, most).fetchall())
+    def halves(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
+        return self.bodies("entries", keys)
 
-    def all_halves(self) -> Iterator[list[tuple[bytes, int, bytes]]]:
-        """Pages of keys, due times and bodies."""
-        select = "SELECT key, due, body FROM recalld_halves WHERE key > ? ORDER BY key LIMIT 20000"
-        last = b""
-        while page := self._run(select, last).fetchall():
-            last = page[-1][0]
+    def visits(self, watermark: int, most: int) -> list[Visits]:
+        select = "SELECT tag, due, body FROM recalld_visits WHERE due < ? ORDER BY due LIMIT ?"
+        return list(map(Visits._make, self.run(select, watermark, most).fetchall()))
+
+    def change_halves(self, changes: Changes) -> None:
+        """Raises Conflict unless every entry and visit is as it was read."""
+        for tag in sorted(changes.visited):
+            if not self.run("DELETE FROM recalld_visits WHERE tag = ?", tag).rowcount:
+                raise Conflict
+        self._change_entries(changes)
+        if changes.scheduled:
+            self.run_many("INSERT INTO recalld_visits VALUES (?, ?, ?)", changes.scheduled)
+
+    def pages(self, table: str, columns: Sequence[str] = ()) -> Iterator[list[Any]]:
+        """A table's rows in order, so few at a time that they always fit in memory."""
+        columns, keys = columns or schema.TABLES[table], schema.KEY_COLUMNS.get(table, 1)
+        most = {"entries": 20_000, "halves": 20_000, "snapshot": 1, "models": 1, "journal": 1}.get(
+            table, 200
+        )
+        select, key = f"SELECT {', '.join(columns)} FROM recalld_{table}", ", ".join(columns[:keys])
+        order = f"ORDER BY {key} LIMIT {most}"
+        page = self.run(f"{select} {order}").fetchall()
+        while page:
             yield page
-
-    def copy_to(self, target: "Store") -> None:
-        """Copy one moment of this store, even while it is in use, into an empty one."""
-        with self._transaction(read_only=True), target._transaction():
-            if target._sequence() or target.positions():
-                raise Failure(f"{target.name} already holds recalld's state. It was not changed.")
-            for table, columns in schema.TABLES.items():
-                target._run(f"DELETE FROM recalld_{table}")
-                insert = f"INSERT INTO recalld_{table} VALUES ({', '.join('?' * len(columns))})"
-                pages: Iterable[list[Any]] = self.all_halves()
-                if table != "halves":
-                    pages = [
-                        self._run(f"SELECT {', '.join(columns)} FROM recalld_{table}").fetchall()
-                    ]
-                for page in pages:
-                    target._run_many(insert, page)
+            after = f"WHERE ({key}) > ({', '.join('?' * keys)})"
+            page = self.run(f"{select} {after} {order}", *page[-1][:keys]).fetchall()
 
     def damaged(self, sign: str) -> Failure:
         return Failure(
@@ -166,7 +234,7 @@ class Store(ABC):
 
     def format(self) -> int:
         """The stored format version; 0 for an empty database."""
-        found = self._run("SELECT format FROM recalld_head").fetchone()[0] if self._exists() else 0
+        found = self.run("SELECT format FROM recalld_head").fetchone()[0] if self._exists() else 0
         if found > schema.FORMAT:
             raise Failure(
                 f"{self.name} was written by a newer recalld (format {found}; this one reads up to "
@@ -174,61 +242,50 @@ class Store(ABC):
             )
         return int(found)
 
-    def _migrate(self) -> None:
-        """Call inside a transaction that no other process can be migrating in."""
-        found = self.format()
-        for version, statements in enumerate(schema.MIGRATIONS[found:], found + 1):
-            for statement in statements:
-                self._run(statement.format(**self._dialect))
-            self._run("UPDATE recalld_head SET format = ?", version)
-
-    def _sequence(self) -> int:
-        return int(self._run("SELECT sequence FROM recalld_head").fetchone()[0])
-
-    def _journal(self, after: int) -> list[bytes]:
-        select = "SELECT body FROM recalld_journal WHERE sequence > ? ORDER BY sequence"
-        return [body for [body] in self._run(select, after).fetchall()]
-
-    def _write_snapshot(self, sequence: int, snapshot: bytes) -> None:
-        self._run("DELETE FROM recalld_snapshot")
-        for part, start in enumerate(range(0, len(snapshot), _PART_BYTES)):
-            body = snapshot[start : start + _PART_BYTES]
-            self._run("INSERT INTO recalld_snapshot VALUES (?, ?, ?)", sequence, part, body)
-
-    def _move(self, move: Move) -> bool:
-        if move.was is None:
-            insert = "INSERT INTO recalld_positions VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
-            return bool(self._run(insert, move.place, *move.to).rowcount)
-        update = (
-            "UPDATE recalld_positions SET next = ?, mark = ?"
-            " WHERE place = ? AND next = ? AND mark = ?"
-        )
-        return bool(self._run(update, *move.to, move.place, *move.was).rowcount)
+    def check_peers(self) -> None:
+        """Raise Outage while another process keeps this one from writing."""
+        return
 
     @abstractmethod
-    def halves(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
-        """The bodies of those keys that are stored."""
+    def bodies(
+        self, table: Literal["entries", "receipts"], keys: Sequence[bytes]
+    ) -> dict[bytes, bytes]:
+        """Of those keys that are stored."""
+
+    @abstractmethod
+    def transaction(self, read_only: bool = False) -> AbstractContextManager[object]:
+        """A read-only one sees a single moment. They do not nest."""
+
+    @abstractmethod
+    def run(self, sql: str, *values: object) -> Any:
+        """Returns a cursor. Only this package writes SQL."""
+
+    @abstractmethod
+    def run_many(self, sql: str, rows: Iterable[Sequence[object]]) -> int:
+        """Returns how many rows changed."""
 
     @abstractmethod
     def close(self) -> None: ...
 
+    def _add_receipts(self, receipts: Sequence[Receipt]) -> bool:
+        insert = "INSERT INTO recalld_receipts VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+        return self.run_many(insert, receipts) == len(receipts)
+
+    def _give_space_back(self) -> None:
+        return
+
     @abstractmethod
-    def _change_halves(self, changes: Changes) -> None:
-        """Raises Conflict unless every entry is as it was read."""
+    def _change_entries(self, changes: Changes) -> None: ...
 
     @abstractmethod
     def _exists(self) -> bool: ...
 
     @abstractmethod
-    def _lock_snapshot(self) -> None: ...
+    def _lock_snapshot(self) -> bool:
+        """Until the transaction ends. Returns False if another process has the lock."""
 
-    @abstractmethod
-    def _transaction(self, read_only: bool = False) -> AbstractContextManager[object]:
-        """A read-only one sees a single moment."""
 
-    @abstractmethod
-    def _run(self, sql: str, *values: object) -> Any:
-        """Returns a cursor."""
-
-    @abstractmethod
-    def _run_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None: ...
+def _pieces(body: bytes) -> Iterator[tuple[int, bytes]]:
+    return enumerate(
+        body[start : start + _PART_BYTES] for start in range(0, len(body), _PART_BYTES)
+    )

@@ -1,10 +1,11 @@
 """The routes that only read."""
 
-import threading
-from collections.abc import Callable
+import asyncio
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from pydantic import SecretStr
+from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import FileResponse, PlainTextResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
@@ -12,15 +13,18 @@ from starlette.staticfiles import StaticFiles
 
 from recalld.exporter.exposition import Exposition
 from recalld.health import Health
+from recalld.logs import Once
+from recalld.names import show
 from recalld.pipeline.loop import Loop
 from recalld.replies import has_token, json_reply
-from recalld.summary.scores import detail, overview
+from recalld.summary.detail import detail
+from recalld.summary.overview import overview
+from recalld.web.scrapes import Scrapes
 
 _PAGE = Path(__file__).with_name("page")
 _POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'"
-_TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
 
-Endpoint = Callable[[Request], Response]
+Endpoint = Callable[[Request], Awaitable[Response]]
 
 
 class Routes:
@@ -31,56 +35,76 @@ class Routes:
         self._health = health
         self._token = token
         self._simulated = simulated
-        # Scrapes that pile up would each hold a copy of the counts, and starve the loop.
-        self._one_at_a_time = threading.Lock()
+        self._one_at_a_time = asyncio.Lock()
+        self._warnings = Once()
+        self._shed: list[str] = []
 
     def all(self) -> list[BaseRoute]:
         return [
             Route("/", self._guarded(self._page)),
-            Route("/metrics", self._guarded(self._metrics)),
-            Route("/v1/scores", self._guarded(self._scores)),
+            Route("/metrics", self._guarded(Scrapes(self._exposition).get)),
+            Route("/v1/scores", self._guarded(self._in_turn(self._scores))),
+            Route("/v1/events", self._no_ingest, methods=["POST"]),
             Route("/healthz", self._healthz),
             Route("/readyz", self._readyz),
             Mount("/page", StaticFiles(directory=_PAGE)),
         ]
 
     def _guarded(self, endpoint: Endpoint) -> Endpoint:
-        def guarded(request: Request) -> Response:
+        async def guarded(request: Request) -> Response:
             if self._token and not has_token(request, self._token):
                 challenge = {"WWW-Authenticate": 'Basic realm="recalld"'}
                 return PlainTextResponse("Send `http.read_token`.\n", 401, challenge)
-            return endpoint(request)
+            return await endpoint(request)
 
         return guarded
 
-    def _page(self, request: Request) -> Response:
+    def _in_turn(self, work: Callable[[Request], Response]) -> Endpoint:
+        """Requests that pile up hold no thread, and one whose client has gone costs nothing."""
+
+        async def in_turn(request: Request) -> Response:
+            async with self._one_at_a_time:
+                if await request.is_disconnected():
+                    return Response(status_code=499)
+                reply = await run_in_threadpool(work, request)
+            reply.headers["Cache-Control"] = "no-store"
+            return reply
+
+        return in_turn
+
+    async def _page(self, request: Request) -> Response:
         return FileResponse(_PAGE / "index.html", headers={"Content-Security-Policy": _POLICY})
 
-    def _metrics(self, request: Request) -> Response:
-        with self._one_at_a_time:
-            exposition = Exposition(self._loop.journal.board.config.metrics)
-            # Until the store has been read, zeros would look like counters that were reset.
-            if self._loop.journal.loaded:
-                view = self._loop.view()
-                exposition.add_scores(view)
-                exposition.add_progress(view)
-            exposition.add_health(self._health)
-            return Response(exposition.text(), media_type=_TEXT_FORMAT)
+    def _exposition(self, go_on: Callable[[], None]) -> Exposition:
+        go_on()
+        exposition = Exposition(self._loop.journal.board.config.metrics)
+        # Until the store has been read, zeros would look like counters that were reset.
+        if self._loop.journal.loaded:
+            exposition.add_scores(self._loop.view(), live=True, go_on=go_on)
+        exposition.add_health(self._health)
+        self._shed = exposition.shed
+        if exposition.shed:
+            self._warnings.warn(len(exposition.shed), exposition.why_shed())
+        return exposition
 
     def _scores(self, request: Request) -> Response:
-        asked = request.query_params
-        with self._one_at_a_time:
-            view = self._loop.view(with_slices="model" in asked)
-            window = asked.get("window") or next(iter(view.sums))
-            if window not in view.sums:
-                return json_reply({"error": f"The windows are {', '.join(view.sums)}."}, 404)
-            data = overview(view, window)
-            data |= {"simulated": self._simulated, "problems": self._health.unready()}
-            if model := asked.get("model"):
-                if not any(each["model"] == model for each in data["models"]):
-                    return json_reply({"error": "There is no such model."}, 404)
-                data["detail"] = detail(view, model, window, asked.get("class"))
-        return json_reply(data, headers={"Cache-Control": "no-store"})
+        asked, view = request.query_params, self._loop.view()
+        window = asked.get("window") or next(iter(view.windows))
+        if window not in view.windows:
+            return _not_found(
+                f"There is no window {show(window)}. There are {', '.join(view.windows)}."
+            )
+        data = overview(view, window)
+        data["simulated"], data["problems"] = self._simulated, self._health.unready()
+        data["limits_reached"] += ["metrics.max_series"] * bool(self._shed)
+        if model := asked.get("model"):
+            if not any(each["model"] == model for each in data["models"]):
+                return _not_found(f"There is no model {show(model)}.")
+            data["detail"] = detail(view, model, window, asked.get("class"), with_trend=True)
+        return json_reply(data)
+
+    async def _no_ingest(self, request: Request) -> Response:
+        return _not_found("Ingest is off. Set `http: {ingest: true}` in the config.")
 
     async def _healthz(self, request: Request) -> Response:
         if self._health.alive():
@@ -90,3 +114,7 @@ class Routes:
     async def _readyz(self, request: Request) -> Response:
         problems = self._health.unready()
         return PlainTextResponse("\n".join(problems or ["ok"]) + "\n", 503 if problems else 200)
+
+
+def _not_found(message: str) -> Response:
+    return json_reply({"error": message}, 404)

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recalld.config.values import DAY, HOUR, MINUTE
-from recalld.summary.scores import detail
+from recalld.summary.detail import detail
 from tests.support.engine import NOW, Engine, pair
 
 JOIN = {"horizon": "1d"}
@@ -21,7 +21,7 @@ def told(name, value, **more):
 
 
 def stored_ids(engine):
-    return sum(map(len, engine.store.all_halves()))
+    return sum(map(len, engine.store.pages("entries")))
 
 
 hours = st.integers(0, 40)
@@ -157,16 +157,18 @@ def test_one_answer_is_read_by_each_models_own_classes():
 
 def test_features_and_long_ids_are_not_stored():
     engine = Engine(join=JOIN).send(said("x" * 5000, 1, features={"income": "secret" * 100}))
-    [[(key, _, body)]] = engine.store.all_halves()
-    assert len(key) + len(body) < 50
+    [[(key, body)]] = engine.store.pages("entries")
+    assert len(key) + len(body) < 64
 
 
 def test_the_cap_refuses_new_halves_loudly_and_still_takes_their_answers(caplog):
     engine = Engine(join=JOIN, limits={"waiting": 2}).send(*(said(n, 1) for n in range(5)))
     assert engine.metrics().refused() == {"too_many_waiting": 3}
     assert "limits.waiting" in caplog.text
-    metrics = engine.send(told(0, 1)).send(said(9, 1)).metrics()
+    metrics = engine.send(told(0, 1)).metrics()
     assert (metrics("pairs_total"), metrics("limit_used", limit="waiting")) == (1, 2)
+    metrics = engine.wait(2 * DAY).send(said(9, 1)).metrics()
+    assert (metrics("predictions_total"), metrics("limit_used", limit="waiting")) == (3, 1)
 
 
 def test_ids_that_never_match_draw_a_warning_with_one_of_each(report):

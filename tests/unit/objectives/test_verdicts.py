@@ -53,7 +53,7 @@ def test_the_baseline_does_not_learn_the_drop():
 def test_too_little_data_is_said_and_is_no_breach():
     engine = Engine(objectives=[AT_LEAST, MAX_DROP]).send(pair("legit", "legit")).wait(MINUTE)
     assert engine.metrics().sum("objective_enough_data") == 0
-    live(engine, [0, 0, 0, 0], size=2)
+    live(engine, [0, 0, 0, 0], size=1)
     metrics = engine.metrics()
     assert metrics.sum("objective_breached") == metrics.sum("objective_enough_data") == 0
     assert metrics("objective", kind="max_drop") is None
@@ -89,8 +89,8 @@ def test_a_breach_and_its_baseline_outlive_the_history_that_is_kept():
     engine.wait(6000 * MINUTE).send(*(e for time in times for e in minute(time, 0.5, 2)))
     engine.loop.journal.compact(engine.now, force=True)
     engine.restart()
-    [(_, watch)] = engine.loop.journal.board.snapshot(engine.now).watches
-    assert len(watch.steps) < 4700
+    [(_, _, watch)] = engine.loop.journal.board.stored("default", engine.now)[1].objectives
+    assert len(watch.rows) < 4700
     assert engine.view().verdicts[0][:3] == before[:3]
 
 

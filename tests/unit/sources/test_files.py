@@ -150,7 +150,7 @@ def test_a_followed_file_is_resumed_and_survives_half_lines_rotation_and_truncat
             file.write(added)
         for _ in range(3):
             loop.turn()
-        return loop.view().counted("default").whole.pairs
+        return sum(each.whole.pairs[0] for _, each in loop.view().first_counted())
 
     loop = start()
     loop.turn()
@@ -162,8 +162,8 @@ def test_a_followed_file_is_resumed_and_survives_half_lines_rotation_and_truncat
         file.write(LINES)
     path.rename(tmp_path / "log.1")
     path.write_text("\n" + LINES)
-    assert (pairs(loop), pairs(loop)) == (8, 10)
+    assert pairs(loop) == 10
     path.write_text(LINES * 3)
     assert pairs(start()) == 16
     ledger = loop.view().ledger
-    assert ledger["rejected", "too_large"] == ledger["restarted", str(path)] == 1
+    assert ledger["rejected", "", "too_large"] == 1

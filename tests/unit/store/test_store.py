@@ -10,7 +10,7 @@ import pytest
 
 from recalld.config.values import DAY, MINUTE
 from recalld.errors import Failure
-from recalld.join.entry import Changes
+from recalld.join.schedule import Changes, listed, scheduled
 from recalld.store import schema
 from recalld.store.checkpoints import LOG_BYTES
 from recalld.store.opening import open_store
@@ -29,6 +29,11 @@ def state(request, tmp_path):
     return request.getfixturevalue("postgres").database()
 
 
+def compact(store, *arguments):
+    with store.compacting(*arguments):
+        pass
+
+
 @pytest.fixture
 def opened():
     with ExitStack() as stores:
@@ -36,13 +41,16 @@ def opened():
 
 
 def test_a_commit_keeps_everything_and_is_there_after_reopening(state, opened):
-    halves, receipts = Changes([(b"k", 5, b"half")], [], []), [(b"r", NOW, b"reply")]
+    key, receipts = b"k" * 16, [(b"r", NOW, b"reply")]
+    halves = Changes([(key, b"half")], scheduled=scheduled([key], [5]))
     with closing(open_store(state)) as store:
         assert store.commit(Commit([Move("p", None, ONE)], halves, receipts, b"tally")) == 1
     store = opened(state)
     assert (store.positions(), store.receipt(b"r")) == ({"p": ONE}, b"reply")
-    assert store.halves([b"k", b"other"]) == store.due(6, 10) == {b"k": b"half"}
-    assert store.due(5, 10) == {} and store.read(0).journal == [b"tally"]
+    assert store.halves([key, b"other"]) == {key: b"half"} and listed(store.visits(6, 10)) == {
+        key: 5
+    }
+    assert store.visits(5, 10) == [] and store.read(0).journal == [b"tally"]
 
 
 @pytest.mark.parametrize("stale", [None, START, Position(1, "another topic")])
@@ -51,7 +59,7 @@ def test_a_commit_from_a_position_that_has_moved_keeps_nothing(state, opened, st
     store.commit(Commit([Move("p", None, ONE)], tally=b"first"))
     moves = [Move("a", None, ONE), Move("p", stale, TWO)]
     with pytest.raises(Fenced):
-        store.commit(Commit(moves, Changes([(b"k", 1, b"half")], [], []), tally=b"second"))
+        store.commit(Commit(moves, Changes([(b"k", b"half")], [], []), tally=b"second"))
     assert (store.positions(), store.halves([b"k"])) == ({"p": ONE}, {})
     assert store.read(None).journal == [b"first"]
 
@@ -61,9 +69,9 @@ def test_a_receipt_is_taken_once_and_lasts_a_day(state, opened):
     store.commit(commit)
     with pytest.raises(Fenced):
         store.commit(commit)
-    store.compact(1, b"snapshot", NOW + DAY)
+    compact(store, 1, b"snapshot", NOW + DAY)
     assert store.receipt(b"r")
-    store.compact(1, b"snapshot", NOW + DAY + 1)
+    compact(store, 1, b"snapshot", NOW + DAY + 1)
     assert store.receipt(b"r") is None
 
 
@@ -72,15 +80,15 @@ def test_a_reader_left_behind_by_compaction_gets_the_snapshot(state, opened):
     for number in range(1, 8):
         store.commit(Commit(tally=b"%d" % number))
         if number in (3, 6):
-            store.compact(number, b"up to %d" % number, NOW)
-    store.compact(5, b"older", NOW)
+            compact(store, number, b"up to %d" % number, NOW)
+    compact(store, 5, b"older", NOW)
     assert store.read(1) == store.read(None) == (7, (6, b"up to 6"), [b"7"])
     assert store.read(6) == (7, None, [b"7"]) and store.read(7) == (7, None, [])
 
 
 def test_a_newer_format_is_refused(state, opened):
     with closing(open_store(state)) as store:
-        store._run("UPDATE recalld_head SET format = 99")
+        store.run("UPDATE recalld_head SET format = 99")
     with pytest.raises(Failure, match="newer recalld"):
         opened(state).positions()
 
@@ -95,6 +103,12 @@ def test_migrations_run_in_order_and_keep_what_was_stored(state, opened, monkeyp
     assert (engine.store.format(), engine.metrics()("pairs_total")) == (schema.FORMAT, 1)
 
 
+def comparable(engine):
+    """Format 1 had one sequential test, where there are now three."""
+    lines = engine.metrics().text.splitlines()
+    return sorted(line for line in lines if '"memory"' not in line and "evidence{" not in line)
+
+
 @pytest.mark.parametrize("version", range(1, schema.FORMAT + 1))
 def test_the_state_that_each_format_wrote_opens_whole_and_moves(version, state, opened, cli):
     shutil.copy(FORMATS / f"{version}.db", "old.db")
@@ -103,7 +117,7 @@ def test_the_state_that_each_format_wrote_opens_whole_and_moves(version, state, 
     old.wait(new.now - old.now)
     for engine in (old, new):
         engine.send({"id": "waits", "answer": 0}, {"id": "early", "prediction": 1, "score": 0.6})
-    assert sorted(old.metrics().text.splitlines()) == sorted(new.metrics().text.splitlines())
+    assert comparable(old) == comparable(new)
     assert old.metrics()("objective_breached", model="default", kind="at_least") == 1
     assert old.store.positions() == {"kafka:events:0": Position(7, "id")}
     assert old.store.receipt(b"key") == b"reply"
@@ -130,10 +144,9 @@ def test_forgetting_a_model_removes_all_of_it_and_nothing_else(state, opened, cl
         before = [line for line in engine.metrics().text.splitlines() if '"kept"' in line]
         engine.loop.journal.compact(NOW, force=True)
         assert "is using" in cli("state", "forget", "junk-*", "--state", state, config=config).err
-    assert "would be lost" in cli("state", "forget", "junk-*", "--state", state).err
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("recalld.cli.state.wall_clock", lambda: NOW)
-        assert "2 models" in cli("state", "forget", "junk-*", "--state", state, config=config).out
+        assert "2 models" in cli("state", "forget", "junk-*", "--state", state).out
     engine = Engine(opened(state), **config)
     assert [line for line in engine.metrics().text.splitlines() if '"kept"' in line] == before
     metrics = engine.send({"id": 1, "answer": 1}).metrics()
@@ -206,22 +219,22 @@ def test_sqlite_gives_space_back_after_the_horizon(opened, tmp_path):
     path = tmp_path / "state.db"
     engine = Engine(opened(str(path)), join={"horizon": "1h"})
     engine.send(*({"id": n, "prediction": 1} for n in range(15_000)))
-    [[full]] = engine.store._run("PRAGMA page_count").fetchall()
+    [[full]] = engine.store.run("PRAGMA page_count").fetchall()
     engine.wait(DAY).loop.journal.compact(engine.now, force=True)
-    assert engine.store._run("PRAGMA page_count").fetchone()[0] < full / 10
+    assert engine.store.run("PRAGMA page_count").fetchone()[0] < full / 10
 
 
 @pytest.mark.parametrize(
     "stale",
     [
-        ([(b"k", 1, b"new")], [], []),
-        ([], [(b"k", 1, b"new", b"old")], []),
+        ([(b"k", b"new")], [], []),
+        ([], [(b"k", b"new", b"old")], []),
         ([], [], [(b"k", b"old")]),
     ],
 )
 def test_postgres_refuses_a_half_that_changed_since_it_was_read(postgres, opened, stale):
     store = opened(postgres.database())
-    store.commit(Commit(halves=Changes([(b"k", 1, b"theirs")], [], [])))
+    store.commit(Commit(halves=Changes([(b"k", b"theirs")], [], [])))
     with pytest.raises(Conflict):
         store.commit(Commit([Move("p", None, ONE)], Changes(*stale), tally=b"t"))
     assert (store.positions(), store.halves([b"k"])) == ({}, {b"k": b"theirs"})

@@ -1,36 +1,62 @@
-"""Follows a growing JSON Lines file, and resumes where the store says."""
+"""Follows a growing JSON Lines file through its rotations, and resumes where the store says."""
 
 import os
 import time
-from hashlib import blake2b
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from recalld.config.settings import Limits
+from recalld.config.settings import Config, Limits
+from recalld.config.values import SECOND
 from recalld.decoding.json_rows import too_large
 from recalld.errors import Failure, Refusal
+from recalld.events.ledger import Ledger, Stat
 from recalld.events.records import Records
 from recalld.health import Health
 from recalld.logs import log
+from recalld.sources.files.cursors import (
+    MARKED_BYTES,
+    Cursor,
+    as_cursors,
+    as_position,
+    inode_of,
+    rotations_of,
+)
 from recalld.sources.files.json_text import placer
-from recalld.sources.source import Batch, Source
-from recalld.store.store import Move, Position, Store
+from recalld.sources.source import Batch, Opening, Source
+from recalld.store.store import Move, Store
 
+QUIET_SECONDS = 30
+"""A renamed file is read until it has not grown for this long."""
 _READ_BYTES = 2**20
-_MARKED_BYTES = 4096
+
+
+def opened(opening: Opening) -> Iterator[Source]:
+    for path in opening.files:
+        yield FollowedFile(path, opening.config.limits, opening.store, opening.health)
 
 
 class FollowedFile(Source):
-    """A position's mark is a hash of the bytes before it, which shows a replaced file."""
-
-    def __init__(self, path: Path, limits: Limits, store: Store, health: Health) -> None:
+    def __init__(
+        self,
+        path: Path,
+        limits: Limits,
+        store: Store,
+        health: Health,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
         self._path = path.absolute()
         self._place = f"file:{self._path}"
-        self._limits = limits
-        self._store = store
-        self._health = health
-        self._file: BinaryIO | None = None
+        self._limits, self._store, self._health, self._clock = limits, store, health, clock
+        self._files: dict[int, BinaryIO] = {}
+        """By inode. An open file can be read to its end even once it is deleted."""
+        self._grew_at: dict[int, float] = {}
+        self._cursors: list[Cursor] = []
         self._at_end = False
+        self._noted: tuple[int, dict[int, int]] | None = None
+        """A time, and each file's size then."""
+        self._watermark: int | None = None
 
     def poll(self, wait: float) -> Batch | None:
         try:
@@ -38,56 +64,167 @@ class FollowedFile(Source):
             self._health.report("file", None)
         except OSError as error:
             self._health.report("file", f"Cannot read {self._path}: {error.strerror}.")
-            self.close()
-            batch = None
-        self._at_end = batch is None and self._file is not None
+            self._cursors, batch = [], None
+        self._at_end = batch is None and bool(self._cursors)
         if batch is None:
             time.sleep(wait)
         return batch
 
+    def committed(self, batch: Batch) -> None:
+        self._cursors = as_cursors(batch.moves[0].to)
+        for inode in self._files.keys() - {cursor.inode for cursor in self._cursors}:
+            self._files.pop(inode).close()
+            self._grew_at.pop(inode, None)
+
     def watermark(self, now: int) -> int | None:
-        return now - 1000 if self._at_end else None
+        """A busy file is never at its end, so note where its end is, and wait to pass that."""
+        if self._at_end:
+            self._watermark, self._noted = now - SECOND, None
+        elif self._cursors:
+            if self._noted and all(
+                c.offset >= self._noted[1].get(c.inode, 0) for c in self._cursors
+            ):
+                self._watermark, self._noted = self._noted[0] - SECOND, None
+            if not self._noted:
+                self._noted = now, {n: os.fstat(f.fileno()).st_size for n, f in self._files.items()}
+        return self._watermark
+
+    def reconfigure(self, config: Config) -> None:
+        self._limits = config.limits
 
     def close(self) -> None:
-        if self._file:
-            self._file.close()
-        self._file = None
+        while self._files:
+            self._files.popitem()[1].close()
 
     def _read(self) -> Batch | None:
-        file = self._file = self._file or self._open()
-        was = self._store.positions().get(self._place)
-        if was and was != _position(file, was.next):
-            log.warning("%s was replaced or cut short, so it is read from its start.", self._path)
-            moves = [Move(self._place, was, _position(file, 0))]
-            return Batch((), moves, {("restarted", str(self._path)): 1})
-        end = file.seek(was.next if was else 0)
-        start, values, offsets = end, list[bytes | Refusal](), list[int]()
-        while end - start < _READ_BYTES:
-            line = rest = file.readline(self._limits.record_bytes + 2)
-            while rest and not rest.endswith(b"\n"):
-                rest = file.readline(_READ_BYTES) if len(line) > self._limits.record_bytes else b""
-            if not rest:
-                break  # the writer has not finished this line
-            if line.strip():
-                values.append(line if line is rest else too_large(self._limits))
-                offsets.append(end)
-            end = end + len(line) if line is rest else file.tell()
-        if end > start:
-            records = Records(values, placer(f"{self._path} byte", offsets))
-            return Batch([records], [Move(self._place, was, _position(file, end))])
-        if self._path.exists() and not os.path.samestat(self._path.stat(), os.fstat(file.fileno())):
-            self.close()  # it was rotated, and the old one is now read to its end
+        was, ledger = self._store.positions().get(self._place), Ledger()
+        stored = as_cursors(was) if was else []
+        cursors = self._located(stored, ledger)
+        self._cursors, batch = self._cursors or cursors, []
+        if cursors != stored:
+            self._noted = None
+            return Batch((), [Move(self._place, was, as_position(cursors))], ledger)
+        # The oldest first, and a newer one only once the older are read to their ends.
+        for at in (*range(1, len(cursors)), 0):
+            cursor = cursors[at]
+            quiet = (
+                at > 0
+                and self._clock() - self._grew_at.setdefault(cursor.inode, self._clock())
+                > QUIET_SECONDS
+            )
+            records, cursors[at] = self._lines(cursor, to_the_end=quiet)
+            if cursors[at] != cursor:
+                self._grew_at[cursor.inode], batch = self._clock(), [records]
+                break
+            if quiet:
+                del cursors[at]
+                break
+        return (
+            Batch(batch, [Move(self._place, was, as_position(cursors))])
+            if cursors != stored
+            else None
+        )
+
+    def _located(self, stored: list[Cursor], ledger: Ledger) -> list[Cursor]:
+        """The cursors after any rotation, each with its file open."""
+        old = [found for cursor in stored[1:] if (found := self._find(cursor, ledger))]
+        own = self._files.get(stored[0].inode) if stored else None
+        try:
+            named = self._open(self._path)
+        except FileNotFoundError:
+            if not own:
+                raise
+            named = own  # it is renamed, and not yet made again
+        if not stored:
+            return [Cursor.at(named, 0)]
+        cursor, inode = stored[0], inode_of(named)
+        renamed = cursor.inode != inode and (
+            own or any(s.st_ino == cursor.inode for _, s in rotations_of(self._path))
+        )
+        if not renamed and cursor.fits(named):
+            return [cursor._replace(inode=inode), *old]
+        if not renamed:
+            ledger.add(Stat.RESTARTED, about=str(self._path))
+            log.warning(
+                "%s was replaced or cut short, so it is read from its start. Under `copytruncate`, "
+                "lines written between the copy and the cut are lost: rotate by renaming.",
+                self._path,
+            )
+        rest = self._find(cursor, ledger, taken={inode, *(each.inode for each in old)})
+        return [Cursor.at(named, 0), *old, *filter(None, [rest])]
+
+    def _find(self, cursor: Cursor, ledger: Ledger, taken: set[int] | None = None) -> Cursor | None:
+        """The same place in the file itself, or in a copy of it. A loss is reported."""
+        if (
+            (own := self._files.get(cursor.inode))
+            and cursor.inode not in (taken or ())
+            and cursor.fits(own)
+        ):
+            return cursor
+        others = [each for each in rotations_of(self._path) if each[1].st_ino not in (taken or ())]
+        likeliest = sorted(enumerate(others), key=lambda each: each[1][1].st_ino != cursor.inode)
+        for newer, (path, about) in likeliest:
+            with suppress(OSError, Failure):
+                if (cursor.offset or about.st_ino == cursor.inode) and cursor.fits(
+                    file := self._open(path)
+                ):
+                    if newer and taken:
+                        self._report_gap(
+                            ledger, f"it was rotated again before {others[0][0].name} was read"
+                        )
+                    return cursor._replace(inode=inode_of(file))
+        self._report_gap(
+            ledger, "no file beside it holds what followed the last line that was read"
+        )
         return None
 
-    def _open(self) -> BinaryIO:
-        file = self._path.open("rb")
+    def _report_gap(self, ledger: Ledger, cause: str) -> None:
+        ledger.add(Stat.GAPS, about=str(self._path))
+        log.error("Lines of %s may be lost, and are not counted: %s.", self._path, cause)
+
+    def _open(self, path: Path) -> BinaryIO:
+        if known := self._files.get(path.stat().st_ino):
+            return known
+        file = path.open("rb")
         if file.peek(4).startswith((b"\x1f\x8b", b"PAR1", b"\xff\xfe", b"\xfe\xff")):
             file.close()
-            raise Failure(f"--file follows plain UTF-8 JSON Lines. Use `report` for {self._path}.")
-        return file
+            raise Failure(f"--file follows plain UTF-8 JSON Lines. Use `report` for {path}.")
+        return self._files.setdefault(inode_of(file), file)
+
+    def _lines(self, cursor: Cursor, to_the_end: bool) -> tuple[Records, Cursor]:
+        """The mark is checked in the very bytes that are read, since a cut may come at any time."""
+        file, start, most = (
+            self._files[cursor.inode].fileno(),
+            cursor.offset,
+            self._limits.record_bytes,
+        )
+        lead = min(start, MARKED_BYTES)
+        text = os.pread(file, lead + _READ_BYTES, start - lead)
+        if len(text) == lead + _READ_BYTES and text.find(b"\n", lead) < 0:
+            text = os.pread(file, lead + max(_READ_BYTES, most + 2), start - lead)
+        values, offsets, end = list[bytes | Refusal](), list[int](), start
+        if Cursor.after(text[:lead], start, cursor.inode) == cursor:
+            *whole, rest = text[lead:].split(b"\n")
+            for line in whole:
+                # A writer that does not append leaves NULs where the file was cut.
+                if content := line.lstrip(b"\0").strip():
+                    values.append(content if len(content) <= most else too_large(self._limits))
+                    offsets.append(end)
+                end += len(line) + 1
+            cursor = Cursor.after(text[: lead + end - start], end, cursor.inode)
+            if not whole and len(rest) > most and (end := _line_end(file, start + len(rest))):
+                values, offsets = [too_large(self._limits)], [start]
+                cursor = Cursor.at(self._files[cursor.inode], end)
+            elif not whole and to_the_end and rest.strip():
+                values, offsets = [rest], [start]
+                cursor = Cursor.after(text, start + len(rest), cursor.inode)
+        return Records(values, placer(f"{self._path} byte", offsets), stream=self._place), cursor
 
 
-def _position(file: BinaryIO, offset: int) -> Position:
-    size = min(offset, _MARKED_BYTES)
-    before = os.pread(file.fileno(), size, offset - size)
-    return Position(offset, blake2b(before, digest_size=12).hexdigest())
+def _line_end(file: int, offset: int) -> int:
+    """The offset after the next line ending; 0 if it is not written yet."""
+    while piece := os.pread(file, _READ_BYTES, offset):
+        if (at := piece.find(b"\n")) >= 0:
+            return offset + at + 1
+        offset += len(piece)
+    return 0

@@ -72,6 +72,7 @@ class Files(Source):
                 for records in self._split(name, file):
                     if file.seekable():
                         self._progress(self._done + file.tell())
+                    records.stream = name
                     yield records
                 self._done += file.tell() if file.seekable() else 0
         except (OSError, EOFError, zlib.error, UnicodeError) as error:

@@ -4,14 +4,17 @@ import asyncio
 import gzip
 import io
 import zlib
+from concurrent.futures import Future
+from typing import Any, Protocol
 
+from pydantic import SecretStr
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from recalld.config.settings import Config
+from recalld.config.settings import Limits
+from recalld.events.records import Headers
 from recalld.replies import has_token, json_reply
-from recalld.sources.http.inbox import Declined, Inbox, Reply
 
 _READ_SECONDS = 60
 _NOT_FOR_FIELDS = tuple(
@@ -25,11 +28,33 @@ _ADVICE = {
 }
 
 
+Reply = dict[str, Any]
+
+
+class Declined(Exception):
+    """Nothing of the request is counted, unless `status` is 503: then it may be."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Queue(Protocol):
+    limits: Limits
+
+    def reserve(self, size: int, own: int) -> None: ...
+
+    def submit(self, body: bytes, headers: Headers, key: str | None) -> Future[Reply]: ...
+
+
 class Ingest:
-    def __init__(self, config: Config, inbox: Inbox | None) -> None:
-        self._token = config.http.token
-        self._most = config.limits.body_bytes
+    def __init__(self, token: SecretStr | None, inbox: Queue) -> None:
+        self._token = token
         self._inbox = inbox
+
+    @property
+    def _most(self) -> int:
+        return self._inbox.limits.body_bytes
 
     async def post(self, request: Request) -> Response:
         try:
@@ -41,8 +66,6 @@ class Ingest:
         return json_reply(reply, 422 if reply["refused"] and not reply["accepted"] else 200)
 
     async def _count(self, request: Request) -> Reply:
-        if self._inbox is None:
-            raise Declined(404, "Ingest is off. Set `http: {ingest: true}` in the config.")
         if self._token and not has_token(request, self._token):
             raise Declined(401, "Send `Authorization: Bearer` with `http.token`.")
         if not self._token and "origin" in request.headers:

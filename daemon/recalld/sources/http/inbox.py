@@ -1,32 +1,28 @@
 """Records posted over HTTP, waiting for the loop. Each request is answered once it is stored."""
 
+import secrets
 import threading
 from collections import deque
+from collections.abc import Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from hashlib import blake2b
-from typing import Any
 
-from recalld.config.settings import Limits
+from pydantic import SecretStr
+from starlette.routing import Route
+
+from recalld.config.settings import Config, Limits
 from recalld.errors import Failure
 from recalld.events.records import Headers, Records, Uncounted
+from recalld.names import show
 from recalld.sources.files.json_text import json_records
 from recalld.sources.files.text import PIECE, decoded
-from recalld.sources.source import BATCH_BYTES, BATCH_RECORDS, Batch, Source
+from recalld.sources.http.endpoint import Declined, Ingest, Reply
+from recalld.sources.source import BATCH_BYTES, BATCH_RECORDS, Batch, Opening, Source
 from recalld.store.codec import pack, unpack
-from recalld.store.store import Store
+from recalld.store.store import Receipt, Store
 
 MOST_RECORDS = 100_000
-
-Reply = dict[str, Any]
-
-
-class Declined(Exception):
-    """Nothing of the request is counted, unless `status` is 503: then it may be."""
-
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
 
 
 @dataclass
@@ -39,9 +35,15 @@ class _Request:
     done: Future[Reply] = field(default_factory=Future)
 
 
+def opened(opening: Opening) -> Iterator[Source]:
+    if opening.config.http.ingest:
+        yield Inbox(opening.config.limits, opening.store, opening.config.http.token)
+
+
 class Inbox(Source):
-    def __init__(self, limits: Limits, store: Store) -> None:
-        self._limits = limits
+    def __init__(self, limits: Limits, store: Store, token: SecretStr | None = None) -> None:
+        self._token = token
+        self.limits = limits
         self._store = store
         self._changed = threading.Condition()
         self._queue: deque[_Request] = deque()
@@ -49,10 +51,16 @@ class Inbox(Source):
         self._held = 0
         self._closed = False
 
+    def routes(self) -> list[Route]:
+        return [Route("/v1/events", Ingest(self._token, self).post, methods=["POST"])]
+
+    def reconfigure(self, config: Config) -> None:
+        self.limits = config.limits
+
     def reserve(self, size: int, own: int) -> None:
         """Claim room for more bytes of a body, or give it back. A request alone always fits."""
         with self._changed:
-            if size > 0 and self._held > own and self._held + size > self._limits.queued_bytes:
+            if size > 0 and self._held > own and self._held + size > self.limits.queued_bytes:
                 raise Declined(429, "recalld is behind (`limits.queued_bytes`). Try again shortly.")
             self._held += size
 
@@ -61,7 +69,7 @@ class Inbox(Source):
         values: list[object] = []
         text = decoded((body[at : at + PIECE] for at in range(0, len(body), PIECE)), "utf-8")
         try:
-            for records in json_records("the body,", text, self._limits):
+            for records in json_records("the body,", text, self.limits):
                 values += records.values
                 if len(values) > MOST_RECORDS:
                     raise Declined(413, f"A request may hold {MOST_RECORDS:,} records at most.")
@@ -69,7 +77,9 @@ class Inbox(Source):
             raise Declined(400, f"Nothing was counted: {failure}") from None
         if not values:
             raise Declined(400, "The body is empty. Send JSON: an event, an array, or lines.")
-        records = Records(values, lambda at: f"HTTP record {at}")
+        # So that a refusal on the page can be traced to the request that it came in.
+        name = f"HTTP request {show(key) if key else secrets.token_hex(4)}"
+        records = Records(values, lambda at: f"{name} record {at}", stream=name)
         records.headers = (lambda at: headers) if headers else None
         hashed = _hash(key.encode()) if key else None
         request = _Request(records, len(body), hashed, _hash(body) if key else b"")
@@ -103,7 +113,7 @@ class Inbox(Source):
                 request.done.set_exception(Declined(422, problem))
         return Batch([request.records for request in self._taken]) if self._taken else None
 
-    def seal(self, batch: Batch, uncounted: Uncounted, now: int) -> list[tuple[bytes, int, bytes]]:
+    def seal(self, batch: Batch, uncounted: Uncounted, now: int) -> list[Receipt]:
         start = 0
         for request in self._taken:
             size = len(request.records.values)
@@ -116,7 +126,7 @@ class Inbox(Source):
             passed = len(own) - len(refused)
             request.reply = {"accepted": size - len(own), "passed_over": passed, "refused": refused}
             start += size
-        return [(r.key, now, pack((r.digest, r.reply))) for r in self._taken if r.key]
+        return [Receipt(r.key, now, pack((r.digest, r.reply))) for r in self._taken if r.key]
 
     def committed(self, batch: Batch) -> None:
         for request in self._taken:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Set
 
 from recalld.config.kafka import Kafka
+from recalld.events.ledger import Ledger, Stat
 from recalld.sources.kafka.client import Partition
 from recalld.sources.kafka.cluster import Survey, place
 from recalld.sources.source import Batch
@@ -16,10 +17,10 @@ def repairs(
 
     The survey must be newer than `stored`, or another replica's progress looks like truncation.
     """
-    moves, ledger, messages = list[Move](), dict[tuple[str, ...], float](), list[str]()
+    moves, ledger, messages = list[Move](), Ledger(), list[str]()
 
-    def report(counter: str, topic: str, amount: int, message: str) -> None:
-        ledger[counter, topic] = ledger.get((counter, topic), 0) + amount
+    def report(stat: Stat, topic: str, amount: int, message: str) -> None:
+        ledger.add(stat, about=topic, amount=amount)
         messages.append(message)
 
     for partition, first in survey.first.items():
@@ -34,16 +35,18 @@ def repairs(
             continue
         elif was.mark != mark and was.mark and mark:
             problem = f"{name}: the topic was deleted and made again. Reading it from its start."
-            report("restarted", topic, 1, f"{problem} Records left in the old one are not counted.")
+            report(
+                Stat.RESTARTED, topic, 1, f"{problem} Records left in the old one are not counted."
+            )
         elif was.next < first:
             problem = (
                 f"{name}: offsets {was.next} to {first - 1} were deleted before they were read"
             )
-            report("lost", topic, first - was.next, f"{problem}, and are not counted.")
+            report(Stat.LOST, topic, first - was.next, f"{problem}, and are not counted.")
         elif was.next > end:
             start = end
             problem = f"{name}: the log now ends at offset {end}, though {was.next} was reached."
-            report("restarted", topic, 1, f"{problem} Going on from its end.")
+            report(Stat.RESTARTED, topic, 1, f"{problem} Going on from its end.")
         elif was.mark == mark:
             continue
         else:

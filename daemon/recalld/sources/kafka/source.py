@@ -1,7 +1,7 @@
 """Kafka as a source. The group says which partitions to read; the store says from where."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from recalld.config.kafka import Kafka
 from recalld.events.records import Uncounted, refused
@@ -13,8 +13,8 @@ from recalld.sources.kafka.cluster_monitor import ClusterMonitor
 from recalld.sources.kafka.dead_letters import DeadLetters
 from recalld.sources.kafka.positions import repairs
 from recalld.sources.kafka.registry import Registry, require_format
-from recalld.sources.source import BATCH_BYTES, BATCH_RECORDS, Batch, Source
-from recalld.store.store import Move, Position, Store
+from recalld.sources.source import BATCH_BYTES, BATCH_RECORDS, Batch, Opening, Source
+from recalld.store.store import Move, Position, Receipt, Store
 
 _GATHER_SECONDS = 0.2
 _PUBLISH_SECONDS = 1
@@ -25,6 +25,11 @@ def registry_for(settings: Kafka, health: Health) -> Registry | None:
     for topic in settings.topics:
         require_format(topic.format)
     return Registry(settings.schema_registry, health) if settings.schema_registry else None
+
+
+def opened(opening: Opening) -> Iterator[Source]:
+    if opening.config.kafka.topics:
+        yield KafkaSource(opening.config.kafka, opening.store, opening.health)
 
 
 class KafkaSource(Source):
@@ -71,7 +76,7 @@ class KafkaSource(Source):
             self._health.report("consumer", None)
         return batch
 
-    def seal(self, batch: Batch, uncounted: Uncounted, now: int) -> list[tuple[bytes, int, bytes]]:
+    def seal(self, batch: Batch, uncounted: Uncounted, now: int) -> list[Receipt]:
         if self._dead_letters and (letters := refused(batch.records, uncounted)):
             self._dead_letters.send(letters)
             self._health.report("dead_letters", None)
@@ -162,6 +167,7 @@ class KafkaSource(Source):
             return None
         for records in fetched:
             records.decode = self._registry.decode if self._registry else None
+            records.stream = records.topic
         self._fetched = fetched
         return Batch(fetched, moves)
 

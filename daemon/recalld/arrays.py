@@ -1,0 +1,66 @@
+"""Sums and lookups over NumPy arrays."""
+
+from collections.abc import Hashable, Iterable
+from typing import Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+
+_T = TypeVar("_T", bound=Hashable)
+
+
+def distinct(values: Ints) -> tuple[Ints, Ints]:
+    """The distinct values in order, and the place of each value among them. None is negative.
+
+    >>> [part.tolist() for part in distinct(np.array([7, 2, 7]))]
+    [[2, 7], [1, 0, 1]]
+    """
+    if values.max(initial=0) > 8 * len(values) + 4096:
+        return np.unique(values, return_inverse=True)
+    present = np.bincount(values) > 0
+    return np.flatnonzero(present), (present.cumsum() - 1)[values]
+
+
+def summed(places: Ints, values: Floats | Bools, size: int) -> Floats:
+    """The sum of the values at each place below `size`."""
+    return np.bincount(places, values, size).astype(np.float64, copy=False)
+
+
+def sum_by(places: Ints, values: Floats) -> tuple[Ints, Floats]:
+    """The distinct places in order, and the sum at each. Sums of 0 are dropped.
+
+    >>> [part.tolist() for part in sum_by(np.array([7, 2, 7, 5]), np.array([1.0, 2, 3, 0]))]
+    [[2, 7], [2.0, 4.0]]
+    """
+    found = None
+    if places.max(initial=0) > 8 * len(places) + 4096:
+        found, places = np.unique(places, return_inverse=True)
+    sums = summed(places, values, 0)
+    used = np.flatnonzero(sums)
+    return used if found is None else found[used], sums[used]
+
+
+def runs(ordered: Ints) -> Iterable[tuple[int, slice]]:
+    """Each value of a sorted array, and where it stands.
+
+    >>> list(runs(np.array([3, 3, 8])))
+    [(3, slice(0, 2, None)), (8, slice(2, 3, None))]
+    """
+    starts = np.flatnonzero(np.diff(ordered, prepend=ordered[:1] - 1)).tolist()
+    spans = map(slice, starts, [*starts[1:], len(ordered)])
+    return zip(ordered[starts].tolist(), spans, strict=False)
+
+
+class Numbering(dict[_T, int], Generic[_T]):
+    """Numbers things in the order in which they are first looked up."""
+
+    def __missing__(self, thing: _T) -> int:
+        self[thing] = number = len(self)
+        return number
+
+    def of(self, things: Iterable[_T]) -> Ints:
+        return np.fromiter(map(self.__getitem__, things), np.int64)

@@ -1,0 +1,75 @@
+"""Numbers for what is counted. An address is a scope's number, a part's number and an offset."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recalld.arrays import Bools, Ints, Numbering
+from recalld.counting.keys import Part
+
+_OFFSET_BITS, _PART_BITS = 13, 27
+
+
+def address(scope: Any, part: Any, offset: Any) -> Ints:
+    joined: Ints = (scope << _PART_BITS | part) << _OFFSET_BITS | offset
+    return joined
+
+
+def scope_of(addresses: Ints) -> Ints:
+    return addresses >> _PART_BITS + _OFFSET_BITS
+
+
+def part_of(addresses: Ints) -> Ints:
+    return addresses >> _OFFSET_BITS & (1 << _PART_BITS) - 1
+
+
+def offset_of(addresses: Ints) -> Ints:
+    return addresses & (1 << _OFFSET_BITS) - 1
+
+
+class PartColumns(NamedTuple):
+    """The parts by number. A class is given by its place in `names`."""
+
+    names: list[str]
+    family: Ints
+    answer: Ints
+    prediction: Ints
+    about: Ints
+    settled: Bools
+    exact: Bools
+
+
+class Parts:
+    """Every model shares one numbering, so a tally's parts are looked up once. Numbers never move.
+
+    One thread at a time may add. Any may read what it saw added.
+    """
+
+    def __init__(self) -> None:
+        self.listed: list[Part] = []
+        self.numbers = Numbering[Part]()
+        self._names = Numbering[str]({"": 0})
+        self._table = np.zeros((0, len(Part._fields)), np.int64)
+        self._columns: PartColumns | None = None
+
+    def number(self, parts: list[Part]) -> Ints:
+        numbers = self.numbers.of(parts)
+        if len(self.numbers) > (known := len(self.listed)):
+            self.listed += dict.fromkeys(parts[at] for at in np.flatnonzero(numbers >= known))
+            self._columns = None
+        return numbers
+
+    def columns(self) -> PartColumns:
+        if self._columns is None:
+            rows = [
+                [self._names[each] if isinstance(each, str) else each for each in part]
+                for part in self.listed[len(self._table) :]
+            ]
+            added = np.array(rows, np.int64).reshape(-1, len(Part._fields))
+            self._table = np.concatenate([self._table, added])
+            columns: list[Any] = [
+                column > 0 if kind is bool else column
+                for column, kind in zip(self._table.T, Part.__annotations__.values(), strict=True)
+            ]
+            self._columns = PartColumns(list(self._names), *columns)
+        return self._columns

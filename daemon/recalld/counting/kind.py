@@ -1,0 +1,76 @@
+"""What a kind of count is. Each model has one count of each kind."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol, TypeVar
+
+from recalld.arrays import Bools, Floats, Ints
+from recalld.config.model import Model
+from recalld.config.settings import Config
+from recalld.counting.addresses import Parts
+from recalld.counting.keys import Scope
+from recalld.counting.plan import Plan
+from recalld.events.event import Events
+
+_Stored = TypeVar("_Stored", covariant=True)
+_Seen = TypeVar("_Seen", covariant=True)
+
+
+@dataclass
+class Context:
+    """What all the counts of one scoreboard share."""
+
+    config: Config
+    plan: Plan
+    parts: Parts = field(default_factory=Parts)
+    forgets: bool = True
+    """False over files, where the whole past is kept in full detail."""
+    on_names: Callable[[str, list[Scope], list[str]], None] = lambda model, scopes, classes: None
+    """Told of a model's new scopes and classes."""
+
+    def settings(self, model: str) -> Model:
+        return self.config.model(model)
+
+
+class Amounts(NamedTuple):
+    """One model's amounts. `scope` is a place in `scopes`, and `part` a number of `Parts`."""
+
+    scopes: list[Scope]
+    scope: Ints
+    part: Ints
+    offset: Ints
+    time: Ints
+    value: Floats
+    epoch: Ints
+    """When the amount's pair was first counted."""
+    amends: Bools
+
+
+@dataclass
+class Share:
+    """What some tallies hold about one model, in their order."""
+
+    amounts: Amounts | None = None
+    tails: list[Events] = field(default_factory=list)
+
+
+class Count(Protocol[_Stored, _Seen]):
+    """Made from a model's name, the Context and what `stored` once gave, if anything.
+
+    The scoreboard calls one method at a time. None may block or raise.
+    """
+
+    def add(self, share: Share, now: int) -> None:
+        """Merge a share. The result must not depend on how tallies were grouped into shares."""
+
+    def tidy(self, now: int) -> None:
+        """Give back the memory of what has become too old."""
+
+    def size(self) -> int:
+        """About how many bytes it holds."""
+
+    def stored(self) -> _Stored:
+        """All that it holds, in a shape that later releases must still read."""
+
+    def view(self, now: int) -> _Seen:
+        """Something that no later call changes."""

@@ -1,0 +1,160 @@
+"""What the store gathers. It follows the config, and outlasts a config that is wrong for a while.
+
+A plan is committed like a tally, so every replica changes to it at the same point of the journal.
+"""
+
+from collections.abc import Iterable, Iterator
+from math import gcd
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from recalld.config.model import Objective
+from recalld.config.settings import Config
+from recalld.config.values import DAY, MINUTE, SECOND
+from recalld.errors import ConfigError
+from recalld.names import show
+
+KEPT_UNNAMED = 7 * DAY
+"""How long something is kept once the config no longer names it."""
+_SLICES = 60
+_EVERY_MODEL = ""
+
+
+class Gathered(Struct, frozen=True):
+    what: str
+    span: int = 0
+    last: int = 0
+    step: int = 0
+    horizon: int = 0
+    born: int = 0
+    """The epoch from which on it holds pairs. It takes no correction of an earlier one."""
+    unnamed_since: int | None = None
+
+
+class Plan(Struct, frozen=True):
+    epoch: int = 0
+    gathered: dict[str, Gathered] = {}
+    multilabel: dict[str, bool | None] = {}
+    """By model; the empty name stands for all others. None is not known."""
+    first_positives: dict[str, str] = {}
+    """By model: the class that scores were about, in halves that do not say so themselves."""
+
+    @property
+    def windows(self) -> list[Gathered]:
+        return [each for each in self.gathered.values() if each.span]
+
+    @property
+    def last(self) -> int:
+        return max((each.last for each in self.gathered.values()), default=0)
+
+    @property
+    def grain(self) -> int:
+        """The coarsest rounding of time that keeps every slice and objective step exact."""
+        steps = (each.step for each in self.gathered.values())
+        return gcd(MINUTE, *(slice_length(each.span) for each in self.windows), *steps)
+
+    @property
+    def keeps_unjoined_until(self) -> int:
+        """Till when halves wait whose model has lost its `join`."""
+        since = (each.unnamed_since for each in self.gathered.values() if each.horizon)
+        return max((time + KEPT_UNNAMED for time in since if time is not None), default=0)
+
+    def covers(self, config: Config) -> bool:
+        return named_by(config).keys() <= self.gathered.keys()
+
+    def following(self, config: Config, now: int) -> "Plan":
+        named, first = named_by(config), not self.multilabel
+        epoch = self.epoch + (not first and not self.covers(config))
+        gathered = {
+            name: replace(each, born=self.gathered[name].born if name in self.gathered else epoch)
+            for name, each in named.items()
+        }
+        for name, each in self.gathered.items():
+            since = now if each.unnamed_since is None else each.unnamed_since
+            if name not in named and now < since + KEPT_UNNAMED:
+                gathered[name] = replace(each, unnamed_since=since)
+        multilabel: dict[str, bool | None] = {
+            name: config.model(name).multilabel for name in (_EVERY_MODEL, *config.models)
+        }
+        return Plan(epoch, gathered, multilabel, self.first_positives)
+
+    def check(self, config: Config, models: Iterable[str]) -> None:
+        """Raise ConfigError if the counts of one of these models could not follow the config."""
+        for model in models if self.multilabel else ():
+            was = self.multilabel.get(model, self.multilabel[_EVERY_MODEL])
+            if was is not None and was != config.model(model).multilabel:
+                raise ConfigError(
+                    f"model {show(model)} is stored {'with' if was else 'without'} `multilabel`, "
+                    "and counts of sets and of single classes do not add up. Put the setting back, "
+                    "send the model under a new name, or remove it with `recalld state forget`."
+                )
+
+    def hastening(self, later: "Plan") -> int:
+        """How much sooner than it was told a half may be due under the later plan."""
+        before, after = (
+            {name: each for name, each in plan.gathered.items() if each.horizon}
+            for plan in (self, later)
+        )
+        if before == after or not before or not after:
+            return 0
+        resumed = KEPT_UNNAMED * bool(self.keeps_unjoined_until)
+        longest = max(each.horizon for each in before.values())
+        return resumed + max(0, longest - min(each.horizon for each in after.values()))
+
+    def changes(self, later: "Plan") -> Iterator[str]:
+        """What to tell the operator."""
+        was, now = self.gathered, later.gathered
+        if new := [each.what for name, each in now.items() if name not in was and not each.horizon]:
+            yield f"The stored counts are kept. New, and so not full: {'; '.join(new)}."
+        if unnamed := [
+            each.what
+            for name, each in now.items()
+            if each.unnamed_since is not None and was[name].unnamed_since is None
+        ]:
+            yield (
+                f"The config no longer names: {'; '.join(unnamed)}. What is stored of them is kept "
+                f"for {KEPT_UNNAMED // DAY} days, and comes back if it names them again."
+            )
+        if gone := [each.what for name, each in was.items() if name not in now]:
+            yield (
+                f"No config has named these for {KEPT_UNNAMED // DAY} days, so they are no "
+                f"longer kept: {'; '.join(gone)}."
+            )
+
+
+def slice_length(span: int) -> int:
+    """At most a 60th of the window, and a round number so that windows share a grain.
+
+    >>> slice_length(300_000), slice_length(100_000), slice_length(30_000)
+    (5000, 1000, 500)
+    """
+    length = span // _SLICES
+    return length - length % (SECOND if length >= SECOND else 10)
+
+
+def objective_name(goal: Objective) -> str:
+    about = " ".join(filter(None, (goal.metric, goal.class_, goal.segment, goal.value)))
+    return f"the {goal.kind} objective on {about} (step {goal.step // 1000}s)"
+
+
+def named_by(config: Config) -> dict[str, Gathered]:
+    """Under names that are equal where the stored counts are of use."""
+    found = {
+        f"{w.span} {w.last}": Gathered(f"the window {w.name}", w.span, w.last)
+        for w in config.windows
+        if w.name != "all"
+    }
+    for name in (_EVERY_MODEL, *config.models):
+        model = config.model(name)
+        named = [Gathered(f"the segment {segment}") for segment in model.segments]
+        named += [Gathered(f"scores of the class {model.positive}")] * bool(model.positive)
+        named += [Gathered(objective_name(goal), step=goal.step) for goal in model.objectives]
+        if model.join:
+            named.append(Gathered(join_name(name), horizon=model.join.horizon))
+        found |= {each.what: each for each in named}
+    return found
+
+
+def join_name(model: str) -> str:
+    return f"the join of the model {show(model)}" if model else "the join"

@@ -1,0 +1,86 @@
+"""The rules by which halves are settled, given up on and forgotten."""
+
+from recalld.events.ledger import Stat
+from recalld.join import pairs
+from recalld.join.entry import Answer, Counted, Entry, Prediction, around
+from recalld.join.matcher import Matcher, near, waiting_answers
+from recalld.join.pairs import Meanings, Pairs, TermsByModel
+
+
+class Expiry:
+    def __init__(self, terms: TermsByModel, meanings: Meanings, made: Pairs) -> None:
+        self._terms, self._meanings, self._made = terms, meanings, made
+        self._matcher = Matcher(terms, meanings, made)
+
+    def expire(self, key: bytes, entry: Entry, watermark: int) -> None:
+        """Give up on the halves whose horizon lies before the watermark."""
+        waited, kept = waiting_answers(entry), []
+        for prediction in entry.predictions:
+            if self._is_open(prediction) and self._deadline(prediction) < watermark:
+                self._settle(key, prediction)
+            if self._kept_until(entry, prediction) >= watermark:
+                kept.append(prediction)
+            elif prediction.counted and len(entry.predictions) > 1:
+                for answer in self._matcher.answers_of(entry, prediction):
+                    answer.served += (prediction.model,)
+        entry.predictions = kept
+        entry.answers = [
+            a for a in entry.answers if self._deadline(a) >= watermark or self._is_held(entry, a)
+        ]
+        for model in waited - waiting_answers(entry):
+            self._made.counts[Stat.PENDING, model, "answer"] -= 1
+            self._made.counts[Stat.EXPIRED, model, "answer"] += 1
+
+    def due(self, entry: Entry) -> int:
+        """When `expire` next has work to do."""
+        times = [self._deadline(a) for a in entry.answers if not self._is_held(entry, a)]
+        times += [
+            self._deadline(p) if self._is_open(p) else self._kept_until(entry, p)
+            for p in entry.predictions
+        ]
+        return min(times)
+
+    def _is_open(self, prediction: Prediction) -> bool:
+        """Whether its horizon has yet to decide something."""
+        undecided = not prediction.counted or self._terms[prediction.model].default_answer
+        return not prediction.settled and bool(undecided)
+
+    def _kept_until(self, entry: Entry, prediction: Prediction) -> int:
+        """A counted half stays as long as the other, or a repeat of it would be paired again."""
+        horizon, until = self._terms[prediction.model].horizon, self._deadline(prediction)
+        for answer in around(entry.answers, prediction, horizon) if prediction.counted else ():
+            if answer.used and not answer.untimed and near(answer, prediction, horizon):
+                until = max(until, self._deadline(answer))
+        return until
+
+    def _is_held(self, entry: Entry, answer: Answer) -> bool:
+        reach = self._terms[answer.model].horizon
+        return answer.used and any(
+            near(p, answer, reach) for p in around(entry.predictions, answer, reach)
+        )
+
+    def _settle(self, key: bytes, prediction: Prediction) -> None:
+        model, made, prediction.settled = prediction.model, self._made, True
+        terms = self._terms[model]
+        time = prediction.time if terms.by_prediction else self._deadline(prediction)
+        if prediction.withheld_in is not None:
+            return
+        if prediction.counted is None:
+            made.counts[Stat.PENDING, model, "prediction"] -= 1
+            said, default = self._meanings[model, prediction.value, False], terms.default_answer
+            if default is None or prediction.unusable or not isinstance(said, str | tuple):
+                made.counts[Stat.EXPIRED, model, "prediction"] += 1
+                return
+            answer = default if isinstance(said, str) else (default,)
+            prediction.counted, prediction.value = (
+                Counted(answer, time, prediction.weight, made.epoch),
+                said,
+            )
+            made.counts[Stat.DEFAULTED, model, ""] += 1
+            made.emit(key, prediction, prediction.counted, pairs.NEW_PAIR)
+        # Dated like the default answers beside it, however early its own answer came.
+        settled = Counted(prediction.counted.answer, time, prediction.counted.weight)
+        made.emit(key, prediction, settled, pairs.SETTLED)
+
+    def _deadline(self, half: Prediction | Answer) -> int:
+        return half.time + self._terms[half.model].horizon

@@ -1,0 +1,124 @@
+"""One batch's way to the store: it is parsed, joined, tallied and committed."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from recalld.counting.counter import count
+from recalld.counting.last_pairs import tail_of
+from recalld.counting.tally import Note, Tally, newest_times
+from recalld.events.event import Events
+from recalld.events.ledger import Ledger, Stat
+from recalld.events.records import Refused, refused
+from recalld.health import Health
+from recalld.join.joiner import Joined, Joiner
+from recalld.join.schedule import Visits
+from recalld.logs import Throttle
+from recalld.names import show
+from recalld.parsing.parser import Parser
+from recalld.parsing.sheet import Parsed
+from recalld.pipeline.journal import Journal
+from recalld.sources.source import Batch, Source
+from recalld.store.store import Commit, Conflict
+
+_SHOWN_PER_REASON = 3
+
+
+class Batches:
+    """Made anew for each scoreboard, since it holds the config."""
+
+    def __init__(
+        self, journal: Journal, health: Health, clock: Callable[[], int], live: bool
+    ) -> None:
+        self.board = board = journal.board
+        self.newest = 0
+        """The latest time that a record can be trusted to have reached."""
+        self._journal, self._health, self._clock, self._live = journal, health, clock, live
+        self._parser = Parser(board.config, board.known_names, live)
+        self.joiner = Joiner(board.config, self._parser.combinations.answer_for, live)
+        self._warnings = Throttle(burst=_SHOWN_PER_REASON)
+
+    def now(self) -> int:
+        return self._clock() if self._live or not self.newest else self.newest
+
+    def count(self, source: Source, batch: Batch) -> None:
+        """Raises Fenced or Outage."""
+        parsed = self._parser.read(batch.records, self._clock())
+        self.newest = max(self.newest, parsed.newest)
+        while True:
+            joined = self._join(parsed.events)
+            uncounted = parsed.uncounted | joined.uncounted
+            refusals = refused(batch.records, uncounted)
+            tally = self._tally(joined.events)
+            tally.newest = newest_times(parsed.events.without_records(joined.uncounted))
+            tally.notes = self._notes(refusals)
+            tally.ledger = _ledger(batch, parsed, joined, refusals, len(uncounted))
+            receipts = source.seal(batch, uncounted, self._clock())
+            with suppress(Conflict):  # another replica met one of these ids: join them again
+                self._commit(tally, Commit(batch.moves, joined.changes, receipts))
+                break
+        source.committed(batch)
+        if joined.uncounted:
+            self.board.keep_only_counted_names(self.now())
+        self._warn(tally.notes, refusals, joined)
+
+    def expire(self, visits: Sequence[Visits], watermark: int) -> None:
+        joined = self.joiner.expire(visits, self._journal.store.halves, self.board.plan, watermark)
+        tally = self._tally(joined.events)
+        tally.ledger = joined.ledger
+        with suppress(Conflict):  # another replica got there first
+            if tally.counts or tally.ledger:
+                self._commit(tally, Commit(halves=joined.changes))
+            else:
+                self._journal.store.commit(Commit(halves=joined.changes))
+
+    def _join(self, events: Events) -> Joined:
+        if events.id is None:
+            return Joined(events, None, Ledger(), {}, {})
+        halves, stored_ids = self._journal.store.halves, self.board.ledger.of(Stat.STORED_IDS)
+        return self.joiner.join(events, halves, self.board.plan, self._clock(), stored_ids)
+
+    def _tally(self, events: Events) -> Tally:
+        plan = self.board.plan
+        counts = count(events, plan.grain, self.board.config)
+        return Tally(counts, tail=tail_of(events, plan.last), epoch=plan.epoch)
+
+    def _notes(self, refusals: list[Refused]) -> list[Note]:
+        notes, seen = [], Counter[str]()
+        for each in refusals:
+            reason = each.refusal.reason
+            seen[reason] += 1
+            if seen[reason] <= _SHOWN_PER_REASON:
+                notes.append(Note(self._clock(), each.place, reason, str(each.refusal)))
+        return notes
+
+    def _commit(self, tally: Tally, commit: Commit) -> None:
+        began = time.monotonic()
+        self._journal.commit(tally, commit, self.now())
+        self._health.committed(time.monotonic() - began)
+
+    def _warn(self, notes: list[Note], refusals: list[Refused], joined: Joined) -> None:
+        for note in notes:
+            self._warnings.warn(note.reason, f"{note.place}: {note.message}")
+        for reason, times in Counter(each.refusal.reason for each in refusals).items():
+            self._warnings.skip(reason, max(0, times - _SHOWN_PER_REASON))
+        for model, why in joined.unusable.items():
+            message = (
+                f"model {show(model)} cannot use an answer, so its prediction has no pair: {why}"
+            )
+            self._warnings.warn("unusable", message)
+
+
+def _ledger(
+    batch: Batch, parsed: Parsed, joined: Joined, refusals: list[Refused], uncounted: int
+) -> Ledger:
+    ledger = Ledger(joined.ledger)
+    ledger.merge(batch.ledger)
+    ledger.add(Stat.RECORDS, amount=parsed.size)
+    ledger.add(Stat.PASSED_OVER, amount=uncounted - len(refusals))
+    ledger.add(Stat.FROM_FUTURE, amount=parsed.from_future)
+    ledger.add(Stat.SCORES_IGNORED, amount=parsed.scores_ignored)
+    for reason, times in Counter(each.refusal.reason for each in refusals).items():
+        ledger.add(Stat.REJECTED, about=reason, amount=times)
+    return ledger

@@ -1,0 +1,134 @@
+"""The scores of one window by name, for what shows only a few windows."""
+
+from collections.abc import Collection, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from recalld.arrays import Ints
+from recalld.scores.cards import Cards, Why
+from recalld.scores.histogram import BINS, Curve
+from recalld.scores.metrics import METRICS, each_class, each_window
+
+Scores = dict[str, float]
+"""What is undefined is left out."""
+
+
+class Cell(NamedTuple):
+    answer: str
+    prediction: str
+    weight: float
+
+
+class Said(NamedTuple):
+    """The predictions of one class."""
+
+    class_: str
+    made: float
+    withheld: float
+    pairs: float
+    stands_for: float
+    gap: Why | None
+
+
+class _Values:
+    """Every metric's values, worked out once for all the cards."""
+
+    def __init__(self, cards: Cards, only: Collection[str] | None) -> None:
+        self._cards = cards
+        self._metrics = [
+            m for m in METRICS if m.applies(cards.settings) and (not only or m.name in only)
+        ]
+
+    @cached_property
+    def overall(self) -> dict[str, list[float]]:
+        return self._of(each_window)
+
+    @cached_property
+    def by_class(self) -> dict[str, list[float]]:
+        return self._of(each_class)
+
+    @cached_property
+    def whole(self) -> list[bool]:
+        return list(self._cards.whole.tolist())
+
+    def _of(self, series: object) -> dict[str, list[float]]:
+        own = [metric for metric in self._metrics if metric.series is series]
+        return {m.name: m.values(self._cards, m.series(self._cards)).tolist() for m in own}
+
+
+def each_card(cards: Cards, only: Collection[str] | None = None) -> Iterator["Card"]:
+    """With `only`, no other metric is worked out."""
+    values = _Values(cards, only)
+    return (Card(cards, at, values) for at in range(cards.size))
+
+
+class Card:
+    def __init__(self, cards: Cards, at: int, values: _Values) -> None:
+        self.settings = cards.settings
+        self.cards, self.at, self._values = cards, at, values
+
+    @property
+    def pairs(self) -> float:
+        return float(self.cards.matrices.whole.pairs[self.at])
+
+    @property
+    def whole(self) -> bool:
+        """Whether its pairs stand for all of its predictions."""
+        return self._values.whole[self.at]
+
+    @cached_property
+    def overall(self) -> Scores:
+        return _defined(self._values.overall, self.at)
+
+    @cached_property
+    def rows(self) -> dict[str, int]:
+        """Each class's row in the matrices."""
+        matrices = self.cards.matrices
+        own = self._among(matrices.rows.window)
+        names = map(matrices.names.__getitem__, matrices.rows.class_[own].tolist())
+        return dict(zip(names, range(own.start, own.stop), strict=True))
+
+    def of_class(self, name: str) -> Scores:
+        return _defined(self._values.by_class, self.rows[name]) if name in self.rows else {}
+
+    def outcomes(self, name: str) -> Scores:
+        outcomes = self.cards.matrices.outcomes._asdict()
+        return {key: float(each[self.rows[name]]) for key, each in outcomes.items() if self.whole}
+
+    def cells(self, observed: bool = False) -> list[Cell]:
+        """Largest first. With `observed`, a cell's weight is its number of pairs."""
+        matrices = self.cards.matrices
+        own, names = self._among(matrices.window), matrices.names
+        columns = (
+            matrices.answer,
+            matrices.prediction,
+            matrices.pairs if observed else matrices.weights,
+        )
+        found = zip(*(column[own].tolist() for column in columns), strict=True)
+        return sorted((Cell(names[a], names[p], w) for a, p, w in found), key=lambda c: -c.weight)
+
+    @cached_property
+    def said(self) -> list[Said]:
+        predicted, names = self.cards.predicted, self.cards.matrices.names
+        own = np.flatnonzero(predicted.window == self.at)
+        return [
+            Said(names[class_], made, withheld, pairs, weight, Why(gap) if gap else None)
+            for _, class_, made, withheld, pairs, weight, gap in zip(
+                *(column[own].tolist() for column in predicted), strict=True
+            )
+        ]
+
+    @cached_property
+    def curve(self) -> Curve | None:
+        """Only for a whole model: a segment has fewer bins."""
+        usable = self.whole and not self.cards.ignored[self.at]
+        return self.cards.scored.curve(self.at, BINS) if usable else None
+
+    def _among(self, windows: Ints) -> slice:
+        return slice(*windows.searchsorted([self.at, self.at + 1]).tolist())
+
+
+def _defined(values: dict[str, list[float]], at: int) -> Scores:
+    return {name: each[at] for name, each in values.items() if each[at] == each[at]}

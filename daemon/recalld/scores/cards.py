@@ -1,0 +1,70 @@
+"""All that the metrics are worked out from, for many windows of models with the same settings."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from recalld.arrays import Bools, Floats, Ints
+from recalld.config.model import Model
+from recalld.scores.histogram import Histograms
+from recalld.scores.matrix import Matrices
+from recalld.scores.ratios import Outcomes
+
+_T = TypeVar("_T")
+
+
+class Why(Enum):
+    """Why the pairs of a window do not stand for all of its predictions."""
+
+    ALL_WITHHELD = 1
+    NONE_ANSWERED = 2
+    TOO_YOUNG = 3
+    LAST_PAIRS = 4
+
+
+class Predicted(NamedTuple):
+    """A row for each class that was predicted in each window, answered or not."""
+
+    window: Ints
+    class_: Ints
+    made: Floats
+    withheld: Floats
+    pairs: Floats
+    stands_for: Floats
+    """The weight of those pairs."""
+    gap: Ints
+    """The value of a Why, or 0."""
+
+
+@dataclass(frozen=True)
+class Cards:
+    settings: Model
+    matrices: Matrices
+    predicted: Predicted
+    scored: Histograms
+    ignored: Bools
+    """By window: too many scores lay outside the scale for the rest to be a fair sample."""
+    expected: Outcomes
+    """By window; NaN where there is no estimate."""
+    most_cells: int = 0
+    _worked_out: dict[Any, Any] = field(default_factory=dict)
+
+    @property
+    def size(self) -> int:
+        return self.matrices.size
+
+    @property
+    def whole(self) -> Bools:
+        """By window: whether its pairs stand for all of its predictions."""
+        whole: Bools = np.bincount(self.predicted.window, self.predicted.gap, self.size) == 0
+        return whole
+
+    def once(self, work: Callable[[Matrices], _T]) -> _T:
+        """For a result that several metrics read."""
+        if work not in self._worked_out:
+            self._worked_out[work] = work(self.matrices)
+        result: _T = self._worked_out[work]
+        return result

@@ -1,0 +1,110 @@
+"""95% intervals. With no weights, those of a share are Wilson's.
+
+A weight says how an answer was sampled, and is no evidence: a miss of weight 100 is one
+observation. So the interval is taken on the share that was observed, and then moved back by what
+a hit and a miss each stand for.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from recalld.arrays import Bools, Floats, summed
+from recalld.scores.matrix import Matrices
+from recalld.scores.ratios import fbeta, ratio
+
+_Z = 1.959963984540054
+_FEW = 4
+
+
+class Bounds(NamedTuple):
+    lower: Floats
+    upper: Floats
+
+
+class Side(NamedTuple):
+    """The hits, or the misses, of a share."""
+
+    weight: Floats
+    squares: Floats
+    unit: Floats
+    """What one more would weigh. It is learned from every pair that might have been one, since a
+    window often holds no miss at all."""
+
+
+def wilson_lower(hits: Floats, size: Floats) -> Floats:
+    """
+    >>> round(float(wilson_lower(np.array(8.0), np.array(10.0))), 3)
+    0.49
+    """
+    spread = _Z * np.sqrt((hits * (1 - ratio(hits, size))).clip(min=0) + _Z**2 / 4)
+    lower: Floats = ((hits + _Z**2 / 2 - spread) / (size + _Z**2)).clip(min=0)
+    return lower * (hits > 0)
+
+
+def share_bounds(hits: Side, misses: Side, uneven: Bools) -> Bounds:
+    return Bounds(_lower(hits, misses, uneven), 1 - _lower(misses, hits, uneven))
+
+
+def _lower(hits: Side, misses: Side, uneven: Bools) -> Floats:
+    hit = np.nan_to_num(ratio(hits.squares, hits.weight), nan=1)
+    miss = ratio(misses.squares + misses.unit**2, misses.weight + misses.unit)
+    found, missed = hits.weight / hit, misses.weight / miss
+    # Wilson's interval is too short around a few observations, and under sampling those few decide.
+    few = (np.minimum(found, missed) < _FEW) & ((hit != 1) | (miss != 1))
+    seen = wilson_lower((found - 0.5 * (uneven | few)).clip(min=0), found + missed)
+    return ratio(seen * hit, seen * hit + (1 - seen) * miss)
+
+
+def accuracy(matrices: Matrices) -> Bounds:
+    whole, right, unit = matrices.whole, matrices.right, matrices.unit
+    wrong = ((whole.weight - right.weight).clip(min=0), (whole.squares - right.squares).clip(min=0))
+    return share_bounds(Side(*right[1:], unit), Side(*wrong, unit), matrices.uneven)
+
+
+def recall(matrices: Matrices) -> Bounds:
+    weights, squares, (own, others) = matrices.outcomes, matrices.squared_outcomes, matrices.units
+    hits, misses = Side(weights.tp, squares.tp, own), Side(weights.fn, squares.fn, others)
+    return share_bounds(hits, misses, matrices.uneven[matrices.rows.window])
+
+
+def precision(matrices: Matrices) -> Bounds:
+    weights, squares, (own, _) = matrices.outcomes, matrices.squared_outcomes, matrices.units
+    hits, misses = Side(weights.tp, squares.tp, own), Side(weights.fp, squares.fp, own)
+    return share_bounds(hits, misses, matrices.uneven[matrices.rows.window])
+
+
+def f1(matrices: Matrices) -> Bounds:
+    """F1 rises with TP / (TP + FP + FN), which is a plain share."""
+    weights, squares, (own, others) = matrices.outcomes, matrices.squared_outcomes, matrices.units
+    misses = Side(weights.fp + weights.fn, squares.fp + squares.fn, np.maximum(own, others))
+    hits = Side(weights.tp, squares.tp, own)
+    shares = share_bounds(hits, misses, matrices.uneven[matrices.rows.window])
+    return Bounds(*(2 * share / (1 + share) for share in shares))
+
+
+def macro_f1(matrices: Matrices) -> Bounds:
+    """The classes' own margins, added in squares. One mistake harms two classes, which widens
+    it."""
+    scores, each = np.nan_to_num(fbeta(matrices.outcomes)), f1(matrices)
+    margins = np.nan_to_num(scores - each.lower), np.nan_to_num(each.upper - scores)
+    classes, mean = matrices.by_window(np.ones(len(scores))), matrices.by_window(scores)
+    if matrices.multilabel:  # how its classes move together is not known
+        below, above = map(matrices.by_window, margins)
+    else:
+        widening = _widening(matrices, scores)
+        below, above = (np.sqrt(matrices.by_window(m**2) * widening) for m in margins)
+    return Bounds(ratio(mean - below, classes).clip(0, 1), ratio(mean + above, classes).clip(0, 1))
+
+
+def _widening(matrices: Matrices, scores: Floats) -> Floats:
+    """The variance of the sum of F1s, over the sum of their variances."""
+    weights, squares, rows = matrices.outcomes, matrices.squared_outcomes, matrices.rows
+    slots = 2 * weights.tp + weights.fp + weights.fn
+    hit, miss = (np.nan_to_num(ratio(pull, slots)) for pull in (2 * (1 - scores), scores))
+    apart = matrices.by_window(squares.tp * hit**2 + (squares.fp + squares.fn) * miss**2)
+    wrong = matrices.answer != matrices.prediction
+    shared = 2 * matrices.squares * wrong * miss[rows.of_answer] * miss[rows.of_prediction]
+    together = summed(matrices.window, shared, matrices.size)
+    widening: Floats = 1 + np.nan_to_num(ratio(together, apart), nan=1)
+    return widening

@@ -1,0 +1,213 @@
+"""Every windowed metric, in one table that the exporter, JSON, reports and `check` all read."""
+
+from collections.abc import Callable, Iterator, Sequence
+from enum import IntEnum
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from recalld.arrays import Floats, Ints
+from recalld.config.model import Model
+from recalld.scores import histogram, intervals, matrix, ratios
+from recalld.scores.cards import Cards
+from recalld.scores.intervals import Bounds
+from recalld.scores.matrix import Formula, Matrices
+from recalld.scores.ratios import Outcomes
+
+
+class Detail(IntEnum):
+    """Past `metrics.max_series`, the highest goes first."""
+
+    CORE = 0
+    SCORES = 1
+    CELLS = 2
+
+
+class Label(NamedTuple):
+    name: str
+    texts: Sequence[str]
+    which: Ints
+    """Each series' place in `texts`."""
+
+
+class Series(NamedTuple):
+    """What a metric has a value for."""
+
+    window: Ints
+    labels: tuple[Label, ...] = ()
+
+
+def each_window(cards: Cards) -> Series:
+    return Series(np.arange(cards.size))
+
+
+def each_class(cards: Cards) -> Series:
+    rows = cards.matrices.rows
+    return Series(rows.window, (Label("class", cards.matrices.names, rows.class_),))
+
+
+def each_outcome(cards: Cards) -> Series:
+    rows, names = cards.matrices.rows, cards.matrices.names
+    outcome = Label("outcome", Outcomes._fields, np.tile(np.arange(4), len(rows.window)))
+    return Series(rows.window.repeat(4), (Label("class", names, rows.class_.repeat(4)), outcome))
+
+
+def largest_cells(cards: Cards) -> Series:
+    cells, at = cards.matrices, cards.matrices.largest(cards.most_cells)
+    sides = {"answer": cells.answer, "prediction": cells.prediction}
+    return Series(cells.window[at], tuple(Label(n, cells.names, c[at]) for n, c in sides.items()))
+
+
+class Metric(NamedTuple):
+    name: str
+    help: str
+    formula: Callable[[Cards], Floats]
+    """A value for each of its series, or NaN where it is undefined."""
+    series: Callable[[Cards], Series] = each_window
+    applies: Callable[[Model], object] = lambda settings: True
+    detail: Detail = Detail.SCORES
+    needs_all: bool = True
+    """It is left out unless the pairs stand for all of the window's predictions."""
+
+    def values(self, cards: Cards, series: Series) -> Floats:
+        values = self.formula(cards)
+        return np.where(cards.whole[series.window], values, np.nan) if self.needs_all else values
+
+
+def _of_matrix(formula: Callable[[Matrices], Floats]) -> Callable[[Cards], Floats]:
+    return lambda cards: formula(cards.matrices)
+
+
+def _of_class(formula: Formula) -> Callable[[Cards], Floats]:
+    return lambda cards: formula(cards.matrices.outcomes)
+
+
+def _of_scores(formula: Callable[[histogram.Histograms], Floats]) -> Callable[[Cards], Floats]:
+    return lambda cards: np.where(cards.ignored, np.nan, formula(cards.scored))
+
+
+def _estimated(formula: Formula) -> Callable[[Cards], Floats]:
+    return lambda cards: formula(cards.expected)
+
+
+def _total(outcomes: Outcomes) -> Floats:
+    return outcomes.tp + outcomes.fp + outcomes.fn + outcomes.tn
+
+
+def _fbeta(cards: Cards) -> Formula:
+    return partial(ratios.fbeta, beta=cards.settings.beta or 1)
+
+
+def _single(settings: Model) -> bool:
+    return not settings.multilabel
+
+
+def _bounded(metric: Metric, interval: Callable[[Matrices], Bounds]) -> Iterator[Metric]:
+    """A metric, and the two ends of its interval."""
+
+    def end(cards: Cards, at: int) -> Floats:
+        return cards.once(interval)[at] + 0 * metric.formula(cards)
+
+    yield metric
+    for at, name in enumerate(Bounds._fields):
+        yield metric._replace(
+            name=f"{metric.name}_{name}",
+            help=f"The {name} end of the 95% interval of {metric.name.replace('_', ' ')}.",
+            formula=partial(end, at=at),
+            detail=Detail.SCORES,
+        )
+
+
+def _averages() -> Iterator[Metric]:
+    formulas: dict[str, tuple[str, Callable[[Cards], Formula]]] = {
+        "precision": ("precision", lambda cards: ratios.precision),
+        "recall": ("recall", lambda cards: ratios.recall),
+        "f1": ("F1", lambda cards: ratios.fbeta),
+        "fbeta": ("F-beta", _fbeta),
+    }
+    averages = {
+        "macro": (matrix.macro, "Mean {} of the classes seen."),
+        "weighted": (matrix.weighted, "Mean {}, weighed by support."),
+        "micro": (matrix.micro, "The {} of all classes pooled."),
+    }
+
+    def row(prefix: str, key: str) -> Metric:
+        (average, text), (name, formula) = averages[prefix], formulas[key]
+        return Metric(
+            f"{prefix}_{key}",
+            text.format(name),
+            lambda cards: average(cards.matrices, formula(cards)),
+            applies=lambda s: (s.beta or key != "fbeta") and (s.multilabel or prefix != "micro"),
+            detail=Detail.CORE if prefix == "macro" else Detail.SCORES,
+        )
+
+    for metric in (row(prefix, key) for prefix in averages for key in formulas):
+        yield from _bounded(metric, intervals.macro_f1) if metric.name == "macro_f1" else [metric]
+
+
+_core = partial(Metric, detail=Detail.CORE)
+_by_class = partial(Metric, series=each_class)
+_core_by_class = partial(_core, series=each_class)
+_unless_multilabel = partial(Metric, applies=_single)
+_estimate = partial(Metric, applies=_single, needs_all=False)
+
+# fmt: off
+METRICS: tuple[Metric, ...] = (
+    _core("samples", "Pairs in the window.",
+          lambda cards: cards.matrices.whole.pairs, needs_all=False),
+    *_bounded(_core("accuracy", "Share of pairs whose prediction is the answer.",
+                    _of_matrix(matrix.accuracy)), intervals.accuracy),
+    _unless_multilabel("balanced_accuracy", "Mean recall of the classes that occur as answers.",
+                       _of_matrix(matrix.balanced_accuracy)),
+    _unless_multilabel("majority_accuracy", "Accuracy of always guessing the commonest answer.",
+                       _of_matrix(matrix.majority_accuracy)),
+    _unless_multilabel("mcc", "Matthews correlation of answers and predictions.",
+                       _of_matrix(matrix.mcc)),
+    _unless_multilabel("kappa", "Cohen's kappa.", _of_matrix(matrix.kappa)),
+    *_averages(),
+    Metric("cost", "Sum of each confusion cell times its configured cost.",
+           lambda cards: matrix.cost(cards.matrices, cards.settings.prices),
+           applies=lambda settings: settings.costs),
+    _unless_multilabel("roc_auc", "Area under the ROC curve.", _of_scores(histogram.roc_auc)),
+    _unless_multilabel("average_precision", "Area under the precision-recall curve, by steps.",
+                       _of_scores(histogram.average_precision)),
+    _unless_multilabel("log_loss", "Mean negative log of the probability given to the answer.",
+                       _of_scores(histogram.log_loss)),
+    _unless_multilabel("brier", "Mean squared distance from score to answer.",
+                       _of_scores(histogram.brier)),
+    _unless_multilabel("calibration_error",
+                       "Mean gap between score and share of positives, in ten buckets.",
+                       _of_scores(histogram.calibration_error)),
+    _estimate("estimated_samples", "Weight of the scored predictions behind the estimates.",
+              _estimated(lambda guess: _total(guess).round(6))),
+    _estimate("estimated_accuracy", "Estimate of accuracy from scores alone.",
+              _estimated(lambda guess: ratios.ratio(guess.tp + guess.tn, _total(guess)))),
+    _estimate("estimated_precision",
+              "Estimate of the positive class's precision from scores alone.",
+              _estimated(ratios.precision)),
+    _estimate("estimated_recall", "Estimate of the positive class's recall from scores alone.",
+              _estimated(ratios.recall)),
+    _estimate("estimated_f1", "Estimate of the positive class's F1 from scores alone.",
+              _estimated(ratios.fbeta)),
+    *_bounded(_core_by_class("precision", "Share of the class's predictions that were right.",
+                             _of_class(ratios.precision), needs_all=False), intervals.precision),
+    *_bounded(_core_by_class("recall", "Share of the class's members that the model found.",
+                             _of_class(ratios.recall)), intervals.recall),
+    *_bounded(_core_by_class("f1", "Harmonic mean of precision and recall.",
+                             _of_class(ratios.fbeta)), intervals.f1),
+    _by_class("fbeta", "F-beta, with the configured beta.",
+              lambda cards: _fbeta(cards)(cards.matrices.outcomes),
+              applies=lambda settings: settings.beta),
+    _by_class("specificity", "Share of all other pairs that the model kept out of the class.",
+              _of_class(ratios.specificity)),
+    _by_class("support", "Pairs whose answer is the class.",
+              _of_class(lambda outcomes: outcomes.tp + outcomes.fn)),
+    Metric("outcomes", "True and false positives and negatives of the class against the rest.",
+           _of_class(lambda outcomes: np.stack(outcomes, axis=1).ravel()), each_outcome,
+           detail=Detail.CELLS),
+    Metric("confusion", "The largest cells of the confusion matrix.",
+           lambda cards: cards.matrices.weights[cards.matrices.largest(cards.most_cells)],
+           largest_cells, detail=Detail.CELLS),
+)
+# fmt: on

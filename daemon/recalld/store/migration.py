@@ -1,0 +1,66 @@
+"""Brings a store to the present format, and copies one store to another."""
+
+from recalld.errors import Failure
+from recalld.join.entry import Answer, Prediction, decode
+from recalld.join.schedule import scheduled
+from recalld.store import schema
+from recalld.store.codec import Unreadable, pack
+from recalld.store.format1 import Conversion
+from recalld.store.store import Store
+
+
+def migrate(store: Store, up_to: int | None = None) -> None:
+    """Call inside a transaction that no other process can be migrating in."""
+    found = store.format()
+    for version, statements in enumerate(schema.MIGRATIONS[found:up_to], found + 1):
+        for statement in statements:
+            if statement != schema.CONVERT:
+                store.run(statement.format(**store.dialect))
+            elif found:
+                try:
+                    _convert_first_format(store)
+                except Unreadable as error:
+                    raise store.damaged(str(error)) from None
+        store.run("UPDATE recalld_head SET format = ?", version)
+
+
+def copy(source: Store, target: Store, halves: bool = True) -> None:
+    """Copy one moment of a store, even while it is in use, into an empty one.
+
+    The copy has the present format, and the source keeps its own.
+    """
+    with source.transaction(read_only=True), target.transaction():
+        if target.sequence() or target.positions():
+            raise Failure(f"{target.name} already holds recalld's state. It was not changed.")
+        for table in schema.TABLES:
+            target.run(f"DROP TABLE recalld_{table}")
+        migrate(target, up_to=(version := source.format()))
+        for table, columns in (schema.FIRST_TABLES if version == 1 else schema.TABLES).items():
+            target.run(f"DELETE FROM recalld_{table}")
+            insert = f"INSERT INTO recalld_{table} VALUES ({', '.join('?' * len(columns))})"
+            for page in source.pages(table, columns) if halves or table != "halves" else ():
+                target.run_many(insert, page)
+        migrate(target)
+
+
+def _convert_first_format(store: Store) -> None:
+    after, snapshot = store.snapshot()
+    conversion, sequence = Conversion(snapshot), store.sequence()
+    for number in range(after + 1, sequence + 1):
+        if not (found := store.journal(number - 1, number)):
+            raise Unreadable("tallies are missing from its journal")
+        store.put_tally(number, pack(conversion.tally(found[0])))
+    store.drop_journal(after)
+    stored_ids, horizon = 0, 0
+    for page in store.pages("halves", schema.FIRST_TABLES["halves"]):
+        keys, dues, bodies = zip(*page, strict=True)
+        store.run_many("INSERT INTO recalld_visits VALUES (?, ?, ?)", scheduled(keys, dues))
+        # Format 1 did not keep its horizon, so take the longest that any half was given.
+        for due, entry in zip(dues[:200], map(decode, bodies), strict=False):
+            halves: list[Prediction | Answer] = [*entry.predictions, *entry.answers]
+            horizon = max(horizon, due - min(half.time for half in halves))
+        stored_ids += len(page)
+    for name, touched, counts in conversion.models():
+        store.put_model(name, after, touched, pack(counts))
+    if snapshot or sequence:
+        store.put_snapshot(after, pack(conversion.head(stored_ids, horizon)))

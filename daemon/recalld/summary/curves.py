@@ -1,0 +1,50 @@
+"""A binary model's curves, and the thresholds on them."""
+
+from math import floor, log10
+
+import numpy as np
+
+from recalld.scores.card import Card
+from recalld.scores.histogram import BINS, Curve, bin_of, lower_edges, threshold_for
+from recalld.summary.shapes import Curves, MetBy
+
+_POINTS = 300
+
+
+def curves(card: Card) -> Curves | None:
+    if not (whole := card.curve):
+        return None
+    found, alarms, cutoff = whole.tp / whole.tp[-1], whole.fp / whole.fp[-1], card.settings.cutoff
+    # Even steps along the ROC curve, which is where the scores are; and the model's own threshold.
+    along = (found + alarms).searchsorted(np.linspace(0, 2, _POINTS)).clip(max=len(found) - 1)
+    edge = lower_edges(BINS)[bin_of(np.array([cutoff]))[0]]
+    own = int(np.count_nonzero(whole.thresholds >= edge)) - 1
+    shown = np.union1d(along, [own] if own >= 0 else along)
+    curve = Curve(*(column[shown] for column in whole))
+    thresholds = [
+        cutoff if at == own else _typable(t)
+        for at, t in zip(shown, curve.thresholds.tolist(), strict=True)
+    ]
+    return {
+        "positive": card.settings.positive_class,
+        "threshold": cutoff,
+        "thresholds": thresholds,
+        "tp": curve.tp.tolist(),
+        "fp": curve.fp.tolist(),
+        "calibration": card.cards.scored.reliability(card.at),
+    }
+
+
+def met_by(curve: Curve, target: float) -> MetBy:
+    threshold, recall, precision = threshold_for(curve, target)
+    return {"threshold": _typable(threshold), "recall": recall, "precision": precision}
+
+
+def _typable(threshold: float) -> float:
+    """Rounded down, so that the recall is still reached.
+
+    >>> _typable(0.123456789), _typable(0.99999123456789), _typable(0)
+    (0.123456, 0.99999123456, 0.0)
+    """
+    scale = 10 ** (5 - floor(log10(min(threshold, 1 - threshold) or 1)))
+    return float(floor(threshold * scale) / scale)

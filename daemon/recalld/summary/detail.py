@@ -1,0 +1,175 @@
+"""One model in one window."""
+
+from collections.abc import Iterator
+
+from recalld.counting.keys import Scope
+from recalld.events.ledger import Stat
+from recalld.names import in_order, show
+from recalld.objectives.verdicts import Verdict
+from recalld.parsing.times import iso
+from recalld.scoreboard import warnings
+from recalld.scoreboard.view import ALL, View
+from recalld.scores.card import Card, Cell, each_card
+from recalld.summary.curves import curves, met_by
+from recalld.summary.overview import FOUR_RATIOS, class_in_focus, four_ratios, state_of
+from recalld.summary.shapes import Basis, Detail, Goal, Grid, Point, SegmentRow, Trend
+
+_MATRIX_CLASSES = 20
+_CONFUSIONS = 10
+
+
+def detail(
+    view: View, model: str, window: str, class_: str | None = None, with_trend: bool = False
+) -> Detail:
+    """`class_` is the class that the four ratios are about."""
+    card, past = each_card(view.cards([Scope(model)], [view.windows[window], ALL]))
+    class_ = class_ or class_in_focus(view, model)
+    cells = card.cells() if card.whole and not card.settings.multilabel else []
+    mistakes = [cell for cell in cells if cell.answer != cell.prediction]
+    return {
+        "model": model,
+        "window": window,
+        "class": class_,
+        "ratios": four_ratios(card, class_),
+        "scores": card.overall,
+        "classes": [
+            {"class": name, **card.of_class(name), **card.outcomes(name)} for name in card.rows
+        ],
+        "matrix": _matrix(card, cells, mistakes),
+        "confusions": [
+            {"answer": a, "prediction": p, "weight": w} for a, p, w in mistakes[:_CONFUSIONS]
+        ],
+        "objectives": [_objective(verdict, card) for verdict in view.verdicts_of(model)],
+        "segments": _segments(view, model, window, class_),
+        "curves": curves(card),
+        "trend": _trend(view, model, window, class_) if with_trend else None,
+        "join": _join(view, model),
+        "basis": _basis(view, card),
+        "warnings": [
+            *(each.message for each in warnings.gaps(model, card)),
+            *warnings.why_empty(view, model, window, card),
+            *(list(_awaits_defaults(view, model)) or _no_better(card)),
+            *(each.message for each in warnings.about_the_model(view, model, past) if past.pairs),
+            *warnings.reviews_needed(view, model),
+        ],
+    }
+
+
+def _objective(verdict: Verdict, card: Card) -> Goal:
+    _, metric, class_, kind, segment, value = verdict.subject
+    told: Goal = {
+        "metric": metric,
+        "class": class_,
+        "kind": kind,
+        "segment": segment,
+        "value": value,
+        "state": state_of(verdict),
+        "target": verdict.target,
+        "evidence": verdict.evidence,
+        "since": None if verdict.breached_since is None else iso(verdict.breached_since),
+    }
+    about_scores = (metric, class_, segment) == ("recall", card.settings.positive_class, "")
+    if about_scores and card.curve and verdict.target:
+        told["met_by"] = met_by(card.curve, verdict.target)
+    return told
+
+
+def _matrix(card: Card, cells: list[Cell], mistakes: list[Cell]) -> Grid | None:
+    """The confusion matrix, or its corner for the classes of the commonest mistakes."""
+    if not cells:
+        return None
+    worst = list(dict.fromkeys([*(name for cell in mistakes for name in cell[:2]), *card.rows]))
+    listed = {name: at for at, name in enumerate(card.settings.classes)}
+    shown = sorted(worst[:_MATRIX_CLASSES], key=lambda name: (listed.get(name, 0), *in_order(name)))
+    weights = {cell[:2]: cell.weight for cell in cells}
+    rows = [[weights.get((answer, prediction), 0) for prediction in shown] for answer in shown]
+    return {"classes": shown, "rows": rows, "left_out": len(worst) - len(shown)}
+
+
+def _segments(view: View, model: str, window: str, class_: str | None) -> list[SegmentRow]:
+    """Worst first, by the top of the interval: a small sample has to be far worse to lead."""
+    rows: list[SegmentRow] = [
+        {"segment": scope.segment, "value": scope.value, **four_ratios(card, class_)}
+        for scopes, _, cards in view.sheaves(view.segments(model), [view.windows[window]])
+        for scope, card in zip(scopes, each_card(cards, FOUR_RATIOS), strict=True)
+        if card.pairs
+    ]
+    return sorted(
+        rows, key=lambda r: r.get("recall_upper", 2) if class_ else r.get("accuracy_upper", 2)
+    )
+
+
+def _trend(view: View, model: str, name: str, class_: str | None) -> Trend | None:
+    """A window that is no span of time borrows the longest that is."""
+    window = view.windows[name]
+    window = window if window.span else max(view.config.every_window, key=lambda each: each.span)
+    if not window.span:
+        return None
+    starts, cards = view.trend(Scope(model), window)
+    points: list[Point] = [
+        {"time": start, **four_ratios(card, class_)}
+        for start, card in zip(starts, each_card(cards, FOUR_RATIOS), strict=True)
+        if card.pairs
+    ]
+    if len(points) > 1 and points[-1]["samples"] < points[-2]["samples"] / 2:
+        points.pop()  # a slice that has just begun would draw a spike of noise
+    return {
+        "window": window.name,
+        "start": view.now - window.span,
+        "end": view.now,
+        "points": points,
+    }
+
+
+def _join(view: View, model: str) -> dict[str, float] | None:
+    ledger, of_halves = view.ledger, (Stat.PENDING, Stat.EXPIRED, Stat.REPEATED)
+    if not ledger.of(Stat.PREDICTED, model):
+        return None
+    told = {
+        s.value: ledger.of(s, model)
+        for s in (Stat.PREDICTED, Stat.ANSWERED, Stat.DEFAULTED, Stat.CORRECTED)
+    }
+    told |= {s.value: n for s in (Stat.WITHHELD, Stat.UNUSABLE) if (n := ledger.of(s, model))}
+    told |= {stat.value: ledger.of(stat, model, "prediction") for stat in of_halves}
+    for stat in of_halves:
+        told[f"answers_{stat}"] = sum(ledger.of(stat, name, "answer") for name in (model, ""))
+    return told
+
+
+def _basis(view: View, card: Card) -> list[Basis]:
+    if not any(view.config.selection(card.settings)):
+        return []
+    return [
+        {
+            "prediction": s.class_,
+            "pairs": s.pairs,
+            "stands_for": None if s.gap else s.stands_for,
+            "withheld": s.withheld,
+        }
+        for s in card.said
+    ]
+
+
+def _awaits_defaults(view: View, model: str) -> Iterator[str]:
+    settings, waiting = view.config.model(model), view.ledger.of(Stat.PENDING, model, "prediction")
+    if settings.default_answer is not None and waiting:
+        blocked = (
+            ""
+            if any(view.config.selection(settings))
+            else " If acting on a prediction prevents its answer, as blocking a payment does, "
+            "both are too low instead: set `fields.withheld`."
+        )
+        yield (
+            f"Predictions that wait ({waiting:,.0f}) are not counted, and most will end as "
+            f"{show(settings.default_answer)}. So trust only the recall of the reported classes: "
+            f"precision is too high.{blocked}"
+        )
+
+
+def _no_better(card: Card) -> Iterator[str]:
+    accuracy, guessing = card.overall.get("accuracy"), card.overall.get("majority_accuracy")
+    if accuracy is not None and guessing is not None and accuracy <= guessing + 1e-12:
+        yield (
+            f"Accuracy ({accuracy:.3f}) is no better than always guessing the commonest class "
+            f"({guessing:.3f}). Look at recall by class."
+        )

@@ -1,0 +1,135 @@
+"""The JSON of `GET /v1/scores` and `report`. It is released, so keys may only be added."""
+
+from typing import NotRequired, TypedDict
+
+from recalld.scores.card import Scores
+
+_Class = TypedDict("_Class", {"class": str | None})
+
+
+class Ratios(TypedDict):
+    """Of one class, or with none the macro averages. An end of an interval is there if known."""
+
+    samples: float
+    accuracy: float | None
+    precision: float | None
+    recall: float | None
+    f1: float | None
+    accuracy_lower: NotRequired[float]
+    accuracy_upper: NotRequired[float]
+    precision_lower: NotRequired[float]
+    precision_upper: NotRequired[float]
+    recall_lower: NotRequired[float]
+    recall_upper: NotRequired[float]
+    f1_lower: NotRequired[float]
+    f1_upper: NotRequired[float]
+
+
+class ModelRow(Ratios, _Class):
+    model: str
+    verdict: str | None
+
+
+class SegmentRow(Ratios):
+    segment: str
+    value: str
+
+
+class Point(Ratios):
+    time: int
+
+
+class Trend(TypedDict):
+    window: str
+    start: int
+    end: int
+    points: list[Point]
+
+
+class MetBy(TypedDict):
+    threshold: float
+    recall: float
+    precision: float
+
+
+class Goal(_Class):
+    metric: str
+    kind: str
+    segment: str
+    value: str
+    state: str
+    target: float | None
+    evidence: float
+    since: str | None
+    met_by: NotRequired[MetBy]
+
+
+class Grid(TypedDict):
+    classes: list[str]
+    rows: list[list[float]]
+    left_out: int
+
+
+class Confusion(TypedDict):
+    answer: str
+    prediction: str
+    weight: float
+
+
+class Curves(TypedDict):
+    positive: str
+    threshold: float
+    thresholds: list[float]
+    tp: list[float]
+    fp: list[float]
+    calibration: list[tuple[float, float, float]]
+
+
+class Basis(TypedDict):
+    """What the pairs of one predicted class stand for."""
+
+    prediction: str
+    pairs: float
+    stands_for: float | None
+    withheld: float
+
+
+class Refused(TypedDict):
+    time: str
+    place: str
+    reason: str
+    message: str
+
+
+class Detail(_Class):
+    model: str
+    window: str
+    ratios: Ratios
+    scores: Scores
+    classes: list[dict[str, str | float]]
+    """Each has `class`, and its scores and outcomes by name."""
+    matrix: Grid | None
+    confusions: list[Confusion]
+    objectives: list[Goal]
+    segments: list[SegmentRow]
+    curves: Curves | None
+    trend: Trend | None
+    join: dict[str, float] | None
+    basis: list[Basis]
+    warnings: list[str]
+
+
+class Overview(TypedDict):
+    now: str
+    window: str
+    windows: list[str]
+    models: list[ModelRow]
+    retired: int
+    records: float
+    passed_over: float
+    rejected: dict[str, float]
+    refusals: list[Refused]
+    limits_reached: list[str]
+    simulated: NotRequired[bool]
+    problems: NotRequired[list[str]]
+    detail: NotRequired[Detail]
