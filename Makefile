@@ -1,9 +1,10 @@
 PYTHON ?= python3
 KAFKA_PORT ?= 9092
 FAULTS ?= 200
+EXAMPLES ?= 5000
 BIN := .venv/bin
 
-.PHONY: demo test lint kafka bench chaos generated
+.PHONY: demo test lint kafka bench chaos fuzz generated
 
 demo: .venv/installed
 	$(BIN)/recalld demo
@@ -25,6 +26,9 @@ bench: .venv/installed-dev
 
 chaos: .venv/installed-dev
 	FAULTS=$(FAULTS) $(BIN)/pytest -n 2 -rP --show-capture=stdout tests/integration/test_chaos.py
+
+fuzz: .venv/installed-dev
+	EXAMPLES=$(EXAMPLES) $(BIN)/pytest -n 2 tests/unit/parsing/test_fuzz.py tests/unit/parsing/test_parser.py
 
 generated: .venv/installed-dev
 	$(BIN)/python deploy/grafana/build.py

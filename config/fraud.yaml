@@ -1,5 +1,7 @@
 # A fraud model. Only chargebacks are ever reported, and they come up to two weeks later.
-#   payments:    {"payment": {"id": "p1"}, "risk": 0.91, "model_version": "v2", "user": {"country": "DE"}}
+# Most flagged payments are blocked, and can never be charged back. A random few are let through.
+#   payments:    {"payment": {"id": "p1"}, "risk": 0.91, "action": "block",
+#                 "model_version": "v2", "user": {"country": "DE"}}
 #   chargebacks: {"payment_id": "p1", "outcome": "fraud"}
 kafka:
   bootstrap_servers: localhost:9092
@@ -8,6 +10,7 @@ fields:
   id: [payment.id, payment_id]
   score: risk
   answer: outcome
+  withheld: "action == 'block'"
 classes: [legit, fraud]
 positive: fraud
 threshold: 0.7

@@ -13,6 +13,7 @@ from tests.support.data import NoData
 from tests.support.metrics import Metrics
 from tests.support.postgres import Postgres
 from tests.support.programs import Unavailable
+from tests.support.released import NoHistory
 
 settings.register_profile(
     "seeded",
@@ -30,7 +31,7 @@ def pytest_runtest_call():
     try:
         return (yield)
     except Unavailable as missing:
-        if os.environ.get("CI") and not isinstance(missing, NoData):
+        if os.environ.get("CI") and not isinstance(missing, NoData | NoHistory):
             raise
         pytest.skip(str(missing))
 

@@ -30,6 +30,13 @@ def summed(places: Ints, values: Floats | Bools, size: int) -> Floats:
     return np.bincount(places, values, size).astype(np.float64, copy=False)
 
 
+def greatest(places: Ints, values: Floats, size: int) -> Floats:
+    """The greatest of the values at each place below `size`, and at least 0."""
+    found = np.zeros(size)
+    np.maximum.at(found, places, values)
+    return found
+
+
 def sum_by(places: Ints, values: Floats) -> tuple[Ints, Floats]:
     """The distinct places in order, and the sum at each. Sums of 0 are dropped.
 

@@ -12,8 +12,11 @@ from recalld.errors import Refusal
 _WHOLE = re.compile(r"([+-]?(?:0|[1-9][0-9]{0,30}))(?:\.0*|,00?)?")
 _FRACTION = re.compile(r"0?[.,][0-9]+|[0-9](?:[.,][0-9]+)?[eE]-[0-9]+")
 _ROUNDED_BY_SPREADSHEET = re.compile(r"[0-9][.,][0-9]+[eE]\+[0-9]+")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _TRUTH = {"true": "1", "false": "0"}
 _NAN = {"NaN", "nan", "NAN"}
+LONGEST_NORMALISED = 2000
+"""Normalising a long run of accents takes quadratic time."""
 _INVISIBLE = "\ufeff\u200b"
 
 _short = reprlib.Repr()
@@ -32,8 +35,10 @@ def plain_name(value: object) -> str | None:
     if isinstance(value, str):
         text = value.strip("\0").strip()
         if not text.isascii():
-            text = unicodedata.normalize("NFC", text.strip(_INVISIBLE).strip())
-            if any("\ud800" <= char <= "\udfff" for char in text):
+            text = text.strip(_INVISIBLE).strip()
+            if len(text) <= LONGEST_NORMALISED:
+                text = unicodedata.normalize("NFC", text)
+            if _SURROGATE.search(text):
                 raise Refusal(
                     "malformed",
                     f"{show(value)} is not valid text. Save it as UTF-8, or name the file's "

@@ -13,6 +13,7 @@ NAMES = (
     "rivals",
     "shapes",
     "scrape",
+    "scale",
     "freshness",
     "files",
     "posting",

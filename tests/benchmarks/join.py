@@ -1,101 +1,167 @@
-"""The join on SQLite, with random UUIDs, beside bare inserts. `WAITING` sets the larger size."""
+"""Halves per CPU second on random UUIDs, from Kafka: 400,000 predictions, then 200,000 answers.
+
+`WAITING` is how many more are waiting already in the larger run.
+"""
 
 import hashlib
 import os
 import random
+import shutil
 import sqlite3
+import subprocess
 import time
-from concurrent.futures import ProcessPoolExecutor
+import uuid
+from collections import defaultdict
 from contextlib import closing
-from multiprocessing import get_context
+from pathlib import Path
 
+import confluent_kafka
+import msgspec
 import psutil
+import psycopg
 
-from recalld.pipeline.loop import calm_collector
-from recalld.store.sqlite import SqliteStore
-from tests.benchmarks.measure import table
-from tests.support.engine import Engine
+from recalld.join.entry import keys_of
+from tests.benchmarks.measure import ROUNDS, Speed, cpu_seconds, ratio, speeds_table, table
+from tests.support.broker import Broker
+from tests.support.daemon import Recalld, kafka_config
+from tests.support.postgres import Postgres
+from tests.support.programs import Program, find, jars, until
+from tests.support.released import released
 
+HERE = Path(__file__).parent
 WAITING = int(os.environ.get("WAITING", 10_000_000))
-TIMED, BATCH = 400_000, 20_000
+PREDICTIONS = 400_000
+SQLITE, RELEASED, STREAMS = "recalld, SQLite", "the release, SQLite", "Kafka Streams, RocksDB"
+POSTGRES = "recalld, PostgreSQL (with the server's CPU)"
 
 
 def uuid_of(number):
-    text = hashlib.md5(b"%d" % number).hexdigest().encode()
-    return b"-".join((text[:8], text[8:12], text[12:16], text[16:20], text[20:]))
+    return str(uuid.UUID(bytes=hashlib.md5(b"%d" % number).digest()))
 
 
-def prediction(number):
-    return b'{"id":"%b","model":"fraud","prediction":%d,"score":0.25}' % (
-        uuid_of(number),
-        number % 2,
+def send(broker, topic, numbers, form):
+    """Keyed by id, so that Kafka Streams is spared a repartition."""
+    producer = confluent_kafka.Producer(
+        {"bootstrap.servers": broker.address, "compression.type": "lz4"}
+    )
+    for sent, name in enumerate(map(uuid_of, numbers), 1):
+        producer.produce(topic, (form % name).encode(), name.encode())
+        if sent % 50_000 == 0:
+            producer.flush()
+    assert producer.flush(60) == 0
+
+
+def timed(broker, topics, program, progress, first, answered=None, helpers=lambda: 0):
+    """Each load is sent while the program is stopped, so that it always has a backlog."""
+    process, predicted = psutil.Process(program.process.pid), range(first, first + PREDICTIONS)
+    answered = answered or random.Random(1).sample(predicted, PREDICTIONS // 2)
+    loads = (
+        (predicted, '{"id":"%s","model":"fraud","prediction":1,"score":0.75}'),
+        (answered, '{"id":"%s","answer":1}'),
+    )
+    cpu = wall = peak = 0
+    for topic, (numbers, form) in zip(topics, loads, strict=True):
+        goal = progress() + len(numbers)
+        process.suspend()
+        send(broker, topic, numbers, form)
+        before, began = cpu_seconds(process.pid) + helpers(), time.perf_counter()
+        process.resume()
+        while progress() < goal:
+            assert program.process.poll() is None, program.log()
+            peak = max(peak, process.memory_info().rss)
+            time.sleep(0.05)
+        cpu += cpu_seconds(process.pid) + helpers() - before
+        wall += time.perf_counter() - began
+    return Speed(1.5 * PREDICTIONS / cpu, 1.5 * PREDICTIONS / wall, peak / 1e6)
+
+
+def run_daemon(folder, broker, state, answered=None, **options):
+    topics, shared = (broker.topic(), broker.topic()), "://" in state
+    kafka = kafka_config(
+        broker, *topics, client="librdkafka", options={"session.timeout.ms": 45_000}
     )
 
-
-def answer(number):
-    return b'{"id":"%b","answer":1}' % uuid_of(number)
-
-
-def joined(path, waiting):
-    """Fill the store, then time new predictions mixed evenly with answers to waiting ones."""
-    calm_collector()
-    engine, process, peak = Engine(SqliteStore(path), join={"horizon": "14d"}), psutil.Process(), 0
-
-    def send(events):
-        nonlocal peak
-        began = time.perf_counter()
-        engine.send(*events).wait(1000)
-        peak = max(peak, process.memory_info().rss)
-        return time.perf_counter() - began
-
-    for start in range(0, waiting, BATCH):
-        send(list(map(prediction, range(start, start + BATCH))))
-    disk = sum(each.stat().st_size for each in path.parent.glob(f"{path.name}*")) / waiting
-    half, seconds, timed = BATCH // 2, 0, min(TIMED, 2 * waiting)
-    answered = random.Random(1).sample(range(waiting), timed // 2)
-    for start in range(0, timed // 2, half):
-        new = map(prediction, range(waiting + start, waiting + start + half))
-        seconds += send([*new, *map(answer, answered[start : start + half])])
-    metrics = engine.metrics()
-    assert (metrics("pairs_total"), metrics("pending", half="prediction")) == (timed // 2, waiting)
-    return timed / seconds, peak / 1e6, disk
-
-
-def bare(path, waiting):
-    """One table of UUID keys, as durable as the store, with no index, reads or counting."""
-    with closing(sqlite3.connect(path)) as database:
-        database.executescript(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -64000;"
-            "CREATE TABLE halves (key BLOB PRIMARY KEY, body BLOB) WITHOUT ROWID"
+    def progress():
+        opened = (
+            psycopg.connect(state) if shared else sqlite3.connect(f"file:{state}?mode=ro", uri=True)
         )
-        with database:
-            rows = ((os.urandom(16), bytes(40)) for _ in range(waiting))
-            database.execute("CREATE TEMP TABLE unsorted (key, body)")
-            database.executemany("INSERT INTO unsorted VALUES (?, ?)", rows)
-            database.execute("INSERT INTO halves SELECT * FROM unsorted ORDER BY key")
-        seconds, timed = 0, min(TIMED, 2 * waiting)
-        for _ in range(timed // BATCH):
-            batch, began = (
-                [(os.urandom(16), bytes(40)) for _ in range(BATCH)],
-                time.perf_counter(),
+        with closing(opened) as database:
+            return database.execute("SELECT sum(next) FROM recalld_positions").fetchone()[0] or 0
+
+    def server():
+        with psycopg.connect(state) as database:
+            select = (
+                "SELECT pid FROM pg_stat_activity WHERE application_name = 'recalld' OR "
+                "datname IS NULL"
             )
-            with database:
-                database.executemany("INSERT INTO halves VALUES (?, ?)", batch)
-            seconds += time.perf_counter() - began
-    return timed / seconds
+            return sum(cpu_seconds(pid) for [pid] in database.execute(select))
+
+    with Recalld(folder, {"kafka": kafka, "join": {}, "state": state}, **options) as daemon:
+        until(lambda: daemon.http.get("/readyz").status_code == 200, 900, daemon.log)
+        speed = timed(
+            broker, topics, daemon, progress, WAITING, answered, server if shared else lambda: 0
+        )
+        daemon.counted(PREDICTIONS // 2)
+    return speed
+
+
+def run_streams(folder, broker, java):
+    topics, state = (broker.topic(), broker.topic()), folder / uuid.uuid4().hex
+    with Program(
+        [*java, "Join", state, broker.address, *topics], state.with_suffix(".log")
+    ) as program:
+
+        def counts():
+            lines = [line.split() for line in program.log().split("\n")[:-1] if line[:1].isdigit()]
+            return list(map(int, lines[-1])) if lines else [0, 0]
+
+        timed(broker, topics, program, lambda: counts()[0], 0)  # to warm the compiler up
+        speed = timed(broker, topics, program, lambda: counts()[0], WAITING)
+        until(lambda: counts()[1] == PREDICTIONS, what=program.log)
+    return speed
+
+
+def crowded_state(folder):
+    """In the release's format, which this version migrates. It is written in order, to be quick."""
+    path, now = folder / "crowded.db", time.time_ns() // 10**6
+    with Recalld(folder, {"http": {"ingest": True}, "state": str(path)}, env=released()) as daemon:
+        daemon.ready().stop()
+    body = msgspec.msgpack.encode([[["fraud", "1", now, None, 0.75, None, [], False, False]], []])
+    with closing(sqlite3.connect(path)) as database, database:
+        keys = sorted(keys_of(map(uuid_of, range(WAITING))))
+        rows = ((key, now + 14 * 86_400_000, body) for key in keys)
+        database.executemany("INSERT INTO recalld_halves VALUES (?, ?, ?)", rows)
+    return path
 
 
 def main(folder):
-    rows = []
-    for waiting in (100_000, WAITING):
-        with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-            speed, megabytes, disk = fresh.submit(
-                joined, folder / f"join{waiting}.db", waiting
-            ).result()
-        inserts = bare(folder / f"bare{waiting}.db", waiting)
-        figures = (f"{n:,.0f}" for n in (waiting, speed, inserts))
-        rows.append((*figures, f"{speed / inserts:.2f}", f"{megabytes:.0f}", f"{disk:.0f}"))
-    table(
-        ("waiting", "halves a second", "bare inserts", "ratio", "peak MB", "bytes of disk each"),
-        rows,
+    libraries, speeds = jars(HERE / "streams" / "pom.xml"), defaultdict(list)
+    subprocess.run(
+        [find("javac"), "-cp", libraries, "-d", folder, HERE / "streams" / "Join.java"], check=True
     )
+    java = [find("java"), "-Xmx256m", "-XX:+UseSerialGC", "-cp", f"{libraries}:{folder}"]
+    with Broker(folder) as broker, Postgres() as postgres:
+        for number in range(ROUNDS):
+            speeds[SQLITE].append(run_daemon(folder, broker, f"{folder}/new{number}.db"))
+            speeds[RELEASED].append(
+                run_daemon(folder, broker, f"{folder}/old{number}.db", env=released())
+            )
+            speeds[STREAMS].append(run_streams(folder, broker, java))
+            speeds[POSTGRES].append(run_daemon(folder, broker, postgres.database()))
+        speeds_table(speeds)
+        compared = ((SQLITE, RELEASED), (SQLITE, STREAMS), (POSTGRES, STREAMS))
+        table(
+            ("per CPU second", "ratio"),
+            [(f"{a} / {b}", ratio(speeds[a], speeds[b])) for a, b in compared],
+        )
+        if not WAITING:
+            return
+        crowded, answered = (
+            crowded_state(folder),
+            random.Random(2).sample(range(WAITING), PREDICTIONS // 2),
+        )
+        copy = str(shutil.copy(crowded, folder / "copy.db"))
+        old = run_daemon(folder, broker, copy, answered, env=released())
+        new = run_daemon(folder, broker, str(crowded), answered)
+    print(f"With {WAITING:,} waiting, {new[0] / old[0]:.2f} times the release's per CPU second:\n")
+    speeds_table({SQLITE: [new], RELEASED: [old]})

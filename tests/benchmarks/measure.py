@@ -41,10 +41,10 @@ def watch(program, progress, start, end):
 class Watched(Recalld):
     """A daemon with its own SQLite file, scraped every 15 s as Prometheus would."""
 
-    def __init__(self, folder, config):
+    def __init__(self, folder, config, **options):
         self.state = folder / f"{time.time_ns()}.db"
         self.scrapes = []
-        super().__init__(folder, config | {"state": str(self.state)})
+        super().__init__(folder, config | {"state": str(self.state)}, **options)
 
     def start(self):
         super().start().ready()

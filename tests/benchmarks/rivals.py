@@ -13,6 +13,7 @@ from tests.benchmarks.measure import ROUNDS, Watched, ratio, speeds_table, table
 from tests.support.broker import Broker
 from tests.support.daemon import kafka_config
 from tests.support.programs import Program, find, jars, until
+from tests.support.released import released
 
 HERE = Path(__file__).parent
 RIVER, LEAN = "kafka-python script, River", "kafka-python script, lean"
@@ -28,12 +29,13 @@ SCRIPTS = {
 }
 DAEMONS = {PYTHON: ("kafka-python", 40_000, 1_000_000), FAST: ("librdkafka", 200_000, 3_000_000)}
 RATIOS = (
-    (PYTHON, RIVER, 4),
-    (PYTHON, BARE_PYTHON, 0.85),
-    (PYTHON, LEAN, 1.3),
-    (FAST, LEAN, 5),
-    (FAST, BARE_FAST, 0.6),
-    (FAST, STREAMS, 1),
+    (PYTHON, RIVER),
+    (PYTHON, BARE_PYTHON),
+    (PYTHON, LEAN),
+    (FAST, LEAN),
+    (FAST, BARE_FAST),
+    (FAST, STREAMS),
+    *((name, f"{name}, released") for name in DAEMONS),
 )
 
 
@@ -50,9 +52,9 @@ def run_script(folder, command, stream, start, end):
     return speed
 
 
-def run_daemon(folder, config, stream, *counts):
+def run_daemon(folder, config, stream, *counts, **options):
     """Its speed between each count and the next."""
-    with Watched(folder, config) as daemon:
+    with Watched(folder, config, **options) as daemon:
         speeds = [watch(daemon, daemon.progress, *span) for span in pairwise(counts)]
         stream.check(daemon.http.get("/metrics").text)
     return speeds, daemon.scrapes
@@ -76,10 +78,12 @@ def main(folder):
             for name, (client, *span) in DAEMONS.items():
                 config = {"kafka": kafka_config(broker, topic, client=client)}
                 speeds[name] += run_daemon(folder, config, stream, *span)[0]
+                was = run_daemon(folder, config, stream, *span, env=released())
+                speeds[f"{name}, released"] += was[0]
         speeds_table(speeds)
-        rows = [(f"{a} / {b}", ratio(speeds[a], speeds[b]), goal) for a, b, goal in RATIOS]
-        rows.append((f"memory: {FAST} / {STREAMS}", ratio(speeds[FAST], speeds[STREAMS], 2), 0.25))
-        table(("per CPU second", "ratio", "target"), rows)
+        rows = [(f"{a} / {b}", ratio(speeds[a], speeds[b])) for a, b in RATIOS]
+        rows.append((f"memory: {FAST} / {STREAMS}", ratio(speeds[FAST], speeds[STREAMS], 2)))
+        table(("per CPU second", "ratio"), rows)
 
         rows = []
         for name, (client, *_) in DAEMONS.items():

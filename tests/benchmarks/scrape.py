@@ -16,9 +16,7 @@ EXPORTS = {
 def scrape(engine):
     began, exposition = time.perf_counter(), Exposition(engine.config.metrics)
     exposition.add_scores(engine.view())
-    scored = time.perf_counter()
-    series = exposition.text().count(b"\nrecalld_")
-    return series, scored - began, time.perf_counter() - scored
+    return exposition.text().count(b"\nrecalld_"), time.perf_counter() - began
 
 
 def main(folder):
@@ -28,5 +26,5 @@ def main(folder):
     for name, metrics in EXPORTS.items():
         engine = Engine(metrics=metrics).send(*events)
         series, *seconds = zip(*(scrape(engine) for _ in range(ROUNDS)), strict=True)
-        rows.append((name, f"{series[0]:,}", *(spread(each, 1) for each in seconds)))
-    table(("", "series", "scoring", "prometheus-client's rendering"), rows)
+        rows.append((name, f"{series[0]:,}", *(spread(each, 2) for each in seconds)))
+    table(("", "series", "seconds"), rows)

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from tests.support.broker import Broker
-from tests.support.daemon import kafka_config
+from tests.support.daemon import freeze_while_writing, kafka_config
 from tests.support.postgres import Postgres
 from tests.support.programs import until
 from tests.support.traffic import Traffic
@@ -23,12 +23,17 @@ SESSION_SECONDS = 3
 
 
 class Faults:
-    def __init__(self, rng, broker, topics, postgres, daemons):
+    def __init__(self, rng, broker, topics, postgres, daemons, config):
+        self.config = config
         self.rng, self.broker, self.topics = rng, broker, topics
         self.postgres, self.daemons, self.highest = postgres, daemons, Counter()
         self.went_back = False
-        self.names = ["kill", "stop", "freeze", "restart_broker", "add_partitions"]
-        self.names += ["restart_postgres", "join_or_leave"] if postgres else ["fill_disk"]
+        self.names = ["kill", "stop", "freeze", "restart_broker", "add_partitions", "change_config"]
+        self.names += (
+            ["restart_postgres", "join_or_leave", "freeze_in_a_write"]
+            if postgres
+            else ["fill_disk"]
+        )
 
     def running(self):
         return [daemon for daemon in self.daemons if daemon.process.poll() is None]
@@ -62,6 +67,27 @@ class Faults:
         process.send_signal(signal.SIGSTOP)
         time.sleep(SESSION_SECONDS + 3)
         process.send_signal(signal.SIGCONT)
+
+    def change_config(self):
+        """For one replica only, and without the window that is checked at the end."""
+        daemon, windows = (
+            self.rng.choice(self.running()),
+            [f"{self.rng.randrange(2, 9)}h", "last50"],
+        )
+        for config in (self.config | {"windows": windows, "join": {"horizon": "7d"}}, self.config):
+            reloads = daemon.log().count("Reloaded")
+            daemon.configure(config)
+            daemon.process.send_signal(signal.SIGHUP)
+            until(lambda before=reloads: daemon.log().count("Reloaded") > before, 60, daemon.log)
+            self.wait_for_progress()
+
+    def freeze_in_a_write(self):
+        """The others must go on while it is still frozen."""
+        frozen, other = self.rng.sample(self.running(), 2)
+        if freeze_while_writing(frozen, self.config["state"]):
+            before = self.records(other)
+            until(lambda: self.records(other) > before + 1000, 40, other.log)
+            frozen.process.send_signal(signal.SIGCONT)
 
     def join_or_leave(self):
         spare = self.daemons[-1]
@@ -113,7 +139,12 @@ def test_the_final_counts_are_exactly_what_was_produced(run, tmp_path, client, s
         }
         config |= {"state": postgres.database()} if postgres else {}
         faults = Faults(
-            rng, broker, topics, postgres, [run(config) for _ in range(3 if postgres else 1)]
+            rng,
+            broker,
+            topics,
+            postgres,
+            [run(config) for _ in range(3 if postgres else 1)],
+            config,
         )
         (traffic := Traffic(broker, topics, SEED)).start()
 

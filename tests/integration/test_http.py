@@ -177,3 +177,16 @@ def test_the_routes_take_tls_and_a_token_but_probes_need_no_token(run, tmp_path)
         assert web.get(path).status_code == 401
         assert web.get(path, headers={"Authorization": "Bearer look"}).status_code == 200
         assert web.get(path, auth=("anyone", "look")).status_code == 200
+
+
+def test_sighup_reloads_the_limits_and_refuses_what_the_counts_cannot_follow(run):
+    daemon = run(OPEN).ready()
+    assert daemon.post([HIT] * 20).status_code == 200
+    daemon.configure(OPEN | {"limits": {"body_bytes": 100}})
+    daemon.process.send_signal(signal.SIGHUP)
+    daemon.says("Reloaded")
+    assert daemon.post([HIT] * 20).status_code == 413
+    daemon.configure(OPEN | {"multilabel": True})
+    daemon.process.send_signal(signal.SIGHUP)
+    daemon.says("is stored without `multilabel`")
+    assert daemon.counted(20)("config_last_reload_successful") == 0

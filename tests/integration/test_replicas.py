@@ -1,6 +1,8 @@
 import signal
 import time
+from contextlib import closing
 
+from recalld.store.opening import open_store
 from tests.support.daemon import kafka_config
 from tests.support.engine import pair
 from tests.support.programs import free_port, until
@@ -54,3 +56,24 @@ def test_with_postgres_absent_at_start_no_counter_is_shown_as_zero(run):
     assert (daemon.metrics()("records_total"), daemon.metrics()("ready")) == (None, 0)
     assert daemon.post(pair(1, 1)).status_code == 503
     assert daemon.stop(seconds=5) == 0 and "hunter2" not in daemon.log()
+
+
+def test_a_replica_frozen_in_the_middle_of_a_statement_is_cut_off_within_20_seconds(postgres, run):
+    config = {"http": {"ingest": True}, "state": postgres.database()}
+    daemon = run(config).ready()
+    with closing(open_store(config["state"])) as frozen:
+        # A statement that is sent but never finished leaves the session active, and not idle.
+        connection = frozen._connection().pgconn
+        connection.enter_pipeline_mode()
+        connection.send_query_params(b"UPDATE recalld_head SET sequence = sequence", None)
+        connection.send_flush_request()
+        connection.flush()
+        began = time.monotonic()
+        assert daemon.post(pair(1, 1), **{"Idempotency-Key": "k"}).status_code == 503
+        daemon.unready_because("holds a lock", seconds=2)
+        while daemon.http.get("/readyz").status_code == 503:
+            assert time.monotonic() - began < 20, daemon.log()
+            time.sleep(0.1)
+        assert "Ending its session" in daemon.log()
+        assert daemon.post(pair(1, 1), **{"Idempotency-Key": "k"}).status_code == 200
+    daemon.counted(1)

@@ -1,9 +1,13 @@
 """recalld as its users run it: a process of its own."""
 
+import signal
 import sys
+import time
 import uuid
 
 import httpx
+import psutil
+import psycopg
 import yaml
 
 from tests.support.metrics import Metrics
@@ -71,3 +75,23 @@ def kafka_config(broker, *topics, client="kafka-python", **more):
         "client": client,
         **more,
     }
+
+
+def freeze_while_writing(daemon, url, seconds=15):
+    """SIGSTOP a replica while it holds a write lock. Returns False if it was never caught so."""
+    ports = [each.laddr.port for each in psutil.Process(daemon.process.pid).net_connections()]
+    select = (
+        "SELECT 1 FROM pg_stat_activity WHERE backend_xid IS NOT NULL AND "
+        "wait_event_type = 'Client'"
+        " AND client_port = ANY(%s)"
+    )
+    deadline = time.monotonic() + seconds
+    with psycopg.connect(url, autocommit=True) as database:
+        while time.monotonic() < deadline:
+            daemon.process.send_signal(signal.SIGSTOP)
+            time.sleep(0.02)
+            if database.execute(select, [ports]).rowcount:
+                return True
+            daemon.process.send_signal(signal.SIGCONT)
+            time.sleep(0.003)
+    return False

@@ -10,6 +10,7 @@ from recalld.pipeline.journal import Journal
 from recalld.pipeline.loop import Loop
 from recalld.sources.source import Batch, Source
 from recalld.store.sqlite import SqliteStore
+from recalld.summary.detail import detail
 from tests.support.metrics import Metrics
 
 NOW = 1_762_041_600_000
@@ -40,6 +41,7 @@ class Engine:
             self.config = parse_config(config)
         self.loop = Loop(Journal(self.config, self.store), [self.feed], Health(), lambda: self.now)
         self.loop.turn()
+        return self
 
     def send(self, *events, **about):
         values = [e if isinstance(e, bytes | None) else json.dumps(e).encode() for e in events]
@@ -51,6 +53,20 @@ class Engine:
         self.now += milliseconds
         self.loop.turn()
         return self
+
+    def reload(self, **config):
+        """As on SIGHUP."""
+        self.config = parse_config(config)
+        self.loop.journal.reconfigure(self.config)
+        self.loop.turn()
+        return self
+
+    def save(self):
+        self.loop.journal.compact(self.now, force=True)
+        return self
+
+    def detail(self, window="all", model="default", **more):
+        return detail(self.view(), model, window, **more)
 
     def view(self):
         return self.loop.view()
@@ -66,3 +82,11 @@ class Engine:
 
 def pair(answer, prediction, **more):
     return {"answer": answer, "prediction": prediction, **more}
+
+
+def said(name, value, **more):
+    return {"id": name, "prediction": value, **more}
+
+
+def told(name, value, **more):
+    return {"id": name, "answer": value, **more}

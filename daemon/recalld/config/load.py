@@ -2,6 +2,7 @@
 
 import os
 import re
+from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,6 +14,7 @@ from recalld.errors import ConfigError
 from recalld.names import show
 
 _MOST_BYTES = 2**20
+_MOST_VALUES = 500_000
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
 
@@ -23,6 +25,12 @@ class _Loader(yaml.SafeLoader):
         first: [pair for pair in pairs if pair[0].endswith((":null", ":merge"))]
         for first, pairs in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
+
+    def compose_document(self) -> Any:
+        document = super().compose_document()
+        if document:
+            _values_in(document, {})
+        return document
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node = super().compose_mapping_node(anchor)
@@ -46,6 +54,21 @@ class _Loader(yaml.SafeLoader):
 
 
 _Loader.add_constructor("tag:yaml.org,2002:str", _Loader.text)
+
+
+def _values_in(node: yaml.Node, counted: dict[int, int]) -> int:
+    """With every alias written out, but measured without doing so."""
+    if id(node) not in counted:
+        counted[id(node)] = _MOST_VALUES  # as it is found again only if it holds itself
+        inner = [] if isinstance(node, yaml.ScalarNode) else node.value
+        inner = list(chain.from_iterable(inner)) if isinstance(node, yaml.MappingNode) else inner
+        own = len(node.value) // 10 if isinstance(node, yaml.ScalarNode) else 0
+        counted[id(node)] = 1 + own + sum(_values_in(each, counted) for each in inner)
+    if counted[id(node)] > _MOST_VALUES:
+        raise _at(
+            node, f"its aliases expand to over {_MOST_VALUES:,} values, the limit for a config"
+        )
+    return counted[id(node)]
 
 
 def _at(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:

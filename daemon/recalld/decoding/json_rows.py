@@ -100,6 +100,10 @@ def too_large(limits: Limits) -> Refusal:
     )
 
 
+def too_many_rows(what: str, limits: Limits) -> Refusal:
+    return Refusal("too_large", f"{what} holds more than `limits.rows` ({limits.rows:,}).")
+
+
 def _check_size(raw: bytes, limits: Limits) -> None:
     if len(raw) > limits.record_bytes:
         raise too_large(limits)

@@ -35,6 +35,10 @@ class Records:
     """Reads a value in the Schema Registry's wire format. Raises Refusal."""
     all_text: bool = False
     """The rows come from CSV, so a list is spelled as text."""
+    size: int = 0
+    """About how many bytes they took, where the source has to know."""
+    most_rows: int | None = None
+    """In all of them together."""
     stream: str | None = None
     """Names the file or topic, whose later records were written later."""
 

@@ -18,7 +18,7 @@ from recalld.config.values import DAY
 # In log odds: around a target of 0.80 these test 0.825 against 0.736, 0.55 and 0.15.
 _ABOVE, _BELOW = 0.165, (0.36, 1.19, 3.12)
 LIMIT = 8.0
-_LIMITS = (LIMIT, 8.5, 9.0)
+_LIMITS = (LIMIT, 9.0, 9.5)
 _HELD_STEPS = 3
 _BASELINE_HALF_LIFE = 28 * DAY
 _RECENT_HALF_LIFE = DAY

@@ -36,6 +36,8 @@ class KnownNames:
     def __init__(self, config: Config) -> None:
         self.version = 0
         """Rises when a name is forgotten."""
+        self.ever: set[str] = set()
+        """Models that have been counted. A retired one is always let back in."""
         self._config = config
         self._limits = config.limits
         self._warnings = Throttle(burst=5)
@@ -92,7 +94,7 @@ class KnownNames:
         known = held[_CLASSES].names if held and _CLASSES in held else set()
         if held is not None and classes <= known:
             return
-        if held is None and model not in self._config.models:
+        if held is None and model not in self._config.models and model not in self.ever:
             self._check_room_for(model)
         new, listed = sorted(classes - known), bool(self._config.model(model).classes)
         for key, count in (("classes", len(known)), ("total_classes", self._class_count)):

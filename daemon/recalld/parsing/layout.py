@@ -110,7 +110,7 @@ class Layout:
             row = attributes | {"data": row}
         inner = unwrap(row, self._limits)
         if inner is not None and self.preset:
-            found = preset_fields(self.preset, inner)
+            found = preset_fields(self.preset, inner, self._limits)
             if found is None:
                 return None
             inner = inner | {_PRESET + field: value for field, value in found.items()}

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from recalld.config.model import Model
+from recalld.config.settings import Limits
+from recalld.decoding.json_rows import too_many_rows
 from recalld.decoding.rows import Column
 from recalld.errors import Refusal
 from recalld.events.records import Row, Uncounted
@@ -15,6 +17,9 @@ from recalld.parsing.classes import Position, largest, resolve
 READ_BY_ROW = ("id", "timestamp", "weight")
 """These are checked where they are read, so a list in one needs no flattening."""
 
+_LONGEST_SHARED = 100
+_LONGEST_LITERAL = 2**17
+"""Python's parser takes hundreds of bytes for each one that it reads."""
 _NESTED = (list, dict)
 _HALVES = ("prediction", "answer")
 
@@ -31,7 +36,9 @@ def flatten(
     columns: dict[str, Column],
     uncounted: Uncounted,
     settings_of: Callable[[object], Model],
+    limits: Limits,
     *,
+    most_rows: int | None,
     batches: tuple[bool, bool],
     all_text: bool,
     bare_scores: bool,
@@ -44,9 +51,14 @@ def flatten(
     flat: dict[str, Column] = {name: [] for name in (*columns, "score", "record", "position")}
     for at, values in enumerate(zip(*columns.values(), strict=True)):
         record = dict(zip(columns, values, strict=True))
-        if all_text:
-            record |= {k: _from_text(record[k]) for k in (*_HALVES, "score") if k in record}
         try:
+            if all_text:
+                record |= {
+                    k: _from_text(record[k], limits) for k in (*_HALVES, "score") if k in record
+                }
+            _check_lengths(
+                record, limits, None if most_rows is None else most_rows - len(flat["record"])
+            )
             settings = settings_of(record.get("model"))
             batch = batches[record.get("prediction") is None]
             rows = [_plain(row, settings, bare_scores) for row in _rows(record, settings, batch)]
@@ -60,6 +72,26 @@ def flatten(
             for name, column in flat.items():
                 column.append(row.get(name))
     return flat
+
+
+def _check_lengths(record: Row, limits: Limits, room: int | None) -> None:
+    """Measured before anything is expanded."""
+    lists = {name: value for name, value in record.items() if isinstance(value, _NESTED)}
+    for name, value in lists.items():
+        inner = value if isinstance(value, list) and value and isinstance(value[0], _NESTED) else ()
+        if (
+            max([len(value), *(len(each) for each in inner if isinstance(each, _NESTED))])
+            > limits.rows
+        ):
+            raise too_many_rows(f"its {name.strip()}", limits)
+    longest = max(map(len, lists.values()), default=1)
+    if room is not None and room < 1:
+        raise too_many_rows("its request", limits)
+    # Each row of a batch repeats the values that they share.
+    most = max(limits.name_length, _LONGEST_SHARED)
+    for name, value in record.items() if longest > _LONGEST_SHARED else ():
+        if isinstance(value, str | bytes) and len(value) > most:
+            raise Refusal("too_large", f"its {name.strip()} is over `limits.name_length`.")
 
 
 def _rows(record: Row, settings: Model, batch: bool) -> Iterator[Row]:
@@ -143,11 +175,13 @@ def _is_probability(value: Any) -> bool:
         return False
 
 
-def _from_text(value: object) -> object:
+def _from_text(value: object, limits: Limits) -> object:
     """A list or mapping as JSON, Python or NumPy prints it. Other text stays text."""
     if isinstance(value, str) and value[:1] in ("[", "{"):
+        if len(value) > limits.rows and max(value.count(","), value.count(" ") // 4) >= limits.rows:
+            raise too_many_rows("a list in one of its cells", limits)
         spaced = value[0] + value[-1] == "[]" and not set(value) & set(",'\"")
-        for parse in (json.loads, ast.literal_eval):
+        for parse in (json.loads, ast.literal_eval)[: 1 + (len(value) <= _LONGEST_LITERAL)]:
             try:
                 parsed = parse(f"[{','.join(value[1:-1].split())}]" if spaced else value)
             except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from recalld.decoding.rows import Column
 from recalld.errors import Refusal
 from recalld.events.records import Uncounted
-from recalld.names import show
+from recalld.names import LONGEST_NORMALISED, show
 
 _SLACK = 0.001
 _HEAVIEST = 1e15
@@ -52,6 +52,8 @@ def _float(value: object) -> float:
     try:
         if not isinstance(value, str):
             return nan if value is None else float(value)  # type: ignore[arg-type]
+        if len(value) > LONGEST_NORMALISED:
+            return inf
         text = unicodedata.normalize("NFKC", value).strip()
         if text in ("", "NA"):
             return nan

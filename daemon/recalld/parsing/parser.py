@@ -72,6 +72,7 @@ class Parser:
                     fault = layout.explain_lack(fault.fields, rows.dicts[at], events.id is not None)
                 uncounted.setdefault(at, fault)
 
+        refuse_whole_records()
         mark, before = self.combinations.mark(), dict(uncounted)
         self._name(sheet, layout, events, np.isin(origin, list(uncounted)) if uncounted else None)
         refuse_whole_records()
@@ -105,6 +106,8 @@ class Parser:
                 columns,
                 uncounted,
                 self.combinations.settings_of,
+                self._config.limits,
+                most_rows=records.most_rows,
                 batches=(layout.batch, layout.answers_batch),
                 all_text=records.all_text,
                 bare_scores=bool(layout.preset),

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from recalld.arrays import Bools, Ints, summed
+from recalld.arrays import Bools, Ints, greatest, summed
 from recalld.config.model import Model
 from recalld.config.settings import Config
 from recalld.scoreboard.entries import Background, CardMaker
@@ -33,7 +33,7 @@ def backgrounds(
     past = maker.cards()
     if weighted:
         matrices, said = past.matrices, past.predicted
-        np.maximum.at(heaviest, matrices.rows.window, matrices.units[0])
+        heaviest = matrices.unit
         never = (said.made >= _OFTEN) & (said.pairs == 0) & (said.withheld == 0)
         for row in np.flatnonzero(never & (settings.default_answer is None)).tolist():
             unanswered[said.window[row]].append(matrices.names[said.class_[row]])
@@ -54,7 +54,6 @@ def _has_two_classes(past: Cards, settings: Model) -> Bools:
     others = (2 * tp + fp + fn) * (
         matrices.rows.class_ != list(matrices.names).index(settings.positive_class)
     )
-    commonest = np.zeros(past.size)
-    np.maximum.at(commonest, matrices.rows.window, others)
+    commonest = greatest(matrices.rows.window, others, past.size)
     strays = summed(matrices.rows.window, others, past.size) - commonest
     return ratio(strays, 2 * matrices.whole.pairs) < _STRAY

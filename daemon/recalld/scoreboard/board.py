@@ -66,7 +66,7 @@ class Scoreboard:
     @property
     def every_name(self) -> set[str]:
         """Of retired models too."""
-        return {model for model, _ in self._newest if model} | self._models.keys()
+        return {model for model, _ in self._newest if model}
 
     def open(self, names: Iterable[str], now: int) -> None:
         """Load these models, and those that the config names, unless they are retired."""
@@ -186,6 +186,7 @@ class Scoreboard:
     def _add_rest(self, tally: Tally) -> None:
         self.ledger.merge(tally.ledger)
         for key, time in tally.newest.items():
+            self.known_names.ever.add(key[0])
             self._newest[key] = max(time, self._newest.get(key, 0))
         if tally.notes:
             # A flood of one kind must not push out the only record of another.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recalld.arrays import Bools, Floats, Ints, distinct, summed
+from recalld.arrays import Bools, Floats, Ints, distinct, greatest, summed
 from recalld.config.model import Model
 from recalld.config.settings import Config
 from recalld.counting.addresses import PartColumns
@@ -148,8 +148,7 @@ class CardMaker:
         amount = Amount(observed.pairs, observed.weights * each, observed.squares * each**2)
         right = observed.answer == observed.prediction
         whole, correct = _whole_and_right(observed.window, amount, right, self._size)
-        heaviest = np.zeros(self._size)
-        np.maximum.at(heaviest, predicted.window, scale)
+        heaviest = greatest(predicted.window, scale, self._size)
         return replace(
             observed,
             weights=amount.weight,

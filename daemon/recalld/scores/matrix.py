@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recalld.arrays import Bools, Floats, Ints, distinct, summed
+from recalld.arrays import Bools, Floats, Ints, distinct, greatest, summed
 from recalld.scores.ratios import Outcomes, ratio
 
 NO_CLASS = ""
@@ -95,26 +95,36 @@ class Matrices:
         return self._by_class(self.squares, self.whole.squares)
 
     @cached_property
-    def unit(self) -> Floats:
-        """By window: the weight of the pair that stands for a typical prediction."""
-        own = np.nan_to_num(ratio(self.whole.squares, self.whole.weight), nan=1)
-        classes_said = self.by_window((self.outcomes.tp + self.outcomes.fp > 0).astype(float))
-        return np.where(classes_said > 1, own, np.maximum(own, self.heaviest))
+    def units(self) -> tuple[Floats, Floats]:
+        """By row: the typical weight among the predictions of the class, and the heaviest other."""
+        weights, squares, window = self.outcomes, self.squared_outcomes, self.rows.window
+        own = np.nan_to_num(ratio(squares.tp + squares.fp, weights.tp + weights.fp))
+        top = self._most(own)
+        is_top = own == top[window]
+        alone = is_top & (self.by_window(is_top.astype(float)) == 1)[window]
+        others = np.where(alone, self._most(own * ~is_top)[window], top[window])
+        if self.multilabel:
+            others = np.nan_to_num(ratio(squares.fn + squares.tn, weights.fn + weights.tn))
+        unseen = np.maximum(self.heaviest, self._pooled_unit)[window]
+        return np.where(own > 0, own, unseen), np.where(others > 0, others, unseen)
 
     @cached_property
-    def units(self) -> tuple[Floats, Floats]:
-        """By row: the same among the predictions of the class, and among all others."""
-        weights, squares = self.outcomes, self.squared_outcomes
-        own = ratio(squares.tp + squares.fp, weights.tp + weights.fp)
-        others = ratio(squares.fn + squares.tn, weights.fn + weights.tn)
-        unseen = np.maximum(self.heaviest, self.unit)[self.rows.window]
-        return np.where(own > 0, own, unseen), np.where(others > 0, others, unseen)
+    def unit(self) -> Floats:
+        """By window: the heaviest of those."""
+        return np.maximum(self._pooled_unit, self._most(np.maximum(*self.units)))
 
     @cached_property
     def uneven(self) -> Bools:
         """By window: whether its pairs stand for different numbers of predictions."""
         uneven: Bools = self.unit * self.whole.pairs > self.whole.weight * (1 + 1e-9)
         return uneven
+
+    @cached_property
+    def _pooled_unit(self) -> Floats:
+        return np.nan_to_num(ratio(self.whole.squares, self.whole.weight), nan=1)
+
+    def _most(self, by_row: Floats) -> Floats:
+        return greatest(self.rows.window, by_row, self.size)
 
     def by_window(self, by_row: Floats) -> Floats:
         return summed(self.rows.window, by_row, self.size)
@@ -155,9 +165,8 @@ def majority_accuracy(matrices: Matrices) -> Floats:
     >>> majority_accuracy(Matrices.of({("a", "b"): 3, ("b", "b"): 1}))
     array([0.75])
     """
-    commonest, each = np.zeros(matrices.size), matrices.outcomes
-    np.maximum.at(commonest, matrices.rows.window, each.tp + each.fn)
-    return ratio(commonest, matrices.whole.weight)
+    support = matrices.outcomes.tp + matrices.outcomes.fn
+    return ratio(greatest(matrices.rows.window, support, matrices.size), matrices.whole.weight)
 
 
 def balanced_accuracy(matrices: Matrices) -> Floats:

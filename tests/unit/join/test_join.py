@@ -7,17 +7,9 @@ from hypothesis import strategies as st
 
 from recalld.config.values import DAY, HOUR, MINUTE
 from recalld.summary.detail import detail
-from tests.support.engine import NOW, Engine, pair
+from tests.support.engine import NOW, Engine, pair, said, told
 
 JOIN = {"horizon": "1d"}
-
-
-def said(name, value, **more):
-    return {"id": name, "prediction": value, **more}
-
-
-def told(name, value, **more):
-    return {"id": name, "answer": value, **more}
 
 
 def stored_ids(engine):

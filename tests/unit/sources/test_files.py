@@ -8,12 +8,6 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from recalld.config.load import parse_config
-from recalld.health import Health
-from recalld.pipeline.journal import Journal
-from recalld.pipeline.loop import Loop
-from recalld.sources.files.follow import FollowedFile
-from recalld.store.sqlite import SqliteStore
 from tests.support.daemon import RECALLD
 from tests.support.engine import pair
 from tests.support.metrics import Metrics
@@ -134,36 +128,3 @@ def test_standard_input_is_read():
         command, input=gzip.compress(LINES.encode(), mtime=0), capture_output=True
     )
     assert Metrics(done.stdout.decode()).cells() == CELLS
-
-
-def test_a_followed_file_is_resumed_and_survives_half_lines_rotation_and_truncation(tmp_path):
-    path, store, health = tmp_path / "log.jsonl", SqliteStore(None), Health()
-    config = parse_config({"limits": {"record_bytes": 100}})
-
-    def start():
-        return Loop(
-            Journal(config, store), [FollowedFile(path, config.limits, store, health)], health
-        )
-
-    def pairs(loop, added=""):
-        with path.open("a") as file:
-            file.write(added)
-        for _ in range(3):
-            loop.turn()
-        return sum(each.whole.pairs[0] for _, each in loop.view().first_counted())
-
-    loop = start()
-    loop.turn()
-    assert "Cannot read" in health.problems()["file"]
-    assert pairs(loop, LINES + LINES[:10]) == 2
-    loop = start()
-    assert pairs(loop, LINES[10:] + "x" * 500 + "\n" + LINES) == 6
-    with path.open("a") as file:
-        file.write(LINES)
-    path.rename(tmp_path / "log.1")
-    path.write_text("\n" + LINES)
-    assert pairs(loop) == 10
-    path.write_text(LINES * 3)
-    assert pairs(start()) == 16
-    ledger = loop.view().ledger
-    assert ledger["rejected", "", "too_large"] == 1

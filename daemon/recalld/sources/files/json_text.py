@@ -9,7 +9,7 @@ from recalld.config.settings import Limits
 from recalld.decoding.object_lines import ObjectLines
 from recalld.errors import Failure
 from recalld.events.records import Records
-from recalld.sources.files.text import blocks, lines
+from recalld.sources.files.text import PIECE, blocks, lines
 
 _BETWEEN = re.compile(r"[\s,]*")
 _SCAN = json.JSONDecoder().raw_decode
@@ -21,8 +21,12 @@ def json_records(name: str, text: Iterator[str], limits: Limits) -> Iterator[Rec
     text = chain([head], text)
     if _is_spread(head):
         values, first = _values(name, text, limits), 1
-        while some := list(islice(values, 500)):
-            yield Records(some, placer(f"{name} record", range(first, first + len(some))))
+        while some := _some(values):
+            yield Records(
+                some,
+                placer(f"{name} record", range(first, first + len(some))),
+                size=sum(map(len, some)),
+            )
             first += len(some)
         return
     first = 1
@@ -33,7 +37,16 @@ def json_records(name: str, text: Iterator[str], limits: Limits) -> Iterator[Rec
         if not isinstance(piece, ObjectLines):
             numbers = [n for n, line in zip(numbers, piece, strict=True) if str(line).strip()]
             piece = [line for line in piece if str(line).strip()]
-        yield Records(piece, placer(f"{name} line", numbers))
+        yield Records(piece, placer(f"{name} line", numbers), size=len(str(block)))
+
+
+def _some(values: Iterator[str]) -> list[str]:
+    some, size = [], 0
+    for value in islice(values, 500):
+        some.append(value)
+        if (size := size + len(value)) > PIECE:
+            break
+    return some
 
 
 def placer(prefix: str, numbers: Sequence[int]) -> Callable[[int], str]:

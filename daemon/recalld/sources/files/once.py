@@ -54,7 +54,7 @@ class Files(Source):
         for records in self._records:
             batch.append(records)
             size += len(records.values)
-            if size >= BATCH_RECORDS or len(batch) == 32:
+            if size >= BATCH_RECORDS or sum(each.size or PIECE for each in batch) >= 32 * PIECE:
                 return Batch(batch)
         self.finished = True
         return Batch(batch)
@@ -85,7 +85,7 @@ class Files(Source):
             require_extra("parquet", "pyarrow", f"Reading {name}")
             from recalld.sources.files.parquet import parquet_records
 
-            return parquet_records(name, file)
+            return parquet_records(name, file, self._config.limits)
         for start, what in _NOT_TEXT.items():
             if magic.startswith(start):
                 raise Failure(f"{name} is {what}.")

@@ -1,12 +1,14 @@
 """CSV and TSV, as pandas, R, databases and spreadsheets save them."""
 
 import csv
+import re
 from collections.abc import Iterable, Iterator, Set
 from contextlib import suppress
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from recalld.config.settings import Limits
+from recalld.decoding.json_rows import too_many_rows
 from recalld.errors import Failure, Refusal
 from recalld.events.records import Records
 from recalld.parsing.fields import fold
@@ -14,6 +16,11 @@ from recalld.sources.files.json_text import placer
 from recalld.sources.files.text import blocks, lines
 
 _HEAD_LINES = 50
+_LONGEST_HEADER = 2**20
+_DELIMITERS = ",;\t|"
+_QUOTED = re.compile(r'"[^"]*"')
+_TOO_WIDE = "\0too-wide"
+"""Stands for a line of too many cells, which is never split."""
 _NULLS = frozenset(("NULL", "null", "\\N", "#N/A", "<NA>"))
 
 
@@ -28,9 +35,11 @@ def table_records(
 ) -> Iterator[Records]:
     """`known` holds the folded column names by which the header is told from a title."""
     csv.field_size_limit(limits.record_bytes)
-    every_line = _whole_lines(name, chain.from_iterable(map(lines, blocks(text, limits))))
+    every_line = _whole_lines(name, chain.from_iterable(map(lines, blocks(text, limits))), limits)
     head = list(islice(every_line, _HEAD_LINES))
     if not (header := _find_header(head, known)):
+        if f"{_TOO_WIDE}\n" in head:
+            raise Failure(f"{name}: {too_many_rows('its first row', limits)}")
         return
     body = head[header.line + 1 :]
     names = _distinct(["row name"] * _has_row_names(head[header.line], body, header) + header.cells)
@@ -48,6 +57,10 @@ def table_records(
         else:
             if cells is None:
                 break
+            if cells == [_TOO_WIDE]:
+                values.append(too_many_rows("the row", limits))
+                numbers.append(line)
+                continue
             if not (content := "".join(cells).strip()):
                 continue
             held += len(content)
@@ -58,7 +71,7 @@ def table_records(
         values.append(value)
         numbers.append(line)
         if len(values) == 2000 or held > 2**20:
-            yield Records(values, placer(f"{name} line", numbers), all_text=True)
+            yield Records(values, placer(f"{name} line", numbers), all_text=True, size=held)
             values, numbers, held = [], [], 0
     yield Records(values, placer(f"{name} line", numbers), all_text=True)
 
@@ -75,10 +88,13 @@ def _unusual_row(cells: list[str], names: list[str], header: _Header) -> Any:
     return {name: None if c in _NULLS else c for name, c in zip(names, cells, strict=False)}
 
 
-def _whole_lines(name: str, every_line: Iterable[str | Refusal]) -> Iterator[str]:
+def _whole_lines(name: str, every_line: Iterable[str | Refusal], limits: Limits) -> Iterator[str]:
     for number, line in enumerate(every_line, 1):
         if isinstance(line, Refusal):
             raise Failure(f"{name} line {number}: {line}")
+        if len(line) > limits.rows and line.count('"') % 2 == 0:
+            unquoted = _QUOTED.sub("", line)
+            line = _TOO_WIDE if max(map(unquoted.count, _DELIMITERS)) >= limits.rows else line
         yield line + "\n"
 
 
@@ -88,7 +104,8 @@ def _reader(every_line: Iterable[str], delimiter: str) -> Any:
 
 def _cells(line: str, delimiter: str) -> list[str]:
     with suppress(csv.Error):
-        return list(next(_reader([line], delimiter), []))
+        if len(line) <= _LONGEST_HEADER and line != f"{_TOO_WIDE}\n":
+            return list(next(_reader([line], delimiter), []))
     return []
 
 
@@ -107,7 +124,7 @@ def _find_header(head: list[str], known: Set[str]) -> _Header | None:
         every = ((at, d, _cells(line, d)) for at, line in enumerate(head) for d in delimiters)
         return [_Header(at, d, _trimmed(cells)) for at, d, cells in every if _trimmed(cells)]
 
-    best = max(candidates(",;\t|"), key=fit, default=None)
+    best = max(candidates(_DELIMITERS), key=fit, default=None)
     if best is None or len(best.cells) == 1:  # R's write.table separates by spaces
         spaced = max(candidates(" "), key=fit, default=None)
         return spaced if spaced and (best is None or fit(spaced)[0] > fit(best)[0]) else best

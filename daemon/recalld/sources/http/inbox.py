@@ -23,6 +23,8 @@ from recalld.store.codec import pack, unpack
 from recalld.store.store import Receipt, Store
 
 MOST_RECORDS = 100_000
+_BYTES_A_VALUE = 20
+"""So that requests of many short rows fill a batch sooner."""
 
 
 @dataclass
@@ -80,9 +82,15 @@ class Inbox(Source):
         # So that a refusal on the page can be traced to the request that it came in.
         name = f"HTTP request {show(key) if key else secrets.token_hex(4)}"
         records = Records(values, lambda at: f"{name} record {at}", stream=name)
+        records.most_rows = max(MOST_RECORDS, self.limits.rows)
         records.headers = (lambda at: headers) if headers else None
         hashed = _hash(key.encode()) if key else None
-        request = _Request(records, len(body), hashed, _hash(body) if key else b"")
+        request = _Request(
+            records,
+            max(len(body), _BYTES_A_VALUE * body.count(b",")),
+            hashed,
+            _hash(body) if key else b"",
+        )
         request.done.set_running_or_notify_cancel()  # a client that hangs up cannot call it off
         with self._changed:
             if self._closed:

@@ -1,0 +1,69 @@
+"""A state that the last release wrote, opened by this version."""
+
+import random
+import time
+
+import pytest
+
+from tests.support.engine import pair, said, told
+from tests.support.released import released
+
+CONFIG = {
+    "http": {"ingest": True},
+    "windows": ["1h", "24h", "last50"],
+    "fields": {"weight": "w"},
+    "segments": {"site": "site"},
+    "join": {"horizon": "2d"},
+    "objectives": [{"class": 1, "at_least": 0.8}, {"class": 1, "max_drop": 0.1}],
+    "models": {"tags": {"multilabel": True, "objectives": []}},
+}
+CHANGED = ("process_", "commit_", "last_commit", "limit_used", "objective_evidence")
+
+
+def series(daemon):
+    return {
+        (name, *sorted(each.labels.items())): each.value
+        for name, samples in daemon.metrics().by_name.items()
+        for each in samples
+        if not name.startswith(CHANGED)
+        and (each.labels.get("model") != "weighed" or name[-5:] not in ("lower", "upper", "_data"))
+    }
+
+
+@pytest.mark.parametrize("store", ["sqlite", "postgres"])
+def test_every_series_is_as_it_was_and_waiting_halves_still_pair(run, cli, request, store):
+    rng, now = random.Random(1), time.time()
+    config = CONFIG | (
+        {"state": request.getfixturevalue("postgres").database()} if store == "postgres" else {}
+    )
+    old = run(config, env=released()).ready()
+    for turn in range(2):  # one in the snapshot, and one in the journal
+        for minute in range(20):
+            about = {"timestamp": now - 3000 + 60 * (20 * turn + minute), "site": rng.choice("ab")}
+            answers = [rng.random() < 0.5 for _ in range(100)]
+            scores = [rng.random() * 0.55 + a * (0.45 - 0.3 * turn) for a in answers]
+            old.post(
+                [pair(a, s > 0.5, score=s, **about) for a, s in zip(answers, scores, strict=True)]
+            )
+        old.post([pair(["a", "b"], ["b"], model="tags"), pair(1, 0, w=2.5, model="weighed"), {}])
+        old.post([said(f"waits{turn}", 1, score=0.9), pair(1, 1, id=turn), told(f"early{turn}", 0)])
+        old.post([told(turn, 0)])
+        if not turn:
+            old.stop()
+            old.start().ready()
+    before = series(old)
+    assert old.metrics().sum("objective_breached", model="default") == 2
+    if store == "postgres":
+        run(config).unready_because("An earlier recalld is still using")
+    old.kill()
+    assert "format" in cli("state", "show", config=config).out
+    new = run(config).ready()
+    after = series(new)
+    assert {key: after.get(key) for key in before} == pytest.approx(before, abs=1e-9)
+    new.post([told("waits0", 1), told("waits1", 1), said("early0", 0), told(0, 1)])
+    metrics = new.metrics()
+    assert (
+        metrics("pairs_total", model="default") == 4005
+        and metrics("corrected_total", model="default") == 3
+    )
+    assert metrics("limit_used", limit="waiting") == 6 and "no longer" not in new.log()

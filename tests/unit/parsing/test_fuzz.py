@@ -1,0 +1,75 @@
+"""Seeded damage to good input. It may be refused, but never with a traceback."""
+
+import json
+from contextlib import suppress
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from recalld.cli.replay import replay
+from recalld.config.load import load_config, parse_config
+from recalld.errors import Failure
+from recalld.exporter.exposition import Exposition
+from recalld.parsing import numbers, times
+from tests.support.engine import pair
+from tests.support.programs import ROOT
+
+ROWS = [
+    pair(1, [0.2, 0.8], id=1, timestamp="2025-01-02T03:04:05Z"),
+    pair("a", {"a": 0.9, "b": 0.1}),
+]
+FILES = [
+    'Title;;\nid;answer;score;timestamp\n1;1;0,75;2025-01-02 03:04\n2;"0";25%;1762041600\n',
+    'answer,prediction,w\n1,"[0.2, 0.8]",2\n0,[0.6 0.4],1\n"a\nb",{\'a\': 1},\n',
+    '"answer" "prediction"\n"1" "a" "b"\n',
+    json.dumps(ROWS, indent=1),
+    "\n".join(map(json.dumps, ROWS)),
+]
+CONFIGS = [path.read_text() for path in sorted((ROOT / "config").glob("*.yaml"))]
+PIECES = [*"\"',;:\t\n\r\0[]{}()&*!%-.e9 \\", "\ufeff", "null", "1e999", "-1", "é", "${X}", "<<: "]
+
+
+def damaged(texts):
+    def apply(text, edits):
+        for share, cut, piece in edits:
+            at = int(share * len(text))
+            text = text[:at] + piece + text[at + cut :]
+        return text
+
+    edit = st.tuples(
+        st.floats(0, 1), st.sampled_from([0, 0, 1, 2, 9]), st.sampled_from(["", *PIECES])
+    )
+    return st.builds(apply, st.sampled_from(texts), st.lists(edit, min_size=1, max_size=5))
+
+
+@given(damaged(FILES), st.sampled_from([{}, {"join": {}}, {"multilabel": True}, {"batch": True}]))
+def test_any_file_is_scored_or_refused(tmp_path, text, config):
+    (path := tmp_path / "events").write_text(text)
+    with suppress(Failure):
+        loop, refused = replay([path], parse_config(config | {"fields": {"weight": "w"}}), "utf-8")
+        (exposition := Exposition(loop.view().config.metrics)).add_scores(loop.view())
+        assert b"recalld_samples" in exposition.text() and refused < loop.view().ledger.of(
+            "records"
+        )
+
+
+@given(damaged(CONFIGS))
+def test_any_config_is_loaded_or_refused(tmp_path, text):
+    (path := tmp_path / "c.yaml").write_text(text)
+    try:
+        assert load_config(path).every_window[-1].name == "all"
+    except Failure as failure:
+        assert str(path) in str(failure)
+
+
+@given(
+    damaged(
+        ["2025-11-02T14:30:00.5+01:00", "2025/1/2 3:04 UTC", "1762041600.25", "20251102", "0,25"]
+    )
+)
+def test_any_time_or_number_is_read_or_refused(text):
+    refused = {}
+    [time] = times.milliseconds([text], refused)
+    assert (time != time) if refused else not time < 0
+    [weight] = numbers.weights([text], refused := {})
+    assert (weight != weight) if refused else not weight < 0
