@@ -7,6 +7,7 @@ from math import inf
 from typing import TypeVar
 
 import msgspec
+import numpy as np
 
 from recalld.events.event import Segments, Value
 
@@ -65,6 +66,7 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     """Nothing expires before this."""
 
 
+_Row = TypeVar("_Row")
 Half = TypeVar("Half", Prediction, Answer)
 
 encode = msgspec.msgpack.Encoder().encode
@@ -73,7 +75,17 @@ decode = msgspec.msgpack.Decoder(Entry).decode
 
 def keys_of(ids: Iterable[str]) -> list[bytes]:
     """128 bits of each id: the same size for any id, and no collision in practice."""
-    return [blake2b(name.encode(), digest_size=16).digest() for name in ids]
+    keys, fresh = [], blake2b(digest_size=16).copy
+    for name in map(str.encode, ids):
+        (hashed := fresh()).update(name)
+        keys.append(hashed.digest())
+    return keys
+
+
+def in_key_order(rows: Sequence[_Row], keys: Iterable[bytes]) -> list[_Row]:
+    """The order of the store's pages, and the one in which every replica takes its locks."""
+    order = np.frombuffer(b"".join(keys), ">u8")[::2].astype(np.uint64).argsort()
+    return list(map(rows.__getitem__, order.tolist()))
 
 
 def when(half: Prediction | Answer) -> float:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import repeat
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,16 @@ from recalld.events.event import Events, Role, Value, concatenate
 from recalld.events.ledger import Ledger, Stat
 from recalld.events.records import Uncounted
 from recalld.join import pairs
-from recalld.join.entry import Answer, Entry, Prediction, decode, encode, keys_of, when
+from recalld.join.entry import (
+    Answer,
+    Entry,
+    Prediction,
+    decode,
+    encode,
+    in_key_order,
+    keys_of,
+    when,
+)
 from recalld.join.expiry import Expiry
 from recalld.join.matcher import Matcher, waiting_answers
 from recalld.join.pairs import Meanings, Pairs, TermsByModel
@@ -56,7 +66,7 @@ class Joiner:
         whole = self._whole(events.take(~has_id))
         events = events.take(has_id).compact()
         keys = keys_of(events.column("id").tolist())
-        stored = fetch(sorted(set(keys)))
+        stored = fetch(in_key_order(keys, keys))
         if uncounted := self._past_the_limit(events, keys, stored, stored_ids):
             kept = ~np.isin(events.column("origin"), list(uncounted))
             events, keys = (
@@ -196,7 +206,7 @@ class _Batch:
     ) -> None:
         events, keys = events.take(rows), list(map(keys.__getitem__, rows.tolist()))
         halves = zip(keys, self._predictions(events), self._answers(events), strict=True)
-        matcher, times, soonest = self.matcher, Counter(keys), self._soonest
+        matcher, times, soonest, terms = self.matcher, Counter(keys), self._soonest, self._terms
         opened: dict[bytes, tuple[Entry, set[str], int | None]] = {}
         for key, prediction, answer in halves:
             if key not in opened:
@@ -204,8 +214,8 @@ class _Batch:
                 entry = decode(was) if was else Entry()
                 lone = was and answer and not prediction and times[key] == 1
                 if lone and was and answer and matcher.first_answer(key, entry, answer):
-                    if answer.time < soonest:
-                        self._hold(entry, answer)
+                    if answer.time + terms[answer.model].horizon < soonest:
+                        entry.kept_until = soonest
                     self._changed.append((key, encode(entry), was))
                     continue
                 _order(entry)
@@ -225,9 +235,9 @@ class _Batch:
             self._close(key, stored.get(key), *state)
 
     def changes(self) -> Changes:
-        self._added.sort()
-        self._changed.sort()
-        return Changes(self._added, self._changed, (), scheduled(self._visited, self._visits))
+        added = in_key_order(self._added, map(itemgetter(0), self._added))
+        changed = in_key_order(self._changed, map(itemgetter(0), self._changed))
+        return Changes(added, changed, (), scheduled(self._visited, self._visits))
 
     def _hold(self, entry: Entry, half: Prediction | Answer) -> None:
         if half.time + self._terms[half.model].horizon < self._soonest:
@@ -249,7 +259,7 @@ class _Batch:
 
     def _predictions(self, events: Events) -> list[Any]:
         """A Prediction for each event; or None."""
-        if not any(each.prediction is not None for each in events.compact().combinations):
+        if all(each.prediction is None for each in events.compact().combinations):
             return [None] * len(events)
         model, _, value, segments, positive, withheld = _by_event(events)
         scored = np.array([bool(each.positive) for each in events.combinations])[events.code]

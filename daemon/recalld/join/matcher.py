@@ -54,11 +54,25 @@ class Matcher:
         if entry.answers or len(entry.predictions) != 1:
             return False
         prediction = entry.predictions[0]
-        if prediction.settled or not self._fits(new, prediction):
+        model, time, made = prediction.model, prediction.time, self._made
+        horizon, _, by_prediction, _ = self._terms[model]
+        value = self._meanings[model, new.value, not new.model]
+        if (
+            prediction.settled
+            or prediction.untimed
+            or new.untimed
+            or prediction.withheld_in is not None
+            or (new.model and new.model != model)
+            or not -horizon <= new.time - time <= horizon
+            or type(value) is not str
+            or self._meanings[model, prediction.value, False] != prediction.value
+        ):
             return False
-        entry.answers = [new]
-        new.used = True
-        self._count(key, prediction, new, new.weight, new)
+        entry.answers, new.used = [new], True
+        dated = time if by_prediction or time > new.time else new.time
+        weight = prediction.weight if new.weight is None else new.weight
+        prediction.counted = pair = Counted(value, dated, weight, made.epoch)
+        made.first_pair(key, prediction, pair, new.time - time)
         return True
 
     def answers_of(self, entry: Entry, prediction: Prediction) -> list[Answer]:
@@ -155,14 +169,14 @@ class Matcher:
             False,
         )
         if old is None:
-            if prediction.withheld_in is None:
-                self._counts[Stat.PENDING, model, "prediction"] -= 1
-            else:
+            if prediction.withheld_in is not None:
                 self._let_through(key, prediction)
-            if not prediction.undone:
-                made.answered(model, answered - predicted)
             prediction.counted, prediction.value = new, said
-            made.emit(key, prediction, new, pairs.NEW_PAIR)
+            if prediction.undone:
+                self._counts[Stat.PENDING, model, "prediction"] -= 1
+                made.emit(key, prediction, new, pairs.NEW_PAIR)
+            else:
+                made.first_pair(key, prediction, new, answered - predicted)
         elif new != old:
             self._counts[Stat.CORRECTED, model, ""] += (
                 value != self._meanings[model, old.answer, False]
@@ -184,6 +198,7 @@ class Matcher:
         epoch = prediction.withheld_in or 0
         self._made.emit(key, prediction, None, int(Role.PREDICTED | Role.RETRACT), epoch)
         prediction.withheld_in = None
+        self._counts[Stat.PENDING, prediction.model, "prediction"] += 1
         self._made.emit(key, prediction, None, int(Role.PREDICTED), epoch)
 
 

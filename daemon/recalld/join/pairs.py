@@ -79,8 +79,8 @@ class Pairs:
         self._needs_ref = bool(plan.last)
         self._places: dict[tuple[object, ...], int] = {}
         self._combinations: list[Combination] = []
-        self._rows: list[tuple[int, int, int, int, int]] = []
-        self._numbers: list[tuple[float | None, float | None]] = []
+        self._rows: list[int] = []
+        self._numbers: list[float | None] = []
         self._delays = defaultdict[str, list[int]](list)
 
     def emit(
@@ -99,11 +99,13 @@ class Pairs:
             ref = int.from_bytes(key[:7]) ^ crc32(model.encode()) << 24 ^ prediction.time
             ref ^= prediction.undone << 48
         epoch = pair.epoch if pair else epoch
-        self._rows.append((code, half.time, role, ref, epoch))
-        self._numbers.append((prediction.score, half.weight))
+        self._rows += code, half.time, role, ref, epoch
+        self._numbers += prediction.score, half.weight
 
-    def answered(self, model: str, delay: int) -> None:
-        self._delays[model].append(delay)
+    def first_pair(self, key: bytes, prediction: Prediction, pair: Counted, delay: int) -> None:
+        """A waiting prediction has its first answer."""
+        self._delays[prediction.model].append(delay)
+        self.emit(key, prediction, pair, NEW_PAIR)
 
     def events(self) -> Events:
         code, time, role, ref, epoch = np.array(self._rows, np.int64).reshape(-1, 5).T
@@ -117,6 +119,7 @@ class Pairs:
             ledger.add(*line, amount)
         for model, given in self._delays.items():
             delays = np.array(given).clip(min=0)
+            ledger.add(Stat.PENDING, model, "prediction", -len(delays))
             ledger.add(Stat.ANSWERED, model, amount=len(delays))
             ledger.add(Stat.DELAY_SECONDS, model, amount=int(delays.sum()) / 1000)
             for at, times in enumerate(np.bincount(np.searchsorted(DELAYS, delays)).tolist()):

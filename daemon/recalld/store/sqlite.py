@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -58,8 +59,8 @@ class SqliteStore(Store):
         if access != "read":
             self._connect(path.as_uri() if path else "")
             if not self._exists():
-                # Random ids touch a page each, so small pages mean less to write.
-                self.run("PRAGMA page_size = 1024")
+                # Random ids dirty a page each, so pages are no larger than pays.
+                self.run("PRAGMA page_size = 2048")
                 self.run("PRAGMA auto_vacuum = INCREMENTAL")
             self.run(f"PRAGMA journal_mode = {'WAL' if path else 'MEMORY'}")
             self.run(f"PRAGMA synchronous = {'FULL' if path else 'OFF'}")
@@ -92,7 +93,7 @@ class SqliteStore(Store):
     def bodies(self, table: str, keys: Sequence[bytes]) -> dict[bytes, bytes]:
         found: dict[bytes, bytes] = {}
         for start in range(0, len(keys), _KEYS_AT_ONCE):
-            some = keys[start : start + _KEYS_AT_ONCE]
+            some = list(map(bytearray, keys[start : start + _KEYS_AT_ONCE]))
             select = (
                 f"SELECT key, body FROM recalld_{table} WHERE key IN ({','.join('?' * len(some))})"
             )
@@ -113,11 +114,11 @@ class SqliteStore(Store):
 
     def _change_entries(self, changes: Changes) -> None:
         # The file's lock keeps other writers out, so there is nothing to compare.
-        self.run_many("INSERT INTO recalld_entries VALUES (?, ?)", changes.added)
-        update = "UPDATE recalld_entries SET body = ?2 WHERE key = ?1"
-        self.run_many(update, (row[:2] for row in changes.changed))
-        delete = "DELETE FROM recalld_entries WHERE key = ?"
-        self.run_many(delete, (row[:1] for row in changes.removed))
+        self.run_many("INSERT INTO recalld_entries VALUES (?, ?)", _bound(changes.added, 2))
+        self.run_many(
+            "UPDATE recalld_entries SET body = ?2 WHERE key = ?1", _bound(changes.changed, 2)
+        )
+        self.run_many("DELETE FROM recalld_entries WHERE key = ?", _bound(changes.removed, 1))
 
     def _exists(self) -> bool:
         return bool(self.run("SELECT 1 FROM sqlite_master WHERE name = 'recalld_head'").rows)
@@ -161,3 +162,8 @@ class SqliteStore(Store):
                 message = f"Cannot write to {self.name}: {error}. Is the disk full?"
                 raise Outage("store", message) from None
             raise self.damaged(str(error)) from None
+
+
+def _bound(rows: Sequence[Sequence[bytes]], columns: int) -> Iterator[tuple[bytearray, ...]]:
+    """sqlite3 binds a bytearray at once, but first looks for an adapter for each `bytes`."""
+    return zip(*(map(bytearray, map(itemgetter(at), rows)) for at in range(columns)), strict=True)
