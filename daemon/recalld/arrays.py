@@ -62,6 +62,17 @@ def runs(ordered: Ints) -> Iterable[tuple[int, slice]]:
     return zip(ordered[starts].tolist(), spans, strict=False)
 
 
+def newest_of_each(group: Ints, order: Ints, most: int) -> Ints:
+    """The rows, in order, that are among the last few of their group.
+
+    >>> newest_of_each(np.array([7, 7, 2, 7]), np.array([3, 1, 0, 2]), 2).tolist()
+    [0, 2, 3]
+    """
+    rows = np.lexsort((order, group))
+    from_end = group[rows].searchsorted(group[rows], "right") - np.arange(len(rows))
+    return np.sort(rows[from_end <= most])
+
+
 class Numbering(dict[_T, int], Generic[_T]):
     """Numbers things in the order in which they are first looked up."""
 

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from recalld.config.settings import Config
 from recalld.config.values import wall_clock
@@ -17,7 +18,6 @@ from recalld.pipeline.loop import Loop, calm_collector
 from recalld.sources.registry import SOURCES
 from recalld.sources.source import Opening, Source
 from recalld.store.opening import open_store
-from recalld.store.sqlite import SqliteStore
 from recalld.web.routes import Routes
 from recalld.web.server import Server
 
@@ -25,7 +25,7 @@ _STOP_SECONDS = 4.5
 
 
 class Daemon(ExitStack):
-    """Serves from the moment that it is made. With `simulated`, it stores nothing."""
+    """Serves from the moment that it is made. With `simulated`, its store ends with it."""
 
     def __init__(self, config: Config, files: list[Path], simulated: bool = False) -> None:
         super().__init__()
@@ -37,7 +37,10 @@ class Daemon(ExitStack):
         signal.signal(signal.SIGHUP, self._on_hangup)
         with ExitStack() as parts:
             server = parts.enter_context(closing(Server(config)))
-            store = SqliteStore(None) if simulated else open_store(config.state.get_secret_value())
+            state = config.state.get_secret_value()
+            if simulated:
+                state = f"{parts.enter_context(TemporaryDirectory(prefix='recalld-'))}/demo.db"
+            store = open_store(state)
             parts.callback(store.close)
             opening, self._sources = (
                 Opening(config, store, health, files, simulated),
@@ -45,9 +48,9 @@ class Daemon(ExitStack):
             )
             for source in (source for opened in SOURCES for source in opened(opening)):
                 self._sources.append(parts.enter_context(closing(source)))
-            self.loop = Loop(Journal(config, store, durable=not simulated), self._sources, health)
+            self.loop = Loop(Journal(config, store), self._sources, health)
             health.waiting("store", "Loading the stored counts.")
-            routes = Routes(self.loop, health, config.http.read_token, simulated).all()
+            routes = Routes(self.loop, health, config.http.read_token, state, simulated).all()
             server.start([*(r for source in self._sources for r in source.routes()), *routes])
             self.url = server.url
             self.push(parts.pop_all())

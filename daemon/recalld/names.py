@@ -1,13 +1,16 @@
 """One spelling for each class, model, segment value and id, however it was typed."""
 
+import difflib
 import math
 import re
 import reprlib
 import unicodedata
+from collections.abc import Iterable
 from decimal import Decimal
 from uuid import UUID
 
 from recalld.errors import Refusal
+from recalld.wrappers import unprinted, untagged
 
 _WHOLE = re.compile(r"([+-]?(?:0|[1-9][0-9]{0,30}))(?:\.0*|,00?)?")
 _FRACTION = re.compile(r"0?[.,][0-9]+|[0-9](?:[.,][0-9]+)?[eE]-[0-9]+")
@@ -17,6 +20,8 @@ _TRUTH = {"true": "1", "false": "0"}
 _NAN = {"NaN", "nan", "NAN"}
 LONGEST_NORMALISED = 2000
 """Normalising a long run of accents takes quadratic time."""
+_PART = "\x1f"
+"""Between the parts of an id. No part begins with a space."""
 _INVISIBLE = "\ufeff\u200b"
 
 _short = reprlib.Repr()
@@ -34,6 +39,8 @@ def plain_name(value: object) -> str | None:
     """
     if isinstance(value, str):
         text = value.strip("\0").strip()
+        if text[-1:] in ")>_'":
+            text = unprinted(text)
         if not text.isascii():
             text = text.strip(_INVISIBLE).strip()
             if len(text) <= LONGEST_NORMALISED:
@@ -58,6 +65,8 @@ def plain_name(value: object) -> str | None:
         return str(value)
     if isinstance(value, bytes):
         return plain_name(value.decode(errors="surrogateescape"))
+    if (inner := untagged(value)) is not value:
+        return plain_name(inner)
     raise Refusal("bad_value", f"{show(value)} is neither text nor a finite number.")
 
 
@@ -97,6 +106,10 @@ def id_name(value: object) -> str | None:
     >>> id_name(17), id_name("17.0"), id_name("017")
     ('17', '17', '017')
     """
+    if isinstance(value, tuple | list):
+        parts = [None if isinstance(part, tuple | list) else id_name(part) for part in value]
+        whole = [part.replace(_PART, _PART + " ") for part in parts if part]
+        return _PART.join(whole) if whole and len(whole) == len(parts) else None
     text = plain_name(value)
     if text is None:
         return None
@@ -105,6 +118,21 @@ def id_name(value: object) -> str | None:
     ):
         raise Refusal("bad_value", f"id {show(value)} has lost digits. Write ids as text.")
     return text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text
+
+
+def shown_id(name: str) -> str:
+    """As a person would write it, and not too long to keep."""
+    return name.replace(_PART, ", ").replace("\0", " row ")[:256]
+
+
+def some(names: list[str]) -> str:
+    return ", ".join(map(show, names[:4])) + (", ..." if len(names) > 4 else "")
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """A sentence to end a message with, if anything is known."""
+    found = difflib.get_close_matches(name[:256], list(known), n=1, cutoff=0)
+    return f" The nearest is {show(found[0])}." if found else ""
 
 
 def in_order(name: str) -> tuple[bool, int, str]:

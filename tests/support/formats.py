@@ -16,6 +16,7 @@ CONFIG = {
     "segments": {"site": "site"},
     "join": {"horizon": "1d", "default_answer": 0},
     "objectives": [{"class": 1, "at_least": 0.8}, {"metric": "accuracy", "max_drop": 0.3}],
+    "examples": True,
     "models": {"tags": {"multilabel": True, "objectives": []}},
 }
 

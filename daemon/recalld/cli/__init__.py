@@ -11,7 +11,7 @@ import typer
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 from recalld import __version__
-from recalld.cli import backtest, check, demo, peek, report, run, state
+from recalld.cli import backtest, check, compare, demo, peek, report, run, state
 from recalld.errors import Failure
 from recalld.logs import log, start_logging
 
@@ -24,7 +24,15 @@ _app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (run.run, demo.demo, report.report, backtest.backtest, peek.peek, check.check):
+for _command in (
+    run.run,
+    demo.demo,
+    report.report,
+    backtest.backtest,
+    compare.compare,
+    peek.peek,
+    check.check,
+):
     _app.command()(_command)
 _app.add_typer(state.app, name="state")
 

@@ -3,6 +3,7 @@
 import json
 from typing import Annotated, Literal
 
+from rich.console import Group
 from typer import Option
 
 from recalld.cli.options import ConfigPath, Encoding, Inputs, configured
@@ -11,7 +12,8 @@ from recalld.errors import ConfigError
 from recalld.logs import log
 from recalld.names import show
 from recalld.reports import terminal
-from recalld.reports.breaches import breaches_data, breaches_table
+from recalld.reports.breaches import breaches_shown
+from recalld.summary.breaches import breaches
 
 
 def backtest(
@@ -25,7 +27,8 @@ def backtest(
     if not any(model.objectives for model in settings.every_model):
         raise ConfigError("There is nothing to test. Give a config that has `objectives`.")
     loop, _ = replay(files, settings, encoding)
-    verdicts = loop.view().verdicts
+    view = loop.view()
+    verdicts = view.verdicts
     if not verdicts:
         log.warning("No objective applies to a model in these files.")
     for subject in (verdict.subject for verdict in verdicts if not verdict.enough_data):
@@ -35,8 +38,8 @@ def backtest(
             show(subject.model),
             f"{subject.metric} of {show(subject.class_)}" if subject.class_ else subject.metric,
         )
-    breaches = loop.journal.board.breaches(loop.now())
+    found = breaches(view)
     if form == "json":
-        print(json.dumps(breaches_data(breaches), indent=2))
+        print(json.dumps(found, indent=2))
     else:
-        terminal.console().print(breaches_table(breaches))
+        terminal.console().print(Group(*breaches_shown(found)))

@@ -34,5 +34,6 @@ def configured(
     topics: list[str] | None = None,
     listen: str | None = None,
 ) -> Config:
-    flags = {"state": state, "listen": listen, "kafka.bootstrap_servers": brokers}
-    return load_config(path, flags | {"kafka.topics": ",".join(topics or ())})
+    flags: dict[tuple[str, ...], object] = {("state",): state, ("listen",): listen}
+    flags |= {("kafka", "bootstrap_servers"): brokers, ("kafka", "topics"): ",".join(topics or ())}
+    return load_config(path, flags)

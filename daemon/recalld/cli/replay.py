@@ -14,12 +14,20 @@ from recalld.logs import log
 from recalld.names import show
 from recalld.pipeline.journal import Journal
 from recalld.pipeline.loop import Loop, calm_collector
+from recalld.scoreboard.suspicions import REGRESSION
 from recalld.sources.files.once import Files
 from recalld.store.sqlite import SqliteStore
+from recalld.store.store import Store
 
 
-def replay(paths: list[Path], config: Config, encoding: str) -> tuple[Loop, int]:
-    """The finished loop, and how many records it refused. Raises Failure if it took none."""
+def replay(
+    paths: list[Path], config: Config, encoding: str, kept_in: Store | None = None
+) -> tuple[Loop, int]:
+    """The finished loop, and how many records it refused. Raises Failure if it took none.
+
+    With `kept_in`, that store gets the history.
+    """
+    config = config if kept_in else config.model_copy(update={"history": None})
     if config.longest_horizon:
         paths = sorted(paths)  # so that even a tie between two answers falls the same way
     screen = Console(stderr=True)
@@ -31,13 +39,19 @@ def replay(paths: list[Path], config: Config, encoding: str) -> tuple[Loop, int]
     calm_collector()
     with bar, closing(SqliteStore(None)) as store:
         loop = Loop(
-            Journal(config, store, durable=False, forgets=False), [files], Health(), live=False
+            Journal(config, kept_in or store, durable=bool(kept_in), forgets=False),
+            [files],
+            Health(),
+            live=False,
         )
         while not files.finished:
             loop.turn()
         while loop.expire():
             pass
-    loop.log_warnings(fewest=1)
+    if amounts := [each.model for each in loop.log_warnings(fewest=1) if each.name == REGRESSION]:
+        raise Failure(
+            f"The model {show(amounts[0])} looks like a regression, so no score is shown."
+        )
     view = loop.view()
     records, rejected = int(view.ledger.of(Stat.RECORDS)), view.ledger.by_about(Stat.REJECTED)
     if view.retired:

@@ -2,30 +2,100 @@
 
 import json
 import sys
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
 from typing import Annotated, Literal
 
 from rich.console import Group
-from typer import Option
+from typer import Argument, Option
 
-from recalld.cli.options import ConfigPath, Encoding, Inputs, configured
+from recalld.cli.options import ConfigPath, Encoding, configured
 from recalld.cli.replay import replay
-from recalld.errors import Failure
+from recalld.config.history import History
+from recalld.config.settings import Config
+from recalld.config.values import wall_clock
+from recalld.counting.periods import By
+from recalld.errors import ConfigError, Failure
 from recalld.exporter.exposition import Exposition
 from recalld.logs import log
+from recalld.names import nearest, show
+from recalld.pipeline.history import read_history
+from recalld.pipeline.upkeep import StoredState
 from recalld.reports import scores as forms
 from recalld.reports import terminal
+from recalld.reports.history import history_tables, write_csv
+from recalld.scoreboard.view import View
+from recalld.store.opening import open_existing, readable
+from recalld.store.sqlite import SqliteStore
+from recalld.store.store import Store
+from recalld.summary.history import HistoryRow, Question, history_rows, past, why_too_coarse
+
+Form = Literal["table", "json", "prometheus", "csv", "html"]
+When = Annotated[str | None, Option(metavar="TIME", help="Such as 2025-11-02, or 90d for ago.")]
 
 
 def report(
-    files: Inputs,
+    files: Annotated[
+        list[Path] | None,
+        Argument(
+            metavar="[FILE...]", help="JSON Lines, JSON, CSV, TSV or Parquet; - is standard input."
+        ),
+    ] = None,
     config: ConfigPath = None,
-    form: Annotated[Literal["table", "json", "prometheus"], Option("--format")] = "table",
+    form: Annotated[Form, Option("--format")] = "table",
+    by: Annotated[
+        By | None, Option(help="A row for each period, by the time of the prediction.")
+    ] = None,
+    since: When = None,
+    until: When = None,
+    timezone: Annotated[str | None, Option(help="Of the periods. [default: UTC]")] = None,
+    state: Annotated[
+        str | None, Option(metavar="PATH_OR_URL", help="Read a daemon's history.")
+    ] = None,
+    model: Annotated[str | None, Option(help="Only this model's history.")] = None,
+    class_: Annotated[str | None, Option("--class", help="Only this class's history.")] = None,
+    segment: Annotated[
+        str | None, Option(metavar="NAME[=VALUE]", help="History by segment.")
+    ] = None,
     strict: Annotated[bool, Option("--strict", help="Exit 1 if a record is refused.")] = False,
     encoding: Encoding = "utf-8",
 ) -> None:
-    """Score the events in files."""
-    loop, refused = replay(files, configured(config), encoding)
-    view = loop.view()
+    """Score the events in files, or show a history by period."""
+    if bool(files) == bool(state):
+        raise ConfigError("Give either files, or --state for a daemon's history.")
+    settings, refused = configured(config, state), 0
+    asked = {"by": by, "since": since, "until": until, "timezone": timezone}
+    asked |= {"model": model, "class": class_, "segment": segment}
+    if not (state or any(asked.values()) or form in ("csv", "html")):
+        loop, refused = replay(files or [], settings, encoding)
+        _print_scores(loop.view(), form)
+    elif form == "prometheus":
+        raise ConfigError("A history is shown as table, json, csv or html.")
+    elif files:
+        zone = Question.of(settings, asked | {"since": None}, wall_clock()).periods.zone
+        with closing(SqliteStore(None)) as store:
+            settings = settings.model_copy(update={"history": History(timezone=zone)})
+            loop, refused = replay(files, settings, encoding, store)
+            view = loop.view()
+            _print_history(store, settings, asked, view.now, form, lambda name: view)
+    else:
+        now = wall_clock()
+        with closing(open_existing(settings, "read")) as opened, readable(opened) as store:
+            counts = StoredState(settings, store) if form == "html" else None
+            _print_history(
+                store,
+                settings,
+                asked,
+                now,
+                form,
+                lambda name: counts.view(name, now) if counts else None,
+            )
+    if strict and refused:
+        raise Failure("--strict allows no refused record.")
+
+
+def _print_scores(view: View, form: Form) -> None:
     if form == "table":
         terminal.console().print(Group(*forms.report(view)))
     elif form == "json":
@@ -36,5 +106,36 @@ def report(
         sys.stdout.buffer.writelines(exposition.pieces())
         if exposition.shed:
             log.warning("%s", exposition.why_shed())
-    if strict and refused:
-        raise Failure("--strict allows no refused record.")
+
+
+def _print_history(
+    store: Store,
+    config: Config,
+    asked: dict[str, str | None],
+    now: int,
+    form: Form,
+    view_of: Callable[[str], View | None],
+) -> None:
+    question, only, rows = Question.of(config, asked, now), asked["model"], list[HistoryRow]()
+    with read_history(store, config.history, only) as stored:
+        if only and only not in stored.models():
+            raise Failure(f"There is no history of {show(only)}.{nearest(only, stored.models())}")
+        models = [only] if only else stored.models()
+        for model in models:
+            found = past(stored, config, model, question)
+            if found.too_coarse_until:
+                log.warning("%s", why_too_coarse(found, question))
+            rows += history_rows(found, question)
+        if not rows:
+            raise Failure("There is no history for that time, segment or model.")
+        if form == "html":
+            from recalld.reports.html import html_report
+
+            views = ((model, view_of(model)) for model in models)
+            sys.stdout.buffer.write(html_report(stored, views, question).encode())
+    if form == "table":
+        terminal.console().print(Group(*history_tables(rows)))
+    elif form == "json":
+        print(json.dumps(rows, indent=2))
+    elif form == "csv":
+        write_csv(rows, sys.stdout)

@@ -29,7 +29,7 @@ def show(config: ConfigPath = None, state: State = None) -> None:
         stored, now, models = upkeep.StoredState(settings, opened), wall_clock(), []
         screen.print(f"{store.name}: format {store.format()}\n")
         for model in stored.models:
-            view = stored.board(model, now).view(now, [model])
+            view = stored.view(model, now)
             pairs = sum(float(each.whole.pairs[0]) for _, each in view.first_counted())
             waiting = view.ledger.of(Stat.PENDING, model, "prediction")
             last = max(view.newest.get((model, half), 0) for half in ("answer", "prediction"))

@@ -75,16 +75,20 @@ def _at(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
 
 
-def load_config(path: Path | None, flags: dict[str, Any] | None = None) -> Config:
-    """`flags` maps dotted keys to values that replace the file's. Raises ConfigError."""
+def load_config(path: Path | None, flags: dict[tuple[str, ...], Any] | None = None) -> Config:
+    """`flags` maps paths of keys to values that replace the file's. Raises ConfigError."""
     given = _read(path) if path else {}
-    for dotted, value in (flags or {}).items():
-        section, _, key = dotted.rpartition(".")
-        if value and not section:
-            given[key] = value
-        elif value and isinstance(given.get(section) or {}, dict):
-            given[section] = (given.get(section) or {}) | {key: value}
+    for keys, value in (flags or {}).items():
+        given = _with(given, keys, value) if value else given
     return parse_config(given, f"{path}: " if path else "")
+
+
+def _with(given: Any, keys: tuple[str, ...], value: object) -> Any:
+    if not keys:
+        return value
+    if not isinstance(given := given or {}, dict):
+        return given  # which is then refused
+    return given | {keys[0]: _with(given.get(keys[0]), keys[1:], value)}
 
 
 def parse_config(given: dict[str, Any], where: str = "") -> Config:

@@ -3,10 +3,24 @@
 from functools import cached_property
 from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+import numpy as np
+from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
-from recalld.config.values import DAY, MINUTE, ClassName, Duration, Paths, Section, Several, Share
+from recalld.config.scale import Scale, scale
+from recalld.config.values import (
+    DAY,
+    MINUTE,
+    ClassName,
+    Duration,
+    Paths,
+    Section,
+    Several,
+    Share,
+    switch,
+)
 from recalld.names import show
+
+MOST_RANKS = 100
 
 
 class Join(Section):
@@ -14,13 +28,6 @@ class Join(Section):
     default_answer: ClassName | None = None
     time: Literal["answer", "prediction"] = "answer"
     sampled: bool = False
-
-
-def _switch(value: object) -> object:
-    word = str(value).lower()
-    return (
-        {} if word in ("true", "yes", "on") else None if word in ("false", "no", "off") else value
-    )
 
 
 class Objective(Section):
@@ -53,6 +60,19 @@ class Objective(Section):
         return self
 
 
+class SegmentBaseline(Section):
+    segment: str
+    value: str
+
+
+def _baseline(value: object) -> SegmentBaseline | str:
+    if isinstance(value, str | int) and str(value).strip():
+        return str(value).strip()
+    if not isinstance(value, dict) or value.keys() != {"segment", "value"}:
+        raise ValueError("should be a model's name, or `{segment: NAME, value: VALUE}`")
+    return SegmentBaseline(segment=str(value["segment"]), value=str(value["value"]))
+
+
 class Selection(NamedTuple):
     """How a model's answers were chosen from among its predictions."""
 
@@ -75,11 +95,15 @@ class Model(Section):
     classes: Several[ClassName] = ()
     aliases: dict[ClassName, ClassName | None] = Field(default_factory=dict)
     positive: ClassName | None = None
-    threshold: Annotated[Share, Field(ge=0, le=1)] | None = None
+    threshold: Share | None = None
+    score_scale: Annotated[Scale, PlainValidator(scale)] = Scale()
+    top_k: Several[Annotated[int, Field(ge=1, le=MOST_RANKS)]] = ()
     multilabel: bool = False
     segments: dict[str, Paths] = Field(default_factory=dict)
-    join: Annotated[Join | None, BeforeValidator(_switch)] = None
+    join: Annotated[Join | None, BeforeValidator(switch)] = None
     objectives: Several[Objective] = ()
+    baseline: Annotated[SegmentBaseline | str, PlainValidator(_baseline)] | None = None
+    examples: bool = False
     beta: float | None = Field(default=None, gt=0, le=1000)
     costs: dict[ClassName, dict[ClassName, float]] = Field(default_factory=dict)
 
@@ -140,9 +164,11 @@ class Model(Section):
             for prediction, price in row.items()
         }
 
-    @property
+    @cached_property
     def cutoff(self) -> float:
-        return 0.5 if self.threshold is None else self.threshold
+        """The threshold as a probability."""
+        given = np.array([self.threshold], float)
+        return 0.5 if self.threshold is None else float(self.score_scale.chances(given)[0])
 
     def is_scored(self, *classes: object) -> bool:
         """Whether `score` is known to be the probability of `positive`, given these classes."""
@@ -165,6 +191,15 @@ class Model(Section):
                 raise ValueError(f"{key}: {show(name)} is not one of `classes`")
         if self.threshold is not None and self.negative_class is None:
             raise ValueError("`threshold` needs two `classes`, and `positive` naming one of them")
+        if self.cutoff > 1:
+            raise ValueError("threshold: it should lie from 0 to 1, or else within `score_scale`")
+        if (
+            isinstance(self.baseline, SegmentBaseline)
+            and self.baseline.segment not in self.segments
+        ):
+            raise ValueError(f"baseline: {show(self.baseline.segment)} is not one of `segments`")
+        if self.multilabel and (self.baseline or self.top_k):
+            raise ValueError("`baseline` and `top_k` do not apply under `multilabel`")
         if self.multilabel and (self.costs or self.threshold is not None):
             raise ValueError("`costs` and `threshold` do not apply under `multilabel`")
         if self.join and self.join.sampled and self.join.default_answer is not None:

@@ -5,10 +5,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, FilePath, PositiveInt, SecretStr, model_validator
 
+from recalld.config.history import History
 from recalld.config.kafka import Kafka
-from recalld.config.model import Model, Selection
+from recalld.config.model import Model, SegmentBaseline, Selection
 from recalld.config.shape import Shape
-from recalld.config.values import Duration, Section, Several, Window, address, window
+from recalld.config.values import Duration, Section, Several, Window, address, switch, window
 
 
 class ServerTls(Section):
@@ -64,6 +65,8 @@ class Config(Shape, Model):
     models: dict[str, Annotated[Model, BeforeValidator(lambda v: v or {})]] = Field(
         default_factory=dict
     )
+    history: Annotated[History | None, BeforeValidator(switch)] = History()
+    page_url: str | None = Field(default=None, pattern=r"^https?://[^\s#]+$")
     retire_after: Duration | None = None
     limits: Limits = Limits()
     metrics: Metrics = Metrics()
@@ -96,6 +99,20 @@ class Config(Shape, Model):
         shapes = (self, *self.kafka.topics)
         return frozenset(name for shape in shapes for name, paths in shape.fields if paths)
 
+    @cached_property
+    def keeps_examples(self) -> bool:
+        return any(model.examples for model in self.every_model)
+
+    @cached_property
+    def baselines(self) -> frozenset[str]:
+        """The models that another is compared with."""
+        return frozenset(m.baseline for m in self.every_model if isinstance(m.baseline, str))
+
+    def baseline_of(self, model: str) -> SegmentBaseline | str | None:
+        """A general `baseline` is for every model but that one."""
+        baseline = self.model(model).baseline
+        return None if baseline == model else baseline
+
     def selection(self, settings: Model) -> Selection:
         sampled = bool(settings.join and settings.join.sampled)
         return Selection("weight" in self.named_fields, sampled, "withheld" in self.named_fields)
@@ -115,11 +132,17 @@ class Config(Shape, Model):
         if own.join and self.join:
             merged["join"] = self.join.model_copy(update=own.join.model_dump(exclude_unset=True))
         # A general setting about a class or segment that this model lacks is not about this model.
+        lacks_segment = (
+            isinstance(self.baseline, SegmentBaseline)
+            and self.baseline.segment not in merged["segments"]
+        )
         fits: dict[str, Any] = {
             "positive": self.positive if self.positive and own.listed(self.positive) else None,
             "aliases": {k: v for k, v in self.aliases.items() if v is None or own.listed(v)},
             "costs": self.costs if all(map(own.listed, self.costs)) else {},
             "threshold": None if len(own.classes) > 2 or own.multilabel else self.threshold,
+            "top_k": () if own.multilabel else self.top_k,
+            "baseline": None if own.multilabel or lacks_segment else self.baseline,
             "objectives": tuple(
                 goal
                 for goal in self.objectives
@@ -135,9 +158,21 @@ class Config(Shape, Model):
         for name, model in self._merged.items():
             try:
                 self._check_model(model)
+                self._check_baselines(name)
             except ValueError as error:
                 raise ValueError(f"models.{name}: {error}") from None
         return self
+
+    def _check_baselines(self, name: str) -> None:
+        if self.models[name].baseline == name:
+            raise ValueError("baseline: a model cannot be its own baseline")
+        chain = [name]
+        while isinstance(baseline := self.baseline_of(chain[-1]), str):
+            if baseline in chain:
+                raise ValueError(f"baseline: these make a loop: {' -> '.join([*chain, baseline])}")
+            if self.model(baseline).multilabel:
+                raise ValueError(f"baseline: {baseline} is `multilabel`, so it cannot be compared")
+            chain.append(baseline)
 
     def _check_model(self, settings: Model) -> None:
         settings.check()

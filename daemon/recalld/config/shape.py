@@ -4,13 +4,14 @@ from typing import Any, Literal
 
 from pydantic import model_validator
 
-from recalld.config.values import Paths, Section
+from recalld.config.values import Paths, Section, Several
 
 
 class Fields(Section):
     answer: Paths | None = None
     prediction: Paths | None = None
     score: Paths | None = None
+    confidence: Paths | None = None
     id: Paths | None = None
     model: Paths | None = None
     timestamp: Paths | None = None
@@ -30,6 +31,8 @@ class Shape(Section):
     fields: Fields = Fields()
     preset: Literal["kserve", "sagemaker", "seldon"] | None = None
     batch: bool | None = None
+    unset: Several[Literal["answer", "prediction", "score"]] | None = None
+    """The fields in which a zero that Protobuf did not write means that there is none."""
 
     def under(self, general: "Shape") -> "Shape":
         """These settings, with `general` filling the gaps."""
@@ -37,4 +40,5 @@ class Shape(Section):
             fields=general.fields.model_copy(update=self.fields.model_dump(exclude_unset=True)),
             preset=self.preset or general.preset,
             batch=general.batch if self.batch is None else self.batch,
+            unset=general.unset if self.unset is None else self.unset,
         )

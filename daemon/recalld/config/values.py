@@ -130,6 +130,14 @@ def _share(value: object) -> object:
     return value
 
 
+def switch(value: object) -> object:
+    """A section may be turned on with its defaults, or off."""
+    word = str(value).lower()
+    return (
+        {} if word in ("true", "yes", "on") else None if word in ("false", "no", "off") else value
+    )
+
+
 def _listed(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 

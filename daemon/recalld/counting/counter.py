@@ -1,6 +1,7 @@
 """Sums a batch of events by scope, part and grain of time."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from operator import itemgetter
@@ -11,14 +12,17 @@ import numpy as np
 from recalld.arrays import Bools, Floats, Ints, Numbering, distinct, sum_by
 from recalld.config.settings import Config
 from recalld.counting import keys
+from recalld.counting.chances import measured
 from recalld.counting.keys import Family, MadeSum, PairSum, Part, Scope, ScoreSum
-from recalld.counting.tally import Counts
-from recalld.events.event import Combination, Events, Role, Segments, Value
+from recalld.counting.periods import QUARTER
+from recalld.counting.tally import Counts, added_up
+from recalld.events.event import Combination, Events, Role, Value
 from recalld.scores import histogram
 from recalld.scores.estimates import ESTIMATE_BINS
 from recalld.scores.matrix import NO_CLASS
 
-_WHERE = itemgetter(*map(Combination._fields.index, ("model", "segments")))
+_COARSE = histogram.BINS // ESTIMATE_BINS
+_WHERE = itemgetter(*map(Combination._fields.index, ("model", "segments", "versus")))
 
 
 class _Classes(NamedTuple):
@@ -28,6 +32,7 @@ class _Classes(NamedTuple):
     prediction: Value | None
     positive: str | None
     withheld: bool
+    versus: tuple[str, str] | None
 
 
 _WHAT = itemgetter(*map(Combination._fields.index, _Classes._fields))
@@ -57,7 +62,20 @@ def count(events: Events, grain: int, config: Config) -> Counts | None:
         counter.count_scores(Role.PAIR)
         counter.count_scores(Role.SETTLED)
         counter.count_predicted_scores()
+    if events.chances is not None:
+        counter.count_chances()
     return counter.result()
+
+
+def count_history(events: Events, config: Config) -> Counts | None:
+    """By the time of the prediction. None if `count` gives the same."""
+    if events.delay is None or not (events.delay.any() or events.has(Role.GIVEN_UP).any()):
+        return None
+    counter = _Counter(replace(events, time=events.time - events.delay).compact(), QUARTER, config)
+    counter.count_pairs(Role.PAIR)
+    counter.count_predictions()
+    counter.count_given_up()
+    return counter.result() or added_up([])
 
 
 def counts_predictions(config: Config, model: str) -> bool:
@@ -79,21 +97,22 @@ class _Counter:
         self._sign = np.ones(len(events))
         if events.role is not None:
             self._sign[events.has(Role.RETRACT)] = -1
-        places, classes = Numbering[tuple[str, Segments]](), Numbering[Any]()
+        places, classes = Numbering[Any](), Numbering[Any]()
         self._place = places.of(map(_WHERE, events.combinations))[events.code]
         self._class = classes.of(map(_WHAT, events.combinations))[events.code]
         self._classes = list(map(_Classes._make, classes))
-        self._models = [model for model, _ in places]
+        self._models = [model for model, _, _ in places]
         self._scopes, self._parts = Numbering[tuple[str, str, str]](), Numbering[Part]()
-        scopes = [[(m, "", ""), *((m, *each) for each in segments)] for m, segments in places]
+        scopes = [
+            [(m, "", versus[0] if versus else ""), *((m, *each) for each in segments)]
+            for m, segments, versus in places
+        ]
         self._scopes_of = self._scopes.of(chain.from_iterable(scopes)), _sizes(scopes)
         self._sums: list[tuple[Any, ...]] = []
 
     def count_pairs(self, role: Role) -> None:
         settled = role is Role.SETTLED
-        spread = self._spread(
-            self._events.has(role), lambda c: keys.pair_parts(c.answer, c.prediction, settled)
-        )
+        spread = self._spread(self._events.has(role), partial(_pair_parts, settled=settled))
         if not spread:
             return
         sign = self._sign[spread.rows]
@@ -119,6 +138,10 @@ class _Counter:
             if (weight := self._events.weight) is not None:
                 self._add(spread, MadeSum.WEIGHTED, sign * (np.abs(weight - 1) > 0)[spread.rows])
 
+    def count_given_up(self) -> None:
+        if spread := self._spread(self._events.has(Role.GIVEN_UP), _made_parts):
+            self._add(spread, MadeSum.GIVEN_UP, self._sign[spread.rows])
+
     def count_scores(self, role: Role) -> None:
         events, given = self._events, self._events.column("score")
         parts = partial(_score_parts, settled=role is Role.SETTLED)
@@ -126,29 +149,65 @@ class _Counter:
         chosen, segments = events.has(role) & ~np.isnan(given), role is Role.PAIR
         if not (spread := self._spread(chosen, parts, segments)):
             return
-        rows, usable = spread.rows, np.isfinite(given)
-        score, weight = np.where(usable, given, 0), (self._weights() * usable)[rows]
         positive = np.array([c.answer == c.positive for c in self._classes])[self._class]
-        self._add(spread, ScoreSum.PAIRS, (self._sign * usable)[rows])
-        self._add(spread, ScoreSum.IGNORED, (self._sign * ~usable)[rows])
-        self._add(spread, ScoreSum.SQUARED_ERROR, weight * ((score - positive) ** 2)[rows])
-        self._add(spread, ScoreSum.LOG_LOSS, weight * histogram.surprise(score, positive)[rows])
-        bucket = histogram.bucket_of(score)[rows]
-        self._add(spread, ScoreSum.BUCKET_WEIGHTS + bucket, weight)
-        self._add(spread, ScoreSum.BUCKET_SCORES + bucket, weight * score[rows])
-        merge = histogram.BINS // keys.SEGMENT_BINS
-        merged = np.array([merge if segment else 1 for _, segment, _ in self._scopes])
-        bins = histogram.bin_of(score)[rows] // merged[spread.scope][spread.block]
-        self._add(spread, ScoreSum.HISTOGRAM + bins, weight)
+        score, merge = np.nan_to_num(given, posinf=0), histogram.BINS // keys.SEGMENT_BINS
+        self._add_scores(
+            spread, given, (score - positive) ** 2, histogram.surprise(score, positive), 1, merge
+        )
 
     def count_predicted_scores(self) -> None:
         score = self._events.column("score")
-        chosen = self._events.has(Role.PREDICTED) & np.isfinite(score)
-        if "weight" in self._config.named_fields:
-            chosen &= ~self._withheld()  # the weights of those let through stand for them
+        chosen = self._events.has(Role.PREDICTED) & np.isfinite(score) & self._stands_for_itself()
         if spread := self._spread(chosen, _said_parts):
-            bins = histogram.bin_of(np.nan_to_num(score)) // (histogram.BINS // ESTIMATE_BINS)
+            bins = histogram.bin_of(np.nan_to_num(score)) // _COARSE
             self._add(spread, bins[spread.rows], self._weights()[spread.rows])
+
+    def count_chances(self) -> None:
+        events, config = self._events, self._config
+        found, weights = measured(events, config), self._weights()
+        # A class's own part is needed only where pairs are scaled by their prediction.
+        by_class = any(config.selection(model).scaled for model in config.every_model)
+
+        def parts(family: Family, settled: bool = False) -> Callable[[_Classes], list[Part]]:
+            sided = family is Family.TOP
+            return lambda c: [
+                Part(
+                    family,
+                    prediction=str(c.prediction) * by_class,
+                    settled=settled,
+                    exact=sided and c.answer == c.prediction,
+                )
+            ]
+
+        given, usable = ~np.isnan(found.confidence), np.isfinite(found.confidence)
+        for role in (Role.PAIR, Role.SETTLED):
+            top = parts(Family.TOP, role is Role.SETTLED)
+            if spread := self._spread(events.has(role) & given, top, role is Role.PAIR):
+                unknown = np.isnan(found.of_answer)
+                losses = histogram.surprise(np.nan_to_num(found.of_answer), ~unknown) * ~unknown
+                self._add_scores(spread, found.confidence, unknown * 1.0, losses, _COARSE, None)
+        if spread := self._spread(
+            events.has(Role.PREDICTED) & usable & self._stands_for_itself(), parts(Family.TOP_SAID)
+        ):
+            bins = histogram.bin_of(np.where(usable, found.confidence, 0)) // _COARSE
+            self._add(spread, bins[spread.rows], weights[spread.rows])
+        ranked = events.has(Role.PAIR) & usable & any(model.top_k for model in config.every_model)
+        if spread := self._spread(ranked, parts(Family.RANKS)):
+            self._add(spread, found.rank[spread.rows].astype(np.int64), weights[spread.rows])
+        is_pair = events.has(Role.PAIR).tolist()
+        if entries := [each for each in found.ranked if is_pair[each[0]]]:
+            rows, names, sides, values, shares = zip(*entries, strict=True)
+            at, (flat, sizes) = np.array(rows), self._scopes_of
+            said = [str(each.prediction) * by_class for each in self._classes]
+            kinds = Numbering[tuple[str, str, bool]]()
+            kind = kinds.of(
+                zip(map(said.__getitem__, self._class[at].tolist()), names, sides, strict=True)
+            )
+            part = self._parts.of(
+                Part(Family.RANKING, "", s, name, False, side) for s, name, side in kinds
+            )
+            spread = self._blocks(at, flat[sizes.cumsum() - sizes][self._place[at]], part[kind])
+            self._add(spread, histogram.bin_of(np.array(values)) // _COARSE, weights[at] * shares)
 
     def result(self) -> Counts | None:
         if not any(len(each[0]) for each in self._sums):
@@ -158,6 +217,35 @@ class _Counter:
         scopes = list(map(Scope._make, self._scopes))
         time, amends = self._times[moment], self._amends[moment]
         return Counts(scopes, list(self._parts), scope, part, offset, time, value, amends)
+
+    def _add_scores(
+        self,
+        spread: _Spread,
+        given: Floats,
+        errors: Floats,
+        losses: Floats,
+        step: int,
+        merge: int | None,
+    ) -> None:
+        """A model uses every `step`th bin. A segment merges so many, or with None all of them."""
+        rows, usable = spread.rows, np.isfinite(given)
+        score, weight = np.where(usable, given, 0), (self._weights() * usable)[rows]
+        self._add(spread, ScoreSum.PAIRS, (self._sign * usable)[rows])
+        self._add(spread, ScoreSum.IGNORED, (self._sign * ~usable)[rows])
+        self._add(spread, ScoreSum.SQUARED_ERROR, weight * errors[rows])
+        self._add(spread, ScoreSum.LOG_LOSS, weight * losses[rows])
+        bucket = histogram.bucket_of(score)[rows]
+        self._add(spread, ScoreSum.BUCKET_WEIGHTS + bucket, weight)
+        self._add(spread, ScoreSum.BUCKET_SCORES + bucket, weight * score[rows])
+        merged = np.array(
+            [(merge or histogram.BINS) if segment else 1 for _, segment, _ in self._scopes]
+        )
+        bins = (histogram.bin_of(score) // step * step)[rows] // merged[spread.scope][spread.block]
+        self._add(spread, ScoreSum.HISTOGRAM + bins, weight)
+
+    def _stands_for_itself(self) -> Bools:
+        """With weights, those that were let through stand for the withheld."""
+        return ~(self._withheld() & ("weight" in self._config.named_fields))
 
     def _find_moments(self, grain: int) -> None:
         """A moment is a grain of time, and whether and what it amends."""
@@ -196,6 +284,9 @@ class _Counter:
         rows, part = rows[picked], part[picked]
         if not len(rows):
             return None
+        return self._blocks(rows, scope, part)
+
+    def _blocks(self, rows: Ints, scope: Ints, part: Ints) -> _Spread:
         moments, width = len(self._times), len(self._parts)
         blocks, block = distinct((scope * width + part) * moments + self._moment[rows])
         blocks, moment = np.divmod(blocks, moments)
@@ -230,8 +321,17 @@ def _each(which: Ints, flat: Ints, sizes: Ints) -> tuple[Ints | slice, Ints]:
     return rows, flat[np.arange(len(rows)) + (sizes.cumsum()[which] - many.cumsum()).repeat(many)]
 
 
+def _pair_parts(classes: _Classes, settled: bool) -> list[Part]:
+    answer, prediction, versus = classes.answer, classes.prediction, classes.versus
+    if versus:
+        return [Part(Family.JOINT, str(answer), str(prediction), versus[1], settled)]
+    return keys.pair_parts(answer, prediction, settled)
+
+
 def _made_parts(classes: _Classes) -> list[Part]:
     said = classes.prediction
+    if classes.versus:
+        return [Part(Family.JOINT_MADE, prediction=str(said), about=classes.versus[1])]
     return [Part(Family.MADE, prediction=said if isinstance(said, str) else NO_CLASS)]
 
 

@@ -9,7 +9,10 @@ from recalld.scores.matrix import NO_CLASS
 
 
 class Scope(NamedTuple):
-    """A model's whole traffic, or one value of one of its segments."""
+    """A model's whole traffic, or one value of one of its segments.
+
+    A value with no segment is a baseline: the scope holds the ids that both models predicted.
+    """
 
     model: str
     segment: str = ""
@@ -31,6 +34,18 @@ class Family(IntEnum):
     """Sums and a histogram of pairs' scores."""
     SAID = 5
     """A histogram of predictions' scores, answered or not."""
+    JOINT = 6
+    """Like CELL, and by the baseline's prediction."""
+    JOINT_MADE = 7
+    """Like MADE, and by the baseline's prediction."""
+    TOP = 8
+    """Like SCORES, for the probability that was given to the prediction among several classes."""
+    TOP_SAID = 9
+    """Like SAID, for the same."""
+    RANKS = 10
+    """Pairs, by how many classes were likelier than the answer."""
+    RANKING = 11
+    """A histogram of one class's probabilities, where it was the answer or where it was not."""
 
 
 PAIR_FAMILIES = (Family.CELL, Family.MEMBER, Family.MATCH)
@@ -41,11 +56,11 @@ class Part(NamedTuple):
     answer: str = NO_CLASS
     prediction: str = NO_CLASS
     about: str = NO_CLASS
-    """The class that a score is the probability of."""
+    """The class that a score is the probability of; or the baseline's prediction."""
     settled: bool = False
     """Counted when the horizon passed, if the model has a default answer."""
     exact: bool = False
-    """For MATCH: the sets are equal."""
+    """For MATCH: the sets are equal. For TOP and RANKING: the class is the answer."""
 
 
 class PairSum(IntEnum):
@@ -63,6 +78,8 @@ class MadeSum(IntEnum):
     WEIGHTED = 2
     YOUNG = 3
     """Never stored: a view adds it."""
+    GIVEN_UP = 4
+    """Only in the history: its horizon passed with no answer."""
 
 
 class ScoreSum(IntEnum):
@@ -78,6 +95,8 @@ class ScoreSum(IntEnum):
 
 
 SEGMENT_BINS = 1024
+UNRANKED = 128
+"""In RANKS, this plus n stands for an answer that is not among the n classes that were kept."""
 
 
 def pair_parts(answer: Value | None, prediction: Value | None, settled: bool) -> list[Part]:

@@ -8,6 +8,7 @@ from recalld.arrays import Bools, Floats, Ints
 from recalld.config.model import Model
 from recalld.config.settings import Config
 from recalld.counting.addresses import Parts
+from recalld.counting.examples import Example
 from recalld.counting.keys import Scope
 from recalld.counting.plan import Plan
 from recalld.events.event import Events
@@ -52,6 +53,7 @@ class Share:
 
     amounts: Amounts | None = None
     tails: list[Events] = field(default_factory=list)
+    examples: list[Example] = field(default_factory=list)
 
 
 class Count(Protocol[_Stored, _Seen]):

@@ -1,10 +1,11 @@
 """The most recent pairs of a model, for `lastN` windows."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from recalld.arrays import Ints, Numbering, runs
+from recalld.arrays import Ints, Numbering, newest_of_each, runs
 from recalld.counting.counter import parts_of
 from recalld.counting.kind import Context, Share
 from recalld.events.event import Events, Role, concatenate
@@ -17,9 +18,10 @@ def tail_of(events: Events, last: int) -> Events | None:
     if not last or not len(events):
         return None
     pair, first = events.has(Role.PAIR), events.has(Role.FIRST)
+    pair &= np.array([not each.versus for each in events.combinations])[events.code]
     new, corrected = np.flatnonzero(pair & first), np.flatnonzero(pair & ~first)
     tail = events.take(np.union1d(new[_last(events.take(new), last)], corrected))
-    return tail.for_counting().compact()
+    return replace(tail.for_counting(), name=None).compact()
 
 
 def by_model(events: Events) -> Iterator[tuple[str, Events]]:
@@ -39,9 +41,7 @@ def _last(events: Events, last: int) -> Ints:
     if len(events) <= last:
         return np.arange(len(events))
     model = Numbering[str]().of(each.model for each in events.combinations)[events.code]
-    order = np.argsort(model, kind="stable")
-    from_end = np.bincount(model).cumsum()[model[order]] - np.arange(len(order))
-    return np.sort(order[from_end <= last])
+    return newest_of_each(model, np.arange(len(model)), last)
 
 
 class LastPairs:
@@ -68,7 +68,7 @@ class LastPairs:
             rows[corrected] = [latest[each] for each in ref[rows[corrected]].tolist()]
             rows = rows[~events.has(Role.RETRACT)[rows]]
         self._pairs = newest_pairs(events.take(rows), self._context.plan.last).compact()
-        self._pairs.role = self._pairs.epoch = None
+        self._pairs.role = self._pairs.epoch = self._pairs.delay = None
 
     def tidy(self, now: int) -> None:
         if not self._context.plan.last:

@@ -17,6 +17,7 @@ from recalld.names import show
 
 KEPT_UNNAMED = 7 * DAY
 """How long something is kept once the config no longer names it."""
+HISTORY = "the history"
 _SLICES = 60
 _EVERY_MODEL = ""
 
@@ -51,14 +52,23 @@ class Plan(Struct, frozen=True):
     @property
     def grain(self) -> int:
         """The coarsest rounding of time that keeps every slice and objective step exact."""
-        steps = (each.step for each in self.gathered.values())
-        return gcd(MINUTE, *(slice_length(each.span) for each in self.windows), *steps)
+        return gcd(self.step, *(slice_length(each.span) for each in self.windows))
+
+    @property
+    def step(self) -> int:
+        """The same for the steps alone."""
+        return gcd(MINUTE, *(each.step for each in self.gathered.values()))
 
     @property
     def keeps_unjoined_until(self) -> int:
         """Till when halves wait whose model has lost its `join`."""
         since = (each.unnamed_since for each in self.gathered.values() if each.horizon)
         return max((time + KEPT_UNNAMED for time in since if time is not None), default=0)
+
+    def trail_born(self, model: str) -> int:
+        """The epoch from which on a model's trail holds pairs."""
+        found = (self.gathered.get(_trail_name(name)) for name in (model, _EVERY_MODEL))
+        return min((each.born for each in found if each), default=self.epoch)
 
     def covers(self, config: Config) -> bool:
         return named_by(config).keys() <= self.gathered.keys()
@@ -145,15 +155,29 @@ def named_by(config: Config) -> dict[str, Gathered]:
         for w in config.windows
         if w.name != "all"
     }
-    for name in (_EVERY_MODEL, *config.models):
+    if config.history:
+        found[HISTORY] = Gathered(HISTORY)
+    for name in (_EVERY_MODEL, *config.models, *sorted(config.baselines)):
         model = config.model(name)
         named = [Gathered(f"the segment {segment}") for segment in model.segments]
         named += [Gathered(f"scores of the class {model.positive}")] * bool(model.positive)
         named += [Gathered(objective_name(goal), step=goal.step) for goal in model.objectives]
+        named += [Gathered(_trail_name(name))] * keeps_trail(config, name)
         if model.join:
             named.append(Gathered(join_name(name), horizon=model.join.horizon))
         found |= {each.what: each for each in named}
     return found
+
+
+def keeps_trail(config: Config, model: str) -> bool:
+    """Whether something asks about a stretch of the model's past."""
+    settings = config.model(model)
+    asks = settings.objectives or settings.baseline or config.selection(settings).sampled
+    return bool(asks) or model in config.baselines
+
+
+def _trail_name(model: str) -> str:
+    return "the counts over time" + f" of the model {show(model)}" * bool(model)
 
 
 def join_name(model: str) -> str:

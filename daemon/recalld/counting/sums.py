@@ -3,22 +3,19 @@
 Only an address that was counted has a slot, so memory follows the data.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from recalld.arrays import Bools, Floats, Ints, distinct, summed
-from recalld.config.settings import Config
-from recalld.config.values import MINUTE
 from recalld.counting.addresses import address, offset_of, part_of, scope_of
 from recalld.counting.keys import Family, Part, Scope
 from recalld.counting.kind import Amounts, Context, Share
-from recalld.counting.plan import slice_length
+from recalld.counting.plan import keeps_trail, slice_length
 from recalld.counting.slices import Slices
+from recalld.counting.trail import coarsened, trail_grain
 
-TRAIL_GRAIN = MINUTE
-_TRAIL_DETAIL = 16
-"""A slice of the trail is at most this part of its age."""
 _SCOPE_BYTES = 400
 _MODEL_BYTES = 6000
 
@@ -90,21 +87,25 @@ class StoredSums:
     """Its addresses count through `parts`."""
 
 
-def keeps_trail(config: Config, model: str) -> bool:
-    settings = config.model(model)
-    return config.selection(settings).sampled
-
-
 def window_start(span: int, now: int) -> int:
     """When the oldest slice that is still in the window begins."""
     return now - span - (now - span) % slice_length(span)
 
 
 class Sums:
+    """`cuts` gives the times at which the trail must stay exact."""
+
     table: Table
 
-    def __init__(self, model: str, context: Context, stored: StoredSums | None) -> None:
-        self._model, self._context = model, context
+    def __init__(
+        self,
+        model: str,
+        context: Context,
+        stored: StoredSums | None,
+        cuts: Callable[[int], list[int]] = lambda now: [],
+    ) -> None:
+        self._model, self._context, self._cuts = model, context, cuts
+        self._grain = trail_grain(context.settings(model))
         self._trails = keeps_trail(context.config, model)
         self._hold(self.opened(stored) if stored else Table())
 
@@ -127,7 +128,7 @@ class Sums:
             held = table.windows.get(key, Slices()).without_older(start)
             windows[key] = held.plus(starts, slots[inside], amounts.value[inside])
         everything = table.all + summed(slots, amounts.value, size)
-        trail = self._trail(amounts, slots, int(touched.max()))
+        trail = self._trail(amounts, slots)
         self.table = Table(
             table.scopes, touched, table.addresses, everything, first, windows, trail
         )
@@ -139,7 +140,10 @@ class Sums:
             for key, slices in self.table.windows.items()
             if key in wanted
         }
-        self.table = replace(self.table, windows=windows)
+        trail = self.table.trail
+        if len(trail.starts) and self._context.forgets:
+            trail = coarsened(trail, int(self.table.touched.max()), self._grain, self._cuts(now))
+        self.table = replace(self.table, windows=windows, trail=trail)
 
     def size(self) -> int:
         table = self.table
@@ -213,25 +217,11 @@ class Sums:
         used = np.union1d(columns.answer[parts], columns.prediction[parts]).tolist()
         self._context.on_names(self._model, scopes, [columns.names[at] for at in used if at])
 
-    def _trail(self, amounts: Amounts, slots: Ints, newest: int) -> Slices:
-        trail = self.table.trail
+    def _trail(self, amounts: Amounts, slots: Ints) -> Slices:
         if not self._trails:
-            return trail
-        wanted = self._context.parts.columns().family[amounts.part] <= Family.MADE
-        starts = self._trail_starts(amounts.time[wanted], newest)
-        if (self._trail_starts(trail.starts, newest) != trail.starts).any():
-            trail = Slices().plus(
-                self._trail_starts(trail.times(), newest), trail.slots, trail.values
-            )
-        return trail.plus(starts, slots[wanted], amounts.value[wanted])
-
-    def _trail_starts(self, times: Ints, newest: int) -> Ints:
-        """Lengths double with age, and each slice lies whole in the one that replaces it."""
-        grains, now = times // TRAIL_GRAIN, newest // TRAIL_GRAIN
-        doublings = np.zeros(len(times), np.int64)
-        for level in range(1, 26 if self._context.forgets else 0):
-            old = (now >> level) - (grains >> level) > _TRAIL_DETAIL
-            if not old.any():
-                break
-            doublings += old
-        return (grains >> doublings << doublings) * TRAIL_GRAIN
+            return self.table.trail
+        family = self._context.parts.columns().family[amounts.part]
+        wanted = (family <= Family.MADE) | (family == Family.JOINT_MADE)
+        wanted &= amounts.epoch >= self._context.plan.trail_born(self._model)
+        starts = amounts.time[wanted] // self._grain * self._grain
+        return self.table.trail.plus(starts, slots[wanted], amounts.value[wanted])

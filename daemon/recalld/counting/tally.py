@@ -1,14 +1,15 @@
 """The result of one batch. Tallies add, in the order of the journal."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from recalld.arrays import Bools, Floats, Ints
-from recalld.counting.keys import Part, Scope
+from recalld.arrays import Bools, Floats, Ints, Numbering, distinct, sum_by
+from recalld.counting.examples import Example
+from recalld.counting.keys import Family, Part, Scope
 from recalld.counting.plan import Plan
 from recalld.events.event import Events
 from recalld.events.ledger import Line
@@ -31,6 +32,15 @@ class Counts:
     def __len__(self) -> int:
         return len(self.value)
 
+    def epochs(self, current: int) -> Ints:
+        """When each amount's pair was first counted, in a tally of the `current` epoch."""
+        return np.where(self.amends, self.amends - 1, current)
+
+    def rows(self, which: Bools | Ints) -> "Counts":
+        columns = self.scope, self.part, self.offset, self.time, self.value, self.amends
+        some: list[Any] = [column[which] for column in columns]
+        return Counts(self.scopes, self.parts, *some)
+
     def take(self, which: Bools | Ints) -> "Counts":
         """Some of the amounts, with only the scopes and parts that they use."""
         scopes, scope = np.unique(self.scope[which], return_inverse=True)
@@ -48,6 +58,36 @@ class Counts:
 
     def of_models(self, wanted: Callable[[str], bool]) -> "Counts":
         return self.take(np.array([wanted(each.model) for each in self.scopes], bool)[self.scope])
+
+
+def added_up(some: Iterable[Counts]) -> Counts:
+    """Equal amounts as one. What they amend is not kept."""
+    scopes, parts, none = Numbering[Scope](), Numbering[Part](), np.zeros(0, np.int64)
+    columns: list[tuple[Any, ...]] = [(none, none, none, none, np.zeros(0))]
+    for each in some:
+        scope, part = scopes.of(each.scopes)[each.scope], parts.of(each.parts)[each.part]
+        columns.append((scope, part, each.offset, each.time, each.value))
+    scope, part, offset, time, value = map(np.concatenate, zip(*columns, strict=True))
+    times, time = np.unique(time, return_inverse=True)
+    blocks, block = distinct(scope * len(parts) + part)
+    width = int(offset.max(initial=0)) + 1
+    places, value = sum_by((time * len(blocks) + block) * width + offset, value)
+    places, offset = np.divmod(places, width)
+    time, block = np.divmod(places, len(blocks) or 1)
+    scope_at, part_at = (
+        each.astype(np.int32) for each in np.divmod(blocks[block], len(parts) or 1)
+    )
+    counts = Counts(
+        list(scopes),
+        list(parts),
+        scope_at,
+        part_at,
+        offset.astype(np.int16),
+        times[time],
+        value,
+        scope_at * 0,
+    )
+    return counts.take(np.arange(len(counts)))
 
 
 class Note(NamedTuple):
@@ -72,6 +112,18 @@ class Tally:
     """That of the plan under which it was counted."""
     plan: Plan | None = None
     """The plan from here on, if the config has changed."""
+    history: Counts | None = None
+    """By the time of the prediction, where that differs from `counts`."""
+    examples: list[Example] = field(default_factory=list)
+
+    def of_history(self) -> "Tally":
+        """Without the bulk that the history does not read."""
+        counts = self.counts if self.history is None else self.history
+        if counts:
+            counts = counts.rows(
+                np.array([p.family <= Family.MADE for p in counts.parts])[counts.part]
+            )
+        return Tally(counts, epoch=self.epoch)
 
     def of_models(self, wanted: Callable[[str], bool]) -> "Tally":
         """Only what is about the wanted models, or about none."""
@@ -87,6 +139,8 @@ class Tally:
             },
             newest={key: time for key, time in self.newest.items() if wanted(key[0]) or not key[0]},
             tail=tail,
+            examples=[each for each in self.examples if wanted(each.names.model)],
+            history=self.history and self.history.of_models(wanted),
         )
 
 

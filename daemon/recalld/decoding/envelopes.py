@@ -4,19 +4,21 @@ import base64
 from collections.abc import Set
 from itertools import chain
 from operator import itemgetter
+from typing import Any
 from urllib.parse import unquote
 
 from recalld.config.settings import Limits
 from recalld.decoding.json_rows import parse_json
 from recalld.errors import Refusal
 from recalld.events.records import NOT_TEXT, Headers, Records, Row
+from recalld.wrappers import decimal_of, untagged
 
 CLOUD_TIME = "_cloudevent_time"
 """Where a CloudEvent's `time` waits, in case its data has no timestamp."""
 
 
 def may_be_wrapped(keys: Set[str]) -> bool:
-    return "specversion" in keys or "payload" in keys or "op" in keys
+    return not keys.isdisjoint(("specversion", "payload", "op", "__deleted", "__op"))
 
 
 def headers_matter(records: Records) -> bool:
@@ -51,13 +53,30 @@ def unwrap(row: Row, limits: Limits) -> Row | None:
     if "schema" in row and "payload" in row and isinstance(row["payload"], dict | None):
         if row["payload"] is None:
             return None
-        row = row | row["payload"]
+        row = row | _with_decimals(row["payload"], row["schema"])
+    if str(untagged(row.get("__deleted"))).lower() in ("true", "1", "t") or row.get("__op") == "d":
+        return None
+    if "iodebeziumop" in row:
+        row = row | {"op": row["iodebeziumop"]}
     if "op" in row and "source" in row:
         if row["op"] in ("d", "t", "m"):  # a delete, a truncation or a message
             return None
         if "after" in row:
             return row | _object(row["after"], limits)
     return row
+
+
+def _with_decimals(value: Any, schema: Any) -> Any:
+    """Kafka Connect writes a decimal as Base64, and only its schema has the scale."""
+    if not isinstance(schema, dict):
+        return value
+    if schema.get("name") == "org.apache.kafka.connect.data.Decimal":
+        given = schema.get("parameters")
+        return decimal_of(value, given.get("scale") if isinstance(given, dict) else None)
+    if not (isinstance(value, dict) and isinstance(schema.get("fields"), list)):
+        return value
+    fields = {str(each.get("field")): each for each in schema["fields"] if isinstance(each, dict)}
+    return {key: _with_decimals(inner, fields.get(key)) for key, inner in value.items()}
 
 
 def _cloud_event(row: Row, limits: Limits) -> Row:
@@ -76,6 +95,7 @@ def _cloud_event(row: Row, limits: Limits) -> Row:
 def _object(data: object, limits: Limits) -> Row:
     if isinstance(data, str | bytes):
         data = parse_json(data, limits)
+    data = untagged(data)
     if not isinstance(data, dict):
         raise Refusal("malformed", "the envelope holds no object with named fields.")
     return data

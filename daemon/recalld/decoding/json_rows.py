@@ -10,6 +10,7 @@ import numpy as np
 
 from recalld.config.settings import Limits
 from recalld.decoding.object_lines import ObjectLines
+from recalld.decoding.wire import framed
 from recalld.errors import Refusal
 from recalld.events.records import Records, Row, Uncounted
 from recalld.names import show
@@ -26,9 +27,9 @@ def decode(records: Records, limits: Limits, uncounted: Uncounted) -> list[Row]:
         return rows
     if set(map(type, values)) == {dict}:
         return list(values)
-    for at, value in enumerate(values):
+    for at in range(len(values)):
         try:
-            row = _row(value, records, limits)
+            row = _row(at, records, limits)
             if row is None:
                 uncounted[at] = None
         except Refusal as refusal:
@@ -57,17 +58,20 @@ def decode_all(
         return []
 
 
-def _row(value: Any, records: Records, limits: Limits) -> Row | None:
+def _row(at: int, records: Records, limits: Limits) -> Row | None:
+    value = records.values[at]
     if isinstance(value, Refusal):
         raise value
-    if isinstance(value, bytes) and value.startswith(b"\0"):
+    if isinstance(value, bytes) and (
+        frame := framed(value, (records.headers and records.headers(at)) or ())
+    ):
         _check_size(value, limits)
         if not records.decode:
             raise Refusal(
                 "unknown_schema",
-                "the record is in the Schema Registry's wire format. Set `kafka.schema_registry`.",
+                "the record names a schema in a registry. Set `kafka.schema_registry`.",
             )
-        value = records.decode(value)
+        value = records.decode(frame, limits.rows)
         if isinstance(value, bytes):
             value = parse_json(value, limits)
     elif isinstance(value, bytes | str):

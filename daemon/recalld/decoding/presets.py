@@ -4,27 +4,26 @@ A preset returns the fields that it finds, {} for a record in some other shape, 
 record of its own that carries no event.
 """
 
-import base64
 import csv
-import json
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from recalld.config.settings import Limits
+from recalld.decoding import sagemaker
 from recalld.decoding.json_rows import too_many_rows
 from recalld.errors import Refusal
-from recalld.events.records import Row
+from recalld.events.records import Headers, Row
 
-_CLASS_KEYS = ("predicted_label", "label", "class")
+_SELDON_HEADERS = ("seldon-puid", "requestid", "type")
 
 
 def _kserve(row: Row, limits: Limits) -> Row | None:
     if row.get("type") == "org.kubeflow.serving.inference.request":
         return None
     if "predictions" in row:
-        rows = [_named_class(each) for each in row["predictions"]]
+        rows = list(row["predictions"])
     elif "outputs" in row:
         first = row["outputs"][0]
         rows = _tensor(first["data"], first.get("shape"), limits)
@@ -36,23 +35,36 @@ def _kserve(row: Row, limits: Limits) -> Row | None:
 def _sagemaker(row: Row, limits: Limits) -> Row | None:
     about = row.get("eventMetadata") or {}
     if "groundTruthData" in row:
-        return {"answer": _payload(row["groundTruthData"], limits), "id": about.get("eventId")}
+        return {
+            "answer": sagemaker.answers(row["groundTruthData"], limits),
+            "id": about.get("eventId"),
+        }
     if "captureData" not in row:
         return {}
     if "endpointOutput" not in row["captureData"]:
         return None
     return {
-        "prediction": _payload(row["captureData"]["endpointOutput"], limits),
+        "prediction": sagemaker.predictions(row["captureData"], limits),
         "id": about.get("inferenceId") or about.get("eventId"),
         "timestamp": about.get("inferenceTime"),
     }
 
 
 def _seldon(row: Row, limits: Limits) -> Row | None:
-    found = {}
-    for field, key in (("prediction", "response"), ("answer", "truth")):
-        message = row.get(key) or {}
-        if data := message.get("data"):
+    kind = str(row.get("type"))
+    if kind == "io.seldon.serving.inference.request":
+        return None
+    found: Row = {}
+    is_feedback = "response" in row or "truth" in row
+    messages = (
+        (("prediction", row.get("response")), ("answer", row.get("truth")))
+        if is_feedback
+        else (("prediction", row),)
+    )
+    for field, message in messages:
+        if (data := (message or {}).get("data")) and (
+            is_feedback or data.keys() & {"tensor", "ndarray"}
+        ):
             tensor = data.get("tensor")
             rows = (
                 _tensor(tensor["values"], tensor.get("shape"), limits)
@@ -64,9 +76,11 @@ def _seldon(row: Row, limits: Limits) -> Row | None:
             if len(names) > 1 and not str(names[0]).startswith("t:"):
                 rows = [dict(zip(names, each, strict=True)) for each in rows]
             found[field] = rows
-        if puid := (message.get("meta") or {}).get("puid"):
+        if puid := ((message or {}).get("meta") or {}).get("puid"):
             found.setdefault("id", puid)
-    return found
+    if "outputs" in row or "predictions" in row:  # the other protocols that it speaks
+        found["prediction"] = (_kserve(row, limits) or {}).get("prediction")
+    return {"id": row.get("seldon-puid") or row.get("requestid")} | found
 
 
 def _tensor(values: list[Any], shape: list[int] | None, limits: Limits) -> list[Any]:
@@ -76,26 +90,6 @@ def _tensor(values: list[Any], shape: list[int] | None, limits: Limits) -> list[
     return rows
 
 
-def _named_class(value: Any) -> Any:
-    if isinstance(value, dict):
-        return next((value[key] for key in _CLASS_KEYS if key in value), value)
-    return value
-
-
-def _payload(part: Row, limits: Limits) -> list[Any]:
-    text = part["data"]
-    if part.get("encoding") == "BASE64":
-        text = base64.b64decode(text).decode()
-    if max(map(text.count, "\r\n")) > limits.rows:
-        raise too_many_rows("its payload", limits)
-    if text.lstrip()[:1] not in '[{"':
-        return [line for line in csv.reader(text.splitlines()) if line]
-    value = json.loads(text)
-    if isinstance(value, dict) and "predictions" in value:
-        value = value["predictions"]
-    return [_named_class(each) for each in (value if isinstance(value, list) else [value])]
-
-
 _PRESETS: dict[str, Callable[[Row, Limits], Row | None]] = {
     "kserve": _kserve,
     "sagemaker": _sagemaker,
@@ -103,7 +97,10 @@ _PRESETS: dict[str, Callable[[Row, Limits], Row | None]] = {
 }
 
 
-def preset_fields(preset: str, row: Row, limits: Limits) -> Row | None:
+def preset_fields(preset: str, row: Row, headers: Headers, limits: Limits) -> Row | None:
+    if preset == "seldon":
+        own = ((name.lower(), value) for name, value in headers)
+        row = {n: v.decode(errors="replace") for n, v in own if v and n in _SELDON_HEADERS} | row
     try:
         return _PRESETS[preset](row, limits)
     except (AttributeError, LookupError, TypeError, ValueError, RecursionError, csv.Error) as error:

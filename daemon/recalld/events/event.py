@@ -27,6 +27,8 @@ class Role(IntFlag):
     """A prediction, answered or not."""
     SETTLED = 16
     """A pair whose horizon has passed, under `default_answer`."""
+    GIVEN_UP = 32
+    """A prediction whose horizon has passed with no answer."""
     WHOLE = PAIR | FIRST | PREDICTED
 
 
@@ -38,6 +40,8 @@ class Combination(NamedTuple):
     positive: str | None = None
     """The class that `score` is the probability of, if that is known."""
     withheld: bool = False
+    versus: tuple[str, str] | None = None
+    """A baseline, and its prediction for the same id. Such an event adds only to joint counts."""
 
 
 @dataclass
@@ -56,6 +60,12 @@ class Events:
     """Ties a correction to its pair."""
     epoch: NDArray[np.int64] | None = None
     """For a correction: the epoch of the plan under which its pair was first counted."""
+    delay: NDArray[np.int64] | None = None
+    """How long after its prediction a pair is dated."""
+    chances: NDArray[np.object_] | None = None
+    """The packed probabilities of several classes."""
+    name: NDArray[np.object_] | None = None
+    """The id as it was sent, where examples are kept."""
     id: NDArray[np.object_] | None = None
     timed: NDArray[np.bool_] | None = None
     """False where the time is only the time of reading."""
@@ -103,10 +113,13 @@ _DEFAULTS = {
     "weight": np.nan,
     "role": int(Role.WHOLE),
     "epoch": 0,
+    "delay": 0,
     "claimed": 0,
     "stream": 0,
     "ref": 0,
     "id": None,
+    "name": None,
+    "chances": None,
     "timed": True,
     "origin": 0,
 }

@@ -13,8 +13,23 @@ Headers = Sequence[tuple[str, bytes | None]]
 NOT_TEXT = "\ufffd"
 """In the name of a header, it stands for bytes that are not UTF-8."""
 
+WRITTEN = "_written"
+"""In a Protobuf row: the same row without the zeros that stand for fields that were not written."""
+Decoder = Callable[[bytes, str | None, int], object]
+"""Takes a Frame's body and message, and `limits.rows`. Gives a row, or JSON still to be parsed."""
 Uncounted = dict[int, Refusal | None]
 """The records that are not counted, by index: refused, or passed over (None)."""
+
+
+class Frame(NamedTuple):
+    """A record that was written with a schema from a registry."""
+
+    kind: str
+    """Which of the registry's ids names the schema."""
+    schema: str
+    body: bytes
+    message: str | None = None
+    """The name of a Protobuf message; None if the body begins with its place."""
 
 
 @dataclass
@@ -31,8 +46,8 @@ class Records:
     times: Callable[[], Sequence[int]] | None = None
     key: Callable[[int], bytes | None] | None = None
     headers: Callable[[int], Headers | None] | None = None
-    decode: Callable[[bytes], object] | None = None
-    """Reads a value in the Schema Registry's wire format. Raises Refusal."""
+    decode: Callable[[Frame, int], object] | None = None
+    """Its second argument is `limits.rows`. Raises Refusal."""
     all_text: bool = False
     """The rows come from CSV, so a list is spelled as text."""
     size: int = 0

@@ -13,6 +13,7 @@ from recalld.arrays import runs
 from recalld.config.settings import Metrics
 from recalld.errors import REASONS
 from recalld.events.ledger import DELAY_BOUNDS, Stat
+from recalld.exporter.explanations import add_breaches
 from recalld.exporter.families import GAUGES
 from recalld.exporter.text import Text, is_wanted
 from recalld.exporter.windows import TIER_NAMES, add_windows
@@ -68,6 +69,7 @@ class Exposition:
         text, ledger = self._text, view.ledger
         self._add_totals(view)
         self._add_verdicts(view)
+        add_breaches(text, view)
         self._add_join(view)
         for reason in REASONS:
             text.add("rejected_total", {"reason": reason}, ledger.of(Stat.REJECTED, about=reason))
@@ -114,6 +116,8 @@ class Exposition:
         for name, used in view.limits_used.items():
             add("limit", {"limit": name}, getattr(view.config.limits, name))
             add("limit_used", {"limit": name}, used)
+        if url := view.config.page_url:
+            add("page_info", {"url": url.rstrip("/")}, 1)
         add("retired_models", {}, len(view.retired) if view.config.retire_after else None)
         # From 0, or increase() would miss the first and only loss.
         topics = dict.fromkeys(view.config.kafka.topic_names, 0.0)

@@ -7,12 +7,19 @@ _OBJECTIVES = {
     "objective_breached": "1 while the sequential test finds the ratio below its objective.",
     "objective_evidence": "Evidence of a drop. A breach takes 1; the most is 2.",
     "objective_enough_data": "0 while there is too little data to judge the objective.",
+    "breach_onset_timestamp_seconds": "When the drop behind an open breach most likely began.",
+    "breach_ratio": "The ratio of an open breach since its onset.",
+    "difference": "The ratio minus its baseline's.",
+    "difference_lower": "The lower 95% bound of the difference, however often it is read.",
+    "difference_upper": "The upper 95% bound of the difference, however often it is read.",
 }
 _SEGMENTED = {metric.name: metric.help for metric in METRICS} | _OBJECTIVES
 
 GAUGES = {
     **_SEGMENTED,
     **{f"segment_{name}": f"By segment: {text}" for name, text in _SEGMENTED.items()},
+    "breach_explained_ratio": "How much of an open breach its leading segment explains.",
+    "page_info": "Where people reach the status page.",
     "pending": "Halves that wait for their other half.",
     "answered_ratio": "Share of all joined predictions that got an answer.",
     "join_horizon_seconds": "How long a half waits.",

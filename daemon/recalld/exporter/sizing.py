@@ -10,6 +10,7 @@ from recalld.counting.counter import count
 from recalld.counting.last_pairs import tail_of
 from recalld.counting.plan import slice_length
 from recalld.counting.tally import Tally, newest_times
+from recalld.events.chances import FEWEST_KEPT, Chances, pack_chances
 from recalld.events.event import Combination, Events, Role
 from recalld.exporter.exposition import Exposition
 from recalld.exporter.text import label
@@ -39,7 +40,9 @@ def sizing_of(config: Config, model: str) -> Sizing:
     classes = settings.classes or (settings.negative_class or "0", settings.positive_class)
     board, exposition = _filled(config, model, classes, segmented=True), Exposition(unbounded)
     exposition.add_scores(board.view(_TIME), live=True)
-    lines = [line for line in exposition.text().splitlines() if own in line]
+    lines = [
+        line for line in exposition.text().splitlines() if own in line and b"breach_" not in line
+    ]
     by_segment, segments = (
         sum(b'segment="' in line for line in lines),
         max(1, len(settings.segments)),
@@ -66,10 +69,18 @@ def _filled(config: Config, model: str, classes: tuple[str, ...], segmented: boo
     ]
     ages = [np.arange(0, w.span, slice_length(w.span)) for w in config.windows if w.span]
     time = (_TIME - np.concatenate([[0], *ages])).repeat(EVENTS_A_SLICE)
-    time = np.append(time, np.full(max(1000, len(cells)), _TIME))
+    time = np.append(time, np.repeat([_TIME, 0], max(1000, len(cells))))
     scores = np.random.default_rng(0).random(len(time))
     events = Events(combinations, np.arange(len(time)) % len(cells), time, scores)
+    if len(classes) > 2 and not settings.multilabel:
+        chances = [pack_chances(_chances(classes, p)) for _, p in cells]
+        events.chances = np.array(chances, object)[events.code]
     events.role = np.full(len(time), Role.WHOLE | Role.SETTLED * bool(settings.default_answer))
     counts, tail = count(events, board.plan.grain, config), tail_of(events, board.plan.last)
     board.apply(Tally(counts, newest=newest_times(events), tail=tail), _TIME)
     return board
+
+
+def _chances(classes: tuple[str, ...], said: str) -> Chances:
+    names = list(dict.fromkeys([said, *classes[:FEWEST_KEPT]]))
+    return Chances(names, [0.5, *[0.5 / len(classes)] * (len(names) - 1)], len(classes))

@@ -66,6 +66,8 @@ class Text:
     def take(self, other: "Text") -> None:
         for name, runs in other._runs.items():
             self._runs[name] += runs
+        for name, lines in other._lines.items():
+            self._lines[name] += lines
         self.series += other.series
 
     def pieces(self) -> Iterator[bytes]:

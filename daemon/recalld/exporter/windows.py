@@ -8,6 +8,7 @@ import numpy as np
 
 from recalld.arrays import Ints
 from recalld.counting.keys import Scope
+from recalld.exporter.explanations import add_differences
 from recalld.exporter.text import Text, is_wanted, label
 from recalld.scoreboard.view import Sheaf, View
 from recalld.scores.metrics import METRICS, Detail, Label, Series
@@ -32,8 +33,16 @@ def add_windows(text: Text, view: View, go_on: Callable[[], None]) -> list[Tier]
     segments = (scope for model in view.models for scope in view.segments(model))
     for of_segments, scopes in ((False, map(Scope, view.models)), (True, segments)):
         prefix = "segment_" * of_segments
-        wanted = [metric for metric in METRICS if is_wanted(settings, prefix + metric.name)]
-        for sheaf in view.sheaves(scopes, windows) if (wanted or not of_segments) else ():
+        wanted = [
+            metric
+            for metric in METRICS
+            if is_wanted(settings, prefix + metric.name) and (metric.of_segments or not of_segments)
+        ]
+        for sheaf in (
+            view.sheaves(scopes, windows)
+            if (wanted or is_wanted(settings, prefix + "difference") or not of_segments)
+            else ()
+        ):
             go_on()
             cards = sheaf.cards
             if not of_segments:
@@ -41,6 +50,11 @@ def add_windows(text: Text, view: View, go_on: Callable[[], None]) -> list[Tier]
             own = [
                 m for m in wanted if m.applies(cards.settings) and (of_segments, m.detail) in tiers
             ]
+            for model in (
+                dict.fromkeys(s.model for s in sheaf.scopes) if cards.settings.baseline else ()
+            ):
+                if (of_segments, Detail.CORE) in tiers:
+                    add_differences(tiers[of_segments, Detail.CORE], view, model, of_segments)
             for series_of, metrics in groupby(own, lambda metric: metric.series):
                 series = series_of(cards)
                 labels = _labels(sheaf, series)

@@ -12,6 +12,14 @@ import numpy as np
 from recalld.events.event import Segments, Value
 
 
+class Extra(msgspec.Struct, array_like=True, gc=False):
+    """What few models keep of a prediction."""
+
+    name: str | None
+    """The id, for examples."""
+    chances: bytes | None
+
+
 class Counted(msgspec.Struct, array_like=True, gc=False):
     """The pair that a prediction is counted as."""
 
@@ -19,6 +27,17 @@ class Counted(msgspec.Struct, array_like=True, gc=False):
     time: int
     weight: float | None = None
     epoch: int = 0
+
+
+class Versus(msgspec.Struct, array_like=True, gc=False):
+    """What a prediction is counted as together with its baseline's."""
+
+    model: str
+    value: str
+    withheld: bool
+    epoch: int
+    pair: Counted | None = None
+    settled: bool = False
 
 
 class Prediction(msgspec.Struct, array_like=True, gc=False):
@@ -40,6 +59,8 @@ class Prediction(msgspec.Struct, array_like=True, gc=False):
     """It has an answer, but the model's classes lack one of the two."""
     undone: int = 0
     """How often it has lost its pair."""
+    extra: Extra | None = None
+    versus: Versus | None = None
 
 
 class Answer(msgspec.Struct, array_like=True, gc=False):

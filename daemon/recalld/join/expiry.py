@@ -3,6 +3,7 @@
 from recalld.events.ledger import Stat
 from recalld.join import pairs
 from recalld.join.entry import Answer, Counted, Entry, Prediction, around
+from recalld.join.joint import Joint
 from recalld.join.matcher import Matcher, near, waiting_answers
 from recalld.join.pairs import Meanings, Pairs, TermsByModel
 
@@ -10,6 +11,7 @@ from recalld.join.pairs import Meanings, Pairs, TermsByModel
 class Expiry:
     def __init__(self, terms: TermsByModel, meanings: Meanings, made: Pairs) -> None:
         self._terms, self._meanings, self._made = terms, meanings, made
+        self.joint = Joint(terms, made)
         self._matcher = Matcher(terms, meanings, made)
 
     def expire(self, key: bytes, entry: Entry, watermark: int) -> None:
@@ -18,6 +20,8 @@ class Expiry:
         for prediction in entry.predictions:
             if self._is_open(prediction) and self._deadline(prediction) < watermark:
                 self._settle(key, prediction)
+        self.joint.follow(entry)
+        for prediction in entry.predictions:
             if self._kept_until(entry, prediction) >= watermark:
                 kept.append(prediction)
             elif prediction.counted and len(entry.predictions) > 1:
@@ -51,6 +55,9 @@ class Expiry:
         for answer in around(entry.answers, prediction, horizon) if prediction.counted else ():
             if answer.used and not answer.untimed and near(answer, prediction, horizon):
                 until = max(until, self._deadline(answer))
+        # Two that are compared settle together, at the later horizon.
+        for partner in self.joint.partners(entry, prediction):
+            until = max(until, self._deadline(partner))
         return until
 
     def _is_held(self, entry: Entry, answer: Answer) -> bool:
@@ -70,6 +77,7 @@ class Expiry:
             said, default = self._meanings[model, prediction.value, False], terms.default_answer
             if default is None or prediction.unusable or not isinstance(said, str | tuple):
                 made.counts[Stat.EXPIRED, model, "prediction"] += 1
+                made.emit(key, prediction, None, pairs.GIVEN_UP)
                 return
             answer = default if isinstance(said, str) else (default,)
             prediction.counted, prediction.value = (

@@ -1,7 +1,7 @@
 """Runs a batch of events through the join, and says what to store."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import repeat
 from operator import itemgetter
@@ -14,13 +14,14 @@ from recalld.config.settings import Config
 from recalld.config.values import MINUTE
 from recalld.counting.plan import Plan
 from recalld.errors import Refusal
-from recalld.events.event import Events, Role, Value, concatenate
+from recalld.events.event import Combination, Events, Role, Value, concatenate
 from recalld.events.ledger import Ledger, Stat
 from recalld.events.records import Uncounted
 from recalld.join import pairs
 from recalld.join.entry import (
     Answer,
     Entry,
+    Extra,
     Prediction,
     decode,
     encode,
@@ -32,6 +33,7 @@ from recalld.join.expiry import Expiry
 from recalld.join.matcher import Matcher, waiting_answers
 from recalld.join.pairs import Meanings, Pairs, TermsByModel
 from recalld.join.schedule import Changes, Visits, listed, scheduled
+from recalld.names import shown_id
 
 _GRACE = 5 * MINUTE
 
@@ -248,6 +250,7 @@ class _Batch:
     ) -> None:
         for model in waited ^ (waiting := waiting_answers(entry)):
             self.made.counts[Stat.PENDING, model, "answer"] += 1 if model in waiting else -1
+        self._expiry.joint.follow(entry)
         body, now_due = encode(entry), self._expiry.due(entry)
         if was is None:
             self._added.append((key, body))
@@ -261,7 +264,7 @@ class _Batch:
         """A Prediction for each event; or None."""
         if all(each.prediction is None for each in events.compact().combinations):
             return [None] * len(events)
-        model, _, value, segments, positive, withheld = _by_event(events)
+        model, _, value, segments, positive, withheld, _ = _by_event(events)
         scored = np.array([bool(each.positive) for each in events.combinations])[events.code]
         score = _optional(np.where(scored, events.column("score"), np.nan))
         about = [
@@ -274,8 +277,22 @@ class _Batch:
             repeat(False),
         )
         columns = model, value, events.time.tolist(), repeat(None), score, weight, segments
-        made = map(Prediction, *columns, no, untimed, about, epoch)
+        made = map(
+            Prediction, *columns, no, untimed, about, epoch, no, repeat(0), self._extras(events)
+        )
         return [each if each.value is not None else None for each in made]
+
+    def _extras(self, events: Events) -> Iterable[Extra | None]:
+        if events.name is None and events.chances is None:
+            return repeat(None)
+        named = [self._terms.config.model(each.model).examples for each in events.combinations]
+        rows = zip(events.code.tolist(), events.column("id"), events.column("chances"), strict=True)
+        return (
+            Extra(shown_id(name) if named[code] else None, chances)
+            if named[code] or chances
+            else None
+            for code, name, chances in rows
+        )
 
     def _answers(self, events: Events) -> list[Any]:
         """An Answer for each event; or None."""
@@ -302,7 +319,7 @@ class _Batch:
 def _by_event(events: Events) -> list[list[Any]]:
     """A column for each name of a Combination."""
     codes = events.code.tolist()
-    names = zip(*events.combinations, strict=True) if codes else [()] * 6
+    names = zip(*events.combinations, strict=True) if codes else [()] * len(Combination._fields)
     return [list(map(column.__getitem__, codes)) for column in names]
 
 

@@ -55,7 +55,7 @@ class Matcher:
             return False
         prediction = entry.predictions[0]
         model, time, made = prediction.model, prediction.time, self._made
-        horizon, _, by_prediction, _ = self._terms[model]
+        horizon, _, by_prediction, _, _ = self._terms[model]
         value = self._meanings[model, new.value, not new.model]
         if (
             prediction.settled

@@ -12,12 +12,12 @@ from recalld.counting.plan import Plan
 from recalld.errors import Refusal
 from recalld.events.event import ANY_MODEL, Combination, Events, Role, Value
 from recalld.events.ledger import DELAY_BOUNDS, DELAYS, Ledger, Stat
-from recalld.join.entry import Counted, Prediction
+from recalld.join.entry import Counted, Extra, Prediction
 from recalld.names import show
 
 NEW_PAIR, CORRECTED = int(Role.PAIR | Role.FIRST), int(Role.PAIR)
 RETRACTED, SETTLED = int(Role.PAIR | Role.RETRACT), int(Role.SETTLED | Role.FIRST)
-PREDICTED = int(Role.PREDICTED | Role.FIRST)
+PREDICTED, GIVEN_UP = int(Role.PREDICTED | Role.FIRST), int(Role.GIVEN_UP | Role.FIRST)
 
 
 class Terms(NamedTuple):
@@ -28,21 +28,26 @@ class Terms(NamedTuple):
     by_prediction: bool
     joins: bool
     """False for a model whose halves outlive its `join`."""
+    baseline: str | None = None
 
 
 class TermsByModel(dict[str, Terms]):
     def __init__(self, config: Config) -> None:
-        self._config = config
+        self.config = config
 
     def __missing__(self, model: str) -> Terms:
-        config, settings = self._config, self._config.model(model)
+        config, settings = self.config, self.config.model(model)
         if model == ANY_MODEL or not settings.join:
             terms = Terms(
                 config.longest_horizon, None, False, not model and config.longest_horizon > 0
             )
         else:
             by_prediction = config.dates_by_prediction(settings)
-            terms = Terms(settings.join.horizon, settings.default_answer, by_prediction, True)
+            baseline = config.baseline_of(model)
+            named = baseline if isinstance(baseline, str) else None
+            terms = Terms(
+                settings.join.horizon, settings.default_answer, by_prediction, True, named
+            )
         return self.setdefault(model, terms)
 
 
@@ -81,6 +86,7 @@ class Pairs:
         self._combinations: list[Combination] = []
         self._rows: list[int] = []
         self._numbers: list[float | None] = []
+        self._extras: dict[int, Extra] = {}
         self._delays = defaultdict[str, list[int]](list)
 
     def emit(
@@ -99,8 +105,38 @@ class Pairs:
             ref = int.from_bytes(key[:7]) ^ crc32(model.encode()) << 24 ^ prediction.time
             ref ^= prediction.undone << 48
         epoch = pair.epoch if pair else epoch
-        self._rows += code, half.time, role, ref, epoch
+        self._rows += (
+            code,
+            half.time,
+            role,
+            ref,
+            epoch,
+            0 if prediction.untimed else half.time - prediction.time,
+        )
+        if prediction.extra:
+            self._extras[len(self._numbers) // 2] = prediction.extra
         self._numbers += prediction.score, half.weight
+
+    def emit_joint(self, prediction: Prediction, pair: Counted | None, role: int) -> None:
+        versus, half = prediction.versus, pair or prediction
+        assert versus
+        names = Combination(
+            prediction.model,
+            pair.answer if pair else None,
+            prediction.value,
+            (),
+            None,
+            versus.withheld,
+            (versus.model, versus.value),
+        )
+        if (code := self._places.setdefault(names, len(self._combinations))) == len(
+            self._combinations
+        ):
+            self._combinations.append(names)
+        self._rows += code, half.time, role, 0, (pair or versus).epoch, 0
+        if prediction.extra:
+            self._extras[len(self._numbers) // 2] = Extra(prediction.extra.name, None)
+        self._numbers += None, half.weight
 
     def first_pair(self, key: bytes, prediction: Prediction, pair: Counted, delay: int) -> None:
         """A waiting prediction has its first answer."""
@@ -108,10 +144,15 @@ class Pairs:
         self.emit(key, prediction, pair, NEW_PAIR)
 
     def events(self) -> Events:
-        code, time, role, ref, epoch = np.array(self._rows, np.int64).reshape(-1, 5).T
+        code, time, role, ref, epoch, delay = np.array(self._rows, np.int64).reshape(-1, 6).T
         numbers = np.array(self._numbers, np.float64).reshape(-1, 2).T
         score, weight = (None if np.isnan(column).all() else column for column in numbers)
-        return Events(self._combinations, code, time, score, weight, role, ref, epoch)
+        events = Events(self._combinations, code, time, score, weight, role, ref, epoch, delay)
+        for column in Extra.__struct_fields__:
+            if any(values := [getattr(extra, column) for extra in self._extras.values()]):
+                setattr(events, column, held := np.full(len(events), None))
+                held[list(self._extras)] = np.array(values, object)
+        return events
 
     def ledger(self) -> Ledger:
         ledger = Ledger()

@@ -19,7 +19,7 @@ from recalld.config.values import DAY
 _ABOVE, _BELOW = 0.165, (0.36, 1.19, 3.12)
 LIMIT = 8.0
 _LIMITS = (LIMIT, 9.0, 9.5)
-_HELD_STEPS = 3
+HELD_STEPS = 3
 _BASELINE_HALF_LIFE = 28 * DAY
 _RECENT_HALF_LIFE = DAY
 
@@ -152,9 +152,9 @@ class Rule:
 
     def reach(self, state: State, step: int) -> None:
         """Let time pass up to the start of `step`, which may turn the verdict."""
-        if state.turning_since is None or step < state.turning_since + _HELD_STEPS:
+        if state.turning_since is None or step < state.turning_since + HELD_STEPS:
             return
-        turned, state.turning_since = state.turning_since + _HELD_STEPS, None
+        turned, state.turning_since = state.turning_since + HELD_STEPS, None
         if state.breached_at is None:
             state.breaches += (Span(state.rising, turned),)
         else:

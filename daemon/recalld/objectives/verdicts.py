@@ -14,6 +14,16 @@ from recalld.objectives.watch import Watch
 from recalld.objectives.weighing import Weighing
 
 
+class Breach(NamedTuple):
+    subject: Subject
+    start: int
+    """When it was found."""
+    end: int | None
+    onset: int
+    """This and the next bound the drop, by the dates of its pairs."""
+    over: int
+
+
 class Verdict(NamedTuple):
     subject: Subject
     target: float | None
@@ -21,12 +31,7 @@ class Verdict(NamedTuple):
     evidence: float
     """As a share of what a breach takes."""
     enough_data: bool
-
-
-class Breach(NamedTuple):
-    subject: Subject
-    start: int
-    end: int | None
+    breaches: list[Breach]
 
 
 class StoredWatch(NamedTuple):
@@ -84,7 +89,7 @@ class Objectives:
             join.horizon if join and self._context.config.dates_by_prediction(self._settings) else 0
         )
         for subject, watch in self.watches.items() if self._context.forgets else ():
-            watch.state((ripe - self.delay(subject)) // watch.rule.step_length)
+            watch.dates(watch.state((ripe - self.delay(subject)) // watch.rule.step_length))
             watch.trim(late // watch.rule.step_length + 1)
 
     def size(self) -> int:
@@ -102,18 +107,25 @@ class Objectives:
             state = watch.state(step := (ripe - self.delay(subject)) // rule.step_length)
             since = state.breached_at and state.breached_at * rule.step_length
             enough = rule.has_enough(state, step)
-            verdicts.append(
-                Verdict(subject, rule.target(state), since, max(state.evidence), enough)
-            )
+            length, delay = rule.step_length, self.delay(subject)
+            breaches = [
+                Breach(
+                    subject,
+                    start * length + delay,
+                    end and end * length + delay,
+                    onset * length,
+                    over * length,
+                )
+                for (_, start, end), (onset, over, _) in zip(
+                    state.breaches, watch.dates(state), strict=True
+                )
+            ]
+            target, evidence = rule.target(state), max(state.evidence)
+            verdicts.append(Verdict(subject, target, since, evidence, enough, breaches))
         return verdicts
 
     def breaches(self, now: int) -> list[Breach]:
-        found, ripe = [], self._ripe_until(now) if self.watches else now
-        for subject, watch in self.watches.items():
-            length, delay = watch.rule.step_length, self.delay(subject)
-            for _, start, end in watch.state((ripe - delay) // length).breaches:
-                found.append(Breach(subject, start * length + delay, end and end * length + delay))
-        return found
+        return [breach for verdict in self.view(now) for breach in verdict.breaches]
 
     def delay(self, subject: Subject) -> int:
         """How long after their date the pairs of a subject are all there."""

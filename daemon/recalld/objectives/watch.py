@@ -9,12 +9,14 @@ from copy import copy
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 
 from recalld.arrays import Floats, Ints
 from recalld.config.values import DAY
 from recalld.objectives.cusum import Rule, State, Trials
+from recalld.objectives.onset import first_step, split
 from recalld.objectives.weighing import Source, Weighing, without_dust
 
 _KEPT_STEPS = 4320
@@ -22,6 +24,15 @@ _KEPT_BREACHES = 50
 _MARK_EVERY = 256
 _RECENT_MARKS = 4
 _SOURCE_BITS = 24
+
+
+class Dates(NamedTuple):
+    """The steps of the drop behind a breach."""
+
+    onset: int
+    over: int
+    as_of: int | None
+    """The last step that they take into account; None once an earlier one has changed."""
 
 
 @dataclass
@@ -36,6 +47,8 @@ class Watch:
     marks: list[State] = field(default_factory=lambda: [State()])
     """States along the fold. The first stands for all steps that are no longer kept."""
     fresh: dict[tuple[int, Source], list[float]] = field(default_factory=dict)
+    dated: dict[int, Dates] = field(default_factory=dict)
+    """By the start of a breach. They outlast the rows."""
 
     @classmethod
     def of_steps(cls, rule: Rule, steps: Ints, trials: Floats) -> "Watch":
@@ -82,6 +95,24 @@ class Watch:
         folded = self._fold(copy(next(earlier, self.marks[0])), before, marking=False)
         return (each for each in folded if each[0] >= first)
 
+    def dates(self, state: State) -> list[Dates]:
+        """For each of a state's breaches."""
+        found, earliest = {}, 0
+        for span in state.breaches:
+            known, last = self.dated.get(span.start), span.end or state.step or 0
+            if not known or known.as_of != last:
+                trials = list(self.trials(max(earliest, first_step(span)), last + 1))
+                hit, miss = state.units
+                target = self.rule.target(state) or 0.5
+                good = target * miss / (target * miss + (1 - target) * hit)
+                onset, over = split(span, trials, good)
+                if known and (self.marks[0].step or 0) > first_step(span):
+                    onset, over = known.onset, max(over, known.over)
+                known = Dates(onset, over, last)
+            found[span.start], earliest = known, known.over
+        self.dated = found
+        return list(found.values())
+
     def trim(self, open_steps: int) -> None:
         """Forget old steps, but none of the last `open_steps`, which answers may still fill."""
         steps = np.unique(self.rows >> _SOURCE_BITS)
@@ -103,7 +134,11 @@ class Watch:
             for step, source in self.fresh
         ]
         amounts, self.fresh, self.sources = list(self.fresh.values()), {}, list(places)
-        self._go_back_before(min(new) >> _SOURCE_BITS)
+        self._go_back_before(changed := min(new) >> _SOURCE_BITS)
+        self.dated = {
+            start: dates._replace(as_of=None) if (dates.as_of or 0) >= changed else dates
+            for start, dates in self.dated.items()
+        }
         start = int(self.rows.searchsorted(min(new)))
         rows, row = np.unique(np.concatenate([self.rows[start:], new]), return_inverse=True)
         sums = np.zeros((len(rows), 4))

@@ -1,5 +1,6 @@
 """What a value means as a class of one model."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import isnan
@@ -8,6 +9,9 @@ from recalld.config.model import Model
 from recalld.errors import Refusal
 from recalld.events.event import Value
 from recalld.names import class_name, is_fraction, show
+
+_STRUCTURED = re.compile(r"""\{\s*["']|\[\s*[\[{]|(?:[\w.]{1,20}\()?\[\s*-?0?\.[0-9]+\s*,""")
+_BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4}){0,2}(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)")
 
 
 @dataclass(frozen=True)
@@ -69,7 +73,19 @@ def _one(settings: Model, field: str, value: object) -> str | None:
         raise Refusal(
             "looks_like_score",
             f"{field} {name} looks like a score, not a class. "
-            "Map it to `fields.score` and set `threshold`.",
+            "Map it to `fields.score` and set `threshold`. recalld cannot score a regression.",
+        )
+    if not settings.classes and _STRUCTURED.match(name):
+        raise Refusal(
+            "bad_value",
+            f"{field} {show(name)} is a list or an object in a string. If it is JSON, write "
+            f"`from_json(...)` around its path in `fields.{field}`.",
+        )
+    if not settings.classes and _BASE64.fullmatch(name):
+        raise Refusal(
+            "bad_value",
+            f"{field} {show(name)} looks like a decimal in Base64, whose scale is not known. Send "
+            "the schema with it, or set the connector's `decimal.handling.mode` to `string`.",
         )
     if listed is None:
         raise Refusal(

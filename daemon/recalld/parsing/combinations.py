@@ -146,7 +146,11 @@ class Combinations(dict[tuple[Any, ...], int]):
         if settings.negative_class is None or settings.multilabel:
             raise Lacking("prediction")
         if side is Side.NO_PROBABILITY:
-            raise Refusal("bad_score", "the score decides the prediction, but is not from 0 to 1.")
+            raise Refusal(
+                "bad_score",
+                "the score decides the prediction, but is not from 0 to 1, or within "
+                "`score_scale`.",
+            )
         if settings.threshold is None:
             self._once.warn(
                 "threshold",

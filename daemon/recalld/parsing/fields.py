@@ -1,28 +1,35 @@
 """Finds each field in a list of rows, a column at a time."""
 
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
 import jmespath
 from jmespath.exceptions import JMESPathError
+from jmespath.functions import Functions, signature
 
 from recalld.decoding.rows import Column, Rows
 from recalld.errors import Refusal
 from recalld.events.records import Row, Uncounted
-from recalld.names import show
+from recalld.names import plain_name, show
+from recalld.parsing.known_names import NO_VALUE
+from recalld.wrappers import untagged
 
 OWN_NAMES = {
     "answer": ("answer", "y_true", "actual", "ground_truth", "target"),
     "prediction": ("prediction", "y_pred", "predicted"),
     "score": ("score",),
+    "confidence": (),
     "id": ("id",),
     "model": ("model",),
     "timestamp": ("timestamp",),
     "weight": (),
     "withheld": (),
 }
+Whole = Callable[[Sequence[object]], object]
+_SEVERAL = re.compile(r"\[[^\[\](),]+(?:,[^\[\](),]+)+\]")
 _STEP = re.compile(r"\.?([A-Za-z_][\w-]*)|\[(-?[0-9]+)\]")
 _PLAIN_PATH = re.compile(r"[A-Za-z_][\w-]*(?:\.[A-Za-z_][\w-]*|\[-?[0-9]+\])+")
 
@@ -60,10 +67,16 @@ class Table:
                     )
         return first_given(columns)
 
-    def at(self, paths: Sequence[str]) -> Column | None:
-        """The first of these column names or JMESPaths that each row has."""
+    def at(self, paths: Sequence[str], whole: Whole | None = None) -> Column | None:
+        """The first of these column names or JMESPaths that each row has.
+
+        With `whole`, a path such as `[user, item]` is one value, made of those parts.
+        """
         columns: list[Column | None] = []
         for path in paths:
+            if whole and _SEVERAL.fullmatch(path):
+                columns.append(self._several(path, whole))
+                continue
             keys = sorted(self._spellings.get(fold(path), ()), key=lambda key: key != path)
             columns += map(self._rows.column, keys)
             if _PLAIN_PATH.fullmatch(path):
@@ -72,6 +85,19 @@ class Table:
                 columns.append([_search(compiled, row) for row in self._rows.dicts])
         return first_given(columns)
 
+    def _several(self, path: str, whole: Whole) -> Column | None:
+        parts = [self.at([each.strip(' "')]) for each in path[1:-1].split(",")]
+        size, column = max(len(each or ()) for each in parts), Column()
+        for at, row in enumerate(zip(*(each or [None] * size for each in parts), strict=True)):
+            try:
+                if any(isinstance(value, list | dict) for value in row):
+                    raise Refusal("bad_value", f"{path} gives {show(row)}, not single values.")
+                column.append(whole(row) if any(map(_is_given, row)) else None)
+            except Refusal as refusal:
+                self._uncounted.setdefault(at, refusal.with_traceback(None))
+                column.append(None)
+        return column or None
+
     def _walk(self, path: str) -> Column | None:
         (first, _), *steps = _STEP.findall(path)
         if first not in self._rows.keys:
@@ -79,13 +105,26 @@ class Table:
         column = self._rows.column(first)
         for key, index in steps:
             if key:
-                column = [v.get(key) if type(v) is dict else None for v in column]
+                column = [
+                    v[key] if type(v) is dict and key in v else _inside(v, key) for v in column
+                ]
             else:
                 i = int(index)
                 column = [
                     v[i] if type(v) is list and -len(v) <= i < len(v) else None for v in column
                 ]
         return column
+
+
+def crossed(values: Sequence[object]) -> str:
+    """
+    >>> crossed(["DE", True, None])
+    'DE / true / (none)'
+    """
+    spelt = (
+        str(value).lower() if isinstance(value, bool) else plain_name(value) for value in values
+    )
+    return " / ".join(name or NO_VALUE for name in spelt)
 
 
 def first_given(columns: Sequence[Column | None]) -> Column | None:
@@ -102,6 +141,21 @@ def _is_given(value: object) -> bool:
     return value is not None and value != "" and value == value
 
 
+def _inside(value: object, key: str) -> object:
+    inner = untagged(value)
+    return inner.get(key) if isinstance(inner, dict) else None
+
+
+class _Functions(Functions):
+    @signature({"types": []})
+    def _func_from_json(self, text: object) -> object:
+        """A value that is no text may be the same thing, parsed already."""
+        return json.loads(text) if isinstance(text, str | bytes) else text
+
+
+_OPTIONS = jmespath.Options(custom_functions=_Functions())
+
+
 @lru_cache
 def expression(path: str) -> Any:
     """The compiled JMESPath, if it takes more than a walk through keys and places."""
@@ -115,6 +169,6 @@ def expression(path: str) -> Any:
 
 def _search(compiled: Any, row: Row) -> object:
     try:
-        return compiled.search(row)
-    except (ValueError, TypeError, OverflowError):
+        return compiled.search(row, _OPTIONS)
+    except (ValueError, TypeError, OverflowError, RecursionError):
         return None  # a function met a value of another type: this row lacks the field

@@ -17,10 +17,11 @@ from recalld.decoding.json_rows import decode, parse_json
 from recalld.decoding.known_keys import KnownKeys
 from recalld.decoding.presets import preset_fields
 from recalld.decoding.rows import Column, DictRows, Rows
+from recalld.decoding.wire import framed
 from recalld.errors import Refusal
-from recalld.events.records import Records, Row, Uncounted
+from recalld.events.records import WRITTEN, Headers, Records, Row, Uncounted
 from recalld.names import show
-from recalld.parsing.fields import OWN_NAMES, Table, expression, first_given, fold
+from recalld.parsing.fields import OWN_NAMES, Table, crossed, expression, first_given, fold
 
 _PRESET = "_preset_"
 _BATCH_NAMES = ("predictions", "ndarray")
@@ -31,6 +32,7 @@ class Layout:
         self._limits = config.limits
         shape = config.shape(topic)
         self.preset = shape.preset
+        self._unset, self._joins = shape.unset, bool(config.longest_horizon)
         self.batch = _sends_batches(shape)
         if shape.batch is None and not self.batch:
             # Answers are matched by position, so a topic of them follows the predictions' topic.
@@ -39,8 +41,10 @@ class Layout:
         else:
             self.answers_batch = self.batch
         self.paths: dict[str, tuple[str, ...] | None] = dict(shape.fields)
-        if not config.longest_horizon:
+        if not (config.longest_horizon or config.keeps_examples):
             del self.paths["id"]
+        if shape.fields.confidence and not shape.fields.score:
+            del self.paths["score"]  # it may be the very same column
         self.segments = {f"segment {paths[0]}" + " " * n: paths for n, paths in enumerate(segments)}
         named = [path for paths in (*self.paths.values(), *segments) for path in paths or ()]
         self._meta = [name for name in ("_key", "_headers", "_topic") if name in " ".join(named)]
@@ -57,7 +61,9 @@ class Layout:
         if not bare:
             rows = DictRows(list(self._opened(rows.dicts, records, uncounted)))
         columns = self._columns(rows, uncounted)
-        if bare and not self._searches:
+        if WRITTEN in rows.keys:
+            self._drop_unset(rows.dicts, columns, uncounted)
+        elif bare and not self._searches:
             self._known_keys.learn(rows)
         return rows, columns
 
@@ -83,16 +89,52 @@ class Layout:
 
     def _columns(self, rows: Rows, uncounted: Uncounted) -> dict[str, Column]:
         table = Table(rows, uncounted)
-        found = {name: table.at(paths) for name, paths in self.segments.items()}
+        found = {name: table.at(paths, crossed) for name, paths in self.segments.items()}
         for field, paths in self.paths.items():
             preset = table.at([_PRESET + field]) if self.preset else None
             if paths:
-                found[field] = first_given([table.at(paths), preset])
+                found[field] = first_given(
+                    [table.at(paths, tuple if field == "id" else None), preset]
+                )
             else:
                 found[field] = first_given([preset, table.own(field)])
         if CLOUD_TIME in rows.keys:
             found["timestamp"] = first_given([found["timestamp"], table.at([CLOUD_TIME])])
         return {name: column for name, column in found.items() if column is not None}
+
+    def _drop_unset(
+        self, rows: list[Row], columns: dict[str, Column], uncounted: Uncounted
+    ) -> None:
+        """Protobuf 3 reads a field that was never set as 0, unless it is `optional`."""
+        bare = [
+            {key: v for key, v in row.items() if key[:1] == "_"} | row.get(WRITTEN, row)
+            for row in rows
+        ]
+        written = self._columns(DictRows(bare), {})
+        for at in range(len(rows)):
+            unset = set()
+            for field in columns.keys() & {"answer", "prediction", "score", "timestamp", "weight"}:
+                value = columns[field][at]
+                if value in (None, "", []) or (field in written and written[field][at] is not None):
+                    continue
+                if field in ("timestamp", "weight", *(self._unset or ())) or str(value).endswith(
+                    "UNSPECIFIED"
+                ):
+                    columns[field][at] = None
+                else:
+                    unset.add(field)
+            given = {field for field, column in columns.items() if column[at] not in (None, "")}
+            if "score" in unset and "prediction" in columns and "prediction" not in given:
+                columns["score"][at] = None
+                given.remove("score")
+            said = "prediction" if "prediction" in given else "score"
+            if (
+                self._joins
+                and self._unset is None
+                and {"answer", said} <= given
+                and unset & {"answer", said}
+            ):
+                uncounted.setdefault(at, _ambiguous_zero("answer" if "answer" in unset else said))
 
     def _opened(self, rows: list[Row], records: Records, uncounted: Uncounted) -> Iterator[Row]:
         for at, row in enumerate(rows):
@@ -110,27 +152,35 @@ class Layout:
             row = attributes | {"data": row}
         inner = unwrap(row, self._limits)
         if inner is not None and self.preset:
-            found = preset_fields(self.preset, inner, self._limits)
+            found = preset_fields(self.preset, inner, headers, self._limits)
             if found is None:
                 return None
             inner = inner | {_PRESET + field: value for field, value in found.items()}
         if inner is not None and self._meta:
             meta = {
                 "_topic": records.topic,
-                "_key": self._key(records, at) if "_key" in self._meta else None,
+                "_key": self._key(records, at, headers) if "_key" in self._meta else None,
                 "_headers": {name: value and _text(value) for name, value in headers},
             }
             inner = inner | {name: meta[name] for name in self._meta}
         return inner
 
-    def _key(self, records: Records, at: int) -> Any:
+    def _key(self, records: Records, at: int, headers: Headers) -> Any:
         key: Any = records.key(at) if records.key else None
         with suppress(Refusal):  # then the key is plain text
-            if key and key[0] == 0 and records.decode:
-                key = records.decode(key)
+            if key and records.decode and (frame := framed(key, headers, "key")):
+                key = records.decode(frame, self._limits.rows)
             if isinstance(key, bytes) and key[:1] in (b"{", b'"'):
                 key = parse_json(key, self._limits)
         return _text(key) if isinstance(key, bytes) else key
+
+
+def _ambiguous_zero(field: str) -> Refusal:
+    return Refusal(
+        "ambiguous_field",
+        f"Protobuf did not write the {field}, so it is either zero or was never set. Mark it "
+        f"`optional`, or list in `unset` the fields that this topic leaves out: [{field}], or [].",
+    )
 
 
 def _sends_batches(shape: Shape) -> bool:

@@ -2,7 +2,9 @@
 
 import ast
 import json
+import re
 from collections.abc import Callable, Iterator
+from math import isfinite, isnan
 from typing import Any
 
 from recalld.config.model import Model
@@ -12,7 +14,16 @@ from recalld.decoding.rows import Column
 from recalld.errors import Refusal
 from recalld.events.records import Row, Uncounted
 from recalld.names import show
-from recalld.parsing.classes import Position, largest, resolve
+from recalld.parsing.numbers import number
+from recalld.parsing.outputs import (
+    Output,
+    add_probabilities,
+    is_labelled,
+    is_ranking,
+    likeliest,
+    output_of,
+)
+from recalld.wrappers import unprinted_list, untagged
 
 READ_BY_ROW = ("id", "timestamp", "weight")
 """These are checked where they are read, so a list in one needs no flattening."""
@@ -20,6 +31,7 @@ READ_BY_ROW = ("id", "timestamp", "weight")
 _LONGEST_SHARED = 100
 _LONGEST_LITERAL = 2**17
 """Python's parser takes hundreds of bytes for each one that it reads."""
+_SPELT_OUT = re.compile(r"[\[{]|[\w.]{1,20}\(\[|\([0-9]+, ?\[")
 _NESTED = (list, dict)
 _HALVES = ("prediction", "answer")
 
@@ -29,7 +41,7 @@ def has_lists(column: Column, all_text: bool) -> bool:
         hash(tuple(column))
     except TypeError:
         return True
-    return all_text and any(value[:1] in ("[", "{") for value in set(column) if type(value) is str)
+    return all_text and any(_SPELT_OUT.match(value) for value in set(column) if type(value) is str)
 
 
 def flatten(
@@ -48,9 +60,11 @@ def flatten(
     `batches` says whether a flat list is a batch: in a prediction, and in a lone answer.
     With `bare_scores`, a number that stands for a prediction is its score if `threshold` is set.
     """
-    flat: dict[str, Column] = {name: [] for name in (*columns, "score", "record", "position")}
+    flat: dict[str, Column] = {
+        name: [] for name in (*columns, "prediction", "score", "chances", "record", "position")
+    }
     for at, values in enumerate(zip(*columns.values(), strict=True)):
-        record = dict(zip(columns, values, strict=True))
+        record = dict(zip(columns, map(untagged, values), strict=True))
         try:
             if all_text:
                 record |= {
@@ -71,6 +85,8 @@ def flatten(
             row |= {"record": at, "position": position}
             for name, column in flat.items():
                 column.append(row.get(name))
+    if not any(flat["chances"]):
+        del flat["chances"]
     return flat
 
 
@@ -95,9 +111,21 @@ def _check_lengths(record: Row, limits: Limits, room: int | None) -> None:
 
 
 def _rows(record: Row, settings: Model, batch: bool) -> Iterator[Row]:
+    said, scores = record.get("prediction"), record.get("score")
+    if not (batch or settings.multilabel) and _are_labels_beside_scores(said, scores):
+        record = record | {"prediction": {"labels": said, "scores": scores}, "score": None}
     halves = [record[name] for name in _HALVES if record.get(name) is not None]
     leading = halves[0] if halves else record.get("score")
     nested = isinstance(leading, list) and leading and isinstance(leading[0], _NESTED)
+    if (
+        nested
+        and isinstance(leading, list)
+        and isinstance(leading[0], dict)
+        and not isinstance(record.get("answer"), list)
+    ):
+        nested = batch = not is_ranking(leading, whole=batch) and (
+            batch or not is_labelled(leading[0])
+        )
     if not (nested or (batch and isinstance(leading, list) and not settings.multilabel)):
         yield record
         return
@@ -113,71 +141,84 @@ def _rows(record: Row, settings: Model, batch: bool) -> Iterator[Row]:
         yield record | {name: record[name][position] for name in by_row}
 
 
+def _are_labels_beside_scores(said: object, scores: object) -> bool:
+    if not (isinstance(said, list) and isinstance(scores, list) and len(said) == len(scores) > 1):
+        return False
+    whole = all(type(each) in (str, int) for each in said) and len(set(said)) == len(said)
+    return (
+        whole
+        and not any(isinstance(each, _NESTED) for each in scores)
+        and not any(0 < number(each) < 1 for each in said)
+    )
+
+
 def _plain(row: Row, settings: Model, bare_scores: bool) -> Row:
-    bare_scores = bare_scores and settings.threshold is not None
-    for field in ("score", *_HALVES):
+    outputs: dict[str, Output] = {}
+    for field in ("answer", "prediction", "score"):
         value = row.get(field)
         if settings.multilabel and field != "score":
-            if isinstance(value, list):
-                row[field] = _scalars(field, value)
+            row[field] = _scalars(field, value) if isinstance(value, list) else value
             continue
-        if isinstance(value, list) and len(value) <= 1:
-            row[field] = value = next(iter(value), None)
-        if field == "score":
-            if isinstance(value, _NESTED):
-                row["score"] = _chance_of_positive(value, settings, otherwise=show(value))
-        elif field == "answer" and isinstance(value, list):
+        while isinstance(value, list) and len(value) <= 1:
+            row[field] = value = untagged(next(iter(value), None))
+        if field == "answer" and isinstance(value, list):
             row[field] = _scalars(field, value)  # whose model, and so meaning, may not be known yet
+        elif isinstance(value, _NESTED) and field != "score":
+            outputs[field] = output_of(field, value)
+            row[field] = likeliest(field, outputs[field], settings)
         elif isinstance(value, _NESTED):
-            row[field] = _likeliest(field, value)
-            if field == "prediction" and row.get("score") is None:
-                row["score"] = _chance_of_positive(value, settings, otherwise=None)
-        elif field == "prediction" and bare_scores and _is_probability(value):
+            _read_scores(row, value, settings)
+        elif (
+            field == "prediction"
+            and bare_scores
+            and settings.threshold is not None
+            and _is_score(value, settings)
+        ):
             row["score"], row[field] = value, None
+    if "prediction" in outputs and "chances" not in row:
+        add_probabilities(row, outputs["prediction"], settings)
+    said, confidence = row.get("prediction"), row.get("confidence")
+    if not (said is None or settings.multilabel or isnan(number(confidence))):
+        add_probabilities(
+            row, Output(said, [said], [confidence], some=True), settings, declared=True
+        )
     for name, value in row.items():
         if isinstance(value, _NESTED) and name not in READ_BY_ROW:
             raise Refusal("bad_value", f"{name.strip()} {show(value)} is not a single value.")
     return row
 
 
+def _read_scores(row: Row, value: Any, settings: Model) -> None:
+    """A score that is no number never refuses a record that has a prediction."""
+    row["score"] = None
+    try:
+        output = output_of("score", value)
+        lone_answer = settings.join and row.get("answer") is not None
+        if row.get("prediction") is None and len(output.values) > 2 and not lone_answer:
+            row["prediction"] = likeliest("score", output, settings)
+        add_probabilities(row, output, settings)
+    except Refusal:
+        row["score"] = show(value)
+
+
 def _scalars(field: str, values: list[Any]) -> tuple[Any, ...]:
+    values = list(map(untagged, values))
     if any(isinstance(value, _NESTED) for value in values):
         raise Refusal("bad_value", f"{field} {show(values)} is not a list of classes.")
     return tuple(values)
 
 
-def _likeliest(field: str, value: list[Any] | dict[str, Any]) -> object:
-    if isinstance(value, list):
-        return largest(field, value)
-    if not value or not all(map(_is_probability, value.values())) or list(value) == ["score"]:
-        raise Refusal(
-            "bad_value",
-            f"{field} {show(value)} does not map classes to probabilities. "
-            f"Point `fields.{field}` at the class inside it.",
-        )
-    return max(value, key=lambda name: float(value[name]))
-
-
-def _chance_of_positive(value: Any, settings: Model, otherwise: str | None) -> object:
-    if len(value) == 2:
-        names = value if isinstance(value, dict) else [Position(0, 2), Position(1, 2)]
-        chances = value.values() if isinstance(value, dict) else value
-        for name, chance in zip(names, chances, strict=True):
-            if resolve(settings, "prediction", name) == settings.positive_class:
-                return chance if all(map(_is_probability, chances)) else otherwise
-    return otherwise
-
-
-def _is_probability(value: Any) -> bool:
-    try:
-        return -0.001 <= float(value) <= 1.001
-    except (TypeError, ValueError, OverflowError):
-        return False
+def _is_score(value: object, settings: Model) -> bool:
+    return -0.001 <= number(value) <= 1.001 or (
+        isfinite(number(value)) and not settings.score_scale.is_plain
+    )
 
 
 def _from_text(value: object, limits: Limits) -> object:
-    """A list or mapping as JSON, Python or NumPy prints it. Other text stays text."""
-    if isinstance(value, str) and value[:1] in ("[", "{"):
+    """A list or mapping as JSON, Python, NumPy, PyTorch or Spark prints it. Other text stays
+    text."""
+    if isinstance(value, str) and _SPELT_OUT.match(value):
+        value = unprinted_list(value)
         if len(value) > limits.rows and max(value.count(","), value.count(" ") // 4) >= limits.rows:
             raise too_many_rows("a list in one of its cells", limits)
         spaced = value[0] + value[-1] == "[]" and not set(value) & set(",'\"")
@@ -186,5 +227,7 @@ def _from_text(value: object, limits: Limits) -> object:
                 parsed = parse(f"[{','.join(value[1:-1].split())}]" if spaced else value)
             except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
                 continue
+            if value[0] == "(" and isinstance(parsed, tuple) and len(parsed) == 3:
+                return dict(zip(("type", "size", "indices", "values"), (0, *parsed), strict=True))
             return list(parsed) if isinstance(parsed, set | tuple) else parsed
     return value

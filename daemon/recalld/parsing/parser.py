@@ -1,6 +1,6 @@
 """Turns a batch of records into events. Each record is counted, refused or passed over."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import compress, islice, repeat
 from zlib import crc32
 
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recalld.arrays import Bools
+from recalld.config.model import Model
 from recalld.config.settings import Config
 from recalld.decoding.rows import Column
 from recalld.errors import Refusal
@@ -30,6 +31,7 @@ class Parser:
     def __init__(self, config: Config, known_names: KnownNames, live: bool = False) -> None:
         self._config = config
         self.combinations = Combinations(config, known_names)
+        self._scales = list({model.score_scale for model in config.every_model})
         self._layouts: dict[str | None, Layout] = {}
         self._warnings = Warnings(config.windows if live else ())
 
@@ -55,12 +57,16 @@ class Parser:
         columns = sheet.columns
         origin = np.array(columns["record"], int) if "record" in columns else np.arange(sheet.size)
 
-        score = numbers.scores(columns["score"]) if "score" in columns else None
+        score = self._scores(columns) if "score" in columns else None
         time, timed = self._times(sheet, origin, wall)
         events = Events(self.combinations.combinations, origin, time, score, timed=timed)
         events.origin = origin + parsed.size
+        if "chances" in columns:
+            events.chances = np.array(columns["chances"], object)
         if "weight" in columns:
             events.weight = numbers.weights(columns["weight"], sheet.faults)
+        if self._config.keeps_examples:
+            events.name = np.fromiter(columns.get("id") or repeat(None), object, sheet.size)
         if self._config.longest_horizon and records.stream:
             events.stream = np.full(sheet.size, crc32(records.stream.encode(errors="replace")) | 1)
 
@@ -101,7 +107,11 @@ class Parser:
         self, records: Records, layout: Layout, columns: dict[str, Column], uncounted: Uncounted
     ) -> Sheet:
         named = (column for name, column in columns.items() if name not in READ_BY_ROW)
-        if columns and (layout.preset or any(has_lists(c, records.all_text) for c in named)):
+        if columns and (
+            layout.preset
+            or "confidence" in columns
+            or any(has_lists(c, records.all_text) for c in named)
+        ):
             columns = flatten(
                 columns,
                 uncounted,
@@ -137,20 +147,33 @@ class Parser:
         if self._config.longest_horizon:
             events.id = join_ids(sheet, events, self._config)
 
+    def _scores(self, columns: dict[str, Column]) -> NDArray[np.float64]:
+        sent, scales = numbers.floats(columns["score"]), self._scales
+        if len(scales) == 1:
+            return scales[0].chances(sent)
+        which = self._by_model(columns, len(sent), lambda model: scales.index(model.score_scale))
+        return np.select(
+            [which == at for at in range(len(scales))], [s.chances(sent) for s in scales]
+        )
+
+    def _by_model(
+        self, columns: dict[str, Column], size: int, setting: Callable[[Model], float]
+    ) -> NDArray[np.float64]:
+        models, found = columns.get("model") or [None] * size, {}
+        for model in set(models):
+            try:
+                found[model] = setting(self.combinations.settings_of(model))
+            except Refusal:
+                found[model] = 0  # the row is refused for its model anyway
+        return np.array([found[model] for model in models])
+
     def _decided(self, sheet: Sheet, score: NDArray[np.float64]) -> Column:
         """The predictions, with the score's side of the threshold where there is none."""
         given = sheet.columns.get("prediction") or [None] * sheet.size
         blank = {v for v in set(given) if v is None or v != v or v in ("", "NaN", "nan")}
         if not blank:
             return given
-        models = sheet.columns.get("model") or [None] * sheet.size
-        cutoffs = {}
-        for model in set(models):
-            try:
-                cutoffs[model] = self.combinations.settings_of(model).cutoff
-            except Refusal:
-                cutoffs[model] = 0  # the row is refused for its model anyway
-        above = score >= np.array([cutoffs[model] for model in models])
+        above = score >= self._by_model(sheet.columns, sheet.size, lambda model: model.cutoff)
         sides = np.select([np.isnan(score), np.isinf(score)], [3, 2], above).tolist()
         options = [*_SIDES, None]
         return [options[s] if v in blank else v for v, s in zip(given, sides, strict=True)]
@@ -159,7 +182,7 @@ class Parser:
         self, sheet: Sheet, origin: NDArray[np.int64], wall: int
     ) -> tuple[NDArray[np.int64], NDArray[np.bool_] | None]:
         if sheet.size and "timestamp" in sheet.columns:
-            time = times.milliseconds(sheet.columns["timestamp"], sheet.faults)
+            time = times.milliseconds(sheet.columns["timestamp"], sheet.faults, wall)
         else:
             time = np.full(sheet.size, np.nan)
         if sheet.records.times and np.isnan(time).any():

@@ -70,8 +70,8 @@ class Warnings:
             row = kept[bad[0]]
             self._warnings.warn(
                 "score",
-                f"{sheet.place(row)}: score {show(sheet.columns['score'][row])} is not from 0 to "
-                "1, so it is left out. The pair still counts.",
+                f"{sheet.place(row)}: {_unusable(sheet.columns['score'][row])} The pair still "
+                f"counts.",
                 len(bad),
             )
         names = events.combinations[events.code[0]]
@@ -94,3 +94,17 @@ class Warnings:
                     f"{sheet.place(0)}: found nothing at {show(paths[0])}, which the config names "
                     f"as a {name.split()[0]}.",
                 )
+
+
+def _unusable(score: object) -> str:
+    if score == np.inf:
+        return (
+            "its probabilities are left out, as they do not fit its prediction. Name "
+            "`fields.score` or `fields.confidence`, or set `score_scale`."
+        )
+    advice = "If it is a logit or has another range, set `score_scale`."
+    if isinstance(score, str) and score.endswith("="):
+        advice = (
+            "If it is a decimal in Base64, set the connector's `decimal.handling.mode` to `string`."
+        )
+    return f"score {show(score)} is not from 0 to 1, so it is left out. {advice}"

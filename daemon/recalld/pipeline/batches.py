@@ -5,8 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from recalld.counting.counter import count
+from recalld.counting.counter import count, count_history
+from recalld.counting.examples import examples_in
 from recalld.counting.last_pairs import tail_of
+from recalld.counting.plan import HISTORY
 from recalld.counting.tally import Note, Tally, newest_times
 from recalld.events.event import Events
 from recalld.events.ledger import Ledger, Stat
@@ -82,7 +84,14 @@ class Batches:
     def _tally(self, events: Events) -> Tally:
         plan = self.board.plan
         counts = count(events, plan.grain, self.board.config)
-        return Tally(counts, tail=tail_of(events, plan.last), epoch=plan.epoch)
+        history = count_history(events, self.board.config) if HISTORY in plan.gathered else None
+        return Tally(
+            counts,
+            tail=tail_of(events, plan.last),
+            epoch=plan.epoch,
+            history=history,
+            examples=examples_in(events, plan.step, self.board.config),
+        )
 
     def _notes(self, refusals: list[Refused]) -> list[Note]:
         notes, seen = [], Counter[str]()

@@ -4,7 +4,7 @@ import gc
 import time
 from collections.abc import Callable, Sequence
 
-from recalld.config.values import SECOND, wall_clock
+from recalld.config.values import DAY, SECOND, wall_clock
 from recalld.counting.tally import Tally
 from recalld.errors import Outage
 from recalld.events.ledger import Stat
@@ -16,7 +16,7 @@ from recalld.pipeline.journal import Journal
 from recalld.pipeline.reading import RETRY_SECONDS, Sources
 from recalld.pipeline.reloading import Planner
 from recalld.scoreboard.view import View
-from recalld.scoreboard.warnings import every_warning
+from recalld.scoreboard.warnings import Caution, every_warning
 from recalld.sources.source import BATCH_RECORDS, Source
 from recalld.store.store import Commit
 
@@ -49,7 +49,7 @@ class Loop:
         self._batches = Batches(journal, health, clock, live)
         self._warnings = Once()
         self._busy = False
-        self._expired_at, self._tidied_at = 0, clock()
+        self._expired_at, self._tidied_at, self._saved_at = 0, clock(), clock()
         self._warned_at = clock() - _WARN_EVERY + 5 * SECOND
 
     def now(self) -> int:
@@ -102,13 +102,17 @@ class Loop:
             self._expired_at = now
         return len(visits) == _VISITS_AT_ONCE
 
-    def log_warnings(self, fewest: int) -> None:
+    def log_warnings(self, fewest: int) -> list[Caution]:
         self._warned_at = self._clock()
-        for warning in every_warning(self.view(), self._batches.joiner.sample_ids, fewest):
+        found = list(every_warning(self.view(), self._batches.joiner.sample_ids, fewest))
+        for warning in found:
             self._warnings.warn((warning.model, warning.name), warning.message)
+        return found
 
     def _tidy(self) -> None:
         self._tidied_at = self._clock()
-        if self.journal.board.tidy(self.now()):
+        # A quiet daemon's journal never grows long, but what it stored still has to age.
+        if self.journal.board.tidy(self.now()) or self._tidied_at - self._saved_at >= DAY:
+            self._saved_at = self._tidied_at
             self.journal.compact(self.now(), force=True)
             self.journal.board.tidy(self.now())

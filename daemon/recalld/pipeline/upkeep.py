@@ -9,6 +9,7 @@ from recalld.join.entry import decode, encode
 from recalld.join.schedule import Changes
 from recalld.pipeline.journal import saved_model
 from recalld.scoreboard.board import Scoreboard
+from recalld.scoreboard.view import View
 from recalld.store.codec import Unreadable, pack, unpack
 from recalld.store.shapes import Head
 from recalld.store.store import Move, Store
@@ -46,6 +47,9 @@ class StoredState:
             board.apply(own.of_models(model.__eq__), now, self._after + at + 1)
         return board
 
+    def view(self, model: str, now: int) -> View:
+        return self.board(model, now).view(now, [model])
+
     def forget_models(self, chosen: Callable[[str], bool]) -> None:
         """Remove their counts, objectives and waiting halves. No daemon may be running."""
         store = self._store
@@ -67,7 +71,7 @@ class StoredState:
         with self._store.transaction():
             for model in filter(chosen, self.models):
                 touched, counts = self.board(model, now).stored(model, now)
-                counts.objectives = None
+                counts.objectives = counts.examples = None
                 self._store.put_model(model, self.sequence, touched, pack(counts))
 
 

@@ -1,29 +1,30 @@
 """What `backtest` prints."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 from rich.console import RenderableType
 
-from recalld.objectives.verdicts import Breach
-from recalld.parsing.times import iso
-from recalld.reports.terminal import subject, table
+from recalld.reports.terminal import subject, table, text
+from recalld.summary.shapes import Explained
+
+_MOST_EXAMPLES = 10
 
 
-def breaches_data(breaches: Sequence[Breach]) -> list[dict[str, Any]]:
-    return [
-        {"model": s.model, "metric": s.metric, "class": s.class_ or None, "kind": s.kind}
-        | ({"segment": s.segment, "value": s.value} if s.segment else {})
-        | {"start": iso(start), "end": end and iso(end)}
-        for s, start, end in breaches
-    ]
-
-
-def breaches_table(breaches: Sequence[Breach]) -> RenderableType:
+def breaches_shown(breaches: Sequence[Explained]) -> Iterator[RenderableType]:
     if not breaches:
-        return "No objective would have been breached."
+        yield "No objective would have been breached."
+        return
     rows = [
-        (b["model"], subject(b), b["kind"], b["start"], b["end"] or "still breached")
-        for b in breaches_data(breaches)
+        (b["model"], subject(b), b["kind"], b["onset"], b["start"], b["end"] or "still breached")
+        for b in breaches
     ]
-    return table(("model", "objective", "kind", "start", "end"), rows, words=5)
+    yield table(("model", "objective", "kind", "onset", "start", "end"), rows, words=6)
+    for breach in breaches:
+        yield from ("", text(f"{breach['model']}, from {breach['onset']}: {breach['summary']}"))
+        for cell in breach["confusions"]:
+            yield text(
+                f"  {cell['answer']} was taken for {cell['prediction']} {cell['during']:.1%} of "
+                f"the time, up from {cell['before']:.1%}."
+            )
+        if ids := [each["id"] for each in breach["examples"] if each["id"]]:
+            yield text(f"  Examples: {', '.join(ids[:_MOST_EXAMPLES])}")

@@ -7,34 +7,34 @@ from typing import Any
 from rich.text import Text
 
 from recalld.config.settings import Config
+from recalld.events.chances import unpack_chances
 from recalld.events.event import Events
-from recalld.events.records import Records, Row
-from recalld.names import show
-from recalld.parsing.fields import fold
+from recalld.events.records import WRITTEN, Records
+from recalld.names import show, shown_id
 from recalld.parsing.known_names import KnownNames
 from recalld.parsing.parser import Parser
 from recalld.parsing.times import iso
+from recalld.reports.suggestions import suggestions
 from recalld.reports.terminal import text
 
-_HINTS = {
-    "answer": ("truth", "true", "actual", "outcome", "verdict", "gold", "expected", "label"),
-    "prediction": ("pred", "guess", "output", "decision", "class", "result"),
-    "score": ("score", "prob", "confidence"),
-    "timestamp": ("time", "date", "_at", "ts"),
-    "id": ("_id", "uuid"),
-}
+_STUDIED = 200
 
 
 def peek(config: Config, batch: Sequence[Records], most: int, now: int) -> tuple[list[Text], int]:
     """The lines to show for the first `most` of each Records, and how many can be counted."""
-    parser, lines, unread, good = Parser(config, KnownNames(config)), [], list[Row](), 0
+    parser, lines, good = Parser(config, KnownNames(config)), list[Text](), 0
     for records in batch:
-        records.values = records.values[:most]
+        records.values = records.values[: max(most, _STUDIED)]
         if not records.values:
             continue
         parsed = parser.read([records], now)
-        rows, _ = parser.layout(records.topic).read(records, {})
-        for at, row in enumerate(rows.dicts):
+        rows, columns = parser.layout(records.topic).read(records, {})
+        for at, row in enumerate(rows.dicts[:most]):
+            row = {
+                key: value
+                for key, value in row.items()
+                if not str(key).startswith((WRITTEN, "_preset_"))
+            }
             sent = (
                 json.dumps(row, default=str, ensure_ascii=False)
                 if row
@@ -47,11 +47,11 @@ def peek(config: Config, batch: Sequence[Records], most: int, now: int) -> tuple
                 good += 1
             elif refusal := parsed.uncounted[at]:
                 lines.append(text(f"  refused ({refusal.reason}): {refusal}", "red"))
-                unread += [row] * (refusal.reason == "missing_field")
             else:
                 lines.append(text("  passed over: it carries no event"))
-    if unread and not good:
-        lines += map(text, ("", *_suggestion(unread)))
+        refusals = list(filter(None, parsed.uncounted.values()))
+        if advice := list(suggestions(config, rows.dicts, columns, refusals)):
+            lines += map(text, ("", *advice))
     return lines, good
 
 
@@ -60,42 +60,14 @@ def _events(events: Events) -> Iterator[str]:
         names = events.combinations[events.code[row]]
         facts: dict[str, Any] = {"model": names.model or None, "answer": names.answer}
         facts |= {"prediction": names.prediction, **dict(names.segments)}
-        facts["id"] = (events.column("id")[row] or "").replace("\0", " row ") or None
+        facts["id"] = shown_id(events.column("id")[row] or "") or None
         facts |= {name: float(events.column(name)[row]) for name in ("score", "weight")}
         told = [f"{name} {show(v)}" for name, v in facts.items() if v is not None and v == v]
+        if packed := events.column("chances")[row]:
+            chances = unpack_chances(packed)
+            some = f"probabilities for {chances.classes or len(chances.names)} classes"
+            told.append(some if chances.names else "no usable probabilities")
         timed = "" if events.column("timed")[row] else " (when read)"
         yield ", ".join([*told, f"time {iso(int(events.time[row]))}{timed}"])
     if len(events) > 10:
         yield f"and {len(events) - 10} more rows"
-
-
-def _suggestion(rows: list[Row]) -> Iterator[str]:
-    paths = list(dict.fromkeys(path for row in rows for path in _paths(row, "", 5)))
-    yield f"These records have: {', '.join(paths[:40])}"
-    guesses: dict[str, str] = {}
-    for field in ("score", "timestamp", "id", "prediction", "answer"):
-        fitting = (p for hint in _HINTS[field] for p in paths if _fits(hint, fold(p)))
-        if guess := next((path for path in fitting if path not in guesses.values()), None):
-            guesses[field] = guess
-    yield "Try this in the config:"
-    yield "fields:"
-    for field in _HINTS:
-        if field in guesses:
-            yield f"  {field}: {json.dumps(guesses[field], ensure_ascii=False)}"
-        elif field in ("answer", "prediction"):
-            yield f"  # {field}: one of the paths above"
-
-
-def _fits(hint: str, path: str) -> bool:
-    return path.endswith(hint) if hint in ("ts", "_at", "_id") else hint in path
-
-
-def _paths(value: object, path: str, depth: int) -> Iterator[str]:
-    if isinstance(value, dict) and depth:
-        for key, inner in value.items():
-            if not str(key).startswith("_"):
-                yield from _paths(inner, f"{path}.{key}" if path else str(key), depth - 1)
-    elif isinstance(value, list) and value and isinstance(value[0], dict) and depth:
-        yield from _paths(value[0], f"{path}[0]", depth - 1)
-    else:
-        yield path

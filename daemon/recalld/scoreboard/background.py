@@ -7,6 +7,7 @@ import numpy as np
 from recalld.arrays import Bools, Ints, greatest, summed
 from recalld.config.model import Model
 from recalld.config.settings import Config
+from recalld.counting.keys import Family
 from recalld.scoreboard.entries import Background, CardMaker
 from recalld.scores.cards import Cards
 from recalld.scores.estimates import ESTIMATE_BINS, calibration
@@ -25,10 +26,10 @@ def backgrounds(
 ) -> Background:
     """`whole_past` gives a window for each model, of all its pairs or of the settled ones."""
     models, weighted = int(of_window[-1]) + 1, config.selection(settings).weighted
-    heaviest, chances = np.zeros(models), np.full((models, ESTIMATE_BINS), np.nan)
+    heaviest, (chances, rightness) = np.zeros(models), np.full((2, models, ESTIMATE_BINS), np.nan)
     unanswered: list[list[str]] = [[] for _ in range(models)]
     if not (weighted or has_scores):
-        return Background(heaviest, chances, of_window, unanswered)
+        return Background(heaviest, chances, rightness, of_window, unanswered)
     maker = whole_past(False)
     past = maker.cards()
     if weighted:
@@ -39,12 +40,18 @@ def backgrounds(
             unanswered[said.window[row]].append(matrices.names[said.class_[row]])
     if has_scores:
         # Reported answers come early and default ones late, so only settled pairs are fair.
-        lessons = (whole_past(True) if settings.default_answer else maker).lessons()
-        usable = _has_two_classes(past, settings) & ~maker.weighs_unanswered(past)
-        for model in np.flatnonzero(usable).tolist():
-            if (learned := calibration(lessons, model)) is not None:
-                chances[model] = learned
-    return Background(heaviest, chances, of_window, unanswered)
+        teacher = whole_past(True) if settings.default_answer else maker
+        fair = ~maker.weighs_unanswered(past)
+        taught = (
+            (Family.SCORES, chances, fair & _has_two_classes(past, settings)),
+            (Family.TOP, rightness, fair),
+        )
+        for family, learned, usable in (each for each in taught if teacher.has(each[0])):
+            lessons = teacher.lessons(family)
+            for model in np.flatnonzero(usable).tolist():
+                if (found := calibration(lessons, model)) is not None:
+                    learned[model] = found
+    return Background(heaviest, chances, rightness, of_window, unanswered)
 
 
 def _has_two_classes(past: Cards, settings: Model) -> Bools:

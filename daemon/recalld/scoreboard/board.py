@@ -97,7 +97,12 @@ class Scoreboard:
             self._add_rest(tally)
             if counted.counts or counted.tail:
                 self._unfolded.append(counted)
-                self._unfolded_size += len(counted.counts or ()) + len(counted.tail or ()) + 500
+                self._unfolded_size += (
+                    len(counted.counts or ())
+                    + len(counted.tail or ())
+                    + 10 * len(counted.examples)
+                    + 500
+                )
             if self._unfolded_size > _MOST_UNFOLDED or self.known_names.is_short_of_memory():
                 self._fold(now)
 
@@ -118,6 +123,7 @@ class Scoreboard:
                 self._notes,
                 self.known_names.use_of_limits()
                 | {"waiting": int(self.ledger.of(Stat.STORED_IDS))},
+                self._context.forgets,
             )
 
     def breaches(self, now: int) -> list[Breach]:

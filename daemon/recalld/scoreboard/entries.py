@@ -11,16 +11,14 @@ from recalld.arrays import Bools, Floats, Ints, distinct, greatest, summed
 from recalld.config.model import Model
 from recalld.config.settings import Config
 from recalld.counting.addresses import PartColumns
-from recalld.counting.keys import Family, MadeSum, PairSum, ScoreSum
-from recalld.scores.cards import Cards, Predicted, Why
-from recalld.scores.estimates import ESTIMATE_BINS, expected_outcomes
+from recalld.counting.keys import UNRANKED, Family, MadeSum, PairSum, ScoreSum
+from recalld.scores.cards import Cards, Predicted, Spread, Why
+from recalld.scores.estimates import ESTIMATE_BINS, expected_outcomes, looks_like_confidence
 from recalld.scores.histogram import BINS, BUCKETS, Histograms
 from recalld.scores.matrix import NO_CLASS, Amount, Matrices
 from recalld.scores.ratios import Outcomes
 from recalld.scores.selection import scaling
-
-_STRAY_SCORES = 0.01
-"""The share of a window's scores that may lie outside the scale."""
+from recalld.scores.several import STRAY, Ranking, Ranks, Several
 
 
 class Entries(NamedTuple):
@@ -49,6 +47,8 @@ class Background:
     """The most that a pair of any predicted class has typically weighed."""
     chances: Floats
     """By bin of the score, how often the answer was positive; NaN if that is not known."""
+    rightness: Floats
+    """The same for a prediction among several classes, and how often it was right."""
     of_window: Ints
     """Each window's place in the others."""
     unanswered: Sequence[Sequence[str]]
@@ -70,7 +70,10 @@ class CardMaker:
         self._config, self._settings, self._parts = config, settings, parts
         self._entries, self._size = entries, size
         family = parts.family.copy()
-        family[(parts.settled != settled) & ~np.isin(family, (Family.MADE, Family.SAID))] = -1
+        family[
+            (parts.settled != settled)
+            & ~np.isin(family, (Family.MADE, Family.SAID, Family.TOP_SAID))
+        ] = -1
         self._family = family[entries.part]
         used = np.flatnonzero(np.bincount(entries.part, minlength=len(family)))
         stored = np.unique(
@@ -84,7 +87,10 @@ class CardMaker:
         self._positive = places[settings.positive_class]
 
     def cards(
-        self, background: Background | None = None, of_last_pairs: Bools | None = None
+        self,
+        background: Background | None = None,
+        of_last_pairs: Bools | None = None,
+        past: Ints | None = None,
     ) -> Cards:
         observed, selection = self.observed, self._config.selection(self._settings)
         predicted, scale = scaling(selection, observed, *self._made(), of_last_pairs)
@@ -96,12 +102,78 @@ class CardMaker:
         if self._settings.positive:  # one class against the rest
             rows = observed.rows
             fair |= summed(rows.window, rows.class_ == self._positive, self._size) > 0
-        scored, ignored = self._scored(predicted, scale if selection.scaled else None, fair)
+        factors = scale if selection.scaled else None
+        several = self._several(predicted, factors, background)
+        if several:  # a confidence gives the positive class's score only if there are two
+            fair &= self._binary() | several.complete
+        scored, ignored = self._scored(Family.SCORES, predicted, factors, fair)
         if background:
             predicted = self._with_unanswered(predicted, background)
-        expected = self._expected(background, ignored)
-        most_cells = self._config.metrics.confusion_cells
-        return Cards(self._settings, matrices, predicted, scored, ignored, expected, most_cells)
+        said = self._about_positive(Family.SAID)
+        said_yes = self._classes(said)[1] == self._positive
+        doubted = looks_like_confidence(said.window, said_yes, said.offset, said.value, self._size)
+        expected = self._expected(said, said_yes, background, ignored | doubted)
+        if several:
+            top = self._of(Family.TOP_SAID)
+            said = Entries.joined([said.take(several.said[said.window] <= 0), top])
+        return Cards(
+            self._settings,
+            matrices,
+            predicted,
+            scored,
+            ignored | doubted,
+            expected,
+            doubted,
+            Spread(said.window, said.offset, said.value),
+            several,
+            np.full(self._size, -1) if past is None else past,
+            self._unit(matrices, selection.weighted),
+            self._config.metrics.confusion_cells,
+        )
+
+    def _unit(self, matrices: Matrices, weighted: bool) -> Floats:
+        if not weighted:
+            return np.ones(self._size)
+        window, _, sums = self._made()
+        made, with_weights = (
+            summed(window, sums[at], self._size) for at in (MadeSum.ALL, MadeSum.WEIGHTED)
+        )
+        return np.where((made == 0) | (with_weights > 0), matrices.unit, 1)
+
+    def _several(
+        self, predicted: Predicted, scale: Floats | None, background: Background | None
+    ) -> Several | None:
+        said, size = self._of(Family.TOP_SAID), self._size
+        if not (len(said.value) or (self._family == Family.TOP).any()):
+            return None
+        top, ignored = self._scored(Family.TOP, predicted, scale, np.ones(size, bool))
+        ranks, ranking = self._of(Family.RANKS), self._of(Family.RANKING)
+        weights = [
+            each.value
+            * (
+                1
+                if scale is None
+                else self._by_prediction(predicted, scale, each.window, self._classes(each)[1])
+            )
+            for each in (ranks, ranking)
+        ]
+        class_, is_answer = (
+            self._class[self._parts.about[ranking.part]],
+            self._parts.exact[ranking.part],
+        )
+        chance = (
+            background.rightness[background.of_window[said.window], said.offset]
+            if background
+            else np.nan
+        )
+        return Several(
+            top,
+            ignored,
+            Ranks(ranks.window, ranks.offset % UNRANKED, ranks.offset < UNRANKED, weights[0]),
+            Ranking(ranking.window, class_, is_answer, ranking.offset, weights[1]),
+            summed(said.window, said.value, size).round(6),
+            summed(said.window, said.value * chance, size),
+        )
 
     def _of(self, family: Family) -> Entries:
         return self._entries.take(np.flatnonzero(self._family == family))
@@ -115,12 +187,14 @@ class CardMaker:
         multilabel, width = self._settings.multilabel, len(self._names)
         entries = self._of(Family.MEMBER if multilabel else Family.CELL)
         answer, prediction = self._classes(entries)
-        cells, amount = _amounts((entries.window * width + answer) * width + prediction, entries)
+        cells, amount = amounts_of((entries.window * width + answer) * width + prediction, entries)
         rest, prediction = np.divmod(cells, width)
         window, answer = np.divmod(rest, width)
         if multilabel:
             entries = self._of(Family.MATCH)
-            sides, matches = _amounts(entries.window * 2 + self._parts.exact[entries.part], entries)
+            sides, matches = amounts_of(
+                entries.window * 2 + self._parts.exact[entries.part], entries
+            )
             sums = _whole_and_right(sides // 2, matches, sides % 2 == 1, self._size)
         else:
             sums = _whole_and_right(window, amount, answer == prediction, self._size)
@@ -169,8 +243,10 @@ class CardMaker:
             return predicted
         (window, class_), none = np.array(gaps).T, np.zeros(len(gaps))
         why = np.full(len(gaps), Why.NONE_ANSWERED.value)
-        more = Predicted(window, class_, none, none, none, none, why)
-        return Predicted._make(map(np.concatenate, zip(predicted, more, strict=True)))
+        more = Predicted(window, class_, none, none, none, none, why, none)
+        both = Predicted._make(map(np.concatenate, zip(predicted, more, strict=True)))
+        order = np.argsort(both.window, kind="stable")
+        return Predicted._make(column[order] for column in both)
 
     def _binary(self) -> Bools:
         """By window: it has at most one class beside the positive one."""
@@ -183,16 +259,17 @@ class CardMaker:
         return entries if own.all() else entries.take(own)
 
     def _scored(
-        self, predicted: Predicted, scale: Floats | None, fair: Bools
+        self, family: Family, predicted: Predicted, scale: Floats | None, fair: Bools
     ) -> tuple[Histograms, Bools]:
-        entries, size = self._about_positive(Family.SCORES), self._size
+        is_top, size = family is Family.TOP, self._size
+        entries = self._of(family) if is_top else self._about_positive(family)
         (answer, prediction), (window, _, offset, value) = self._classes(entries), entries
-        side = window * 2 + (answer == self._positive)
+        side = window * 2 + (
+            self._parts.exact[entries.part] if is_top else answer == self._positive
+        )
         pairs = summed(side, value * (offset == ScoreSum.PAIRS), 2 * size)
         left_out = summed(window, value * (offset == ScoreSum.IGNORED), size)
-        ignored = left_out > np.maximum(
-            1, _STRAY_SCORES * (pairs.reshape(-1, 2).sum(axis=1) + left_out)
-        )
+        ignored = left_out > np.maximum(1, STRAY * (pairs.reshape(-1, 2).sum(axis=1) + left_out))
         if scale is not None:
             each = self._by_prediction(predicted, scale, window, prediction)
             fair = fair & (summed(window, np.isnan(each) & (offset == ScoreSum.PAIRS), size) == 0)
@@ -222,9 +299,8 @@ class CardMaker:
         )
         return scored, ignored
 
-    @property
-    def has_scores(self) -> bool:
-        return bool((self._family == Family.SAID).any())
+    def has(self, family: Family) -> bool:
+        return bool((self._family == family).any())
 
     def weighs_unanswered(self, cards: Cards) -> Bools:
         """By window: predictions have weights and most get no answer, so each is counted as itself
@@ -235,25 +311,26 @@ class CardMaker:
         unanswered: Bools = cards.matrices.whole.pairs < made / 2
         return weighted & unanswered & (self._settings.default_answer is None)
 
-    def lessons(self) -> Histograms:
+    def lessons(self, family: Family) -> Histograms:
         """The scores that estimates learn from. A stray class does not spoil them."""
         selection = self._config.selection(self._settings)
         predicted, scale = scaling(selection, self.observed, *self._made(), None)
         whole = summed(predicted.window, predicted.gap > 0, self._size) == 0
-        return self._scored(predicted, scale if selection.scaled else None, whole)[0]
+        return self._scored(family, predicted, scale if selection.scaled else None, whole)[0]
 
-    def _expected(self, background: Background | None, ignored: Bools) -> Outcomes:
+    def _expected(
+        self, entries: Entries, said_yes: Bools, background: Background | None, ignored: Bools
+    ) -> Outcomes:
         if background is None:
             return Outcomes(*np.full((4, self._size), np.nan))
-        entries, model = self._about_positive(Family.SAID), background.of_window
+        model = background.of_window
         chance = background.chances.ravel()[model[entries.window] * ESTIMATE_BINS + entries.offset]
-        said_yes = self._classes(entries)[1] == self._positive
         expected = expected_outcomes(entries.window, said_yes, entries.value, chance, self._size)
         known = self._binary() & ~ignored & ~np.isnan(background.chances[model, 0])
         return Outcomes(*(np.where(known, each.clip(min=0), np.nan) for each in expected))
 
 
-def _amounts(places: Ints, entries: Entries) -> tuple[Ints, Amount]:
+def amounts_of(places: Ints, entries: Entries) -> tuple[Ints, Amount]:
     """The places that hold a pair; and their pairs, weight and squared weights."""
     found, row = distinct(places)
     sums = summed(row * len(PairSum) + entries.offset, entries.value, len(found) * len(PairSum))

@@ -5,21 +5,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from recalld.counting.examples import Example
 from recalld.counting.keys import Scope
 from recalld.counting.kind import Context, Count, Share
 from recalld.counting.last_pairs import LastPairs
 from recalld.counting.sums import Sums, Table
 from recalld.events.event import Events
 from recalld.events.ledger import Ledger
+from recalld.objectives.mistakes import Mistakes
 from recalld.objectives.verdicts import Objectives, Verdict
 from recalld.scoreboard.ripeness import ripe_until
 from recalld.store.shapes import StoredModel
+
+_MOST_EXPLAINED = 100
 
 
 class ModelView(NamedTuple):
     sums: Table = Table()
     last_pairs: Events | None = None
     objectives: list[Verdict] = []  # noqa: RUF012
+    examples: list[Example] = []  # noqa: RUF012
     ripe_until: int | None = None
 
 
@@ -36,12 +41,14 @@ class ModelCounts:
         self._ripe_until: Callable[[int], int] = lambda now: ripe_until(
             name, context, self.sums.table, ledger, now
         )
-        self.sums = Sums(name, context, stored.sums)
+        self.sums = Sums(name, context, stored.sums, self._cuts)
         self.objectives = Objectives(name, context, stored.objectives, self._ripe_until)
+        self._mistakes = Mistakes(name, context, stored.examples, self.objectives.breaches)
         self._kinds: dict[str, Count[Any, Any]] = {
             "sums": self.sums,
             "last_pairs": LastPairs(name, context, stored.last_pairs),
             "objectives": self.objectives,
+            "examples": self._mistakes,
         }
         self.size = 0
         self._measure()
@@ -60,6 +67,7 @@ class ModelCounts:
     def tidy(self, now: int) -> None:
         for kind in self._kinds.values():
             kind.tidy(now)
+        self.unsaved |= self._mistakes.aged
         self._measure()
 
     def view(self, now: int) -> ModelView:
@@ -95,6 +103,11 @@ class ModelCounts:
         return table.of_scopes(
             np.array([wanted(s) and not self.sums.has(s) for s in table.scopes], bool)
         )
+
+    def _cuts(self, now: int) -> list[int]:
+        """A breach is explained from the counts before and after its onset."""
+        newest = sorted(self.objectives.breaches(now), key=lambda b: b.start)[-_MOST_EXPLAINED:]
+        return [b.onset for b in newest] + [b.over for b in newest if b.end]
 
     def _measure(self) -> None:
         self.size = sum(kind.size() for kind in self._kinds.values())

@@ -18,6 +18,8 @@ def shares_of(tallies: Sequence[Tally], parts: Parts) -> Iterator[tuple[str, Sha
     for tally in tallies:
         for model, tail in by_model(tally.tail) if tally.tail else ():
             shares[model].tails.append(tail)
+        for example in tally.examples:
+            shares[example.names.model].examples.append(example)
     for model, amounts in _amounts([tally for tally in tallies if tally.counts], parts):
         share = shares.pop(model, Share())
         share.amounts = amounts
@@ -34,7 +36,7 @@ def _amounts(tallies: list[Tally], parts: Parts) -> Iterator[tuple[str, Amounts]
         assert counts
         scope = scopes.of(counts.scopes).astype(np.int32)[counts.scope]
         part = parts.number(counts.parts).astype(np.int32)[counts.part]
-        epoch = np.where(counts.amends, counts.amends - 1, tally.epoch)
+        epoch = counts.epochs(tally.epoch)
         columns.append(
             (scope, part, counts.offset, counts.time, counts.value, epoch, counts.amends > 0)
         )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recalld.arrays import Floats, Ints
+from recalld.arrays import Bools, Floats, Ints, summed
 from recalld.config.settings import Config
 from recalld.config.values import Window
 from recalld.counting.addresses import PartColumns, offset_of, part_of, scope_of
@@ -22,7 +22,7 @@ from recalld.counting.tally import Note
 from recalld.events.ledger import Ledger
 from recalld.objectives.verdicts import Verdict
 from recalld.scoreboard.background import backgrounds
-from recalld.scoreboard.entries import CardMaker, Entries
+from recalld.scoreboard.entries import Background, CardMaker, Entries
 from recalld.scoreboard.model import ModelView
 from recalld.scores.cards import Cards
 from recalld.scores.matrix import Matrices
@@ -54,6 +54,8 @@ class View:
     every_newest: dict[tuple[str, str], int]
     notes: list[Note]
     limits_used: dict[str, int]
+    coarsens: bool
+    """Whether the trails grow coarser with age."""
 
     @cached_property
     def models(self) -> list[str]:
@@ -126,6 +128,32 @@ class View:
         entries = Entries(which, part_of(addresses), offset_of(addresses), slices.values[own])
         return slices.starts.tolist(), self.maker(scope.model, entries, len(slices.starts)).cards()
 
+    def entries_of(
+        self, slices: Slices, scopes: Sequence[Scope], stretches: Sequence[Bools]
+    ) -> Entries:
+        """For each of one model's scopes in turn, a window for each choice of slices."""
+        table, found = self.table(scopes[0].model), []
+        ranks, sizes = self.ranks(table, scopes), np.diff(slices.bounds)
+        for at, chosen in enumerate(stretches):
+            sums = summed(
+                slices.slots.astype(np.int64), slices.values * chosen.repeat(sizes), len(ranks)
+            )
+            used = np.flatnonzero(sums * (ranks >= 0))
+            addresses = table.addresses[used]
+            found.append(
+                Entries(
+                    ranks[used] * len(stretches) + at,
+                    part_of(addresses),
+                    offset_of(addresses),
+                    sums[used],
+                )
+            )
+        return Entries.joined(found)
+
+    def cards_of(self, model: str, entries: Entries, settled: bool) -> Cards:
+        """For one window of a model, with no scores."""
+        return self.maker(model, entries, 1, settled).cards(self._background([model], [1], False))
+
     def slices(self, model: str, window: Window) -> Slices:
         gathered = self.plan.gathered.get(f"{window.span} 0")
         held = self.table(model).windows.get((window.span, gathered.born if gathered else -1))
@@ -196,19 +224,24 @@ class View:
         maker = self.maker(model, self.entries(by_model, windows), len(scopes) * len(windows))
         of_last_pairs = np.tile([bool(window.last) for window in windows], len(scopes))
         sizes = [len(own) * len(windows) for own in by_model.values()]
-        background = backgrounds(
-            self.config,
-            self.config.model(model),
-            np.arange(len(by_model)).repeat(sizes),
-            maker.has_scores,
-            lambda settled: self.maker(
-                model,
-                self.entries({m: [Scope(m)] for m in by_model}, [ALL]),
-                len(by_model),
-                settled,
-            ),
+        past = None
+        if ALL in windows:
+            own = np.arange(len(scopes)).repeat(len(windows)) * len(windows) + windows.index(ALL)
+            past = np.where(
+                np.tile([bool(window.span) for window in windows], len(scopes)), own, -1
+            )
+        background = self._background(
+            list(by_model), sizes, maker.has(Family.SAID) or maker.has(Family.TOP_SAID)
         )
-        return Sheaf(scopes, windows, maker.cards(background, of_last_pairs))
+        return Sheaf(scopes, windows, maker.cards(background, of_last_pairs, past))
+
+    def _background(self, models: list[str], sizes: list[int], has_scores: bool) -> Background:
+        def whole_past(settled: bool) -> CardMaker:
+            entries = self.entries({model: [Scope(model)] for model in models}, [ALL])
+            return self.maker(models[0], entries, len(models), settled)
+
+        settings, of_window = self.config.model(models[0]), np.arange(len(models)).repeat(sizes)
+        return backgrounds(self.config, settings, of_window, has_scores, whole_past)
 
     def _sums(self, model: str, window: Window) -> Floats:
         table = self.table(model)

@@ -1,13 +1,16 @@
 """Signs that a model's scores mean less than they seem to, and why some are left out."""
 
+import re
 from collections.abc import Iterator, Mapping
 from math import ceil, sqrt
 from typing import NamedTuple
 
+from recalld.config.model import SegmentBaseline
 from recalld.config.values import DAY, in_words
 from recalld.counting.keys import Scope
 from recalld.events.ledger import Stat
-from recalld.names import show
+from recalld.names import nearest, show, shown_id, some
+from recalld.scoreboard import suspicions
 from recalld.scoreboard.view import ALL, View
 from recalld.scores.card import Card, Said, each_card
 from recalld.scores.cards import Why
@@ -41,24 +44,44 @@ def every_warning(view: View, sample_ids: Mapping[str, str], fewest: int) -> Ite
         for scope, card in zip(scopes, each_card(cards), strict=True):
             if max(card.pairs, view.ledger.of(Stat.PREDICTED, scope.model)) >= fewest:
                 yield from gaps(scope.model, card)
+                yield from about_the_scores(scope.model, card)
             if card.pairs >= fewest:
                 yield from about_the_model(view, scope.model, card)
     yield from _unmatched(view, sample_ids, fewest)
 
 
 def about_the_model(view: View, model: str, past: Card) -> Iterator[Caution]:
-    for check in (_no_class_in_common, _objectives_on_unseen_classes, _answered_unevenly):
+    for check in (
+        _about_the_classes,
+        _objectives_on_unseen_classes,
+        _unseen_baseline,
+        _answered_unevenly,
+    ):
         for name, message in check(view, model, past):
             yield Caution(model, name, f"model {show(model)}: {message}")
 
 
+def about_the_scores(model: str, card: Card) -> Iterator[Caution]:
+    for name, message in suspicions.about_the_scores(card):
+        yield Caution(model, name, f"model {show(model)}: {message}")
+
+
+def unseen_class(view: View, model: str, class_: str | None) -> Iterator[str]:
+    known = {*view.classes(model), *view.config.model(model).classes}
+    if class_ and known and class_ not in known:
+        yield f"The model {show(model)} has no class {show(class_)}.{nearest(class_, known)}"
+
+
 def gaps(model: str, card: Card) -> Iterator[Caution]:
+    for why in why_left_out(card):
+        yield Caution(model, re.sub("'.*'", "", why), f"model {show(model)}: {why}")
+
+
+def why_left_out(card: Card) -> Iterator[str]:
     for why, words in _GAPS.items():
         if classes := [said.class_ for said in card.said if said.gap is why]:
-            message = (
-                f"recall and the other ratios that need every prediction are left out: {words}."
-            )
-            yield Caution(model, why.name, f"model {show(model)}: {message.format(_some(classes))}")
+            cause = words.format(some(classes))
+            yield f"recall and the other ratios that need every prediction are left out: {cause}."
 
 
 def why_empty(view: View, model: str, window: str, card: Card) -> Iterator[str]:
@@ -111,19 +134,8 @@ def _thinnest(card: Card, metric: str, class_: str) -> Said | None:
     return max(sampled, key=lambda said: said.stands_for / said.pairs, default=None)
 
 
-def _sides(past: Card) -> tuple[list[str], list[str]]:
-    cells = past.cells()
-    return sorted({c.answer for c in cells} - {""}), sorted({c.prediction for c in cells} - {""})
-
-
-def _no_class_in_common(view: View, model: str, past: Card) -> Iterator[tuple[str, str]]:
-    answers, predictions = _sides(past)
-    if answers and predictions and set(answers).isdisjoint(predictions):
-        yield (
-            "no class in common",
-            f"answers ({_some(answers)}) and predictions ({_some(predictions)}) share no class. "
-            "If they are spelled apart, map them with `aliases`.",
-        )
+def _about_the_classes(view: View, model: str, past: Card) -> Iterator[tuple[str, str]]:
+    return suspicions.about_the_classes(past)
 
 
 def _objectives_on_unseen_classes(view: View, model: str, past: Card) -> Iterator[tuple[str, str]]:
@@ -132,8 +144,19 @@ def _objectives_on_unseen_classes(view: View, model: str, past: Card) -> Iterato
             yield (
                 f"objective on {name}",
                 f"an objective names the class {show(name)}, which has not occurred. The answers "
-                f"are {_some(_sides(past)[0])}.",
+                f"are {some(sorted({cell.answer for cell in past.cells()} - {''}))}.",
             )
+
+
+def _unseen_baseline(view: View, model: str, past: Card) -> Iterator[tuple[str, str]]:
+    baseline = view.config.baseline_of(model)
+    if isinstance(baseline, SegmentBaseline):
+        name = baseline.value
+        known = {s.value for s in view.table(model).scopes if s.segment == baseline.segment}
+    elif baseline:
+        name, known = baseline, {*view.models, *view.retired} - {model}
+    if baseline and name not in known:
+        yield "baseline", f"its baseline {show(name)} has never been seen.{nearest(name, known)}"
 
 
 def _answered_unevenly(view: View, model: str, past: Card) -> Iterator[tuple[str, str]]:
@@ -164,14 +187,10 @@ def _unmatched(view: View, sample_ids: Mapping[str, str], fewest: int) -> Iterat
     least = min(pending.get(half, 0) + expired.get(half, 0) for half in ("prediction", "answer"))
     if least < fewest or len(sample_ids) < 2 or view.ledger.by_about(Stat.ANSWERED):
         return
-    prediction, answer = (show(sample_ids[h].partition("\0")[0]) for h in ("prediction", "answer"))
+    prediction, answer = (show(shown_id(sample_ids[h])) for h in ("prediction", "answer"))
     yield Caution(
         "",
         "ids",
         f"No answer has matched a prediction. A prediction has the id {prediction}, and an answer "
         f"{answer}. Check `fields.id`, `join.horizon`, and any model that the answers name.",
     )
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(map(show, names[:4])) + (", ..." if len(names) > 4 else "")

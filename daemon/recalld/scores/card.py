@@ -4,12 +4,10 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
-
 from recalld.arrays import Ints
 from recalld.scores.cards import Cards, Why
 from recalld.scores.histogram import BINS, Curve
-from recalld.scores.metrics import METRICS, each_class, each_window
+from recalld.scores.metrics import METRICS, each_class, each_k, each_window
 
 Scores = dict[str, float]
 """What is undefined is left out."""
@@ -30,6 +28,7 @@ class Said(NamedTuple):
     pairs: float
     stands_for: float
     gap: Why | None
+    size: float
 
 
 class _Values:
@@ -43,7 +42,12 @@ class _Values:
 
     @cached_property
     def overall(self) -> dict[str, list[float]]:
-        return self._of(each_window)
+        found = self._of(each_window)
+        for metric in (each for each in self._metrics if each.series is each_k):
+            values = metric.values(self._cards, each_k(self._cards)).reshape(self._cards.size, -1)
+            for k, column in zip(self._cards.settings.top_k, values.T.tolist(), strict=True):
+                found[metric.name.replace("_k_", f"_{k}_")] = column
+        return found
 
     @cached_property
     def by_class(self) -> dict[str, list[float]]:
@@ -94,8 +98,15 @@ class Card:
         return _defined(self._values.by_class, self.rows[name]) if name in self.rows else {}
 
     def outcomes(self, name: str) -> Scores:
-        outcomes = self.cards.matrices.outcomes._asdict()
-        return {key: float(each[self.rows[name]]) for key, each in outcomes.items() if self.whole}
+        """Empty where the pairs do not stand for all predictions."""
+        matrices = self.cards.matrices
+        if not self.whole:
+            return {}
+        if name not in self.rows:
+            return {"tp": 0.0, "fp": 0.0, "fn": 0.0, "tn": float(matrices.whole.weight[self.at])}
+        return {
+            key: float(each[self.rows[name]]) for key, each in matrices.outcomes._asdict().items()
+        }
 
     def cells(self, observed: bool = False) -> list[Cell]:
         """Largest first. With `observed`, a cell's weight is its number of pairs."""
@@ -112,10 +123,10 @@ class Card:
     @cached_property
     def said(self) -> list[Said]:
         predicted, names = self.cards.predicted, self.cards.matrices.names
-        own = np.flatnonzero(predicted.window == self.at)
+        own = self._among(predicted.window)
         return [
-            Said(names[class_], made, withheld, pairs, weight, Why(gap) if gap else None)
-            for _, class_, made, withheld, pairs, weight, gap in zip(
+            Said(names[class_], made, withheld, pairs, weight, Why(gap) if gap else None, size)
+            for _, class_, made, withheld, pairs, weight, gap, size in zip(
                 *(column[own].tolist() for column in predicted), strict=True
             )
         ]
@@ -125,6 +136,15 @@ class Card:
         """Only for a whole model: a segment has fewer bins."""
         usable = self.whole and not self.cards.ignored[self.at]
         return self.cards.scored.curve(self.at, BINS) if usable else None
+
+    @property
+    def reliability(self) -> list[tuple[float, float, float]]:
+        """Of the positive class's score or, with none, of the predicted class's probability."""
+        cards, several = self.cards, self.cards.several
+        if not self.whole or cards.ignored[self.at]:
+            return []
+        top = several.top.reliability(self.at) if several and not several.ignored[self.at] else []
+        return cards.scored.reliability(self.at) or top
 
     def _among(self, windows: Ints) -> slice:
         return slice(*windows.searchsorted([self.at, self.at + 1]).tolist())

@@ -12,6 +12,7 @@ from recalld.config.model import Model
 from recalld.scores.histogram import Histograms
 from recalld.scores.matrix import Matrices
 from recalld.scores.ratios import Outcomes
+from recalld.scores.several import Several
 
 _T = TypeVar("_T")
 
@@ -37,6 +38,17 @@ class Predicted(NamedTuple):
     """The weight of those pairs."""
     gap: Ints
     """The value of a Why, or 0."""
+    size: Floats
+    """How many predictions there were: `made`, or what the pairs stand for if that is all there
+    is."""
+
+
+class Spread(NamedTuple):
+    """Histograms of the predictions' scores, answered or not."""
+
+    window: Ints
+    bin: Ints
+    weight: Floats
 
 
 @dataclass(frozen=True)
@@ -49,6 +61,14 @@ class Cards:
     """By window: too many scores lay outside the scale for the rest to be a fair sample."""
     expected: Outcomes
     """By window; NaN where there is no estimate."""
+    doubted: Bools
+    """By window: the scores do not look like the positive class's."""
+    said: Spread
+    several: Several | None
+    past: Ints
+    """By window: the one that holds all of its scope's past; -1 where no drift is measured."""
+    unit: Floats
+    """By window: the most that one prediction stands for."""
     most_cells: int = 0
     _worked_out: dict[Any, Any] = field(default_factory=dict)
 

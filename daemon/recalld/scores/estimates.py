@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recalld.arrays import Bools, Floats, Ints, summed
+from recalld.arrays import Bools, Floats, Ints, greatest, summed
 from recalld.scores.histogram import BINS, Histograms
 from recalld.scores.ratios import Outcomes
 
@@ -55,3 +55,23 @@ def expected_outcomes(
     true, false = weight * chance, weight * (1 - chance)
     parts = (true * said_yes, false * said_yes, true * ~said_yes, false * ~said_yes)
     return Outcomes(*(summed(window, part, windows) for part in parts))
+
+
+def looks_like_confidence(
+    window: Ints, said_yes: Bools, bin_: Ints, weight: Floats, windows: int
+) -> Bools:
+    """By window: nearly all negative predictions score over a half, and some outscore positive
+    ones."""
+    no, held = ~said_yes * weight, weight > 1e-9
+    negatives, high = (
+        summed(window, no, windows),
+        summed(window, no * (bin_ >= ESTIMATE_BINS // 2), windows),
+    )
+    doubted: Bools = (negatives >= 5) & (high >= 0.95 * negatives)
+    if doubted.any():
+        highest_no = greatest(window, bin_ * 1.0 * (~said_yes & held), windows)
+        lowest_yes = ESTIMATE_BINS - greatest(
+            window, (ESTIMATE_BINS - bin_) * 1.0 * (said_yes & held), windows
+        )
+        doubted &= highest_no > lowest_yes
+    return doubted

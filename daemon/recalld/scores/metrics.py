@@ -7,13 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recalld.arrays import Floats, Ints
+from recalld.arrays import Floats, Ints, summed
 from recalld.config.model import Model
-from recalld.scores import histogram, intervals, matrix, ratios
+from recalld.scores import histogram, intervals, matrix, ratios, several
 from recalld.scores.cards import Cards
+from recalld.scores.drift import drift
 from recalld.scores.intervals import Bounds
 from recalld.scores.matrix import Formula, Matrices
 from recalld.scores.ratios import Outcomes
+
+_DRIFT_BINS = 8
+"""So many bins of the scores are taken together."""
 
 
 class Detail(IntEnum):
@@ -53,6 +57,23 @@ def each_outcome(cards: Cards) -> Series:
     return Series(rows.window.repeat(4), (Label("class", names, rows.class_.repeat(4)), outcome))
 
 
+def each_k(cards: Cards) -> Series:
+    ks = list(map(str, cards.settings.top_k))
+    return Series(
+        np.arange(cards.size).repeat(len(ks)),
+        (Label("k", ks, np.tile(np.arange(len(ks)), cards.size)),),
+    )
+
+
+def each_predicted(cards: Cards) -> Series:
+    """The classes that were predicted or were answers."""
+    width, rows, said = len(cards.matrices.names), cards.matrices.rows, cards.predicted
+    window, class_ = np.divmod(
+        np.union1d(rows.window * width + rows.class_, said.window * width + said.class_), width
+    )
+    return Series(window[class_ > 0], (Label("class", cards.matrices.names, class_[class_ > 0]),))
+
+
 def largest_cells(cards: Cards) -> Series:
     cells, at = cards.matrices, cards.matrices.largest(cards.most_cells)
     sides = {"answer": cells.answer, "prediction": cells.prediction}
@@ -69,6 +90,7 @@ class Metric(NamedTuple):
     detail: Detail = Detail.SCORES
     needs_all: bool = True
     """It is left out unless the pairs stand for all of the window's predictions."""
+    of_segments: bool = True
 
     def values(self, cards: Cards, series: Series) -> Floats:
         values = self.formula(cards)
@@ -85,6 +107,56 @@ def _of_class(formula: Formula) -> Callable[[Cards], Floats]:
 
 def _of_scores(formula: Callable[[histogram.Histograms], Floats]) -> Callable[[Cards], Floats]:
     return lambda cards: np.where(cards.ignored, np.nan, formula(cards.scored))
+
+
+def _of_several(formula: Callable[[several.Several], Floats]) -> Callable[[Cards], Floats]:
+    return lambda cards: (
+        np.where(cards.several.ignored, np.nan, formula(cards.several))
+        if cards.several
+        else np.full(cards.size, np.nan)
+    )
+
+
+def _either(
+    binary: Callable[[Cards], Floats], otherwise: Callable[[several.Several], Floats]
+) -> Callable[[Cards], Floats]:
+    """With a probability for each of several classes, those win over one class's score."""
+
+    def formula(cards: Cards) -> Floats:
+        own = binary(cards)
+        if not cards.several:
+            return own
+        other = _of_several(otherwise)(cards)
+        return np.where(np.isnan(own) | (cards.several.complete & ~np.isnan(other)), other, own)
+
+    return formula
+
+
+def _top_k(cards: Cards) -> Floats:
+    each = (
+        _of_several(lambda s, k=k: several.top_k_accuracy(s.ranks, k, cards.size))(cards)  # type: ignore[misc]
+        for k in cards.settings.top_k
+    )
+    return np.stack(list(each), axis=1).ravel()
+
+
+def _predicted_share(cards: Cards) -> Floats:
+    series, said, width = each_predicted(cards), cards.predicted, len(cards.matrices.names)
+    rows, own = series.window * width + series.labels[0].which, said.class_ > 0
+    sizes = summed(
+        rows.searchsorted((said.window * width + said.class_)[own]), said.size[own], len(rows)
+    )
+    return ratios.ratio(sizes, summed(series.window, sizes, cards.size)[series.window])
+
+
+def _prediction_drift(cards: Cards) -> Floats:
+    said = cards.predicted
+    return drift(said.window, said.class_, said.size, cards.past, cards.unit)
+
+
+def _score_drift(cards: Cards) -> Floats:
+    window, bins, weight = cards.said
+    return drift(window, bins // _DRIFT_BINS, weight, cards.past, cards.unit)
 
 
 def _estimated(formula: Formula) -> Callable[[Cards], Floats]:
@@ -151,6 +223,7 @@ _by_class = partial(Metric, series=each_class)
 _core_by_class = partial(_core, series=each_class)
 _unless_multilabel = partial(Metric, applies=_single)
 _estimate = partial(Metric, applies=_single, needs_all=False)
+_before_answers = partial(_estimate, of_segments=False)
 
 # fmt: off
 METRICS: tuple[Metric, ...] = (
@@ -173,16 +246,28 @@ METRICS: tuple[Metric, ...] = (
     _unless_multilabel("average_precision", "Area under the precision-recall curve, by steps.",
                        _of_scores(histogram.average_precision)),
     _unless_multilabel("log_loss", "Mean negative log of the probability given to the answer.",
-                       _of_scores(histogram.log_loss)),
+                       _either(_of_scores(histogram.log_loss), several.log_loss)),
     _unless_multilabel("brier", "Mean squared distance from score to answer.",
                        _of_scores(histogram.brier)),
     _unless_multilabel("calibration_error",
                        "Mean gap between score and share of positives, in ten buckets.",
-                       _of_scores(histogram.calibration_error)),
+                       _either(_of_scores(histogram.calibration_error),
+                               lambda s: histogram.calibration_error(s.top))),
+    _unless_multilabel("macro_roc_auc", "Mean ROC AUC of each class against the rest.",
+                       _of_several(several.macro_roc_auc), of_segments=False),
+    Metric("top_k_accuracy", "Share of pairs whose answer is among the k likeliest classes.",
+           _top_k, each_k, applies=lambda settings: settings.top_k),
+    _before_answers("predicted_share", "The class's share of the predictions, answered or not.",
+                    _predicted_share, each_predicted),
+    _before_answers("prediction_drift", "How far the predicted classes are from the model's past.",
+                    _prediction_drift),
+    _before_answers("score_drift", "How far the scores are from the model's past.", _score_drift),
     _estimate("estimated_samples", "Weight of the scored predictions behind the estimates.",
-              _estimated(lambda guess: _total(guess).round(6))),
+              _either(_estimated(lambda guess: _total(guess).round(6)),
+                      lambda s: ratios.ratio(s.said**2, s.said) + 0 * s.expected_right)),
     _estimate("estimated_accuracy", "Estimate of accuracy from scores alone.",
-              _estimated(lambda guess: ratios.ratio(guess.tp + guess.tn, _total(guess)))),
+              _either(_estimated(lambda guess: ratios.ratio(guess.tp + guess.tn, _total(guess))),
+                      lambda s: ratios.ratio(s.expected_right, s.said))),
     _estimate("estimated_precision",
               "Estimate of the positive class's precision from scores alone.",
               _estimated(ratios.precision)),

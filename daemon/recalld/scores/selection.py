@@ -25,7 +25,7 @@ def scaling(
     said = observed.prediction * (not observed.multilabel)
     found, row = distinct(np.concatenate([window * width + class_, observed.window * width + said]))
     window, class_ = np.divmod(found, width)
-    made, withheld, _, young = (summed(row[:counted], sums, len(found)) for sums in made_sums)
+    made, withheld, _, young, _ = (summed(row[:counted], sums, len(found)) for sums in made_sums)
     pairs, weight = (
         summed(row[counted:], c, len(found)) for c in (observed.pairs, observed.weights)
     )
@@ -49,8 +49,9 @@ def scaling(
     if of_last_pairs is not None and selection.scaled:
         gap[of_last_pairs[window]] = Why.LAST_PAIRS.value
     scale = np.where(scale > 0, scale, 1)
-    made = np.maximum(made, pairs * (summed(window, made, observed.size) == 0)[window])
-    return Predicted(window, class_, made, withheld, pairs, weight * scale, gap), scale
+    only_pairs = (summed(window, made, observed.size) == 0)[window]
+    made, size = np.where(only_pairs, pairs, made), np.where(only_pairs, weight, made)
+    return Predicted(window, class_, made, withheld, pairs, weight * scale, gap, size), scale
 
 
 def first_too_young(made: Floats, answered: Floats, earliest: int) -> int | None:

@@ -13,12 +13,12 @@ class Unreadable(Exception):
     pass
 
 
-def _from_array(array: Any) -> tuple[str, bytes]:
-    return array.dtype.str, array.tobytes()
+def _from_array(array: Any) -> tuple[str, Any]:
+    return array.dtype.str, array.tolist() if array.dtype.hasobject else array.tobytes()
 
 
 def _to_array(_: type, stored: Any) -> Any:
-    return np.frombuffer(stored[1], stored[0])
+    return (np.array if isinstance(stored[1], list) else np.frombuffer)(stored[1], stored[0])
 
 
 def pack(value: object) -> bytes:

@@ -4,7 +4,7 @@ TABLES = {
     "head": ("format", "sequence"),
     "snapshot": ("sequence", "part", "body"),
     "models": ("name", "part", "sequence", "touched", "body"),
-    "history": ("model", "start", "finish", "body"),
+    "history": ("model", "start", "finish", "hourly", "body"),
     "journal": ("sequence", "body"),
     "positions": ("place", "next", "mark"),
     "entries": ("key", "body"),
@@ -47,7 +47,9 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         " sequence BIGINT NOT NULL, touched BIGINT NOT NULL, body {bytes} NOT NULL,"
         " PRIMARY KEY (name, part))",
         "CREATE TABLE recalld_history (model {bytes} NOT NULL, start BIGINT NOT NULL,"
-        " finish BIGINT NOT NULL, body {bytes} NOT NULL, PRIMARY KEY (model, start))",
+        " finish BIGINT NOT NULL, hourly BIGINT NOT NULL, body {bytes} NOT NULL,"
+        " PRIMARY KEY (model, start))",
+        "CREATE INDEX recalld_history_age ON recalld_history (hourly, finish)",
         "CREATE TABLE recalld_entries (key {bytes} PRIMARY KEY, body {bytes} NOT NULL) {clustered}",
         "CREATE TABLE recalld_visits"
         " (tag BIGINT PRIMARY KEY, due BIGINT NOT NULL, body {bytes} NOT NULL)",

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from recalld.counting.examples import Example
 from recalld.counting.plan import Plan
 from recalld.counting.sums import StoredSums
 from recalld.counting.tally import Tally
@@ -24,3 +25,4 @@ class StoredModel:
     sums: StoredSums | None = None
     last_pairs: Events | None = None
     objectives: list[StoredWatch] | None = None
+    examples: list[Example] | None = None

@@ -56,6 +56,13 @@ class Stored(NamedTuple):
     journal: list[bytes]
 
 
+class StoredDay(NamedTuple):
+    start: int
+    finish: int
+    hourly: int
+    body: bytes
+
+
 class Fenced(Exception):
     """Another process moved a position, or took a receipt's key. Nothing was kept."""
 
@@ -173,6 +180,38 @@ class Store(ABC):
     def remove_model(self, name: str) -> None:
         self.run("DELETE FROM recalld_models WHERE name = ?", name.encode())
         self.run("DELETE FROM recalld_history WHERE model = ?", name.encode())
+
+    def days(self, model: str, since: int, until: int) -> list[StoredDay]:
+        """Those of a model's history that overlap this time."""
+        select = (
+            "SELECT start, finish, hourly, body FROM recalld_history"
+            " WHERE model = ? AND start > ? AND start < ? AND finish > ?"
+        )
+        rows = self.run(select, model.encode(), since - 2 * DAY, until, since).fetchall()
+        return list(map(StoredDay._make, rows))
+
+    def hourly_days(self, before: int) -> list[tuple[str, StoredDay]]:
+        """Some of those that ended before this time."""
+        select = "SELECT * FROM recalld_history WHERE hourly = 1 AND finish < ? LIMIT 2000"
+        return [
+            (bytes(m).decode(), StoredDay(*day)) for m, *day in self.run(select, before).fetchall()
+        ]
+
+    def models_with_days(self) -> set[str]:
+        rows = self.run("SELECT DISTINCT model FROM recalld_history").fetchall()
+        return {bytes(name).decode() for [name] in rows}
+
+    def put_day(self, model: str, day: StoredDay) -> None:
+        self.run(
+            "INSERT INTO recalld_history VALUES (?, ?, ?, ?, ?) ON CONFLICT (model, start) DO "
+            "UPDATE"
+            " SET finish = excluded.finish, hourly = excluded.hourly, body = excluded.body",
+            model.encode(),
+            *day,
+        )
+
+    def drop_days(self, before: int) -> None:
+        self.run("DELETE FROM recalld_history WHERE hourly IN (0, 1) AND finish < ?", before)
 
     def empty(self) -> None:
         """Remove all but the positions and receipts."""

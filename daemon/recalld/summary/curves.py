@@ -4,6 +4,7 @@ from math import floor, log10
 
 import numpy as np
 
+from recalld.config.scale import Scale
 from recalld.scores.card import Card
 from recalld.scores.histogram import BINS, Curve, bin_of, lower_edges, threshold_for
 from recalld.summary.shapes import Curves, MetBy
@@ -21,13 +22,14 @@ def curves(card: Card) -> Curves | None:
     own = int(np.count_nonzero(whole.thresholds >= edge)) - 1
     shown = np.union1d(along, [own] if own >= 0 else along)
     curve = Curve(*(column[shown] for column in whole))
+    scale = card.settings.score_scale
     thresholds = [
-        cutoff if at == own else _typable(t)
+        scale.sent(cutoff) if at == own else _typable(t, scale)
         for at, t in zip(shown, curve.thresholds.tolist(), strict=True)
     ]
     return {
         "positive": card.settings.positive_class,
-        "threshold": cutoff,
+        "threshold": scale.sent(cutoff),
         "thresholds": thresholds,
         "tp": curve.tp.tolist(),
         "fp": curve.fp.tolist(),
@@ -35,16 +37,16 @@ def curves(card: Card) -> Curves | None:
     }
 
 
-def met_by(curve: Curve, target: float) -> MetBy:
+def met_by(curve: Curve, target: float, scale: Scale) -> MetBy:
     threshold, recall, precision = threshold_for(curve, target)
-    return {"threshold": _typable(threshold), "recall": recall, "precision": precision}
+    return {"threshold": _typable(threshold, scale), "recall": recall, "precision": precision}
 
 
-def _typable(threshold: float) -> float:
+def _typable(threshold: float, scale: Scale) -> float:
     """Rounded down, so that the recall is still reached.
 
-    >>> _typable(0.123456789), _typable(0.99999123456789), _typable(0)
+    >>> tuple(_typable(each, Scale()) for each in (0.123456789, 0.99999123456789, 0))
     (0.123456, 0.99999123456, 0.0)
     """
-    scale = 10 ** (5 - floor(log10(min(threshold, 1 - threshold) or 1)))
-    return float(floor(threshold * scale) / scale)
+    digits = 10 ** (5 - floor(log10(min(threshold, 1 - threshold) or 1)))
+    return scale.sent(floor(threshold * digits) / digits)

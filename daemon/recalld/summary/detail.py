@@ -1,7 +1,9 @@
 """One model in one window."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
+from recalld.config.model import SegmentBaseline
 from recalld.counting.keys import Scope
 from recalld.events.ledger import Stat
 from recalld.names import in_order, show
@@ -10,23 +12,33 @@ from recalld.parsing.times import iso
 from recalld.scoreboard import warnings
 from recalld.scoreboard.view import ALL, View
 from recalld.scores.card import Card, Cell, each_card
+from recalld.summary.breaches import breaches, mistake
 from recalld.summary.curves import curves, met_by
 from recalld.summary.overview import FOUR_RATIOS, class_in_focus, four_ratios, state_of
-from recalld.summary.shapes import Basis, Detail, Goal, Grid, Point, SegmentRow, Trend
+from recalld.summary.shapes import (
+    Basis,
+    Detail,
+    Goal,
+    Grid,
+    Point,
+    PredictedShare,
+    SegmentRow,
+    Sides,
+    Trend,
+)
 
 _MATRIX_CLASSES = 20
-_CONFUSIONS = 10
+_LISTED = 10
 
 
 def detail(
-    view: View, model: str, window: str, class_: str | None = None, with_trend: bool = False
+    view: View, model: str, window: str, class_: str | None = None, live: bool = False
 ) -> Detail:
-    """`class_` is the class that the four ratios are about."""
+    """`class_` is the class that the four ratios are about. `live` adds what the page shows."""
     card, past = each_card(view.cards([Scope(model)], [view.windows[window], ALL]))
     class_ = class_ or class_in_focus(view, model)
-    cells = card.cells() if card.whole and not card.settings.multilabel else []
-    mistakes = [cell for cell in cells if cell.answer != cell.prediction]
-    return {
+    mistakes = [cell for cell in _cells(card) if cell.answer != cell.prediction]
+    told: Detail = {
         "model": model,
         "window": window,
         "class": class_,
@@ -35,24 +47,66 @@ def detail(
         "classes": [
             {"class": name, **card.of_class(name), **card.outcomes(name)} for name in card.rows
         ],
-        "matrix": _matrix(card, cells, mistakes),
+        "matrix": confusion_grid(card),
         "confusions": [
-            {"answer": a, "prediction": p, "weight": w} for a, p, w in mistakes[:_CONFUSIONS]
+            {"answer": a, "prediction": p, "weight": w} for a, p, w in mistakes[:_LISTED]
         ],
         "objectives": [_objective(verdict, card) for verdict in view.verdicts_of(model)],
         "segments": _segments(view, model, window, class_),
         "curves": curves(card),
-        "trend": _trend(view, model, window, class_) if with_trend else None,
+        "trend": _trend(view, model, window, class_) if live else None,
         "join": _join(view, model),
         "basis": _basis(view, card),
         "warnings": [
             *(each.message for each in warnings.gaps(model, card)),
+            *(each.message for each in warnings.about_the_scores(model, card)),
             *warnings.why_empty(view, model, window, card),
             *(list(_awaits_defaults(view, model)) or _no_better(card)),
             *(each.message for each in warnings.about_the_model(view, model, past) if past.pairs),
             *warnings.reviews_needed(view, model),
+            *warnings.unseen_class(view, model, class_),
         ],
+        "calibration": card.reliability,
+        "predicted": _predicted(card, past),
     }
+    if live:
+        own = [each for each in view.counts[model].examples if not each.names.versus]
+        told["examples"] = [
+            mistake(view, each) for each in sorted(own, key=lambda e: -e.time)[:_LISTED]
+        ]
+        told["breaches"], told["sides"] = breaches(view, model, _LISTED), _sides(view, model)
+    return told
+
+
+def _predicted(card: Card, past: Card) -> list[PredictedShare]:
+    """The classes whose share of the predictions is furthest from that of the model's past."""
+    now, ever = (
+        {said.class_: said.size for said in each.said if said.class_} for each in (card, past)
+    )
+    made, before = sum(now.values()), sum(ever.values()) - sum(now.values())
+    rows: list[PredictedShare] = [
+        {
+            "class": name,
+            "share": now.get(name, 0) / made,
+            "usual": (n - now.get(name, 0)) / before if before >= 1 else None,
+        }
+        for name, n in ever.items()
+        if made and not card.settings.multilabel
+    ]
+    return sorted(rows, key=lambda row: -abs(row["share"] - (row["usual"] or 0)))[:_LISTED]
+
+
+def _sides(view: View, model: str) -> Sides:
+    values, baseline = defaultdict[str, list[str]](list), view.config.baseline_of(model)
+    for scope in view.segments(model):
+        values[scope.segment].append(scope.value)
+    if isinstance(baseline, SegmentBaseline):
+        baseline = f"{baseline.segment}={baseline.value}"
+    return {"values": values, "baseline": baseline}
+
+
+def _cells(card: Card) -> list[Cell]:
+    return card.cells() if card.whole and not card.settings.multilabel else []
 
 
 def _objective(verdict: Verdict, card: Card) -> Goal:
@@ -70,14 +124,15 @@ def _objective(verdict: Verdict, card: Card) -> Goal:
     }
     about_scores = (metric, class_, segment) == ("recall", card.settings.positive_class, "")
     if about_scores and card.curve and verdict.target:
-        told["met_by"] = met_by(card.curve, verdict.target)
+        told["met_by"] = met_by(card.curve, verdict.target, card.settings.score_scale)
     return told
 
 
-def _matrix(card: Card, cells: list[Cell], mistakes: list[Cell]) -> Grid | None:
+def confusion_grid(card: Card) -> Grid | None:
     """The confusion matrix, or its corner for the classes of the commonest mistakes."""
-    if not cells:
+    if not (cells := _cells(card)):
         return None
+    mistakes = [cell for cell in cells if cell.answer != cell.prediction]
     worst = list(dict.fromkeys([*(name for cell in mistakes for name in cell[:2]), *card.rows]))
     listed = {name: at for at, name in enumerate(card.settings.classes)}
     shown = sorted(worst[:_MATRIX_CLASSES], key=lambda name: (listed.get(name, 0), *in_order(name)))

@@ -1,7 +1,8 @@
 """The JSON of `GET /v1/scores` and `report`. It is released, so keys may only be added."""
 
-from typing import NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
+from recalld.events.event import Value
 from recalld.scores.card import Scores
 
 _Class = TypedDict("_Class", {"class": str | None})
@@ -37,6 +38,12 @@ class SegmentRow(Ratios):
 
 class Point(Ratios):
     time: int
+
+
+class Period(Point):
+    period: str
+    predictions: int
+    complete: bool
 
 
 class Trend(TypedDict):
@@ -101,6 +108,104 @@ class Refused(TypedDict):
     message: str
 
 
+class Place(TypedDict):
+    """One segment value's part in a drop."""
+
+    segment: str
+    value: str
+    before: float | None
+    during: float | None
+    traffic_before: float
+    traffic: float
+    explains: float
+
+
+class Grown(TypedDict):
+    """The figures are shares of the pairs with this answer."""
+
+    answer: str
+    prediction: str
+    before: float
+    during: float
+
+
+class Mistake(TypedDict):
+    id: str | None
+    time: str
+    answer: Value | None
+    prediction: Value | None
+    score: float | None
+    segments: dict[str, str]
+
+
+class Explained(_Class):
+    model: str
+    metric: str
+    kind: str
+    segment: NotRequired[str]
+    value: NotRequired[str]
+    start: str
+    end: str | None
+    onset: str
+    target: float | None
+    before: float | None
+    during: float | None
+    cause: Literal["segment", "mix", "everywhere", "unknown"]
+    where: list[Place]
+    mix: list[Place]
+    confusions: list[Grown]
+    examples: list[Mistake]
+    summary: str
+
+
+class DifferenceRow(_Class):
+    metric: str
+    ratio: float | None
+    baseline_ratio: float | None
+    difference: float | None
+    lower: float | None
+    upper: float | None
+    verdict: Literal["better", "no worse", "worse", "undecided"]
+    wins: NotRequired[int]
+    losses: NotRequired[int]
+    ties: NotRequired[int]
+    more_answers: NotRequired[int]
+    why: NotRequired[str]
+    known_from: NotRequired[str]
+
+
+class Compared(DifferenceRow):
+    """Its own row is that of the ratio that decides."""
+
+    model: str
+    segment: str | None
+    value: str | None
+    baseline: str
+    window: str
+    kind: Literal["paired", "unpaired"]
+    pairs: float
+    baseline_pairs: float
+    margin: float
+    summary: str
+    ratios: list[DifferenceRow]
+    notes: list[str]
+    examples: dict[str, list[Mistake]]
+
+
+class PredictedShare(_Class):
+    share: float
+    usual: float | None
+
+
+class Sides(TypedDict):
+    """What the page can compare."""
+
+    values: dict[str, list[str]]
+    """By segment."""
+    baseline: str | None
+    """As `--baseline` takes it."""
+
+
 class Detail(_Class):
     model: str
     window: str
@@ -117,6 +222,12 @@ class Detail(_Class):
     join: dict[str, float] | None
     basis: list[Basis]
     warnings: list[str]
+    calibration: list[tuple[float, float, float]]
+    """For each bucket in use: its mean probability, the share that came true, and its weight."""
+    predicted: list[PredictedShare]
+    breaches: NotRequired[list[Explained]]
+    examples: NotRequired[list[Mistake]]
+    sides: NotRequired[Sides]
 
 
 class Overview(TypedDict):

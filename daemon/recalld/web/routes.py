@@ -11,14 +11,14 @@ from starlette.responses import FileResponse, PlainTextResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
+from recalld.errors import ConfigError, Failure, Refusal
 from recalld.exporter.exposition import Exposition
 from recalld.health import Health
 from recalld.logs import Once
-from recalld.names import show
 from recalld.pipeline.loop import Loop
 from recalld.replies import has_token, json_reply
-from recalld.summary.detail import detail
-from recalld.summary.overview import overview
+from recalld.summary.shapes import Overview
+from recalld.web.questions import Asked, NotFound, Questions
 from recalld.web.scrapes import Scrapes
 
 _PAGE = Path(__file__).with_name("page")
@@ -29,13 +29,13 @@ Endpoint = Callable[[Request], Awaitable[Response]]
 
 class Routes:
     def __init__(
-        self, loop: Loop, health: Health, token: SecretStr | None, simulated: bool
+        self, loop: Loop, health: Health, token: SecretStr | None, state: str, simulated: bool
     ) -> None:
         self._loop = loop
         self._health = health
         self._token = token
         self._simulated = simulated
-        self._one_at_a_time = asyncio.Lock()
+        self._questions = Questions(loop, state)
         self._warnings = Once()
         self._shed: list[str] = []
 
@@ -43,7 +43,11 @@ class Routes:
         return [
             Route("/", self._guarded(self._page)),
             Route("/metrics", self._guarded(Scrapes(self._exposition).get)),
-            Route("/v1/scores", self._guarded(self._in_turn(self._scores))),
+            Route("/v1/scores", self._in_turn(self._scores)),
+            Route("/v1/history", self._in_turn(self._questions.history)),
+            Route("/v1/breaches", self._in_turn(self._questions.breaches)),
+            Route("/v1/compare", self._in_turn(self._questions.compare)),
+            Route("/page/periods", self._in_turn(self._questions.periods)),
             Route("/v1/events", self._no_ingest, methods=["POST"]),
             Route("/healthz", self._healthz),
             Route("/readyz", self._readyz),
@@ -59,18 +63,24 @@ class Routes:
 
         return guarded
 
-    def _in_turn(self, work: Callable[[Request], Response]) -> Endpoint:
+    def _in_turn(self, work: Callable[[Asked], object]) -> Endpoint:
         """Requests that pile up hold no thread, and one whose client has gone costs nothing."""
+        one_at_a_time = asyncio.Lock()
+
+        def reply(asked: Asked) -> Response:
+            try:
+                return json_reply(work(asked), headers={"Cache-Control": "no-store"})
+            except (Failure, Refusal) as failure:
+                status = {NotFound: 404, ConfigError: 400, Refusal: 400}.get(type(failure), 503)
+                return json_reply({"error": str(failure)}, status)
 
         async def in_turn(request: Request) -> Response:
-            async with self._one_at_a_time:
+            async with one_at_a_time:
                 if await request.is_disconnected():
                     return Response(status_code=499)
-                reply = await run_in_threadpool(work, request)
-            reply.headers["Cache-Control"] = "no-store"
-            return reply
+                return await run_in_threadpool(reply, dict(request.query_params))
 
-        return in_turn
+        return self._guarded(in_turn)
 
     async def _page(self, request: Request) -> Response:
         return FileResponse(_PAGE / "index.html", headers={"Content-Security-Policy": _POLICY})
@@ -87,24 +97,16 @@ class Routes:
             self._warnings.warn(len(exposition.shed), exposition.why_shed())
         return exposition
 
-    def _scores(self, request: Request) -> Response:
-        asked, view = request.query_params, self._loop.view()
-        window = asked.get("window") or next(iter(view.windows))
-        if window not in view.windows:
-            return _not_found(
-                f"There is no window {show(window)}. There are {', '.join(view.windows)}."
-            )
-        data = overview(view, window)
+    def _scores(self, asked: Asked) -> Overview:
+        data = self._questions.scores(asked)
         data["simulated"], data["problems"] = self._simulated, self._health.unready()
         data["limits_reached"] += ["metrics.max_series"] * bool(self._shed)
-        if model := asked.get("model"):
-            if not any(each["model"] == model for each in data["models"]):
-                return _not_found(f"There is no model {show(model)}.")
-            data["detail"] = detail(view, model, window, asked.get("class"), with_trend=True)
-        return json_reply(data)
+        return data
 
     async def _no_ingest(self, request: Request) -> Response:
-        return _not_found("Ingest is off. Set `http: {ingest: true}` in the config.")
+        return json_reply(
+            {"error": "Ingest is off. Set `http: {ingest: true}` in the config."}, 404
+        )
 
     async def _healthz(self, request: Request) -> Response:
         if self._health.alive():
@@ -114,7 +116,3 @@ class Routes:
     async def _readyz(self, request: Request) -> Response:
         problems = self._health.unready()
         return PlainTextResponse("\n".join(problems or ["ok"]) + "\n", 503 if problems else 200)
-
-
-def _not_found(message: str) -> Response:
-    return json_reply({"error": message}, 404)

@@ -5,6 +5,7 @@ import socket
 import pytest
 
 from recalld import errors
+from recalld.config.values import DAY
 from recalld.logs import Throttle
 from tests.support.engine import NOW, Engine, pair
 
@@ -106,7 +107,9 @@ def test_check_counts_the_series_that_a_full_model_exports(cli):
         "objectives": [{"at_least": 0.8}],
     }
     told = re.search(r"up to (\d+) series, and (\d+) for each", cli("check", config=config).out)
-    metrics = Engine(**config).send(*(pair(a, p, site="x") for a in "abc" for p in "abc")).metrics()
+    chances = [[0.8, 0.1, 0.1], [0.1, 0.8, 0.1], [0.1, 0.1, 0.8]]
+    pairs = [pair(a, p, site="x") for a in "abc" for p in chances] * 60
+    metrics = Engine(**config).send(*pairs).wait(2 * DAY).send(*pairs).metrics()
     series = [s for each in metrics.by_name.values() for s in each if "model" in s.labels]
     by_segment = sum("segment" in each.labels for each in series)
     assert (int(told[1]), int(told[2])) == (len(series) - by_segment, by_segment)

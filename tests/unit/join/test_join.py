@@ -168,7 +168,7 @@ def test_ids_that_never_match_draw_a_warning_with_one_of_each(report):
     assert result.status == 1 and "'order-17'" in result.err and "an answer '17'" in result.err
 
 
-@pytest.mark.parametrize("name", [None, 1e17, "1.23457E+15", ["a"]])
+@pytest.mark.parametrize("name", [None, 1e17, "1.23457E+15", {"a": 1}, ["a", None]])
 def test_a_half_whose_id_is_missing_or_rounded_is_refused(name):
     metrics = Engine(join=JOIN).send(said(name, 1)).metrics()
     assert sum(metrics.refused().values()) == 1 and metrics.sum("pending") == 0

@@ -11,16 +11,24 @@ from recalld.config.load import load_config, parse_config
 from recalld.errors import Failure
 from recalld.exporter.exposition import Exposition
 from recalld.parsing import numbers, times
-from tests.support.engine import pair
+from tests.support.engine import NOW, pair
 from tests.support.programs import ROOT
 
 ROWS = [
     pair(1, [0.2, 0.8], id=1, timestamp="2025-01-02T03:04:05Z"),
     pair("a", {"a": 0.9, "b": 0.1}),
+    pair({"string": "a"}, [{"label": "a", "score": 0.7}, {"label": "b", "score": 0.2}]),
+    pair("tensor(2)", {"type": 0, "size": 3, "indices": [1, 2], "values": [0.4, 0.6]}),
+    pair(
+        "c",
+        {"labels": ["a", "b", "c"], "scores": [0.1, 0.2, 0.7]},
+        score={"scale": 1, "value": "AQ=="},
+    ),
 ]
 FILES = [
     'Title;;\nid;answer;score;timestamp\n1;1;0,75;2025-01-02 03:04\n2;"0";25%;1762041600\n',
     'answer,prediction,w\n1,"[0.2, 0.8]",2\n0,[0.6 0.4],1\n"a\nb",{\'a\': 1},\n',
+    'answer,prediction,timestamp\n1,"tensor([0.1, 0.2, 0.7])",20250102\n2,"(3,[2],[1.0])",\nTotal,4,\n',
     '"answer" "prediction"\n"1" "a" "b"\n',
     json.dumps(ROWS, indent=1),
     "\n".join(map(json.dumps, ROWS)),
@@ -42,7 +50,10 @@ def damaged(texts):
     return st.builds(apply, st.sampled_from(texts), st.lists(edit, min_size=1, max_size=5))
 
 
-@given(damaged(FILES), st.sampled_from([{}, {"join": {}}, {"multilabel": True}, {"batch": True}]))
+@given(
+    damaged(FILES),
+    st.sampled_from([{}, {"join": {}}, {"multilabel": True}, {"batch": True}, {"top_k": 2}]),
+)
 def test_any_file_is_scored_or_refused(tmp_path, text, config):
     (path := tmp_path / "events").write_text(text)
     with suppress(Failure):
@@ -69,7 +80,7 @@ def test_any_config_is_loaded_or_refused(tmp_path, text):
 )
 def test_any_time_or_number_is_read_or_refused(text):
     refused = {}
-    [time] = times.milliseconds([text], refused)
+    [time] = times.milliseconds([text], refused, NOW)
     assert (time != time) if refused else not time < 0
     [weight] = numbers.weights([text], refused := {})
     assert (weight != weight) if refused else not weight < 0

@@ -95,7 +95,7 @@ def test_a_record_is_read_as(config, event, cell):
         ({}, pair(1, "1e-05"), "looks_like_score", "fields.score"),
         ({}, pair(1, float("inf")), "bad_value", "finite"),
         ({}, pair([1, 2, 0], [2, 0, 1]), "bad_value", "batch: true"),
-        ({}, pair("a", {"label": "a", "score": 0.9}), "bad_value", "fields.prediction"),
+        ({}, pair("a", {"kind": "a", "score": 0.9}), "bad_value", "fields.prediction"),
         ({}, pair(1, 1, model={"name": "m"}), "bad_value", "neither text"),
         ({"batch": True}, pair([1, 0], [1, 0, 1]), "bad_value", "3 predictions"),
         ({"batch": True}, pair([1, 0], [1, 0.5]), "looks_like_score", "0.5"),

@@ -1,5 +1,6 @@
 """One suite for both back ends."""
 
+import re
 import shutil
 import sqlite3
 import threading
@@ -104,9 +105,9 @@ def test_migrations_run_in_order_and_keep_what_was_stored(state, opened, monkeyp
 
 
 def comparable(engine):
-    """Format 1 had one sequential test, where there are now three."""
+    """Format 1 had one sequential test, where there are now three, and nothing to explain it by."""
     lines = engine.metrics().text.splitlines()
-    return sorted(line for line in lines if '"memory"' not in line and "evidence{" not in line)
+    return sorted(line for line in lines if not re.search('"memory"|evidence{|breach_ratio', line))
 
 
 @pytest.mark.parametrize("version", range(1, schema.FORMAT + 1))

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator, Set
 from contextlib import suppress
 from itertools import chain, islice
@@ -11,6 +12,7 @@ from recalld.config.settings import Limits
 from recalld.decoding.json_rows import too_many_rows
 from recalld.errors import Failure, Refusal
 from recalld.events.records import Records
+from recalld.logs import log
 from recalld.parsing.fields import fold
 from recalld.sources.files.json_text import placer
 from recalld.sources.files.text import blocks, lines
@@ -21,6 +23,13 @@ _DELIMITERS = ",;\t|"
 _QUOTED = re.compile(r'"[^"]*"')
 _TOO_WIDE = "\0too-wide"
 """Stands for a line of too many cells, which is never split."""
+_MOST_TOTALS = 3
+_TOTAL = re.compile(
+    r"(?:grand |sub-?)?(?:totals?|totale|totaal|sum|summe|gesamt|count|average|mean"
+    r"|合计|合計|итого)(?: \w+)?:?",
+    re.IGNORECASE,
+)
+_FIGURE = re.compile(r"[-+$€£]?[0-9][0-9.,' ]*%?|=.*")
 _NULLS = frozenset(("NULL", "null", "\\N", "#N/A", "<NA>"))
 
 
@@ -45,6 +54,7 @@ def table_records(
     names = _distinct(["row name"] * _has_row_names(head[header.line], body, header) + header.cells)
     reader = _reader(chain(body, every_line), header.delimiter)
     size, values, numbers, held = len(names), list[Any](), list[int](), 0
+    last = deque[list[str]](maxlen=_MOST_TOTALS)
     while True:
         line = header.line + reader.line_num + 2
         value: Any
@@ -70,10 +80,28 @@ def table_records(
                 value = _unusual_row(cells, names, header)
         values.append(value)
         numbers.append(line)
-        if len(values) == 2000 or held > 2**20:
-            yield Records(values, placer(f"{name} line", numbers), all_text=True, size=held)
-            values, numbers, held = [], [], 0
+        last.append(cells)
+        if len(values) > 2000 or held > 2**20:
+            # The last few wait, since they may turn out to be the file's totals.
+            keep = max(1, len(values) - _MOST_TOTALS)
+            yield Records(values[:keep], placer(f"{name} line", numbers), all_text=True, size=held)
+            values, numbers, held = values[keep:], numbers[keep:], 0
+    for at in range(1, min(len(values), len(last)) + 1):
+        if not _is_total(last[-at], values[:-at]):
+            break
+        log.warning(
+            "%s line %d: it looks like a row of totals, so it is passed over.", name, numbers[-at]
+        )
+        values[-at] = None
     yield Records(values, placer(f"{name} line", numbers), all_text=True)
+
+
+def _is_total(cells: list[str], earlier: list[Any]) -> bool:
+    """A word such as Total, which is in no earlier row, and otherwise only numbers."""
+    word, *rest = [cell.strip() for cell in cells if cell.strip()] or [""]
+    if not _TOTAL.fullmatch(word) or not all(map(_FIGURE.fullmatch, rest)):
+        return False
+    return not any(word in row.values() for row in earlier if isinstance(row, dict))
 
 
 def _unusual_row(cells: list[str], names: list[str], header: _Header) -> Any:

@@ -1,7 +1,6 @@
 """Reads records in Confluent's wire format, with schemas from a Schema Registry."""
 
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
@@ -10,11 +9,13 @@ import httpx
 
 from recalld.config import kafka
 from recalld.config.tls import client_context
+from recalld.decoding.wire import framed
 from recalld.errors import ConfigError, Outage, Refusal, require_extra
+from recalld.events.records import Decoder, Frame, Records
 from recalld.health import Health
 from recalld.sources.kafka.client import TIMEOUT
 
-Decoder = Callable[[bytes], object]
+SchemaName = tuple[str, str]
 
 _UNKNOWN_SECONDS = 60
 _MOST_UNKNOWN = 10_000
@@ -30,11 +31,11 @@ class Registry:
     """A schema never changes, so it is fetched once."""
 
     def __init__(self, settings: kafka.Registry, health: Health) -> None:
-        self.awaited: int | None = None
+        self.awaited: SchemaName | None = None
         """The schema that could not be fetched. Until `retry` gets it, no other is asked for."""
         self._health = health
-        self._decoders: dict[int, Decoder] = {}
-        self._unknown: dict[int, tuple[float, str]] = {}
+        self._decoders: dict[SchemaName, Decoder] = {}
+        self._unknown: dict[SchemaName, tuple[float, str]] = {}
         self._problem = ""
         password = settings.password.get_secret_value() if settings.password else ""
         token = settings.token and settings.token.get_secret_value()
@@ -53,27 +54,31 @@ class Registry:
             timeout=TIMEOUT,
         )
 
-    def decode(self, value: bytes) -> object:
+    def decode(self, frame: Frame, most_rows: int) -> object:
         """A row, or JSON still to be parsed. Raises Refusal or Outage."""
-        if len(value) < 5:
-            raise Refusal("malformed", "the record is too short to name a schema.")
-        number = int.from_bytes(value[1:5])
-        if number not in self._decoders:
-            until, problem = self._unknown.get(number, (0, ""))
+        if (name := frame[:2]) not in self._decoders:
+            until, problem = self._unknown.get(name, (0, ""))
             if until > time.monotonic():
                 raise Refusal("unknown_schema", problem)
             if self.awaited is not None:
                 raise Outage("registry", self._problem)
-            self._learn(number)
+            self._learn(name)
         try:
-            return self._decoders[number](value[5:])
+            return self._decoders[name](frame.body, frame.message, most_rows)
+        except Refusal:
+            raise
         except Exception as error:  # damaged bytes make these libraries raise almost anything
-            problem = f"the record does not fit schema {number} ({type(error).__name__})."
+            problem = f"the record does not fit schema {frame.schema} ({type(error).__name__})."
             raise Refusal("malformed", problem) from None
 
-    def lacks(self, value: bytes | None) -> bool:
-        wire = value is not None and value.startswith(b"\0")
-        return wire and int.from_bytes((value or b"")[1:5]) not in self._decoders
+    def lacks(self, records: Records, at: int) -> bool:
+        """Whether a record, or its key, needs a schema that has not been fetched."""
+        headers = (records.headers and records.headers(at)) or ()
+        value, key = records.values[at], records.key and records.key(at)
+        with suppress(Refusal):
+            frames = value and framed(value, headers), key and framed(key, headers, "key")
+            return any(isinstance(f, Frame) and f[:2] not in self._decoders for f in frames)
+        return False
 
     def retry(self) -> None:
         if self.awaited is not None:
@@ -86,37 +91,53 @@ class Registry:
     def check(self) -> None:
         self._get("schemas/types")
 
-    def _learn(self, number: int) -> None:
+    def _learn(self, name: SchemaName) -> None:
         try:
-            self._decoders[number] = self._fetch(f"schemas/ids/{number}")
+            self._decoders[name] = self._fetch(*name)
         except (Outage, ConfigError) as error:
             self._problem = f"{error} Partitions that need it are paused."
-            self.awaited = number
+            self.awaited = name
             raise Outage("registry", self._problem) from None
         except Exception as error:
             cause = (
                 "does not have it" if isinstance(error, _NotFound) else "has no usable form of it"
             )
-            problem = f"the record names schema {number}, and {self.name} {cause}."
+            problem = f"the record names schema {name[1]}, and {self.name} {cause}."
             if len(self._unknown) > _MOST_UNKNOWN:
                 self._unknown.clear()
-            self._unknown[number] = time.monotonic() + _UNKNOWN_SECONDS, problem
+            self._unknown[name] = time.monotonic() + _UNKNOWN_SECONDS, problem
             raise Refusal("unknown_schema", problem) from None
 
-    def _fetch(self, path: str) -> Decoder:
-        schema = self._get(path)
-        kind = schema.get("schemaType", "AVRO").lower()
-        if kind == "json":
-            return bytes
-        require_format(kind)
-        if kind == "avro":
+    def _fetch(self, kind: str, number: str) -> Decoder:
+        root, apicurio, _ = str(self._http.base_url).partition("/apis/")
+        if kind == "globalId" and apicurio:
+            # Its Confluent-compatible API goes by content ids, which are other numbers.
+            reply = self._reply(f"{root}/apis/registry/v2/ids/globalIds/{number}?dereference=true")
+            form, schemas = (
+                reply.headers.get("x-registry-artifacttype", "avro").lower(),
+                {"": reply.text},
+            )
+        else:
+            path = f"schemas/{'guids' if kind == 'guid' else 'ids'}/{number}"
+            schema = self._get(path)
+            form = schema.get("schemaType", "AVRO").lower()
+            query = "&format=serialized" * (form == "protobuf")
+            schema = self._get(f"{path}?{query[1:]}") if query else schema
+            schemas = (
+                {}
+                if form == "json"
+                else self._with_references("", schema, f"?deleted=true{query}", {})
+            )
+        if form == "json":
+            return lambda body, message, most_rows: body
+        require_format(form)
+        if form == "avro":
             from recalld.decoding.avro import avro_decoder
 
-            return avro_decoder(list(self._with_references("", schema, "", {}).values()))
+            return avro_decoder(list(schemas.values()))
         from recalld.decoding.protobuf import protobuf_decoder
 
-        query = "?format=serialized"
-        return protobuf_decoder(self._with_references("", self._get(path + query), query, {}))
+        return protobuf_decoder(schemas)
 
     def _with_references(
         self, name: str, schema: Any, query: str, found: dict[str, str]
@@ -131,13 +152,23 @@ class Registry:
 
     def _get(self, path: str) -> Any:
         try:
+            return self._reply(path).json()
+        except ValueError:
+            raise Outage("registry", f"Cannot get an answer from {self.name}.") from None
+
+    def _reply(self, path: str) -> httpx.Response:
+        try:
             reply = self._http.get(path)
             if reply.status_code in (401, 403):
                 raise Outage("registry", f"The credentials were refused by {self.name}.")
             # A bare 404 may be a proxy's, and must not cost a record.
-            if reply.status_code == 404 and reply.json().get("error_code") in _SCHEMA_NOT_FOUND:
+            if reply.status_code == 404 and (
+                reply.json().get("error_code") in _SCHEMA_NOT_FOUND
+                or reply.json().get("name")
+                in ("ArtifactNotFoundException", "ContentNotFoundException")
+            ):
                 raise _NotFound
-            return reply.raise_for_status().json()
+            return reply.raise_for_status()
         except (httpx.HTTPError, ValueError, AttributeError):
             raise Outage("registry", f"Cannot get an answer from {self.name}.") from None
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 
 from recalld.config.kafka import Kafka
+from recalld.config.values import wall_clock
 from recalld.errors import ConfigError, Failure
 from recalld.events.records import Uncounted
 from recalld.names import show
@@ -32,7 +33,7 @@ def rewinding(
                     offsets[partition] = offset
                     continue
             if target != "earliest":
-                [moment] = milliseconds([target], Uncounted())
+                [moment] = milliseconds([target], Uncounted(), wall_clock())
                 if not moment >= EARLIEST_LIKELY:
                     raise ConfigError(
                         f"{show(target)} is not `earliest`, a time, or TOPIC:PARTITION:OFFSET "

@@ -94,8 +94,8 @@ class KafkaSource(Source):
             self._paused |= {
                 records.where(at)[0]
                 for records in self._fetched
-                for at, value in enumerate(records.values)
-                if registry.lacks(value) or (records.key and registry.lacks(records.key(at)))
+                for at in range(len(records.values))
+                if registry.lacks(records, at)
             }
         self._started, self._fetched, self._to_report = None, (), []
 

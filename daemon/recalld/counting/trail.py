@@ -1,0 +1,42 @@
+"""A model's pairs and predictions through its whole past, in slices that grow with age."""
+
+from collections.abc import Sequence
+from math import gcd
+
+import numpy as np
+
+from recalld.arrays import Ints
+from recalld.config.model import Model
+from recalld.config.values import MINUTE
+from recalld.counting.slices import Slices
+
+_DETAIL = 16
+"""A slice is at most this part of its age."""
+
+
+def trail_grain(settings: Model) -> int:
+    return gcd(MINUTE, *(goal.step for goal in settings.objectives))
+
+
+def slice_lengths(times: Ints, newest: int, grain: int) -> Ints:
+    """They double with age, and each slice lies whole in the one that replaces it.
+
+    >>> slice_lengths(np.array([1000, 960, 0]), newest=1000, grain=1).tolist()
+    [1, 2, 32]
+    """
+    grains, now, doublings = times // grain, newest // grain, np.zeros(len(times), np.int64)
+    level = 1
+    while (old := (now >> level) - (grains >> level) > _DETAIL).any():
+        doublings += old
+        level += 1
+    return grain << doublings
+
+
+def coarsened(trail: Slices, newest: int, grain: int, cuts: Sequence[int]) -> Slices:
+    """No slice is merged across one of the `cuts`."""
+    starts = trail.starts - trail.starts % slice_lengths(trail.starts, newest, grain)
+    kept = np.sort([0, *cuts])
+    starts = np.maximum(starts, kept[kept.searchsorted(trail.starts, "right") - 1])
+    if (starts == trail.starts).all():
+        return trail
+    return Slices().plus(starts.repeat(np.diff(trail.bounds)), trail.slots, trail.values)

@@ -1,0 +1,94 @@
+"""The examples that are kept of one model."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from operator import attrgetter
+
+from recalld.config.model import Model
+from recalld.config.values import DAY
+from recalld.counting.examples import KEPT, Example
+from recalld.counting.kind import Context, Share
+from recalld.objectives.subjects import Subject
+from recalld.objectives.verdicts import Breach
+
+LONGEST = 30 * DAY
+_MOST = 20_000
+_EXAMPLE_BYTES = 500
+_TIME = attrgetter("time")
+
+
+def subjects_of(settings: Model, example: Example) -> Iterator[Subject]:
+    """The objectives that count it as a miss."""
+    names = example.names
+    true, said = (
+        set(map(settings.respelt, (side,) if isinstance(side, str) else side or ()))
+        for side in (names.answer, names.prediction)
+    )
+    missed = {"recall": true - said, "precision": said - true, "f1": true ^ said}
+    for goal in () if names.versus else settings.objectives:
+        value = dict(names.segments).get(goal.segment, "") if goal.segment else ""
+        for class_ in missed.get(goal.metric, ("",)):
+            yield Subject(names.model, goal.metric, class_, goal.kind, goal.segment or "", value)
+
+
+def of_breach(examples: Sequence[Example], breach: Breach, until: int | None) -> list[Example]:
+    """The newest of those, in order of time, that lie in it."""
+    return [e for e in examples if breach.onset <= e.time < (until or 2**62)][-KEPT:]
+
+
+class Mistakes:
+    def __init__(
+        self,
+        model: str,
+        context: Context,
+        stored: list[Example] | None,
+        breaches: Callable[[int], list[Breach]],
+    ) -> None:
+        self._context, self._settings, self._breaches = context, context.settings(model), breaches
+        self._kept, self._grown = stored or [], False
+        self.aged = False
+        """The last `tidy` dropped some that the store must not keep either."""
+
+    def add(self, share: Share, now: int) -> None:
+        if not share.examples:
+            return
+        kept: dict[Hashable, Example] = {}
+        for at, each in enumerate(self._kept + share.examples):
+            key = (each.id or at, each.time, each.names.versus, each.names.answer)
+            if each.retracted:
+                kept.pop(key, None)
+            else:
+                kept[key if each.id and self._settings.join else at] = each
+        self._kept, self._grown = list(kept.values()), True
+
+    def tidy(self, now: int) -> None:
+        if not (self._kept and self._context.forgets):
+            return
+        since = now - min(LONGEST, self._context.config.retire_after or LONGEST)
+        young = [each for each in self._kept if each.time >= since and self._settings.examples]
+        self.aged = len(young) < len(self._kept)
+        self._kept = self._chosen(sorted(young, key=_TIME), now) if self._grown else young
+        self._grown = False
+
+    def size(self) -> int:
+        return _EXAMPLE_BYTES * len(self._kept)
+
+    def stored(self) -> list[Example]:
+        return self._kept
+
+    def view(self, now: int) -> list[Example]:
+        return self._kept if self._settings.examples else []
+
+    def _chosen(self, examples: list[Example], now: int) -> list[Example]:
+        groups = defaultdict[Hashable, list[Example]](list)
+        for each in examples:
+            names = each.names
+            groups[names.versus and (names.versus[0], names.answer == names.prediction)].append(
+                each
+            )
+            for subject in set(subjects_of(self._settings, each)):
+                groups[subject].append(each)
+        wanted = {id(each) for group in groups.values() for each in group[-KEPT:]}
+        for breach in self._breaches(now):
+            wanted.update(map(id, of_breach(groups[breach.subject], breach, breach.over)))
+        return [each for each in examples if id(each) in wanted][-_MOST:]

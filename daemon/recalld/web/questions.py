@@ -1,0 +1,113 @@
+"""The JSON routes. Each takes the query's parameters, and may raise Failure."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from recalld.errors import ConfigError, Failure
+from recalld.names import class_name, nearest, show
+from recalld.pipeline.history import StoredHistory, read_history
+from recalld.pipeline.loop import Loop
+from recalld.scoreboard.view import View
+from recalld.store.opening import open_store
+from recalld.summary.breaches import breaches
+from recalld.summary.comparison import comparisons
+from recalld.summary.detail import detail
+from recalld.summary.history import (
+    HistoryRow,
+    Question,
+    history_rows,
+    past,
+    period_points,
+    row_count,
+)
+from recalld.summary.overview import class_in_focus, overview
+from recalld.summary.shapes import Compared, Explained, Overview, Period
+
+Asked = dict[str, str | None]
+_MOST_ROWS = 100_000
+_MOST_BREACHES = 500
+
+
+class NotFound(Failure):
+    pass
+
+
+class Questions:
+    """`state` names the store, which each question about the history opens for itself."""
+
+    def __init__(self, loop: Loop, state: str) -> None:
+        self._loop, self._state = loop, state
+
+    def scores(self, asked: Asked) -> Overview:
+        view = self._loop.view()
+        window = asked.get("window") or next(iter(view.windows))
+        if window not in view.windows:
+            raise NotFound(
+                f"There is no window {show(window)}. There are {', '.join(view.windows)}."
+            )
+        data = overview(view, window)
+        if model := self._model(view, asked):
+            data["detail"] = detail(view, model, window, self._class(view, model, asked), live=True)
+        return data
+
+    def breaches(self, asked: Asked) -> list[Explained]:
+        view = self._loop.view()
+        return breaches(view, self._model(view, asked), _MOST_BREACHES)
+
+    def compare(self, asked: Asked) -> list[Compared]:
+        return comparisons(self._loop.view(), asked)
+
+    def history(self, asked: Asked) -> list[HistoryRow]:
+        view, rows, size = self._loop.view([]), list[HistoryRow](), 0
+        with self._history(view, asked) as (stored, question, models):
+            for model in models:
+                found = past(stored, view.config, model, question)
+                if (size := size + row_count(found, question)) > _MOST_ROWS:
+                    raise ConfigError(
+                        f"That is over {_MOST_ROWS:,} rows. Give `class`, `model` or `since`."
+                    )
+                rows += history_rows(found, question)
+        return rows
+
+    def periods(self, asked: Asked) -> list[Period]:
+        """The page's history: one model's four ratios."""
+        model = asked.get("model") or ""
+        view = self._loop.view([model])
+        with self._history(view, asked | {"model": model}) as (stored, question, _):
+            found = past(stored, view.config, model, question)
+        return period_points(found, question, question.class_ or class_in_focus(view, model))
+
+    @contextmanager
+    def _history(
+        self, view: View, asked: Asked
+    ) -> Iterator[tuple[StoredHistory, Question, list[str]]]:
+        config, model = view.config, asked.get("model")
+        if not config.history:
+            raise NotFound("`history` is off in the config.")
+        known = sorted({name for name, _ in view.every_newest if name})
+        if model is not None and model not in known and model not in config.models:
+            raise NotFound(f"There is no model {show(model)}.{nearest(model, known)}")
+        question = Question.of(config, asked, view.now)._replace(
+            kept_from=view.now - config.history.keep
+        )
+        with (
+            closing(open_store(self._state, "read")) as store,
+            read_history(store, config.history, model) as stored,
+        ):
+            yield stored, question, [model] if model else known
+
+    @staticmethod
+    def _model(view: View, asked: Asked) -> str | None:
+        model = asked.get("model")
+        if model and model not in view.models and not view.verdicts_of(model):
+            if model in view.retired:
+                raise NotFound(
+                    f"The model {show(model)} is retired. It comes back with its next event."
+                )
+            raise NotFound(f"There is no model {show(model)}.{nearest(model, view.models)}")
+        return model or None
+
+    @staticmethod
+    def _class(view: View, model: str, asked: Asked) -> str | None:
+        name = class_name(asked.get("class"))
+        return name and view.config.model(model).respelt(name)
