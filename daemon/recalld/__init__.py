@@ -1,9 +1,8 @@
 """Live accuracy, precision, recall and F1 of production classifiers.
 
-The public Python names are `recalld.__version__` and `recalld.cli.main`. The rest may change.
+The public Python names are `recalld.__version__`, `recalld.cli.main` and `recalld.client.Client`.
+The rest may change.
 """
 
-from importlib.metadata import version
-
-__version__ = version("recalld")
+__version__ = "0.1.0"
 __all__ = ["__version__"]

@@ -80,7 +80,7 @@ class Daemon(ExitStack):
         for source in self._sources:
             source.reconfigure(config)
         log.info("Reloaded the config.")
-        for key in ("listen", "state", "kafka", "http", "log"):
+        for key in ("listen", "state", "kafka", "sql", "http", "log"):
             if getattr(config, key) != getattr(self._config, key):
                 log.warning("The change to `%s` takes a restart.", key)
 

@@ -9,7 +9,7 @@ from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models.dashboard import Panel
 from panels import board, figure, graph, listing, setting, step, words
 
-JOB = 'job="$job"'
+JOB = 'cluster="$cluster",namespace="$namespace",job="$job"'
 WINDOW = f'{JOB},window="$window"'
 MODEL = f'{JOB},model="$model"'
 VIEW = f'{MODEL},window="$window"'
@@ -37,6 +37,7 @@ def overview() -> Dashboard:
     columns = {title: one(name, WINDOW, "model") for title, name in ratios.items()}
     models = listing("Models", columns | {"objectives": verdicts(JOB, "model")}, span=24)
     url = "/d/recalld-model?var-model=${__value.text:percentencode}&${window:queryparam}"
+    url += "&${cluster:queryparam}&${namespace:queryparam}"
     url += "&${job:queryparam}&${datasource:queryparam}&${__url_time_range}"
     models.override_by_name("model", [setting("links", [{"title": "Open", "url": url}])])
     made = board("recalld-overview", "recalld: all models", {"window": f"recalld_samples{{{JOB}}}"})
@@ -62,10 +63,9 @@ def overview() -> Dashboard:
 def ratio_graph(title: str, name: str) -> Any:
     selector = VIEW if name == "accuracy" else CLASS
     lines = {name: one(name, selector)}
-    if name != "f1":
-        lines |= {bound: one(f"{name}_{bound}", selector) for bound in ("lower", "upper")}
-        goal = f'{MODEL},metric="{name}"' + ("" if name == "accuracy" else ',class="$class"')
-        lines["objective ({{kind}})"] = one("objective", goal, "kind")
+    lines |= {bound: one(f"{name}_{bound}", selector) for bound in ("lower", "upper")}
+    goal = f'{MODEL},metric="{name}"' + ("" if name == "accuracy" else ',class="$class"')
+    lines["objective ({{kind}})"] = one("objective", goal, "kind")
     if name == "accuracy":
         lines["always guessing the commonest"] = one("majority_accuracy", VIEW)
     band = [
@@ -85,6 +85,14 @@ def ratio_graph(title: str, name: str) -> Any:
     )
 
 
+def differences(selector: str, by: str) -> dict[str, str]:
+    """Of a model, or of the values of its segment."""
+    return {
+        title: " or ".join(one(f"{kind}difference{end}", selector, by) for kind in ("", "segment_"))
+        for title, end in {"difference": "", "at worst": "_lower", "at best": "_upper"}.items()
+    }
+
+
 def model() -> Dashboard:
     variables = {"model": f"recalld_pairs_total{{{JOB}}}", "window": f"recalld_samples{{{MODEL}}}"}
     variables |= {"class": f"recalld_true_positives_total{{{MODEL}}}"}
@@ -102,14 +110,31 @@ def model() -> Dashboard:
     about = "metric,class,kind"
     goals = {"target": one("objective", MODEL, about), "verdict": verdicts(MODEL, about)}
     goals["evidence"] = one("objective_evidence", MODEL, about)
+    breaches = {
+        "onset": f"1000 * {one('breach_onset_timestamp_seconds', MODEL, about)}",
+        "since the onset": one("breach_ratio", MODEL, about),
+        "explained by its leading segment": one(
+            "breach_explained_ratio", MODEL, f"{about},segment,value"
+        ),
+    }
     worst = f"bottomk(10, {one('segment_recall_upper', CLASS, 'segment,value')})"
     segments = {"at best": worst}
     for name in ("recall", "support"):
         segments[name] = f"{one('segment_' + name, CLASS, 'segment,value')} and {worst}"
     ranked = listing("Worst segments, by the top of recall's 95% interval", segments)
     side_by_side = {"{{segment}} {{value}}": one("segment_recall", CLASS, "segment,value")}
-    estimates = {f"estimated {n}": one(f"estimated_{n}", VIEW) for n in ("recall", "precision")}
-    scores = ("roc_auc", "average_precision", "brier", "calibration_error")
+    estimates = {
+        f"estimated {n}": one(f"estimated_{n}", VIEW) for n in ("recall", "precision", "accuracy")
+    }
+    scores = (
+        "roc_auc",
+        "average_precision",
+        "macro_roc_auc",
+        "brier",
+        "log_loss",
+        "calibration_error",
+    )
+    quality = {n: one(n, VIEW) for n in scores} | {"top {{k}}": one("top_k_accuracy", VIEW, "k")}
     delay = per_second("answer_delay_seconds_bucket", MODEL, "le")
     rows = {
         "Ratios": (
@@ -119,7 +144,34 @@ def model() -> Dashboard:
             ratio_graph("F1 of $class", "f1"),
             matrix,
             listing("Classes", by_class),
-            listing("Objectives", goals, span=24).override_by_name("verdict", VERDICT),
+            listing("Objectives", goals).override_by_name("verdict", VERDICT),
+            listing("Open breaches", breaches).override_by_name(
+                "onset", [setting("unit", "dateTimeAsLocal")]
+            ),
+        ),
+        "Against the baseline": (
+            listing(
+                "Difference, with 95% bounds that may be watched",
+                differences(VIEW, "baseline,value,metric,class"),
+            ),
+            graph(
+                "Difference in recall of $class",
+                {
+                    f"{{{{value}}}} {name}": query
+                    for name, query in differences(f'{CLASS},metric="recall"', "value").items()
+                },
+            ),
+        ),
+        "Drift": (
+            graph(
+                "Share of the predictions",
+                {"{{class}}": f"topk(10, {one('predicted_share', VIEW, 'class')})"},
+            ),
+            graph(
+                "Distance from the model's past",
+                {n: one(f"{n}_drift", VIEW) for n in ("prediction", "score")},
+                "none",
+            ),
         ),
         "Segments and other models": (
             ranked.with_transformation(step("sortBy", sort=[{"field": "at best"}])),
@@ -131,8 +183,8 @@ def model() -> Dashboard:
             ),
         ),
         "Scores": (
-            graph("Quality of the scores", {n: one(n, VIEW) for n in scores}, "none"),
-            graph("Estimates for the positive class, before answers", estimates),
+            graph("Quality of the scores", quality, "none"),
+            graph("Estimates, before answers", estimates),
         ),
         "Late answers": (
             graph("Waiting", {"{{half}}": one("pending", MODEL, "half")}, "short", 8),

@@ -35,11 +35,21 @@ def board(uid: str, title: str, variables: dict[str, str]) -> dashboard.Dashboar
     made.tooltip(models.DashboardCursorSync.CROSSHAIR)
     made.link(others.tags(["recalld"]).include_vars(True).keep_time(True))
     made.with_variable(
-        dashboard.DatasourceVariable("datasource").label("data source").type("prometheus")
+        dashboard.DatasourceVariable("datasource")
+        .id("datasource")
+        .label("data source")
+        .type("prometheus")
     )
-    for name, series in ({"job": "recalld_build_info"} | variables).items():
+    # Where Prometheus has no such label, the variable is empty and matches every series.
+    deployment = {
+        "cluster": "recalld_build_info",
+        "namespace": 'recalld_build_info{cluster="$cluster"}',
+        "job": 'recalld_build_info{cluster="$cluster",namespace="$namespace"}',
+    }
+    for name, series in (deployment | variables).items():
         made.with_variable(
             dashboard.QueryVariable(name)
+            .id(name)
             .datasource(SOURCE)
             .query(f"label_values({series}, {name})")
             .refresh(models.VariableRefresh.ON_TIME_RANGE_CHANGED)
@@ -79,5 +89,7 @@ def listing(title: str, columns: dict[str, str], span: int = 12, tidy: bool = Tr
     panel.with_transformation(step("merge"))
     panel.with_transformation(step("organize", excludeByName={"Time": True}, renameByName=names))
     return panel.override_by_regexp(
-        "^(accuracy|precision|recall|F1|macro .*|at best|target)$", [setting("decimals", 3)]
+        "^(accuracy|precision|recall|F1|macro .*|at best|at worst|difference|target|since the "
+        "onset)$",
+        [setting("decimals", 3)],
     )

@@ -36,16 +36,16 @@ tests:
         exp_alerts:
           - exp_labels: {job: recalld, model: m, metric: accuracy, kind: max_drop, severity: warning}
             exp_annotations:
-              summary: An objective on accuracy is breached in the model m.
-              description: The accuracy is under 0.900.
+              summary: The accuracy has dropped in the model m.
+              description: It is under its max_drop objective of 0.900, by more than noise explains.
               runbook: docs/alerts.md#recalldobjectivebreached
       - eval_time: 2m
         alertname: RecalldObjectiveBreached
         exp_alerts:
           - exp_labels: {job: recalld, model: m, metric: recall, class: c, kind: at_least, segment: site, value: eu, severity: warning}
             exp_annotations:
-              summary: An objective on recall is breached in the model m.
-              description: The recall of c where site is eu is under 0.700.
+              summary: The recall of c where site is eu has dropped in the model m.
+              description: It is under its at_least objective of 0.700, by more than noise explains.
               runbook: docs/alerts.md#recalldobjectivebreached
       - {eval_time: 3m, alertname: RecalldObjectiveBreached}
       - {eval_time: 1m, alertname: RecalldRecallDrop}
@@ -104,7 +104,7 @@ tests:
           - exp_labels: {job: recalld, model: m, severity: warning}
             exp_annotations:
               summary: Answers for the model m have stopped.
-              description: In six hours it made 3600 predictions, and no answer matched one.
+              description: It goes on predicting, and no answer has matched for about 7 hours or more.
               runbook: docs/alerts.md#recalldanswersstopped
 
   - name: refusals are a share of records, however many replicas report them
@@ -207,4 +207,120 @@ tests:
               runbook: docs/alerts.md#recallddown
       - eval_time: 30m
         alertname: RecalldDown
+        exp_alerts: [{exp_labels: {job: recalld, severity: critical}, exp_annotations: *down}]
+
+  - name: it is down if it was never scraped at all
+    interval: 1m
+    input_series: [{series: 'up{job="other"}', values: 1x10}]
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: RecalldDown
         exp_alerts: [{exp_labels: {severity: critical}, exp_annotations: *down}]
+
+  - name: a healthy staging hides nothing in production
+    interval: 1m
+    input_series:
+      - {series: 'up{job="recalld",namespace="staging",pod="recalld-0",instance="s"}', values: 1x30}
+      - {series: 'up{job="recalld",namespace="production",pod="recalld-0",instance="p"}', values: 0x10 stale}
+      - {series: 'recalld_rejected_total{job="recalld",namespace="staging",reason="malformed"}', values: 0x30}
+      - {series: 'recalld_records_total{job="recalld",namespace="staging"}', values: 0+100000x30}
+      - {series: 'recalld_rejected_total{job="recalld",namespace="production",reason="malformed"}', values: 0+10x30}
+      - {series: 'recalld_records_total{job="recalld",namespace="production"}', values: 0+100x30}
+    alert_rule_test:
+      - eval_time: 8m
+        alertname: RecalldDown
+        exp_alerts: &production [{exp_labels: {job: recalld, namespace: production, severity: critical}, exp_annotations: *down}]
+      - {eval_time: 30m, alertname: RecalldDown, exp_alerts: *production}
+      - eval_time: 30m
+        alertname: RecalldRefusalsHigh
+        exp_alerts:
+          - exp_labels: {job: recalld, namespace: production, severity: warning}
+            exp_annotations:
+              summary: recalld refuses many records.
+              description: It refuses 10% of them, so the scores may be biased.
+              runbook: docs/alerts.md#recalldrefusalshigh
+
+  - name: a page says how far, since when and where, of its own deployment, with a link
+    interval: 1m
+    input_series:
+      - {series: 'recalld_objective{env="live",instance="a:9721",model="m \"&1",metric="recall",class="c",kind="at_least"}', values: 0.8x5}
+      - {series: 'recalld_objective_breached{env="live",instance="a:9721",model="m \"&1",metric="recall",class="c",kind="at_least"}', values: 1x5}
+      - {series: 'recalld_breach_ratio{env="live",instance="a:9721",model="m \"&1",metric="recall",class="c",kind="at_least"}', values: 0.61x5}
+      - {series: 'recalld_breach_ratio{env="test",instance="b:9721",model="m \"&1",metric="recall",class="c",kind="at_least"}', values: 0.7x5}
+      - {series: 'recalld_breach_onset_timestamp_seconds{env="live",instance="a:9721",model="m \"&1",metric="recall",class="c",kind="at_least"}', values: 1762041600x5}
+      - {series: 'recalld_breach_explained_ratio{env="live",instance="a:9721",model="m \"&1",metric="recall",class="c",kind="at_least",segment="country",value="DE"}', values: 0.9x5}
+      - {series: 'recalld_page_info{env="live",instance="a:9721",url="https://recalld.example"}', values: _x3 1x2}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: RecalldRecallDrop
+        exp_alerts:
+          - exp_labels: &live {env: live, model: m "&1, class: c, kind: at_least, severity: critical}
+            exp_annotations:
+              summary: Recall of c has dropped in the model m "&1.
+              description: >-
+                It is 0.610, under its at_least objective of 0.800, by more than noise explains.
+                The drop began about 2025-11-02 00:00:00 UTC. country DE explains most of it.
+                http://a:9721/#model=m+%22%261&class=c
+              runbook: docs/alerts.md#recalldrecalldrop
+      - eval_time: 4m
+        alertname: RecalldRecallDrop
+        exp_alerts:
+          - exp_labels: *live
+            exp_annotations:
+              summary: Recall of c has dropped in the model m "&1.
+              description: >-
+                It is 0.610, under its at_least objective of 0.800, by more than noise explains.
+                The drop began about 2025-11-02 00:00:00 UTC. country DE explains most of it.
+                https://recalld.example/#model=m+%22%261&class=c
+              runbook: docs/alerts.md#recalldrecalldrop
+
+  - name: a long window that is surely under the target warns, unless it pages already
+    interval: 1m
+    input_series:
+      - {series: 'recalld_objective{job="recalld",model="m",metric="recall",class="c",kind="at_least"}', values: 0.8x100}
+      - {series: 'recalld_objective_breached{job="recalld",model="m",metric="recall",class="c",kind="at_least"}', values: 0x89 1x10}
+      - {series: 'recalld_recall_upper{job="recalld",model="m",class="c",window="1h"}', values: 0.7x100}
+      - {series: 'recalld_recall_upper{job="recalld",model="m",class="c",window="24h"}', values: 0.81x39 0.796x60}
+    alert_rule_test:
+      - {eval_time: 39m, alertname: RecalldUnderTarget}
+      - eval_time: 80m
+        alertname: RecalldUnderTarget
+        exp_alerts:
+          - exp_labels: {job: recalld, model: m, metric: recall, class: c, severity: warning}
+            exp_annotations:
+              summary: The recall of c is under its target in the model m.
+              description: Over a long window it is at best 0.796.
+              runbook: docs/alerts.md#recalldundertarget
+      - {eval_time: 95m, alertname: RecalldUnderTarget}
+
+  - name: a challenger warns once its upper bound is under 0
+    interval: 1m
+    input_series:
+      - {series: 'recalld_difference_upper{job="recalld",model="new",baseline="old",metric="recall",class="c",window="5m"}', values: -0.1x30}
+      - {series: 'recalld_difference_upper{job="recalld",model="new",baseline="old",metric="recall",class="c",window="all"}', values: 0.01x14 -0.02x15}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: RecalldChallengerWorse}
+      - eval_time: 25m
+        alertname: RecalldChallengerWorse
+        exp_alerts:
+          - exp_labels: {job: recalld, model: new, baseline: old, metric: recall, class: c, severity: warning}
+            exp_annotations:
+              summary: new is worse than its baseline old.
+              description: Its recall of c differs by -0.020 at best.
+              runbook: docs/alerts.md#recalldchallengerworse
+
+  - name: drift warns once it lasts
+    interval: 1m
+    input_series:
+      - {series: 'recalld_prediction_drift{job="recalld",model="m",window="1h"}', values: 0 0.2 0x5 0.15x9}
+      - {series: 'recalld_score_drift{job="recalld",model="m",window="1h"}', values: 0.05x20}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: RecalldDrift}
+      - eval_time: 12m
+        alertname: RecalldDrift
+        exp_alerts:
+          - exp_labels: {job: recalld, model: m, severity: warning}
+            exp_annotations:
+              summary: The predictions of the model m have drifted.
+              description: They are 0.15 from its own past, on a scale from 0 to 1.
+              runbook: docs/alerts.md#recallddrift

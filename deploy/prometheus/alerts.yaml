@@ -1,51 +1,104 @@
-# Replicas all serve the same global numbers, so these take a max over them, never a sum.
-# A job is one deployment. Only RecalldDown needs its name to contain "recalld".
+# Replicas all serve the same global numbers, so these take a max over them, never a sum. Every
+# target label but `instance` and `pod` is kept, so one deployment never hides another.
+# Only RecalldDown needs the job's name to contain "recalld".
 groups:
   - name: recalld-models
     rules:
       - alert: RecalldRecallDrop
         # A missed scrape or a restart must not resolve the alert and page again.
         expr: |
-          max by (job, model, class, kind) (
+          max without (instance, pod, metric) (
             (recalld_objective{metric="recall"} and recalld_objective_breached == 1)
             or (
               last_over_time(recalld_objective{metric="recall"}[5m])
               and last_over_time(recalld_objective_breached[5m]) == 1
-              unless on (job, model) recalld_objective_breached
+              unless ignoring (instance, pod) recalld_objective_breached
             )
           )
         labels: {severity: critical}
         annotations:
           summary: Recall of {{ $labels.class }} has dropped in the model {{ $labels.model }}.
-          description: It is under its {{ $labels.kind }} objective of {{ $value | printf "%.3f" }}, by more than noise explains.
+          description: &breach >-
+            {{ $own := printf "metric=%q" (or $labels.metric "recall") }}
+            {{- range $name, $text := $labels }}{{ $own = printf "%s,%s=%q" $own $name $text }}{{ end }}
+            {{- $family := "recalld_breach" }}{{ if $labels.segment }}{{ $family = "recalld_segment_breach" }}{{ end -}}
+            It is {{ with printf "max(%s_ratio{%s})" $family $own | query }}{{ . | first | value | printf "%.3f" }}, {{ end -}}
+            under its {{ $labels.kind }} objective of {{ $value | printf "%.3f" }}, by more than noise explains.
+            {{- with printf "min(%s_onset_timestamp_seconds{%s})" $family $own | query }}
+            The drop began about {{ . | first | value | humanizeTimestamp | reReplaceAll " [+]0000" "" }}.{{ end }}
+            {{- with printf "topk(1, recalld_breach_explained_ratio{%s})" $own | query }}
+            {{ . | first | label "segment" }} {{ . | first | label "value" }} explains most of it.{{ end }}
+            {{- $page := "" }}
+            {{- with printf "%s_onset_timestamp_seconds{%s}" $family $own | query }}{{ $replica := . | first | label "instance" }}{{ $page = printf "http://%s" $replica }}
+            {{- with printf "recalld_page_info{instance=%q}" $replica | query }}{{ $page = . | first | label "url" }}{{ end }}
+            {{ $page }}/#model={{ $labels.model | urlquery }}{{ with $labels.class }}&class={{ . | urlquery }}{{ end }}{{ end }}
           runbook: docs/alerts.md#recalldrecalldrop
 
       - alert: RecalldObjectiveBreached
         expr: |
-          max by (job, model, metric, class, kind, segment, value) (
+          max without (instance, pod) (
             (recalld_objective{metric!="recall"} and recalld_objective_breached == 1)
             or (recalld_segment_objective and recalld_segment_objective_breached == 1)
           )
         labels: {severity: warning}
         annotations:
-          summary: An objective on {{ $labels.metric }} is breached in the model {{ $labels.model }}.
-          description: >-
+          summary: >-
             The {{ $labels.metric }}{{ with $labels.class }} of {{ . }}{{ end }}{{ with $labels.segment }}
-            where {{ . }} is {{ $labels.value }}{{ end }} is under {{ $value | printf "%.3f" }}.
+            where {{ . }} is {{ $labels.value }}{{ end }} has dropped in the model {{ $labels.model }}.
+          description: *breach
           runbook: docs/alerts.md#recalldobjectivebreached
+
+      - alert: RecalldUnderTarget
+        # A ratio a hair under its target never breaches. Windows of 12 hours and more show it.
+        # With default answers, only recall is unbiased while answers are outstanding.
+        expr: |
+          min without (instance, pod, window) (
+            label_replace(recalld_recall_upper{window=~"(1[2-9]|[2-9][0-9]|[0-9]{3,})h.*|[0-9.]+[dw].*"}, "metric", "recall", "", "")
+            or (
+              label_replace(recalld_precision_upper{window=~"(1[2-9]|[2-9][0-9]|[0-9]{3,})h.*|[0-9.]+[dw].*"}, "metric", "precision", "", "")
+              or label_replace(recalld_f1_upper{window=~"(1[2-9]|[2-9][0-9]|[0-9]{3,})h.*|[0-9.]+[dw].*"}, "metric", "f1", "", "")
+              or label_replace(recalld_accuracy_upper{window=~"(1[2-9]|[2-9][0-9]|[0-9]{3,})h.*|[0-9.]+[dw].*"}, "metric", "accuracy", "", "")
+              or label_replace(recalld_macro_f1_upper{window=~"(1[2-9]|[2-9][0-9]|[0-9]{3,})h.*|[0-9.]+[dw].*"}, "metric", "macro_f1", "", "")
+            ) unless ignoring (metric, class, window) recalld_defaulted_total > 0
+          )
+          < max without (instance, pod, kind) (recalld_objective)
+          unless max without (instance, pod, kind) (recalld_objective_breached) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: The {{ $labels.metric }}{{ with $labels.class }} of {{ . }}{{ end }} is under its target in the model {{ $labels.model }}.
+          description: Over a long window it is at best {{ $value | printf "%.3f" }}.
+          runbook: docs/alerts.md#recalldundertarget
+
+      - alert: RecalldChallengerWorse
+        # Among hundreds of classes, some would be called worse by chance.
+        expr: |
+          max without (instance, pod, window) (
+            recalld_difference_upper{window="all"} < 0 or recalld_segment_difference_upper{window="all"} < 0
+          )
+          unless ignoring (class) max without (instance, pod, window) (
+            count without (class) (recalld_difference_upper or recalld_segment_difference_upper)
+          ) > 20
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.model }}{{ with $labels.value }} {{ . }}{{ end }} is worse than its baseline {{ $labels.baseline }}.'
+          description: Its {{ $labels.metric }}{{ with $labels.class }} of {{ . }}{{ end }} differs by {{ $value | printf "%.3f" }} at best.
+          runbook: docs/alerts.md#recalldchallengerworse
 
       - alert: RecalldEstimatedRecallLow
         # Against the positive class's objective or, with none, 0.1 under its long-run estimate.
         expr: |
-          min by (job, model) (
+          min without (instance, pod, window) (
             recalld_estimated_recall{window!="all"} and recalld_estimated_samples >= 1000
           )
-          < on (job, model) (
-            max by (job, model) (
+          < (
+            max without (instance, pod, metric, class, kind) (
               recalld_objective{metric="recall"}
-              and on (job, model, class) label_replace(recalld_model_info, "class", "$1", "positive", "(.*)")
+              and ignoring (instance, pod, metric, kind, positive)
+              label_replace(recalld_model_info, "class", "$1", "positive", "(.*)")
             )
-            or max by (job, model) (recalld_estimated_recall{window="all"} - 0.1)
+            or max without (instance, pod, window) (recalld_estimated_recall{window="all"} - 0.1)
           )
         for: 15m
         labels: {severity: info}
@@ -54,16 +107,31 @@ groups:
           description: Its scores suggest {{ $value | printf "%.3f" }}. This is an estimate; the answers are not in yet.
           runbook: docs/alerts.md#recalldestimatedrecalllow
 
-  - name: recalld-data
+      - alert: RecalldDrift
+        expr: max without (instance, pod, window) (recalld_prediction_drift > 0.1 or recalld_score_drift > 0.1)
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: The predictions of the model {{ $labels.model }} have drifted.
+          description: They are {{ $value | printf "%.2f" }} from its own past, on a scale from 0 to 1.
+          runbook: docs/alerts.md#recallddrift
+
+  # A silence is unusual if it is half as long again as the longest of the 15 days before it.
+  - name: recalld-rhythm
+    interval: 5m
     rules:
       - alert: RecalldEventsStopped
-        # A silence is unusual if it would have held 100 events at the last day's rate.
+        # Steps of 17 minutes meet an hourly or nightly load at every phase.
         expr: |
-          (time() - max by (job, model) (recalld_last_event_timestamp_seconds{half="prediction"}) > 1800)
-          and
-          (time() - max by (job, model) (recalld_last_event_timestamp_seconds{half="prediction"}))
-            * max by (job, model) (rate(recalld_predictions_total[1d]) or rate(recalld_pairs_total[1d]))
-            > 100
+          time() - max without (instance, pod, half) (recalld_last_event_timestamp_seconds{half="prediction"})
+            > 1800
+            > 1.5 * max_over_time((
+              time() - (
+                max without (instance, pod, half) (recalld_last_event_timestamp_seconds{half="prediction"})
+                < max without (instance, pod, half) (recalld_last_event_timestamp_seconds{half="prediction"} @ end())
+              )
+            )[15d:17m])
+            > 100 / deriv(max without (instance, pod) (recalld_predictions_total or recalld_pairs_total)[15d:1h])
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -72,29 +140,44 @@ groups:
           runbook: docs/alerts.md#recalldeventsstopped
 
       - alert: RecalldAnswersStopped
-        # Predictions go on, and either the usual answers have ceased or none has ever matched.
+        # A silence is a run of hours with one value of the counter. It takes three rises, or two
+        # weeks, to know a rhythm. The last part is for answers that have never matched.
         expr: |
-          max by (job, model) (increase(recalld_predictions_total[6h])) > 0
-          and max by (job, model) (increase(recalld_answered_total[6h])) == 0
-          and (
-            max by (job, model) (increase(recalld_answered_total[6h] offset 1d)) >= 10
-            or max by (job, model) (increase(recalld_answered_total[6h] offset 6h)) >= 100
+          (
+            count_over_time((
+              max without (instance, pod) (recalld_answered_total)
+              == max without (instance, pod) (recalld_answered_total @ end())
+            )[15d:1h])
+              > 1.5 * max without (total) (count_over_time(count_values without () ("total",
+                max without (instance, pod) (recalld_answered_total)
+                < max without (instance, pod) (recalld_answered_total @ end())
+                and max without (instance, pod) (recalld_answered_total @ end())
+                == max without (instance, pod) (recalld_answered_total @ end() offset 6h)
+              )[15d:1h]))
+            and (
+              changes(max without (instance, pod) (recalld_answered_total)[15d:1h]) >= 3
+              or max without (instance, pod) (recalld_answered_total offset 14d)
+            )
             or (
-              max by (job, model) (recalld_answered_total) == 0
-              and on (job) max by (job) (recalld_pending{half="answer"}) >= 100
+              6 + (max without (instance, pod) (recalld_answered_total offset 6h) == 0)
+              and max without (instance, pod) (recalld_answered_total) == 0
+              and ignoring (model) max without (instance, pod, model, half) (recalld_pending{half="answer"}) >= 100
             )
           )
+          and max without (instance, pod) (increase(recalld_predictions_total[1d])) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: Answers for the model {{ $labels.model }} have stopped.
-          description: In six hours it made {{ $value | printf "%.0f" }} predictions, and no answer matched one.
+          description: It goes on predicting, and no answer has matched for about {{ $value }} hours or more.
           runbook: docs/alerts.md#recalldanswersstopped
 
+  - name: recalld-data
+    rules:
       - alert: RecalldRefusalsHigh
         expr: |
-          sum by (job) (max by (job, reason) (rate(recalld_rejected_total[15m])))
-          / max by (job) (rate(recalld_records_total[15m])) > 0.01
+          sum without (reason) (max without (instance, pod) (rate(recalld_rejected_total[15m])))
+          / max without (instance, pod) (rate(recalld_records_total[15m])) > 0.01
         for: 20m
         labels: {severity: warning}
         annotations:
@@ -103,35 +186,40 @@ groups:
           runbook: docs/alerts.md#recalldrefusalshigh
 
       - alert: RecalldLimitReached
-        expr: max by (job, limit) (recalld_limit_used >= recalld_limit)
+        expr: max without (instance, pod) (recalld_limit_used >= recalld_limit)
         labels: {severity: warning}
         annotations:
-          summary: recalld has reached limits.{{ $labels.limit }}.
+          summary: recalld has reached {{ if eq $labels.limit "max_series" }}metrics{{ else }}limits{{ end }}.{{ $labels.limit }}.
           description: It holds {{ $value }}, and takes no more.
           runbook: docs/alerts.md#recalldlimitreached
 
       - alert: RecalldRecordsLost
         # A loss is often found at start-up, so the rise is taken across instances.
-        # A source that begins with / is a followed file, whose rotation is no loss.
+        # A source that begins with / is a followed file, whose rotation alone is no loss.
         expr: |
-          max by (job, topic, source) (recalld_lost_offsets_total or recalld_source_restarts_total{source!~"/.*"})
-          - min by (job, topic, source) (
-            min_over_time(recalld_lost_offsets_total[6h]) or min_over_time(recalld_source_restarts_total[6h])
+          max without (instance, pod) (
+            recalld_lost_offsets_total or recalld_source_restarts_total{source!~"/.*"} or recalld_source_gaps_total
+          )
+          - min without (instance, pod) (
+            min_over_time(recalld_lost_offsets_total[6h])
+            or min_over_time(recalld_source_restarts_total[6h])
+            or min_over_time(recalld_source_gaps_total[6h])
           ) > 0
         labels: {severity: warning}
         annotations:
-          summary: Records of {{ $labels.topic }}{{ $labels.source }} may have been lost unread.
-          description: '{{ $value }} {{ if $labels.topic }}offsets were deleted before they were read{{ else }}partitions were replaced or cut short{{ end }}.'
+          summary: Records of {{ or $labels.topic $labels.source "a followed file" }} may have been lost unread.
+          description: >-
+            {{ $value }} {{ if $labels.topic }}offsets were deleted before they were read
+            {{- else if $labels.source }}partitions were replaced or cut short
+            {{- else }}rotations put lines out of reach{{ end }}.
           runbook: docs/alerts.md#recalldrecordslost
 
   - name: recalld-daemon
     rules:
       - alert: RecalldLagGrowing
         expr: |
-          sum by (job, topic) (max by (job, topic, partition) (recalld_consumer_lag_records)) > 10000
-          and
-          sum by (job, topic) (max by (job, topic, partition) (recalld_consumer_lag_records))
-            > 1.1 * sum by (job, topic) (max by (job, topic, partition) (recalld_consumer_lag_records offset 10m))
+          sum without (partition) (max without (instance, pod) (recalld_consumer_lag_records)) > 10000
+            > 1.1 * sum without (partition) (max without (instance, pod) (recalld_consumer_lag_records offset 10m))
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -140,7 +228,7 @@ groups:
           runbook: docs/alerts.md#recalldlaggrowing
 
       - alert: RecalldNotReady
-        expr: count by (job, part) (recalld_problem == 1)
+        expr: count without (instance, pod) (recalld_problem == 1)
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -149,9 +237,14 @@ groups:
           runbook: docs/alerts.md#recalldnotready
 
       - alert: RecalldDown
+        # Every replica fails its scrape; or a deployment's targets are gone; or there never were any.
         expr: |
-          max by (job) (up{job=~".*recalld.*"}) == 0
-          or (absent(up{job=~".*recalld.*"}) and absent(recalld_build_info))
+          max without (instance, pod) (up{job=~".*recalld.*"}) == 0
+          or (
+            max without (instance, pod) (last_over_time(up{job=~".*recalld.*"}[6h]))
+            unless max without (instance, pod) (up{job=~".*recalld.*"})
+          )
+          or (absent_over_time(up{job=~".*recalld.*"}[6h]) and absent(recalld_build_info))
         for: 3m
         labels: {severity: critical}
         annotations:

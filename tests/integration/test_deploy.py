@@ -7,7 +7,9 @@ import shlex
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
+import jsonschema
 import kubernetes_validate
 import pytest
 import yaml
@@ -15,12 +17,14 @@ import yaml
 from recalld.exporter.families import COUNTERS, GAUGES
 from recalld.sources.demo import CONFIG
 from tests.support.daemon import RECALLD, Recalld
+from tests.support.data import NoData
 from tests.support.monitoring import RULES, Prometheus
 from tests.support.programs import ROOT, Program, find, until
 
 DEPLOY = ROOT / "deploy"
 DASHBOARDS = sorted((DEPLOY / "grafana" / "dashboards").glob("*.json"))
 ALERTS = [rule for group in yaml.safe_load(RULES.read_text())["groups"] for rule in group["rules"]]
+ARGO = yaml.safe_load((DEPLOY / "argo" / "analysis-template.yaml").read_text())
 
 
 def succeeds(*command, **options):
@@ -32,7 +36,7 @@ def succeeds(*command, **options):
 def test_the_rules_and_configs_pass_promtool_and_amtool():
     folder = DEPLOY / "prometheus"
     succeeds(find("promtool"), "check", "config", folder / "prometheus.yaml")
-    succeeds(find("promtool"), "test", "rules", folder / "alerts.test.yaml")
+    succeeds(find("promtool"), "test", "rules", *folder.glob("*.test.yaml"))
     succeeds(find("amtool"), "check-config", folder / "alertmanager.yaml")
 
 
@@ -70,15 +74,19 @@ def test_every_dashboard_query_returns_data_for_the_demo(broker, run, tmp_path):
             "timeseries",
         }
         queries |= {each["expr"] for panel in board["panels"] for each in panel.get("targets", ())}
-        for variable in board["templating"]["list"][1:]:
+        variables = board["templating"]["list"]
+        assert len({variable["id"] for variable in variables}) == len(variables)
+        for variable in variables[1:]:
             series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
             queries.add(f'count_values("n", {series}) by ({label})')
+
+    assert all('namespace="$namespace"' in query for query in queries if "build_info" not in query)
 
     def has_data(query):
         # No one model of the demo has both segments and late answers, or every objective.
         for model, class_ in (("fraud", "fraud"), ("churn", "leaves"), ("support-topic", "bug")):
             chosen = {"job": "recalld", "window": "5m", "model": model, "class": class_}
-            chosen["__rate_interval"] = "1m"
+            chosen |= {"__rate_interval": "1m", "cluster": "", "namespace": ""}
             found = prometheus.query(re.sub(r"\$(\w+)", lambda m, c=chosen: c[m[1]], query))
             if any(value == value for _, value in found):
                 return True
@@ -123,6 +131,58 @@ def test_the_kubernetes_manifests_fit_the_api_schema_and_hold_a_valid_config(cli
     monitor = yaml.safe_load((DEPLOY / "kubernetes" / "service-monitor.yaml").read_text())["spec"]
     assert monitor["selector"]["matchLabels"] == documents[1]["metadata"]["labels"]
     assert monitor["endpoints"][0]["port"] == documents[1]["spec"]["ports"][0]["name"]
+
+
+def test_one_setting_labels_every_manifest_for_kube_prometheus_stack():
+    folder = DEPLOY / "kubernetes"
+    kustomization = yaml.safe_load((folder / "kustomization.yaml").read_text())
+    assert {*kustomization["resources"], "kustomization.yaml"} == {p.name for p in folder.iterdir()}
+    assert [each["pairs"].keys() for each in kustomization["labels"]] == [{"release"}]
+
+
+def test_the_argo_template_fits_that_projects_schema():
+    if not (path := os.environ.get("ARGO_CRD")):
+        raise NoData("$ARGO_CRD does not name Argo Rollouts' analysis-template-crd.yaml")
+
+    def closed(schema):
+        """Kubernetes drops a field that the schema lacks, without a word."""
+        if isinstance(schema, dict):
+            schema = {key: closed(inner) for key, inner in schema.items()}
+            if "properties" in schema and schema.get("type") == "object":
+                schema["additionalProperties"] = False
+        return schema
+
+    [version] = yaml.safe_load(Path(path).read_text())["spec"]["versions"]
+    jsonschema.validate(ARGO, closed(version["schema"]["openAPIV3Schema"]))
+
+
+@pytest.mark.parametrize("value", ["", "v2"])
+def test_the_argo_gate_passes_fails_and_waits(tmp_path, value):
+    given = {each["name"]: each.get("value") for each in ARGO["spec"]["args"]}
+    given |= {"model": "new", "class": "fraud", "value": value}
+    query = ARGO["spec"]["metrics"][0]["provider"]["prometheus"]["query"]
+    query = re.sub(r"{{args\.(\w+)}}", lambda found: given[found[1]], query)
+    labels = f'model="new",value="{value}",metric="recall",class="fraud",window="all"'
+    bounds = {"lower": "_ -0.05 -0.005 -0.09", "upper": "_ 0.05 0.03 -0.02"}
+    family = f"recalld_{'segment_' * bool(value)}difference"
+    test = {
+        "interval": "1m",
+        "input_series": [
+            {"series": f'{family}_{end}{{{labels},instance="{replica}"}}', "values": values}
+            for end, values in bounds.items()
+            for replica in "ab"
+        ],
+        "promql_expr_test": [
+            {
+                "expr": query,
+                "eval_time": f"{at}m",
+                "exp_samples": [{"labels": "{}", "value": verdict}],
+            }
+            for at, verdict in enumerate([0, 0, 1, -1])
+        ],
+    }
+    (tmp_path / "gate.yaml").write_text(yaml.safe_dump({"tests": [test]}))
+    succeeds(find("promtool"), "test", "rules", tmp_path / "gate.yaml")
 
 
 def test_the_systemd_unit_verifies(tmp_path):

@@ -12,7 +12,7 @@ import psutil
 import pytest
 import trustme
 
-from recalld.config.settings import Limits
+from recalld.config.load import parse_config
 from recalld.sources.http.endpoint import Declined
 from recalld.sources.http.inbox import Inbox
 from tests.support.daemon import Recalld
@@ -71,7 +71,6 @@ def test_the_reply_names_each_refused_record(daemon):
     [
         (401, b"{}", {"Authorization": "Bearer wrong"}),
         (401, b"{}", {"Authorization": "Basic !"}),
-        (400, b" ", {}),
         (400, b'[{"answer": 1, "prediction": 1}, {', {}),
         (400, b"{}", {"Content-Encoding": "gzip"}),
         (413, b" " * 500_001, {}),
@@ -116,7 +115,7 @@ def test_a_body_that_finds_the_queue_full_gets_429(run):
 
 
 def test_a_request_that_meets_a_stopping_daemon_is_told_to_retry():
-    inbox = Inbox(Limits(), store=None)
+    inbox = Inbox(parse_config({}), store=None)
     waiting = inbox.submit(b"{}", (), None)
     inbox.close()
     assert waiting.exception().status == 503

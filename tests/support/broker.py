@@ -12,7 +12,16 @@ from pathlib import Path
 import kafka
 from kafka.admin import OffsetSpec
 
-from tests.support.programs import Program, Unavailable, find, free_port, has_docker, jars, until
+from tests.support.programs import (
+    Program,
+    Unavailable,
+    find,
+    free_port,
+    has_docker,
+    jars,
+    on_loopback,
+    until,
+)
 
 IMAGE = "apache/kafka:4.1.1"
 POM = Path(__file__).with_name("kafka_jars") / "pom.xml"
@@ -88,7 +97,7 @@ class Broker:
         container = DockerContainer(IMAGE).with_command(["bash", "-c", script])
         container.with_volume_mapping(self.folder, str(self.folder))
         for port in self._ports.values():
-            container.with_bind_ports(port, port)
+            on_loopback(container, port, port)
         self._container = container.start()
 
     def __exit__(self, *_):

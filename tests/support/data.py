@@ -3,6 +3,7 @@
 import csv
 import gzip
 import os
+from datetime import UTC, datetime
 from pathlib import Path
 
 from tests.support.programs import ROOT, Unavailable
@@ -23,3 +24,15 @@ def path_of(name):
 def rows_of(name):
     with gzip.open(path_of(name), "rt") as file:
         return list(csv.DictReader(file))
+
+
+def census_by_period():
+    """TP, FP, FN and TN by the day of the prediction, by a plain count."""
+    answers = {row["id"]: row["answer"] for row in rows_of("census-answers.csv.gz")}
+    days = {}
+    for row in rows_of("census-predictions.csv.gz"):
+        day = datetime.fromtimestamp(int(row["timestamp"]), UTC).date().isoformat()
+        days.setdefault(day, [0] * 4)[
+            ["11", "01", "10", "00"].index(answers[row["id"]] + row["prediction"])
+        ] += 1
+    return {day: tuple(counts) for day, counts in days.items()}

@@ -6,11 +6,15 @@ from recalld.config.load import parse_config
 from recalld.events.records import Records
 from recalld.exporter.exposition import Exposition
 from recalld.health import Health
+from recalld.pipeline.history import read_history
 from recalld.pipeline.journal import Journal
 from recalld.pipeline.loop import Loop
 from recalld.sources.source import Batch, Source
 from recalld.store.sqlite import SqliteStore
+from recalld.summary.breaches import breaches
+from recalld.summary.comparison import comparisons
 from recalld.summary.detail import detail
+from recalld.summary.history import Question, history_rows, past
 from tests.support.metrics import Metrics
 
 NOW = 1_762_041_600_000
@@ -67,6 +71,18 @@ class Engine:
 
     def detail(self, window="all", model="default", **more):
         return detail(self.view(), model, window, **more)
+
+    def history(self, model="default", **asked):
+        question = Question.of(self.config, asked, self.now)
+        with read_history(self.store, self.config.history) as stored:
+            return list(history_rows(past(stored, self.config, model, question), question))
+
+    def breaches(self):
+        return breaches(self.view())
+
+    def compared(self, model="new", **asked):
+        [found] = comparisons(self.view(), {"model": model, **asked})
+        return found
 
     def view(self):
         return self.loop.view()

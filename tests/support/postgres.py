@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import secrets
 import shutil
 import signal
 import subprocess
@@ -11,20 +12,20 @@ from pathlib import Path
 
 import psycopg
 
-from tests.support.programs import Program, find, free_port, has_docker, until
+from tests.support.programs import Program, find, free_port, has_docker, on_loopback, until
 
 
 class Postgres:
     def __init__(self):
-        self.port = free_port()
+        self.port, self.password = free_port(), secrets.token_hex(12)
         self._program = self._container = None
 
     def __enter__(self):
         if has_docker():
             from testcontainers.core.container import DockerContainer
 
-            container = DockerContainer("postgres:17").with_bind_ports(5432, self.port)
-            self._container = container.with_env("POSTGRES_HOST_AUTH_METHOD", "trust").start()
+            container = on_loopback(DockerContainer("postgres:17"), 5432, self.port)
+            self._container = container.with_env("POSTGRES_PASSWORD", self.password).start()
         else:
             initdb = find("initdb", *map(str, Path("/usr/lib/postgresql").glob("*/bin/initdb")))
             self._folder, owner = Path(tempfile.mkdtemp()), {}
@@ -33,7 +34,9 @@ class Postgres:
                 os.chown(self._folder, user.pw_uid, user.pw_gid)
                 owner = {"user": user.pw_uid, "group": user.pw_gid}
             data = self._folder / "data"
-            options = ["-D", data, "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-sync"]
+            (secret := self._folder / "password").write_text(self.password)
+            options = ["-D", data, "-U", "postgres", "-E", "UTF8", "--no-sync"]
+            options += ["-A", "scram-sha-256", f"--pwfile={secret}"]
             subprocess.run([initdb, *options], check=True, capture_output=True, cwd="/", **owner)
             server = [Path(initdb).resolve().with_name("postgres"), "-D", data, "-p", self.port]
             server += ["-h", "127.0.0.1", "-k", self._folder]
@@ -71,4 +74,4 @@ class Postgres:
         return self._url(name)
 
     def _url(self, name):
-        return f"postgresql://postgres@127.0.0.1:{self.port}/{name}"
+        return f"postgresql://postgres:{self.password}@127.0.0.1:{self.port}/{name}"

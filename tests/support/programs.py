@@ -50,7 +50,7 @@ def free_port():
 _given = set()
 
 
-def until(condition, seconds=60, what=None):
+def until(condition, seconds=60, what=None, pause=0.1):
     """The first true value of `condition`. An exception counts as not yet."""
     deadline, last = time.monotonic() + seconds, None
     while time.monotonic() < deadline:
@@ -59,7 +59,7 @@ def until(condition, seconds=60, what=None):
                 return last
         except Exception as error:
             last = error
-        time.sleep(0.1)
+        time.sleep(pause)
     raise AssertionError(f"still {last!r} after {seconds} s\n{what() if what else ''}")
 
 
@@ -106,3 +106,9 @@ class Program:
 
     def __exit__(self, *_):
         self.kill()
+
+
+def on_loopback(container, inside, outside):
+    """`with_bind_ports` would listen on every interface."""
+    container.ports[str(inside)] = ("127.0.0.1", outside)
+    return container

@@ -5,10 +5,12 @@ import numpy as np
 from recalld.config.load import parse_config
 from recalld.config.values import MINUTE
 from recalld.counting.counter import count
+from recalld.counting.keys import Scope
 from recalld.counting.tally import Tally, newest_times
 from recalld.events.event import Combination, Events, Role
 from recalld.scoreboard.board import Scoreboard
-from tests.support.engine import NOW
+from recalld.scores.card import each_card
+from tests.support.engine import NOW, Engine, pair
 
 
 def events_of(by_minute, start=NOW, model="m"):
@@ -44,3 +46,68 @@ def board_after(config, by_minute):
 def breach_minutes(config, by_minute):
     board, end = board_after(config, by_minute)
     return np.array([(breach.start - NOW) // MINUTE for breach in board.breaches(end)])
+
+
+def onset_errors(per_hour, to, runs):
+    """In minutes, for drops from 0.85 after a day."""
+    rng, errors = np.random.default_rng(1), []
+    config = {"objectives": [{"class": "1", "at_least": 0.8}]}
+    for _ in range(runs):
+        positives = rng.poisson(per_hour / 60, 1440 + 600)
+        hits = rng.binomial(positives, np.where(np.arange(len(positives)) < 1440, 0.85, to))
+        board, end = board_after(
+            config, {("1", "1", None): hits, ("1", "0", None): positives - hits}
+        )
+        errors += [(breach.onset - NOW) / MINUTE - 1440 for breach in board.breaches(end)[-1:]]
+    return np.array(errors)
+
+
+def ever_apart(new, old, paired, runs, window="all", readings=30):
+    """For each run: whether any reading calls the recalls different. 60 positives come a minute."""
+    rng, found = np.random.default_rng(1), []
+    config = {"join": {}, "windows": [window], "models": {"new": {"baseline": "old"}}}
+    for _ in range(runs):
+        engine, apart = Engine(**config, history="off"), False
+        for minute in range(readings):
+            hits = (rng.random((60, 2)) < (new, old)).astype(int).tolist()
+            engine.wait(MINUTE).send(
+                *(
+                    pair(1, hit, model=model, id=f"{minute} {n}" if paired else None)
+                    for n, row in enumerate(hits)
+                    for model, hit in zip(("new", "old"), row, strict=True)
+                )
+            )
+            apart |= engine.compared(window=window)["verdict"] != "undecided"
+        found.append(apart)
+    return found
+
+
+def drift_warnings(per_hour, days, collapse_at=None, positives=0.1, seed=1):
+    """The minutes at which RecalldDrift would begin to fire.
+
+    Through each day, the volume swings by half and the share of positives by a quarter.
+    """
+    rng, board = (
+        np.random.default_rng(seed),
+        Scoreboard(parse_config({"join": {}, "history": "off"})),
+    )
+    combinations = [Combination("m", None, name, positive="1") for name in "01"]
+    fired, high, windows = [], 0, board.config.every_window
+    for minute in range(int(days * 1440)):
+        cycle, now = np.sin(2 * np.pi * minute / 1440), NOW + minute * MINUTE
+        share = 0 if collapse_at and minute >= collapse_at else positives * (1 + cycle / 4)
+        code = (rng.random(rng.poisson(per_hour / 60 * (1 + cycle / 2))) < share).astype(np.int64)
+        scores = np.abs(code - rng.beta(1, 3, len(code)) / 2)
+        events = Events(combinations, code, np.full(len(code), now), scores)
+        events.role = np.full(len(code), Role.PREDICTED | Role.FIRST)
+        apply(board, events, now)
+        cards = (
+            each_card(
+                board.view(now).cards([Scope("m")], windows), ["prediction_drift", "score_drift"]
+            )
+            if board.every_name
+            else ()
+        )
+        high = (high + 1) * any(value > 0.1 for card in cards for value in card.overall.values())
+        fired += [minute] * (high == 3)
+    return fired

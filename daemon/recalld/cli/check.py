@@ -16,6 +16,7 @@ from recalld.exporter.sizing import EVENTS_A_SLICE, sizing_of
 from recalld.health import Health
 from recalld.logs import log
 from recalld.names import show
+from recalld.sources.sql.opening import checked
 from recalld.store.opening import is_postgres, open_store
 
 
@@ -26,8 +27,7 @@ def check(
     topics: Topics = None,
     offline: Annotated[bool, Option("--offline", help="Check the config alone.")] = False,
 ) -> None:
-    """Validate the config, estimate its series and memory, and reach the broker, topics and
-    store."""
+    """Validate the config, estimate its series and memory, and reach its sources and store."""
     from recalld.web.server import check_exposure
 
     settings = configured(config, state, brokers, topics)
@@ -37,6 +37,7 @@ def check(
     probes: list[Callable[[], str]] = [partial(_store, settings.state.get_secret_value())]
     probes += [partial(_kafka, settings.kafka)] * bool(settings.kafka.topics)
     probes += [partial(_registry, settings.kafka)] * bool(settings.kafka.schema_registry)
+    probes += [partial(checked, settings, each) for each in settings.sql]
     failed = 0
     for probe in [] if offline else probes:
         try:

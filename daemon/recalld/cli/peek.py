@@ -1,6 +1,5 @@
 """`recalld peek`."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -13,10 +12,13 @@ from recalld.events.records import Records
 from recalld.reports import peek as shown
 from recalld.reports import terminal
 from recalld.sources.files.once import Files
+from recalld.sources.sql.opening import newest_records
 
 
 def peek(
-    file: Annotated[Path | None, Argument(help="A file to read in place of Kafka.")] = None,
+    file: Annotated[
+        Path | None, Argument(help="A file to read in place of Kafka and `sql`.")
+    ] = None,
     config: ConfigPath = None,
     brokers: Brokers = None,
     topics: Topics = None,
@@ -25,16 +27,18 @@ def peek(
 ) -> None:
     """Show how a few records are read, or why they are refused. Changes nothing."""
     settings = configured(config, None, brokers, topics)
-    batch: Sequence[Records]
+    if not (file or settings.kafka.topics or settings.sql):
+        raise ConfigError("Give a file, --topic, or a config with `kafka.topics` or `sql`.")
+    batch: list[Records] = []
     if file:
         pieces = Files([file], settings, encoding).poll(0).records
         batch = [each for each in pieces if each.values][:1]
-    elif settings.kafka.topics:
-        from recalld.sources.kafka.sample import latest_records
-
-        batch = latest_records(settings.kafka, most)
     else:
-        raise ConfigError("Give a file, --topic, or a config with `kafka.topics`.")
+        batch += newest_records(settings, max(most, shown.STUDIED))
+        if settings.kafka.topics:
+            from recalld.sources.kafka.sample import latest_records
+
+            batch += latest_records(settings.kafka, most)
     lines, good = shown.peek(settings, batch, most, wall_clock())
     for line in lines:
         terminal.console().print(line, soft_wrap=True)

@@ -16,16 +16,21 @@ from recalld.pipeline.journal import Journal
 from recalld.pipeline.loop import Loop, calm_collector
 from recalld.scoreboard.suspicions import REGRESSION
 from recalld.sources.files.once import Files
+from recalld.sources.sql.opening import every_record
 from recalld.store.sqlite import SqliteStore
 from recalld.store.store import Store
 
 
 def replay(
-    paths: list[Path], config: Config, encoding: str, kept_in: Store | None = None
+    paths: list[Path],
+    config: Config,
+    encoding: str,
+    kept_in: Store | None = None,
+    sql: bool = False,
 ) -> tuple[Loop, int]:
     """The finished loop, and how many records it refused. Raises Failure if it took none.
 
-    With `kept_in`, that store gets the history.
+    With `kept_in`, that store gets the history. With `sql`, the config's tables are read too.
     """
     config = config if kept_in else config.model_copy(update={"history": None})
     if config.longest_horizon:
@@ -35,7 +40,13 @@ def replay(
     task = bar.add_task(
         "Reading", total=sum(p.stat().st_size for p in paths if p.is_file()) or None
     )
-    files = Files(paths, config, encoding, lambda done: bar.update(task, completed=done))
+    files = Files(
+        paths,
+        config,
+        encoding,
+        lambda done: bar.update(task, completed=done),
+        every_record(config) if sql else (),
+    )
     calm_collector()
     with bar, closing(SqliteStore(None)) as store:
         loop = Loop(

@@ -58,25 +58,31 @@ def report(
     segment: Annotated[
         str | None, Option(metavar="NAME[=VALUE]", help="History by segment.")
     ] = None,
+    sql: Annotated[
+        bool, Option("--sql", help="Read the config's `sql` as well as the files.")
+    ] = False,
     strict: Annotated[bool, Option("--strict", help="Exit 1 if a record is refused.")] = False,
     encoding: Encoding = "utf-8",
 ) -> None:
-    """Score the events in files, or show a history by period."""
-    if bool(files) == bool(state):
-        raise ConfigError("Give either files, or --state for a daemon's history.")
+    """Score the events in files or tables, or show a history by period."""
     settings, refused = configured(config, state), 0
+    sql = sql or (bool(settings.sql) and not (files or state))
+    if bool(files or sql) == bool(state) or (sql and not settings.sql):
+        raise ConfigError(
+            "Give files, a config with `sql`, or else --state for a daemon's history."
+        )
     asked = {"by": by, "since": since, "until": until, "timezone": timezone}
     asked |= {"model": model, "class": class_, "segment": segment}
     if not (state or any(asked.values()) or form in ("csv", "html")):
-        loop, refused = replay(files or [], settings, encoding)
+        loop, refused = replay(files or [], settings, encoding, sql=sql)
         _print_scores(loop.view(), form)
     elif form == "prometheus":
         raise ConfigError("A history is shown as table, json, csv or html.")
-    elif files:
+    elif not state:
         zone = Question.of(settings, asked | {"since": None}, wall_clock()).periods.zone
         with closing(SqliteStore(None)) as store:
             settings = settings.model_copy(update={"history": History(timezone=zone)})
-            loop, refused = replay(files, settings, encoding, store)
+            loop, refused = replay(files or [], settings, encoding, store, sql)
             view = loop.view()
             _print_history(store, settings, asked, view.now, form, lambda name: view)
     else:

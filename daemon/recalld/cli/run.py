@@ -22,15 +22,15 @@ def run(
         list[Path] | None, Option("--file", help="A growing JSON Lines file to follow.")
     ] = None,
 ) -> None:
-    """Count events from Kafka, HTTP or a file, and serve the scores."""
+    """Count events from Kafka, a table, HTTP or a file, and serve the scores."""
     from recalld.daemon import Daemon
 
     load = partial(configured, config, state, brokers, topics, listen)
     settings = load()
     start_logging(settings.log.format, settings.log.level)
-    if not (settings.kafka.topics or settings.http.ingest or files):
+    if not (settings.kafka.topics or settings.sql or settings.http.ingest or files):
         raise ConfigError(
-            "There is nothing to read. Give --topic or --file, or set `kafka.topics` or "
+            "There is nothing to read. Give --topic or --file, or set `kafka.topics`, `sql` or "
             "`http.ingest` in a config. To look around first, try `recalld demo`."
         )
     with Daemon(settings, list(dict.fromkeys(path.absolute() for path in files or ()))) as daemon:

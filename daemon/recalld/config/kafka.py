@@ -11,6 +11,7 @@ from recalld.names import show
 
 # Exactly-once counting rests on these, so `options` may not change them.
 _FIXED_OPTIONS = {
+    "acks": "a dead letter must be kept before its offset moves",
     "auto_offset_reset": "use `kafka.start`",
     "bootstrap_servers": "use `kafka.bootstrap_servers`",
     "enable_auto_commit": "offsets are committed with the counts",
@@ -55,7 +56,7 @@ def _tls_switch(value: object) -> object:
 
 class Sasl(Section):
     mechanism: Annotated[
-        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"],
+        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"],
         BeforeValidator(lambda value: str(value).upper()),
     ]
     username: str | None = None
@@ -63,10 +64,27 @@ class Sasl(Section):
     token_url: str | None = None
     token_file: FilePath | None = None
     scope: str | None = None
+    # RFC 7628, section 3.1.
+    extensions: dict[
+        Annotated[str, Field(pattern="^[A-Za-z]+$")], Annotated[str, Field(pattern="^[ -~]+$")]
+    ] = Field(default_factory=dict)
+    region: str | None = Field(default=None, pattern="^[a-z0-9-]+$")
+    role_arn: str | None = None
+
+    @property
+    def spoken(self) -> str:
+        """The mechanism on the wire."""
+        return "OAUTHBEARER" if self.mechanism == "AWS_MSK_IAM" else self.mechanism
 
     @model_validator(mode="after")
     def _credentials(self) -> Self:
-        oauth = self.mechanism == "OAUTHBEARER"
+        oauth, msk = self.mechanism == "OAUTHBEARER", self.mechanism == "AWS_MSK_IAM"
+        if self.extensions and (not oauth or "auth" in self.extensions):
+            raise ValueError("`extensions` go with OAUTHBEARER, and none may be called `auth`")
+        if msk != bool(self.region) or (self.role_arn and not msk):
+            raise ValueError("AWS_MSK_IAM needs `region`, which like `role_arn` goes with no other")
+        if msk:
+            return self
         if oauth and not (self.token_url or self.token_file):
             raise ValueError("OAUTHBEARER needs `token_url` or `token_file`")
         if not (oauth and self.token_file) and not (self.username and self.password):
@@ -103,6 +121,12 @@ class Kafka(Section):
     @property
     def topic_names(self) -> list[str]:
         return [topic.name for topic in self.topics]
+
+    @property
+    def request_bytes(self) -> int:
+        """The most that the dead-letter producer sends at once, unless `options` says."""
+        event_hubs = any(".servicebus." in each for each in self.bootstrap_servers)
+        return 1_000_000 if event_hubs else 16 * 2**20
 
     @property
     def security_protocol(self) -> str:

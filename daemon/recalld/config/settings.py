@@ -9,6 +9,7 @@ from recalld.config.history import History
 from recalld.config.kafka import Kafka
 from recalld.config.model import Model, SegmentBaseline, Selection
 from recalld.config.shape import Shape
+from recalld.config.sql import Sql
 from recalld.config.values import Duration, Section, Several, Window, address, switch, window
 
 
@@ -58,6 +59,7 @@ class Config(Shape, Model):
     listen: Annotated[tuple[str, int], BeforeValidator(address)] = ("127.0.0.1", 9721)
     state: SecretStr = Field(default=SecretStr("recalld.db"), min_length=1)
     kafka: Kafka = Kafka()
+    sql: Several[Sql] = ()
     http: Http = Http()
     windows: Several[Annotated[Window, BeforeValidator(window)]] = tuple(
         window(name) for name in ("5m", "1h", "24h")
@@ -96,7 +98,7 @@ class Config(Shape, Model):
     @cached_property
     def named_fields(self) -> frozenset[str]:
         """The fields that have a path, in general or for any topic."""
-        shapes = (self, *self.kafka.topics)
+        shapes = (self, *self.kafka.topics, *self.sql)
         return frozenset(name for shape in shapes for name, paths in shape.fields if paths)
 
     @cached_property
@@ -122,7 +124,9 @@ class Config(Shape, Model):
         return asked or self.selection(settings).by_prediction
 
     def shape(self, topic: str | None) -> Shape:
-        return next((own.under(self) for own in self.kafka.topics if own.name == topic), self)
+        shapes: dict[str | None, Shape] = {each.name: each for each in self.kafka.topics}
+        own = (shapes | {each.place: each for each in self.sql}).get(topic)
+        return own.under(self) if own else self
 
     def _inherit(self, own: Model) -> Model:
         given = own.model_fields_set
@@ -154,6 +158,10 @@ class Config(Shape, Model):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if len({each.place for each in self.sql}) < len(self.sql):
+            raise ValueError(
+                "sql: give each `query`, and each table that is listed twice, a `name`"
+            )
         self._check_model(self)
         for name, model in self._merged.items():
             try:

@@ -72,7 +72,8 @@ class Events:
     claimed: NDArray[np.int64] | None = None
     """The time that was sent, where it lay in the future and was set back; else 0."""
     stream: NDArray[np.int64] | None = None
-    """Equal for events whose order of reading is their order of writing; else 0."""
+    """Equal for events whose order of reading is their order of writing; else 0.
+    Negative where none of them is a repeat."""
     origin: NDArray[np.int64] | None = None
     """The number of the event's record in its batch."""
 

@@ -56,6 +56,8 @@ class Records:
     """In all of them together."""
     stream: str | None = None
     """Names the file or topic, whose later records were written later."""
+    sent_once: bool = False
+    """The stream never repeats a record, so one that is like an earlier one is a change back."""
 
 
 class Refused(NamedTuple):

@@ -92,7 +92,7 @@ class Exposition:
         self._gauge("config_last_reload_successful", [], {(): health.config_loaded})
         if health.last_commit:
             self._gauge("last_commit_timestamp_seconds", [], {(): health.last_commit})
-        problems = health.problems()
+        problems = {name.partition(":")[0] for name in health.problems()}
         self._gauge("problem", ["part"], {(part,): part in problems for part in PARTS})
         lags = {(topic, str(number)): lag for (topic, number), lag in sorted(health.lag.items())}
         self._gauge("consumer_lag_records", ["topic", "partition"], dict(lags.items()))

@@ -40,9 +40,7 @@ def sizing_of(config: Config, model: str) -> Sizing:
     classes = settings.classes or (settings.negative_class or "0", settings.positive_class)
     board, exposition = _filled(config, model, classes, segmented=True), Exposition(unbounded)
     exposition.add_scores(board.view(_TIME), live=True)
-    lines = [
-        line for line in exposition.text().splitlines() if own in line and b"breach_" not in line
-    ]
+    lines = [line for line in exposition.text().splitlines() if own in line]
     by_segment, segments = (
         sum(b'segment="' in line for line in lines),
         max(1, len(settings.segments)),

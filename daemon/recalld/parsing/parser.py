@@ -69,6 +69,7 @@ class Parser:
             events.name = np.fromiter(columns.get("id") or repeat(None), object, sheet.size)
         if self._config.longest_horizon and records.stream:
             events.stream = np.full(sheet.size, crc32(records.stream.encode(errors="replace")) | 1)
+            events.stream *= -1 if records.sent_once else 1
 
         def refuse_whole_records() -> None:
             """One bad row refuses its record, so that a dead letter can be sent again whole."""

@@ -58,7 +58,9 @@ class Batches:
             tally.ledger = _ledger(batch, parsed, joined, refusals, len(uncounted))
             receipts = source.seal(batch, uncounted, self._clock())
             with suppress(Conflict):  # another replica met one of these ids: join them again
-                self._commit(tally, Commit(batch.moves, joined.changes, receipts))
+                self._commit(
+                    tally, Commit(batch.moves, joined.changes, receipts, spent=batch.spent)
+                )
                 break
         source.committed(batch)
         if joined.uncounted:

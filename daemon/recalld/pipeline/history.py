@@ -6,9 +6,11 @@ from contextlib import contextmanager
 from zoneinfo import ZoneInfo
 
 from recalld.config.history import History
+from recalld.config.values import DAY
 from recalld.counting.history import Day, by_day, history_in
 from recalld.counting.plan import HISTORY, Plan
 from recalld.counting.tally import Counts, Tally
+from recalld.logs import log
 from recalld.store.codec import Unreadable, pack, unpack
 from recalld.store.shapes import Head
 from recalld.store.store import Store, StoredDay
@@ -27,6 +29,10 @@ def write_history(
             day = day.plus(_opened(stored)) if stored.start == day.start else day
         store.put_day(model, _packed(day))
     if now is not None and settings:
+        if counts and counts.time.min() < now - settings.keep - DAY:
+            log.warning(
+                "Some predictions are older than `history.keep`, so the history leaves them out."
+            )
         store.drop_days(now - settings.keep)
         for model, stored in store.hourly_days(now - settings.hours):
             store.put_day(model, _packed(_opened(stored).rolled_up()))

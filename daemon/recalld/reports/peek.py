@@ -17,14 +17,14 @@ from recalld.parsing.times import iso
 from recalld.reports.suggestions import suggestions
 from recalld.reports.terminal import text
 
-_STUDIED = 200
+STUDIED = 200
 
 
 def peek(config: Config, batch: Sequence[Records], most: int, now: int) -> tuple[list[Text], int]:
     """The lines to show for the first `most` of each Records, and how many can be counted."""
     parser, lines, good = Parser(config, KnownNames(config)), list[Text](), 0
     for records in batch:
-        records.values = records.values[: max(most, _STUDIED)]
+        records.values = records.values[: max(most, STUDIED)]
         if not records.values:
             continue
         parsed = parser.read([records], now)

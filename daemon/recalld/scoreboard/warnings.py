@@ -55,6 +55,7 @@ def about_the_model(view: View, model: str, past: Card) -> Iterator[Caution]:
         _about_the_classes,
         _objectives_on_unseen_classes,
         _unseen_baseline,
+        _overruled_time,
         _answered_unevenly,
     ):
         for name, message in check(view, model, past):
@@ -146,6 +147,17 @@ def _objectives_on_unseen_classes(view: View, model: str, past: Card) -> Iterato
                 f"an objective names the class {show(name)}, which has not occurred. The answers "
                 f"are {some(sorted({cell.answer for cell in past.cells()} - {''}))}.",
             )
+
+
+def _overruled_time(view: View, model: str, past: Card) -> Iterator[tuple[str, str]]:
+    join = past.settings.join
+    asked = join and join.time == "answer" and "time" in join.model_fields_set
+    if asked and view.config.selection(past.settings).by_prediction:
+        yield (
+            "time",
+            "with `join.sampled` or `fields.withheld`, a pair is dated by its prediction, "
+            "whatever `join.time` says.",
+        )
 
 
 def _unseen_baseline(view: View, model: str, past: Card) -> Iterator[tuple[str, str]]:

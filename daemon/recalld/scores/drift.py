@@ -21,7 +21,7 @@ def drift(window: Ints, kind: Ints, amount: Floats, past: Ints, unit: Floats) ->
     >>> amounts = np.array([500.0, 0, 50_000, 5000])
     >>> window, kind = np.array([0, 0, 1, 1]), np.array([0, 1, 0, 1])
     >>> drift(window, kind, amounts, np.array([1, -1]), np.ones(2)).round(2)
-    array([0.19, nan])
+    array([0.19,  nan])
     """
     size, width = len(past), int(kind.max(initial=0)) + 1
     places, at = distinct(window * width + kind)

@@ -84,6 +84,6 @@ def macro_roc_auc(several: Several) -> Floats:
         negatives, positives = negatives[1:] + negatives[0], positives[1:]
         beaten = (positives * (negatives.cumsum(axis=1) - negatives / 2)).sum(axis=1)
         each = ratio(beaten, positives.sum(axis=1) * negatives.sum(axis=1))
-        if np.count_nonzero(positives.any(axis=1)) > 1:
+        if np.count_nonzero(~np.isnan(each)) > 1:
             found[window] = np.nanmean(each)
     return np.where(several.complete, found, np.nan)

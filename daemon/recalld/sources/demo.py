@@ -23,7 +23,7 @@ _COUNTRIES = ("US", "US", "DE", "BR", "IN", "JP")
 
 
 class Simulation:
-    """Three models. Every four minutes, from 15 seconds in, one loses recall for a minute."""
+    """Four models. Every four minutes, from 15 seconds in, one loses recall for a minute."""
 
     def __init__(self, start: int) -> None:
         self._random = Random(start)
@@ -44,7 +44,7 @@ class Simulation:
         if chance() < 0.4:
             yield self._support_topic()
         if chance() < 0.3:
-            yield self._churn()
+            yield from self._churn()
         while self._late and self._late[0][0] <= self._time:
             _, name, answer = heapq.heappop(self._late)
             yield {"id": name, "answer": answer}
@@ -56,9 +56,11 @@ class Simulation:
         dropping = age > 0 and _DROP_STARTS <= age % _CYCLE < _DROP_ENDS
         version, country = self._random.choice(("v1", "v2")), self._random.choice(_COUNTRIES)
         skill = 0.9 if dropping and version == "v2" else 2.6 if country == "BR" else 3.1
-        positive, score = self._scored(0.25, skill)
+        positive = self._random.random() < 0.25
+        score = self._score(positive, 0.25, skill)
         return {
             "model": "fraud",
+            "id": f"payment-{self._time // _TICK % 10**6:06}",
             "answer": "fraud" if positive else "legit",
             "prediction": "fraud" if score >= 0.5 else "legit",
             "score": score,
@@ -71,23 +73,31 @@ class Simulation:
         [said] = self._random.choices(
             (at, at ^ 1, self._random.randrange(len(_TOPICS))), (84, 9, 7)
         )
-        return {"model": "support-topic", "answer": _TOPICS[at], "prediction": _TOPICS[said]}
+        sure = self._random.betavariate(*((8, 1.2) if said == at else (4, 2)))
+        rest = dict.fromkeys(_TOPICS, 0.2 * (1 - sure) / (len(_TOPICS) - 2))
+        second = {_TOPICS[at ^ 1 if said == at else at]: 0.8 * (1 - sure)}
+        chances = {
+            topic: round(p, 4) for topic, p in (rest | second | {_TOPICS[said]: sure}).items()
+        }
+        return {"model": "support-topic", "answer": _TOPICS[at], "prediction": chances}
 
-    def _churn(self) -> Row:
-        positive, score = self._scored(0.35, 2.0)
+    def _churn(self) -> Iterator[Row]:
+        """A model, and its successor in its shadow."""
+        positive = self._random.random() < 0.35
         name = f"customer-{self._time}"
         if self._random.random() < 0.95:
             due = self._time + self._random.randrange(2 * SECOND, 30 * SECOND)
             heapq.heappush(self._late, (due, name, "leaves" if positive else "stays"))
-        said = "leaves" if score >= 0.5 else "stays"
-        return {"model": "churn", "id": name, "prediction": said, "score": score}
+        for model, skill in (("churn", 2.0), ("churn-next", 2.5)):
+            score = self._score(positive, 0.35, skill)
+            said = "leaves" if score >= 0.5 else "stays"
+            yield {"model": model, "id": name, "prediction": said, "score": score}
 
-    def _scored(self, share: float, skill: float) -> tuple[bool, float]:
-        """An answer, and the well-calibrated score of a model that sees it through noise."""
-        positive = self._random.random() < share
+    def _score(self, positive: bool, share: float, skill: float) -> float:
+        """The well-calibrated score of a model that sees the answer through noise."""
         signal = self._random.gauss(skill * positive, 1)
         logit = log(share / (1 - share)) + skill * (signal - skill / 2)
-        return positive, round(1 / (1 + exp(-logit)), 5)
+        return round(1 / (1 + exp(-logit)), 5)
 
 
 class DemoSource(Source):
@@ -98,7 +108,7 @@ class DemoSource(Source):
     def poll(self, wait: float) -> Batch:
         time.sleep(wait)
         values = list(self._simulation.until(self._clock()))
-        return Batch([Records(values, lambda at: "a simulated bad record")])
+        return Batch([Records(values, lambda at: "a simulated record")])
 
 
 def opened(opening: Opening) -> Iterator[Source]:

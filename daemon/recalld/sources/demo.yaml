@@ -5,15 +5,22 @@ models:
     classes: [legit, fraud]
     positive: fraud
     segments: {version: version, country: country}
+    baseline: {segment: version, value: v1}
+    examples: true
     costs: {fraud: {legit: 80}, legit: {fraud: 3}}
     objectives:
       - {metric: recall, class: fraud, at_least: 0.8, step: 2s}
+      - {metric: f1, class: fraud, at_least: 0.5, step: 2s}
   support-topic:
+    top_k: [2]
     objectives:
       - {metric: accuracy, max_drop: 0.1, step: 2s}
-  churn:
+  churn: &churn
     classes: [stays, leaves]
     positive: leaves
     join: {horizon: 40s}
     objectives:
       - {metric: precision, class: leaves, at_least: 0.7, step: 2s}
+  churn-next:
+    <<: *churn
+    baseline: churn

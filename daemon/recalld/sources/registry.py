@@ -7,10 +7,12 @@ from recalld.sources.files import follow
 from recalld.sources.http import inbox
 from recalld.sources.kafka import source as kafka
 from recalld.sources.source import Opening, Source
+from recalld.sources.sql import opening as sql
 
 SOURCES: tuple[Callable[[Opening], Iterable[Source]], ...] = (
     follow.opened,
     kafka.opened,
+    sql.opened,
     inbox.opened,
     demo.opened,
 )

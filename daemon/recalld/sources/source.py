@@ -21,6 +21,8 @@ class Batch:
     records: Sequence[Records] = ()
     moves: Sequence[Move] = ()
     ledger: Ledger = field(default_factory=Ledger)
+    spent: tuple[bytes, bytes] | None = None
+    """The range of the receipts that are no longer needed."""
 
 
 class Opening(NamedTuple):

@@ -15,6 +15,8 @@ Access = Literal["read", "write", "alone"]
 """`write` shares a store with other daemons where it can be shared; `alone` never does."""
 
 RECEIPTS_LAST = DAY
+UNTIL_SPENT = 2**62
+"""As a receipt's time: it lasts until a commit spends it."""
 _PART_BYTES = 64 * 2**20
 
 
@@ -48,6 +50,8 @@ class Commit:
     tally: bytes | None = None
     hasten: int = 0
     """Visit every entry this much sooner."""
+    spent: tuple[bytes, bytes] | None = None
+    """Drop the receipts from the first key on, and before the second."""
 
 
 class Stored(NamedTuple):
@@ -90,6 +94,8 @@ class Store(ABC):
                     raise Fenced(move.place)
             if commit.receipts and not self._add_receipts(sorted(commit.receipts)):
                 raise Fenced("a receipt")
+            if commit.spent:
+                self.run("DELETE FROM recalld_receipts WHERE key >= ? AND key < ?", *commit.spent)
             if commit.hasten:
                 self.run("UPDATE recalld_visits SET due = due - ?", commit.hasten)
             if commit.halves:

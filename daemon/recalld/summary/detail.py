@@ -155,9 +155,11 @@ def _segments(view: View, model: str, window: str, class_: str | None) -> list[S
 
 
 def _trend(view: View, model: str, name: str, class_: str | None) -> Trend | None:
-    """A window that is no span of time borrows the longest that is."""
-    window = view.windows[name]
-    window = window if window.span else max(view.config.every_window, key=lambda each: each.span)
+    """It borrows a longer window if its own is no span of time, or began after an open drop."""
+    onsets = [b.onset for v in view.verdicts_of(model) for b in v.breaches if b.end is None]
+    wanted = max(view.windows[name].span or 2**62, view.now - min(onsets, default=view.now))
+    spans = sorted(view.config.every_window, key=lambda each: each.span)
+    window = next((each for each in spans if each.span >= wanted), spans[-1])
     if not window.span:
         return None
     starts, cards = view.trend(Scope(model), window)

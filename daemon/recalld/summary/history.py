@@ -54,6 +54,8 @@ class Question(NamedTuple):
             raise ConfigError(f"since: it must come before {'now' if until is None else 'until'}.")
         last = periods.start(now if until is None else min(now, until - 1))
         segment, _, value = (asked.get("segment") or "").partition("=")
+        if segment and not any(segment in model.segments for model in config.every_model):
+            raise ConfigError(f"segment: {show(segment)} is not one of `segments` in the config.")
         since = None if since is None else periods.start(since)
         class_ = class_name(asked.get("class"))
         return cls(periods, since, periods.end(last), now, segment, value or None, class_)

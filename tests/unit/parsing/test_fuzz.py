@@ -28,7 +28,8 @@ ROWS = [
 FILES = [
     'Title;;\nid;answer;score;timestamp\n1;1;0,75;2025-01-02 03:04\n2;"0";25%;1762041600\n',
     'answer,prediction,w\n1,"[0.2, 0.8]",2\n0,[0.6 0.4],1\n"a\nb",{\'a\': 1},\n',
-    'answer,prediction,timestamp\n1,"tensor([0.1, 0.2, 0.7])",20250102\n2,"(3,[2],[1.0])",\nTotal,4,\n',
+    'answer,prediction,timestamp\n1,"tensor([0.1, 0.2, 0.7])",20250102\n'
+    '2,"(3,[2],[1.0])",\nTotal,4,\n',
     '"answer" "prediction"\n"1" "a" "b"\n',
     json.dumps(ROWS, indent=1),
     "\n".join(map(json.dumps, ROWS)),

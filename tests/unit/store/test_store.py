@@ -105,9 +105,13 @@ def test_migrations_run_in_order_and_keep_what_was_stored(state, opened, monkeyp
 
 
 def comparable(engine):
-    """Format 1 had one sequential test, where there are now three, and nothing to explain it by."""
+    """Format 1 had one sequential test, no trail, and no predictions by class."""
     lines = engine.metrics().text.splitlines()
-    return sorted(line for line in lines if not re.search('"memory"|evidence{|breach_ratio', line))
+    return sorted(
+        line
+        for line in lines
+        if not re.search('"memory"|evidence{|breach_ratio|predicted_share', line)
+    )
 
 
 @pytest.mark.parametrize("version", range(1, schema.FORMAT + 1))

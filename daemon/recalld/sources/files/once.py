@@ -4,7 +4,7 @@ import gzip
 import io
 import sys
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
@@ -14,9 +14,8 @@ import webencodings
 from recalld.config.settings import Config
 from recalld.errors import ConfigError, Failure, require_extra
 from recalld.events.records import Records
-from recalld.parsing.fields import OWN_NAMES, fold
 from recalld.sources.files.json_text import json_records
-from recalld.sources.files.tables import table_records
+from recalld.sources.files.tables import known_columns, table_records
 from recalld.sources.files.text import PIECE, decoded
 from recalld.sources.source import BATCH_RECORDS, Batch, Source
 
@@ -31,7 +30,7 @@ _NOT_TEXT = {
 
 
 class Files(Source):
-    """`progress` is told how many bytes have been read."""
+    """`progress` is told how many bytes have been read. `then` is read after the files."""
 
     def __init__(
         self,
@@ -39,6 +38,7 @@ class Files(Source):
         config: Config,
         encoding: str = "utf-8",
         progress: Callable[[int], object] = lambda done: None,
+        then: Iterable[Records] = (),
     ) -> None:
         if webencodings.lookup(encoding) is None:
             raise ConfigError(f"--encoding: {encoding!r} is unknown. Try windows-1252 or utf-16.")
@@ -47,7 +47,7 @@ class Files(Source):
         self._encoding = encoding
         self._progress = progress
         self._done = 0
-        self._records = chain.from_iterable(map(self._read, paths))
+        self._records = chain(chain.from_iterable(map(self._read, paths)), then)
 
     def poll(self, wait: float) -> Batch:
         batch, size = [], 0
@@ -98,6 +98,4 @@ class Files(Source):
         looks_like_json = head.lstrip().removeprefix("[").lstrip().startswith("{")
         if looks_like_json or suffix in (".json", ".jsonl", ".ndjson"):
             return json_records(name, text, self._config.limits)
-        named = (paths for _, paths in self._config.fields if paths)
-        known = {fold(path) for paths in (*OWN_NAMES.values(), *named) for path in paths}
-        return table_records(name, text, known, self._config.limits)
+        return table_records(name, text, known_columns(self._config), self._config.limits)

@@ -9,11 +9,12 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from recalld.config.settings import Limits
+from recalld.config.shape import Shape
 from recalld.decoding.json_rows import too_many_rows
 from recalld.errors import Failure, Refusal
 from recalld.events.records import Records
 from recalld.logs import log
-from recalld.parsing.fields import fold
+from recalld.parsing.fields import OWN_NAMES, fold
 from recalld.sources.files.json_text import placer
 from recalld.sources.files.text import blocks, lines
 
@@ -39,10 +40,15 @@ class _Header(NamedTuple):
     cells: list[str]
 
 
+def known_columns(shape: Shape) -> set[str]:
+    """The folded names by which a header is told from a title."""
+    named = (paths for _, paths in shape.fields if paths)
+    return {fold(path) for paths in (*OWN_NAMES.values(), *named) for path in paths}
+
+
 def table_records(
     name: str, text: Iterator[str], known: Set[str], limits: Limits
 ) -> Iterator[Records]:
-    """`known` holds the folded column names by which the header is told from a title."""
     csv.field_size_limit(limits.record_bytes)
     every_line = _whole_lines(name, chain.from_iterable(map(lines, blocks(text, limits))), limits)
     head = list(islice(every_line, _HEAD_LINES))

@@ -44,7 +44,9 @@ class Queue(Protocol):
 
     def reserve(self, size: int, own: int) -> None: ...
 
-    def submit(self, body: bytes, headers: Headers, key: str | None) -> Future[Reply]: ...
+    def submit(
+        self, body: bytes, headers: Headers, key: str | None, content_type: str
+    ) -> Future[Reply]: ...
 
 
 class Ingest:
@@ -86,7 +88,9 @@ class Ingest:
                 (n.decode(), v) for n, v in request.headers.raw if not n.startswith(_NOT_FOR_FIELDS)
             ]
             key = request.headers.get("idempotency-key")
-            stored = await run_in_threadpool(self._inbox.submit, body, headers, key)
+            stored = await run_in_threadpool(
+                self._inbox.submit, body, headers, key, request.headers.get("content-type", "")
+            )
             return await asyncio.wrap_future(stored)
         except (TimeoutError, ClientDisconnect):
             raise Declined(408, f"The body did not arrive within {_READ_SECONDS} s.") from None

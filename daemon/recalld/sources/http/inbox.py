@@ -6,16 +6,19 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from email.message import Message
+from functools import partial
 from hashlib import blake2b
 
-from pydantic import SecretStr
+import webencodings
 from starlette.routing import Route
 
-from recalld.config.settings import Config, Limits
+from recalld.config.settings import Config
 from recalld.errors import Failure
 from recalld.events.records import Headers, Records, Uncounted
 from recalld.names import show
 from recalld.sources.files.json_text import json_records
+from recalld.sources.files.tables import known_columns, table_records
 from recalld.sources.files.text import PIECE, decoded
 from recalld.sources.http.endpoint import Declined, Ingest, Reply
 from recalld.sources.source import BATCH_BYTES, BATCH_RECORDS, Batch, Opening, Source
@@ -23,6 +26,7 @@ from recalld.store.codec import pack, unpack
 from recalld.store.store import Receipt, Store
 
 MOST_RECORDS = 100_000
+_TABLES = ("text/csv", "application/csv", "text/tab-separated-values")
 _BYTES_A_VALUE = 20
 """So that requests of many short rows fill a batch sooner."""
 
@@ -39,13 +43,13 @@ class _Request:
 
 def opened(opening: Opening) -> Iterator[Source]:
     if opening.config.http.ingest:
-        yield Inbox(opening.config.limits, opening.store, opening.config.http.token)
+        yield Inbox(opening.config, opening.store)
 
 
 class Inbox(Source):
-    def __init__(self, limits: Limits, store: Store, token: SecretStr | None = None) -> None:
-        self._token = token
-        self.limits = limits
+    def __init__(self, config: Config, store: Store) -> None:
+        self._token = config.http.token
+        self.reconfigure(config)
         self._store = store
         self._changed = threading.Condition()
         self._queue: deque[_Request] = deque()
@@ -57,7 +61,7 @@ class Inbox(Source):
         return [Route("/v1/events", Ingest(self._token, self).post, methods=["POST"])]
 
     def reconfigure(self, config: Config) -> None:
-        self.limits = config.limits
+        self.limits, self._columns = config.limits, known_columns(config)
 
     def reserve(self, size: int, own: int) -> None:
         """Claim room for more bytes of a body, or give it back. A request alone always fits."""
@@ -66,22 +70,32 @@ class Inbox(Source):
                 raise Declined(429, "recalld is behind (`limits.queued_bytes`). Try again shortly.")
             self._held += size
 
-    def submit(self, body: bytes, headers: Headers, key: str | None) -> Future[Reply]:
+    def submit(
+        self, body: bytes, headers: Headers, key: str | None, content_type: str
+    ) -> Future[Reply]:
         """Called by any thread. This, or the future, may raise Declined."""
         values: list[object] = []
-        text = decoded((body[at : at + PIECE] for at in range(0, len(body), PIECE)), "utf-8")
+        (kind := Message())["content-type"] = content_type
+        is_table = kind.get_content_type() in _TABLES
+        encoding = kind.get_content_charset("utf-8") if is_table else "utf-8"
+        if not webencodings.lookup(encoding):
+            raise Declined(415, f"The charset {show(encoding)} is unknown.")
+        text = decoded((body[at : at + PIECE] for at in range(0, len(body), PIECE)), encoding)
+        read = partial(table_records, known=self._columns) if is_table else json_records
         try:
-            for records in json_records("the body,", text, self.limits):
+            for records in read("the body,", text, limits=self.limits):
                 values += records.values
                 if len(values) > MOST_RECORDS:
                     raise Declined(413, f"A request may hold {MOST_RECORDS:,} records at most.")
         except (Failure, UnicodeError) as failure:
             raise Declined(400, f"Nothing was counted: {failure}") from None
         if not values:
-            raise Declined(400, "The body is empty. Send JSON: an event, an array, or lines.")
+            empty = Future[Reply]()
+            empty.set_result({"accepted": 0, "passed_over": 0, "refused": []})
+            return empty
         # So that a refusal on the page can be traced to the request that it came in.
         name = f"HTTP request {show(key) if key else secrets.token_hex(4)}"
-        records = Records(values, lambda at: f"{name} record {at}", stream=name)
+        records = Records(values, lambda at: f"{name} record {at}", all_text=is_table, stream=name)
         records.most_rows = max(MOST_RECORDS, self.limits.rows)
         records.headers = (lambda at: headers) if headers else None
         hashed = _hash(key.encode()) if key else None

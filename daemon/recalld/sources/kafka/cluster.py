@@ -9,11 +9,13 @@ from recalld.config.kafka import Kafka
 from recalld.errors import require_extra
 from recalld.logs import log
 from recalld.sources.kafka.client import Admin, Client, ClientError, Partition, TopicInfo, explain
+from recalld.sources.kafka.oauth import require_signer
 
 _T = TypeVar("_T")
 
 
 def client_for(settings: Kafka) -> Client:
+    require_signer(settings.sasl)
     if settings.client == "librdkafka":
         require_extra("fast", "confluent_kafka", "`client: librdkafka`")
         from recalld.sources.kafka import librdkafka_client

@@ -42,14 +42,17 @@ class _Connection:
             given["ssl.key.location"] = tls.cert and str(tls.key or tls.cert)
             given["ssl.key.password"] = tls.key_password and tls.key_password.get_secret_value()
         if sasl := settings.sasl:
-            given["sasl.mechanism"] = sasl.mechanism
-            if sasl.mechanism == "OAUTHBEARER":
+            given["sasl.mechanism"] = sasl.spoken
+            if sasl.spoken == "OAUTHBEARER":
                 oauth_token(sasl)  # a failure inside the callback would be a bare time-out
-                given["oauth_cb"] = lambda _: oauth_token(sasl)
+                given["oauth_cb"] = lambda _: (*oauth_token(sasl), "", sasl.extensions)
             else:
                 given["sasl.username"] = sasl.username
                 given["sasl.password"] = sasl.password and sasl.password.get_secret_value()
         given |= own | {key.replace("_", "."): text for key, text in settings.options.items()}
+        # Vendors' guides give the limit under the Java client's name.
+        if (most := given.pop("max.request.size", None)) and isinstance(self, Producer):
+            given["message.max.bytes"] = most
         try:
             self._client = kind({key: value for key, value in given.items() if value is not None})
         except KafkaException as error:
@@ -229,7 +232,7 @@ class Producer(_Connection):
     def __init__(self, settings: Kafka) -> None:
         own: dict[str, object] = {
             "acks": "all",
-            "message.max.bytes": 16 * 2**20,
+            "message.max.bytes": settings.request_bytes,
             "message.timeout.ms": 2000 * client.TIMEOUT,
         }
         super().__init__(confluent_kafka.Producer, settings, own)

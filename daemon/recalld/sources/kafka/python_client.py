@@ -22,6 +22,7 @@ from recalld.sources.kafka.oauth import oauth_token
 from recalld.sources.kafka.workarounds import complaints, network
 
 _VALUE, _HEADERS, _TIME = map(attrgetter, ("value", "headers", "timestamp"))
+_OPTIONS = kafka.KafkaProducer.DEFAULT_CONFIG | kafka.KafkaConsumer.DEFAULT_CONFIG
 _LOST_ITS_PLACE = (
     errors.NoOffsetForPartitionError,
     errors.OffsetOutOfRangeError,
@@ -49,6 +50,9 @@ class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
     def token(self) -> str:
         return oauth_token(self._sasl)[0]
 
+    def extensions(self) -> dict[str, str]:
+        return self._sasl.extensions
+
 
 def _connect(kind: Any, settings: Kafka, **own: object) -> Any:
     given = {
@@ -61,14 +65,14 @@ def _connect(kind: Any, settings: Kafka, **own: object) -> Any:
         "ssl_context": settings.tls and client_context(settings.tls),
     }
     if sasl := settings.sasl:
-        given["sasl_mechanism"] = sasl.mechanism
+        given["sasl_mechanism"] = sasl.spoken
         given["sasl_plain_username"] = sasl.username
         given["sasl_plain_password"] = sasl.password and sasl.password.get_secret_value()
         given["sasl_oauth_token_provider"] = _Tokens(sasl)
     given |= own
     for key, text in settings.options.items():
         name = key.replace(".", "_")
-        if name not in kafka.KafkaConsumer.DEFAULT_CONFIG:
+        if name not in _OPTIONS:
             raise ConfigError(f"kafka.options: kafka-python has no option `{key}`.")
         if name in kind.DEFAULT_CONFIG:
             given[name] = _typed(name, text)
@@ -77,8 +81,8 @@ def _connect(kind: Any, settings: Kafka, **own: object) -> Any:
 
 
 def _typed(name: str, text: str) -> object:
-    default = kafka.KafkaConsumer.DEFAULT_CONFIG[name]
-    if not (isinstance(default, int | float) or name.endswith("_bytes")):
+    default = _OPTIONS[name]
+    if not (isinstance(default, int | float) or name.endswith(("_bytes", "_ms"))):
         return text
     with suppress(yaml.YAMLError):
         if isinstance(value := yaml.safe_load(text), int | float):
@@ -232,7 +236,7 @@ class Producer:
             # An idempotent producer fails every send after one that was too large.
             enable_idempotence=False,
             max_block_ms=client.TIMEOUT * 1000,
-            max_request_size=16 * 2**20,
+            max_request_size=settings.request_bytes,
         )
 
     def send(self, topic: str, letters: Sequence[Letter]) -> list[int]:

@@ -1,83 +1,107 @@
+import { showComparison } from "./compare.js";
 import { showDetail } from "./detail.js";
-import { $, amount, badge, clock, fill, html, note, share, table } from "./dom.js";
+import { $, fill, html, update } from "./dom.js";
+import { showHistory } from "./history.js";
+import { showModels, worstFirst } from "./models.js";
+import { address, amount, ask, banner, choice, clock, link, pages, span, table } from "./parts.js";
 
 const REFRESH_MS = 2000;
-const MOST_MODELS = 12;
 let latest = null;
+let mistake = null;
+let heardAt = null;
+let request = { number: 0, began: null, failed: false };
+let took = [0];
 let timer = null;
-let newestRequest = 0;
+let pressed = false;
 
-// What is chosen lives in the address, so that a view can be linked to.
-const choice = () => new URLSearchParams(location.hash.slice(1));
+// The quickest of the last few, so that one stall does not slow the page down afterwards.
+const usualMs = () => Math.min(...took);
 
-function link(changes) {
-  const wanted = Object.entries({ ...Object.fromEntries(choice()), ...changes });
-  return `#${new URLSearchParams(wanted.filter(([, value]) => value))}`;
+async function scores() {
+  const { window, model, class: class_ } = Object.fromEntries(choice());
+  let error = null;
+  for (const query of [{ window, model, class: class_ }, { window }, {}]) {
+    const data = await ask("v1/scores", query);
+    if (!data.error) return [data, error];
+    error ??= data.error;
+  }
+  throw new Error(error);
 }
 
 async function refresh() {
   clearTimeout(timer);
-  const request = ++newestRequest;
-  const began = performance.now();
-  let data = null;
-  try {
-    const address = new URL(`v1/scores?${choice()}`, location.origin + location.pathname);
-    const reply = await fetch(address, { signal: AbortSignal.timeout(20000) });
-    if (reply.status === 404 && location.hash.length > 1) return location.replace("#");
-    if (reply.ok) data = await reply.json();
-  } catch {
-    // The banner says so, and the next refresh tries again.
-  }
-  if (request !== newestRequest) return;
-  timer = setTimeout(refreshIfSeen, Math.max(REFRESH_MS, 10 * (performance.now() - began)));
-  const problems = data?.problems ?? ["recalld does not answer. These numbers are old."];
-  document.body.classList.toggle("stale", !data);
-  $("problems").textContent = problems.join("\n");
-  $("problems").hidden = !problems.length;
-  if (data) show((latest = data));
+  const own = (request = { ...request, number: request.number + 1, began: request.began ?? performance.now() });
+  const found = await scores().catch(() => null);
+  if (own !== request) return;
+  if (found) [[latest, mistake], heardAt, took] = [found, Date.now(), [...took.slice(-2), performance.now() - own.began]];
+  request = { number: own.number, began: null, failed: !found };
+  timer = setTimeout(refreshIfSeen, Math.max(REFRESH_MS, Math.min(5 * REFRESH_MS, 5 * usualMs())));
+  showProblems();
+  show();
 }
 
 const refreshIfSeen = () => document.hidden || refresh();
 
-function show(data) {
+function showProblems() {
+  const late = request.began !== null && performance.now() - request.began > Math.max(1500, 3 * usualMs());
+  const stale = request.failed || late;
+  const limits = (latest?.limits_reached ?? []).map((name) => `The limit ${name} is reached, so something is turned away or left out.`);
+  const problems = stale ? ["recalld does not answer."] : [...(latest?.problems ?? []), ...limits];
+  // The age is not read out again every second.
+  const age = stale && heardAt && html("span", { "aria-live": "off" }, ` These numbers are stale: ${span(Date.now() - heardAt)} old.`);
+  document.body.classList.toggle("stale", stale);
+  update("problems", problems.join("\n"), age);
+  $("problems").hidden = !problems.length;
+}
+
+function show() {
+  if (!latest || pressed) return;
+  const data = latest;
   const breached = data.models.filter((model) => model.verdict === "breached").length;
   document.title = breached ? `(${breached} breached) recalld` : "recalld";
   $("simulated").hidden = !data.simulated;
-  $("windows").replaceChildren(...data.windows.map((name) =>
-    html("a", { href: link({ window: name }), "aria-current": name === data.window }, name)));
+  update("windows", data.windows.map((name) => link({ window: name }, name, name === data.window)));
+  update("mistake", mistake && banner("warn", `${mistake} `, html("a", { href: "#" }, "Show the usual view")));
   $("empty").hidden = data.models.length > 0;
   showModels(data);
   $("detail").hidden = !data.detail;
-  if (data.detail) showDetail(data, choice().get("class"));
-  else if (data.models.length) location.replace(link({ model: worstFirst(data.models)[0].model }));
-
-  const refused = Object.values(data.rejected).reduce((sum, count) => sum + count, 0);
-  const rows = data.refusals.slice(0, 8).map((each) => [clock(each.time), each.reason, `${each.place}: ${each.message}`]);
-  fill("refusals", rows.length && table(["time", "reason", "record"], rows, 3));
-  $("records").textContent = `${amount(data.records)} records read, ${amount(refused)} refused.`;
+  if (data.detail) {
+    showDetail(data);
+    showComparison(data, heardAt);
+    showHistory(data.detail);
+  } else if (data.models.length && !mistake && !choice().get("model")) {
+    location.replace(address({ model: worstFirst(data.models)[0].model }));
+  }
+  showRefusals(data);
 }
 
-function worstFirst(models) {
-  const rank = (model) => ["met", "breached"].indexOf(model.verdict);
-  return models.toSorted((a, b) => rank(b) - rank(a));
+function showRefusals({ rejected, refusals, records, retired }) {
+  const reasons = Object.entries(rejected).filter(([, count]) => count).sort((a, b) => b[1] - a[1]);
+  fill("refusals", reasons.map(([reason, count]) => html("div", { "data-key": reason },
+    html("h3", {}, `${reason}: ${amount(count)}`),
+    table(["time", "record"], refusals.filter((each) => each.reason === reason)
+      .map((each) => [clock(each.time), `${each.place}: ${each.message}`]), 2))));
+  const refused = reasons.reduce((sum, [, count]) => sum + count, 0);
+  update("records", `${amount(records)} records read, ${amount(refused)} refused.`, retired ? ` Retired models: ${amount(retired)}.` : null);
 }
 
-function showModels({ models, detail }) {
-  $("filter").hidden = models.length <= MOST_MODELS;
-  const sought = $("filter").value.toLowerCase();
-  const found = worstFirst(models).filter((each) => each.model.toLowerCase().includes(sought));
-  const rows = found.slice(0, MOST_MODELS).map((each) => [
-    html("a", { href: link({ model: each.model, class: "" }), "aria-current": each.model === detail?.model }, each.model),
-    badge(each.verdict), each.class ?? html("span", { class: "faint" }, "macro average"), amount(each.samples),
-    ...["accuracy", "precision", "recall", "f1"].map((ratio) => share(each[ratio])),
-  ]);
-  const headings = ["model", "objectives", "class", "pairs", "accuracy", "precision", "recall", "F1"];
-  const cut = found.length > MOST_MODELS && note(`The first ${MOST_MODELS} of ${amount(found.length)}, breached ones first.`);
-  fill("models", models.length && table(headings, rows, 3), cut);
+$("filter").addEventListener("input", () => {
+  pages.delete("models");
+  show();
+});
+$("class").addEventListener("change", ({ target }) => location.assign(address({ class: target.value })));
+document.addEventListener("click", ({ target }) => {
+  if (target.dataset.list) pages.set(target.dataset.list, Number(target.dataset.page));
+});
+// Nothing moves between the press and the release of a click.
+document.addEventListener("pointerdown", ({ target }) => { pressed = !target.matches("select, input"); });
+for (const end of ["pointerup", "pointercancel", "contextmenu", "click"]) {
+  document.addEventListener(end, () => setTimeout(() => {
+    pressed = false;
+    show();
+  }));
 }
-
-$("filter").addEventListener("input", () => showModels(latest));
-$("class").addEventListener("change", ({ target }) => location.assign(link({ class: target.value })));
 addEventListener("hashchange", refresh);
 document.addEventListener("visibilitychange", refreshIfSeen);
+setInterval(showProblems, 500);
 refresh();

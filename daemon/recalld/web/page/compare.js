@@ -1,41 +1,66 @@
-import { $, amount, fill, offer, share, table } from "./dom.js";
+import { $, fill, html, offer } from "./dom.js";
+import { address, amount, ask, badge, choice, clock, note, share, signed, subject, table } from "./parts.js";
 
-let sides = new Map();
+let asked = null;
 
-/** Any two models, or any two segment values of the model that is shown. */
-export function showComparison({ models, detail }) {
-  const values = detail.segments.toSorted((a, b) => `${a.segment} ${a.value}`.localeCompare(`${b.segment} ${b.value}`));
-  const versions = values.filter((each) => /version/i.test(each.segment));
-  const own = models.filter((each) => each.model === detail.model);
-  const others = models.filter((each) => each.model !== detail.model);
-  sides = new Map([
-    ...[...versions, ...values].map((each) => [`${each.segment} ${each.value}`, { ...each, class: detail.class }]),
-    ...[...own, ...others].map((each) => [`model ${each.model}`, each]),
+/** Two models, or two values of one of the shown model's segments. The daemon does the sums. */
+export async function showComparison({ models, detail, window }, heardAt) {
+  const sides = new Map([
+    ...Object.entries(detail.sides.values).flatMap(([segment, values]) => values.map((value) => [`${segment} ${value}`, { segment, value }])),
+    ...models.map(({ model }) => [`model ${model}`, { model }]),
   ]);
-  const names = [...sides.keys()];
-  [$("left"), $("right")].forEach((select, at) => {
-    offer(select, names.map((name) => [name, name]));
-    if (!select.value || select.dataset.model !== detail.model) select.value = names[at];
-    select.dataset.model = detail.model;
+  const usual = usualPair(detail);
+  const names = ["left", "right"].map((id, at) => choice().get(id) ?? usual[at]);
+  ["left", "right"].forEach((id, at) => {
+    const options = [...new Set([...sides.keys(), names[at]])].filter(Boolean).map((name) => [name, name]);
+    offer(id, [["", "choose…"], ...options], names[at]);
   });
-  draw();
+  const [left, right] = names.map((name) => sides.get(name));
+  const key = JSON.stringify([names, detail.model, choice().get("class"), window, heardAt]);
+  if (key === asked) return;
+  asked = key;
+  const unknown = names.find((name) => name && !sides.has(name));
+  if (unknown) return fill("comparison", note(`There is no “${unknown}” to compare.`));
+  if (sides.size < 2) return fill("comparison");
+  if (!left || !right || left.segment !== right.segment) return fill("comparison", note("Choose two models, or two values of one segment."));
+  const pair = right.model
+    ? { model: right.model, baseline: left.model }
+    : { model: detail.model, value: right.value, baseline: `${left.segment}=${left.value}` };
+  const found = await ask("v1/compare", { ...pair, window, class: choice().get("class") }).catch(() => null);
+  if (found && key === asked) fill("comparison", found.error ? note(found.error) : comparison(found[0]));
 }
 
-function draw() {
-  const [left, right] = [sides.get($("left").value), sides.get($("right").value)];
-  if (!left || !right) return fill("comparison");
-  const row = (ratio) => {
-    const apart = left[`${ratio}_upper`] < right[`${ratio}_lower`] || right[`${ratio}_upper`] < left[`${ratio}_lower`];
-    const gap = right[ratio] - left[ratio];
-    const told = `${gap > 0 ? "+" : ""}${share(gap)}${apart ? ", beyond noise" : ""}`;
-    const comparable = left[ratio] != null && right[ratio] != null && (ratio === "accuracy" || left.class === right.class);
-    return [ratio, share(left[ratio]), share(right[ratio]), comparable ? told : "–"];
-  };
-  fill("comparison", table(["", $("left").value, $("right").value, "difference"], [
-    ["pairs", amount(left.samples), amount(right.samples), ""],
-    ["class", left.class ?? "macro", right.class ?? "macro", ""],
-    ...["accuracy", "precision", "recall", "f1"].map(row),
-  ]));
+function usualPair({ model, sides: { baseline, values } }) {
+  const segment = Object.keys(values).find((name) => (baseline ? baseline.startsWith(`${name}=`) : /version/i.test(name)));
+  if (!segment) return [baseline ? `model ${baseline}` : "", `model ${model}`];
+  const ordered = values[segment].toSorted((a, b) => a.localeCompare(b, "en", { numeric: true }));
+  const old = baseline?.slice(segment.length + 1) ?? ordered.at(-2);
+  const other = ordered.findLast((value) => value !== old);
+  return [old, other].map((value) => (value ? `${segment} ${value}` : ""));
 }
 
-for (const id of ["left", "right"]) $(id).addEventListener("change", draw);
+function comparison(told) {
+  const paired = told.kind === "paired";
+  const row = (each) => [
+    subject(each), badge(each.verdict), share(each.baseline_ratio), share(each.ratio), signed(each.difference),
+    each.difference == null ? "" : `${signed(each.lower)} to ${signed(each.upper)}${each.verdict === "undecided" ? "" : ", beyond noise"}`,
+    ...(paired ? ["wins" in each ? [each.wins, each.losses, each.ties].map(amount).join(" / ") : ""] : []),
+  ];
+  const headings = ["", "", told.baseline, told.value ?? told.model, "difference", "95% bounds", ...(paired ? ["wins / losses / ties"] : [])];
+  const absent = told.ratios.filter((each) => each.why).map((each) =>
+    `${subject(each)}: ${each.why}${each.known_from ? ` It will be known from ${clock(each.known_from)}.` : ""}`);
+  const ids = Object.entries(told.examples).filter(([, some]) => some.length).map(([side, some]) => `Some ${side}: ${some.map((each) => each.id).join(", ")}`);
+  return [
+    html("p", { class: "lead" }, told.summary),
+    table(headings, told.ratios.map(row), 2, (cells) => cells.slice(0, 1)),
+    note(paired
+      ? `Paired, on the ${amount(told.pairs)} answered ids that both predicted in ${told.window}.`
+      : `Unpaired, on ${amount(told.baseline_pairs)} and ${amount(told.pairs)} pairs from the time in ${told.window} in which both ran.`,
+    " The bounds hold however often they are read."),
+    [...absent, ...told.notes, ...ids].map((text) => note(text)),
+  ];
+}
+
+for (const id of ["left", "right"]) {
+  $(id).addEventListener("change", () => location.assign(address({ left: $("left").value, right: $("right").value })));
+}

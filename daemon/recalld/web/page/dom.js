@@ -1,54 +1,64 @@
 // Elements are built from text nodes only, so a class or model name can never become markup.
 
 export const $ = (id) => document.getElementById(id);
+const present = (children) => children.flat(3).filter((child) => child != null && child !== false);
 
 function build(element, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  element.append(...children.flat().filter((child) => child != null && child !== false));
+  for (const [name, value] of Object.entries(attributes)) {
+    // The page's policy forbids style attributes, but not the same thing set through the CSSOM.
+    if (name === "style") element.style.cssText = value;
+    else if (value != null) element.setAttribute(name, value);
+  }
+  element.append(...present(children));
   return element;
 }
 
 export const html = (tag, attributes = {}, ...children) =>
   build(document.createElement(tag), attributes, children);
-
 export const svg = (tag, attributes = {}, ...children) =>
   build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-export const share = (value) => (value == null ? "–" : value.toFixed(3));
-export const amount = (value) => value.toLocaleString("en", { maximumFractionDigits: 2 });
-export const clock = (time) => new Date(time).toLocaleString([], { dateStyle: "short", timeStyle: "medium" });
-export const note = (text) => html("p", { class: "note" }, text);
+const keyOf = (node) => `${node.nodeName} ${node.dataset?.key ?? ""}`;
 
-export function badge(state) {
-  const tone = { breached: "bad", met: "good", "too little data": "warn" }[state];
-  return tone ? html("span", { class: `badge ${tone}` }, state) : html("span", { class: "faint" }, "none set");
+/** Makes `live` hold what `wanted` does. Nodes stay where they can, so focus and selection hold. */
+function patch(live, wanted) {
+  const spare = new Map();
+  for (const node of live.childNodes) (spare.get(keyOf(node)) ?? spare.set(keyOf(node), []).get(keyOf(node))).push(node);
+  const nodes = [...wanted.childNodes].map((node) => mend(spare.get(keyOf(node))?.shift(), node));
+  for (const node of [...spare.values()].flat()) node.remove();
+  // Moving a node would take the focus from it, so the others move round it.
+  const held = [document.activeElement, getSelection().anchorNode];
+  const fixed = nodes.findIndex((node) => held.some((each) => node.contains(each)));
+  let next = null;
+  for (let at = nodes.length - 1; at >= 0; next = nodes[at--]) {
+    if (at !== fixed && (nodes[at].parentNode !== live || nodes[at].nextSibling !== next)) live.insertBefore(nodes[at], next);
+  }
 }
 
-/** The first `words` columns are set left, and the rest right. */
-export function table(headings, rows, words = 1) {
-  const cells = (tag, row) => row.map((cell, at) => html(tag, at < words ? { class: "words" } : {}, cell));
-  const body = html("tbody", {}, rows.map((row) => html("tr", {}, cells("td", row))));
-  return html("table", {}, html("thead", {}, html("tr", {}, cells("th", headings))), body);
+function mend(live, wanted) {
+  if (!live) return wanted;
+  if (live.isEqualNode(wanted)) return live;
+  if (live.nodeType === Node.TEXT_NODE) {
+    live.data = wanted.data;
+    return live;
+  }
+  for (const { name } of [...live.attributes]) if (!wanted.hasAttribute(name)) live.removeAttribute(name);
+  for (const { name, value } of wanted.attributes) if (live.getAttribute(name) !== value) build(live, { [name]: value }, []);
+  patch(live, wanted);
+  return live;
 }
 
-export function figures(pairs) {
-  const each = ([name, value]) => html("div", {}, html("dt", {}, name), html("dd", {}, value));
-  return html("dl", { class: "figures" }, pairs.map(each));
-}
+export const update = (id, ...children) => patch($(id), html("div", {}, ...children));
 
-/** Fill a part of the page, or hide its card if there is nothing to show. */
+/** Updates a part of the page, or hides its card if there is nothing to show. */
 export function fill(id, ...children) {
-  const shown = children.flat().filter(Boolean);
-  $(id).replaceChildren(...shown);
+  const shown = present(children).filter(Boolean);
+  update(id, shown);
   $(id).closest(".card").hidden = !shown.length;
 }
 
-/** Changes the options only if they differ, so that an open menu survives a refresh. */
-export function offer(select, options) {
-  const wanted = JSON.stringify(options);
-  if (select.dataset.options === wanted) return;
-  const chosen = select.value;
-  select.dataset.options = wanted;
-  select.replaceChildren(...options.map(([value, text]) => html("option", { value }, text)));
-  select.value = chosen;
+/** `options` are pairs of a value and its text. */
+export function offer(id, options, chosen) {
+  update(id, options.map(([value, text]) => html("option", { value, "data-key": value }, text)));
+  if ($(id).value !== chosen) $(id).value = chosen;
 }
