@@ -17,9 +17,15 @@ NAMES = (
     "freshness",
     "files",
     "posting",
+    "client",
+    "table",
+    "history",
     "join",
     "replicas",
     "alerts",
+    "onset",
+    "comparing",
+    "drift",
     "estimates",
 )
 

@@ -82,6 +82,8 @@ def test_a_recall_drop_reaches_a_webhook_by_name_and_then_resolves(broker, run, 
         until(lambda: send(0.5) or received, what=alertmanager.log)
         until(lambda: send(0.9) or received[-1]["status"] == "resolved", what=alertmanager.log)
     assert [alert["status"] for alert in received] == ["firing", "resolved"]
+    for words in ("It is 0.", "The drop began about 20", f"{daemon.url}/#model=cards&class=fraud"):
+        assert words in received[0]["annotations"]["description"]
     labels = received[0]["labels"]
     assert (labels["alertname"], labels["model"], labels["class"]) == (
         "RecalldRecallDrop",
@@ -98,11 +100,16 @@ def test_the_census_joins_across_two_topics_through_a_kill(broker, run):
     topics = broker.topic(3), broker.topic(5)
     broker.send(topics[0], predictions)
     broker.send(topics[1], answers)
-    config = {"join": {"horizon": "1d", "default_answer": 0}}
+    config = {"join": {"horizon": "1d", "default_answer": 0}, "history": {"keep": "3650d"}}
     daemon = run(config | {"kafka": kafka_config(broker, *topics, client="librdkafka")})
     assert daemon.until(lambda m: m("records_total") > 200_000, 120)("records_total") < 500_000
     daemon.kill()
-    metrics = run(config | {"kafka": kafka_config(broker, *topics)}).counted(len(predictions), 240)
+    daemon = run(config | {"kafka": kafka_config(broker, *topics)})
+    metrics = daemon.counted(len(predictions), 240)
+    rows = daemon.http.get("/v1/history?model=default&by=day&class=1").json()
+    assert {
+        r["period"][:10]: (r["tp"], r["fp"], r["fn"], r["tn"]) for r in rows
+    } == census_by_period()
     answer = {row["id"]: row["answer"] for row in answers}
     merged = [answer[row["id"]] for row in predictions], [row["prediction"] for row in predictions]
     assert_as_scikit_learn(metrics, *merged, window="all")

@@ -15,7 +15,7 @@ from tests.support.broker import Broker
 from tests.support.daemon import freeze_while_writing, kafka_config
 from tests.support.postgres import Postgres
 from tests.support.programs import until
-from tests.support.traffic import Traffic
+from tests.support.traffic import Rows, Traffic
 
 SEED = int(os.environ.get("SEED", 1))
 FAULTS_EACH = -(-int(os.environ.get("FAULTS", 0)) // 4)
@@ -137,7 +137,10 @@ def test_the_final_counts_are_exactly_what_was_produced(run, tmp_path, client, s
             "kafka": kafka_config(broker, *topics, client=client, options=options),
             "join": {},
         }
-        config |= {"state": postgres.database()} if postgres else {}
+        if postgres:
+            rows = Rows(postgres.database(), SEED)
+            table = {"url": rows.url, "table": "pairs", "cursor": "n", "every": "1s", "late": "10s"}
+            config |= {"state": postgres.database(), "sql": table}
         faults = Faults(
             rng,
             broker,
@@ -153,10 +156,14 @@ def test_the_final_counts_are_exactly_what_was_produced(run, tmp_path, client, s
         script += rng.choices(faults.names + ["kill"] * 8, k=max(0, FAULTS_EACH - len(script)))
         for name in script:
             faults.wait_for_progress()
+            if postgres:
+                rows.add()
             getattr(faults, name)()
         faults.wait_for_progress()
 
         cells, records, bad = traffic.finish()
+        if postgres:
+            cells, records = Counter(cells) + rows.cells, records + rows.cells.total()
         for daemon in faults.running():
             daemon.until(lambda m: m("records_total") >= records, 120)
             metrics = daemon.ready().until(lambda m: m.sum("consumer_lag_records") == 0)

@@ -139,7 +139,8 @@ child.join()
 
 
 def test_it_loads_only_the_standard_library():
-    code = "import sys, json; before = set(sys.modules); import recalld.client; print(json.dumps(list(set(sys.modules) - before)))"
+    code = "import sys, json; before = set(sys.modules); import recalld.client;"
+    code += "print(json.dumps(list(set(sys.modules) - before)))"
     loaded = {
         name
         for name in json.loads(python(code).stdout)

@@ -116,11 +116,11 @@ def test_a_body_that_finds_the_queue_full_gets_429(run):
 
 def test_a_request_that_meets_a_stopping_daemon_is_told_to_retry():
     inbox = Inbox(parse_config({}), store=None)
-    waiting = inbox.submit(b"{}", (), None)
+    waiting = inbox.submit(b"{}", (), None, "")
     inbox.close()
     assert waiting.exception().status == 503
     with pytest.raises(Declined):
-        inbox.submit(b"{}", (), None)
+        inbox.submit(b"{}", (), None, "")
 
 
 def test_a_full_disk_is_said_and_outlived_with_no_count_lost(run, tmp_path):
@@ -189,3 +189,42 @@ def test_sighup_reloads_the_limits_and_refuses_what_the_counts_cannot_follow(run
     daemon.process.send_signal(signal.SIGHUP)
     daemon.says("is stored without `multilabel`")
     assert daemon.counted(20)("config_last_reload_successful") == 0
+
+
+def test_csv_is_read_as_a_file_is_and_an_empty_load_succeeds(run):
+    daemon = run({"http": {"ingest": True}}).ready()
+
+    def post(body, kind="text/csv"):
+        return daemon.http.post("/v1/events", content=body, headers={"Content-Type": kind})
+
+    assert (
+        post("\ufeffAnswer;Prediction\r\n1;[0.2, 0.8]\r\n1\r\n").json()["refused"][0]["index"] == 1
+    )
+    assert (
+        post(
+            "answer,prediction\né,é".encode("cp1252"), "text/csv; charset=windows-1252"
+        ).status_code
+        == 200
+    )
+    assert post("a", "text/csv; charset=nonsense").status_code == 415
+    for body, kind in (
+        ("", "text/csv"),
+        ("answer,prediction\n", "text/csv"),
+        ("[]", "application/json"),
+        ("\n", ""),
+    ):
+        reply = post(body, kind)
+        assert (reply.status_code, reply.json()["accepted"]) == (200, 0)
+    assert daemon.metrics().cells() == {("1", "1"): 1, ("é", "é"): 1}
+
+
+def test_compare_asks_a_running_daemon(run, cli, monkeypatch):
+    daemon = run({"http": {"ingest": True, "read_token": "secret"}, "baseline": "old"}).ready()
+    daemon.post(
+        [pair(1, hit, model=model) for model, hit in (("old", 1), ("new", 0)) for _ in range(50)]
+    )
+    assert "RECALLD_TOKEN" in cli("compare", "new", "--url", daemon.url).err
+    monkeypatch.setenv("RECALLD_TOKEN", "secret")
+    done = cli("compare", "new", "--url", daemon.url, "--format", "json")
+    assert (done.status, json.loads(done.out)["difference"]) == (3, -1)
+    assert cli("compare", "nwe", "--url", daemon.url).status == 2

@@ -1,13 +1,15 @@
 """The status page, in Chromium."""
 
 import random
+import signal
 import time
 
 import pytest
+import trustme
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.engine import pair
-from tests.support.programs import find
+from tests.support.engine import pair, said, told
+from tests.support.programs import find, until
 
 pytestmark = pytest.mark.xdist_group("page")
 OPEN = {"http": {"ingest": True}}
@@ -32,7 +34,7 @@ def visit(browser):
     """Opens the page, and afterwards checks that it threw nothing and asked no other host."""
     faults, pages = [], []
 
-    def call(daemon, **options):
+    def call(daemon, address="", **options):
         pages.append(page := browser.new_page(**options))
         page.on("pageerror", faults.append)
         page.on(
@@ -41,7 +43,7 @@ def visit(browser):
         page.on(
             "request", lambda asked: asked.url.startswith(daemon.url) or faults.append(asked.url)
         )
-        page.goto(daemon.url)
+        page.goto(f"{daemon.url}/{address}")
         return page
 
     yield call
@@ -78,7 +80,8 @@ def test_markup_in_any_name_stays_text(run, visit):
     )
     page = visit(daemon)
     expect(page.locator("#name")).to_have_text(nasty)
-    for part in ("#models", "#matrix", "#classes", "#confusions", "#segments"):
+    expect(page.locator("#matrix th").nth(1)).to_have_attribute("title", nasty)
+    for part in ("#models", "#classes", "#confusions", "#segments"):
         expect(page.locator(part)).to_contain_text(nasty)
     expect(page.locator("#refusals")).to_contain_text("<img src=x>")
     assert page.locator("img").count() == 0 and page.title() == "recalld"
@@ -91,11 +94,25 @@ def test_a_thousand_classes_and_many_models_fit_on_a_phone(run, visit, scheme, p
     daemon = run(OPEN).ready()
     daemon.post([pair(f"class {n}", f"class {n - n % 2}", model="a" * 200) for n in range(1000)])
     daemon.post([pair(1, 1, model=f"model {n}") for n in range(40)])
-    page = visit(daemon, viewport={"width": 360, "height": 700}, color_scheme=scheme)
+    page = visit(
+        daemon, f"#model={'a' * 200}", viewport={"width": 360, "height": 700}, color_scheme=scheme
+    )
     expect(page.locator("#matrix")).to_contain_text("980 are left out")
     expect(page.locator("#classes")).to_contain_text("of 1,000")
+    expect(page.locator("#classes td:nth-child(4)")).to_have_text(["0.000"] * 10)
+    expect(page.locator("#matrix td[title='answer class 1, prediction class 0: 1']")).to_have_count(
+        1
+    )
     expect(page.locator("body")).to_have_css("background-color", paper)
     assert page.evaluate("() => document.documentElement.scrollWidth") == 360
+    expect(page.locator("#models th").nth(2)).to_be_visible()
+    sizes = page.evaluate(
+        "() => [...document.querySelectorAll('a, select, button, input')]"
+        ".map((each) => each.getBoundingClientRect()).flatMap((box) => [box.width, box.height])"
+    )
+    assert min(filter(None, sizes)) >= 44
+    page.get_by_label("Find a model").fill("nothing")
+    expect(page.locator("#models")).to_contain_text("No model's name holds")
     page.get_by_label("Find a model").fill("model 39")
     page.get_by_role("link", name="model 39").click()
     expect(page.locator("#name")).to_have_text("model 39")
@@ -127,3 +144,172 @@ def test_segments_curves_estimates_and_the_threshold_slider(run, visit):
     slider.press("End")
     expect(page.locator("#at-threshold")).to_contain_text("precision 1.000")
     assert daemon.http.get("/v1/scores?model=nobody").status_code == 404
+
+
+def test_a_breach_shows_its_onset_its_segment_its_examples_and_the_threshold_that_meets_it(
+    run, visit
+):
+    config = {"segments": {"site": "site"}, "examples": True, "threshold": 0.7}
+    daemon, now = (
+        run(OPEN | config | {"objectives": {"class": 1, "at_least": 0.8}}).ready(),
+        time.time(),
+    )
+    events = [
+        {"id": f"e{n}", "answer": 1, "site": "ab"[n % 2], "timestamp": now - 2 * n}
+        | {"score": 0.6 if n < 900 and n % 2 else 0.7 + n % 3 / 10}
+        for n in range(6000)
+    ]
+    daemon.post([*events, {"answer": 0, "score": 0.1}])
+    page = visit(daemon, "#model=default&window=all")
+    for words in ("site b explains 100%", "The drop began about", "minutes ago", "e1"):
+        expect(page.locator("#breaches")).to_contain_text(words)
+    expect(page.locator("#ratios rect.onset")).to_have_count(1)
+    expect(page.locator("#objectives")).to_contain_text("Met by a threshold of")
+    expect(page.locator("#at-threshold")).to_have_text(
+        "0.7 gives 1 recall 0.925 and precision 1.000"
+    )
+    page.get_by_role("link", name="hour", exact=True).click()
+    expect(page.locator("#history svg")).to_have_count(3)
+    expect(page.locator("#history tbody tr").first).to_contain_text("incomplete")
+
+
+def test_every_breach_and_the_worst_model_are_listed_and_the_rest_are_sorted_and_paged(run, visit):
+    goals = {f"m{n}": {"objectives": {"class": 1, "at_least": 0.8}} for n in range(100, 121)}
+    daemon, then = run(OPEN | {"models": goals}).ready(), time.time() - 900
+    daemon.post(
+        [pair(1, n % 4 == 0, model=model, timestamp=then) for model in goals for n in range(40)]
+    )
+    daemon.post([pair(1, n != 199, model=f"m{n}") for n in range(200) if f"m{n}" not in goals])
+    page = visit(daemon, "#window=all")
+    rows = page.locator("#models tbody tr")
+    expect(rows.filter(has_text="breached")).to_have_count(21)
+    expect(rows.nth(21)).to_contain_text("m199")
+    page.locator("#models").get_by_role("link", name="model", exact=True).click()
+    expect(rows.first.get_by_role("link")).to_have_text("m0")
+    page.locator("#models").get_by_role("button", name="Next").click()
+    expect(rows.first.get_by_role("link")).to_have_text("m25")
+
+
+def test_focus_a_selection_and_a_click_hold_through_a_refresh(run, visit):
+    daemon = run(OPEN).ready()
+    daemon.post([pair(1, 1, model=name) for name in "abc"] + [pair(1, 0.5, model="a")])
+    page = visit(daemon, "#model=a")
+    link = page.locator("#models").get_by_role("link", name="c", exact=True)
+    link.focus()
+    daemon.post([pair(1, 0, model="c")])  # so that its row moves to the top
+    expect(page.locator("#models tbody tr").first).to_contain_text("0.500")
+    expect(link).to_be_focused()
+    page.locator("#refusals td").last.select_text()
+    daemon.post([pair(1, 0.6, model="a")])
+    expect(page.locator("#refusals")).to_contain_text("0.6")
+    assert "prediction 0.5 looks like" in page.evaluate("() => getSelection().toString()")
+    link.hover()
+    page.mouse.down()
+    daemon.post([pair(1, 0, model="b")] * 5)
+    with page.expect_response(lambda reply: "v1/scores" in reply.url):
+        pass
+    page.mouse.up()
+    expect(page.locator("#name")).to_have_text("c")
+
+
+def test_a_frozen_daemon_is_marked_stale_in_view_and_the_page_recovers(run, visit):
+    daemon = run(OPEN).ready()
+    daemon.post([pair(1, 1)])
+    page = visit(daemon, viewport={"width": 900, "height": 400})
+    expect(page.locator("#name")).to_have_text("default")
+    daemon.process.send_signal(signal.SIGSTOP)
+    page.mouse.wheel(0, 5000)
+    expect(page.get_by_role("alert")).to_contain_text("stale: 8 s old")
+    expect(page.get_by_role("alert")).to_be_in_viewport()
+    assert page.evaluate("() => scrollY") > 400
+    daemon.process.send_signal(signal.SIGCONT)
+    expect(page.get_by_role("alert")).to_be_hidden()
+    daemon.post([pair(1, 0)])
+    expect(page.locator("#ratios .big").first).to_have_text("0.500")
+
+
+def test_a_mistyped_link_and_each_kind_of_problem_get_a_message(run, visit):
+    sql = {"url": "sqlite:///none.db", "table": "t", "cursor": "c"}
+    daemon = run(OPEN | {"limits": {"models": 1}, "sql": sql})
+    until(lambda: daemon.post([pair("cat", "cat", model="fraud")]).raise_for_status())
+    daemon.post([pair(1, 1, model="other")], **{"Idempotency-Key": "load-7"})
+    for _ in range(4):
+        daemon.post([{"nothing": 1}] * 5)
+    for address, words in (
+        ("#model=fruad", "no model 'fruad'. The nearest is 'fraud'"),
+        ("#model=fraud&window=2h", "no window '2h'"),
+        ("#model=fraud&class=cta", "no class 'cta'"),
+    ):
+        expect((page := visit(daemon, address)).locator("main")).to_contain_text(words)
+    for words in ("Cannot read sql:t", "limits.models is reached"):
+        expect(page.get_by_role("alert")).to_contain_text(words)
+    for words in ("missing_field: 20", "too_many_models: 1", "request 'load-7'"):
+        expect(page.locator("#refusals")).to_contain_text(words)
+
+
+def test_the_comparison_keeps_its_class_its_pair_and_its_link(run, visit):
+    config = {"join": {}, "segments": {"version": "v"}, "models": {"new": {"baseline": "old"}}}
+    daemon = run(OPEN | config).ready()
+    for n in range(60):
+        daemon.post(
+            [
+                said(n, "cat", model="old", v="v2"),
+                said(n, "dog", model="new"),
+                told(n, "dog" if n else "cat"),
+            ]
+        )
+    daemon.post([pair("cat", "cat", model="old", v="v1", timestamp=time.time() - 7200)])
+    page = visit(daemon, "#model=new&class=dog")
+    for words in (
+        "new is better than old on recall of dog",
+        "Paired, on the 60",
+        "59 / 0 / 0",
+        "macro F1",
+    ):
+        expect(page.locator("#comparison")).to_contain_text(words)
+    page = visit(daemon, "#model=old")
+    page.get_by_label("First").select_option("version v2")
+    page.get_by_label("Second").select_option("version v1")
+    expect(visit(daemon, "#" + page.url.partition("#")[2]).locator("#comparison")).to_contain_text(
+        "'v1' has no pairs in 5m"
+    )
+
+
+def test_long_names_that_differ_at_the_end_are_told_apart_and_the_basis_is_shown(run, visit):
+    daemon, names = (
+        run(OPEN | {"fields": {"weight": "w"}}).ready(),
+        [f"{'long ' * 30}{n}" for n in "xy"],
+    )
+    daemon.post([pair(a, p, model=a, w=100) for a in names for p in names])
+    page = visit(daemon)
+    expect(page.locator("#matrix thead th[title]")).to_have_text(["…long long x", "…long long y"])
+    assert page.evaluate(
+        "() => [...document.querySelectorAll('#models td')].every((e) => e.scrollWidth <= "
+        "e.clientWidth)"
+    )
+    expect(page.locator("#basis td:nth-child(3)")).to_have_text(["100", "100"])
+
+
+def test_the_page_works_behind_a_read_token_and_tls(run, visit, tmp_path):
+    trustme.CA().issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(
+        tmp_path / "own.pem"
+    )
+    daemon = run(
+        {
+            "http": {
+                "ingest": True,
+                "read_token": "secret",
+                "tls": {"cert": "own.pem", "key": "own.pem"},
+            }
+        }
+    )
+    daemon.url = daemon.url.replace("http", "https")
+    daemon.says("serving")
+    locked = visit(daemon, "readyz", ignore_https_errors=True)
+    until(lambda: locked.request.post(f"{daemon.url}/v1/events", data=pair(1, 1)).ok)
+    for route in ("", "v1/scores", "v1/history", "v1/breaches", "v1/compare", "page/periods"):
+        assert locked.request.get(f"{daemon.url}/{route}").status == 401
+    page = visit(
+        daemon, ignore_https_errors=True, http_credentials={"username": "", "password": "secret"}
+    )
+    expect(page.locator("#history tbody tr")).to_have_count(1)

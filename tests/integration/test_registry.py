@@ -3,9 +3,10 @@
 import json
 from datetime import UTC, datetime
 from urllib.parse import unquote, urlsplit
+from uuid import UUID
 
 import pytest
-from confluent_kafka.schema_registry import SchemaRegistryClient
+from confluent_kafka.schema_registry import SchemaRegistryClient, header_schema_id_serializer
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.schema_registry.json_schema import JSONSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
@@ -18,8 +19,11 @@ from google.protobuf import (
     timestamp_pb2,
 )
 
+from recalld.config import kafka
+from recalld.health import Health
+from recalld.sources.kafka.registry import Registry
 from tests.support.daemon import kafka_config
-from tests.support.engine import NOW, pair
+from tests.support.engine import NOW, Engine, pair
 from tests.support.monitoring import serving
 
 AVRO = {
@@ -57,6 +61,12 @@ class StandIn:
             return 503, b"{}"
         if headers["Authorization"] != "Basic bWU6cHc=":
             return 401, b"{}"
+        if parts[0] == "subjects" and method == "GET" and "deleted=true" not in path:
+            return 404, b'{"error_code": 40401}'  # every reference is soft-deleted
+        if parts[:2] == ["schemas", "guids"]:
+            parts = ["schemas", "ids", UUID(parts[2]).int]
+        if parts[:5] == ["apis", "registry", "v2", "ids", "globalIds"]:
+            return 200, self.schemas[int(parts[5]) - 100]["schema"].encode()
         if method == "POST" and parts[0] == "subjects":
             if parts[1] not in self.subjects:
                 self.schemas.append(json.loads(body))
@@ -70,6 +80,7 @@ class StandIn:
         if not 0 < number <= len(self.schemas):
             return 404, b'{"error_code": 40403, "message": "Schema not found"}'
         schema = self.schemas[number - 1] | {"id": number, "version": 1, "subject": parts[1]}
+        schema["guid"] = str(UUID(int=number))
         if schema.get("schemaType") == "PROTOBUF" and method == "GET" and "=serialized" not in path:
             schema["schema"] = 'syntax = "proto3";'  # as text, unless the descriptor is asked for
         return 200, json.dumps(schema).encode()
@@ -83,22 +94,25 @@ def registry():
         yield stand_in
 
 
-def serialize(kind, schema, registry, subject, value):
+def serialize(kind, schema, registry, subject, value, headers=None):
     arguments = (
         (registry.client, json.dumps(schema))
         if kind is AvroSerializer
         else (schema, registry.client)
     )
-    serializer = kind(*arguments, conf={"subject.name.strategy.type": "TOPIC"})
-    return serializer(value, SerializationContext(subject, MessageField.VALUE))
+    settings = {"subject.name.strategy.type": "TOPIC"}
+    settings |= {} if headers is None else {"schema.id.serializer": header_schema_id_serializer}
+    return kind(*arguments, conf=settings)(
+        value, SerializationContext(subject, MessageField.VALUE, headers)
+    )
 
 
-def avro(registry):
+def avro(registry, headers=None):
     event = pair("a", "b", model="avro", timestamp=datetime.fromtimestamp(NOW / 1000, UTC))
-    return serialize(AvroSerializer, AVRO, registry, "avro", event)
+    return serialize(AvroSerializer, AVRO, registry, "avro", event, headers)
 
 
-def protobuf(registry):
+def protobuf(registry, headers=None):
     pool = descriptor_pool.DescriptorPool()
     pool.AddSerializedFile(timestamp_pb2.DESCRIPTOR.serialized_pb)
     for text in (SHARED_PROTO, PROTO):
@@ -108,7 +122,7 @@ def protobuf(registry):
     message = kind(
         model="protobuf", y_true="SPAM", y_pred="HAM", timestamp={"seconds": NOW // 1000}
     )
-    return serialize(ProtobufSerializer, kind, registry, "protobuf", message)
+    return serialize(ProtobufSerializer, kind, registry, "protobuf", message, headers)
 
 
 def test_avro_protobuf_and_json_schema_are_read_and_schemas_are_cached(
@@ -153,3 +167,46 @@ def test_check_names_wrong_registry_credentials(cli, registry):
         "check", config={"kafka": {"schema_registry": registry.settings | {"password": "no"}}}
     )
     assert result.status == 1 and "credentials were refused" in result.err
+
+
+@pytest.mark.parametrize("write", [avro, protobuf])
+def test_a_schema_is_found_by_confluents_header(registry, write):
+    value = write(registry, headers := [])
+    decode = Registry(kafka.Registry(**registry.settings), Health()).decode
+    assert (
+        Engine().send(value, headers=lambda at: headers, decode=decode).metrics().sum("pairs_total")
+        == 1
+    )
+
+
+@pytest.mark.parametrize(
+    ("path", "name", "number"), [("/apis/ccompat/v7", "globalId", 100), ("", "contentId", 1)]
+)
+def test_a_schema_is_found_by_apicurios_header(registry, path, name, number):
+    value, headers = avro(registry)[5:], [(f"apicurio.value.{name}", number.to_bytes(8))]
+    settings = registry.settings | {"url": registry.settings["url"] + path}
+    decode = Registry(kafka.Registry(**settings), Health()).decode
+    assert Engine().send(value, headers=lambda at: headers, decode=decode).metrics().cells() == {
+        ("a", "b"): 1
+    }
+
+
+def test_a_registry_that_serves_only_proto_text_is_read():
+    texts = {
+        "/schemas/ids/1": 'syntax = "proto3"; import "v.proto";'
+        " message P { V answer = 1; V prediction = 2; }",
+        "/subjects/v/versions/1": 'syntax = "proto3"; enum V { HAM = 0; SPAM = 1; }',
+    }
+
+    def answer(method, path, headers, body):
+        text = texts[urlsplit(path).path]
+        references = [{"name": "v.proto", "subject": "v", "version": 1}] * ("import" in text)
+        return 200, json.dumps(
+            {"schemaType": "PROTOBUF", "schema": text, "references": references}
+        ).encode()
+
+    with serving(answer) as url:
+        engine = Engine().send(
+            b"\0\0\0\0\1\0\x08\1", decode=Registry(kafka.Registry(url=url), Health()).decode
+        )
+    assert engine.metrics().cells() == {("SPAM", "HAM"): 1}

@@ -7,6 +7,7 @@ import time
 import uuid
 from collections import Counter
 
+import psycopg
 from confluent_kafka import KafkaException, Producer
 
 
@@ -76,3 +77,28 @@ class Traffic(threading.Thread):
         if roll < 0.7:
             return {"id": name, "prediction": "abc"[name % 3], "timestamp": self._time}
         return {"id": name, "answer": choice("abc"), "timestamp": self._time}
+
+
+class Rows:
+    """Pairs in a table of PostgreSQL, in loads that share a cursor value and commit out of
+    order."""
+
+    def __init__(self, url, seed):
+        self.url, self.cells, self._rng, self._cursor = url, Counter(), random.Random(seed), 0
+        with psycopg.connect(url) as database:
+            database.execute("CREATE TABLE pairs (answer TEXT, prediction TEXT, n INT)")
+
+    def add(self):
+        self._cursor += 2
+        self._load(self._cursor, 50)
+        time.sleep(1.2)
+        self._load(self._cursor - 1, 12_000)
+
+    def _load(self, cursor, size):
+        cell = self._rng.choice("ab"), self._rng.choice("ab")
+        with psycopg.connect(self.url) as database:
+            database.execute(
+                "INSERT INTO pairs SELECT %s, %s, %s FROM generate_series(1, %s)",
+                (*cell, cursor, size),
+            )
+        self.cells[cell] += size

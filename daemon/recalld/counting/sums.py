@@ -164,6 +164,22 @@ class Sums:
         numbers = self._context.parts.number(stored.parts)
         return stored.table.with_parts(numbers[part_of(stored.table.addresses)])
 
+    def edges(self, segment: str) -> list[int]:
+        """When the pairs of the model, and of each value of a segment, began and ended."""
+        table, columns = self.table, self._context.parts.columns()
+        part, scope = part_of(table.addresses), scope_of(table.addresses)
+        wanted = np.array([each.segment in ("", segment) for each in table.scopes], bool)[scope]
+        rows = (wanted & (columns.family[part] == Family.CELL))[table.trail.slots]
+        kind, times = (
+            (scope * 2 + columns.settled[part])[table.trail.slots[rows]],
+            table.trail.times()[rows],
+        )
+        firsts, lasts = (
+            each[np.unique(order, return_index=True)[1]]
+            for each, order in ((times, kind), (times[::-1], kind[::-1]))
+        )
+        return [*firsts.tolist(), *lasts.tolist(), *(lasts + self._grain).tolist()]
+
     def has(self, scope: Scope) -> bool:
         return scope in self._numbers
 

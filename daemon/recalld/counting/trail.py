@@ -18,10 +18,10 @@ def trail_grain(settings: Model) -> int:
     return gcd(MINUTE, *(goal.step for goal in settings.objectives))
 
 
-def slice_lengths(times: Ints, newest: int, grain: int) -> Ints:
+def _slice_lengths(times: Ints, newest: int, grain: int) -> Ints:
     """They double with age, and each slice lies whole in the one that replaces it.
 
-    >>> slice_lengths(np.array([1000, 960, 0]), newest=1000, grain=1).tolist()
+    >>> _slice_lengths(np.array([1000, 960, 0]), newest=1000, grain=1).tolist()
     [1, 2, 32]
     """
     grains, now, doublings = times // grain, newest // grain, np.zeros(len(times), np.int64)
@@ -34,7 +34,7 @@ def slice_lengths(times: Ints, newest: int, grain: int) -> Ints:
 
 def coarsened(trail: Slices, newest: int, grain: int, cuts: Sequence[int]) -> Slices:
     """No slice is merged across one of the `cuts`."""
-    starts = trail.starts - trail.starts % slice_lengths(trail.starts, newest, grain)
+    starts = trail.starts - trail.starts % _slice_lengths(trail.starts, newest, grain)
     kept = np.sort([0, *cuts])
     starts = np.maximum(starts, kept[kept.searchsorted(trail.starts, "right") - 1])
     if (starts == trail.starts).all():

@@ -3,7 +3,7 @@
 import msgspec
 
 ALL_KEPT_UP_TO = 32
-FEWEST_KEPT = 10
+FEWEST_KEPT = 24
 
 
 class Chances(msgspec.Struct, array_like=True, gc=False):

@@ -83,7 +83,11 @@ def _changed(
         places = {key: at for at, key in enumerate(zip(found.scopes, found.starts, strict=True))}
         for scope in sorted(set(found.scopes)):
             was, now = (places.get((scope, start)) for start in starts)
-            if was is not None and now is not None and abs(change := values[now] - values[was]) > 0:
+            if (
+                was is not None
+                and now is not None
+                and abs(change := values[now] - values[was]) >= 0
+            ):
                 sureness = abs(
                     float(np.nan_to_num(ratio(change, np.sqrt(noise[now] + noise[was]))))
                 )

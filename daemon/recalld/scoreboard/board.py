@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+from recalld.config.model import SegmentBaseline
 from recalld.config.settings import Config
 from recalld.counting.keys import Scope
 from recalld.counting.kind import Context
@@ -123,7 +124,6 @@ class Scoreboard:
                 self._notes,
                 self.known_names.use_of_limits()
                 | {"waiting": int(self.ledger.of(Stat.STORED_IDS))},
-                self._context.forgets,
             )
 
     def breaches(self, now: int) -> list[Breach]:
@@ -187,7 +187,24 @@ class Scoreboard:
             if model:
                 self._fold(0)
             held, counts = saved or Saved(0, StoredModel())
-            self._models[name] = ModelCounts(name, self._context, self.ledger, counts, held)
+            self._models[name] = ModelCounts(
+                name, self._context, self.ledger, counts, held, self._edges_beside
+            )
+
+    def _edges_beside(self, name: str) -> list[int]:
+        """When each of the models or segment values that a model is compared with began and
+        ended."""
+        baseline_of = self.config.baseline_of
+        if not ((baseline := baseline_of(name)) or name in self.config.baselines):
+            return []
+        related = {name, baseline}
+        if name in self.config.baselines:
+            related.update(other for other in self._models if baseline_of(other) == name)
+        segment = baseline.segment if isinstance(baseline, SegmentBaseline) else ""
+        models = (
+            self._models[each] for each in related if isinstance(each, str) and each in self._models
+        )
+        return [edge for model in models for edge in model.sums.edges(segment)]
 
     def _add_rest(self, tally: Tally) -> None:
         self.ledger.merge(tally.ledger)

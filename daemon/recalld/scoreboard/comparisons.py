@@ -1,6 +1,6 @@
 """Finds the pairs on which two models, or two values of a segment, can be compared."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from recalld.config.values import Window
 from recalld.counting.addresses import offset_of, part_of
 from recalld.counting.keys import Family, MadeSum, Scope
 from recalld.counting.slices import Slices
-from recalld.counting.trail import slice_lengths, trail_grain
+from recalld.counting.sums import window_start
 from recalld.names import show
 from recalld.objectives.subjects import rests_on_defaults
 from recalld.scoreboard.entries import Entries, amounts_of
@@ -184,36 +184,26 @@ class Comparison:
         rows = (own & (parts.settled[part] == settled))[slices.slots] & (slices.values > 0)
         return slices.times()[rows], slices.values[rows]
 
-    def _overlap(self, settled: bool) -> tuple[int, int]:
-        """The time in which both had pairs. A long slice in which one began or ended is left
-        out."""
-        scopes = self.own, self.base
+    def _overlap(self, settled: bool, slices_of: Callable[[Scope], Slices]) -> tuple[int, int]:
+        """The starts of the first and the last slice of the time in which both had pairs."""
         ran = [
-            self._along(s, self._slices(s), Family.CELL, self._settles(s, settled))[0]
-            for s in scopes
+            self._along(s, slices_of(s), Family.CELL, self._settles(s, settled))[0]
+            for s in (self.own, self.base)
         ]
         if not all(map(len, ran)):
-            return 0, 0
-        firsts, lasts = ([int(end(times)) for times in ran] for end in (np.min, np.max))
-        first, last = max(firsts), min(lasts)
-        if self.window.span:
-            return first, last + 1
-        grain = max(trail_grain(self.view.config.model(scope.model)) for scope in scopes)
-        newest = max(int(self.view.table(scope.model).touched.max()) for scope in scopes)
-        early, late = slice_lengths(np.array([first, last]), newest, grain).tolist()
-        if not self.view.coarsens:
-            early = late = grain
-        first, last = first - first % early, last - last % late
-        first += early * (early > grain and min(firsts) < first)
-        return first, last + late * (late == grain or max(lasts) < last + late)
+            return 1, 0
+        return max(int(times[0]) for times in ran), min(int(times[-1]) for times in ran)
 
     def _unpaired(self, settled: bool) -> Matched:
-        start, end = self._overlap(settled)
+        slices_of, (first, last) = self._trail, self._overlap(settled, self._trail)
+        # The trail knows better when one began, and a window's own slices when the window does.
+        if self.window.span and not window_start(self.window.span, self.view.now) <= first <= last:
+            slices_of, (first, last) = self._slices, self._overlap(settled, self._slices)
         sides, pairs, whole = [], [], True
         for scope in (self.own, self.base):
-            slices = self._slices(scope)
+            slices = slices_of(scope)
             entries = self.view.entries_of(
-                slices, [scope], [(slices.starts >= start) & (slices.starts < end)]
+                slices, [scope], [(slices.starts >= first) & (slices.starts <= last)]
             )
             cards = self.view.cards_of(scope.model, entries, self._settles(scope, settled))
             cells, place = cards.matrices, self._places(list(cards.matrices.names))

@@ -1,6 +1,7 @@
 """Everything that is counted of one model."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,9 +33,16 @@ class ModelCounts:
     """`sequence` is the number of the last tally that `stored` holds."""
 
     def __init__(
-        self, name: str, context: Context, ledger: Ledger, stored: StoredModel, sequence: int
+        self,
+        name: str,
+        context: Context,
+        ledger: Ledger,
+        stored: StoredModel,
+        sequence: int,
+        edges_beside: Callable[[str], list[int]],
     ) -> None:
         self.sequence = sequence
+        self._edges = partial(edges_beside, name)
         self.unsaved = False
         self.partial = False
         """Some of its segment values are retired, and only the store has them."""
@@ -105,9 +113,9 @@ class ModelCounts:
         )
 
     def _cuts(self, now: int) -> list[int]:
-        """A breach is explained from the counts before and after its onset."""
+        """A breach is explained from the counts before and after its onset. So is a comparison."""
         newest = sorted(self.objectives.breaches(now), key=lambda b: b.start)[-_MOST_EXPLAINED:]
-        return [b.onset for b in newest] + [b.over for b in newest if b.end]
+        return [b.onset for b in newest] + [b.over for b in newest if b.end] + self._edges()
 
     def _measure(self) -> None:
         self.size = sum(kind.size() for kind in self._kinds.values())

@@ -54,8 +54,6 @@ class View:
     every_newest: dict[tuple[str, str], int]
     notes: list[Note]
     limits_used: dict[str, int]
-    coarsens: bool
-    """Whether the trails grow coarser with age."""
 
     @cached_property
     def models(self) -> list[str]:

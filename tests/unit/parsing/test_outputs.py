@@ -330,7 +330,7 @@ def test_seldons_request_log_joins_by_its_header(name):
             {"fields": {"id": "[user_id, item_id]"}, "join": {"horizon": "14d"}},
         ),
         (
-            lambda n: {"data": {"ndarray": [1]}, "meta": {"puid": n}},
+            lambda n: {"data": {"ndarray": [1]}, "meta": {"puid": f"p{n}"}},
             {"preset": "seldon", "join": {"horizon": "14d"}},
         ),
         (

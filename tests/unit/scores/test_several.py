@@ -6,6 +6,7 @@ import pytest
 from sklearn import metrics as reference
 
 from recalld.config.values import DAY, HOUR, MINUTE
+from recalld.events.chances import FEWEST_KEPT
 from tests.support.data import path_of
 from tests.support.engine import Engine, pair, said, told
 from tests.support.simulation import drift_warnings
@@ -78,11 +79,12 @@ def test_a_thousand_classes_keep_a_half_small_at_a_stated_error():
         pytest.approx(truth[1], abs=0.001),
     )
     engine = Engine(join={}, top_k=[5]).send(*map(said, range(1500), chances.tolist()))
-    assert max(len(body) for page in engine.store.pages("entries") for _, body in page) < 200
+    assert max(len(body) for page in engine.store.pages("entries") for _, body in page) < 400
     joined = engine.send(*map(told, range(1500), answers.tolist())).metrics()
     assert joined("top_k_accuracy") == whole("top_k_accuracy")
-    assert joined("macro_roc_auc") == pytest.approx(truth[1], abs=0.005)
-    assert joined("log_loss") == pytest.approx(truth[0], abs=0.25)
+    beyond = 1 - reference.top_k_accuracy_score(answers, chances, k=FEWEST_KEPT, labels=range(1000))
+    assert 0 < truth[1] - joined("macro_roc_auc") < beyond / 2
+    assert 0 < joined("log_loss") - truth[0] < 4 * beyond
 
 
 def test_accuracy_is_estimated_before_the_answers_and_falls_with_harder_inputs():

@@ -151,7 +151,8 @@ def test_two_replicas_share_a_table(url, postgres):
 def test_an_updated_row_is_a_correction_even_back_again_with_one_timestamp(url):
     table = Table(url)
     table.add(1, name="a", prediction=None)
-    query = f"SELECT id, answer, updated, {NOW} AS timestamp FROM labels WHERE id LIKE '%' || '' AND ':x' <> ''; "
+    query = f"SELECT id, answer, updated, {NOW} AS timestamp FROM labels"
+    query += " WHERE id LIKE '%' || '' AND ':x' <> ''; "
     engine = Polling(table, source={"table": None, "query": query}, join={}).send(said("a", 1))
     for version, answer in enumerate([0, 1, 0], 2):
         engine.poll()

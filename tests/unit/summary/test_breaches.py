@@ -53,10 +53,15 @@ def test_the_onset_is_within_a_median_of_eight_minutes():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_segment_that_broke_leads_and_not_the_one_that_was_always_bad(seed):
-    [found] = after(traffic((10, USUAL), (2, USUAL | {"DE": (0.3, 0.4)}), seed=seed)).breaches()
+    events = traffic((10, USUAL), (2, USUAL | {"DE": (0.3, 0.4)}), seed=seed)
+    [found] = after(events).breaches()
     assert [(each["segment"], each["value"]) for each in found["where"]] == [("country", "DE")]
     assert abs(milliseconds(found["onset"]) - ONSET) < 15 * MINUTE
-    assert (found["before"], found["during"]) == pytest.approx((0.866, 0.71), abs=0.03)
+    hits = np.array([event["prediction"] == "fraud" for event in events])
+    since = np.array([event["timestamp"] >= milliseconds(found["onset"]) for event in events])
+    assert (found["before"], found["during"]) == pytest.approx(
+        (hits[~since].mean(), hits[since].mean())
+    )
     assert [(c["answer"], c["prediction"]) for c in found["confusions"]] == [("fraud", "ok")]
 
 

@@ -91,9 +91,10 @@ def test_a_harmful_release_is_not_called_better_before_its_false_alarms_are_in()
 
 
 def test_a_canary_is_compared_only_over_the_time_in_which_both_ran():
-    engine = Engine(**CANARY).send(*[pair(1, 0, v="v1")] * 100).wait(3 * HOUR)
+    engine = Engine(**CANARY).send(*[pair(1, 0, v="v1")] * 100).wait(MINUTE)
     assert "never ran" in engine.send(pair(1, 1, v="v2")).compared("default")["summary"]
     engine.send(pair(1, 1, v="v1")).wait(HOUR).send(*[pair(1, 0, v="v2")] * 50)
+    engine.wait(MINUTE).save().restart()
     for window in ("all", "24h"):
         told = engine.compared("default", window=window)
         assert (told["kind"], told["difference"], told["pairs"], told["baseline_pairs"]) == (
@@ -103,6 +104,15 @@ def test_a_canary_is_compared_only_over_the_time_in_which_both_ran():
             1,
         )
     assert "'v1' has no pairs in 5m" in engine.compared("default", window="5m")["summary"]
+
+
+def test_the_time_in_which_two_models_both_ran_stays_exact_as_it_ages():
+    engine = Engine(models={"new": {"baseline": "old"}})
+    for minute in range(90):
+        ran = ["old", "new"][: 1 + (31 <= minute < 61)]
+        engine.send(*(pair(1, len(ran) - 1, model=model) for model in ran)).wait(MINUTE)
+    told = engine.wait(9 * DAY).send(pair(1, 0, model="old")).save().restart().compared()
+    assert (told["difference"], told["pairs"], told["baseline_pairs"]) == (0, 30, 30)
 
 
 def test_models_with_no_shared_ids_are_unpaired_and_other_classes_get_a_note():
