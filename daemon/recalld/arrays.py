@@ -25,6 +25,17 @@ def distinct(values: Ints) -> tuple[Ints, Ints]:
     return np.flatnonzero(present), (present.cumsum() - 1)[values]
 
 
+def once_each(values: Ints) -> Ints:
+    """In order. `np.unique` hashes them, which is several times as slow.
+
+    >>> once_each(np.array([7, 2, 7])).tolist()
+    [2, 7]
+    """
+    ordered = np.sort(values, kind="stable")
+    found: Ints = ordered[np.diff(ordered, prepend=ordered[:1] - 1) != 0]
+    return found
+
+
 def summed(places: Ints, values: Floats | Bools, size: int) -> Floats:
     """The sum of the values at each place below `size`."""
     return np.bincount(places, values, size).astype(np.float64, copy=False)

@@ -41,7 +41,8 @@ def main(folder):
             rows.append((name, spread(ours, 1), spread(ratios, 2)))
         assert client.accepted == EVENTS * ROUNDS * len(KINDS)
     table(("", "µs a call", "times one `json.dumps`"), rows)
-    code = "import time; t = time.perf_counter(); import recalld.client; print(time.perf_counter() - t)"
+    code = "import time; t = time.perf_counter(); import recalld.client;"
+    code += "print(time.perf_counter() - t)"
     took = [
         1000 * float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(ROUNDS)
     ]

@@ -8,7 +8,7 @@ import time
 from prometheus_client.samples import Sample
 
 from tests.support.daemon import kafka_config
-from tests.support.data import NoData, rows_of
+from tests.support.data import NoData, census_by_period, rows_of
 from tests.support.engine import pair
 from tests.support.metrics import Metrics
 from tests.support.monitoring import Alertmanager, Prometheus, serving

@@ -50,11 +50,14 @@ class _Spread(NamedTuple):
     moment: Ints
 
 
-def count(events: Events, grain: int, config: Config) -> Counts | None:
-    """Sum events, with their times rounded down to `grain`."""
+def count(events: Events, grain: int, config: Config, lean: bool = False) -> Counts | None:
+    """Sum events, with their times rounded down to `grain`.
+
+    If `lean`, a segment only notes how many scores it went without.
+    """
     if not len(events):
         return None
-    counter = _Counter(events.compact(), grain, config)
+    counter = _Counter(events.compact(), grain, config, lean)
     counter.count_pairs(Role.PAIR)
     counter.count_pairs(Role.SETTLED)
     counter.count_predictions()
@@ -91,8 +94,8 @@ def parts_of(names: Combination) -> list[Part]:
 
 
 class _Counter:
-    def __init__(self, events: Events, grain: int, config: Config) -> None:
-        self._events, self._config = events, config
+    def __init__(self, events: Events, grain: int, config: Config, lean: bool = False) -> None:
+        self._events, self._config, self._lean = events, config, lean
         self._find_moments(grain)
         self._sign = np.ones(len(events))
         if events.role is not None:
@@ -158,7 +161,7 @@ class _Counter:
     def count_predicted_scores(self) -> None:
         score = self._events.column("score")
         chosen = self._events.has(Role.PREDICTED) & np.isfinite(score) & self._stands_for_itself()
-        if spread := self._spread(chosen, _said_parts):
+        if spread := self._spread(chosen, _said_parts, not self._lean):
             bins = histogram.bin_of(np.nan_to_num(score)) // _COARSE
             self._add(spread, bins[spread.rows], self._weights()[spread.rows])
 
@@ -187,7 +190,9 @@ class _Counter:
                 losses = histogram.surprise(np.nan_to_num(found.of_answer), ~unknown) * ~unknown
                 self._add_scores(spread, found.confidence, unknown * 1.0, losses, _COARSE, None)
         if spread := self._spread(
-            events.has(Role.PREDICTED) & usable & self._stands_for_itself(), parts(Family.TOP_SAID)
+            events.has(Role.PREDICTED) & usable & self._stands_for_itself(),
+            parts(Family.TOP_SAID),
+            not self._lean,
         ):
             bins = histogram.bin_of(np.where(usable, found.confidence, 0)) // _COARSE
             self._add(spread, bins[spread.rows], weights[spread.rows])
@@ -228,6 +233,10 @@ class _Counter:
         merge: int | None,
     ) -> None:
         """A model uses every `step`th bin. A segment merges so many, or with None all of them."""
+        if self._lean:
+            of_segment = np.array([bool(s) for _, s, _ in self._scopes])[spread.scope][spread.block]
+            self._add(spread, ScoreSum.IGNORED, of_segment * 1.0)
+            spread = spread._replace(rows=spread.rows[~of_segment], block=spread.block[~of_segment])
         rows, usable = spread.rows, np.isfinite(given)
         score, weight = np.where(usable, given, 0), (self._weights() * usable)[rows]
         self._add(spread, ScoreSum.PAIRS, (self._sign * usable)[rows])

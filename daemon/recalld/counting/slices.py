@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recalld.arrays import Floats, Ints, sum_by, summed
+from recalld.arrays import Floats, Ints, once_each, sum_by, summed
 
 Slots = NDArray[np.int32]
 
@@ -44,7 +44,7 @@ class Slices:
             np.concatenate([touched.times(), starts]),
             np.concatenate([touched.slots, slots]),
         )
-        known, width = np.unique(starts), int(slots.max()) + 1
+        known, width = once_each(starts), int(slots.max()) + 1
         places, sums = sum_by(
             known.searchsorted(starts) * width + slots, np.concatenate([touched.values, values])
         )

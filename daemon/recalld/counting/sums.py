@@ -229,7 +229,10 @@ class Sums:
         return slots[place]
 
     def _announce(self, scopes: list[Scope], addresses: Ints) -> None:
-        columns, parts = self._context.parts.columns(), part_of(addresses)
+        columns, parts = (
+            self._context.parts.columns(),
+            np.flatnonzero(np.bincount(part_of(addresses))),
+        )
         used = np.union1d(columns.answer[parts], columns.prediction[parts]).tolist()
         self._context.on_names(self._model, scopes, [columns.names[at] for at in used if at])
 

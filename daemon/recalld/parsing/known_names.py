@@ -58,8 +58,20 @@ class KnownNames:
     def measured(self, size: int) -> None:
         self._bytes = size
 
-    def is_short_of_memory(self) -> bool:
-        return self._bytes > 0.9 * self._limits.memory
+    @property
+    def size(self) -> int:
+        """About how many bytes the counts take."""
+        return self._bytes
+
+    def is_full(self) -> bool:
+        if full := self._bytes >= self._limits.memory:
+            self._once.warn(
+                "memory",
+                f"The counts have reached `limits.memory` ({self._limits.memory:,} bytes), so new "
+                f"segment values count as {OTHER_VALUES}, and segments gather no scores. Raise it, "
+                "or set `retire_after`.",
+            )
+        return full
 
     def forget_model(self, model: str) -> None:
         self._class_count -= len(self._models.pop(model, {}).get(_CLASSES, _Names()).names)
@@ -123,12 +135,7 @@ class KnownNames:
             return value or NO_VALUE
         goals, limits = self._config.model(model).objectives, self._limits
         if not any((goal.segment, goal.value) == (segment, value) for goal in goals):
-            if self._bytes >= limits.memory:
-                self._once.warn(
-                    "memory",
-                    f"The counts have reached `limits.memory` ({limits.memory:,} bytes), so new "
-                    f"segment values count as {OTHER_VALUES}. Raise it, or set `retire_after`.",
-                )
+            if self.is_full():
                 return OTHER_VALUES
             if len(known) >= limits.segment_values:
                 self._warnings.warn(

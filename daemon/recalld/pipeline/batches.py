@@ -85,7 +85,7 @@ class Batches:
 
     def _tally(self, events: Events) -> Tally:
         plan = self.board.plan
-        counts = count(events, plan.grain, self.board.config)
+        counts = count(events, plan.grain, self.board.config, self.board.known_names.is_full())
         history = count_history(events, self.board.config) if HISTORY in plan.gathered else None
         return Tally(
             counts,

@@ -20,7 +20,7 @@ from recalld.scoreboard.view import View
 from recalld.store.shapes import Head, StoredModel
 
 _NOTES_PER_REASON = 5
-_MOST_UNFOLDED = 200_000
+_FOLDED_AT_ONCE = 200_000
 
 
 class Saved(NamedTuple):
@@ -104,7 +104,9 @@ class Scoreboard:
                     + 10 * len(counted.examples)
                     + 500
                 )
-            if self._unfolded_size > _MOST_UNFOLDED or self.known_names.is_short_of_memory():
+            # A fold costs in step with what is held, and a limit is only seen to be reached by one.
+            held, most = self.known_names.size, self.config.limits.memory
+            if self._unfolded_size > min(max(_FOLDED_AT_ONCE, held // 400), most // 400):
                 self._fold(now)
 
     def view(self, now: int, only: Iterable[str] | None = None) -> View:

@@ -1,4 +1,5 @@
 import json
+import random
 import re
 import socket
 
@@ -113,6 +114,14 @@ def test_check_counts_the_series_that_a_full_model_exports(cli):
     series = [s for each in metrics.by_name.values() for s in each if "model" in s.labels]
     by_segment = sum("segment" in each.labels for each in series)
     assert (int(told[1]), int(told[2])) == (len(series) - by_segment, by_segment)
+
+
+def test_check_estimates_the_memory_of_a_model_within_a_factor_of_two(cli):
+    told = float(re.search(r"About ([\d.]+) MB", cli("check", config={"windows": ["1h"]}).out)[1])
+    engine, rng = Engine(windows=["1h"]), random.Random(1)
+    for _ in range(60):
+        engine.wait(60_000).send(*(pair(n % 2, n // 2 % 2, score=rng.random()) for n in range(100)))
+    assert 0.5 < told * 1e6 / engine.metrics()("limit_used", limit="memory") < 2
 
 
 def test_warnings_of_one_kind_are_limited_and_the_rest_are_counted(caplog):

@@ -144,3 +144,17 @@ def test_replicas_that_retire_and_save_at_different_times_agree(postgres, seed):
             for event in wake:
                 labels = {"model": event["model"], "value": event["v"]}
                 assert metrics("segment_samples", **labels) == sent.count(event) + 1
+
+
+def test_past_the_memory_limit_a_segment_keeps_its_pairs_and_shows_no_partial_auc():
+    engine = Engine(segments={"s": "s"}, limits={"memory": 20_000})
+    for _ in range(3):
+        engine.send(
+            *(pair(n % 2, n % 2, score=(n % 2 + n / 500) / 2, s="a") for n in range(400))
+        ).view()
+    metrics = engine.metrics()
+    assert (metrics("segment_samples"), metrics("segment_roc_auc"), metrics("roc_auc")) == (
+        1200,
+        None,
+        1,
+    )
