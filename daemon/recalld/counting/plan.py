@@ -157,7 +157,8 @@ def named_by(config: Config) -> dict[str, Gathered]:
     }
     if config.history:
         found[HISTORY] = Gathered(HISTORY)
-    for name in (_EVERY_MODEL, *config.models, *sorted(config.baselines)):
+    found |= {name: Gathered(name) for name in map(_trail_name, sorted(config.baselines))}
+    for name in (_EVERY_MODEL, *config.models):
         model = config.model(name)
         named = [Gathered(f"the segment {segment}") for segment in model.segments]
         named += [Gathered(f"scores of the class {model.positive}")] * bool(model.positive)

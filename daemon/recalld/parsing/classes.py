@@ -75,7 +75,7 @@ def _one(settings: Model, field: str, value: object) -> str | None:
             f"{field} {name} looks like a score, not a class. "
             "Map it to `fields.score` and set `threshold`. recalld cannot score a regression.",
         )
-    if not settings.classes and _STRUCTURED.match(name):
+    if not settings.classes and _STRUCTURED.match(name) and (name[-1] != ")" or name[0] != "["):
         raise Refusal(
             "bad_value",
             f"{field} {show(name)} is a list or an object in a string. If it is JSON, write "

@@ -23,8 +23,8 @@ def breaches_shown(breaches: Sequence[Explained]) -> Iterator[RenderableType]:
         yield from ("", text(f"{breach['model']}, from {breach['onset']}: {breach['summary']}"))
         for cell in breach["confusions"]:
             yield text(
-                f"  {cell['answer']} was taken for {cell['prediction']} {cell['during']:.1%} of "
-                f"the time, up from {cell['before']:.1%}."
+                f"  The answer {cell['answer']} was predicted as {cell['prediction']} in "
+                f"{cell['during']:.1%} of cases, up from {cell['before']:.1%}."
             )
         if ids := [each["id"] for each in breach["examples"] if each["id"]]:
             yield text(f"  Examples: {', '.join(ids[:_MOST_EXAMPLES])}")

@@ -128,6 +128,12 @@ def test_a_score_becomes_the_positive_classs_probability(config, event, chance):
     assert (metrics("accuracy"), metrics("log_loss")) == (1, pytest.approx(-log(chance)))
 
 
+def test_a_range_is_still_a_class():
+    assert Engine().send(pair("[0.5, 1.0)", "(0, 0.5]")).metrics().cells() == {
+        ("[0.5, 1.0)", "(0, 0.5]"): 1
+    }
+
+
 def test_thresholds_are_shown_in_the_scores_own_units():
     engine = Engine(score_scale=[850, 300], threshold=500, objectives={"class": 1, "at_least": 0.9})
     told = engine.send(

@@ -101,12 +101,14 @@ class Scan:
     def _read(self, reading: Reading, repeats: "_Repeats") -> Iterator[Piece]:
         began, seen, late = self._clock(), self._seen, self._database.settings.late
         cursor, floor, top = reading.cursor or "", self._floor, self._top(reading, began)
+        summary = floor, top, reading.count(floor)
         safe = [floor, seen.top if began - seen.top_at >= late else None]
-        safe += [top - timedelta(milliseconds=late)] if isinstance(top, datetime) else []
+        # Keys for a whole backlog are dear, and a time can itself say that a row is too old.
+        if isinstance(top, datetime) and summary[2] > 10 * ROWS_AT_ONCE:
+            safe.append(top - timedelta(milliseconds=late))
         up_to = max((each for each in safe if each is not None), default=None)
         if seen.top is None or began - seen.top_at >= late:
             seen.top, seen.top_at = top, self._clock()
-        summary = floor, top, reading.count(floor)
         # A large load under one value stays open until a greater comes. Do not read it each time.
         if summary == seen.summary and up_to == floor and summary[2] > ROWS_AT_ONCE:
             yield Piece([], [], 0, floor, cursor, began)
