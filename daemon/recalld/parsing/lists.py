@@ -137,6 +137,15 @@ def _rows(record: Row, settings: Model, batch: bool) -> Iterator[Row]:
     if size and any(not isinstance(half, list) or len(half) != size for half in halves):
         raise Refusal("bad_value", f"the batch has {size} predictions, but not as many answers.")
     by_row = [k for k, v in record.items() if isinstance(v, list) and len(v) == size]
+    for name, value in record.items():
+        if (
+            name not in by_row
+            and isinstance(value, _NESTED)
+            and len(value) * size > _LONGEST_SHARED**2
+        ):
+            raise Refusal(
+                "bad_value", f"the batch has {size} rows, but its {name.strip()} has {len(value)}."
+            )
     for position in range(size):
         yield record | {name: record[name][position] for name in by_row}
 

@@ -22,7 +22,6 @@ _SCORE = ("score", "probability", "confidence", "prob", "proba")
 _LABELS = ("labels", "classes", "class_names", "displayNames")
 _SCORES = ("scores", "probabilities", "confidences", "probs", *_SCORE)
 _ROUNDING = 0.02
-_LONGEST_SPARSE = 100_000
 
 
 class Output(NamedTuple):
@@ -34,6 +33,8 @@ class Output(NamedTuple):
     """The positive class's."""
     some: bool = False
     """The values may be for only the likeliest classes."""
+    zeros: int = 0
+    """How many more classes there are, whose probability is 0."""
 
 
 def is_labelled(value: object) -> bool:
@@ -69,7 +70,7 @@ def output_of(field: str, value: list[Any] | dict[str, Any]) -> Output:
         names, values = ([_get(each, keys) for each in value] for keys in (_LABEL, _SCORE))
         return Output(None, names, values, some=True)
     if value.keys() >= {"type", "values"} and isinstance(value["values"], list):
-        return Output(values=_spark_vector(value))
+        return _spark_vector(value)
     label, labels = _get(value, _LABEL), _get(value, _LABELS)
     if isinstance(label, list) and len(label) == 1:
         [label] = label
@@ -118,7 +119,7 @@ def add_probabilities(row: Row, output: Output, settings: Model, declared: bool 
         row["score"] = output.score
     if not output.values:
         return
-    values, size = _probabilities(output, settings), len(output.values)
+    values, size = _probabilities(output, settings), len(output.values) + output.zeros
     if row.get("score") is None and size <= 2 and len(settings.classes) <= 2:
         row["score"] = _score(output, values, settings, declared)
     one_hot = all(type(value) is int for value in output.values[:3]) and set(values or ()) == {0, 1}
@@ -143,18 +144,26 @@ def _get(value: Row, keys: Sequence[str]) -> Any:
     return next((untagged(value[key]) for key in keys if value.get(key) is not None), None)
 
 
-def _spark_vector(value: Row) -> list[Any]:
+def _spark_vector(value: Row) -> Output:
+    """A sparse one is written out only if it is short."""
     if value["type"] != 0:
-        return list(value["values"])
+        return Output(values=value["values"])
     with suppress(LookupError, TypeError, ValueError):
-        if value["size"] <= _LONGEST_SPARSE:
-            dense = [0.0] * value["size"]
-            for at, each in zip(value["indices"], value["values"], strict=True):
-                dense[at] = each
-            return dense
-    raise Refusal(
-        "bad_value", f"{show(value)} is no sparse vector of up to {_LONGEST_SPARSE:,} classes."
-    )
+        size, listed = value["size"], dict(zip(value["indices"], value["values"], strict=True))
+        if (
+            listed
+            and all(type(n) is int and n >= 0 for n in (size, *listed))
+            and max(listed) < size < 2**31
+        ):
+            if size <= ALL_KEPT_UP_TO:
+                return Output(values=[listed.get(at, 0.0) for at in range(size)])
+            return Output(
+                None,
+                [Position(at, size) for at in listed],
+                list(listed.values()),
+                zeros=size - len(listed),
+            )
+    raise Refusal("bad_value", f"{show(value)} is no sparse vector.")
 
 
 def _probabilities(output: Output, settings: Model) -> list[float] | None:
@@ -205,9 +214,11 @@ def _chances(
         name = _class(output, at, settings)
         merged[name] = merged.get(name, 0) + min(1, max(0, values[at]))
     listed = len(settings.classes)
-    complete = size > 2 and whole >= 1 - slack and size >= listed
+    complete = whole >= 1 - slack and size + output.zeros >= max(3, listed)
     chances = Chances(
-        list(merged), list(merged.values()), complete * (size - len(order[:kept]) + len(merged))
+        list(merged),
+        list(merged.values()),
+        complete * (size + output.zeros - len(order[:kept]) + len(merged)),
     )
     if (
         size > kept

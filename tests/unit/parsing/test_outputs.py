@@ -128,6 +128,15 @@ def test_a_score_becomes_the_positive_classs_probability(config, event, chance):
     assert (metrics("accuracy"), metrics("log_loss")) == (1, pytest.approx(-log(chance)))
 
 
+def test_a_long_sparse_vector_is_never_written_out_nor_a_long_list_read_for_every_row():
+    sparse = {"type": 0, "size": 10**9, "indices": [5, 7], "values": [0.25, 0.75]}
+    metrics = (
+        Engine().send(pair(5, sparse), pair([1] * 900, [[1]] * 900, score=[0] * 999)).metrics()
+    )
+    assert (metrics.cells(), metrics.refused()) == ({("5", "7"): 1}, {"bad_value": 1})
+    assert metrics("log_loss") == pytest.approx(-log(0.25))
+
+
 def test_a_range_is_still_a_class():
     assert Engine().send(pair("[0.5, 1.0)", "(0, 0.5]")).metrics().cells() == {
         ("[0.5, 1.0)", "(0, 0.5]"): 1
