@@ -107,7 +107,9 @@ class Layout:
     ) -> None:
         """Protobuf 3 reads a field that was never set as 0, unless it is `optional`."""
         bare = [
-            {key: v for key, v in row.items() if key[:1] == "_"} | row.get(WRITTEN, row)
+            {key: v for key, v in row.items() if key[:1] == "_"} | row[WRITTEN]
+            if isinstance(row.get(WRITTEN), dict)
+            else row
             for row in rows
         ]
         written = self._columns(DictRows(bare), {})

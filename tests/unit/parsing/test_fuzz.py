@@ -11,7 +11,7 @@ from recalld.config.load import load_config, parse_config
 from recalld.errors import Failure
 from recalld.exporter.exposition import Exposition
 from recalld.parsing import numbers, times
-from tests.support.engine import NOW, pair
+from tests.support.engine import NOW, Engine, pair
 from tests.support.programs import ROOT
 
 ROWS = [
@@ -85,3 +85,75 @@ def test_any_time_or_number_is_read_or_refused(text):
     assert (time != time) if refused else not time < 0
     [weight] = numbers.weights([text], refused := {})
     assert (weight != weight) if refused else not weight < 0
+
+
+KEYS = [
+    "label",
+    "score",
+    "labels",
+    "scores",
+    "predicted_label",
+    "type",
+    "values",
+    "indices",
+    "size",
+    "int",
+    "string",
+    "array",
+    "scale",
+    "value",
+    "data",
+    "ndarray",
+    "predictions",
+    "outputs",
+    "shape",
+    "schema",
+    "payload",
+    "fields",
+    "op",
+    "source",
+    "after",
+    "_written",
+    "a",
+    "1",
+]
+SCALARS = [
+    0,
+    1,
+    -1,
+    0.5,
+    0.25,
+    1e308,
+    float("nan"),
+    10**30,
+    None,
+    True,
+    "a",
+    "",
+    "tensor(1)",
+    "AQ==",
+]
+VALUES = st.recursive(
+    st.sampled_from(SCALARS),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYS), inner, max_size=3)
+    ),
+    max_leaves=8,
+)
+RECORDS = st.fixed_dictionaries(
+    {"answer": st.sampled_from([1, "a", [1, 0]]), "prediction": VALUES},
+    optional=dict.fromkeys(
+        ["score", "id", "c", "timestamp", "payload", "data", "_written"], VALUES
+    ),
+)
+SETTINGS = [
+    {"top_k": 2, "windows": ["last5"]},
+    {"score_scale": "logit", "batch": True},
+    {"fields": {"confidence": "c", "id": "[id, c]"}, "join": {}, "examples": True},
+    {"preset": "seldon", "segments": {"both": "[id, c]"}},
+]
+
+
+@given(st.lists(RECORDS, min_size=1, max_size=5), st.sampled_from(SETTINGS))
+def test_a_record_of_any_shape_is_counted_refused_or_passed_over(records, config):
+    assert Engine(**config).send(*records).save().metrics()("records_total") == len(records)
