@@ -55,8 +55,8 @@ tests:
   - name: and so are weekly predictions
     interval: 5m
     input_series:
-      - {series: 'recalld_pairs_total{job="recalld",model="batch"}', values: 1000x2015 2000x2015 3000x3000}
-      - {series: 'recalld_last_event_timestamp_seconds{job="recalld",model="batch",half="prediction"}', values: 0x2015 604800x2015 1209600x3000}
+      - {series: 'recalld_pairs_total{job="recalld",model="batch"}', values: 1000x2015 2000x2015 3000x3300}
+      - {series: 'recalld_last_event_timestamp_seconds{job="recalld",model="batch",half="prediction"}', values: 0x2015 604800x2015 1209600x3300}
     alert_rule_test:
       - {eval_time: 167h, alertname: RecalldEventsStopped}
       - {eval_time: 335h, alertname: RecalldEventsStopped}

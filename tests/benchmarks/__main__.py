@@ -34,7 +34,7 @@ if unknown := set(sys.argv[1:]) - set(NAMES):
 print(f"Python {platform.python_version()} on {os.cpu_count()} cores")
 for name in sys.argv[1:] or NAMES:
     module = import_module(f"tests.benchmarks.{name}")
-    print(f"\n## {name}: {module.__doc__.splitlines()[0]}\n", flush=True)
+    print(f"\n## {name}\n\n{module.__doc__.strip()}\n", flush=True)
     try:
         with tempfile.TemporaryDirectory() as folder:
             module.main(Path(folder))

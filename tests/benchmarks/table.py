@@ -10,8 +10,8 @@ from tests.support.postgres import Postgres
 ROWS = int(os.environ.get("ROWS", 10_000_000))
 LOADS = {
     "a rising time": ("now() - (%(rows)s - n) * interval '1 s'", (ROWS // 10, ROWS)),
-    "a rising number": ("n", (ROWS // 10, ROWS)),
-    "one value for all": ("1", (ROWS // 10, ROWS)),
+    "a rising number": ("n", (ROWS // 10,)),
+    "one value for all": ("1", (ROWS // 10, ROWS // 4)),
 }
 
 
