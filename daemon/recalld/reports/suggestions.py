@@ -7,7 +7,6 @@ from math import isfinite
 from typing import Any
 
 import jmespath
-import yaml
 
 from recalld.config.settings import Config
 from recalld.decoding.rows import Column
@@ -51,7 +50,17 @@ def suggestions(
             settings[key] = settings.get(key, {}) | value if isinstance(value, dict) else value
     if settings:
         yield "Try this in the config:"
-        yield from yaml.safe_dump(settings, sort_keys=False, allow_unicode=True).splitlines()
+        for key, value in settings.items():
+            inner = value.items() if isinstance(value, dict) else ()
+            yield f"{key}:" if inner else f"{key}: {_written(value)}"
+            yield from (
+                f"  {name if name.isidentifier() else _written(name)}: {_written(v)}"
+                for name, v in sorted(inner)
+            )
+
+
+def _written(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _preset(config: Config, rows: Sequence[Row]) -> Iterator[Advice]:

@@ -1,5 +1,6 @@
 """The few questions that are asked of a user's database. It is only ever read."""
 
+import logging
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,6 +17,9 @@ from recalld.events.records import Records, Row
 from recalld.names import show
 from recalld.parsing.fields import OWN_NAMES, fold
 from recalld.sources.sql.cursors import time_of
+
+# It logs a traceback when it cannot clean up a lost connection, which is reported here anyway.
+logging.getLogger("sqlalchemy").setLevel(logging.CRITICAL)
 
 ROWS_AT_ONCE = 10_000
 _POSTGRES = {
