@@ -76,6 +76,7 @@ def timed(broker, topics, program, progress, first, answered=None, helpers=lambd
 
 
 def run_daemon(folder, broker, state, answered=None, **options):
+    """With `answered`, a first load is not timed, so that the store is in its steady state."""
     topics, shared = (broker.topic(), broker.topic()), "://" in state
     kafka = kafka_config(
         broker, *topics, client="librdkafka", options={"session.timeout.ms": 45_000}
@@ -98,10 +99,13 @@ def run_daemon(folder, broker, state, answered=None, **options):
 
     with Recalld(folder, {"kafka": kafka, "join": {}, "state": state}, **options) as daemon:
         until(lambda: daemon.http.get("/readyz").status_code == 200, 900, daemon.log)
-        speed = timed(
-            broker, topics, daemon, progress, WAITING, answered, server if shared else lambda: 0
-        )
-        daemon.counted(PREDICTIONS // 2)
+        loads = [answered[::2], answered[1::2]] if answered else [None]
+        for number, some in enumerate(loads):
+            first = WAITING + number * PREDICTIONS
+            speed = timed(
+                broker, topics, daemon, progress, first, some, server if shared else lambda: 0
+            )
+        daemon.counted(len(loads) * PREDICTIONS // 2)
     return speed
 
 
@@ -158,7 +162,7 @@ def main(folder):
             return
         crowded, answered = (
             crowded_state(folder),
-            random.Random(2).sample(range(WAITING), PREDICTIONS // 2),
+            random.Random(2).sample(range(WAITING), PREDICTIONS),
         )
         copy = str(shutil.copy(crowded, folder / "copy.db"))
         old = run_daemon(folder, broker, copy, answered, env=released())

@@ -3,7 +3,6 @@
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from operator import itemgetter
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -11,11 +10,10 @@ import filelock
 
 from recalld.errors import Failure, Outage
 from recalld.join.schedule import Changes
+from recalld.store import recent
 from recalld.store.checkpoints import LOG_BYTES, Checkpoints
 from recalld.store.migration import migrate
 from recalld.store.store import Access, Store
-
-_KEYS_AT_ONCE = 500
 
 
 class _Result(NamedTuple):
@@ -41,6 +39,7 @@ class SqliteStore(Store):
         self._lock: filelock.BaseFileLock | None = None
         self._checkpoints: Checkpoints | None = None
         self._db = sqlite3.connect(":memory:")
+        self._entries = recent.Entries(self)
         try:
             self._open(path and path.expanduser().resolve(), access)
         except BaseException:
@@ -69,6 +68,7 @@ class SqliteStore(Store):
             self.run(f"PRAGMA journal_size_limit = {LOG_BYTES}")
             with self.transaction():
                 migrate(self)
+                self.run(recent.CREATE)
             with self._errors():
                 self._checkpoints = Checkpoints(path) if path else None
 
@@ -91,14 +91,18 @@ class SqliteStore(Store):
             self._db = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
 
     def bodies(self, table: str, keys: Sequence[bytes]) -> dict[bytes, bytes]:
-        found: dict[bytes, bytes] = {}
-        for start in range(0, len(keys), _KEYS_AT_ONCE):
-            some = list(map(bytearray, keys[start : start + _KEYS_AT_ONCE]))
-            select = (
-                f"SELECT key, body FROM recalld_{table} WHERE key IN ({','.join('?' * len(some))})"
-            )
-            found.update(self.run(select, *some).rows)
-        return found
+        return (
+            self._entries.bodies(keys)
+            if table == "entries"
+            else recent.bodies_in(self, table, keys)
+        )
+
+    def pages(self, table: str, columns: Sequence[str] = ()) -> Iterator[list[Any]]:
+        return self._entries.pages() if table == "entries" else super().pages(table, columns)
+
+    def empty(self) -> None:
+        super().empty()
+        self.run("DELETE FROM recalld_recent")
 
     def _give_space_back(self) -> None:
         with self._writing(), self._errors():
@@ -113,12 +117,7 @@ class SqliteStore(Store):
             self._lock.release()
 
     def _change_entries(self, changes: Changes) -> None:
-        # The file's lock keeps other writers out, so there is nothing to compare.
-        self.run_many("INSERT INTO recalld_entries VALUES (?, ?)", _bound(changes.added, 2))
-        self.run_many(
-            "UPDATE recalld_entries SET body = ?2 WHERE key = ?1", _bound(changes.changed, 2)
-        )
-        self.run_many("DELETE FROM recalld_entries WHERE key = ?", _bound(changes.removed, 1))
+        self._entries.change(changes)
 
     def _exists(self) -> bool:
         return bool(self.run("SELECT 1 FROM sqlite_master WHERE name = 'recalld_head'").rows)
@@ -162,8 +161,3 @@ class SqliteStore(Store):
                 message = f"Cannot write to {self.name}: {error}. Is the disk full?"
                 raise Outage("store", message) from None
             raise self.damaged(str(error)) from None
-
-
-def _bound(rows: Sequence[Sequence[bytes]], columns: int) -> Iterator[tuple[bytearray, ...]]:
-    """sqlite3 binds a bytearray at once, but first looks for an adapter for each `bytes`."""
-    return zip(*(map(bytearray, map(itemgetter(at), rows)) for at in range(columns)), strict=True)

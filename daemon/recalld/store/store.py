@@ -258,11 +258,10 @@ class Store(ABC):
             self.run_many("INSERT INTO recalld_visits VALUES (?, ?, ?)", changes.scheduled)
 
     def pages(self, table: str, columns: Sequence[str] = ()) -> Iterator[list[Any]]:
-        """A table's rows in order, so few at a time that they always fit in memory."""
+        """A table's rows, so few at a time that they always fit in memory."""
         columns, keys = columns or schema.TABLES[table], schema.KEY_COLUMNS.get(table, 1)
-        most = {"entries": 20_000, "halves": 20_000, "snapshot": 1, "models": 1, "journal": 1}.get(
-            table, 200
-        )
+        small, large = ("entries", "recent", "halves"), ("snapshot", "models", "journal")
+        most = 20_000 if table in small else 1 if table in large else 200
         select, key = f"SELECT {', '.join(columns)} FROM recalld_{table}", ", ".join(columns[:keys])
         order = f"ORDER BY {key} LIMIT {most}"
         page = self.run(f"{select} {order}").fetchall()

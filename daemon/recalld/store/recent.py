@@ -1,0 +1,98 @@
+"""SQLite's waiting halves. Once they are many, new and changed ones gather in a small table first.
+
+A random id dirties a page of its own in a large table. Moved there some neighbours at a time,
+several
+share each page.
+"""
+
+from collections.abc import Iterator, Sequence
+from operator import itemgetter
+from typing import Any
+
+from recalld.join.schedule import Changes
+from recalld.store.store import Store
+
+CREATE = (
+    "CREATE TABLE IF NOT EXISTS recalld_recent"
+    " (key BLOB PRIMARY KEY, body BLOB NOT NULL) WITHOUT ROWID"
+)
+LARGE_BYTES = 128 * 2**20
+MOST_RECENT = 600_000
+"""About what the page cache holds."""
+_KEYS_AT_ONCE = 500
+_FILE_BYTES = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+
+
+def bodies_in(store: Store, table: str, keys: Sequence[bytes]) -> dict[bytes, bytes]:
+    found: dict[bytes, bytes] = {}
+    for start in range(0, len(keys), _KEYS_AT_ONCE):
+        some = list(map(bytearray, keys[start : start + _KEYS_AT_ONCE]))
+        select = f"SELECT key, body FROM recalld_{table} WHERE key IN ({','.join('?' * len(some))})"
+        found.update(store.run(select, *some).fetchall())
+    return found
+
+
+class Entries:
+    """A row of the small table hides one with its key in the large."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        # Both only pace the moving, so a rollback may leave them wrong.
+        self._room, self._moved_up_to = 0, b""
+
+    def bodies(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
+        if not self._has_recent():
+            return bodies_in(self._store, "entries", keys)
+        found = bodies_in(self._store, "recent", keys)
+        return found | bodies_in(self._store, "entries", [key for key in keys if key not in found])
+
+    def pages(self) -> Iterator[list[Any]]:
+        """The small table comes first, as a change between two pages may move its rows on."""
+        yield from Store.pages(self._store, "recent", ("key", "body"))
+        for page in Store.pages(self._store, "entries"):
+            hidden = bodies_in(self._store, "recent", [key for key, _ in page])
+            yield [row for row in page if row[0] not in hidden]
+
+    def change(self, changes: Changes) -> None:
+        """The file's lock keeps other writers out, so there is nothing to compare."""
+        store = self._store
+        gathers = self._has_recent() or store.run(_FILE_BYTES).fetchone()[0] > LARGE_BYTES
+        table = "recent" if gathers else "entries"
+        for rows in (changes.added, changes.changed):
+            store.run_many(
+                f"INSERT INTO recalld_{table} VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET body "
+                f"= excluded.body",
+                _bound(rows, 2),
+            )
+        for each in {table, "entries"}:
+            store.run_many(f"DELETE FROM recalld_{each} WHERE key = ?", _bound(changes.removed, 1))
+        self._room -= gathers * (len(changes.added) + len(changes.changed))
+        if self._room < 0:
+            self._make_room()
+
+    def _has_recent(self) -> bool:
+        return self._store.run("SELECT 1 FROM recalld_recent LIMIT 1").fetchone() is not None
+
+    def _make_room(self) -> None:
+        """Sweeps round the keys, so that it always moves those that have gathered longest."""
+        run, step = self._store.run, max(1, MOST_RECENT // 12)
+        self._room = MOST_RECENT - run("SELECT count(*) FROM recalld_recent").fetchone()[0]
+        while self._room < step // 2:
+            first = self._moved_up_to
+            after = run(
+                "SELECT key FROM recalld_recent WHERE key >= ? ORDER BY key LIMIT 1 OFFSET ?",
+                first,
+                step,
+            ).fetchone()
+            some, end = (
+                "FROM recalld_recent WHERE key >= ? AND key < ?",
+                after[0] if after else b"\xff" * 17,
+            )
+            run(f"REPLACE INTO recalld_entries SELECT key, body {some}", first, end)
+            self._room += run(f"DELETE {some}", first, end).rowcount
+            self._moved_up_to = after[0] if after else b""
+
+
+def _bound(rows: Sequence[Sequence[bytes]], columns: int) -> Iterator[tuple[bytearray, ...]]:
+    """sqlite3 binds a bytearray at once, but first looks for an adapter for each `bytes`."""
+    return zip(*(map(bytearray, map(itemgetter(at), rows)) for at in range(columns)), strict=True)
