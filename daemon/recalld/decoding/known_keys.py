@@ -26,36 +26,43 @@ class KnownKeys:
         self._limits = limits
         self._slots: dict[str, str] = {}
         self._asked: set[str] = set()
+        self._flat = True
         self._decoder: msgspec.json.Decoder[Any] | None = None
 
     def learn(self, rows: DictRows) -> None:
         """Call once their columns have been taken."""
-        if rows.keys <= self._slots.keys() or len(rows.keys | self._slots.keys()) > _MOST_KEYS:
+        kinds = {type(value) for key in rows.asked if self._flat for value in rows.column(key)}
+        flat = self._flat and kinds.isdisjoint((list, dict))
+        known = rows.keys <= self._slots.keys() and flat == self._flat
+        if known or len(rows.keys | self._slots.keys()) > _MOST_KEYS:
             return
         # msgspec is fastest when the slots are in the order of the keys.
         keys = dict.fromkeys([*rows.dicts[0], *self._slots, *rows.keys])
         slots = {key: f"slot{number}" for number, key in enumerate(keys)}
         asked = self._asked | rows.asked
-        fields = [(slot, Any if key in asked else msgspec.Raw, None) for key, slot in slots.items()]
+        read: Any = str | int | float | bool | None if flat else Any
+        fields = [
+            (slot, read if key in asked else msgspec.Raw, None) for key, slot in slots.items()
+        ]
         names = {slot: key for key, slot in slots.items()}
         with suppress(ValueError, TypeError):  # a key that msgspec cannot name, as with a quote
             shape = msgspec.defstruct(
                 "Slots", fields, rename=names, forbid_unknown_fields=True, gc=False
             )
             self._decoder = msgspec.json.Decoder(shape)
-            self._slots, self._asked = slots, asked
+            self._slots, self._asked, self._flat = slots, asked, flat
 
     def rows(self, records: Records) -> Rows | None:
         """None unless every record fits."""
         filled = self._decoder and decode_all(records.values, self._decoder, self._limits)
-        return _SlotRows(filled, self._slots, records, self._limits) if filled else None
+        return _SlotRows(filled, self._slots, records, self._limits, self._flat) if filled else None
 
 
 class _SlotRows:
     def __init__(
-        self, filled: list[Any], slots: dict[str, str], records: Records, limits: Limits
+        self, filled: list[Any], slots: dict[str, str], records: Records, limits: Limits, flat: bool
     ) -> None:
-        self.keys = set(slots)
+        self.keys, self.flat = set(slots), flat
         self._filled = filled
         self._slots = slots
         self._records = records

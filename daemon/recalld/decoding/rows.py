@@ -12,6 +12,8 @@ Column = list[Any]
 class Rows(Protocol):
     keys: set[str]
     """Holds every key that a row has, and perhaps others."""
+    flat: bool
+    """No column that is read holds a list or a mapping. False if that is not known."""
 
     @property
     def dicts(self) -> Sequence[Row]:
@@ -25,6 +27,7 @@ class DictRows:
     def __init__(self, dicts: list[Row]) -> None:
         self.dicts = dicts
         self.keys: set[str] = set().union(*dicts)
+        self.flat = False
         self.asked: set[str] = set()
 
     def column(self, key: str) -> Column:

@@ -53,7 +53,7 @@ class Parser:
     def _read(self, records: Records, wall: int, parsed: Parsed) -> Events:
         layout, uncounted = self.layout(records.topic), Uncounted()
         rows, found = layout.read(records, uncounted)
-        sheet = self._flat(records, layout, found, uncounted)
+        sheet = self._flat(records, layout, found, uncounted, rows.flat)
         columns = sheet.columns
         origin = np.array(columns["record"], int) if "record" in columns else np.arange(sheet.size)
 
@@ -105,9 +105,14 @@ class Parser:
         return events
 
     def _flat(
-        self, records: Records, layout: Layout, columns: dict[str, Column], uncounted: Uncounted
+        self,
+        records: Records,
+        layout: Layout,
+        columns: dict[str, Column],
+        uncounted: Uncounted,
+        flat: bool,
     ) -> Sheet:
-        named = (column for name, column in columns.items() if name not in READ_BY_ROW)
+        named = (column for name, column in columns.items() if not (flat or name in READ_BY_ROW))
         if columns and (
             layout.preset
             or "confidence" in columns

@@ -59,3 +59,10 @@ def test_what_was_read_before_changes_no_field(fields, batches):
     seasoned = layout(fields=fields)
     for batch in batches * 2:
         assert read(seasoned, batch) == read(layout(fields=fields), batch)
+
+
+def test_a_list_that_comes_after_only_plain_values_is_read():
+    engine = Engine().send(pair(1, 1)).send(pair(1, 1))
+    for _ in range(2):
+        engine.send(pair(1, [0.8, 0.2]))
+    assert engine.metrics().cells() == {("1", "1"): 2, ("1", "0"): 2}
