@@ -1,5 +1,4 @@
-"""The share of runs in which any reading calls two recalls different. 60 positives come a
-minute."""
+"""The share of runs in which any reading calls two recalls different, at 60 positives a minute."""
 
 import numpy as np
 

@@ -1,8 +1,7 @@
 """SQLite's waiting halves. Once they are many, new and changed ones gather in a small table first.
 
 A random id dirties a page of its own in a large table. Moved there some neighbours at a time,
-several
-share each page.
+several share each page.
 """
 
 from collections.abc import Iterator, Sequence
