@@ -48,9 +48,6 @@ class Family(IntEnum):
     """A histogram of one class's probabilities, where it was the answer or where it was not."""
 
 
-PAIR_FAMILIES = (Family.CELL, Family.MEMBER, Family.MATCH)
-
-
 class Part(NamedTuple):
     family: Family
     answer: str = NO_CLASS
