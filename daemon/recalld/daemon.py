@@ -8,13 +8,14 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from recalld.allocator import calm_collector, tune_malloc
 from recalld.config.settings import Config
 from recalld.config.values import wall_clock
 from recalld.errors import ConfigError, Outage
 from recalld.health import Health
 from recalld.logs import log
 from recalld.pipeline.journal import Journal
-from recalld.pipeline.loop import Loop, calm_collector
+from recalld.pipeline.loop import Loop
 from recalld.sources.registry import SOURCES
 from recalld.sources.source import Opening, Source
 from recalld.store.opening import open_store
@@ -29,6 +30,7 @@ class Daemon(ExitStack):
 
     def __init__(self, config: Config, files: list[Path], simulated: bool = False) -> None:
         super().__init__()
+        tune_malloc()
         self._config = config
         self._health = health = Health()
         self._stopping = self._reloading = False

@@ -6,6 +6,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import Progress
 
+from recalld.allocator import calm_collector, tune_malloc
 from recalld.config.settings import Config
 from recalld.errors import Failure
 from recalld.events.ledger import Stat
@@ -13,7 +14,7 @@ from recalld.health import Health
 from recalld.logs import log
 from recalld.names import show
 from recalld.pipeline.journal import Journal
-from recalld.pipeline.loop import Loop, calm_collector
+from recalld.pipeline.loop import Loop
 from recalld.scoreboard.suspicions import REGRESSION
 from recalld.sources.files.once import Files
 from recalld.sources.sql.opening import every_record
@@ -47,6 +48,7 @@ def replay(
         lambda done: bar.update(task, completed=done),
         every_record(config) if sql else (),
     )
+    tune_malloc()
     calm_collector()
     with bar, closing(SqliteStore(None)) as store:
         loop = Loop(

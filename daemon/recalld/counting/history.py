@@ -9,9 +9,11 @@ import numpy as np
 
 from recalld.arrays import Numbering, runs
 from recalld.counting.keys import Family
-from recalld.counting.periods import Periods
+from recalld.counting.periods import QUARTER, Periods
 from recalld.counting.plan import HISTORY, Plan
 from recalld.counting.tally import Counts, Tally, added_up
+
+_ADDED_AT_ONCE = 200_000
 
 
 class Day(NamedTuple):
@@ -37,7 +39,13 @@ class Day(NamedTuple):
 def history_in(tallies: Iterable[Tally], plan: Plan) -> Counts:
     """What some tallies add to the history."""
     born = plan.gathered[HISTORY].born if HISTORY in plan.gathered else None
-    return added_up(() if born is None else filter(None, (_of(tally, born) for tally in tallies)))
+    held, size = [added_up([])], 0
+    for counts in () if born is None else filter(None, (_of(tally, born) for tally in tallies)):
+        held.append(replace(counts, time=counts.time // QUARTER * QUARTER))
+        # Added up along the way, so that a long journal is never in memory whole.
+        if (size := size + len(counts)) > max(_ADDED_AT_ONCE, len(held[0]) // 2):
+            held, size = [added_up(held)], 0
+    return added_up(held)
 
 
 def by_day(counts: Counts, zone: ZoneInfo) -> Iterator[tuple[str, Day]]:

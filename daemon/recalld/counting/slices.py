@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recalld.arrays import Floats, Ints, once_each, sum_by, summed
+from recalld.arrays import Bools, Floats, Ints, once_each, sum_by, summed
 
 Slots = NDArray[np.int32]
 
@@ -68,8 +68,13 @@ class Slices:
         """A copy, so that the older slices' memory goes back."""
         if not len(self.starts) or self.starts[0] >= start:
             return self
-        rest = self.between(start, None)
-        return Slices(rest.starts.copy(), rest.bounds, rest.slots.copy(), rest.values.copy())
+        return self.only(self.starts >= start)
+
+    def only(self, kept: Bools) -> "Slices":
+        """A copy of some of the slices."""
+        sizes = np.diff(self.bounds)
+        rows, bounds = kept.repeat(sizes), np.append(0, sizes[kept].cumsum())
+        return Slices(self.starts[kept], bounds, self.slots[rows], self.values[rows])
 
     def moved(self, slots: Ints) -> "Slices":
         """With slot n at `slots[n]`, or left out where that is negative."""

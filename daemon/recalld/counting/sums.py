@@ -1,83 +1,22 @@
-"""One model's sums: in all, by window, and along a trail that grows coarser with age.
-
-Only an address that was counted has a slot, so memory follows the data.
-"""
+"""Adds amounts to one model's Table, and lets it age."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
-from recalld.arrays import Bools, Floats, Ints, distinct, summed
-from recalld.counting.addresses import address, offset_of, part_of, scope_of
+from recalld.arrays import Bools, Ints, Numbering, distinct, summed
+from recalld.counting.addresses import address, part_of, scope_of
 from recalld.counting.keys import Family, Part, Scope
 from recalld.counting.kind import Amounts, Context, Share
 from recalld.counting.plan import keeps_trail, slice_length
 from recalld.counting.slices import Slices
+from recalld.counting.table import Table
 from recalld.counting.trail import coarsened, trail_grain
 
 _SCOPE_BYTES = 400
 _MODEL_BYTES = 6000
-
-
-@dataclass(frozen=True)
-class Table:
-    """Never changed, so a view may read it while the loop goes on."""
-
-    scopes: list[Scope] = field(default_factory=list)
-    touched: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
-    """By scope: the time of its newest amount."""
-    addresses: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
-    """By slot."""
-    all: Floats = field(default_factory=lambda: np.zeros(0))
-    first: Floats | None = None
-    """Like `all` without corrections; None until there is one."""
-    windows: dict[tuple[int, int], Slices] = field(default_factory=dict)
-    """By span, and the epoch from which on it holds pairs."""
-    trail: Slices = field(default_factory=Slices)
-    """Pairs and predictions, for the questions that are about some stretch of the past."""
-
-    def of_scopes(self, kept: Bools) -> "Table":
-        scope = scope_of(self.addresses)
-        stays = kept[scope]
-        slots = np.where(stays, stays.cumsum() - 1, -1)
-        moved = address(
-            (kept.cumsum() - 1)[scope], part_of(self.addresses), offset_of(self.addresses)
-        )
-        return Table(
-            [scope for scope, keep in zip(self.scopes, kept.tolist(), strict=True) if keep],
-            self.touched[kept],
-            moved[stays],
-            self.all[stays],
-            None if self.first is None else self.first[stays],
-            {key: slices.moved(slots) for key, slices in self.windows.items()},
-            self.trail.moved(slots),
-        )
-
-    def beside(self, other: "Table") -> "Table":
-        """Both tables, which have no scope in common."""
-
-        def both(mine: Slices, theirs: Slices) -> Slices:
-            return mine.plus(theirs.times(), theirs.slots + len(self.all), theirs.values)
-
-        firsts = [each.all if each.first is None else each.first for each in (self, other)]
-        return Table(
-            self.scopes + other.scopes,
-            np.concatenate([self.touched, other.touched]),
-            np.concatenate([self.addresses, other.addresses + address(len(self.scopes), 0, 0)]),
-            np.concatenate([self.all, other.all]),
-            None if self.first is other.first is None else np.concatenate(firsts),
-            {
-                key: both(self.windows.get(key, Slices()), other.windows.get(key, Slices()))
-                for key in self.windows | other.windows
-            },
-            both(self.trail, other.trail),
-        )
-
-    def with_parts(self, numbers: Ints) -> "Table":
-        """With each slot's part given another number."""
-        moved = address(scope_of(self.addresses), numbers, offset_of(self.addresses))
-        return replace(self, addresses=moved)
 
 
 @dataclass
@@ -129,26 +68,22 @@ class Sums:
             windows[key] = held.plus(starts, slots[inside], amounts.value[inside])
         everything = table.all + summed(slots, amounts.value, size)
         trail = self._trail(amounts, slots)
-        self.table = Table(
-            table.scopes, touched, table.addresses, everything, first, windows, trail
+        self.table = replace(
+            table, touched=touched, all=everything, first=first, windows=windows, trail=trail
         )
 
     def tidy(self, now: int) -> None:
-        wanted = {(window.span, window.born) for window in self._context.plan.windows}
-        windows = {
-            key: slices.without_older(window_start(key[0], now))
-            for key, slices in self.table.windows.items()
-            if key in wanted
-        }
+        starts = {(w.span, w.born): window_start(w.span, now) for w in self._context.plan.windows}
         trail = self.table.trail
         if len(trail.starts) and self._context.forgets:
             trail = coarsened(trail, int(self.table.touched.max()), self._grain, self._cuts(now))
-        self.table = replace(self.table, windows=windows, trail=trail)
+        self.table = replace(self.table.tidied(starts), trail=trail)
 
     def size(self) -> int:
         table = self.table
         by_slot = 20 + 8 * (table.first is not None)
         sliced = sum(each.size for each in (table.trail, *table.windows.values()))
+        sliced += sum(each.size for each in table.packed.values())
         return _MODEL_BYTES + _SCOPE_BYTES * len(table.scopes) + by_slot * len(table.all) + sliced
 
     def stored(self, beside: Table | None = None) -> StoredSums:
@@ -195,17 +130,17 @@ class Sums:
 
     def _hold(self, table: Table) -> None:
         self.table = table
-        self._numbers = {scope: number for number, scope in enumerate(table.scopes)}
+        self._numbers = Numbering({scope: number for number, scope in enumerate(table.scopes)})
         self._order = np.argsort(table.addresses).astype(np.int32)
         self.announce()
 
     def _number_scopes(self, amounts: Amounts) -> Ints:
-        if new := [scope for scope in amounts.scopes if scope not in self._numbers]:
-            self._numbers.update(zip(new, range(len(self._numbers), 2**31), strict=False))
+        numbers = self._numbers.of(amounts.scopes)
+        if new := list(compress(amounts.scopes, (numbers >= len(self.table.scopes)).tolist())):
             touched = np.concatenate([self.table.touched, np.zeros(len(new), np.int64)])
             self.table = replace(self.table, scopes=self.table.scopes + new, touched=touched)
             self._context.on_names(self._model, new, [])
-        return np.array([self._numbers[scope] for scope in amounts.scopes])[amounts.scope]
+        return numbers[amounts.scope]
 
     def _slots(self, addresses: Ints) -> Ints:
         """Each address's slot. One that has none gets one."""

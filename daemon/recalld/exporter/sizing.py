@@ -76,6 +76,7 @@ def _filled(config: Config, model: str, classes: tuple[str, ...], segmented: boo
     events.role = np.full(len(time), Role.WHOLE | Role.SETTLED * bool(settings.default_answer))
     counts, tail = count(events, board.plan.grain, config), tail_of(events, board.plan.last)
     board.apply(Tally(counts, newest=newest_times(events), tail=tail), _TIME)
+    board.tidy(_TIME)
     return board
 
 

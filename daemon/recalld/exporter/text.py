@@ -9,6 +9,7 @@ from operator import add
 import msgspec
 import zstandard
 
+from recalld.compression import compressed
 from recalld.config.settings import Metrics
 from recalld.exporter.families import COUNTERS, GAUGES, HISTOGRAMS
 
@@ -41,7 +42,6 @@ class Text:
         self._settings = settings
         self._runs = defaultdict[str, list[bytes]](list)
         self._lines = defaultdict[str, list[bytes]](list)
-        self._compress = zstandard.ZstdCompressor(level=1).compress
 
     def add(
         self, name: str, labels: Mapping[str, str], value: float | None, suffix: str = ""
@@ -60,7 +60,7 @@ class Text:
                 msgspec.json.encode(values)[1:-1].split(b","),
             )
             lines = (b"\n" + start).join(map(add, labels, numbers))
-            self._runs[name].append(self._compress(b"".join((start, lines, b"\n"))))
+            self._runs[name].append(compressed(b"".join((start, lines, b"\n"))))
             self.series += len(values)
 
     def take(self, other: "Text") -> None:

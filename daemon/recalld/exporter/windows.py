@@ -1,17 +1,19 @@
 """The series of every model's windows, within `metrics.max_series`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import compress, groupby
 from operator import add
+from typing import NamedTuple
 
 import numpy as np
 
-from recalld.arrays import Ints
+from recalld.arrays import Floats, Ints
+from recalld.config.values import Window
 from recalld.counting.keys import Scope
 from recalld.exporter.explanations import add_differences
 from recalld.exporter.text import Text, is_wanted, label
 from recalld.scoreboard.view import Sheaf, View
-from recalld.scores.metrics import METRICS, Detail, Label, Series
+from recalld.scores.metrics import METRICS, Detail, Label, Metric, Series
 
 Tier = tuple[bool, Detail]
 """Whether it is of segments, and how fine. The greatest is shed first."""
@@ -26,54 +28,83 @@ TIER_NAMES: dict[Tier, str] = {
 _KEPT = (False, Detail.CORE)
 
 
+class _Run(NamedTuple):
+    """The values of some metrics that have the same series, not yet written out."""
+
+    scopes: list[Scope]
+    series: Series
+    values: dict[Metric, Floats]
+
+
+class _Tiers:
+    """Holds numbers until it is known which tiers fit, since writing them out costs most."""
+
+    def __init__(self, view: View, text: Text) -> None:
+        self._view, self._text, self._settings = view, text, view.config.metrics
+        self._runs: list[_Run] = []
+        self._differences = {of_segments: Text(self._settings) for of_segments in (False, True)}
+        self.sizes = dict.fromkeys((_KEPT, *TIER_NAMES), 0)
+        """How many series each tier has that is not shed."""
+
+    def add(self, sheaf: Sheaf, metrics: list[Metric], of_segments: bool) -> None:
+        cards, differences = sheaf.cards, self._differences[of_segments]
+        for model in (
+            dict.fromkeys(s.model for s in sheaf.scopes) if cards.settings.baseline else ()
+        ):
+            before = differences.series
+            add_differences(differences, self._view, model, of_segments)
+            self.sizes[of_segments, Detail.CORE] += differences.series - before
+        own = [
+            m
+            for m in metrics
+            if m.applies(cards.settings) and (of_segments, m.detail) in self.sizes
+        ]
+        for series_of, alike in groupby(own, lambda metric: metric.series):
+            self._runs.append(run := _Run(sheaf.scopes, series_of(cards), {}))
+            for metric in alike:
+                values = metric.values(cards, run.series)
+                if known := int(np.count_nonzero(np.isfinite(values))):
+                    run.values[metric] = values
+                    self.sizes[of_segments, metric.detail] += known
+        room = self._settings.max_series - self._text.series
+        while len(self.sizes) > 1 and sum(self.sizes.values()) > room:
+            self.sizes.popitem()
+
+    def write(self, go_on: Callable[[], None]) -> None:
+        for of_segments, differences in self._differences.items():
+            if (of_segments, Detail.CORE) in self.sizes:
+                self._text.take(differences)
+        for scopes, series, by_metric in self._runs:
+            go_on()
+            of_segments = bool(scopes[0].segment)
+            kept = [metric for metric in by_metric if (of_segments, metric.detail) in self.sizes]
+            labels = _labels(scopes, self._view.config.every_window, series) if kept else []
+            for metric in kept:
+                known = np.isfinite(values := by_metric[metric])
+                some = labels if known.all() else list(compress(labels, known.tolist()))
+                name = "segment_" * of_segments + metric.name
+                self._text.add_many(name, some, values[known].tolist())
+
+
 def add_windows(text: Text, view: View, go_on: Callable[[], None]) -> list[Tier]:
     """Returns the tiers that were shed. Each goes whole, so that no series comes and goes."""
     settings, windows = view.config.metrics, view.config.every_window
-    tiers, shed = {tier: Text(settings) for tier in (_KEPT, *TIER_NAMES)}, list[Tier]()
-    segments = (scope for model in view.models for scope in view.segments(model))
-    for of_segments, scopes in ((False, map(Scope, view.models)), (True, segments)):
-        prefix = "segment_" * of_segments
-        wanted = [
-            metric
-            for metric in METRICS
-            if is_wanted(settings, prefix + metric.name) and (metric.of_segments or not of_segments)
-        ]
-        for sheaf in (
-            view.sheaves(scopes, windows)
-            if (wanted or is_wanted(settings, prefix + "difference") or not of_segments)
-            else ()
-        ):
-            go_on()
-            cards = sheaf.cards
-            if not of_segments:
-                _add_info(text, sheaf)
-            own = [
-                m for m in wanted if m.applies(cards.settings) and (of_segments, m.detail) in tiers
-            ]
-            for model in (
-                dict.fromkeys(s.model for s in sheaf.scopes) if cards.settings.baseline else ()
-            ):
-                if (of_segments, Detail.CORE) in tiers:
-                    add_differences(tiers[of_segments, Detail.CORE], view, model, of_segments)
-            for series_of, metrics in groupby(own, lambda metric: metric.series):
-                series = series_of(cards)
-                labels = _labels(sheaf, series)
-                for metric in metrics:
-                    values = metric.values(cards, series)
-                    known = np.isfinite(values)
-                    some = labels if known.all() else list(compress(labels, known.tolist()))
-                    tier = tiers[of_segments, metric.detail]
-                    tier.add_many(prefix + metric.name, some, values[known].tolist())
-            while (
-                len(tiers) > 1
-                and text.series + sum(t.series for t in tiers.values()) > settings.max_series
-            ):
-                shed.append(tiers.popitem()[0])
-            if of_segments and (True, Detail.CORE) not in tiers:
+    tiers = _Tiers(view, text)
+    wanted = [metric for metric in METRICS if is_wanted(settings, metric.name)]
+    for sheaf in view.sheaves(map(Scope, view.models), windows):
+        go_on()
+        _add_info(text, sheaf)
+        tiers.add(sheaf, wanted, of_segments=False)
+    wanted = [m for m in METRICS if m.of_segments and is_wanted(settings, f"segment_{m.name}")]
+    if wanted or is_wanted(settings, "segment_difference"):
+        segments = (scope for model in view.models for scope in view.segments(model))
+        for sheaf in view.sheaves(segments, windows):
+            if (True, Detail.CORE) not in tiers.sizes:
                 break
-    for tier in tiers.values():
-        text.take(tier)
-    return sorted(shed)
+            go_on()
+            tiers.add(sheaf, wanted, of_segments=True)
+    tiers.write(go_on)
+    return sorted(TIER_NAMES.keys() - tiers.sizes.keys())
 
 
 def _add_info(text: Text, sheaf: Sheaf) -> None:
@@ -83,18 +114,18 @@ def _add_info(text: Text, sheaf: Sheaf) -> None:
         text.add("model_info", labels, 1)
 
 
-def _labels(sheaf: Sheaf, series: Series) -> list[bytes]:
+def _labels(scopes: list[Scope], windows: Sequence[Window], series: Series) -> list[bytes]:
     """In the order of their names, as prometheus-client has them."""
-    scope = series.window // len(sheaf.windows)
-    models = [label("model", each.model) for each in sheaf.scopes]
+    scope = series.window // len(windows)
+    models = [label("model", each.model) for each in scopes]
     values = [
         b",%b,%b" % (label("segment", each.segment), label("value", each.value))
         if each.segment
         else b""
-        for each in sheaf.scopes
+        for each in scopes
     ]
-    windows = [b",%b} " % label("window", window.name) for window in sheaf.windows]
-    ends = [value + window for value in values for window in windows]
+    lasts = [b",%b} " % label("window", window.name) for window in windows]
+    ends = [value + last for value in values for last in lasts]
     before = [_spelt(own, b"%b,") for own in series.labels if own.name < "model"]
     after = [_spelt(own, b",%b") for own in series.labels if own.name > "model"]
     columns = [*before, _picked(models, scope), *after, _picked(ends, series.window)]

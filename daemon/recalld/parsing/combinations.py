@@ -21,6 +21,8 @@ _MOST_REMEMBERED = 30_000
 class Side(Enum):
     """Stands in for a missing prediction: where the record's score lies."""
 
+    __hash__ = object.__hash__  # Enum's own is written in Python, and this is hashed for each event
+
     BELOW = 0
     ABOVE = 1
     NO_PROBABILITY = 2
@@ -53,13 +55,18 @@ class Combinations(dict[tuple[Any, ...], int]):
         self.refusals: list[Refusal] = []
         self._places: dict[Combination, int] = {}
         self._texts: dict[str, str] = {}
+        self._unsegmented: dict[tuple[Any, ...], tuple[Combination, list[tuple[str, int]]]] = {}
+        """By the first four raw values: what they mean, and where each segment's value stands."""
 
     def begin_batch(self) -> None:
         self.refusals = []
         self._known_names.begin_batch()
-        if len(self) > _MOST_REMEMBERED or self._version != self._known_names.version:
+        if (
+            max(len(self), len(self._unsegmented)) > _MOST_REMEMBERED
+            or self._version != self._known_names.version
+        ):
             self.clear()
-            self.combinations, self._places, self._texts = [], {}, {}
+            self.combinations, self._places, self._texts, self._unsegmented = [], {}, {}, {}
             self._version = self._known_names.version
 
     def mark(self) -> tuple[int, int]:
@@ -72,13 +79,14 @@ class Combinations(dict[tuple[Any, ...], int]):
             return False
         while len(self) > mark[0]:
             self.popitem()
+        self._unsegmented = {}
         return True
 
     def __missing__(self, raw: tuple[Any, ...]) -> int:
         # With one copy of each name, thousands of combinations still fit in the processor's cache.
-        raw = tuple(self._texts.get(value, value) for value in raw)
+        raw = tuple(map(self._texts.get, raw, raw))
         try:
-            names = self._combination(*raw)
+            names = self._combination(raw)
         except Refusal as refusal:
             self.refusals.append(refusal.with_traceback(None))
             return -len(self.refusals)
@@ -86,7 +94,7 @@ class Combinations(dict[tuple[Any, ...], int]):
         if place == len(self.combinations):
             self.combinations.append(names)
         self[raw] = place
-        self._texts.update((value, value) for value in raw if isinstance(value, str))
+        self._texts |= {value: value for value in raw if type(value) is str}
         return place
 
     def settings_of(self, raw_model: object) -> Model:
@@ -98,8 +106,24 @@ class Combinations(dict[tuple[Any, ...], int]):
         self._known_names.admit(model, _names(answer))
         return answer
 
-    def _combination(
-        self, raw_model: Any, raw_answer: Any, raw_prediction: Any, raw_withheld: Any, *raw: Any
+    def _combination(self, raw: tuple[Any, ...]) -> Combination:
+        """With several segments most combinations are new, but their first four values are not."""
+        if not (known := self._unsegmented.get(head := raw[:4])):
+            names = self._without_segments(*head)
+            own = self._config.model(names.model).segments if names.prediction is not None else {}
+            places = [(name, 4 + self.segment_paths.index(paths)) for name, paths in own.items()]
+            known = self._unsegmented[head] = names, places
+        names, places = known
+        if not places:
+            return names
+        model, admitted = names.model, self._known_names.segment_value
+        values = [plain_name(raw[at]) for _, at in places]
+        self._check_length(*values)
+        segments = [(s, admitted(model, s, v)) for (s, _), v in zip(places, values, strict=True)]
+        return Combination(*names[:3], tuple(segments), *names[4:])
+
+    def _without_segments(
+        self, raw_model: Any, raw_answer: Any, raw_prediction: Any, raw_withheld: Any
     ) -> Combination:
         named = plain_name(raw_model)
         model = named or DEFAULT_MODEL
@@ -126,21 +150,13 @@ class Combinations(dict[tuple[Any, ...], int]):
             )
         if len(lacking) > bool(settings.join or withheld):
             raise Lacking(*lacking)
-        values = {
-            segment: plain_name(raw[self.segment_paths.index(paths)])
-            for segment, paths in settings.segments.items()
-            if prediction is not None
-        }
         classes = _names(answer) | _names(prediction)
-        self._check_length(model, *classes, *values.values())
+        self._check_length(model, *classes)
         self._known_names.admit(model, classes)
         if settings.multilabel:
             self._warn_of_spelling(model, raw_answer)
-        segments = tuple(
-            (s, self._known_names.segment_value(model, s, v)) for s, v in values.items()
-        )
         positive = settings.positive_class if settings.is_scored(answer, prediction) else None
-        return Combination(model, answer, prediction, segments, positive, withheld)
+        return Combination(model, answer, prediction, (), positive, withheld)
 
     def _decide(self, model: str, settings: Model, side: Side) -> str:
         if settings.negative_class is None or settings.multilabel:

@@ -71,31 +71,30 @@ class Parser:
             events.stream = np.full(sheet.size, crc32(records.stream.encode(errors="replace")) | 1)
             events.stream *= -1 if records.sent_once else 1
 
-        def refuse_whole_records() -> None:
-            """One bad row refuses its record, so that a dead letter can be sent again whole."""
+        def refuse_whole_records() -> Bools | None:
+            """One bad row refuses its record, so that a dead letter can be sent again whole.
+
+            Returns the rows of all the records that are not counted, if there are any.
+            """
             for row in sorted(sheet.faults):
                 at, fault = int(origin[row]), sheet.faults[row]
                 if isinstance(fault, Lacking) and at not in uncounted:
                     fault = layout.explain_lack(fault.fields, rows.dicts[at], events.id is not None)
                 uncounted.setdefault(at, fault)
+            return np.isin(origin, list(uncounted)) if uncounted else None
 
-        refuse_whole_records()
-        mark, before = self.combinations.mark(), dict(uncounted)
-        self._name(sheet, layout, events, np.isin(origin, list(uncounted)) if uncounted else None)
-        refuse_whole_records()
-        if len(uncounted) > len(before) and self.combinations.take_back(mark):
-            # A refused record must use no room, and may have taken another's: name the rest again.
-            for at in [at for at, why in uncounted.items() if why and why.reason in _FOR_ROOM]:
-                del uncounted[at]
-            sheet.faults = {
-                row: f for row, f in sheet.faults.items() if f and f.reason not in _FOR_ROOM
-            }
-            refuse_whole_records()
-            self._name(sheet, layout, events, np.isin(origin, list(uncounted)))
-            refuse_whole_records()
+        skipped, mark = refuse_whole_records(), self.combinations.mark()
+        before = len(uncounted)
+        self._name(sheet, layout, events, skipped)
+        skipped = refuse_whole_records()
+        # A refused record must use no room, and may have taken another's: name the rest again.
+        if len(uncounted) > before and self.combinations.take_back(mark):
+            _pardon_for_room(uncounted, sheet.faults)
+            self._name(sheet, layout, events, refuse_whole_records())
+            skipped = refuse_whole_records()
         kept = np.arange(sheet.size)
-        if uncounted:
-            kept = np.flatnonzero(~np.isin(origin, list(uncounted)))
+        if skipped is not None:
+            kept = np.flatnonzero(~skipped)
             events = events.take(kept)
             parsed.uncounted |= {parsed.size + at: why for at, why in uncounted.items()}
         if len(events):
@@ -198,6 +197,12 @@ class Parser:
         if timed.all():
             return time.astype(np.int64), None
         return np.where(timed, time, wall).astype(np.int64), timed
+
+
+def _pardon_for_room(*refused: Uncounted) -> None:
+    for each in refused:
+        for at in [at for at, why in each.items() if why and why.reason in _FOR_ROOM]:
+            del each[at]
 
 
 def _spell_out_booleans(column: Column | None) -> Column | None:

@@ -1,9 +1,9 @@
 """The one loop. It only orders the steps: apply, reload, read and commit, expire, and tidy."""
 
-import gc
 import time
 from collections.abc import Callable, Sequence
 
+from recalld.allocator import give_memory_back
 from recalld.config.values import DAY, SECOND, wall_clock
 from recalld.counting.tally import Tally
 from recalld.errors import Outage
@@ -24,12 +24,6 @@ _EXPIRE_EVERY = SECOND
 _TIDY_EVERY = 10 * SECOND
 _WARN_EVERY = 30 * SECOND
 _VISITS_AT_ONCE = BATCH_RECORDS // VISITS_IN_A_ROW
-
-
-def calm_collector() -> None:
-    """A batch makes many short-lived objects and no cycles: do not scan them over and over."""
-    gc.freeze()
-    gc.set_threshold(100_000, 10, 10)
 
 
 class Loop:
@@ -116,3 +110,4 @@ class Loop:
             self._saved_at = self._tidied_at
             self.journal.compact(self.now(), force=True)
             self.journal.board.tidy(self.now())
+        give_memory_back()

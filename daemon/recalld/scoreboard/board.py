@@ -74,7 +74,7 @@ class Scoreboard:
         for name in (stored := set(names)):
             self.known_names.know(name, [], [])
         for name in stored | self.config.models.keys():
-            self._need(name, set(), 0)
+            self._need(name, [], 0)
             with self._lock:
                 self._retire(name, now)
         with self._lock:
@@ -82,9 +82,9 @@ class Scoreboard:
 
     def apply(self, tally: Tally, now: int, sequence: int | None = None) -> None:
         """All of the tally or, if loading a model raises, none of it."""
-        scopes = defaultdict[str, set[Scope]](set, {m: set() for m, _ in tally.newest if m})
+        scopes = defaultdict[str, list[Scope]](list, {m: [] for m, _ in tally.newest if m})
         for scope in tally.counts.scopes if tally.counts else ():
-            scopes[scope.model].add(scope)
+            scopes[scope.model].append(scope)
         for name, wanted in scopes.items():
             self._need(name, wanted, sequence or 0)
             self.known_names.know(name, [], [])
@@ -176,7 +176,7 @@ class Scoreboard:
         for model in self._models.values():
             model.unsaved = False
 
-    def _need(self, name: str, scopes: set[Scope], sequence: int) -> None:
+    def _need(self, name: str, scopes: list[Scope], sequence: int) -> None:
         """Have a model in memory, with any retired values among these scopes."""
         model = self._models.get(name)
         if model and not (model.partial and not all(map(model.sums.has, scopes))):
@@ -184,7 +184,7 @@ class Scoreboard:
         saved = self._load(name)
         with self._lock:
             if model and not (saved and saved.sequence >= sequence):
-                model.take_back(saved.counts if saved else StoredModel(), scopes)
+                model.take_back(saved.counts if saved else StoredModel(), set(scopes))
                 return
             if model:
                 self._fold(0)

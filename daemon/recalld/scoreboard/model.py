@@ -10,7 +10,8 @@ from recalld.counting.examples import Example
 from recalld.counting.keys import Scope
 from recalld.counting.kind import Context, Count, Share
 from recalld.counting.last_pairs import LastPairs
-from recalld.counting.sums import Sums, Table
+from recalld.counting.sums import Sums
+from recalld.counting.table import Table
 from recalld.events.event import Events
 from recalld.events.ledger import Ledger
 from recalld.objectives.mistakes import Mistakes

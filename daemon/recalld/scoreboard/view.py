@@ -1,9 +1,9 @@
 """The scoreboard at one moment. It is read at leisure, while the loop goes on."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,8 @@ from recalld.counting.keys import Family, MadeSum, Part, Scope
 from recalld.counting.last_pairs import newest_pairs
 from recalld.counting.plan import Plan
 from recalld.counting.slices import Slices
-from recalld.counting.sums import Table, window_start
+from recalld.counting.sums import window_start
+from recalld.counting.table import Table, WindowKey
 from recalld.counting.tally import Note
 from recalld.events.ledger import Ledger
 from recalld.objectives.verdicts import Verdict
@@ -153,9 +154,7 @@ class View:
         return self.maker(model, entries, 1, settled).cards(self._background([model], [1], False))
 
     def slices(self, model: str, window: Window) -> Slices:
-        gathered = self.plan.gathered.get(f"{window.span} 0")
-        held = self.table(model).windows.get((window.span, gathered.born if gathered else -1))
-        return (held or Slices()).between(window_start(window.span, self.now), None)
+        return self._unpacked(model, *self._stretch(window))
 
     def maker(self, model: str, entries: Entries, size: int, settled: bool = False) -> CardMaker:
         return CardMaker(self.config, self.config.model(model), self.parts, entries, size, settled)
@@ -188,10 +187,7 @@ class View:
     @staticmethod
     def ranks(table: Table, scopes: Sequence[Scope]) -> Ints:
         """For each slot, its scope's place among these; or -1."""
-        places = {scope: at for at, scope in enumerate(scopes)}
-        return np.array([places.get(s, -1) for s in table.scopes], np.int64)[
-            scope_of(table.addresses)
-        ]
+        return table.places(scopes)[scope_of(table.addresses)]
 
     @property
     def _idle_before(self) -> int:
@@ -210,7 +206,7 @@ class View:
             some, size = dict[str, list[Scope]](), 0
             for model, own in by_model.items():
                 some[model], table = own, self.table(model)
-                size += windows * len(own) * (len(table.all) // (len(table.scopes) or 1) + 25)
+                size += windows * (25 * len(own) + table.slots_of(own))
                 if size > _MOST_AT_ONCE:
                     yield some
                     some, size = {}, 0
@@ -241,20 +237,29 @@ class View:
         settings, of_window = self.config.model(models[0]), np.arange(len(models)).repeat(sizes)
         return backgrounds(self.config, settings, of_window, has_scores, whole_past)
 
+    @cached_property
+    def _unpacked(self) -> Callable[[str, WindowKey, int], Slices]:
+        """A comparison asks for the same few again for each segment value."""
+        counts = self.counts  # a reference to `self` would keep the view until a full collection
+        return lru_cache(8)(lambda model, *when: counts.get(model, ModelView()).sums.slices(*when))
+
+    def _stretch(self, window: Window) -> tuple[WindowKey, int]:
+        gathered = self.plan.gathered.get(f"{window.span} 0")
+        return (window.span, gathered.born if gathered else -1), window_start(window.span, self.now)
+
     def _sums(self, model: str, window: Window) -> Floats:
         table = self.table(model)
         if window.span:
-            return self.slices(model, window).total(len(table.all))
+            return table.total(*self._stretch(window))
         return table.first if window is FIRST_COUNTED and table.first is not None else table.all
 
     def _young(self, model: str, window: Window) -> Floats | None:
         counts = self.counts.get(model)
         if not counts or counts.ripe_until in (None, self.now):
             return None
-        slices = counts.sums.trail
         if window.span and window_start(window.span, self.now) >= (counts.ripe_until or 0):
-            slices = self.slices(model, window)
-        return slices.between(counts.ripe_until, None).total(len(counts.sums.all))
+            return self._sums(model, window)
+        return counts.sums.trail.between(counts.ripe_until, None).total(len(counts.sums.all))
 
     def _of_last_pairs(self, model: str, scopes: list[Scope], last: int) -> Entries:
         """`window` is the place among the scopes."""

@@ -14,7 +14,8 @@ from recalld.counting.keys import Family, Part, Scope, ScoreSum
 from recalld.counting.last_pairs import by_model
 from recalld.counting.plan import Gathered, Plan, join_name
 from recalld.counting.slices import Slices
-from recalld.counting.sums import StoredSums, Table
+from recalld.counting.sums import StoredSums
+from recalld.counting.table import Table
 from recalld.counting.tally import Counts, Note, Tally
 from recalld.events.event import Combination, Events
 from recalld.events.ledger import Line, Stat

@@ -1,0 +1,32 @@
+"""Fits the process's memory management to work that comes in batches."""
+
+import ctypes
+import gc
+import platform
+
+# The numbers of mallopt(3).
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
+
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
+
+def tune_malloc() -> None:
+    """Call before any thread starts."""
+    if _GLIBC:
+        # With a heap for each thread, a scrape could not reuse what the loop has freed.
+        _GLIBC.mallopt(_ARENA_MAX, 1)
+        # One batch's arrays serve the next, and need not be mapped and zeroed again.
+        _GLIBC.mallopt(_MMAP_THRESHOLD, 4 * 2**20)
+        _GLIBC.mallopt(_TRIM_THRESHOLD, 16 * 2**20)
+
+
+def calm_collector() -> None:
+    """A batch makes many short-lived objects and no cycles: do not scan them over and over."""
+    gc.freeze()
+    gc.set_threshold(100_000, 10, 10)
+
+
+def give_memory_back() -> None:
+    """Return the free pages in the middle of the heap to the system, which `free` never does."""
+    if _GLIBC:
+        _GLIBC.malloc_trim(ctypes.c_size_t(0))

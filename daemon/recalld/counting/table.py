@@ -1,0 +1,113 @@
+"""One model's sums at one moment: in all, by window, and along a trail that grows coarser with age.
+
+Only an address that was counted has a slot, so memory follows the data.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import repeat
+
+import numpy as np
+
+from recalld.arrays import Bools, Floats, Ints
+from recalld.counting.addresses import address, offset_of, part_of, scope_of
+from recalld.counting.keys import Scope
+from recalld.counting.packing import Packed
+from recalld.counting.slices import Slices
+
+WindowKey = tuple[int, int]
+"""A window's span, and the epoch from which on it holds pairs."""
+
+_LOOSE, _PACKED = Slices(), Packed()
+
+
+@dataclass(frozen=True)
+class Table:
+    """Never changed, so a view may read it while the loop goes on."""
+
+    scopes: list[Scope] = field(default_factory=list)
+    touched: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    """By scope: the time of its newest amount."""
+    addresses: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    """By slot."""
+    all: Floats = field(default_factory=lambda: np.zeros(0))
+    first: Floats | None = None
+    """Like `all` without corrections; None until there is one."""
+    windows: dict[WindowKey, Slices] = field(default_factory=dict)
+    trail: Slices = field(default_factory=Slices)
+    """Pairs and predictions, for the questions that are about some stretch of the past."""
+    packed: dict[WindowKey, Packed] = field(default_factory=dict)
+    """The rest of `windows`."""
+
+    def places(self, scopes: Sequence[Scope]) -> Ints:
+        """For each of its scopes, the place among these; or -1."""
+        places = dict(zip(scopes, range(len(scopes)), strict=True))
+        return np.fromiter(map(places.get, self.scopes, repeat(-1)), np.int64, len(self.scopes))
+
+    def slots_of(self, scopes: Sequence[Scope]) -> int:
+        """How many slots these scopes have."""
+        return int(np.count_nonzero((self.places(scopes) >= 0)[scope_of(self.addresses)]))
+
+    def slices(self, key: WindowKey, since: int = -(2**62)) -> Slices:
+        """Those of a window that begin from a time on."""
+        loose = self.windows.get(key, _LOOSE).between(since, None)
+        return self.packed.get(key, _PACKED).since(since).with_loose(loose)
+
+    def total(self, key: WindowKey, since: int) -> Floats:
+        """By slot: the sum of those slices."""
+        total = self.windows.get(key, _LOOSE).between(since, None).total(len(self.all))
+        self.packed.get(key, _PACKED).since(since).add_to(total)
+        return total
+
+    def tidied(self, starts: dict[WindowKey, int]) -> "Table":
+        """With only these windows, each from its start on, and packed."""
+        windows, packed = {}, {}
+        for key in starts.keys() & self.windows.keys():
+            held, loose = self.packed.get(key, _PACKED), self.windows[key]
+            packed[key], windows[key] = held.since(starts[key]).taking(
+                loose.without_older(starts[key])
+            )
+        return replace(self, windows=windows, packed=packed)
+
+    def of_scopes(self, kept: Bools) -> "Table":
+        scope = scope_of(self.addresses)
+        stays = kept[scope]
+        slots = np.where(stays, stays.cumsum() - 1, -1)
+        moved = address(
+            (kept.cumsum() - 1)[scope], part_of(self.addresses), offset_of(self.addresses)
+        )
+        return Table(
+            [scope for scope, keep in zip(self.scopes, kept.tolist(), strict=True) if keep],
+            self.touched[kept],
+            moved[stays],
+            self.all[stays],
+            None if self.first is None else self.first[stays],
+            {key: self.slices(key).moved(slots) for key in self.windows},
+            self.trail.moved(slots),
+        )
+
+    def beside(self, other: "Table") -> "Table":
+        """Both tables, which have no scope in common."""
+
+        def both(mine: Slices, theirs: Slices) -> Slices:
+            return mine.plus(theirs.times(), theirs.slots + len(self.all), theirs.values)
+
+        firsts = [each.all if each.first is None else each.first for each in (self, other)]
+        return Table(
+            self.scopes + other.scopes,
+            np.concatenate([self.touched, other.touched]),
+            np.concatenate([self.addresses, other.addresses + address(len(self.scopes), 0, 0)]),
+            np.concatenate([self.all, other.all]),
+            None if self.first is other.first is None else np.concatenate(firsts),
+            {
+                key: both(self.windows.get(key, _LOOSE), other.slices(key))
+                for key in self.windows | other.windows
+            },
+            both(self.trail, other.trail),
+            self.packed,
+        )
+
+    def with_parts(self, numbers: Ints) -> "Table":
+        """With each slot's part given another number."""
+        moved = address(scope_of(self.addresses), numbers, offset_of(self.addresses))
+        return replace(self, addresses=moved)
