@@ -23,7 +23,7 @@ import psycopg
 from recalld.join.entry import keys_of
 from tests.benchmarks.measure import ROUNDS, Speed, cpu_seconds, ratio, speeds_table, table
 from tests.support.broker import Broker
-from tests.support.daemon import Recalld, kafka_config
+from tests.support.daemon import RECALLD, Recalld, kafka_config
 from tests.support.postgres import Postgres
 from tests.support.programs import Program, find, jars, until
 from tests.support.released import released
@@ -166,6 +166,14 @@ def main(folder):
         )
         copy = str(shutil.copy(crowded, folder / "copy.db"))
         old = run_daemon(folder, broker, copy, answered, env=released())
-        new = run_daemon(folder, broker, str(crowded), answered)
-    print(f"With {WAITING:,} waiting, {new[0] / old[0]:.2f} times the release's per CPU second:\n")
-    speeds_table({SQLITE: [new], RELEASED: [old]})
+        own = folder / "own.db"
+        subprocess.run([*RECALLD, "state", "backup", own, "--state", crowded], check=True)
+        files = {SQLITE: own, f"{SQLITE}, on the release's file": crowded}
+        new = {name: run_daemon(folder, broker, str(db), answered) for name, db in files.items()}
+    table(
+        (f"with {WAITING:,} waiting", "halves per CPU second", "peak MB", "of the release"),
+        [
+            (name, f"{each[0]:,.0f}", f"{each.megabytes:.0f}", f"{each[0] / old[0]:.2f}")
+            for name, each in (new | {RELEASED: old}).items()
+        ],
+    )

@@ -113,6 +113,13 @@ def when(half: Prediction | Answer) -> float:
     return inf if half.untimed else half.time
 
 
+def in_time_order(entry: Entry) -> Entry:
+    """Format 1 kept halves in the order of reading."""
+    entry.predictions.sort(key=when)
+    entry.answers.sort(key=when)
+    return entry
+
+
 def around(halves: list[Half], other: Prediction | Answer, reach: int) -> Sequence[Half]:
     """At least those within `reach` of the other half, or with no time."""
     if len(halves) < 8 or other.untimed:

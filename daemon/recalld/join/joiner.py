@@ -1,39 +1,31 @@
 """Runs a batch of events through the join, and says what to store."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
-from itertools import repeat
-from operator import itemgetter
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from recalld.arrays import Bools, Ints
 from recalld.config.settings import Config
 from recalld.config.values import MINUTE
 from recalld.counting.plan import Plan
 from recalld.errors import Refusal
-from recalld.events.event import Combination, Events, Role, Value, concatenate
+from recalld.events.event import Events, Role, Value, concatenate
 from recalld.events.ledger import Ledger, Stat
 from recalld.events.records import Uncounted
-from recalld.join import pairs
+from recalld.join.batch import Batch
 from recalld.join.entry import (
     Answer,
     Entry,
-    Extra,
     Prediction,
     decode,
     encode,
     in_key_order,
+    in_time_order,
     keys_of,
-    when,
 )
 from recalld.join.expiry import Expiry
-from recalld.join.matcher import Matcher, waiting_answers
 from recalld.join.pairs import Meanings, Pairs, TermsByModel
 from recalld.join.schedule import Changes, Visits, listed, scheduled
-from recalld.names import shown_id
 
 _GRACE = 5 * MINUTE
 
@@ -77,13 +69,9 @@ class Joiner:
             )
         # A half that is old when it is read may be a backfill, with its other half close behind.
         soonest = now + min(_GRACE, self._config.longest_horizon) if self._live else 0
-        batch = _Batch(
-            self._terms, self._meanings(), Pairs(self._config, plan), soonest, self._live
-        )
-        alone = batch.start_alone(events, keys, stored)
-        batch.match(events, keys, stored, np.flatnonzero(~alone))
+        batch = Batch(self._terms, self._meanings(), Pairs(self._config, plan), soonest, self._live)
+        joined = concatenate([whole, *batch.join(events, keys, stored)])
         self._note_ids(events)
-        joined = concatenate([whole, batch.started, batch.made.events()])
         changes = batch.changes()
         ledger = batch.made.ledger()
         ledger.add(Stat.STORED_IDS, amount=len(changes.added))
@@ -97,7 +85,7 @@ class Joiner:
         visits = {key: time for key, time in visits.items() if time >= watermark}
         unjoined_until = plan.keeps_unjoined_until
         for key, was in sorted(fetch(due).items()):
-            entry = _opened(was)
+            entry = in_time_order(decode(was))
             until = entry.kept_until
             if unjoined_until and not self._all_join(entry):
                 until = max(until, unjoined_until)
@@ -161,179 +149,3 @@ class Joiner:
                 room -= len(new)
                 known |= new
         return refused
-
-
-class _Batch:
-    """The entries that one batch makes and changes."""
-
-    def __init__(
-        self, terms: TermsByModel, meanings: Meanings, made: Pairs, soonest: int, live: bool
-    ) -> None:
-        self.made, self.matcher = made, Matcher(terms, meanings, made)
-        self.started = concatenate([])
-        self._terms, self._expiry = terms, Expiry(terms, meanings, made)
-        self._soonest, self._live = soonest, live
-        self._added: list[tuple[bytes, bytes]] = []
-        self._changed: list[tuple[bytes, bytes, bytes]] = []
-        self._visited: list[bytes] = []
-        self._visits: list[int] = []
-
-    def start_alone(
-        self, events: Events, keys: list[bytes], stored: Mapping[bytes, bytes]
-    ) -> Bools:
-        """Store, all at once, the predictions that are the only event of a new id. Returns
-        which."""
-        lone = [each.answer is None and not each.withheld for each in events.combinations]
-        alone: Bools = np.array(lone, bool)[events.code]
-        if not alone.any():
-            return alone
-        alone &= ~np.fromiter(map(stored.__contains__, keys), bool, len(keys))
-        if len(set(keys)) < len(keys):
-            alone &= np.fromiter(map(Counter(keys).__getitem__, keys), int, len(keys)) == 1
-        rows = np.flatnonzero(alone)
-        new, own = events.take(rows), list(map(keys.__getitem__, rows.tolist()))
-        entries = map(Entry, map(list, zip(self._predictions(new), strict=True)))
-        self._added += zip(own, map(encode, entries), strict=True)
-        horizons = np.array([self._terms[each.model].horizon for each in new.combinations])
-        self._visited += own
-        self._visits += np.maximum(new.time + horizons[new.code], self._soonest).tolist()
-        for code, times in enumerate(np.bincount(new.code).tolist()):
-            self.made.counts[Stat.PREDICTED, new.combinations[code].model, ""] += times
-            self.made.counts[Stat.PENDING, new.combinations[code].model, "prediction"] += times
-        self.started = replace(new.for_counting(), role=np.full(len(new), pairs.PREDICTED))
-        return alone
-
-    def match(
-        self, events: Events, keys: list[bytes], stored: Mapping[bytes, bytes], rows: Ints
-    ) -> None:
-        events, keys = events.take(rows), list(map(keys.__getitem__, rows.tolist()))
-        halves = zip(keys, self._predictions(events), self._answers(events), strict=True)
-        matcher, times, soonest, terms = self.matcher, Counter(keys), self._soonest, self._terms
-        opened: dict[bytes, tuple[Entry, set[str], int | None]] = {}
-        for key, prediction, answer in halves:
-            if key not in opened:
-                was = stored.get(key)
-                entry = decode(was) if was else Entry()
-                lone = was and answer and not prediction and times[key] == 1
-                if lone and was and answer and matcher.first_answer(key, entry, answer):
-                    if answer.time + terms[answer.model].horizon < soonest:
-                        entry.kept_until = soonest
-                    self._changed.append((key, encode(entry), was))
-                    continue
-                _order(entry)
-                opened[key] = (
-                    entry,
-                    waiting_answers(entry),
-                    self._expiry.due(entry) if was else None,
-                )
-            entry = opened[key][0]
-            if prediction:
-                matcher.predict(key, entry, prediction)
-                self._hold(entry, prediction)
-            if answer:
-                matcher.answer(key, entry, answer)
-                self._hold(entry, answer)
-        for key, state in opened.items():
-            self._close(key, stored.get(key), *state)
-
-    def changes(self) -> Changes:
-        added = in_key_order(self._added, map(itemgetter(0), self._added))
-        changed = in_key_order(self._changed, map(itemgetter(0), self._changed))
-        return Changes(added, changed, (), scheduled(self._visited, self._visits))
-
-    def _hold(self, entry: Entry, half: Prediction | Answer) -> None:
-        if half.time + self._terms[half.model].horizon < self._soonest:
-            entry.kept_until = self._soonest
-
-    def _close(
-        self, key: bytes, was: bytes | None, entry: Entry, waited: set[str], due: int | None
-    ) -> None:
-        for model in waited ^ (waiting := waiting_answers(entry)):
-            self.made.counts[Stat.PENDING, model, "answer"] += 1 if model in waiting else -1
-        self._expiry.joint.follow(entry)
-        body, now_due = encode(entry), self._expiry.due(entry)
-        if was is None:
-            self._added.append((key, body))
-        elif body != was:
-            self._changed.append((key, body, was))
-        if due is None or now_due < due:
-            self._visited.append(key)
-            self._visits.append(max(now_due, self._soonest))
-
-    def _predictions(self, events: Events) -> list[Any]:
-        """A Prediction for each event; or None."""
-        if all(each.prediction is None for each in events.compact().combinations):
-            return [None] * len(events)
-        model, _, value, segments, positive, withheld, _ = _by_event(events)
-        scored = np.array([bool(each.positive) for each in events.combinations])[events.code]
-        score = _optional(np.where(scored, events.column("score"), np.nan))
-        about = [
-            name if sent is not None else None for name, sent in zip(positive, score, strict=True)
-        ]
-        epoch = [self.made.epoch if each else None for each in withheld]
-        weight, untimed, no = (
-            _optional(events.column("weight")),
-            self._untimed(events),
-            repeat(False),
-        )
-        columns = model, value, events.time.tolist(), repeat(None), score, weight, segments
-        made = map(
-            Prediction, *columns, no, untimed, about, epoch, no, repeat(0), self._extras(events)
-        )
-        return [each if each.value is not None else None for each in made]
-
-    def _extras(self, events: Events) -> Iterable[Extra | None]:
-        if events.name is None and events.chances is None:
-            return repeat(None)
-        named = [self._terms.config.model(each.model).examples for each in events.combinations]
-        rows = zip(events.code.tolist(), events.column("id"), events.column("chances"), strict=True)
-        return (
-            Extra(shown_id(name) if named[code] else None, chances)
-            if named[code] or chances
-            else None
-            for code, name, chances in rows
-        )
-
-    def _answers(self, events: Events) -> list[Any]:
-        """An Answer for each event; or None."""
-        model, value, *_ = _by_event(events)
-        # With no time of its own, the answer that is read last is the newest.
-        stream = np.where(events.column("timed"), events.column("stream"), -1).tolist()
-        columns = (
-            model,
-            value,
-            events.time.tolist(),
-            repeat(False),
-            _optional(events.column("weight")),
-        )
-        made = map(
-            Answer, *columns, self._untimed(events), stream, events.column("claimed").tolist()
-        )
-        return [each if each.value is not None else None for each in made]
-
-    def _untimed(self, events: Events) -> list[bool]:
-        untimed: list[bool] = (~events.column("timed") & (not self._live)).tolist()
-        return untimed
-
-
-def _by_event(events: Events) -> list[list[Any]]:
-    """A column for each name of a Combination."""
-    codes = events.code.tolist()
-    names = zip(*events.combinations, strict=True) if codes else [()] * len(Combination._fields)
-    return [list(map(column.__getitem__, codes)) for column in names]
-
-
-def _optional(column: np.ndarray) -> list[Any]:
-    values: list[Any] = np.where(np.isnan(column), np.array(None), column).tolist()
-    return values
-
-
-def _opened(body: bytes) -> Entry:
-    return _order(decode(body))
-
-
-def _order(entry: Entry) -> Entry:
-    """Format 1 kept halves in the order of reading."""
-    entry.predictions.sort(key=when)
-    entry.answers.sort(key=when)
-    return entry

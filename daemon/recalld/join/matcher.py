@@ -49,32 +49,6 @@ class Matcher:
             if self._answers(entry, new, prediction):
                 self._pair(key, entry, prediction)
 
-    def first_answer(self, key: bytes, entry: Entry, new: Answer) -> bool:
-        """The common case, with no search: the entry holds one prediction, and this answers it."""
-        if entry.answers or len(entry.predictions) != 1:
-            return False
-        prediction = entry.predictions[0]
-        model, time, made = prediction.model, prediction.time, self._made
-        horizon, _, by_prediction, _, _ = self._terms[model]
-        value = self._meanings[model, new.value, not new.model]
-        if (
-            prediction.settled
-            or prediction.untimed
-            or new.untimed
-            or prediction.withheld_in is not None
-            or (new.model and new.model != model)
-            or not -horizon <= new.time - time <= horizon
-            or type(value) is not str
-            or self._meanings[model, prediction.value, False] != prediction.value
-        ):
-            return False
-        entry.answers, new.used = [new], True
-        dated = time if by_prediction or time > new.time else new.time
-        weight = prediction.weight if new.weight is None else new.weight
-        prediction.counted = pair = Counted(value, dated, weight, made.epoch)
-        made.first_pair(key, prediction, pair, new.time - time)
-        return True
-
     def answers_of(self, entry: Entry, prediction: Prediction) -> list[Answer]:
         nearby = around(entry.answers, prediction, self._terms[prediction.model].horizon)
         return [answer for answer in nearby if self._answers(entry, answer, prediction)]

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
 
+from recalld.arrays import Floats, Ints, Numbering, runs
 from recalld.config.settings import Config
 from recalld.counting.plan import Plan
 from recalld.errors import Refusal
@@ -100,10 +102,7 @@ class Pairs:
         if code is None:
             code = self._places[names] = len(self._combinations)
             self._combinations.append(self._combination(Combination(*names)))
-        ref = 0
-        if self._needs_ref:
-            ref = int.from_bytes(key[:7]) ^ crc32(model.encode()) << 24 ^ prediction.time
-            ref ^= prediction.undone << 48
+        ref = _ref(key, prediction) if self._needs_ref else 0
         epoch = pair.epoch if pair else epoch
         self._rows += (
             code,
@@ -114,7 +113,7 @@ class Pairs:
             0 if prediction.untimed else half.time - prediction.time,
         )
         if prediction.extra:
-            self._extras[len(self._numbers) // 2] = prediction.extra
+            self._extras[self.emitted()] = prediction.extra
         self._numbers += prediction.score, half.weight
 
     def emit_joint(self, prediction: Prediction, pair: Counted | None, role: int) -> None:
@@ -135,7 +134,7 @@ class Pairs:
             self._combinations.append(names)
         self._rows += code, half.time, role, 0, (pair or versus).epoch, 0
         if prediction.extra:
-            self._extras[len(self._numbers) // 2] = Extra(prediction.extra.name, None)
+            self._extras[self.emitted()] = Extra(prediction.extra.name, None)
         self._numbers += None, half.weight
 
     def first_pair(self, key: bytes, prediction: Prediction, pair: Counted, delay: int) -> None:
@@ -143,16 +142,35 @@ class Pairs:
         self._delays[prediction.model].append(delay)
         self.emit(key, prediction, pair, NEW_PAIR)
 
+    def first_pairs(
+        self, keys: list[bytes], predictions: list[Prediction], pairs: Events, delays: Ints
+    ) -> Events:
+        """As `first_pair`, for many. They are returned, and `events` leaves them out."""
+        models = Numbering[str]()
+        model = models.of(each.model for each in pairs.combinations)[pairs.code]
+        order, names = model.argsort(), list(models)
+        for number, rows in runs(model[order]):
+            self._delays[names[number]] += delays[order[rows]].tolist()
+        pairs = replace(
+            pairs,
+            combinations=list(map(self._combination, pairs.combinations)),
+            score=_if_any(np.array([each.score for each in predictions], float)),
+            weight=_if_any(pairs.column("weight")),
+            role=np.full(len(pairs), NEW_PAIR),
+            ref=np.fromiter(map(_ref, keys, predictions), np.int64) if self._needs_ref else None,
+            epoch=np.full(len(pairs), self.epoch),
+        )
+        return _with(pairs, {at: each.extra for at, each in enumerate(predictions) if each.extra})
+
+    def emitted(self) -> int:
+        return len(self._numbers) // 2
+
     def events(self) -> Events:
         code, time, role, ref, epoch, delay = np.array(self._rows, np.int64).reshape(-1, 6).T
         numbers = np.array(self._numbers, np.float64).reshape(-1, 2).T
-        score, weight = (None if np.isnan(column).all() else column for column in numbers)
+        score, weight = map(_if_any, numbers)
         events = Events(self._combinations, code, time, score, weight, role, ref, epoch, delay)
-        for column in Extra.__struct_fields__:
-            if any(values := [getattr(extra, column) for extra in self._extras.values()]):
-                setattr(events, column, held := np.full(len(events), None))
-                held[list(self._extras)] = np.array(values, object)
-        return events
+        return _with(events, self._extras)
 
     def ledger(self) -> Ledger:
         ledger = Ledger()
@@ -179,3 +197,20 @@ class Pairs:
             positive = str(names.answer) if same else positive
         usable = positive != "1" or settings.is_scored(names.answer, names.prediction)
         return names._replace(positive=positive if usable else None)
+
+
+def _ref(key: bytes, prediction: Prediction) -> int:
+    ref = int.from_bytes(key[:7]) ^ crc32(prediction.model.encode()) << 24 ^ prediction.time
+    return ref ^ prediction.undone << 48
+
+
+def _if_any(column: Floats) -> Floats | None:
+    return None if np.isnan(column).all() else column
+
+
+def _with(events: Events, extras: dict[int, Extra]) -> Events:
+    for column in Extra.__struct_fields__:
+        if any(values := [getattr(extra, column) for extra in extras.values()]):
+            setattr(events, column, held := np.full(len(events), None))
+            held[list(extras)] = np.array(values, object)
+    return events

@@ -5,6 +5,7 @@ several share each page.
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from operator import itemgetter
 from typing import Any
 
@@ -18,7 +19,7 @@ CREATE = (
 LARGE_BYTES = 128 * 2**20
 MOST_RECENT = 600_000
 """About what the page cache holds."""
-_KEYS_AT_ONCE = 500
+_KEYS_AT_ONCE, _ROWS_AT_ONCE = 500, 200
 _FILE_BYTES = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
 
 
@@ -26,7 +27,9 @@ def bodies_in(store: Store, table: str, keys: Sequence[bytes]) -> dict[bytes, by
     found: dict[bytes, bytes] = {}
     for start in range(0, len(keys), _KEYS_AT_ONCE):
         some = list(map(bytearray, keys[start : start + _KEYS_AT_ONCE]))
-        select = f"SELECT key, body FROM recalld_{table} WHERE key IN ({','.join('?' * len(some))})"
+        # `IN` would first sort the keys into a table of their own.
+        asked = f"(VALUES {','.join(['(?)'] * len(some))})"
+        select = f"SELECT key, body FROM {asked} CROSS JOIN recalld_{table} ON key = column1"
         found.update(store.run(select, *some).fetchall())
     return found
 
@@ -58,16 +61,22 @@ class Entries:
         gathers = self._has_recent() or store.run(_FILE_BYTES).fetchone()[0] > LARGE_BYTES
         table = "recent" if gathers else "entries"
         for rows in (changes.added, changes.changed):
-            store.run_many(
-                f"INSERT INTO recalld_{table} VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET body "
-                f"= excluded.body",
-                _bound(rows, 2),
-            )
+            self._put(table, rows)
         for each in {table, "entries"}:
             store.run_many(f"DELETE FROM recalld_{each} WHERE key = ?", _bound(changes.removed, 1))
         self._room -= gathers * (len(changes.added) + len(changes.changed))
         if self._room < 0:
             self._make_room()
+
+    def _put(self, table: str, rows: Sequence[Sequence[bytes]]) -> None:
+        """Many to a statement, since starting one costs as much as a row."""
+        whole = len(rows) - len(rows) % _ROWS_AT_ONCE
+        for some, each in ((rows[:whole], _ROWS_AT_ONCE), (rows[whole:], 1)):
+            values = chain.from_iterable(_bound(some, 2))
+            self._store.run_many(
+                f"REPLACE INTO recalld_{table} VALUES {','.join(['(?, ?)'] * each)}",
+                zip(*[values] * (2 * each), strict=True),
+            )
 
     def _has_recent(self) -> bool:
         return self._store.run("SELECT 1 FROM recalld_recent LIMIT 1").fetchone() is not None

@@ -58,8 +58,6 @@ class SqliteStore(Store):
         if access != "read":
             self._connect(path.as_uri() if path else "")
             if not self._exists():
-                # Random ids dirty a page each, so pages are no larger than pays.
-                self.run("PRAGMA page_size = 2048")
                 self.run("PRAGMA auto_vacuum = INCREMENTAL")
             self.run(f"PRAGMA journal_mode = {'WAL' if path else 'MEMORY'}")
             self.run(f"PRAGMA synchronous = {'FULL' if path else 'OFF'}")

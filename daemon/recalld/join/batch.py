@@ -1,0 +1,151 @@
+"""The entries that one batch makes and changes."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from operator import itemgetter
+
+import numpy as np
+
+from recalld.arrays import Bools, Ints
+from recalld.events.event import Events, concatenate
+from recalld.events.ledger import Stat
+from recalld.join import pairs
+from recalld.join.entry import (
+    Answer,
+    Entry,
+    Prediction,
+    decode,
+    encode,
+    in_key_order,
+    in_time_order,
+)
+from recalld.join.expiry import Expiry
+from recalld.join.first_answers import FirstAnswers
+from recalld.join.halves import Halves, by_code
+from recalld.join.matcher import Matcher, waiting_answers
+from recalld.join.pairs import Meanings, Pairs, TermsByModel
+from recalld.join.schedule import Changes, scheduled
+
+
+class Batch:
+    """Nothing that it stores expires before `soonest`."""
+
+    def __init__(
+        self, terms: TermsByModel, meanings: Meanings, made: Pairs, soonest: int, live: bool
+    ) -> None:
+        self.made, self.matcher = made, Matcher(terms, meanings, made)
+        self._terms, self._expiry = terms, Expiry(terms, meanings, made)
+        self._halves = Halves(terms.config, made.epoch, live)
+        self._first_answers = FirstAnswers(terms, meanings, self._halves, made)
+        self._soonest, self._live = soonest, live
+        self._added: list[tuple[bytes, bytes]] = []
+        self._changed: list[tuple[bytes, bytes, bytes]] = []
+        self._visited: list[bytes] = []
+        self._visits: list[int] = []
+
+    def join(
+        self, events: Events, keys: list[bytes], stored: Mapping[bytes, bytes]
+    ) -> list[Events]:
+        """The events to count. The two common cases are done at once, and the rest one by one."""
+        names, alone = events.combinations, _alone(keys)
+        known = np.fromiter(map(stored.__contains__, keys), bool, len(keys))
+        said = np.array([each.answer is None and not each.withheld for each in names], bool)
+        told = np.array([each.prediction is None for each in names], bool)
+        new = alone & ~known & said[events.code]
+        started = self._start(events.take(new), by_code(keys, np.flatnonzero(new)))
+
+        rows = np.flatnonzero(
+            alone & known & told[events.code] & (events.column("timed") | self._live)
+        )
+        done, answered = self._answer(events.take(rows), by_code(keys, rows), stored)
+        rest = ~new
+        rest[rows[done]] = False
+        left = np.flatnonzero(rest)
+        causes = left[self._match(events.take(left), by_code(keys, left), stored)]
+        # A `lastN` window needs the pairs in the order of reading.
+        order = np.argsort(np.concatenate([rows[done], causes]), kind="stable")
+        return [started, concatenate([answered, self.made.events()]).take(order)]
+
+    def changes(self) -> Changes:
+        added = in_key_order(self._added, map(itemgetter(0), self._added))
+        changed = in_key_order(self._changed, map(itemgetter(0), self._changed))
+        return Changes(added, changed, (), scheduled(self._visited, self._visits))
+
+    def _start(self, events: Events, keys: list[bytes]) -> Events:
+        """Each is a prediction, and the only event of a new id."""
+        events = events.compact()
+        bodies = [encode(Entry([each])) for each in self._halves.predictions(events)]
+        self._added += zip(keys, bodies, strict=True)
+        self._visited += keys
+        self._visits += np.maximum(self._deadlines(events), self._soonest).tolist()
+        for code, times in enumerate(np.bincount(events.code).tolist()):
+            self.made.counts[Stat.PREDICTED, events.combinations[code].model, ""] += times
+            self.made.counts[Stat.PENDING, events.combinations[code].model, "prediction"] += times
+        return replace(events.for_counting(), role=np.full(len(events), pairs.PREDICTED))
+
+    def _answer(
+        self, events: Events, keys: list[bytes], stored: Mapping[bytes, bytes]
+    ) -> tuple[Ints, Events]:
+        """Which of these lone answers were first ones, and their pairs."""
+        bodies = list(map(stored.__getitem__, keys))
+        rows, entries, made = self._first_answers.answer(events, keys, list(map(decode, bodies)))
+        for at in np.flatnonzero(self._deadlines(events)[rows] < self._soonest).tolist():
+            entries[at].kept_until = self._soonest
+        self._changed += zip(
+            by_code(keys, rows), map(encode, entries), by_code(bodies, rows), strict=True
+        )
+        return rows, made
+
+    def _match(self, events: Events, keys: list[bytes], stored: Mapping[bytes, bytes]) -> Ints:
+        """For each event that it makes, the row of the one that caused it."""
+        events, matcher, made_before = events.compact(), self.matcher, []
+        halves = self._halves.predictions(events), self._halves.answers(events)
+        opened: dict[bytes, tuple[Entry, set[str], int | None]] = {}
+        for key, prediction, answer in zip(keys, *halves, strict=True):
+            made_before.append(self.made.emitted())
+            if key not in opened:
+                was = stored.get(key)
+                entry = in_time_order(decode(was)) if was else Entry()
+                due = self._expiry.due(entry) if was else None
+                opened[key] = entry, waiting_answers(entry), due
+            entry = opened[key][0]
+            if prediction.value is not None:
+                matcher.predict(key, entry, prediction)
+                self._hold(entry, prediction)
+            if answer.value is not None:
+                matcher.answer(key, entry, answer)
+                self._hold(entry, answer)
+        for key, state in opened.items():
+            self._close(key, stored.get(key), *state)
+        return np.searchsorted(made_before, np.arange(self.made.emitted()), "right") - 1
+
+    def _deadlines(self, events: Events) -> Ints:
+        horizons = [self._terms[each.model].horizon for each in events.combinations]
+        return events.time + np.array(horizons, np.int64)[events.code]
+
+    def _hold(self, entry: Entry, half: Prediction | Answer) -> None:
+        if half.time + self._terms[half.model].horizon < self._soonest:
+            entry.kept_until = self._soonest
+
+    def _close(
+        self, key: bytes, was: bytes | None, entry: Entry, waited: set[str], due: int | None
+    ) -> None:
+        for model in waited ^ (waiting := waiting_answers(entry)):
+            self.made.counts[Stat.PENDING, model, "answer"] += 1 if model in waiting else -1
+        self._expiry.joint.follow(entry)
+        body, now_due = encode(entry), self._expiry.due(entry)
+        if was is None:
+            self._added.append((key, body))
+        elif body != was:
+            self._changed.append((key, body, was))
+        if due is None or now_due < due:
+            self._visited.append(key)
+            self._visits.append(max(now_due, self._soonest))
+
+
+def _alone(keys: list[bytes]) -> Bools:
+    if len(set(keys)) == len(keys):
+        return np.ones(len(keys), bool)
+    alone: Bools = np.fromiter(map(Counter(keys).__getitem__, keys), int, len(keys)) == 1
+    return alone

@@ -1,0 +1,82 @@
+"""The common case, for a whole batch at once: an entry's one prediction gets its first answer.
+
+It gives what the Matcher would. Whatever needs a search or a message is left to that.
+"""
+
+from itertools import compress, repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recalld.arrays import Ints, Numbering
+from recalld.events.event import Combination, Events
+from recalld.join.entry import Counted, Entry, Prediction
+from recalld.join.halves import Halves, by_code, optional
+from recalld.join.pairs import Meanings, Pairs, TermsByModel
+
+
+class Answered(NamedTuple):
+    rows: Ints
+    """Those of the given events that were of this kind."""
+    entries: list[Entry]
+    pairs: Events
+
+
+class FirstAnswers:
+    def __init__(
+        self, terms: TermsByModel, meanings: Meanings, halves: Halves, made: Pairs
+    ) -> None:
+        self._terms, self._meanings, self._halves, self._made = terms, meanings, halves, made
+
+    def answer(self, events: Events, keys: list[bytes], entries: list[Entry]) -> Answered:
+        """Each event is an answer with a time, and the only one of its entry in this batch."""
+        waiting = [_waiting_in(entry) for entry in entries]
+        rows = np.flatnonzero([each is not None for each in waiting])
+        predictions, events = list(filter(None, waiting)), events.take(rows)
+        kinds = Numbering[tuple[Any, ...]]()
+        kind = kinds.of(
+            (code, each.model, each.value, each.segments, each.positive)
+            for code, each in zip(events.code.tolist(), predictions, strict=True)
+        )
+        names = [self._pair(events.combinations[code], *said) for code, *said in kinds]
+        terms = [self._terms[each.model] for each in names]
+        predicted = np.array([each.time for each in predictions], np.int64)
+        delay = events.time - predicted
+        fits = np.array([each.answer is not None for each in names], bool)[kind]
+        fits &= abs(delay) <= np.array([each.horizon for each in terms], np.int64)[kind]
+        by_prediction = np.array([each.by_prediction for each in terms], bool)[kind]
+        time = np.where(by_prediction, predicted, np.maximum(predicted, events.time))
+
+        predictions, events = list(compress(predictions, fits.tolist())), events.take(fits)
+        rows, kind, time, weight = rows[fits], kind[fits], time[fits], events.column("weight")
+        weight = np.where(
+            np.isnan(weight), np.array([p.weight for p in predictions], float), weight
+        )
+        values = by_code([each.answer for each in names], kind)
+        counted = map(Counted, values, time.tolist(), optional(weight), repeat(self._made.epoch))
+        entries = by_code(entries, rows)
+        for entry, pair, answer in zip(
+            entries, counted, self._halves.answers(events, used=True), strict=True
+        ):
+            entry.predictions[0].counted = pair
+            entry.answers.append(answer)
+        pairs = Events(names, kind, time, weight=weight, delay=time - predicted[fits]).compact()
+        keys = by_code(keys, rows)
+        return Answered(
+            rows, entries, self._made.first_pairs(keys, predictions, pairs, delay[fits])
+        )
+
+    def _pair(self, told: Combination, model: str, said: Any, *more: Any) -> Combination:
+        """With no answer, unless the two make a plain pair."""
+        assert told.answer is not None
+        meant = self._meanings[model, told.answer, not told.model]
+        plain = told.model in ("", model) and self._meanings[model, said, False] == said
+        return Combination(model, meant if plain and type(meant) is str else None, said, *more)
+
+
+def _waiting_in(entry: Entry) -> Prediction | None:
+    if entry.answers or len(entry.predictions) != 1:
+        return None
+    only = entry.predictions[0]
+    has_a_past = only.settled or only.counted or only.undone or only.unusable
+    return None if has_a_past or only.untimed or only.withheld_in is not None else only
