@@ -5,16 +5,13 @@ import gc
 import platform
 
 # The numbers of mallopt(3).
-_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 def tune_malloc() -> None:
-    """Call before any thread starts."""
     if _GLIBC:
-        # With a heap for each thread, a scrape could not reuse what the loop has freed.
-        _GLIBC.mallopt(_ARENA_MAX, 1)
         # One batch's arrays serve the next, and need not be mapped and zeroed again.
         _GLIBC.mallopt(_MMAP_THRESHOLD, 4 * 2**20)
         _GLIBC.mallopt(_TRIM_THRESHOLD, 16 * 2**20)

@@ -1,9 +1,8 @@
 """The fast path for JSON whose keys have all been seen before."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property
-from operator import attrgetter
+from functools import cache, cached_property
 from typing import Any
 
 import msgspec
@@ -24,7 +23,7 @@ class KnownKeys:
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
-        self._slots: dict[str, str] = {}
+        self._slots: dict[str, int] = {}
         self._asked: set[str] = set()
         self._flat = True
         self._decoder: msgspec.json.Decoder[Any] | None = None
@@ -38,13 +37,14 @@ class KnownKeys:
             return
         # msgspec is fastest when the slots are in the order of the keys.
         keys = dict.fromkeys([*rows.dicts[0], *self._slots, *rows.keys])
-        slots = {key: f"slot{number}" for number, key in enumerate(keys)}
+        slots = {key: number for number, key in enumerate(keys)}
         asked = self._asked | rows.asked
         read: Any = str | int | float | bool | None if flat else Any
         fields = [
-            (slot, read if key in asked else msgspec.Raw, None) for key, slot in slots.items()
+            (f"slot{slot}", read if key in asked else msgspec.Raw, None)
+            for key, slot in slots.items()
         ]
-        names = {slot: key for key, slot in slots.items()}
+        names = {f"slot{slot}": key for key, slot in slots.items()}
         with suppress(ValueError, TypeError):  # a key that msgspec cannot name, as with a quote
             shape = msgspec.defstruct(
                 "Slots", fields, rename=names, forbid_unknown_fields=True, gc=False
@@ -60,7 +60,7 @@ class KnownKeys:
 
 class _SlotRows:
     def __init__(
-        self, filled: list[Any], slots: dict[str, str], records: Records, limits: Limits, flat: bool
+        self, filled: list[Any], slots: dict[str, int], records: Records, limits: Limits, flat: bool
     ) -> None:
         self.keys, self.flat = set(slots), flat
         self._filled = filled
@@ -73,4 +73,11 @@ class _SlotRows:
         return decode(self._records, self._limits, {})
 
     def column(self, key: str) -> Column:
-        return list(map(attrgetter(self._slots[key]), self._filled))
+        return _reader(self._slots[key])(self._filled)
+
+
+@cache
+def _reader(slot: int) -> Callable[[list[Any]], Column]:
+    """Compiled, since Python then reads the slot directly: twice as fast as `attrgetter`."""
+    reader: Callable[[list[Any]], Column] = eval(f"lambda rows: [r.slot{slot:d} for r in rows]")
+    return reader

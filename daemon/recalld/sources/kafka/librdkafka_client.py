@@ -171,7 +171,8 @@ class Consumer(_Connection):
             for message in messages:
                 by_topic.setdefault(message.topic(), []).append(message)
         for topic, own in by_topic.items():
-            for number, last in dict(zip(map(Message.partition, own), own, strict=True)).items():
+            ends = own if len(self._positions) > 1 else own[-1:]
+            for number, last in dict(zip(map(Message.partition, ends), ends, strict=True)).items():
                 self._reach((topic, number or 0), last.offset() + 1)
         return [_fetched(topic, own) for topic, own in by_topic.items() if own]
 
