@@ -12,23 +12,28 @@ from tests.support.released import released
 
 CONFIG = {"http": {"ingest": True}, "segments": {name: name for name in "abc"}, "threshold": 0.5}
 LOADS = (
-    # Models, values of each segment, events, and whether the release can run it at all.
-    (100, 10, 60_000, True),
-    (100, 10, 600_000, False),
-    (1000, 10, 600_000, False),
-    (500, 100, 150_000, False),
-    (500, 100, 1_500_000, False),
+    # Models, values of each segment, events, the hours that they span, and whether the release can
+    # run it at all.
+    (100, 10, 60_000, 0, True),
+    (100, 10, 600_000, 0, False),
+    (100, 10, 600_000, 24, False),
+    (1000, 10, 600_000, 0, False),
+    (500, 100, 150_000, 0, False),
+    (500, 100, 1_500_000, 0, False),
 )
 
 
-def bodies(models, values, events, prefix="m"):
-    rng = np.random.default_rng(1)
-    for _ in range(events // 5000):
+def bodies(models, values, events, hours=0, prefix="m"):
+    rng, now = np.random.default_rng(1), time.time()
+    for sent in range(0, events, 5000):
+        dated = {"timestamp": now - 3600 * hours * (1 - sent / events)} if hours else {}
         answers = rng.random(5000) < 0.3
         scores = (1 / (1 + np.exp(1 - rng.normal(2.0 * answers)))).round(5)
         columns = rng.integers(models, size=5000), *rng.integers(values, size=(3, 5000))
         yield "\n".join(
-            json.dumps({"model": f"{prefix}{m}", "a": a, "b": b, "c": c, "answer": y, "score": s})
+            json.dumps(
+                {"model": f"{prefix}{m}", "a": a, "b": b, "c": c, "answer": y, "score": s} | dated
+            )
             for m, a, b, c, y, s in zip(
                 *(c.tolist() for c in (*columns, answers, scores)), strict=True
             )
@@ -46,11 +51,11 @@ def scraped(daemon):
     return time.perf_counter() - began, text.count(b"\nrecalld_")
 
 
-def measure(folder, models, values, events, **options):
+def measure(folder, models, values, events, hours, **options):
     config = CONFIG | {"state": str(folder / f"{time.time_ns()}.db")}
     with Recalld(folder, config, **options) as daemon:
         daemon.ready()
-        for body in bodies(models, values, events):
+        for body in bodies(models, values, events, hours):
             assert daemon.http.post("/v1/events", content=body).json()["accepted"] == 5000
         counting, (seconds, series) = cpu_seconds(daemon.process.pid), scraped(daemon)
         return events / counting, peak_megabytes(daemon), seconds, series
@@ -88,6 +93,7 @@ def main(folder):
             "models",
             "values",
             "events",
+            "over hours",
             *headings,
             "memory, of the release's",
             "scrape, times as fast",
