@@ -46,7 +46,8 @@ def test_a_period_is_not_complete_while_its_expiry_is_held_back():
 
 @pytest.mark.parametrize("zone", ["UTC", "Asia/Kathmandu", "America/New_York"])
 @pytest.mark.parametrize("by", ["hour", "day", "week", "month"])
-def test_the_rows_are_a_plain_count_however_they_were_saved(by, zone):
+def test_the_rows_are_a_plain_count_however_they_were_saved(by, zone, monkeypatch):
+    monkeypatch.setattr("recalld.counting.history._ADDED_AT_ONCE", 100)
     rng, engine, wanted = (
         random.Random(1),
         Engine(history={"timezone": zone}, segments={"s": "s"}),
