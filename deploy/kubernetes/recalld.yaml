@@ -58,7 +58,7 @@ spec:
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2
-            failureThreshold: 30
+            failureThreshold: 900  # an upgrade migrates the state before the port opens
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5

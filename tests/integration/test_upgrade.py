@@ -54,10 +54,12 @@ def test_every_series_is_as_it_was_and_waiting_halves_still_pair(run, cli, reque
     before = series(old)
     assert old.metrics().sum("objective_breached", model="default") == 2
     if store == "postgres":
-        run(config).unready_because("An earlier recalld is still using")
+        waiting = run(config)
+        waiting.unready_because("An earlier recalld is still using")
     old.kill()
     assert "format" in cli("state", "show", config=config).out
     new = run(config).ready()
+    assert "from format 1" in new.log() + (waiting.log() if store == "postgres" else "")
     after = series(new)
     assert {key: after.get(key) for key in before} == pytest.approx(before, abs=1e-9)
     new.post([told("waits0", 1), told("waits1", 1), said("early0", 0), told(0, 1)])

@@ -3,6 +3,7 @@
 from recalld.errors import Failure
 from recalld.join.entry import Answer, Prediction, decode
 from recalld.join.schedule import scheduled
+from recalld.logs import log
 from recalld.store import schema
 from recalld.store.codec import Unreadable, pack
 from recalld.store.format1 import Conversion
@@ -12,6 +13,8 @@ from recalld.store.store import Store
 def migrate(store: Store, up_to: int | None = None) -> None:
     """Call inside a transaction that no other process can be migrating in."""
     found = store.format()
+    if 0 < found < schema.FORMAT:
+        log.info("Upgrading %s from format %d. A large join takes minutes.", store.name, found)
     for version, statements in enumerate(schema.MIGRATIONS[found:up_to], found + 1):
         for statement in statements:
             if statement != schema.CONVERT:
