@@ -36,16 +36,16 @@ class Day(NamedTuple):
         return self._replace(hourly=False, counts=added_up([dated]))
 
 
-def history_in(tallies: Iterable[Tally], plan: Plan) -> Counts:
-    """What some tallies add to the history."""
+def history_in(tallies: Iterable[Tally], plan: Plan) -> Iterator[Counts]:
+    """What some tallies add to the history, in pieces, so that it is never in memory whole."""
     born = plan.gathered[HISTORY].born if HISTORY in plan.gathered else None
-    held, size = [added_up([])], 0
+    held, size = [], 0
     for counts in () if born is None else filter(None, (_of(tally, born) for tally in tallies)):
         held.append(replace(counts, time=counts.time // QUARTER * QUARTER))
-        # Added up along the way, so that a long journal is never in memory whole.
-        if (size := size + len(counts)) > max(_ADDED_AT_ONCE, len(held[0]) // 2):
-            held, size = [added_up(held)], 0
-    return added_up(held)
+        if (size := size + len(counts)) > _ADDED_AT_ONCE:
+            yield added_up(held)
+            held, size = [], 0
+    yield added_up(held)
 
 
 def by_day(counts: Counts, zone: ZoneInfo) -> Iterator[tuple[str, Day]]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from recalld.arrays import Bools, Floats, Ints, Numbering, distinct, sum_by
 from recalld.counting.examples import Example
-from recalld.counting.keys import Family, Part, Scope
+from recalld.counting.keys import Part, Scope
 from recalld.counting.plan import Plan
 from recalld.events.event import Events
 from recalld.events.ledger import Line
@@ -115,15 +115,6 @@ class Tally:
     history: Counts | None = None
     """By the time of the prediction, where that differs from `counts`."""
     examples: list[Example] = field(default_factory=list)
-
-    def of_history(self) -> "Tally":
-        """Without the bulk that the history does not read."""
-        counts = self.counts if self.history is None else self.history
-        if counts:
-            counts = counts.rows(
-                np.array([p.family <= Family.MADE for p in counts.parts])[counts.part]
-            )
-        return Tally(counts, epoch=self.epoch)
 
     def of_models(self, wanted: Callable[[str], bool]) -> "Tally":
         """Only what is about the wanted models, or about none."""

@@ -69,6 +69,19 @@ def test_the_rows_are_a_plain_count_however_they_were_saved(by, zone, monkeypatc
     } == wanted
 
 
+def test_a_long_journal_of_many_models_gives_each_its_own_counts(monkeypatch):
+    monkeypatch.setattr("recalld.counting.history._ADDED_AT_ONCE", 50)
+    rng, engine, wanted = random.Random(1), Engine(), Counter()
+    for turn in range(8):
+        models = [f"m{rng.randrange(40)}" for _ in range(100)]
+        engine.send(*(pair(1, 1, model=model) for model in models))
+        wanted.update(models)
+        if turn in (3, 6):
+            engine.save()
+    for model, times in wanted.items():
+        assert figures(engine.history(model, **{"class": "1"}), "tp") == [(times,)]
+
+
 def test_hours_roll_up_to_days_and_days_are_dropped_as_they_age():
     engine = Engine(history={"hours": "2d", "keep": "10d"}, join={"horizon": "30d"})
     engine.send(pair(1, 1), said(1, 1)).wait(HOUR).send(pair(1, 0)).save()
