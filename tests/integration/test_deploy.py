@@ -14,6 +14,7 @@ import kubernetes_validate
 import pytest
 import yaml
 
+from recalld.config.settings import Limits
 from recalld.exporter.families import COUNTERS, GAUGES
 from recalld.sources.demo import CONFIG
 from tests.support.daemon import RECALLD, Recalld
@@ -128,6 +129,9 @@ def test_the_kubernetes_manifests_fit_the_api_schema_and_hold_a_valid_config(cli
     for document in documents:
         kubernetes_validate.validate(document, kubernetes_validate.latest_version(), strict=True)
     assert cli("check", "--offline", config=documents[0]["data"]["config.yaml"]).status == 0
+    [container] = documents[2]["spec"]["template"]["spec"]["containers"]
+    allowed = int(container["resources"]["limits"]["memory"].removesuffix("Gi")) * 2**30
+    assert allowed >= 5 * Limits().memory
     monitor = yaml.safe_load((DEPLOY / "kubernetes" / "service-monitor.yaml").read_text())["spec"]
     assert monitor["selector"]["matchLabels"] == documents[1]["metadata"]["labels"]
     assert monitor["endpoints"][0]["port"] == documents[1]["spec"]["ports"][0]["name"]
