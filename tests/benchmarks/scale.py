@@ -24,10 +24,12 @@ LOADS = (
 )
 
 
-def bodies(models, values, events, hours=0, prefix="m"):
-    rng, now = np.random.default_rng(1), time.time()
+def bodies(models, values, events, hours=0, prefix="m", ago=None):
+    """They span `hours`, up to `ago` seconds before now. With neither, they bear no time."""
+    rng, end = np.random.default_rng(1), time.time() - (ago or 0)
+    is_dated = hours or ago is not None
     for sent in range(0, events, 5000):
-        dated = {"timestamp": now - 3600 * hours * (1 - sent / events)} if hours else {}
+        dated = {"timestamp": end - 3600 * hours * (1 - sent / events)} if is_dated else {}
         answers = rng.random(5000) < 0.3
         scores = (1 / (1 + np.exp(1 - rng.normal(2.0 * answers)))).round(5)
         columns = rng.integers(models, size=5000), *rng.integers(values, size=(3, 5000))
@@ -68,9 +70,8 @@ def renamed(folder, **config):
     with Recalld(folder, config) as daemon:
         daemon.ready()
         for week in range(26):
-            dated = f', "timestamp": {time.time() - (25 - week) * 7 * 86400}}}'
-            for body in bodies(5, 10, 10_000, prefix=f"week{week}-"):
-                daemon.http.post("/v1/events", content=body.replace("}", dated)).raise_for_status()
+            for body in bodies(5, 10, 10_000, prefix=f"week{week}-", ago=(25 - week) * 7 * 86400):
+                daemon.http.post("/v1/events", content=body).raise_for_status()
         time.sleep(11)
         return daemon.metrics()("limit_used", limit="memory") / 1e6, *scraped(daemon)
 
