@@ -172,7 +172,7 @@ def test_check_names_wrong_registry_credentials(cli, registry):
 @pytest.mark.parametrize("write", [avro, protobuf])
 def test_a_schema_is_found_by_confluents_header(registry, write):
     value = write(registry, headers := [])
-    decode = Registry(kafka.Registry(**registry.settings), Health()).decode
+    decode = Registry(kafka.RegistrySettings(**registry.settings), Health()).decode
     assert (
         Engine().send(value, headers=lambda at: headers, decode=decode).metrics().sum("pairs_total")
         == 1
@@ -185,7 +185,7 @@ def test_a_schema_is_found_by_confluents_header(registry, write):
 def test_a_schema_is_found_by_apicurios_header(registry, path, name, number):
     value, headers = avro(registry)[5:], [(f"apicurio.value.{name}", number.to_bytes(8))]
     settings = registry.settings | {"url": registry.settings["url"] + path}
-    decode = Registry(kafka.Registry(**settings), Health()).decode
+    decode = Registry(kafka.RegistrySettings(**settings), Health()).decode
     assert Engine().send(value, headers=lambda at: headers, decode=decode).metrics().cells() == {
         ("a", "b"): 1
     }
@@ -207,6 +207,6 @@ def test_a_registry_that_serves_only_proto_text_is_read():
 
     with serving(answer) as url:
         engine = Engine().send(
-            b"\0\0\0\0\1\0\x08\1", decode=Registry(kafka.Registry(url=url), Health()).decode
+            b"\0\0\0\0\1\0\x08\1", decode=Registry(kafka.RegistrySettings(url=url), Health()).decode
         )
     assert engine.metrics().cells() == {("SPAM", "HAM"): 1}

@@ -8,8 +8,8 @@ from recalld.counting.counter import count
 from recalld.counting.keys import Scope
 from recalld.counting.tally import Tally, newest_times
 from recalld.events.event import Combination, Events, Role
-from recalld.scoreboard.board import Scoreboard
 from recalld.scores.card import each_card
+from recalld.state.board import Scoreboard
 from tests.support.engine import NOW, Engine, pair
 
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Option
 
-from recalld.cli.options import Brokers, ConfigPath, State, Topics, configured
+from recalld.cli.options import Brokers, ConfigPath, StateName, Topics, configured
 from recalld.config.kafka import Kafka
 from recalld.config.settings import Config
 from recalld.errors import ConfigError, Failure
@@ -22,7 +22,7 @@ from recalld.store.opening import is_postgres, open_store
 
 def check(
     config: ConfigPath = None,
-    state: State = None,
+    state: StateName = None,
     brokers: Brokers = None,
     topics: Topics = None,
     offline: Annotated[bool, Option("--offline", help="Check the config alone.")] = False,
@@ -34,12 +34,16 @@ def check(
     check_exposure(settings)
     print("The config is valid.")
     _print_sizes(settings)
+    if offline:
+        return
     probes: list[Callable[[], str]] = [partial(_store, settings.state.get_secret_value())]
-    probes += [partial(_kafka, settings.kafka)] * bool(settings.kafka.topics)
-    probes += [partial(_registry, settings.kafka)] * bool(settings.kafka.schema_registry)
+    if settings.kafka.topics:
+        probes.append(partial(_kafka, settings.kafka))
+    if settings.kafka.schema_registry:
+        probes.append(partial(_registry, settings.kafka))
     probes += [partial(checked, settings, each) for each in settings.sql]
     failed = 0
-    for probe in [] if offline else probes:
+    for probe in probes:
         try:
             print(probe())
         except ConfigError:

@@ -19,7 +19,7 @@ from recalld.summary.comparison import comparisons
 from recalld.summary.shapes import Compared
 
 _WORSE, _UNDECIDED = 3, 4
-Metric = Literal["recall", "precision", "accuracy", "macro_f1"]
+Ratio = Literal["recall", "precision", "accuracy", "macro_f1"]
 
 
 def compare(
@@ -31,7 +31,7 @@ def compare(
     ] = None,
     baseline: Annotated[str | None, Option(help="A model, or SEGMENT=VALUE.")] = None,
     value: Annotated[str | None, Option(help="One value of that segment, not each.")] = None,
-    metric: Annotated[Metric | None, Option(help="The ratio that decides.")] = None,
+    metric: Annotated[Ratio | None, Option(help="The ratio that decides.")] = None,
     class_: Annotated[str | None, Option("--class")] = None,
     margin: Annotated[str, Option(help="How much worse is still good enough.")] = "0",
     window: str | None = None,

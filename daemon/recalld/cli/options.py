@@ -12,7 +12,7 @@ ConfigPath = Annotated[Path | None, Option("--config", "-c", help="A YAML config
 Listen = Annotated[
     str | None, Option(metavar="HOST:PORT", help="Where to serve. [default: 127.0.0.1:9721]")
 ]
-State = Annotated[
+StateName = Annotated[
     str | None,
     Option(metavar="PATH_OR_URL", help="A SQLite file or postgresql:// URL. [default: recalld.db]"),
 ]

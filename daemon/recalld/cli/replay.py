@@ -6,6 +6,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import Progress
 
+from recalld.advice.misreadings import REGRESSION
 from recalld.allocator import calm_collector, tune_malloc
 from recalld.config.settings import Config
 from recalld.errors import Failure
@@ -15,7 +16,6 @@ from recalld.logs import log
 from recalld.names import show
 from recalld.pipeline.journal import Journal
 from recalld.pipeline.loop import Loop
-from recalld.scoreboard.suspicions import REGRESSION
 from recalld.sources.files.once import Files
 from recalld.sources.sql.opening import every_record
 from recalld.store.sqlite import SqliteStore

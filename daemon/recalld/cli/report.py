@@ -22,10 +22,10 @@ from recalld.logs import log
 from recalld.names import nearest, show
 from recalld.pipeline.history import read_history
 from recalld.pipeline.upkeep import StoredState
+from recalld.query.view import View
 from recalld.reports import scores as forms
 from recalld.reports import terminal
 from recalld.reports.history import history_tables, write_csv
-from recalld.scoreboard.view import View
 from recalld.store.opening import open_existing, readable
 from recalld.store.sqlite import SqliteStore
 from recalld.store.store import Store

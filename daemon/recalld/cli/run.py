@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from recalld import __version__
-from recalld.cli.options import Brokers, ConfigPath, Listen, State, Topics, configured
+from recalld.cli.options import Brokers, ConfigPath, Listen, StateName, Topics, configured
 from recalld.errors import ConfigError
 from recalld.logs import log, start_logging
 
@@ -15,7 +15,7 @@ from recalld.logs import log, start_logging
 def run(
     config: ConfigPath = None,
     listen: Listen = None,
-    state: State = None,
+    state: StateName = None,
     brokers: Brokers = None,
     topics: Topics = None,
     files: Annotated[

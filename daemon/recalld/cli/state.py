@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from recalld.cli.options import Brokers, ConfigPath, State, Topics, configured
+from recalld.cli.options import Brokers, ConfigPath, StateName, Topics, configured
 from recalld.config.values import wall_clock
 from recalld.errors import ConfigError, Failure
 from recalld.events.ledger import Stat
@@ -22,7 +22,7 @@ app = typer.Typer(no_args_is_help=True, help="Show, copy or change the stored co
 
 
 @app.command()
-def show(config: ConfigPath = None, state: State = None) -> None:
+def show(config: ConfigPath = None, state: StateName = None) -> None:
     """Print the models and positions. The daemon may be running."""
     settings, screen = configured(config, state), console()
     with closing(open_existing(settings, "read")) as store, readable(store) as opened:
@@ -45,7 +45,7 @@ def show(config: ConfigPath = None, state: State = None) -> None:
 def backup(
     to: Annotated[Path, Argument(help="A new SQLite file.")],
     config: ConfigPath = None,
-    state: State = None,
+    state: StateName = None,
 ) -> None:
     """Copy one moment of the state to a SQLite file. The daemon may be running."""
     with (
@@ -60,7 +60,7 @@ def backup(
 def move(
     to: Annotated[str, Argument(help="An empty PostgreSQL database's URL, or a new SQLite file.")],
     config: ConfigPath = None,
-    state: State = None,
+    state: StateName = None,
 ) -> None:
     """Copy the state into another store, to go on from there. Stop the daemon first."""
     with (
@@ -75,7 +75,7 @@ def move(
 def forget(
     patterns: Annotated[list[str], Argument(metavar="MODEL...", help="Names; * matches any text.")],
     config: ConfigPath = None,
-    state: State = None,
+    state: StateName = None,
     objectives: Annotated[
         bool, Option("--objectives", help="Keep the counts; reset only verdicts and baselines.")
     ] = False,
@@ -95,9 +95,8 @@ def forget(
             stored.forget_objectives(chosen.__contains__, now)
         else:
             stored.forget_models(chosen.__contains__)
-    print(
-        f"Forgot {'the objectives of ' * objectives}{len(chosen):,} model{'s' * (len(chosen) > 1)}."
-    )
+    models = "1 model" if len(chosen) == 1 else f"{len(chosen):,} models"
+    print(f"Forgot the objectives of {models}." if objectives else f"Forgot {models}.")
 
 
 @app.command()
@@ -107,7 +106,7 @@ def rewind(
         Argument(metavar="TO...", help="earliest, an ISO 8601 time, or TOPIC:PARTITION:OFFSET."),
     ],
     config: ConfigPath = None,
-    state: State = None,
+    state: StateName = None,
     brokers: Brokers = None,
     topics: Topics = None,
     yes: Annotated[bool, Option("--yes", help="Do it. Without this, only show the plan.")] = False,

@@ -92,7 +92,7 @@ class Sasl(Section):
         return self
 
 
-class Registry(Section):
+class RegistrySettings(Section):
     url: SecretStr
     username: str | None = None
     password: SecretStr | None = None
@@ -114,7 +114,7 @@ class Kafka(Section):
     tls: Annotated[Tls | None, BeforeValidator(_tls_switch)] = None
     sasl: Sasl | None = None
     schema_registry: Annotated[
-        Registry | None, BeforeValidator(lambda v: {"url": v} if isinstance(v, str) else v)
+        RegistrySettings | None, BeforeValidator(lambda v: {"url": v} if isinstance(v, str) else v)
     ] = None
     dead_letter_topic: TopicName | None = None
 

@@ -21,7 +21,9 @@ class Fields(Section):
     @model_validator(mode="before")
     @classmethod
     def _none_left_blank(cls, given: Any) -> Any:
-        for key, path in given.items() if isinstance(given, dict) else ():
+        if not isinstance(given, dict):
+            return given
+        for key, path in given.items():
             if path in (None, ""):
                 raise ValueError(f"`{key}` is empty. Give a path, or remove the key")
         return given

@@ -79,7 +79,7 @@ def _others(row: int, chances: Chances, rank: int | None, own: float) -> Iterato
     share = 1 if few else 1 / (chances.classes - 1)
     for at, (name, value) in enumerate(zip(chances.names, chances.values, strict=True)):
         if at != rank:
-            yield row, name * few, False, value, share
+            yield row, name if few else "", False, value, share
     if unlisted := chances.classes - len(chances.names) - (rank is None):
         yield (
             row,

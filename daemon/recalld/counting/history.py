@@ -38,9 +38,10 @@ class Day(NamedTuple):
 
 def history_in(tallies: Iterable[Tally], plan: Plan) -> Iterator[Counts]:
     """What some tallies add to the history, in pieces, so that it is never in memory whole."""
-    born = plan.gathered[HISTORY].born if HISTORY in plan.gathered else None
-    held, size = [], 0
-    for counts in () if born is None else filter(None, (_of(tally, born) for tally in tallies)):
+    if HISTORY not in plan.gathered:
+        return
+    born, held, size = plan.gathered[HISTORY].born, [], 0
+    for counts in filter(None, (_of(tally, born) for tally in tallies)):
         held.append(replace(counts, time=counts.time // QUARTER * QUARTER))
         if (size := size + len(counts)) > _ADDED_AT_ONCE:
             yield added_up(held)

@@ -48,7 +48,7 @@ class Amounts(NamedTuple):
 
 
 @dataclass
-class Share:
+class Addition:
     """What some tallies hold about one model, in their order."""
 
     amounts: Amounts | None = None
@@ -62,8 +62,8 @@ class Count(Protocol[_Stored, _Seen]):
     The scoreboard calls one method at a time. None may block or raise.
     """
 
-    def add(self, share: Share, now: int) -> None:
-        """Merge a share. The result must not depend on how tallies were grouped into shares."""
+    def add(self, addition: Addition, now: int) -> None:
+        """The result must not depend on how tallies were grouped into additions."""
 
     def tidy(self, now: int) -> None:
         """Give back the memory of what has become too old."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from recalld.arrays import Ints, Numbering, newest_of_each, runs
 from recalld.counting.counter import parts_of
-from recalld.counting.kind import Context, Share
+from recalld.counting.kind import Addition, Context
 from recalld.events.event import Events, Role, concatenate
 
 _PAIR_BYTES, _COMBINATION_BYTES = 40, 400
@@ -50,14 +50,15 @@ class LastPairs:
     def __init__(self, model: str, context: Context, stored: Events | None) -> None:
         self._context = context
         self._pairs = stored
-        # A view counts these again, and can only read the numbering.
-        for names in stored.combinations if stored else ():
-            context.parts.number(parts_of(names))
+        if stored:
+            # A view counts these again, and can only read the numbering.
+            for names in stored.combinations:
+                context.parts.number(parts_of(names))
 
-    def add(self, share: Share, now: int) -> None:
-        if not share.tails:
+    def add(self, addition: Addition, now: int) -> None:
+        if not addition.tails:
             return
-        events = concatenate([*filter(None, [self._pairs]), *share.tails])
+        events = concatenate([*filter(None, [self._pairs]), *addition.tails])
         new = events.has(Role.FIRST)
         rows = np.flatnonzero(new)
         if not new.all():

@@ -91,7 +91,9 @@ class Plan(Struct, frozen=True):
 
     def check(self, config: Config, models: Iterable[str]) -> None:
         """Raise ConfigError if the counts of one of these models could not follow the config."""
-        for model in models if self.multilabel else ():
+        if not self.multilabel:
+            return
+        for model in models:
             was = self.multilabel.get(model, self.multilabel[_EVERY_MODEL])
             if was is not None and was != config.model(model).multilabel:
                 raise ConfigError(
@@ -100,7 +102,7 @@ class Plan(Struct, frozen=True):
                     "send the model under a new name, or remove it with `recalld state forget`."
                 )
 
-    def hastening(self, later: "Plan") -> int:
+    def sooner_by(self, later: "Plan") -> int:
         """How much sooner than it was told a half may be due under the later plan."""
         before, after = (
             {name: each for name, each in plan.gathered.items() if each.horizon}
@@ -108,7 +110,7 @@ class Plan(Struct, frozen=True):
         )
         if before == after or not before or not after:
             return 0
-        resumed = KEPT_UNNAMED * bool(self.keeps_unjoined_until)
+        resumed = KEPT_UNNAMED if self.keeps_unjoined_until else 0
         longest = max(each.horizon for each in before.values())
         return resumed + max(0, longest - min(each.horizon for each in after.values()))
 

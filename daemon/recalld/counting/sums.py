@@ -9,7 +9,7 @@ import numpy as np
 from recalld.arrays import Bools, Ints, Numbering, distinct, summed
 from recalld.counting.addresses import address, part_of, scope_of
 from recalld.counting.keys import Family, Part, Scope
-from recalld.counting.kind import Amounts, Context, Share
+from recalld.counting.kind import Addition, Amounts, Context
 from recalld.counting.plan import keeps_trail, slice_length
 from recalld.counting.slices import Slices
 from recalld.counting.table import Table
@@ -48,8 +48,8 @@ class Sums:
         self._trails = keeps_trail(context.config, model)
         self._hold(self.opened(stored) if stored else Table())
 
-    def add(self, share: Share, now: int) -> None:
-        if not (amounts := share.amounts):
+    def add(self, addition: Addition, now: int) -> None:
+        if not (amounts := addition.amounts):
             return
         scope = self._number_scopes(amounts)
         slots = self._slots(address(scope, amounts.part, amounts.offset))

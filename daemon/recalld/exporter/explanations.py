@@ -3,8 +3,8 @@
 import numpy as np
 
 from recalld.exporter.text import Text
-from recalld.scoreboard.comparisons import Comparison, configured
-from recalld.scoreboard.view import View
+from recalld.query.comparisons import Comparison, configured
+from recalld.query.view import View
 from recalld.summary.breaches import explained
 
 
@@ -16,7 +16,7 @@ def add_breaches(text: Text, view: View) -> None:
         labels = {"model": model, "metric": metric, "class": class_, "kind": kind}
         labels |= {"segment": segment, "value": value} if segment else {}
         breach = verdict.breaches[-1]
-        told, name = explained(view, breach, verdict), "segment_" * bool(segment) + "breach"
+        told, name = explained(view, breach, verdict), "segment_breach" if segment else "breach"
         text.add(f"{name}_onset_timestamp_seconds", labels, breach.onset / 1000)
         text.add(f"{name}_ratio", labels, told["during"])
         for place in told["where"][:1]:
@@ -30,7 +30,7 @@ def add_differences(text: Text, view: View, model: str, of_segments: bool) -> No
             return
         labels = {"model": model, "baseline": base.value or base.model}
         labels |= {"segment": own.segment, "value": own.value} if of_segments else {}
-        name = "segment_" * of_segments + "difference"
+        name = "segment_difference" if of_segments else "difference"
         for window in (each for each in view.config.every_window if not each.last):
             for metric, classes, found in Comparison(view, own, base, window).differences():
                 ends = {"": found.value, "_lower": found.lower, "_upper": found.upper}

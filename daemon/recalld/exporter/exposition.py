@@ -18,7 +18,7 @@ from recalld.exporter.families import GAUGES
 from recalld.exporter.text import Text, is_wanted
 from recalld.exporter.windows import TIER_NAMES, add_windows
 from recalld.health import PARTS, Health
-from recalld.scoreboard.view import View
+from recalld.query.view import View
 
 _HALVES = ("prediction", "answer")
 _PLAIN_COUNTERS = {

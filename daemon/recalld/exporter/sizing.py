@@ -14,7 +14,7 @@ from recalld.events.chances import FEWEST_KEPT, Chances, pack_chances
 from recalld.events.event import Combination, Events, Role
 from recalld.exporter.exposition import Exposition
 from recalld.exporter.text import label
-from recalld.scoreboard.board import Scoreboard
+from recalld.state.board import Scoreboard
 
 _TIME = 10**12
 EVENTS_A_SLICE = 100

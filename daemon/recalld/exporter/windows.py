@@ -12,20 +12,20 @@ from recalld.config.values import Window
 from recalld.counting.keys import Scope
 from recalld.exporter.explanations import add_differences
 from recalld.exporter.text import Text, is_wanted, label
-from recalld.scoreboard.view import Sheaf, View
-from recalld.scores.metrics import METRICS, Detail, Label, Metric, Series
+from recalld.query.view import ScopeCards, View
+from recalld.scores.metrics import METRICS, Fineness, Label, Metric, Series
 
-Tier = tuple[bool, Detail]
+Tier = tuple[bool, Fineness]
 """Whether it is of segments, and how fine. The greatest is shed first."""
 
 TIER_NAMES: dict[Tier, str] = {
-    (False, Detail.SCORES): "the models' intervals and other scores",
-    (False, Detail.CELLS): "the models' `outcomes` and `confusion`",
-    (True, Detail.CORE): "the segments' own ratios",
-    (True, Detail.SCORES): "the segments' intervals and other scores",
-    (True, Detail.CELLS): "the segments' `outcomes` and `confusion`",
+    (False, Fineness.SCORES): "the models' intervals and other scores",
+    (False, Fineness.CELLS): "the models' `outcomes` and `confusion`",
+    (True, Fineness.CORE): "the segments' own ratios",
+    (True, Fineness.SCORES): "the segments' intervals and other scores",
+    (True, Fineness.CELLS): "the segments' `outcomes` and `confusion`",
 }
-_KEPT = (False, Detail.CORE)
+_KEPT = (False, Fineness.CORE)
 
 
 class _Run(NamedTuple):
@@ -46,21 +46,20 @@ class _Tiers:
         self.sizes = dict.fromkeys((_KEPT, *TIER_NAMES), 0)
         """How many series each tier has that is not shed."""
 
-    def add(self, sheaf: Sheaf, metrics: list[Metric], of_segments: bool) -> None:
-        cards, differences = sheaf.cards, self._differences[of_segments]
-        for model in (
-            dict.fromkeys(s.model for s in sheaf.scopes) if cards.settings.baseline else ()
-        ):
-            before = differences.series
-            add_differences(differences, self._view, model, of_segments)
-            self.sizes[of_segments, Detail.CORE] += differences.series - before
+    def add(self, group: ScopeCards, metrics: list[Metric], of_segments: bool) -> None:
+        cards, differences = group.cards, self._differences[of_segments]
+        if cards.settings.baseline:
+            for model in dict.fromkeys(scope.model for scope in group.scopes):
+                before = differences.series
+                add_differences(differences, self._view, model, of_segments)
+                self.sizes[of_segments, Fineness.CORE] += differences.series - before
         own = [
             m
             for m in metrics
             if m.applies(cards.settings) and (of_segments, m.detail) in self.sizes
         ]
         for series_of, alike in groupby(own, lambda metric: metric.series):
-            self._runs.append(run := _Run(sheaf.scopes, series_of(cards), {}))
+            self._runs.append(run := _Run(group.scopes, series_of(cards), {}))
             for metric in alike:
                 values = metric.values(cards, run.series)
                 if known := int(np.count_nonzero(np.isfinite(values))):
@@ -72,7 +71,7 @@ class _Tiers:
 
     def write(self, go_on: Callable[[], None]) -> None:
         for of_segments, differences in self._differences.items():
-            if (of_segments, Detail.CORE) in self.sizes:
+            if (of_segments, Fineness.CORE) in self.sizes:
                 self._text.take(differences)
         for scopes, series, by_metric in self._runs:
             go_on()
@@ -82,7 +81,7 @@ class _Tiers:
             for metric in kept:
                 known = np.isfinite(values := by_metric[metric])
                 some = labels if known.all() else list(compress(labels, known.tolist()))
-                name = "segment_" * of_segments + metric.name
+                name = f"segment_{metric.name}" if of_segments else metric.name
                 self._text.add_many(name, some, values[known].tolist())
 
 
@@ -91,26 +90,26 @@ def add_windows(text: Text, view: View, go_on: Callable[[], None]) -> list[Tier]
     settings, windows = view.config.metrics, view.config.every_window
     tiers = _Tiers(view, text)
     wanted = [metric for metric in METRICS if is_wanted(settings, metric.name)]
-    for sheaf in view.sheaves(map(Scope, view.models), windows):
+    for group in view.cards_in_groups(map(Scope, view.models), windows):
         go_on()
-        _add_info(text, sheaf)
-        tiers.add(sheaf, wanted, of_segments=False)
+        _add_info(text, group)
+        tiers.add(group, wanted, of_segments=False)
     wanted = [m for m in METRICS if m.of_segments and is_wanted(settings, f"segment_{m.name}")]
     if wanted or is_wanted(settings, "segment_difference"):
         segments = (scope for model in view.models for scope in view.segments(model))
-        for sheaf in view.sheaves(segments, windows):
-            if (True, Detail.CORE) not in tiers.sizes:
+        for group in view.cards_in_groups(segments, windows):
+            if (True, Fineness.CORE) not in tiers.sizes:
                 break
             go_on()
-            tiers.add(sheaf, wanted, of_segments=True)
+            tiers.add(group, wanted, of_segments=True)
     tiers.write(go_on)
     return sorted(TIER_NAMES.keys() - tiers.sizes.keys())
 
 
-def _add_info(text: Text, sheaf: Sheaf) -> None:
-    scored = sheaf.cards.scored.pairs.any(axis=1).reshape(len(sheaf.scopes), -1).any(axis=1)
-    for scope in compress(sheaf.scopes, np.ravel(scored)):
-        labels = {"model": scope.model, "positive": sheaf.cards.settings.positive_class}
+def _add_info(text: Text, group: ScopeCards) -> None:
+    scored = group.cards.scored.pairs.any(axis=1).reshape(len(group.scopes), -1).any(axis=1)
+    for scope in compress(group.scopes, np.ravel(scored)):
+        labels = {"model": scope.model, "positive": group.cards.settings.positive_class}
         text.add("model_info", labels, 1)
 
 

@@ -52,9 +52,10 @@ class Expiry:
     def _kept_until(self, entry: Entry, prediction: Prediction) -> int:
         """A counted half stays as long as the other, or a repeat of it would be paired again."""
         horizon, until = self._terms[prediction.model].horizon, self._deadline(prediction)
-        for answer in around(entry.answers, prediction, horizon) if prediction.counted else ():
-            if answer.used and not answer.untimed and near(answer, prediction, horizon):
-                until = max(until, self._deadline(answer))
+        if prediction.counted:
+            for answer in around(entry.answers, prediction, horizon):
+                if answer.used and not answer.untimed and near(answer, prediction, horizon):
+                    until = max(until, self._deadline(answer))
         # Two that are compared settle together, at the later horizon.
         for partner in self.joint.partners(entry, prediction):
             until = max(until, self._deadline(partner))

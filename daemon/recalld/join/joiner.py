@@ -12,7 +12,6 @@ from recalld.errors import Refusal
 from recalld.events.event import Events, Role, Value, concatenate
 from recalld.events.ledger import Ledger, Stat
 from recalld.events.records import Uncounted
-from recalld.join.batch import Batch
 from recalld.join.entry import (
     Answer,
     Entry,
@@ -23,6 +22,7 @@ from recalld.join.entry import (
     in_time_order,
     keys_of,
 )
+from recalld.join.entry_changes import EntryChanges
 from recalld.join.expiry import Expiry
 from recalld.join.pairs import Meanings, Pairs, TermsByModel
 from recalld.join.schedule import Changes, Visits, listed, scheduled
@@ -69,7 +69,9 @@ class Joiner:
             )
         # A half that is old when it is read may be a backfill, with its other half close behind.
         soonest = now + min(_GRACE, self._config.longest_horizon) if self._live else 0
-        batch = Batch(self._terms, self._meanings(), Pairs(self._config, plan), soonest, self._live)
+        batch = EntryChanges(
+            self._terms, self._meanings(), Pairs(self._config, plan), soonest, self._live
+        )
         joined = concatenate([whole, *batch.join(events, keys, stored)])
         self._note_ids(events)
         changes = batch.changes()

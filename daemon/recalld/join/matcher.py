@@ -32,8 +32,9 @@ class Matcher:
         else:
             self._counts[Stat.WITHHELD, model, ""] += 1
         self._made.emit(key, new, None, pairs.PREDICTED)
-        for prediction in (*others, new) if entry.answers else ():
-            self._pair(key, entry, prediction)
+        if entry.answers:
+            for prediction in (*others, new):
+                self._pair(key, entry, prediction)
 
     def answer(self, key: bytes, entry: Entry, new: Answer) -> None:
         reach = self._terms[new.model].horizon

@@ -13,7 +13,7 @@ from recalld.counting.kind import Amounts, Context
 from recalld.counting.plan import objective_name
 from recalld.objectives.subjects import Trial, rests_on_defaults, trials_of
 from recalld.objectives.watch import Watch
-from recalld.objectives.weighing import Source
+from recalld.objectives.weighing import RowKey
 
 Rates = dict[tuple[int, str], list[float]]
 """By step and predicted class: the four sums of a row of rates."""
@@ -102,7 +102,7 @@ class Feeder:
                 continue
             if part.settled == rests_on_defaults(self._settings, goal.metric, class_):
                 sums = weight * trial.weight, squares * trial.squares
-                source = Source("" if goal.by_class else trial.class_, stratum)
+                source = RowKey("" if goal.by_class else trial.class_, stratum)
                 watch.add(block.step, source, (*sums, 0, 0) if trial.hit else (0, 0, *sums))
 
     def _rates(self, blocks: list[_Block]) -> Rates:
@@ -131,14 +131,14 @@ class Feeder:
             assert watch
             if self._selection.by_prediction:
                 for (step, said), row in rates.items():
-                    watch.add(step, Source(stratum=said, rates=True), row)
+                    watch.add(step, RowKey(stratum=said, rates=True), row)
                 continue
             # The weights are in the pairs, so all other predicted classes can be one stratum.
             for step, rest in by_step.items():
                 if class_ and (own := rates.get((step, class_))):
-                    watch.add(step, Source(stratum=class_, rates=True), own)
+                    watch.add(step, RowKey(stratum=class_, rates=True), own)
                     rest = [a - b for a, b in zip(rest, own, strict=True)]
-                watch.add(step, Source(rates=True), rest)
+                watch.add(step, RowKey(rates=True), rest)
 
 
 def _weights(sums: list[float]) -> tuple[float, float]:

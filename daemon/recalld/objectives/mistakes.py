@@ -7,7 +7,7 @@ from operator import attrgetter
 from recalld.config.model import Model
 from recalld.config.values import DAY
 from recalld.counting.examples import KEPT, Example
-from recalld.counting.kind import Context, Share
+from recalld.counting.kind import Addition, Context
 from recalld.objectives.subjects import Subject
 from recalld.objectives.verdicts import Breach
 
@@ -20,12 +20,14 @@ _TIME = attrgetter("time")
 def subjects_of(settings: Model, example: Example) -> Iterator[Subject]:
     """The objectives that count it as a miss."""
     names = example.names
+    if names.versus:
+        return
     true, said = (
         set(map(settings.respelt, (side,) if isinstance(side, str) else side or ()))
         for side in (names.answer, names.prediction)
     )
     missed = {"recall": true - said, "precision": said - true, "f1": true ^ said}
-    for goal in () if names.versus else settings.objectives:
+    for goal in settings.objectives:
         value = dict(names.segments).get(goal.segment, "") if goal.segment else ""
         for class_ in missed.get(goal.metric, ("",)):
             yield Subject(names.model, goal.metric, class_, goal.kind, goal.segment or "", value)
@@ -49,11 +51,11 @@ class Mistakes:
         self.aged = False
         """The last `tidy` dropped some that the store must not keep either."""
 
-    def add(self, share: Share, now: int) -> None:
-        if not share.examples:
+    def add(self, addition: Addition, now: int) -> None:
+        if not addition.examples:
             return
         kept: dict[Hashable, Example] = {}
-        for at, each in enumerate(self._kept + share.examples):
+        for at, each in enumerate(self._kept + addition.examples):
             key = (each.id or at, each.time, each.names.versus, each.names.answer)
             if each.retracted:
                 kept.pop(key, None)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from recalld.config.model import Objective
 from recalld.counting.keys import Scope
-from recalld.counting.kind import Context, Share
+from recalld.counting.kind import Addition, Context
 from recalld.counting.plan import objective_name
 from recalld.objectives.cusum import Rule
 from recalld.objectives.feeding import Feeder
@@ -75,10 +75,10 @@ class Objectives:
             if not goal.segment and (goal.class_ or not goal.by_class):
                 self._watch(goal, Scope(model), settings.listed(goal.class_ or "") or "")
 
-    def add(self, share: Share, now: int) -> None:
-        for feeder in self._feeders.values() if share.amounts else ():
-            assert share.amounts
-            feeder.feed(share.amounts)
+    def add(self, addition: Addition, now: int) -> None:
+        for feeder in self._feeders.values() if addition.amounts else ():
+            assert addition.amounts
+            feeder.feed(addition.amounts)
         for watch in self.watches.values():
             watch.merge()
 

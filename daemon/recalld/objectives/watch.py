@@ -17,7 +17,7 @@ from recalld.arrays import Floats, Ints
 from recalld.config.values import DAY
 from recalld.objectives.cusum import Rule, State, Trials
 from recalld.objectives.onset import first_step, split
-from recalld.objectives.weighing import Source, Weighing, without_dust
+from recalld.objectives.weighing import RowKey, Weighing, without_dust
 
 _KEPT_STEPS = 4320
 _KEPT_BREACHES = 50
@@ -39,14 +39,14 @@ class Dates(NamedTuple):
 class Watch:
     rule: Rule
     weighing: Weighing = field(default_factory=Weighing)
-    sources: list[Source] = field(default_factory=lambda: [Source()])
+    sources: list[RowKey] = field(default_factory=lambda: [RowKey()])
     rows: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     """In order: a step, and in the low bits a place in `sources`."""
     sums: Floats = field(default_factory=lambda: np.zeros(0))
     """Four for each row."""
     marks: list[State] = field(default_factory=lambda: [State()])
     """States along the fold. The first stands for all steps that are no longer kept."""
-    fresh: dict[tuple[int, Source], list[float]] = field(default_factory=dict)
+    fresh: dict[tuple[int, RowKey], list[float]] = field(default_factory=dict)
     dated: dict[int, Dates] = field(default_factory=dict)
     """By the start of a breach. They outlast the rows."""
 
@@ -59,7 +59,7 @@ class Watch:
     def size(self) -> int:
         return self.rows.nbytes + self.sums.nbytes + 600 * len(self.marks)
 
-    def add(self, step: int, source: Source, sums: Sequence[float]) -> None:
+    def add(self, step: int, source: RowKey, sums: Sequence[float]) -> None:
         held = self.fresh.setdefault((step, source), [0, 0, 0, 0])
         for at, amount in enumerate(sums):
             held[at] += amount

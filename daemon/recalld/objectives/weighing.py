@@ -15,7 +15,7 @@ _STRAY = 3
 _DUST = 1e-12
 
 
-class Source(NamedTuple):
+class RowKey(NamedTuple):
     """What a row is about. It holds Trials; or, for `rates`, the first four sums of a Stratum."""
 
     class_: str = ""
@@ -25,7 +25,7 @@ class Source(NamedTuple):
     rates: bool = False
 
 
-Row = tuple[Source, Sequence[float]]
+StepRow = tuple[RowKey, Sequence[float]]
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Weighing:
     class_: str = ""
     scaled: bool = False
 
-    def trials(self, state: State, step: int, rows: list[Row], fade: float, day: int) -> Trials:
+    def trials(self, state: State, step: int, rows: list[StepRow], fade: float, day: int) -> Trials:
         """`fade` is what is left of the past at this step, and `day` is a day in steps."""
         scales: dict[str, float] = {}
         if rates := [row for row in rows if row[0].rates]:
@@ -64,7 +64,7 @@ class Weighing:
             total = total.plus(sums)
         return without_dust(total)
 
-    def _learn_rates(self, state: State, step: int, rows: list[Row], fade: float) -> None:
+    def _learn_rates(self, state: State, step: int, rows: list[StepRow], fade: float) -> None:
         strata = {
             name: each._replace(weight=each.weight * fade, squares=each.squares * fade)
             for name, each in state.strata.items()

@@ -15,17 +15,17 @@ _BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4}){0,2}(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9
 
 
 @dataclass(frozen=True)
-class Position:
+class ListPlace:
     """Where the largest entry of a list of probabilities stands."""
 
     at: int
     length: int
 
 
-def largest(field: str, entries: Sequence[object]) -> Position:
+def largest(field: str, entries: Sequence[object]) -> ListPlace:
     """
     >>> largest("prediction", [0.2, 0.7, 0.1])
-    Position(at=1, length=3)
+    ListPlace(at=1, length=3)
     """
     try:
         numbers = [float(entry) for entry in entries]  # type: ignore[arg-type]
@@ -39,7 +39,7 @@ def largest(field: str, entries: Sequence[object]) -> Position:
             f"{field} {show(list(entries))} is not a list of probabilities. "
             "If it holds classes, set `multilabel: true` or `batch: true`.",
         )
-    return Position(numbers.index(max(numbers)), len(numbers))
+    return ListPlace(numbers.index(max(numbers)), len(numbers))
 
 
 def resolve(settings: Model, field: str, value: object) -> Value | None:
@@ -51,7 +51,7 @@ def resolve(settings: Model, field: str, value: object) -> Value | None:
         return tuple(sorted({name for each in value if (name := _one(settings, field, each))}))
     if isinstance(value, tuple):
         value = largest(field, value) if len(value) > 1 else next(iter(value), None)
-    if isinstance(value, Position):
+    if isinstance(value, ListPlace):
         if not settings.classes:
             return _one(settings, field, value.at)
         if len(settings.classes) != value.length:

@@ -42,7 +42,7 @@ def fold(name: object) -> str:
     return "_".join(str(name).casefold().replace("-", " ").replace(".", " ").split())
 
 
-class Table:
+class FieldFinder:
     """Rows, and the ways in which their keys are spelled."""
 
     def __init__(self, rows: Rows, uncounted: Uncounted) -> None:

@@ -21,7 +21,7 @@ from recalld.decoding.wire import framed
 from recalld.errors import Refusal
 from recalld.events.records import WRITTEN, Headers, Records, Row, Uncounted
 from recalld.names import show
-from recalld.parsing.fields import OWN_NAMES, Table, crossed, expression, first_given, fold
+from recalld.parsing.fields import OWN_NAMES, FieldFinder, crossed, expression, first_given, fold
 
 _PRESET = "_preset_"
 _BATCH_NAMES = ("predictions", "ndarray")
@@ -88,7 +88,7 @@ class Layout:
         )
 
     def _columns(self, rows: Rows, uncounted: Uncounted) -> dict[str, Column]:
-        table = Table(rows, uncounted)
+        table = FieldFinder(rows, uncounted)
         found = {name: table.at(paths, crossed) for name, paths in self.segments.items()}
         for field, paths in self.paths.items():
             preset = table.at([_PRESET + field]) if self.preset else None

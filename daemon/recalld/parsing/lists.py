@@ -103,9 +103,11 @@ def _check_lengths(record: Row, limits: Limits, room: int | None) -> None:
     longest = max(map(len, lists.values()), default=1)
     if room is not None and room < 1:
         raise too_many_rows("its request", limits)
+    if longest <= _LONGEST_SHARED:
+        return
     # Each row of a batch repeats the values that they share.
     most = max(limits.name_length, _LONGEST_SHARED)
-    for name, value in record.items() if longest > _LONGEST_SHARED else ():
+    for name, value in record.items():
         if isinstance(value, str | bytes) and len(value) > most:
             raise Refusal("too_large", f"its {name.strip()} is over `limits.name_length`.")
 

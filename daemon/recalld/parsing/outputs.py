@@ -13,7 +13,7 @@ from recalld.errors import Refusal
 from recalld.events.chances import ALL_KEPT_UP_TO, FEWEST_KEPT, Chances, pack_chances
 from recalld.events.records import Row
 from recalld.names import class_name, show
-from recalld.parsing.classes import Position, largest, resolve
+from recalld.parsing.classes import ListPlace, largest, resolve
 from recalld.parsing.numbers import number
 from recalld.wrappers import untagged
 
@@ -159,7 +159,7 @@ def _spark_vector(value: Row) -> Output:
                 return Output(values=[listed.get(at, 0.0) for at in range(size)])
             return Output(
                 None,
-                [Position(at, size) for at in listed],
+                [ListPlace(at, size) for at in listed],
                 list(listed.values()),
                 zeros=size - len(listed),
             )
@@ -245,7 +245,7 @@ def _find(names: Sequence[object], name: str) -> int | None:
 
 def _class(output: Output, at: int, settings: Model) -> str:
     return _resolved(
-        settings, Position(at, len(output.values)) if output.names is None else output.names[at]
+        settings, ListPlace(at, len(output.values)) if output.names is None else output.names[at]
     )
 
 

@@ -3,7 +3,7 @@
 from recalld.config.settings import Config
 from recalld.counting.tally import Tally
 from recalld.pipeline.history import write_history
-from recalld.scoreboard.board import Saved, Scoreboard
+from recalld.state.board import Saved, Scoreboard
 from recalld.store.codec import Unreadable, pack, unpack
 from recalld.store.shapes import Head, StoredModel
 from recalld.store.store import Commit, Store, Stored
@@ -59,10 +59,10 @@ class Journal:
             return
         saved_bytes = 0
         with self.store.compacting(sequence, pack(self.board.head()), now) as before:
-            for name, touched, counts in () if before is None else self.board.unsaved(now):
-                self.store.put_model(name, sequence, touched, body := pack(counts))
-                saved_bytes += len(body)
             if before is not None:
+                for name, touched, counts in self.board.unsaved(now):
+                    self.store.put_model(name, sequence, touched, body := pack(counts))
+                    saved_bytes += len(body)
                 journal, ages = self.store.journal(before, sequence), now if self._forgets else None
                 write_history(self.store, self.board.plan, self.board.config.history, journal, ages)
         if before is not None:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 
+from recalld.advice.warnings import Caution, every_warning
 from recalld.allocator import give_memory_back
 from recalld.config.values import DAY, SECOND, wall_clock
 from recalld.counting.tally import Tally
@@ -15,8 +16,7 @@ from recalld.pipeline.batches import Batches
 from recalld.pipeline.journal import Journal
 from recalld.pipeline.reading import RETRY_SECONDS, Sources
 from recalld.pipeline.reloading import Planner
-from recalld.scoreboard.view import View
-from recalld.scoreboard.warnings import Caution, every_warning
+from recalld.query.view import View
 from recalld.sources.source import BATCH_RECORDS, Source
 from recalld.store.store import Commit
 

@@ -4,7 +4,7 @@ from recalld.config.values import HOUR
 from recalld.counting.tally import Tally
 from recalld.logs import log
 from recalld.pipeline.journal import Journal
-from recalld.scoreboard.board import Scoreboard
+from recalld.state.board import Scoreboard
 from recalld.store.store import Commit
 
 
@@ -26,8 +26,9 @@ class Planner:
         # Replicas with different configs must not overrule each other every hour.
         needed = board is not self._board or wanted.gathered.keys() != plan.gathered.keys()
         if (wanted != plan and needed) or not board.planned:
-            commit = Commit(hasten=plan.hastening(wanted))
+            commit = Commit(sooner_by=plan.sooner_by(wanted))
             self._journal.commit(Tally(plan=wanted), commit, now)
-            for change in plan.changes(wanted) if board.every_name else ():
-                log.warning("%s", change)
+            if board.every_name:
+                for change in plan.changes(wanted):
+                    log.warning("%s", change)
         self._board, self._followed_at = board, now

@@ -8,8 +8,8 @@ from recalld.events.ledger import Ledger, Stat
 from recalld.join.entry import decode, encode
 from recalld.join.schedule import Changes
 from recalld.pipeline.journal import saved_model
-from recalld.scoreboard.board import Scoreboard
-from recalld.scoreboard.view import View
+from recalld.query.view import View
+from recalld.state.board import Scoreboard
 from recalld.store.codec import Unreadable, pack, unpack
 from recalld.store.shapes import Head
 from recalld.store.store import Move, Store

@@ -19,7 +19,7 @@ _NUMBER = re.compile(r"[+-]?[0-9]+(?:\.[0-9]+)?")
 def history_tables(rows: Sequence[HistoryRow]) -> Iterator[RenderableType]:
     for model, group in groupby(rows, itemgetter("model")):
         own: list[Any] = list(group)
-        words = ["period", *["value"] * ("value" in own[0]), "class"]
+        words = ["period", "value", "class"] if "value" in own[0] else ["period", "class"]
         counts, ratios = ("predictions", "samples", "tp", "fp", "fn"), ("precision", "recall", "f1")
         lines = [
             (

@@ -9,8 +9,8 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from recalld.parsing.times import iso
 from recalld.pipeline.history import StoredHistory
+from recalld.query.view import View
 from recalld.reports.terminal import amount, share, subject
-from recalld.scoreboard.view import View
 from recalld.scores.card import each_card
 from recalld.scores.changes import Shares
 from recalld.scores.ratios import ratio
@@ -75,8 +75,10 @@ def _changed(
 ) -> list[dict[str, Any]]:
     """The segment values whose recall, or accuracy, moved most surely between the last two
     periods."""
+    if len(starts) < 2:
+        return []
     rows = []
-    for segment in view.config.model(model).segments if len(starts) == 2 else ():
+    for segment in view.config.model(model).segments:
         found = past(stored, view.config, model, asked._replace(segment=segment, since=starts[0]))
         shares = Shares.of(found.cards.matrices, "recall", class_ or "")
         values, noise = np.where(found.cards.whole, shares.value, np.nan), shares.variance

@@ -9,8 +9,8 @@ from recalld.counting.keys import Scope
 from recalld.events.ledger import Stat
 from recalld.names import in_order
 from recalld.parsing.times import iso
+from recalld.query.view import View
 from recalld.reports.terminal import amount, share, subject, table, text, verdict
-from recalld.scoreboard.view import View
 from recalld.scores.card import each_card
 from recalld.summary.detail import detail
 from recalld.summary.overview import FOUR_RATIOS, four_ratios, overview

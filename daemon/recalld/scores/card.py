@@ -19,7 +19,7 @@ class Cell(NamedTuple):
     weight: float
 
 
-class Said(NamedTuple):
+class PredictedClass(NamedTuple):
     """The predictions of one class."""
 
     class_: str
@@ -121,11 +121,13 @@ class Card:
         return sorted((Cell(names[a], names[p], w) for a, p, w in found), key=lambda c: -c.weight)
 
     @cached_property
-    def said(self) -> list[Said]:
+    def predicted(self) -> list[PredictedClass]:
         predicted, names = self.cards.predicted, self.cards.matrices.names
         own = self._among(predicted.window)
         return [
-            Said(names[class_], made, withheld, pairs, weight, Why(gap) if gap else None, size)
+            PredictedClass(
+                names[class_], made, withheld, pairs, weight, Why(gap) if gap else None, size
+            )
             for _, class_, made, withheld, pairs, weight, gap, size in zip(
                 *(column[own].tolist() for column in predicted), strict=True
             )
@@ -140,10 +142,14 @@ class Card:
     @property
     def reliability(self) -> list[tuple[float, float, float]]:
         """Of the positive class's score or, with none, of the predicted class's probability."""
-        cards, several = self.cards, self.cards.several
+        cards, multiclass = self.cards, self.cards.multiclass
         if not self.whole or cards.ignored[self.at]:
             return []
-        top = several.top.reliability(self.at) if several and not several.ignored[self.at] else []
+        top = (
+            multiclass.top.reliability(self.at)
+            if multiclass and not multiclass.ignored[self.at]
+            else []
+        )
         return cards.scored.reliability(self.at) or top
 
     def _among(self, windows: Ints) -> slice:

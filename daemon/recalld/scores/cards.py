@@ -11,8 +11,8 @@ from recalld.arrays import Bools, Floats, Ints
 from recalld.config.model import Model
 from recalld.scores.histogram import Histograms
 from recalld.scores.matrix import Matrices
+from recalld.scores.multiclass import Multiclass
 from recalld.scores.ratios import Outcomes
-from recalld.scores.several import Several
 
 _T = TypeVar("_T")
 
@@ -64,7 +64,7 @@ class Cards:
     doubted: Bools
     """By window: the scores do not look like the positive class's."""
     said: Spread
-    several: Several | None
+    multiclass: Multiclass | None
     past: Ints
     """By window: the one that holds all of its scope's past; -1 where no drift is measured."""
     unit: Floats

@@ -67,7 +67,7 @@ class Shares(NamedTuple):
         return ratio(np.fmax(self.noise, self.total().noise), self.size)
 
 
-class Parts(NamedTuple):
+class ValueChanges(NamedTuple):
     """By value of one segment."""
 
     before: Floats
@@ -81,7 +81,7 @@ class Parts(NamedTuple):
     stands_out: Bools
 
 
-def parts_of_drop(before: Shares, during: Shares, tries: int) -> Parts:
+def parts_of_drop(before: Shares, during: Shares, tries: int) -> ValueChanges:
     """`tries` is how many values of all segments are being looked at.
 
     >>> def shares(hits, misses): return Shares(*np.array([hits, misses, hits, misses], float))
@@ -102,4 +102,4 @@ def parts_of_drop(before: Shares, during: Shares, tries: int) -> Parts:
     stands_out = (sure > NormalDist().inv_cdf(1 - _CHANCE / tries)) & (fell > 2 * others)
     stands_out &= (explains > _LEAST_SHARE) & (np.minimum(was, now) < 1 - _LEAST_SHARE)
     by_mix = ratio((now - was) * (usual - own_past), drop)
-    return Parts(before.value, during.value, was, now, explains, by_mix, stands_out)
+    return ValueChanges(before.value, during.value, was, now, explains, by_mix, stands_out)

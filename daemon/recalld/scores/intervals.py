@@ -22,7 +22,7 @@ class Bounds(NamedTuple):
     upper: Floats
 
 
-class Side(NamedTuple):
+class Observed(NamedTuple):
     """The hits, or the misses, of a share."""
 
     weight: Floats
@@ -42,11 +42,11 @@ def wilson_lower(hits: Floats, size: Floats) -> Floats:
     return lower * (hits > 0)
 
 
-def share_bounds(hits: Side, misses: Side, uneven: Bools) -> Bounds:
+def share_bounds(hits: Observed, misses: Observed, uneven: Bools) -> Bounds:
     return Bounds(_lower(hits, misses, uneven), 1 - _lower(misses, hits, uneven))
 
 
-def _lower(hits: Side, misses: Side, uneven: Bools) -> Floats:
+def _lower(hits: Observed, misses: Observed, uneven: Bools) -> Floats:
     hit = np.nan_to_num(ratio(hits.squares, hits.weight), nan=1)
     miss = ratio(misses.squares + misses.unit**2, misses.weight + misses.unit)
     found, missed = hits.weight / hit, misses.weight / miss
@@ -59,26 +59,26 @@ def _lower(hits: Side, misses: Side, uneven: Bools) -> Floats:
 def accuracy(matrices: Matrices) -> Bounds:
     whole, right, unit = matrices.whole, matrices.right, matrices.unit
     wrong = ((whole.weight - right.weight).clip(min=0), (whole.squares - right.squares).clip(min=0))
-    return share_bounds(Side(*right[1:], unit), Side(*wrong, unit), matrices.uneven)
+    return share_bounds(Observed(*right[1:], unit), Observed(*wrong, unit), matrices.uneven)
 
 
 def recall(matrices: Matrices) -> Bounds:
     weights, squares, (own, others) = matrices.outcomes, matrices.squared_outcomes, matrices.units
-    hits, misses = Side(weights.tp, squares.tp, own), Side(weights.fn, squares.fn, others)
+    hits, misses = Observed(weights.tp, squares.tp, own), Observed(weights.fn, squares.fn, others)
     return share_bounds(hits, misses, matrices.uneven[matrices.rows.window])
 
 
 def precision(matrices: Matrices) -> Bounds:
     weights, squares, (own, _) = matrices.outcomes, matrices.squared_outcomes, matrices.units
-    hits, misses = Side(weights.tp, squares.tp, own), Side(weights.fp, squares.fp, own)
+    hits, misses = Observed(weights.tp, squares.tp, own), Observed(weights.fp, squares.fp, own)
     return share_bounds(hits, misses, matrices.uneven[matrices.rows.window])
 
 
 def f1(matrices: Matrices) -> Bounds:
     """F1 rises with TP / (TP + FP + FN), which is a plain share."""
     weights, squares, (own, others) = matrices.outcomes, matrices.squared_outcomes, matrices.units
-    misses = Side(weights.fp + weights.fn, squares.fp + squares.fn, np.maximum(own, others))
-    hits = Side(weights.tp, squares.tp, own)
+    misses = Observed(weights.fp + weights.fn, squares.fp + squares.fn, np.maximum(own, others))
+    hits = Observed(weights.tp, squares.tp, own)
     shares = share_bounds(hits, misses, matrices.uneven[matrices.rows.window])
     return Bounds(*(2 * share / (1 + share) for share in shares))
 

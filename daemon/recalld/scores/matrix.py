@@ -20,7 +20,7 @@ class Amount(NamedTuple):
     squares: Floats
 
 
-class Rows(NamedTuple):
+class ClassRows(NamedTuple):
     """A row for each class that occurs in each window."""
 
     window: Ints
@@ -65,7 +65,7 @@ class Matrices:
         return len(self.whole.pairs)
 
     @cached_property
-    def rows(self) -> Rows:
+    def rows(self) -> ClassRows:
         width, cells = len(self.names), len(self.window)
         classes = np.concatenate([self.answer, self.prediction])
         beyond = self.size * width
@@ -73,7 +73,7 @@ class Matrices:
             np.where(classes > 0, np.tile(self.window, 2) * width + classes, beyond)
         )
         window, class_ = np.divmod(found[found < beyond], width)
-        return Rows(window, class_, row[:cells], row[cells:])
+        return ClassRows(window, class_, row[:cells], row[cells:])
 
     @cached_property
     def outcomes(self) -> Outcomes:

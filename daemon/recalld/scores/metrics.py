@@ -9,7 +9,7 @@ import numpy as np
 
 from recalld.arrays import Floats, Ints, summed
 from recalld.config.model import Model
-from recalld.scores import histogram, intervals, matrix, ratios, several
+from recalld.scores import histogram, intervals, matrix, multiclass, ratios
 from recalld.scores.cards import Cards
 from recalld.scores.drift import drift
 from recalld.scores.intervals import Bounds
@@ -20,7 +20,7 @@ _DRIFT_BINS = 8
 """So many bins of the scores are taken together."""
 
 
-class Detail(IntEnum):
+class Fineness(IntEnum):
     """Past `metrics.max_series`, the highest goes first."""
 
     CORE = 0
@@ -87,7 +87,7 @@ class Metric(NamedTuple):
     """A value for each of its series, or NaN where it is undefined."""
     series: Callable[[Cards], Series] = each_window
     applies: Callable[[Model], object] = lambda settings: True
-    detail: Detail = Detail.SCORES
+    detail: Fineness = Fineness.SCORES
     needs_all: bool = True
     """It is left out unless the pairs stand for all of the window's predictions."""
     of_segments: bool = True
@@ -109,32 +109,32 @@ def _of_scores(formula: Callable[[histogram.Histograms], Floats]) -> Callable[[C
     return lambda cards: np.where(cards.ignored, np.nan, formula(cards.scored))
 
 
-def _of_several(formula: Callable[[several.Several], Floats]) -> Callable[[Cards], Floats]:
+def _of_multiclass(formula: Callable[[multiclass.Multiclass], Floats]) -> Callable[[Cards], Floats]:
     return lambda cards: (
-        np.where(cards.several.ignored, np.nan, formula(cards.several))
-        if cards.several
+        np.where(cards.multiclass.ignored, np.nan, formula(cards.multiclass))
+        if cards.multiclass
         else np.full(cards.size, np.nan)
     )
 
 
 def _either(
-    binary: Callable[[Cards], Floats], otherwise: Callable[[several.Several], Floats]
+    binary: Callable[[Cards], Floats], otherwise: Callable[[multiclass.Multiclass], Floats]
 ) -> Callable[[Cards], Floats]:
     """With a probability for each of several classes, those win over one class's score."""
 
     def formula(cards: Cards) -> Floats:
         own = binary(cards)
-        if not cards.several:
+        if not cards.multiclass:
             return own
-        other = _of_several(otherwise)(cards)
-        return np.where(np.isnan(own) | (cards.several.complete & ~np.isnan(other)), other, own)
+        other = _of_multiclass(otherwise)(cards)
+        return np.where(np.isnan(own) | (cards.multiclass.complete & ~np.isnan(other)), other, own)
 
     return formula
 
 
 def _top_k(cards: Cards) -> Floats:
     each = (
-        _of_several(lambda s, k=k: several.top_k_accuracy(s.ranks, k, cards.size))(cards)  # type: ignore[misc]
+        _of_multiclass(lambda s, k=k: multiclass.top_k_accuracy(s.ranks, k, cards.size))(cards)  # type: ignore[misc]
         for k in cards.settings.top_k
     )
     return np.stack(list(each), axis=1).ravel()
@@ -179,7 +179,7 @@ def _bounded(metric: Metric, interval: Callable[[Matrices], Bounds]) -> Iterator
     """A metric, and the two ends of its interval."""
 
     def end(cards: Cards, at: int) -> Floats:
-        return cards.once(interval)[at] + 0 * metric.formula(cards)
+        return np.where(np.isnan(metric.formula(cards)), np.nan, cards.once(interval)[at])
 
     yield metric
     for at, name in enumerate(Bounds._fields):
@@ -187,7 +187,7 @@ def _bounded(metric: Metric, interval: Callable[[Matrices], Bounds]) -> Iterator
             name=f"{metric.name}_{name}",
             help=f"The {name} end of the 95% interval of {metric.name.replace('_', ' ')}.",
             formula=partial(end, at=at),
-            detail=Detail.SCORES,
+            detail=Fineness.SCORES,
         )
 
 
@@ -211,14 +211,14 @@ def _averages() -> Iterator[Metric]:
             text.format(name),
             lambda cards: average(cards.matrices, formula(cards)),
             applies=lambda s: (s.beta or key != "fbeta") and (s.multilabel or prefix != "micro"),
-            detail=Detail.CORE if prefix == "macro" else Detail.SCORES,
+            detail=Fineness.CORE if prefix == "macro" else Fineness.SCORES,
         )
 
     for metric in (row(prefix, key) for prefix in averages for key in formulas):
         yield from _bounded(metric, intervals.macro_f1) if metric.name == "macro_f1" else [metric]
 
 
-_core = partial(Metric, detail=Detail.CORE)
+_core = partial(Metric, detail=Fineness.CORE)
 _by_class = partial(Metric, series=each_class)
 _core_by_class = partial(_core, series=each_class)
 _unless_multilabel = partial(Metric, applies=_single)
@@ -246,7 +246,7 @@ METRICS: tuple[Metric, ...] = (
     _unless_multilabel("average_precision", "Area under the precision-recall curve, by steps.",
                        _of_scores(histogram.average_precision)),
     _unless_multilabel("log_loss", "Mean negative log of the probability given to the answer.",
-                       _either(_of_scores(histogram.log_loss), several.log_loss)),
+                       _either(_of_scores(histogram.log_loss), multiclass.log_loss)),
     _unless_multilabel("brier", "Mean squared distance from score to answer.",
                        _of_scores(histogram.brier)),
     _unless_multilabel("calibration_error",
@@ -254,7 +254,7 @@ METRICS: tuple[Metric, ...] = (
                        _either(_of_scores(histogram.calibration_error),
                                lambda s: histogram.calibration_error(s.top))),
     _unless_multilabel("macro_roc_auc", "Mean ROC AUC of each class against the rest.",
-                       _of_several(several.macro_roc_auc), of_segments=False),
+                       _of_multiclass(multiclass.macro_roc_auc), of_segments=False),
     Metric("top_k_accuracy", "Share of pairs whose answer is among the k likeliest classes.",
            _top_k, each_k, applies=lambda settings: settings.top_k),
     _before_answers("predicted_share", "The class's share of the predictions, answered or not.",
@@ -264,7 +264,7 @@ METRICS: tuple[Metric, ...] = (
     _before_answers("score_drift", "How far the scores are from the model's past.", _score_drift),
     _estimate("estimated_samples", "Weight of the scored predictions behind the estimates.",
               _either(_estimated(lambda guess: _total(guess).round(6)),
-                      lambda s: ratios.ratio(s.said**2, s.said) + 0 * s.expected_right)),
+                      multiclass.estimated_samples)),
     _estimate("estimated_accuracy", "Estimate of accuracy from scores alone.",
               _either(_estimated(lambda guess: ratios.ratio(guess.tp + guess.tn, _total(guess))),
                       lambda s: ratios.ratio(s.expected_right, s.said))),
@@ -290,9 +290,9 @@ METRICS: tuple[Metric, ...] = (
               _of_class(lambda outcomes: outcomes.tp + outcomes.fn)),
     Metric("outcomes", "True and false positives and negatives of the class against the rest.",
            _of_class(lambda outcomes: np.stack(outcomes, axis=1).ravel()), each_outcome,
-           detail=Detail.CELLS),
+           detail=Fineness.CELLS),
     Metric("confusion", "The largest cells of the confusion matrix.",
            lambda cards: cards.matrices.weights[cards.matrices.largest(cards.most_cells)],
-           largest_cells, detail=Detail.CELLS),
+           largest_cells, detail=Fineness.CELLS),
 )
 # fmt: on

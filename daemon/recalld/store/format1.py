@@ -237,7 +237,9 @@ def _offsets(listed: list[_Key], key: Ints, offset: Ints) -> Ints:
 def _tally(old: _Tally) -> Tally:
     ledger = {}
     for (name, *labels), amount in old.ledger.items():
-        ledger[Line(Stat(name), *[""] * (name in _NOT_BY_MODEL), *labels)] = amount
+        if name in _NOT_BY_MODEL:
+            labels = ["", *labels]
+        ledger[Line(Stat(name), *labels)] = amount
     return Tally(
         _counts(old.counts) if old.counts else None,
         ledger,

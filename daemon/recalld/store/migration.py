@@ -40,8 +40,10 @@ def copy(source: Store, target: Store, halves: bool = True) -> None:
         migrate(target, up_to=(version := source.format()))
         for table, columns in (schema.FIRST_TABLES if version == 1 else schema.TABLES).items():
             target.run(f"DELETE FROM recalld_{table}")
+            if table == "halves" and not halves:
+                continue
             insert = f"INSERT INTO recalld_{table} VALUES ({', '.join('?' * len(columns))})"
-            for page in source.pages(table, columns) if halves or table != "halves" else ():
+            for page in source.pages(table, columns):
                 target.run_many(insert, page)
         migrate(target)
 

@@ -34,7 +34,7 @@ def bodies_in(store: Store, table: str, keys: Sequence[bytes]) -> dict[bytes, by
     return found
 
 
-class Entries:
+class TwoTables:
     """A row of the small table hides one with its key in the large."""
 
     def __init__(self, store: Store) -> None:

@@ -39,7 +39,7 @@ class SqliteStore(Store):
         self._lock: filelock.BaseFileLock | None = None
         self._checkpoints: Checkpoints | None = None
         self._db = sqlite3.connect(":memory:")
-        self._entries = recent.Entries(self)
+        self._entries = recent.TwoTables(self)
         try:
             self._open(path and path.expanduser().resolve(), access)
         except BaseException:

@@ -48,7 +48,7 @@ class Commit:
     halves: Changes | None = None
     receipts: Sequence[Receipt] = ()
     tally: bytes | None = None
-    hasten: int = 0
+    sooner_by: int = 0
     """Visit every entry this much sooner."""
     spent: tuple[bytes, bytes] | None = None
     """Drop the receipts from the first key on, and before the second."""
@@ -96,8 +96,8 @@ class Store(ABC):
                 raise Fenced("a receipt")
             if commit.spent:
                 self.run("DELETE FROM recalld_receipts WHERE key >= ? AND key < ?", *commit.spent)
-            if commit.hasten:
-                self.run("UPDATE recalld_visits SET due = due - ?", commit.hasten)
+            if commit.sooner_by:
+                self.run("UPDATE recalld_visits SET due = due - ?", commit.sooner_by)
             if commit.halves:
                 self.change_halves(commit.halves)
             if commit.tally is None:

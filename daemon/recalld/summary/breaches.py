@@ -13,7 +13,7 @@ from recalld.objectives.mistakes import of_breach, subjects_of
 from recalld.objectives.subjects import Subject, rests_on_defaults
 from recalld.objectives.verdicts import Breach, Verdict
 from recalld.parsing.times import iso
-from recalld.scoreboard.view import View
+from recalld.query.view import View
 from recalld.scores.card import Card, each_card
 from recalld.scores.changes import Shares, parts_of_drop
 from recalld.scores.matrix import Matrices
@@ -117,7 +117,8 @@ def _locate(told: Explained, scopes: list[Scope], matrices: Matrices) -> None:
         if parts.by_mix.sum() > _MOSTLY and not parts.stands_out.any():
             grew = np.flatnonzero((parts.traffic > parts.traffic_before) & (parts.by_mix > 0.05))
             order = grew[np.argsort(-parts.by_mix[grew])].tolist()
-            mixes += [(parts.by_mix.sum(), [rows[at] for at in order])] * bool(order)
+            if order:
+                mixes.append((parts.by_mix.sum(), [rows[at] for at in order]))
     if mixes:
         told["cause"], told["mix"] = "mix", max(mixes, key=lambda each: each[0])[1][:_MOST_PLACES]
     else:
@@ -193,4 +194,4 @@ def _in_words(told: Explained) -> str:
             f"{lead['value']} went from {lead['traffic_before']:.0%} to {lead['traffic']:.0%} of "
             f"it."
         )
-    return said + " No segment stands out." * (told["cause"] == "everywhere")
+    return f"{said} No segment stands out." if told["cause"] == "everywhere" else said

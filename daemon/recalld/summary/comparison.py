@@ -11,8 +11,8 @@ from recalld.counting.plan import keeps_trail
 from recalld.errors import ConfigError
 from recalld.names import class_name, nearest, show
 from recalld.parsing.times import iso
-from recalld.scoreboard.comparisons import Comparison, configured
-from recalld.scoreboard.view import View
+from recalld.query.comparisons import Comparison, configured
+from recalld.query.view import View
 from recalld.scores.differences import BY_CLASS, RATIOS, Difference
 from recalld.summary.breaches import mistake
 from recalld.summary.overview import class_in_focus
@@ -194,7 +194,7 @@ def _in_words(found: Comparison, row: DifferenceRow, margin: float) -> str:
     gap = f"{row['difference']:+.3f}, from {row['lower']:+.3f} to {row['upper']:+.3f}"
     if row["verdict"] != "undecided":
         within = {"no worse": f", within {margin:g}", "worse": f", by more than {margin:g}"}
-        said = within.get(row["verdict"], "") * bool(margin)
+        said = within.get(row["verdict"], "") if margin else ""
         return f"{own} is {row['verdict']} than {base} on {ratio}{said}: {gap}."
     advice = (
         f"If that difference holds, about {row['more_answers']:,} more answers would decide it."

@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from recalld.advice import warnings
 from recalld.config.model import SegmentBaseline
 from recalld.counting.keys import Scope
 from recalld.events.ledger import Stat
 from recalld.names import in_order, show
 from recalld.objectives.verdicts import Verdict
 from recalld.parsing.times import iso
-from recalld.scoreboard import warnings
-from recalld.scoreboard.view import ALL, View
+from recalld.query.view import ALL, View
 from recalld.scores.card import Card, Cell, each_card
 from recalld.summary.breaches import breaches, mistake
 from recalld.summary.curves import curves, met_by
@@ -81,7 +81,7 @@ def detail(
 def _predicted(card: Card, past: Card) -> list[PredictedShare]:
     """The classes whose share of the predictions is furthest from that of the model's past."""
     now, ever = (
-        {said.class_: said.size for said in each.said if said.class_} for each in (card, past)
+        {said.class_: said.size for said in each.predicted if said.class_} for each in (card, past)
     )
     made, before = sum(now.values()), sum(ever.values()) - sum(now.values())
     rows: list[PredictedShare] = [
@@ -145,7 +145,7 @@ def _segments(view: View, model: str, window: str, class_: str | None) -> list[S
     """Worst first, by the top of the interval: a small sample has to be far worse to lead."""
     rows: list[SegmentRow] = [
         {"segment": scope.segment, "value": scope.value, **four_ratios(card, class_)}
-        for scopes, _, cards in view.sheaves(view.segments(model), [view.windows[window]])
+        for scopes, _, cards in view.cards_in_groups(view.segments(model), [view.windows[window]])
         for scope, card in zip(scopes, each_card(cards, FOUR_RATIOS), strict=True)
         if card.pairs
     ]
@@ -203,7 +203,7 @@ def _basis(view: View, card: Card) -> list[Basis]:
             "stands_for": None if s.gap else s.stands_for,
             "withheld": s.withheld,
         }
-        for s in card.said
+        for s in card.predicted
     ]
 
 

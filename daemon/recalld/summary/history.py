@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
+from recalld.advice.warnings import why_left_out
 from recalld.config.history import time_zone
 from recalld.config.settings import Config
 from recalld.config.values import milliseconds
@@ -13,8 +14,7 @@ from recalld.counting.periods import Periods
 from recalld.errors import ConfigError
 from recalld.names import class_name, in_order, show
 from recalld.pipeline.history import StoredHistory
-from recalld.scoreboard.past import Past, past_of
-from recalld.scoreboard.warnings import why_left_out
+from recalld.query.past import Past, past_of
 from recalld.scores.card import each_card
 from recalld.summary.overview import FOUR_RATIOS, four_ratios
 from recalld.summary.shapes import Period
@@ -90,7 +90,7 @@ def history_rows(found: Past, asked: Question) -> Iterator[HistoryRow]:
         about: HistoryRow = {"model": scope.model, "period": asked.periods.name(start)}
         about |= {"segment": scope.segment, "value": scope.value} if scope.segment else {}
         sizes = {"predictions": found.predictions[at], "samples": _whole(card.pairs)}
-        seen = {*card.rows, *(said.class_ for said in card.said if said.made)} - {""}
+        seen = {*card.rows, *(said.class_ for said in card.predicted if said.made)} - {""}
         why = " ".join(why_left_out(card))
         for name in [only] if only else sorted(seen, key=in_order):
             scores, outcomes = card.overall | card.of_class(name), card.outcomes(name)

@@ -6,7 +6,7 @@ from recalld.counting.keys import Scope
 from recalld.events.ledger import Stat
 from recalld.objectives.verdicts import Verdict
 from recalld.parsing.times import iso
-from recalld.scoreboard.view import View
+from recalld.query.view import View
 from recalld.scores.card import Card, each_card
 from recalld.summary.shapes import ModelRow, Overview, Ratios
 
@@ -24,7 +24,7 @@ _WORST_FIRST = ("breached", "met", "too little data")
 def overview(view: View, window: str) -> Overview:
     named = {*view.models, *(verdict.subject.model for verdict in view.verdicts)}
     rows: list[ModelRow] = []
-    for scopes, _, cards in view.sheaves(map(Scope, sorted(named)), [view.windows[window]]):
+    for scopes, _, cards in view.cards_in_groups(map(Scope, sorted(named)), [view.windows[window]]):
         for (model, _, _), card in zip(scopes, each_card(cards, FOUR_RATIOS), strict=True):
             states, class_ = (
                 set(map(state_of, view.verdicts_of(model))),

@@ -101,7 +101,7 @@ class Basis(TypedDict):
     withheld: float
 
 
-class Refused(TypedDict):
+class ShownRefusal(TypedDict):
     time: str
     place: str
     reason: str
@@ -239,7 +239,7 @@ class Overview(TypedDict):
     records: float
     passed_over: float
     rejected: dict[str, float]
-    refusals: list[Refused]
+    refusals: list[ShownRefusal]
     limits_reached: list[str]
     simulated: NotRequired[bool]
     problems: NotRequired[list[str]]

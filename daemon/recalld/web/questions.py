@@ -7,7 +7,7 @@ from recalld.errors import ConfigError, Failure
 from recalld.names import class_name, nearest, show
 from recalld.pipeline.history import StoredHistory, read_history
 from recalld.pipeline.loop import Loop
-from recalld.scoreboard.view import View
+from recalld.query.view import View
 from recalld.store.opening import open_store
 from recalld.summary.breaches import breaches
 from recalld.summary.comparison import comparisons

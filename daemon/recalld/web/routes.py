@@ -100,7 +100,8 @@ class Routes:
     def _scores(self, asked: Asked) -> Overview:
         data = self._questions.scores(asked)
         data["simulated"], data["problems"] = self._simulated, self._health.unready()
-        data["limits_reached"] += ["metrics.max_series"] * bool(self._shed)
+        if self._shed:
+            data["limits_reached"].append("metrics.max_series")
         return data
 
     async def _no_ingest(self, request: Request) -> Response:

@@ -7,9 +7,9 @@ from pytest import approx
 from recalld.config.load import parse_config
 from recalld.counting.keys import Scope
 from recalld.events.event import Combination, Events, Role, concatenate
-from recalld.scoreboard.board import Scoreboard
-from recalld.scoreboard.view import ALL
+from recalld.query.view import ALL
 from recalld.scores.card import each_card
+from recalld.state.board import Scoreboard
 from tests.support.engine import NOW, Engine, pair
 from tests.support.simulation import apply
 
@@ -45,8 +45,8 @@ def simulated(shares, positives, rate_of, how="weight"):
     config = {"fields": {"weight": "w"}} if how == "weight" else {"join": {"sampled": True}}
     apply(board := Scoreboard(parse_config(config | {"windows": []})), concatenate(runs), NOW)
     view = board.view(NOW)
-    sheaves = view.sheaves(map(Scope, view.models), [ALL])
-    return [card.overall | card.of_class("1") for *_, cards in sheaves for card in each_card(cards)]
+    groups = view.cards_in_groups(map(Scope, view.models), [ALL])
+    return [card.overall | card.of_class("1") for *_, cards in groups for card in each_card(cards)]
 
 
 def assert_covered(runs, shares):

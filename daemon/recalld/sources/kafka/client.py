@@ -86,7 +86,7 @@ class Producer(Protocol):
     def close(self) -> None: ...
 
 
-class Client(NamedTuple):
+class ClientLibrary(NamedTuple):
     admin: Callable[[Kafka], Admin]
     consumer: Callable[[Kafka, bool], Consumer]
     """Its second argument says whether to join the group."""

@@ -8,13 +8,20 @@ from typing import TypeVar
 from recalld.config.kafka import Kafka
 from recalld.errors import require_extra
 from recalld.logs import log
-from recalld.sources.kafka.client import Admin, Client, ClientError, Partition, TopicInfo, explain
+from recalld.sources.kafka.client import (
+    Admin,
+    ClientError,
+    ClientLibrary,
+    Partition,
+    TopicInfo,
+    explain,
+)
 from recalld.sources.kafka.oauth import require_signer
 
 _T = TypeVar("_T")
 
 
-def client_for(settings: Kafka) -> Client:
+def client_for(settings: Kafka) -> ClientLibrary:
     require_signer(settings.sasl)
     if settings.client == "librdkafka":
         require_extra("fast", "confluent_kafka", "`client: librdkafka`")

@@ -262,4 +262,4 @@ class Producer(_Connection):
         self._client.purge()
 
 
-CLIENT = client.Client(Admin, Consumer, Producer)
+CLIENT = client.ClientLibrary(Admin, Consumer, Producer)

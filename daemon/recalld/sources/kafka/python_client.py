@@ -261,4 +261,4 @@ class Producer:
             self._producer.close(timeout=0.5)
 
 
-CLIENT = client.Client(Admin, Consumer, Producer)
+CLIENT = client.ClientLibrary(Admin, Consumer, Producer)

@@ -30,7 +30,7 @@ def require_format(name: str) -> None:
 class Registry:
     """A schema never changes, so it is fetched once."""
 
-    def __init__(self, settings: kafka.Registry, health: Health) -> None:
+    def __init__(self, settings: kafka.RegistrySettings, health: Health) -> None:
         self.awaited: SchemaName | None = None
         """The schema that could not be fetched. Until `retry` gets it, no other is asked for."""
         self._health = health
@@ -46,7 +46,7 @@ class Registry:
         if url.scheme not in ("http", "https"):
             raise ConfigError("kafka.schema_registry.url: give an http:// or https:// URL.")
         self.name = f"the Schema Registry at {url.netloc.decode()}"
-        self._http = httpx.Client(
+        self._http = httpx.ClientLibrary(
             base_url=url,
             auth=(settings.username, password) if settings.username else None,
             headers={"Authorization": f"Bearer {token}"} if token else None,
@@ -121,7 +121,7 @@ class Registry:
             path = f"schemas/{'guids' if kind == 'guid' else 'ids'}/{number}"
             schema = self._get(path)
             form = schema.get("schemaType", "AVRO").lower()
-            query = "&format=serialized" * (form == "protobuf")
+            query = "&format=serialized" if form == "protobuf" else ""
             schema = self._get(f"{path}?{query[1:]}") if query else schema
             schemas = (
                 {}

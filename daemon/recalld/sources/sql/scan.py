@@ -37,7 +37,7 @@ class Piece(NamedTuple):
 
 
 @dataclass
-class Sightings:
+class ScanMemory:
     """What one process has seen of a table, from scan to scan."""
 
     top: Any = None
@@ -59,7 +59,7 @@ class Scan:
         database: Database,
         floor: Any,
         high: Any,
-        seen: Sightings,
+        seen: ScanMemory,
         warnings: Once,
         clock: Callable[[], int],
     ) -> None:

@@ -15,7 +15,7 @@ from recalld.logs import Once
 from recalld.sources.source import Batch, Source
 from recalld.sources.sql import cursors
 from recalld.sources.sql.database import Database
-from recalld.sources.sql.scan import Piece, Scan, Sightings, prefix_of
+from recalld.sources.sql.scan import Piece, Scan, ScanMemory, prefix_of
 from recalld.store.store import UNTIL_SPENT, Move, Position, Receipt, Store
 
 _SILENT = MINUTE
@@ -48,7 +48,7 @@ class SqlSource(Source):
         self._mark = _Mark(self._settings.cursor)
         self._position: Position | None = None
         self._scan: Scan | None = None
-        self._seen, self._warnings = Sightings(), Once()
+        self._seen, self._warnings = ScanMemory(), Once()
         self._keys: list[bytes] = []
         self._due = self._heard = self._whole_at = 0
         health.waiting(self._place, f"Connecting to {database.name}.")
@@ -85,7 +85,7 @@ class SqlSource(Source):
 
     def rewind(self) -> None:
         self._end_scan()
-        self._seen = Sightings(self._seen.top, self._seen.top_at)
+        self._seen = ScanMemory(self._seen.top, self._seen.top_at)
         self._due = 0
 
     def watermark(self, now: int) -> int | None:

@@ -62,7 +62,7 @@ def about_the_scores(card: Card) -> Iterator[tuple[str, str]]:
                 "0]`."
             ),
         )
-    elif cards.ignored[card.at] or (cards.several and cards.several.ignored[card.at]):
+    elif cards.ignored[card.at] or (cards.multiclass and cards.multiclass.ignored[card.at]):
         yield (
             "scale",
             (

@@ -13,8 +13,8 @@ from recalld.counting.history import Day
 from recalld.counting.keys import Family, MadeSum, Scope
 from recalld.counting.periods import Periods
 from recalld.counting.tally import Counts, added_up
-from recalld.scoreboard.background import backgrounds
-from recalld.scoreboard.entries import CardMaker, Entries
+from recalld.estimate.background import backgrounds
+from recalld.estimate.estimator import Estimator, Totals
 from recalld.scores.cards import Cards
 
 
@@ -54,10 +54,10 @@ def past_of(
     found, window = distinct(time * len(order) + np.argsort(order)[counts.scope])
     parts, settings = Parts(), config.model(model)
     part = parts.number(counts.parts)[counts.part]
-    entries = Entries(window, part, counts.offset.astype(np.int64), counts.value)
+    entries = Totals(window, part, counts.offset.astype(np.int64), counts.value)
 
-    def maker(which: Ints, size: int) -> CardMaker:
-        return CardMaker(config, settings, parts.columns(), entries._replace(window=which), size)
+    def maker(which: Ints, size: int) -> Estimator:
+        return Estimator(config, settings, parts.columns(), entries._replace(window=which), size)
 
     whole, none = maker(window * 0, 1), np.zeros(len(found) + 1, np.int64)
     background = backgrounds(config, settings, none, False, lambda settled: whole)

@@ -8,7 +8,7 @@ from recalld.arrays import Bools, Ints, greatest, summed
 from recalld.config.model import Model
 from recalld.config.settings import Config
 from recalld.counting.keys import Family
-from recalld.scoreboard.entries import Background, CardMaker
+from recalld.estimate.estimator import Background, Estimator
 from recalld.scores.cards import Cards
 from recalld.scores.estimates import ESTIMATE_BINS, calibration
 from recalld.scores.ratios import ratio
@@ -22,7 +22,7 @@ def backgrounds(
     settings: Model,
     of_window: Ints,
     has_scores: bool,
-    whole_past: Callable[[bool], CardMaker],
+    whole_past: Callable[[bool], Estimator],
 ) -> Background:
     """`whole_past` gives a window for each model, of all its pairs or of the settled ones."""
     models, weighted = int(of_window[-1]) + 1, config.selection(settings).weighted

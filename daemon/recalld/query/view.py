@@ -20,13 +20,13 @@ from recalld.counting.slices import Slices
 from recalld.counting.sums import window_start
 from recalld.counting.table import Table, WindowKey
 from recalld.counting.tally import Note
+from recalld.estimate.background import backgrounds
+from recalld.estimate.estimator import Background, Estimator, Totals
 from recalld.events.ledger import Ledger
 from recalld.objectives.verdicts import Verdict
-from recalld.scoreboard.background import backgrounds
-from recalld.scoreboard.entries import Background, CardMaker, Entries
-from recalld.scoreboard.model import ModelView
 from recalld.scores.cards import Cards
 from recalld.scores.matrix import Matrices
+from recalld.state.model import ModelView
 
 ALL = Window("all")
 FIRST_COUNTED = Window("first counted")
@@ -35,7 +35,7 @@ FIRST_COUNTED = Window("first counted")
 _MOST_AT_ONCE = 150_000
 
 
-class Sheaf(NamedTuple):
+class ScopeCards(NamedTuple):
     """Cards for some scopes: for each in turn, a card for each window."""
 
     scopes: list[Scope]
@@ -104,9 +104,11 @@ class View:
             s for s, on in zip(table.scopes, shown, strict=True) if on and s.segment in wanted
         )
 
-    def sheaves(self, scopes: Iterable[Scope], windows: Sequence[Window]) -> Iterator[Sheaf]:
+    def cards_in_groups(
+        self, scopes: Iterable[Scope], windows: Sequence[Window]
+    ) -> Iterator[ScopeCards]:
         """Cards for these scopes, as many at once as is quick and takes little memory."""
-        return (self._sheaf(some, windows) for some in self._grouped(scopes, len(windows)))
+        return (self._cards(some, windows) for some in self._grouped(scopes, len(windows)))
 
     def first_counted(self) -> Iterator[tuple[list[str], Matrices]]:
         """Models, and for each its pairs as they were first counted."""
@@ -116,7 +118,7 @@ class View:
 
     def cards(self, scopes: Sequence[Scope], windows: Sequence[Window]) -> Cards:
         """For scopes of one model."""
-        return self._sheaf({scopes[0].model: list(scopes)}, windows).cards
+        return self._cards({scopes[0].model: list(scopes)}, windows).cards
 
     def trend(self, scope: Scope, window: Window) -> tuple[list[int], Cards]:
         """When each slice of a time window starts, and a card for each."""
@@ -124,12 +126,12 @@ class View:
         own = self.ranks(table, [scope])[slices.slots] == 0
         addresses = table.addresses[slices.slots[own]]
         which = slices.starts.searchsorted(slices.times()[own])
-        entries = Entries(which, part_of(addresses), offset_of(addresses), slices.values[own])
+        entries = Totals(which, part_of(addresses), offset_of(addresses), slices.values[own])
         return slices.starts.tolist(), self.maker(scope.model, entries, len(slices.starts)).cards()
 
     def entries_of(
         self, slices: Slices, scopes: Sequence[Scope], stretches: Sequence[Bools]
-    ) -> Entries:
+    ) -> Totals:
         """For each of one model's scopes in turn, a window for each choice of slices."""
         table, found = self.table(scopes[0].model), []
         ranks, sizes = self.ranks(table, scopes), np.diff(slices.bounds)
@@ -140,26 +142,26 @@ class View:
             used = np.flatnonzero(sums * (ranks >= 0))
             addresses = table.addresses[used]
             found.append(
-                Entries(
+                Totals(
                     ranks[used] * len(stretches) + at,
                     part_of(addresses),
                     offset_of(addresses),
                     sums[used],
                 )
             )
-        return Entries.joined(found)
+        return Totals.joined(found)
 
-    def cards_of(self, model: str, entries: Entries, settled: bool) -> Cards:
+    def cards_of(self, model: str, entries: Totals, settled: bool) -> Cards:
         """For one window of a model, with no scores."""
         return self.maker(model, entries, 1, settled).cards(self._background([model], [1], False))
 
     def slices(self, model: str, window: Window) -> Slices:
         return self._unpacked(model, *self._stretch(window))
 
-    def maker(self, model: str, entries: Entries, size: int, settled: bool = False) -> CardMaker:
-        return CardMaker(self.config, self.config.model(model), self.parts, entries, size, settled)
+    def maker(self, model: str, entries: Totals, size: int, settled: bool = False) -> Estimator:
+        return Estimator(self.config, self.config.model(model), self.parts, entries, size, settled)
 
-    def entries(self, by_model: Mapping[str, list[Scope]], windows: Sequence[Window]) -> Entries:
+    def entries(self, by_model: Mapping[str, list[Scope]], windows: Sequence[Window]) -> Totals:
         found, first = [], 0
         for model, scopes in by_model.items():
             table = self.table(model)
@@ -174,15 +176,15 @@ class View:
                     continue
                 sums = self._sums(model, window)[wanted]
                 used = np.flatnonzero(sums)
-                found.append(Entries(place[used] + at, part[used], offset[used], sums[used]))
+                found.append(Totals(place[used] + at, part[used], offset[used], sums[used]))
                 if (young := self._young(model, window)) is not None:
                     used = np.flatnonzero(
                         (self.parts.family[part] == Family.MADE) & (offset == MadeSum.ALL)
                     )
                     marked = np.full(len(used), MadeSum.YOUNG)
-                    found.append(Entries(place[used] + at, part[used], marked, young[wanted][used]))
+                    found.append(Totals(place[used] + at, part[used], marked, young[wanted][used]))
             first += len(scopes)
-        return Entries.joined(found)
+        return Totals.joined(found)
 
     @staticmethod
     def ranks(table: Table, scopes: Sequence[Scope]) -> Ints:
@@ -213,7 +215,7 @@ class View:
             if some:
                 yield some
 
-    def _sheaf(self, by_model: dict[str, list[Scope]], windows: Sequence[Window]) -> Sheaf:
+    def _cards(self, by_model: dict[str, list[Scope]], windows: Sequence[Window]) -> ScopeCards:
         scopes, model = [s for own in by_model.values() for s in own], next(iter(by_model))
         maker = self.maker(model, self.entries(by_model, windows), len(scopes) * len(windows))
         of_last_pairs = np.tile([bool(window.last) for window in windows], len(scopes))
@@ -227,10 +229,10 @@ class View:
         background = self._background(
             list(by_model), sizes, maker.has(Family.SAID) or maker.has(Family.TOP_SAID)
         )
-        return Sheaf(scopes, windows, maker.cards(background, of_last_pairs, past))
+        return ScopeCards(scopes, windows, maker.cards(background, of_last_pairs, past))
 
     def _background(self, models: list[str], sizes: list[int], has_scores: bool) -> Background:
-        def whole_past(settled: bool) -> CardMaker:
+        def whole_past(settled: bool) -> Estimator:
             entries = self.entries({model: [Scope(model)] for model in models}, [ALL])
             return self.maker(models[0], entries, len(models), settled)
 
@@ -261,15 +263,15 @@ class View:
             return self._sums(model, window)
         return counts.sums.trail.between(counts.ripe_until, None).total(len(counts.sums.all))
 
-    def _of_last_pairs(self, model: str, scopes: list[Scope], last: int) -> Entries:
+    def _of_last_pairs(self, model: str, scopes: list[Scope], last: int) -> Totals:
         """`window` is the place among the scopes."""
         pairs = self.counts.get(model, ModelView()).last_pairs
         if not (counts := pairs and count(newest_pairs(pairs, last), 2**62, self.config)):
-            return Entries.joined([])
+            return Totals.joined([])
         places, known = {scope: at for at, scope in enumerate(scopes)}, len(self.parts.family)
         rank = np.array([places.get(scope, -1) for scope in counts.scopes])[counts.scope]
         part = np.array([self.part_numbers.get(each, known) for each in counts.parts])[counts.part]
         used = (rank >= 0) & (part < known)
-        return Entries(
+        return Totals(
             rank[used], part[used], counts.offset[used].astype(np.int64), counts.value[used]
         )

@@ -14,10 +14,10 @@ from recalld.counting.addresses import offset_of, part_of
 from recalld.counting.keys import Family, MadeSum, Scope
 from recalld.counting.slices import Slices
 from recalld.counting.sums import window_start
+from recalld.estimate.estimator import Totals, amounts_of
 from recalld.names import show
 from recalld.objectives.subjects import rests_on_defaults
-from recalld.scoreboard.entries import Entries, amounts_of
-from recalld.scoreboard.view import View
+from recalld.query.view import View
 from recalld.scores.differences import BY_CLASS, RATIOS, Cells, Difference, difference
 from recalld.scores.ratios import ratio
 
@@ -240,7 +240,7 @@ class Comparison:
         return Matched(own, base, (amount.pairs, amount.pairs), whole)
 
     def _scale(
-        self, said: Ints, pairs: Floats, made: Entries, made_said: Ints
+        self, said: Ints, pairs: Floats, made: Totals, made_said: Ints
     ) -> tuple[Floats, bool]:
         """Either model may have decided who got an answer, so a stratum is both predictions."""
         config, scopes = self.view.config, (self.own, self.base)

@@ -8,8 +8,8 @@ from recalld.counting.addresses import offset_of, part_of, scope_of
 from recalld.counting.keys import Family, Scope
 from recalld.counting.kind import Context
 from recalld.counting.table import Table
+from recalld.estimate.weights import first_too_young
 from recalld.events.ledger import DELAY_BOUNDS, DELAYS, Ledger, Stat
-from recalld.scores.selection import first_too_young
 
 _SLOWEST = 0.005
 

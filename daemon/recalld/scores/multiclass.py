@@ -33,7 +33,7 @@ class Ranking(NamedTuple):
     weight: Floats
 
 
-class Several(NamedTuple):
+class Multiclass(NamedTuple):
     top: Histograms
     """Of the prediction's probability, with a right prediction as the positive. `log_loss` is of
     the answer's, and `squared_error` is the weight of the pairs that had none for their answer."""
@@ -51,9 +51,14 @@ class Several(NamedTuple):
         return complete
 
 
-def log_loss(several: Several) -> Floats:
-    top = several.top
-    return ratio(top.log_loss, (top.weight - top.squared_error) * several.complete)
+def log_loss(multiclass: Multiclass) -> Floats:
+    top = multiclass.top
+    return ratio(top.log_loss, (top.weight - top.squared_error) * multiclass.complete)
+
+
+def estimated_samples(multiclass: Multiclass) -> Floats:
+    known = (multiclass.said > 0) & ~np.isnan(multiclass.expected_right)
+    return np.where(known, multiclass.said, np.nan)
 
 
 def top_k_accuracy(ranks: Ranks, k: int, windows: int) -> Floats:
@@ -71,9 +76,9 @@ def top_k_accuracy(ranks: Ranks, k: int, windows: int) -> Floats:
     return ratio(hits, (whole - unknown).round(9) * (unknown <= STRAY * whole)).clip(0, 1)
 
 
-def macro_roc_auc(several: Several) -> Floats:
+def macro_roc_auc(multiclass: Multiclass) -> Floats:
     """The mean, over the classes that occur as answers, of each one's AUC against the rest."""
-    ranking, found = several.ranking, np.full(len(several.said), np.nan)
+    ranking, found = multiclass.ranking, np.full(len(multiclass.said), np.nan)
     order = np.argsort(ranking.window, kind="stable")
     for window, span in runs(ranking.window[order]):
         _, class_, is_answer, bin_, weight = Ranking._make(c[order[span]] for c in ranking)
@@ -86,4 +91,4 @@ def macro_roc_auc(several: Several) -> Floats:
         each = ratio(beaten, positives.sum(axis=1) * negatives.sum(axis=1))
         if np.count_nonzero(~np.isnan(each)) > 1:
             found[window] = np.nanmean(each)
-    return np.where(several.complete, found, np.nan)
+    return np.where(multiclass.complete, found, np.nan)

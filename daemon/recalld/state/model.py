@@ -8,15 +8,15 @@ import numpy as np
 
 from recalld.counting.examples import Example
 from recalld.counting.keys import Scope
-from recalld.counting.kind import Context, Count, Share
+from recalld.counting.kind import Addition, Context, Count
 from recalld.counting.last_pairs import LastPairs
 from recalld.counting.sums import Sums
 from recalld.counting.table import Table
+from recalld.estimate.ripeness import ripe_until
 from recalld.events.event import Events
 from recalld.events.ledger import Ledger
 from recalld.objectives.mistakes import Mistakes
 from recalld.objectives.verdicts import Objectives, Verdict
-from recalld.scoreboard.ripeness import ripe_until
 from recalld.store.shapes import StoredModel
 
 _MOST_EXPLAINED = 100
@@ -67,9 +67,9 @@ class ModelCounts:
         """The time of the newest thing that was counted."""
         return int(self.sums.table.touched.max(initial=0))
 
-    def add(self, share: Share, now: int) -> None:
+    def add(self, addition: Addition, now: int) -> None:
         for kind in self._kinds.values():
-            kind.add(share, now)
+            kind.add(addition, now)
         self.unsaved = True
         self._measure()
 

@@ -14,9 +14,9 @@ from recalld.counting.tally import Note, Tally
 from recalld.events.ledger import Ledger, Stat
 from recalld.objectives.verdicts import Breach
 from recalld.parsing.known_names import KnownNames
-from recalld.scoreboard.model import ModelCounts
-from recalld.scoreboard.shares import shares_of
-from recalld.scoreboard.view import View
+from recalld.query.view import View
+from recalld.state.additions import additions_of
+from recalld.state.model import ModelCounts
 from recalld.store.shapes import Head, StoredModel
 
 _NOTES_PER_REASON = 5
@@ -83,8 +83,9 @@ class Scoreboard:
     def apply(self, tally: Tally, now: int, sequence: int | None = None) -> None:
         """All of the tally or, if loading a model raises, none of it."""
         scopes = defaultdict[str, list[Scope]](list, {m: [] for m, _ in tally.newest if m})
-        for scope in tally.counts.scopes if tally.counts else ():
-            scopes[scope.model].append(scope)
+        if tally.counts:
+            for scope in tally.counts.scopes:
+                scopes[scope.model].append(scope)
         for name, wanted in scopes.items():
             self._need(name, wanted, sequence or 0)
             self.known_names.know(name, [], [])
@@ -218,13 +219,14 @@ class Scoreboard:
             kept, seen = [], defaultdict[str, int](int)
             for note in reversed(self._notes + tally.notes):
                 seen[note.reason] += 1
-                kept += [note] * (seen[note.reason] <= _NOTES_PER_REASON)
+                if seen[note.reason] <= _NOTES_PER_REASON:
+                    kept.append(note)
             self._notes = kept[::-1]
 
     def _fold(self, now: int) -> None:
         tallies, self._unfolded, self._unfolded_size = self._unfolded, [], 0
-        for name, share in shares_of(tallies, self._context.parts):
-            self._models[name].add(share, now)
+        for name, addition in additions_of(tallies, self._context.parts):
+            self._models[name].add(addition, now)
         if tallies:
             self._measure()
 

@@ -8,23 +8,24 @@ import numpy as np
 from recalld.arrays import Numbering, distinct, runs
 from recalld.counting.addresses import Parts
 from recalld.counting.keys import Scope
-from recalld.counting.kind import Amounts, Share
+from recalld.counting.kind import Addition, Amounts
 from recalld.counting.last_pairs import by_model
 from recalld.counting.tally import Tally
 
 
-def shares_of(tallies: Sequence[Tally], parts: Parts) -> Iterator[tuple[str, Share]]:
-    shares = defaultdict[str, Share](Share)
+def additions_of(tallies: Sequence[Tally], parts: Parts) -> Iterator[tuple[str, Addition]]:
+    additions = defaultdict[str, Addition](Addition)
     for tally in tallies:
-        for model, tail in by_model(tally.tail) if tally.tail else ():
-            shares[model].tails.append(tail)
+        if tally.tail:
+            for model, tail in by_model(tally.tail):
+                additions[model].tails.append(tail)
         for example in tally.examples:
-            shares[example.names.model].examples.append(example)
+            additions[example.names.model].examples.append(example)
     for model, amounts in _amounts([tally for tally in tallies if tally.counts], parts):
-        share = shares.pop(model, Share())
-        share.amounts = amounts
-        yield model, share
-    yield from shares.items()
+        addition = additions.pop(model, Addition())
+        addition.amounts = amounts
+        yield model, addition
+    yield from additions.items()
 
 
 def _amounts(tallies: list[Tally], parts: Parts) -> Iterator[tuple[str, Amounts]]:

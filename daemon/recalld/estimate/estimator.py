@@ -12,16 +12,16 @@ from recalld.config.model import Model
 from recalld.config.settings import Config
 from recalld.counting.addresses import PartColumns
 from recalld.counting.keys import UNRANKED, Family, MadeSum, PairSum, ScoreSum
+from recalld.estimate.weights import scaling
 from recalld.scores.cards import Cards, Predicted, Spread, Why
 from recalld.scores.estimates import ESTIMATE_BINS, expected_outcomes, looks_like_confidence
 from recalld.scores.histogram import BINS, BUCKETS, Histograms
 from recalld.scores.matrix import NO_CLASS, Amount, Matrices
+from recalld.scores.multiclass import STRAY, Multiclass, Ranking, Ranks
 from recalld.scores.ratios import Outcomes
-from recalld.scores.selection import scaling
-from recalld.scores.several import STRAY, Ranking, Ranks, Several
 
 
-class Entries(NamedTuple):
+class Totals(NamedTuple):
     """Sums that are not 0. Those with the same window, part and offset add up."""
 
     window: Ints
@@ -29,11 +29,11 @@ class Entries(NamedTuple):
     offset: Ints
     value: Floats
 
-    def take(self, which: Ints | Bools) -> "Entries":
-        return Entries(self.window[which], self.part[which], self.offset[which], self.value[which])
+    def take(self, which: Ints | Bools) -> "Totals":
+        return Totals(self.window[which], self.part[which], self.offset[which], self.value[which])
 
     @classmethod
-    def joined(cls, parts: Sequence["Entries"]) -> "Entries":
+    def joined(cls, parts: Sequence["Totals"]) -> "Totals":
         none = np.zeros(0, np.int64)
         columns = zip(cls(none, none, none, np.zeros(0)), *parts, strict=True)
         return cls(*map(np.concatenate, columns))
@@ -55,7 +55,7 @@ class Background:
     """Classes that were often predicted, and never answered."""
 
 
-class CardMaker:
+class Estimator:
     """With `settled`, it reads only the pairs whose horizon has passed."""
 
     def __init__(
@@ -63,7 +63,7 @@ class CardMaker:
         config: Config,
         settings: Model,
         parts: PartColumns,
-        entries: Entries,
+        entries: Totals,
         size: int,
         settled: bool = False,
     ) -> None:
@@ -103,9 +103,9 @@ class CardMaker:
             rows = observed.rows
             fair |= summed(rows.window, rows.class_ == self._positive, self._size) > 0
         factors = scale if selection.scaled else None
-        several = self._several(predicted, factors, background)
-        if several:  # a confidence gives the positive class's score only if there are two
-            fair &= self._binary() | several.complete
+        multiclass = self._multiclass(predicted, factors, background)
+        if multiclass:  # a confidence gives the positive class's score only if there are two
+            fair &= self._binary() | multiclass.complete
         scored, ignored = self._scored(Family.SCORES, predicted, factors, fair)
         if background:
             predicted = self._with_unanswered(predicted, background)
@@ -113,9 +113,9 @@ class CardMaker:
         said_yes = self._classes(said)[1] == self._positive
         doubted = looks_like_confidence(said.window, said_yes, said.offset, said.value, self._size)
         expected = self._expected(said, said_yes, background, ignored | doubted)
-        if several:
+        if multiclass:
             top = self._of(Family.TOP_SAID)
-            said = Entries.joined([said.take(several.said[said.window] <= 0), top])
+            said = Totals.joined([said.take(multiclass.said[said.window] <= 0), top])
         return Cards(
             self._settings,
             matrices,
@@ -125,7 +125,7 @@ class CardMaker:
             expected,
             doubted,
             Spread(said.window, said.offset, said.value),
-            several,
+            multiclass,
             np.full(self._size, -1) if past is None else past,
             self._unit(matrices, selection.weighted),
             self._config.metrics.confusion_cells,
@@ -140,9 +140,9 @@ class CardMaker:
         )
         return np.where((made == 0) | (with_weights > 0), matrices.unit, 1)
 
-    def _several(
+    def _multiclass(
         self, predicted: Predicted, scale: Floats | None, background: Background | None
-    ) -> Several | None:
+    ) -> Multiclass | None:
         said, size = self._of(Family.TOP_SAID), self._size
         if not (len(said.value) or (self._family == Family.TOP).any()):
             return None
@@ -166,7 +166,7 @@ class CardMaker:
             if background
             else np.nan
         )
-        return Several(
+        return Multiclass(
             top,
             ignored,
             Ranks(ranks.window, ranks.offset % UNRANKED, ranks.offset < UNRANKED, weights[0]),
@@ -175,10 +175,10 @@ class CardMaker:
             summed(said.window, said.value * chance, size),
         )
 
-    def _of(self, family: Family) -> Entries:
+    def _of(self, family: Family) -> Totals:
         return self._entries.take(np.flatnonzero(self._family == family))
 
-    def _classes(self, entries: Entries) -> tuple[Ints, Ints]:
+    def _classes(self, entries: Totals) -> tuple[Ints, Ints]:
         answer, prediction = self._parts.answer, self._parts.prediction
         return self._class[answer[entries.part]], self._class[prediction[entries.part]]
 
@@ -253,7 +253,7 @@ class CardMaker:
         rows = self.observed.rows
         return summed(rows.window, rows.class_ != self._positive, self._size) <= 1
 
-    def _about_positive(self, family: Family) -> Entries:
+    def _about_positive(self, family: Family) -> Totals:
         entries = self._of(family)
         own = self._class[self._parts.about[entries.part]] == self._positive
         return entries if own.all() else entries.take(own)
@@ -319,7 +319,7 @@ class CardMaker:
         return self._scored(family, predicted, scale if selection.scaled else None, whole)[0]
 
     def _expected(
-        self, entries: Entries, said_yes: Bools, background: Background | None, ignored: Bools
+        self, entries: Totals, said_yes: Bools, background: Background | None, ignored: Bools
     ) -> Outcomes:
         if background is None:
             return Outcomes(*np.full((4, self._size), np.nan))
@@ -330,7 +330,7 @@ class CardMaker:
         return Outcomes(*(np.where(known, each.clip(min=0), np.nan) for each in expected))
 
 
-def amounts_of(places: Ints, entries: Entries) -> tuple[Ints, Amount]:
+def amounts_of(places: Ints, entries: Totals) -> tuple[Ints, Amount]:
     """The places that hold a pair; and their pairs, weight and squared weights."""
     found, row = distinct(places)
     sums = summed(row * len(PairSum) + entries.offset, entries.value, len(found) * len(PairSum))

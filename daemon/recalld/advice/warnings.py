@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping
 from math import ceil, sqrt
 from typing import NamedTuple
 
+from recalld.advice import misreadings
 from recalld.config.model import SegmentBaseline
 from recalld.config.values import DAY, in_words
 from recalld.counting.keys import Scope
 from recalld.events.ledger import Stat
 from recalld.names import nearest, show, shown_id, some
-from recalld.scoreboard import suspicions
-from recalld.scoreboard.view import ALL, View
-from recalld.scores.card import Card, Said, each_card
+from recalld.query.view import ALL, View
+from recalld.scores.card import Card, PredictedClass, each_card
 from recalld.scores.cards import Why
 
 _SHARPLY, _SURE = 2, 4
@@ -40,7 +40,7 @@ class Caution(NamedTuple):
 
 def every_warning(view: View, sample_ids: Mapping[str, str], fewest: int) -> Iterator[Caution]:
     """For the log: about each model's whole past, once it has `fewest` pairs or predictions."""
-    for scopes, _, cards in view.sheaves(map(Scope, view.models), [ALL]):
+    for scopes, _, cards in view.cards_in_groups(map(Scope, view.models), [ALL]):
         for scope, card in zip(scopes, each_card(cards), strict=True):
             if max(card.pairs, view.ledger.of(Stat.PREDICTED, scope.model)) >= fewest:
                 yield from gaps(scope.model, card)
@@ -63,7 +63,7 @@ def about_the_model(view: View, model: str, past: Card) -> Iterator[Caution]:
 
 
 def about_the_scores(model: str, card: Card) -> Iterator[Caution]:
-    for name, message in suspicions.about_the_scores(card):
+    for name, message in misreadings.about_the_scores(card):
         yield Caution(model, name, f"model {show(model)}: {message}")
 
 
@@ -80,7 +80,7 @@ def gaps(model: str, card: Card) -> Iterator[Caution]:
 
 def why_left_out(card: Card) -> Iterator[str]:
     for why, words in _GAPS.items():
-        if classes := [said.class_ for said in card.said if said.gap is why]:
+        if classes := [said.class_ for said in card.predicted if said.gap is why]:
             cause = words.format(some(classes))
             yield f"recall and the other ratios that need every prediction are left out: {cause}."
 
@@ -125,18 +125,18 @@ def reviews_needed(view: View, model: str) -> Iterator[str]:
             )
 
 
-def _thinnest(card: Card, metric: str, class_: str) -> Said | None:
+def _thinnest(card: Card, metric: str, class_: str) -> PredictedClass | None:
     """The predicted class whose sampling adds most to a ratio's error."""
     sampled = [
         said
-        for said in card.said
+        for said in card.predicted
         if said.stands_for > said.pairs > 0 and (metric != "precision" or said.class_ == class_)
     ]
     return max(sampled, key=lambda said: said.stands_for / said.pairs, default=None)
 
 
 def _about_the_classes(view: View, model: str, past: Card) -> Iterator[tuple[str, str]]:
-    return suspicions.about_the_classes(past)
+    return misreadings.about_the_classes(past)
 
 
 def _objectives_on_unseen_classes(view: View, model: str, past: Card) -> Iterator[tuple[str, str]]:
@@ -176,7 +176,9 @@ def _answered_unevenly(view: View, model: str, past: Card) -> Iterator[tuple[str
     if any(view.config.selection(settings)) or not settings.join or settings.default_answer:
         return
     shares = [
-        (said.pairs / said.made, said) for said in past.said if said.made >= max(20, said.pairs)
+        (said.pairs / said.made, said)
+        for said in past.predicted
+        if said.made >= max(20, said.pairs)
     ]
     if len(shares) < 2:
         return

@@ -28,7 +28,7 @@ from recalld.join.pairs import Meanings, Pairs, TermsByModel
 from recalld.join.schedule import Changes, scheduled
 
 
-class Batch:
+class EntryChanges:
     """Nothing that it stores expires before `soonest`."""
 
     def __init__(

@@ -1,1 +1,0 @@
-"""The sum of all committed tallies, and views of it. No I/O."""
