@@ -62,6 +62,16 @@ def sum_by(places: Ints, values: Floats) -> tuple[Ints, Floats]:
     return used if found is None else found[used], sums[used]
 
 
+def looked_up(keys: Ints, values: Floats, wanted: Ints) -> Floats:
+    """The value of each wanted key; NaN for one that the sorted keys lack.
+
+    >>> looked_up(np.array([2, 7]), np.array([0.5, 3]), np.array([7, 9, 1])).tolist()
+    [3.0, nan, nan]
+    """
+    at = keys.searchsorted(wanted)
+    return np.where(np.append(keys, -1)[at] == wanted, np.append(values, 0)[at], np.nan)
+
+
 def runs(ordered: Ints) -> Iterable[tuple[int, slice]]:
     """Each value of a sorted array, and where it stands.
 

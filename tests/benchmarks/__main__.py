@@ -25,6 +25,7 @@ NAMES = (
     "alerts",
     "onset",
     "comparing",
+    "verdicts",
     "drift",
     "estimates",
 )

@@ -5,6 +5,7 @@ import sqlite3
 import threading
 import time
 from contextlib import closing
+from itertools import chain
 from statistics import median
 from typing import NamedTuple
 
@@ -77,7 +78,7 @@ def ratio(ours, theirs, field=0):
 
 
 def table(headings, rows):
-    for row in (headings, ["---"] * len(headings), *rows):
+    for row in chain([headings, ["---"] * len(headings)], rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
     print()
 

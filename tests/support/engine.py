@@ -73,9 +73,9 @@ class Engine:
         return detail(self.view(), model, window, **more)
 
     def history(self, model="default", **asked):
-        question = Question.of(self.config, asked, self.now)
+        question, view = Question.of(self.config, asked, self.now), self.view()
         with read_history(self.store, self.config.history) as stored:
-            return list(history_rows(past(stored, self.config, model, question), question))
+            return list(history_rows(past(stored, self.config, model, question, view), question))
 
     def breaches(self):
         return breaches(self.view())

@@ -9,7 +9,7 @@ from recalld.store.store import Commit, Move, Position
 from tests.support.engine import Engine, pair
 from tests.support.programs import ROOT
 
-RELEASED = 1
+RELEASED = 2
 CONFIG = {
     "windows": ["1h", "last7"],
     "fields": {"weight": "weight"},

@@ -8,6 +8,7 @@ from recalld.counting.counter import count
 from recalld.counting.keys import Scope
 from recalld.counting.tally import Tally, newest_times
 from recalld.events.event import Combination, Events, Role
+from recalld.events.strata import stratified
 from recalld.scores.card import each_card
 from recalld.state.board import Scoreboard
 from tests.support.engine import NOW, Engine, pair
@@ -29,6 +30,7 @@ def events_of(by_minute, start=NOW, model="m"):
 
 
 def apply(board, events, now):
+    events = stratified(events, board.config, board.config.fields.sampling)
     counts = count(events, board.plan.grain, board.config)
     board.apply(Tally(counts, newest=newest_times(events)), now)
 

@@ -6,29 +6,19 @@ from math import ceil, sqrt
 from typing import NamedTuple
 
 from recalld.advice import misreadings
-from recalld.config.model import SegmentBaseline
+from recalld.advice.gaps import why_left_out
+from recalld.config.model import Sampling, SegmentBaseline
 from recalld.config.values import DAY, in_words
 from recalld.counting.keys import Scope
 from recalld.events.ledger import Stat
 from recalld.names import nearest, show, shown_id, some
-from recalld.query.view import ALL, View
+from recalld.query.spans import ALL
+from recalld.query.view import View
 from recalld.scores.card import Card, PredictedClass, each_card
-from recalld.scores.cards import Why
 
 _SHARPLY, _SURE = 2, 4
 """One class is answered this many times as often as another, by this many standard errors."""
 _CLOSE_ENOUGH = 0.05
-
-_GAPS = {
-    Why.ALL_WITHHELD: "every prediction of {} was withheld, so nothing stands for them. Let a "
-    "random few through",
-    Why.NONE_ANSWERED: "no prediction of {} has an answer, so nothing stands for them. Have a "
-    "random few reviewed",
-    Why.TOO_YOUNG: "the predictions of {} are too young to have had their answers. Look at a "
-    "longer window",
-    Why.LAST_PAIRS: "a `lastN` window holds only pairs, so it cannot tell how many predictions of "
-    "{} they stand for. Look at a window of time",
-}
 
 
 class Caution(NamedTuple):
@@ -40,7 +30,7 @@ class Caution(NamedTuple):
 
 def every_warning(view: View, sample_ids: Mapping[str, str], fewest: int) -> Iterator[Caution]:
     """For the log: about each model's whole past, once it has `fewest` pairs or predictions."""
-    for scopes, _, cards in view.cards_in_groups(map(Scope, view.models), [ALL]):
+    for scopes, cards in view.cards_in_groups(map(Scope, view.models), [ALL]):
         for scope, card in zip(scopes, each_card(cards), strict=True):
             if max(card.pairs, view.ledger.of(Stat.PREDICTED, scope.model)) >= fewest:
                 yield from gaps(scope.model, card)
@@ -51,8 +41,9 @@ def every_warning(view: View, sample_ids: Mapping[str, str], fewest: int) -> Ite
 
 
 def about_the_model(view: View, model: str, past: Card) -> Iterator[Caution]:
+    for name, message in misreadings.about_the_classes(past):
+        yield Caution(model, name, f"model {show(model)}: {message}")
     for check in (
-        _about_the_classes,
         _objectives_on_unseen_classes,
         _unseen_baseline,
         _overruled_time,
@@ -75,14 +66,7 @@ def unseen_class(view: View, model: str, class_: str | None) -> Iterator[str]:
 
 def gaps(model: str, card: Card) -> Iterator[Caution]:
     for why in why_left_out(card):
-        yield Caution(model, re.sub("'.*'", "", why), f"model {show(model)}: {why}")
-
-
-def why_left_out(card: Card) -> Iterator[str]:
-    for why, words in _GAPS.items():
-        if classes := [said.class_ for said in card.predicted if said.gap is why]:
-            cause = words.format(some(classes))
-            yield f"recall and the other ratios that need every prediction are left out: {cause}."
+        yield Caution(model, re.sub("'.*'|[0-9.e-]+ ", "", why), f"model {show(model)}: {why}")
 
 
 def why_empty(view: View, model: str, window: str, card: Card) -> Iterator[str]:
@@ -101,7 +85,7 @@ def reviews_needed(view: View, model: str) -> Iterator[str]:
     verdicts = [
         v for v in view.verdicts_of(model) if not v.subject.segment and v.breached_since is None
     ]
-    if not (verdicts and timed and any(view.config.selection(view.config.model(model)))):
+    if not (verdicts and timed and Sampling.UNEVEN & view.sampling(model)):
         return
     window = min(timed, key=lambda each: abs(each.span - DAY))
     [card] = each_card(view.cards([Scope(model)], [window]))
@@ -117,8 +101,9 @@ def reviews_needed(view: View, model: str) -> Iterator[str]:
             thin.stands_for, thin.pairs * (margin / max(_CLOSE_ENOUGH, abs(value - target))) ** 2
         )
         if (more := ceil((wanted - thin.pairs) * DAY / window.span)) > 0:
+            name = f"{metric} of {show(class_)}" if class_ else metric
             yield (
-                f"Over {window.name}, {metric}{f' of {show(class_)}' * bool(class_)} lies from "
+                f"Over {window.name}, {name} lies from "
                 f"{lower:.2f} to {upper:.2f}, too wide to judge its objective. About "
                 f"{float(f'{more:.2g}'):,.0f} more reviews a day of what is predicted "
                 f"{show(thin.class_)} would do."
@@ -135,10 +120,6 @@ def _thinnest(card: Card, metric: str, class_: str) -> PredictedClass | None:
     return max(sampled, key=lambda said: said.stands_for / said.pairs, default=None)
 
 
-def _about_the_classes(view: View, model: str, past: Card) -> Iterator[tuple[str, str]]:
-    return misreadings.about_the_classes(past)
-
-
 def _objectives_on_unseen_classes(view: View, model: str, past: Card) -> Iterator[tuple[str, str]]:
     for name in sorted({verdict.subject.class_ for verdict in view.verdicts_of(model)} - {""}):
         if name not in past.rows:
@@ -152,7 +133,7 @@ def _objectives_on_unseen_classes(view: View, model: str, past: Card) -> Iterato
 def _overruled_time(view: View, model: str, past: Card) -> Iterator[tuple[str, str]]:
     join = past.settings.join
     asked = join and join.time == "answer" and "time" in join.model_fields_set
-    if asked and view.config.selection(past.settings).by_prediction:
+    if asked and Sampling.SCALED & view.sampling(model):
         yield (
             "time",
             "with `join.sampled` or `fields.withheld`, a pair is dated by its prediction, "
@@ -173,7 +154,7 @@ def _unseen_baseline(view: View, model: str, past: Card) -> Iterator[tuple[str, 
 
 def _answered_unevenly(view: View, model: str, past: Card) -> Iterator[tuple[str, str]]:
     settings = past.settings
-    if any(view.config.selection(settings)) or not settings.join or settings.default_answer:
+    if not settings.join or settings.default_answer or Sampling.UNEVEN & view.sampling(model):
         return
     shares = [
         (said.pairs / said.made, said)

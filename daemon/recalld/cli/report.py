@@ -88,7 +88,9 @@ def report(
     else:
         now = wall_clock()
         with closing(open_existing(settings, "read")) as opened, readable(opened) as store:
-            counts = StoredState(settings, store) if form == "html" else None
+            # The counts tell which sampled predictions are too young.
+            sampled = any(each.sampled for each in settings.every_model)
+            counts = StoredState(settings, store) if form == "html" or sampled else None
             _print_history(
                 store,
                 settings,
@@ -128,7 +130,7 @@ def _print_history(
             raise Failure(f"There is no history of {show(only)}.{nearest(only, stored.models())}")
         models = [only] if only else stored.models()
         for model in models:
-            found = past(stored, config, model, question)
+            found = past(stored, config, model, question, view_of(model))
             if found.too_coarse_until:
                 log.warning("%s", why_too_coarse(found, question))
             rows += history_rows(found, question)

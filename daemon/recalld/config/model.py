@@ -1,7 +1,8 @@
 """The settings that apply to a model."""
 
+from enum import IntFlag
 from functools import cached_property
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import BeforeValidator, Field, PlainValidator, model_validator
@@ -73,22 +74,17 @@ def _baseline(value: object) -> SegmentBaseline | str:
     return SegmentBaseline(segment=str(value["segment"]), value=str(value["value"]))
 
 
-class Selection(NamedTuple):
-    """How a model's answers were chosen from among its predictions."""
+class Sampling(IntFlag):
+    """What the settings say of which predictions get an answer. The values are stored."""
 
-    weighted: bool = False
-    sampled: bool = False
-    withheld: bool = False
-
-    @property
-    def scaled(self) -> bool:
-        """Whether what a pair stands for is worked out from the predictions that were made."""
-        return self.sampled or (self.withheld and not self.weighted)
-
-    @property
-    def by_prediction(self) -> bool:
-        """Pairs must lie in the same windows as the predictions that they are held against."""
-        return self.sampled or self.withheld
+    NONE = 0
+    JOINED = 1
+    SAMPLED = 2
+    WITHHELD = 4
+    WEIGHTED = 8
+    SCALED = SAMPLED | WITHHELD
+    """What a pair stands for is worked out from the predictions that were made beside it."""
+    UNEVEN = SCALED | WEIGHTED
 
 
 class Model(Section):
@@ -154,6 +150,16 @@ class Model(Section):
     def default_answer(self) -> str | None:
         given = self.join.default_answer if self.join else None
         return given and self.listed(given)
+
+    @cached_property
+    def join_sampling(self) -> Sampling:
+        if not self.join:
+            return Sampling.NONE
+        return Sampling.JOINED | Sampling.SAMPLED if self.join.sampled else Sampling.JOINED
+
+    @property
+    def sampled(self) -> bool:
+        return bool(self.join and self.join.sampled)
 
     @cached_property
     def prices(self) -> dict[tuple[str, str], float]:

@@ -1,13 +1,14 @@
 """The whole config."""
 
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, FilePath, PositiveInt, SecretStr, model_validator
 
 from recalld.config.history import History
 from recalld.config.kafka import Kafka
-from recalld.config.model import Model, SegmentBaseline, Selection
+from recalld.config.model import Model, Sampling, SegmentBaseline
 from recalld.config.shape import Shape
 from recalld.config.sql import Sql
 from recalld.config.values import Duration, Section, Several, Window, address, switch, window
@@ -96,10 +97,10 @@ class Config(Shape, Model):
         return self._merged.get(name, self)
 
     @cached_property
-    def named_fields(self) -> frozenset[str]:
-        """The fields that have a path, in general or for any topic."""
+    def any_sampling(self) -> Sampling:
+        """What the fields of any source say. It tells what may occur, never how to read a model."""
         shapes = (self, *self.kafka.topics, *self.sql)
-        return frozenset(name for shape in shapes for name, paths in shape.fields if paths)
+        return reduce(or_, (shape.fields.sampling for shape in shapes))
 
     @cached_property
     def keeps_examples(self) -> bool:
@@ -115,13 +116,9 @@ class Config(Shape, Model):
         baseline = self.model(model).baseline
         return None if baseline == model else baseline
 
-    def selection(self, settings: Model) -> Selection:
-        sampled = bool(settings.join and settings.join.sampled)
-        return Selection("weight" in self.named_fields, sampled, "withheld" in self.named_fields)
-
-    def dates_by_prediction(self, settings: Model) -> bool:
-        asked = settings.join is not None and settings.join.time == "prediction"
-        return asked or self.selection(settings).by_prediction
+    def assumed_sampling(self, model: str) -> Sampling:
+        """For a half that formats 1 and 2 stored, which does not say its own."""
+        return self.model(model).join_sampling | self.any_sampling
 
     def shape(self, topic: str | None) -> Shape:
         shapes: dict[str | None, Shape] = {each.name: each for each in self.kafka.topics}
@@ -184,13 +181,16 @@ class Config(Shape, Model):
 
     def _check_model(self, settings: Model) -> None:
         settings.check()
-        selection = self.selection(settings)
-        if selection.sampled and selection.weighted:
+        sources = [each.under(self) for each in (*self.kafka.topics, *self.sql)]
+        if self.http.ingest or not sources:
+            sources.append(self)
+        if settings.sampled and all(each.fields.weight for each in sources):
             raise ValueError(
                 "`join.sampled` works the sampling rates out, and `fields.weight` gives them. "
                 "Keep one"
             )
-        if selection.scaled and settings.multilabel:
+        withheld = self.any_sampling == Sampling.WITHHELD
+        if settings.multilabel and (settings.sampled or withheld):
             raise ValueError(
                 "`join.sampled` and `fields.withheld` go by the one predicted class, so under "
                 "`multilabel` give `fields.weight`"

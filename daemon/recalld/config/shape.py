@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import model_validator
 
+from recalld.config.model import Sampling
 from recalld.config.values import Paths, Section, Several
 
 
@@ -27,6 +28,11 @@ class Fields(Section):
             if path in (None, ""):
                 raise ValueError(f"`{key}` is empty. Give a path, or remove the key")
         return given
+
+    @property
+    def sampling(self) -> Sampling:
+        withheld = Sampling.WITHHELD if self.withheld else Sampling.NONE
+        return withheld | Sampling.WEIGHTED if self.weight else withheld
 
 
 class Shape(Section):

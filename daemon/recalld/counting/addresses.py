@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recalld.arrays import Bools, Ints, Numbering
-from recalld.counting.keys import Part
+from recalld.counting.keys import Family, Part
+from recalld.events.event import NO_STRATUM, Stratum
 
 _OFFSET_BITS, _PART_BITS = 13, 27
 
@@ -28,15 +29,18 @@ def offset_of(addresses: Ints) -> Ints:
 
 
 class PartColumns(NamedTuple):
-    """The parts by number. A class is given by its place in `names`."""
+    """The parts by number. A class is a place in `names`, and a stratum a place in `strata`."""
 
+    listed: list[Part]
     names: list[str]
+    strata: list[Stratum]
     family: Ints
     answer: Ints
     prediction: Ints
     about: Ints
     settled: Bools
     exact: Bools
+    stratum: Ints
 
 
 class Parts:
@@ -49,6 +53,7 @@ class Parts:
         self.listed: list[Part] = []
         self.numbers = Numbering[Part]()
         self._names = Numbering[str]({"": 0})
+        self._strata = Numbering[Stratum]({NO_STRATUM: 0})
         self._table = np.zeros((0, len(Part._fields)), np.int64)
         self._columns: PartColumns | None = None
 
@@ -61,15 +66,27 @@ class Parts:
 
     def columns(self) -> PartColumns:
         if self._columns is None:
-            rows = [
-                [self._names[each] if isinstance(each, str) else each for each in part]
-                for part in self.listed[len(self._table) :]
-            ]
+            rows = list(map(self._row, self.listed[len(self._table) :]))
             added = np.array(rows, np.int64).reshape(-1, len(Part._fields))
             self._table = np.concatenate([self._table, added])
-            columns: list[Any] = [
-                column > 0 if kind is bool else column
-                for column, kind in zip(self._table.T, Part.__annotations__.values(), strict=True)
-            ]
-            self._columns = PartColumns(list(self._names), *columns)
+            family, answer, prediction, about, settled, exact, stratum = self._table.T
+            self._columns = PartColumns(
+                self.listed,
+                list(self._names),
+                list(self._strata),
+                family,
+                answer,
+                prediction,
+                about,
+                settled > 0,
+                exact > 0,
+                stratum,
+            )
         return self._columns
+
+    def _row(self, part: Part) -> tuple[int, ...]:
+        stratum = part.stratum
+        if part.family in (Family.JOINT, Family.JOINT_MADE):
+            stratum = stratum._replace(acted=part.about)
+        classes = (self._names[name] for name in (part.answer, part.prediction, part.about))
+        return part.family, *classes, part.settled, part.exact, self._strata[stratum]

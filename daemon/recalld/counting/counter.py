@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -10,13 +10,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recalld.arrays import Bools, Floats, Ints, Numbering, distinct, sum_by
+from recalld.config.model import Model, Sampling
 from recalld.config.settings import Config
 from recalld.counting import keys
 from recalld.counting.chances import measured
 from recalld.counting.keys import Family, MadeSum, PairSum, Part, Scope, ScoreSum
 from recalld.counting.periods import QUARTER
 from recalld.counting.tally import Counts, added_up
-from recalld.events.event import Combination, Events, Role, Value
+from recalld.events.event import (
+    AS_NOW,
+    Combination,
+    Events,
+    Extras,
+    Role,
+    Stratum,
+    Value,
+)
 from recalld.scores import histogram
 from recalld.scores.estimates import ESTIMATE_BINS
 from recalld.scores.matrix import NO_CLASS
@@ -33,6 +42,7 @@ class _Classes(NamedTuple):
     positive: str | None
     withheld: bool
     versus: tuple[str, str] | None
+    stratum: Stratum
 
 
 _WHAT = itemgetter(*map(Combination._fields.index, _Classes._fields))
@@ -72,24 +82,29 @@ def count(events: Events, grain: int, config: Config, lean: bool = False) -> Cou
 
 def count_history(events: Events, config: Config) -> Counts | None:
     """By the time of the prediction. None if `count` gives the same."""
-    if events.delay is None or not (events.delay.any() or events.has(Role.GIVEN_UP).any()):
+    if events.delay is None:
         return None
-    counter = _Counter(replace(events, time=events.time - events.delay).compact(), QUARTER, config)
+    predicted = replace(events, time=events.time - events.delay, epoch=events.predicted_in)
+    same = not events.delay.any() and (predicted.column("epoch") == events.column("epoch")).all()
+    if same and not events.has(Role.GIVEN_UP).any():
+        return None
+    counter = _Counter(predicted.compact(), QUARTER, config)
     counter.count_pairs(Role.PAIR)
     counter.count_predictions()
     counter.count_given_up()
     return counter.result() or added_up([])
 
 
-def counts_predictions(config: Config, model: str) -> bool:
-    """Whether a prediction can lack a pair. Else the pairs say all that MADE would."""
-    return bool(config.model(model).join) or "withheld" in config.named_fields
+def extras_for(settings: Model, lean: bool) -> int:
+    """The Extras that a model's new pairs go into."""
+    extras = Extras.SCORES if lean else Extras.SCORES | Extras.SEGMENT_SCORES
+    return int(extras | Extras.RANKS if settings.top_k else extras)
 
 
 def parts_of(names: Combination) -> list[Part]:
     """Those that a whole, unsettled pair may add to."""
     classes = _Classes._make(_WHAT(names))
-    pairs = keys.pair_parts(names.answer, names.prediction, settled=False)
+    pairs = _pair_parts(classes, settled=False)
     return [*pairs, *_made_parts(classes), *_score_parts(classes, False), *_said_parts(classes)]
 
 
@@ -130,14 +145,19 @@ class _Counter:
         self._add(spread, PairSum.SQUARES, sign * weight**2)
 
     def count_predictions(self) -> None:
-        wanted = {model: counts_predictions(self._config, model) for model in set(self._models)}
-        if not any(wanted.values()):
+        """Only where a prediction can lack a pair. Else the pairs say all that MADE would."""
+        can_lack = Sampling.JOINED | Sampling.WITHHELD
+        if self._events.role is None and not any(c.stratum.sampling for c in self._classes):
             return
-        chosen = np.array([wanted[model] for model in self._models])[self._place]
+        chosen = self._by_class(lambda c: can_lack & c.stratum.sampling) | ~self._events.has(
+            Role.PAIR
+        )
         if spread := self._spread(chosen & self._events.has(Role.PREDICTED), _made_parts):
             sign = self._sign[spread.rows]
             self._add(spread, MadeSum.ALL, sign)
-            self._add(spread, MadeSum.WITHHELD, sign * self._withheld()[spread.rows])
+            self._add(
+                spread, MadeSum.WITHHELD, sign * self._by_class(lambda c: c.withheld)[spread.rows]
+            )
             if (weight := self._events.weight) is not None:
                 self._add(spread, MadeSum.WEIGHTED, sign * (np.abs(weight - 1) > 0)[spread.rows])
 
@@ -152,7 +172,7 @@ class _Counter:
         chosen, segments = events.has(role) & ~np.isnan(given), role is Role.PAIR
         if not (spread := self._spread(chosen, parts, segments)):
             return
-        positive = np.array([c.answer == c.positive for c in self._classes])[self._class]
+        positive = self._by_class(lambda c: c.answer == c.positive)
         score, merge = np.nan_to_num(given, posinf=0), histogram.BINS // keys.SEGMENT_BINS
         self._add_scores(
             spread, given, (score - positive) ** 2, histogram.surprise(score, positive), 1, merge
@@ -166,53 +186,50 @@ class _Counter:
             self._add(spread, bins[spread.rows], self._weights()[spread.rows])
 
     def count_chances(self) -> None:
-        events, config = self._events, self._config
-        found, weights = measured(events, config), self._weights()
-        # A class's own part is needed only where pairs are scaled by their prediction.
-        by_class = any(config.selection(model).scaled for model in config.every_model)
-
-        def parts(family: Family, settled: bool = False) -> Callable[[_Classes], list[Part]]:
-            sided = family is Family.TOP
-            return lambda c: [
-                Part(
-                    family,
-                    prediction=str(c.prediction) * by_class,
-                    settled=settled,
-                    exact=sided and c.answer == c.prediction,
-                )
-            ]
-
+        events, weights = self._events, self._weights()
+        found = measured(events, self._config)
         given, usable = ~np.isnan(found.confidence), np.isfinite(found.confidence)
         for role in (Role.PAIR, Role.SETTLED):
-            top = parts(Family.TOP, role is Role.SETTLED)
+            top = partial(self._chance_parts, Family.TOP, role is Role.SETTLED)
             if spread := self._spread(events.has(role) & given, top, role is Role.PAIR):
                 unknown = np.isnan(found.of_answer)
                 losses = histogram.surprise(np.nan_to_num(found.of_answer), ~unknown) * ~unknown
                 self._add_scores(spread, found.confidence, unknown * 1.0, losses, _COARSE, None)
-        if spread := self._spread(
-            events.has(Role.PREDICTED) & usable & self._stands_for_itself(),
-            parts(Family.TOP_SAID),
-            not self._lean,
-        ):
+        said = events.has(Role.PREDICTED) & usable & self._stands_for_itself()
+        if spread := self._spread(said, lambda _: [Part(Family.TOP_SAID)], not self._lean):
             bins = histogram.bin_of(np.where(usable, found.confidence, 0)) // _COARSE
             self._add(spread, bins[spread.rows], weights[spread.rows])
-        ranked = events.has(Role.PAIR) & usable & any(model.top_k for model in config.every_model)
-        if spread := self._spread(ranked, parts(Family.RANKS)):
+        ranked = events.has(Role.PAIR) & usable & self._goes_into(Extras.RANKS)
+        if spread := self._spread(ranked, partial(self._chance_parts, Family.RANKS, False)):
             self._add(spread, found.rank[spread.rows].astype(np.int64), weights[spread.rows])
         is_pair = events.has(Role.PAIR).tolist()
         if entries := [each for each in found.ranked if is_pair[each[0]]]:
             rows, names, sides, values, shares = zip(*entries, strict=True)
-            at, (flat, sizes) = np.array(rows), self._scopes_of
-            said = [str(each.prediction) * by_class for each in self._classes]
-            kinds = Numbering[tuple[str, str, bool]]()
-            kind = kinds.of(
-                zip(map(said.__getitem__, self._class[at].tolist()), names, sides, strict=True)
-            )
-            part = self._parts.of(
-                Part(Family.RANKING, "", s, name, False, side) for s, name, side in kinds
-            )
+            at, (flat, sizes), kinds = np.array(rows), self._scopes_of, Numbering[Any]()
+            kind = kinds.of(zip(self._class[at].tolist(), names, sides, strict=True))
+            blank = [self._chance_parts(Family.RANKING, False, c)[0] for c in self._classes]
+            part = self._parts.of(blank[c]._replace(about=n, exact=side) for c, n, side in kinds)
             spread = self._blocks(at, flat[sizes.cumsum() - sizes][self._place[at]], part[kind])
             self._add(spread, histogram.bin_of(np.array(values)) // _COARSE, weights[at] * shares)
+
+    def _chance_parts(self, family: Family, settled: bool, classes: _Classes) -> list[Part]:
+        """Only pairs that may be scaled need to be told apart by their prediction."""
+        stratum = classes.stratum
+        scaled = stratum.scaled if stratum.sampling else self._old_halves_are_scaled
+        return [
+            Part(
+                family,
+                prediction=str(classes.prediction) if scaled else NO_CLASS,
+                settled=settled,
+                exact=family is Family.TOP and classes.answer == classes.prediction,
+                stratum=stratum,
+            )
+        ]
+
+    @cached_property
+    def _old_halves_are_scaled(self) -> bool:
+        sampled = any(model.sampled for model in self._config.every_model)
+        return sampled or self._config.any_sampling == Sampling.WITHHELD
 
     def result(self) -> Counts | None:
         if not any(len(each[0]) for each in self._sums):
@@ -233,10 +250,11 @@ class _Counter:
         merge: int | None,
     ) -> None:
         """A model uses every `step`th bin. A segment merges so many, or with None all of them."""
-        if self._lean:
+        if (lean := ~self._goes_into(Extras.SEGMENT_SCORES)).any():
             of_segment = np.array([bool(s) for _, s, _ in self._scopes])[spread.scope][spread.block]
-            self._add(spread, ScoreSum.IGNORED, of_segment * 1.0)
-            spread = spread._replace(rows=spread.rows[~of_segment], block=spread.block[~of_segment])
+            left_out = of_segment & lean[spread.rows]
+            self._add(spread, ScoreSum.IGNORED, self._sign[spread.rows] * left_out)
+            spread = spread._replace(rows=spread.rows[~left_out], block=spread.block[~left_out])
         rows, usable = spread.rows, np.isfinite(given)
         score, weight = np.where(usable, given, 0), (self._weights() * usable)[rows]
         self._add(spread, ScoreSum.PAIRS, (self._sign * usable)[rows])
@@ -254,27 +272,37 @@ class _Counter:
 
     def _stands_for_itself(self) -> Bools:
         """With weights, those that were let through stand for the withheld."""
-        return ~(self._withheld() & ("weight" in self._config.named_fields))
+        weighted, assumed = Sampling.WEIGHTED, self._config.any_sampling
+        return ~self._by_class(lambda c: c.withheld and weighted & (c.stratum.sampling or assumed))
+
+    def _goes_into(self, wanted: Extras) -> Bools:
+        now = {name: extras_for(self._config.model(name), self._lean) for name in {*self._models}}
+        extras = np.array([now[name] for name in self._models])[self._place]
+        if (held := self._events.extras) is not None:
+            extras = np.where(held == AS_NOW, extras, held)
+        found: Bools = extras & int(wanted) > 0
+        return found
 
     def _find_moments(self, grain: int) -> None:
         """A moment is a grain of time, and whether and what it amends."""
         events, grains = self._events, self._events.time // grain
-        first, kinds = int(grains.min()), 1
+        first, kinds, least = int(grains.min()), 1, 0
         grains -= first
         if events.role is not None:
-            amends = ~events.has(Role.FIRST) * (events.column("epoch") + 1)
-            kinds = int(amends.max()) + 1
-            grains = grains * kinds + amends
+            amends = np.where(events.has(Role.FIRST), -1, 1) * (events.column("epoch") + 1)
+            least = int(amends.min())
+            kinds = int(amends.max()) - least + 1
+            grains = grains * kinds + amends - least
         moments, self._moment = distinct(grains)
         self._times = (moments // kinds + first) * grain
-        self._amends = (moments % kinds).astype(np.int32)
+        self._amends = (moments % kinds + least).astype(np.int32)
 
     def _weights(self) -> Floats:
         weights: Floats = self._sign * np.nan_to_num(self._events.column("weight"), nan=1)
         return weights
 
-    def _withheld(self) -> Bools:
-        return np.array([each.withheld for each in self._classes])[self._class]
+    def _by_class(self, holds: Callable[[_Classes], object]) -> Bools:
+        return np.array([bool(holds(each)) for each in self._classes])[self._class]
 
     def _spread(
         self, chosen: Bools, parts_of: Callable[[_Classes], list[Part]], segments: bool = True
@@ -333,21 +361,43 @@ def _each(which: Ints, flat: Ints, sizes: Ints) -> tuple[Ints | slice, Ints]:
 def _pair_parts(classes: _Classes, settled: bool) -> list[Part]:
     answer, prediction, versus = classes.answer, classes.prediction, classes.versus
     if versus:
-        return [Part(Family.JOINT, str(answer), str(prediction), versus[1], settled)]
-    return keys.pair_parts(answer, prediction, settled)
+        return [
+            Part(
+                Family.JOINT,
+                str(answer),
+                str(prediction),
+                versus[1],
+                settled,
+                stratum=classes.stratum,
+            )
+        ]
+    return keys.pair_parts(answer, prediction, settled, classes.stratum)
 
 
 def _made_parts(classes: _Classes) -> list[Part]:
-    said = classes.prediction
+    said, stratum = classes.prediction, classes.stratum
     if classes.versus:
-        return [Part(Family.JOINT_MADE, prediction=str(said), about=classes.versus[1])]
-    return [Part(Family.MADE, prediction=said if isinstance(said, str) else NO_CLASS)]
+        return [
+            Part(Family.JOINT_MADE, prediction=str(said), about=classes.versus[1], stratum=stratum)
+        ]
+    return [
+        Part(Family.MADE, prediction=said if isinstance(said, str) else NO_CLASS, stratum=stratum)
+    ]
 
 
 def _score_parts(classes: _Classes, settled: bool) -> list[Part]:
     answer, prediction = classes.answer, classes.prediction
     if classes.positive and isinstance(answer, str) and isinstance(prediction, str):
-        return [Part(Family.SCORES, answer, prediction, classes.positive, settled)]
+        return [
+            Part(
+                Family.SCORES,
+                answer,
+                prediction,
+                classes.positive,
+                settled,
+                stratum=classes.stratum,
+            )
+        ]
     return []
 
 

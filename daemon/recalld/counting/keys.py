@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import NamedTuple
 
-from recalld.events.event import Value
+from recalld.events.event import NO_STRATUM, Stratum, Value
 from recalld.scores.histogram import BUCKETS
 from recalld.scores.matrix import NO_CLASS
 
@@ -58,6 +58,7 @@ class Part(NamedTuple):
     """Counted when the horizon passed, if the model has a default answer."""
     exact: bool = False
     """For MATCH: the sets are equal. For TOP and RANKING: the class is the answer."""
+    stratum: Stratum = NO_STRATUM
 
 
 class PairSum(IntEnum):
@@ -74,7 +75,7 @@ class MadeSum(IntEnum):
     WITHHELD = 1
     WEIGHTED = 2
     YOUNG = 3
-    """Never stored: a view adds it."""
+    """Those of ALL that are too young for an answer. It is never stored: a query adds it."""
     GIVEN_UP = 4
     """Only in the history: its horizon passed with no answer."""
 
@@ -96,14 +97,22 @@ UNRANKED = 128
 """In RANKS, this plus n stands for an answer that is not among the n classes that were kept."""
 
 
-def pair_parts(answer: Value | None, prediction: Value | None, settled: bool) -> list[Part]:
+def pair_parts(
+    answer: Value | None, prediction: Value | None, settled: bool, stratum: Stratum
+) -> list[Part]:
     if isinstance(answer, str) and isinstance(prediction, str):
-        return [Part(Family.CELL, answer, prediction, settled=settled)]
+        return [Part(Family.CELL, answer, prediction, settled=settled, stratum=stratum)]
     if not (isinstance(answer, tuple) and isinstance(prediction, tuple)):
         return []
     true, said = set(answer), set(prediction)
     members = [
-        Part(Family.MEMBER, name * (name in true), name * (name in said), settled=settled)
+        Part(
+            Family.MEMBER,
+            name if name in true else NO_CLASS,
+            name if name in said else NO_CLASS,
+            settled=settled,
+            stratum=stratum,
+        )
         for name in sorted(true | said)
     ]
-    return [*members, Part(Family.MATCH, settled=settled, exact=true == said)]
+    return [*members, Part(Family.MATCH, settled=settled, exact=true == said, stratum=stratum)]

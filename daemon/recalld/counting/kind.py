@@ -29,6 +29,14 @@ class Context:
     on_names: Callable[[str, list[Scope], list[str]], None] = lambda model, scopes, classes: None
     """Told of a model's new scopes and classes."""
 
+    _births: dict[tuple[str, str], int] = field(default_factory=dict)
+
+    def born(self, model: str, name: str) -> int | None:
+        """As the plan says, or last said: another replica's config must not stop this one's."""
+        if (born := self.plan.born(model, name)) is not None:
+            self._births[model, name] = born
+        return self._births.get((model, name))
+
     def settings(self, model: str) -> Model:
         return self.config.model(model)
 
@@ -43,7 +51,7 @@ class Amounts(NamedTuple):
     time: Ints
     value: Floats
     epoch: Ints
-    """When the amount's pair was first counted."""
+    """Only a count that was born by then takes the amount."""
     amends: Bools
 
 

@@ -18,6 +18,7 @@ from recalld.names import show
 KEPT_UNNAMED = 7 * DAY
 """How long something is kept once the config no longer names it."""
 HISTORY = "the history"
+TRAIL = "the counts over time"
 _SLICES = 60
 _EVERY_MODEL = ""
 
@@ -40,6 +41,9 @@ class Plan(Struct, frozen=True):
     """By model; the empty name stands for all others. None is not known."""
     first_positives: dict[str, str] = {}
     """By model: the class that scores were about, in halves that do not say so themselves."""
+    by_model: dict[str, dict[str, int]] = {}
+    """When each of a model's objectives, and its trail, was born. The empty name stands for all
+    other models. Formats 1 and 2 lack it: they kept one birth for all models, in `gathered`."""
 
     @property
     def windows(self) -> list[Gathered]:
@@ -65,17 +69,29 @@ class Plan(Struct, frozen=True):
         since = (each.unnamed_since for each in self.gathered.values() if each.horizon)
         return max((time + KEPT_UNNAMED for time in since if time is not None), default=0)
 
-    def trail_born(self, model: str) -> int:
-        """The epoch from which on a model's trail holds pairs."""
-        found = (self.gathered.get(_trail_name(name)) for name in (model, _EVERY_MODEL))
-        return min((each.born for each in found if each), default=self.epoch)
+    def born(self, model: str, name: str) -> int | None:
+        """The epoch from which on a model's objective or TRAIL holds pairs, if it is gathered."""
+        if self.by_model:
+            return self.by_model.get(model, self.by_model[_EVERY_MODEL]).get(name)
+        names = (_trail_name(model), TRAIL) if name == TRAIL else (name,)
+        return min((self.gathered[n].born for n in names if n in self.gathered), default=None)
 
     def covers(self, config: Config) -> bool:
         return named_by(config).keys() <= self.gathered.keys()
 
     def following(self, config: Config, now: int) -> "Plan":
         named, first = named_by(config), not self.multilabel
-        epoch = self.epoch + (not first and not self.covers(config))
+        wanted = {
+            model: {name: self.born(model, name) for name in _named_for(config, model)}
+            for model in (_EVERY_MODEL, *config.models, *config.baselines, *self.by_model)
+        }
+        grows = not self.covers(config) or any(None in own.values() for own in wanted.values())
+        epoch = self.epoch + 1 if grows and not first else self.epoch
+        by_model = {
+            model: {name: epoch if born is None else born for name, born in own.items()}
+            for model, own in wanted.items()
+            if model == _EVERY_MODEL or own != wanted[_EVERY_MODEL]
+        }
         gathered = {
             name: replace(each, born=self.gathered[name].born if name in self.gathered else epoch)
             for name, each in named.items()
@@ -87,7 +103,16 @@ class Plan(Struct, frozen=True):
         multilabel: dict[str, bool | None] = {
             name: config.model(name).multilabel for name in (_EVERY_MODEL, *config.models)
         }
-        return Plan(epoch, gathered, multilabel, self.first_positives)
+        return Plan(epoch, gathered, multilabel, self.first_positives, by_model)
+
+    def without_objectives(self, config: Config, models: Iterable[str]) -> "Plan":
+        """The next plan that follows a config will then have these models' objectives born anew."""
+        by_model = self.by_model or self.following(config, now=0).by_model
+        by_model = by_model | {
+            model: {} if (born := self.born(model, TRAIL)) is None else {TRAIL: born}
+            for model in models
+        }
+        return replace(self, by_model=by_model)
 
     def check(self, config: Config, models: Iterable[str]) -> None:
         """Raise ConfigError if the counts of one of these models could not follow the config."""
@@ -163,9 +188,11 @@ def named_by(config: Config) -> dict[str, Gathered]:
     for name in (_EVERY_MODEL, *config.models):
         model = config.model(name)
         named = [Gathered(f"the segment {segment}") for segment in model.segments]
-        named += [Gathered(f"scores of the class {model.positive}")] * bool(model.positive)
+        if model.positive:
+            named.append(Gathered(f"scores of the class {model.positive}"))
         named += [Gathered(objective_name(goal), step=goal.step) for goal in model.objectives]
-        named += [Gathered(_trail_name(name))] * keeps_trail(config, name)
+        if keeps_trail(config, name):
+            named.append(Gathered(_trail_name(name)))
         if model.join:
             named.append(Gathered(join_name(name), horizon=model.join.horizon))
         found |= {each.what: each for each in named}
@@ -175,12 +202,17 @@ def named_by(config: Config) -> dict[str, Gathered]:
 def keeps_trail(config: Config, model: str) -> bool:
     """Whether something asks about a stretch of the model's past."""
     settings = config.model(model)
-    asks = settings.objectives or settings.baseline or config.selection(settings).sampled
+    asks = settings.objectives or settings.baseline or settings.sampled
     return bool(asks) or model in config.baselines
 
 
 def _trail_name(model: str) -> str:
-    return "the counts over time" + f" of the model {show(model)}" * bool(model)
+    return f"{TRAIL} of the model {show(model)}" if model else TRAIL
+
+
+def _named_for(config: Config, model: str) -> list[str]:
+    names = list(map(objective_name, config.model(model).objectives))
+    return [*names, TRAIL] if keeps_trail(config, model) else names
 
 
 def join_name(model: str) -> str:

@@ -10,10 +10,10 @@ from recalld.arrays import Bools, Ints, Numbering, distinct, summed
 from recalld.counting.addresses import address, part_of, scope_of
 from recalld.counting.keys import Family, Part, Scope
 from recalld.counting.kind import Addition, Amounts, Context
-from recalld.counting.plan import keeps_trail, slice_length
+from recalld.counting.plan import TRAIL, keeps_trail, slice_length
 from recalld.counting.slices import Slices
 from recalld.counting.table import Table
-from recalld.counting.trail import coarsened, trail_grain
+from recalld.counting.trail import Exactness, coarsened, trail_grain
 
 _SCOPE_BYTES = 400
 _MODEL_BYTES = 6000
@@ -32,7 +32,7 @@ def window_start(span: int, now: int) -> int:
 
 
 class Sums:
-    """`cuts` gives the times at which the trail must stay exact."""
+    """`exactness` says where the trail may not grow coarser."""
 
     table: Table
 
@@ -41,9 +41,9 @@ class Sums:
         model: str,
         context: Context,
         stored: StoredSums | None,
-        cuts: Callable[[int], list[int]] = lambda now: [],
+        exactness: Callable[[int], Exactness],
     ) -> None:
-        self._model, self._context, self._cuts = model, context, cuts
+        self._model, self._context, self._exactness = model, context, exactness
         self._grain = trail_grain(context.settings(model))
         self._trails = keeps_trail(context.config, model)
         self._hold(self.opened(stored) if stored else Table())
@@ -76,7 +76,9 @@ class Sums:
         starts = {(w.span, w.born): window_start(w.span, now) for w in self._context.plan.windows}
         trail = self.table.trail
         if len(trail.starts) and self._context.forgets:
-            trail = coarsened(trail, int(self.table.touched.max()), self._grain, self._cuts(now))
+            trail = coarsened(
+                trail, int(self.table.touched.max()), self._grain, self._exactness(now)
+            )
         self.table = replace(self.table.tidied(starts), trail=trail)
 
     def size(self) -> int:
@@ -172,10 +174,11 @@ class Sums:
         self._context.on_names(self._model, scopes, [columns.names[at] for at in used if at])
 
     def _trail(self, amounts: Amounts, slots: Ints) -> Slices:
-        if not self._trails:
+        born = self._context.born(self._model, TRAIL) if self._trails else None
+        if born is None:
             return self.table.trail
         family = self._context.parts.columns().family[amounts.part]
         wanted = (family <= Family.MADE) | (family == Family.JOINT_MADE)
-        wanted &= amounts.epoch >= self._context.plan.trail_born(self._model)
+        wanted &= amounts.epoch >= born
         starts = amounts.time[wanted] // self._grain * self._grain
         return self.table.trail.plus(starts, slots[wanted], amounts.value[wanted])

@@ -9,9 +9,10 @@ from itertools import repeat
 
 import numpy as np
 
-from recalld.arrays import Bools, Floats, Ints
-from recalld.counting.addresses import address, offset_of, part_of, scope_of
-from recalld.counting.keys import Scope
+from recalld.arrays import Bools, Floats, Ints, once_each
+from recalld.config.model import Sampling
+from recalld.counting.addresses import PartColumns, address, offset_of, part_of, scope_of
+from recalld.counting.keys import Family, MadeSum, PairSum, Scope
 from recalld.counting.packing import Packed
 from recalld.counting.slices import Slices
 
@@ -47,6 +48,18 @@ class Table:
     def slots_of(self, scopes: Sequence[Scope]) -> int:
         """How many slots these scopes have."""
         return int(np.count_nonzero((self.places(scopes) >= 0)[scope_of(self.addresses)]))
+
+    def sampling(self, parts: PartColumns) -> Sampling:
+        """Every way in which the model's answers have been chosen."""
+        part, offset = part_of(self.addresses), offset_of(self.addresses)
+        family, found = parts.family[part], Sampling.NONE
+        for at in once_each(parts.stratum[part]).tolist():
+            found |= parts.strata[at].sampling
+        if ((family == Family.MADE) & (offset == MadeSum.WITHHELD)).any():
+            found |= Sampling.WITHHELD
+        if ((family <= Family.MATCH) & (offset == PairSum.WEIGHTED)).any():
+            found |= Sampling.WEIGHTED
+        return found
 
     def slices(self, key: WindowKey, since: int = -(2**62)) -> Slices:
         """Those of a window that begin from a time on."""

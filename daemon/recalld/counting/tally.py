@@ -27,14 +27,15 @@ class Counts:
     time: Ints
     value: Floats
     amends: NDArray[np.int32]
-    """0 for what is first counted. For a correction, 1 more than the epoch of its pair."""
+    """For a correction, 1 more than the epoch that it belongs to. For what is first counted, minus
+    that; or 0 if the epoch is its tally's."""
 
     def __len__(self) -> int:
         return len(self.value)
 
     def epochs(self, current: int) -> Ints:
-        """When each amount's pair was first counted, in a tally of the `current` epoch."""
-        return np.where(self.amends, self.amends - 1, current)
+        """The epoch that each amount belongs to, in a tally of the `current` one."""
+        return np.where(self.amends, np.abs(self.amends) - 1, current)
 
     def rows(self, which: Bools | Ints) -> "Counts":
         columns = self.scope, self.part, self.offset, self.time, self.value, self.amends

@@ -1,7 +1,7 @@
 """A model's pairs and predictions through its whole past, in slices that grow with age."""
 
-from collections.abc import Sequence
 from math import gcd
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,13 @@ from recalld.counting.slices import Slices
 
 _DETAIL = 16
 """A slice is at most this part of its age."""
+
+
+class Exactness(NamedTuple):
+    cuts: list[int]
+    """No slice is merged across one of these times."""
+    as_of: int
+    """The trail does not age beyond this time."""
 
 
 def trail_grain(settings: Model) -> int:
@@ -32,10 +39,16 @@ def _slice_lengths(times: Ints, newest: int, grain: int) -> Ints:
     return grain << doublings
 
 
-def coarsened(trail: Slices, newest: int, grain: int, cuts: Sequence[int]) -> Slices:
-    """No slice is merged across one of the `cuts`."""
+def slice_around(time: int, newest: int, grain: int) -> tuple[int, int]:
+    """The start and end of the slice that holds a time, at its coarsest by `newest`."""
+    length = int(_slice_lengths(np.array([time]), newest, grain)[0])
+    return time - time % length, time - time % length + length
+
+
+def coarsened(trail: Slices, newest: int, grain: int, exactness: Exactness) -> Slices:
+    newest = min(newest, exactness.as_of)
     starts = trail.starts - trail.starts % _slice_lengths(trail.starts, newest, grain)
-    kept = np.sort([0, *cuts])
+    kept = np.sort([0, *exactness.cuts])
     starts = np.maximum(starts, kept[kept.searchsorted(trail.starts, "right") - 1])
     if (starts == trail.starts).all():
         return trail

@@ -1,15 +1,15 @@
 """What each model's whole past says about how to read any window of it."""
 
-from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from recalld.arrays import Bools, Ints, greatest, summed
-from recalld.config.model import Model
-from recalld.config.settings import Config
+from recalld.arrays import Bools, Floats, greatest, summed
+from recalld.config.model import Sampling
 from recalld.counting.keys import Family
-from recalld.estimate.estimator import Background, Estimator
-from recalld.scores.cards import Cards
+from recalld.estimate.counts import WindowCounts
+from recalld.estimate.scored import histograms
+from recalld.estimate.weights import SAMPLINGS, Weights
 from recalld.scores.estimates import ESTIMATE_BINS, calibration
 from recalld.scores.ratios import ratio
 
@@ -17,50 +17,89 @@ _OFTEN = 100
 _STRAY = 0.05
 
 
-def backgrounds(
-    config: Config,
-    settings: Model,
-    of_window: Ints,
-    has_scores: bool,
-    whole_past: Callable[[bool], Estimator],
-) -> Background:
-    """`whole_past` gives a window for each model, of all its pairs or of the settled ones."""
-    models, weighted = int(of_window[-1]) + 1, config.selection(settings).weighted
-    heaviest, (chances, rightness) = np.zeros(models), np.full((2, models, ESTIMATE_BINS), np.nan)
-    unanswered: list[list[str]] = [[] for _ in range(models)]
-    if not (weighted or has_scores):
-        return Background(heaviest, chances, rightness, of_window, unanswered)
-    maker = whole_past(False)
-    past = maker.cards()
-    if weighted:
-        matrices, said = past.matrices, past.predicted
-        heaviest = matrices.unit
-        never = (said.made >= _OFTEN) & (said.pairs == 0) & (said.withheld == 0)
-        for row in np.flatnonzero(never & (settings.default_answer is None)).tolist():
-            unanswered[said.window[row]].append(matrices.names[said.class_[row]])
-    if has_scores:
-        # Reported answers come early and default ones late, so only settled pairs are fair.
-        teacher = whole_past(True) if settings.default_answer else maker
-        fair = ~maker.weighs_unanswered(past)
-        taught = (
-            (Family.SCORES, chances, fair & _has_two_classes(past, settings)),
-            (Family.TOP, rightness, fair),
+class Background(NamedTuple):
+    """Each is by model."""
+
+    heaviest: Floats
+    """The most that a pair of any predicted class has typically weighed."""
+    weighted: Bools
+    """And by Sampling: the pairs carry weights."""
+    withholds: Bools
+    unanswered: list[list[str]]
+    """Under weights: the classes that were often predicted, and never answered."""
+    chances: Floats
+    """And by bin of the score: how often the answer was positive; NaN if that is not known."""
+    rightness: Floats
+    """The same for a prediction among several classes, and how often it was right."""
+
+    @classmethod
+    def blank(cls, models: int) -> "Background":
+        """For models that neither weigh, withhold nor score."""
+        chances, rightness = np.full((2, models, ESTIMATE_BINS), np.nan)
+        weighted, withholds = np.zeros((models, SAMPLINGS), bool), np.zeros(models, bool)
+        return cls(
+            np.zeros(models), weighted, withholds, [[] for _ in range(models)], chances, rightness
         )
-        for family, learned, usable in (each for each in taught if teacher.has(each[0])):
-            lessons = teacher.lessons(family)
-            for model in np.flatnonzero(usable).tolist():
-                if (found := calibration(lessons, model)) is not None:
-                    learned[model] = found
-    return Background(heaviest, chances, rightness, of_window, unanswered)
 
 
-def _has_two_classes(past: Cards, settings: Model) -> Bools:
-    """But for a few strays."""
-    matrices = past.matrices
-    tp, fp, fn, _ = matrices.observed_outcomes
-    others = (2 * tp + fp + fn) * (
-        matrices.rows.class_ != list(matrices.names).index(settings.positive_class)
+def background_of(past: WindowCounts, settled: WindowCounts | None = None) -> Background:
+    """Each has a window for each model. `settled` is for models with a default answer."""
+    found, rows, weights = (
+        Background.blank(past.size),
+        past.strata,
+        Weights(past, past.settings.sampled),
     )
+    found.weighted[:] = weights.weighted
+    found.withholds[:] = summed(rows.window, rows.withheld, past.size) > 0
+    samplings = np.array([each.sampling for each in past.parts.strata])[rows.stratum]
+    named = summed(rows.window, samplings & Sampling.WEIGHTED > 0, past.size) > 0
+    weighs = weights.weighted.any(axis=1)
+    found.heaviest[weighs] = weights.matrices().unit[weighs]
+    if past.settings.default_answer is None:
+        said = weights.predicted()
+        never = (said.made >= _OFTEN) & (said.pairs == 0) & (said.withheld == 0)
+        for row in np.flatnonzero(never & (weighs | named)[said.window]).tolist():
+            found.unanswered[said.window[row]].append(past.names[said.class_[row]])
+    _learn_chances(found, past, settled or past, weights)
+    return found
+
+
+def _learn_chances(
+    found: Background, past: WindowCounts, teacher: WindowCounts, weights: Weights
+) -> None:
+    """Reported answers come early and default ones late, so only settled pairs are fair."""
+    if not (teacher.has(Family.SCORES) or teacher.has(Family.TOP)):
+        return
+    if teacher is not past:
+        weights = Weights(teacher, past.settings.sampled, found.weighted)
+    whole = np.array([not weights.gaps.get(model) for model in range(past.size)])
+    fair = ~_weighs_unanswered(past)
+    for family, learned, usable in (
+        (Family.SCORES, found.chances, fair & _has_two_classes(past)),
+        (Family.TOP, found.rightness, fair),
+    ):
+        if teacher.has(family):
+            lessons, _ = histograms(teacher, weights, family, whole)
+            for model in np.flatnonzero(usable).tolist():
+                if (chances := calibration(lessons, model)) is not None:
+                    learned[model] = chances
+
+
+def _weighs_unanswered(past: WindowCounts) -> Bools:
+    """Predictions have weights and most get no answer, so each is counted as itself and again in
+    the weight of another."""
+    rows = past.strata
+    made = summed(rows.window, rows.made - rows.withheld, past.size)
+    weighted = summed(rows.window, rows.with_weights, past.size) > 0
+    unanswered: Bools = past.observed.whole.pairs < made / 2
+    return weighted & unanswered & (past.settings.default_answer is None)
+
+
+def _has_two_classes(past: WindowCounts) -> Bools:
+    """But for a few strays."""
+    matrices = past.observed
+    tp, fp, fn, _ = matrices.observed_outcomes
+    others = (2 * tp + fp + fn) * (matrices.rows.class_ != past.positive)
     commonest = greatest(matrices.rows.window, others, past.size)
     strays = summed(matrices.rows.window, others, past.size) - commonest
     return ratio(strays, 2 * matrices.whole.pairs) < _STRAY

@@ -1,71 +1,185 @@
-"""What the pairs of each predicted class stand for, when not every prediction gets an answer."""
+"""What the pairs of each stratum stand for. Begg and Greenes (1983) did this by predicted class."""
+
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from recalld.arrays import Bools, Floats, Ints, distinct, summed
-from recalld.config.model import Selection
-from recalld.scores.cards import Predicted, Why
-from recalld.scores.matrix import Matrices
+from recalld.arrays import Bools, Floats, Ints, distinct, greatest, looked_up, runs, summed
+from recalld.config.model import Sampling
+from recalld.estimate.counts import Totals, WindowCounts
+from recalld.estimate.pools import Pool, StratumSize, pools
+from recalld.scores.cards import Gap, Predicted, Why
+from recalld.scores.matrix import Amount, Cells, Matrices
 from recalld.scores.ratios import ratio
 
-_SURE = 2.0
-"""How many standard deviations short of answers the youngest predictions must be."""
+SAMPLINGS = int(Sampling.JOINED | Sampling.UNEVEN) + 1
+"""Every Sampling is below it."""
 
 
-def scaling(
-    selection: Selection,
-    observed: Matrices,
-    window: Ints,
-    class_: Ints,
-    made_sums: Floats,
-    of_last_pairs: Bools | None,
-) -> tuple[Predicted, Floats]:
-    """A row for each predicted class of each window, and the factor on its pairs' weights."""
-    width, counted = len(observed.names), len(window)
-    said = observed.prediction * (not observed.multilabel)
-    found, row = distinct(np.concatenate([window * width + class_, observed.window * width + said]))
-    window, class_ = np.divmod(found, width)
-    made, withheld, _, young, _ = (summed(row[:counted], sums, len(found)) for sums in made_sums)
-    pairs, weight = (
-        summed(row[counted:], c, len(found)) for c in (observed.pairs, observed.weights)
-    )
-    if observed.multilabel:
-        pairs, weight = observed.whole.pairs[window], observed.whole.weight[window]
-    scale, gap = np.ones(len(found)), np.zeros(len(found), np.int64)
-    if selection.sampled:
-        # Begg and Greenes (1983), on the predictions that are old enough to have been answered.
-        ripe = (made - young).clip(min=0)
-        scale = ratio(ripe, pairs)
-        # A pair of a younger prediction tells of its class too, but none stands for less than
-        # itself.
-        least = np.ones(observed.size)
-        np.minimum.at(least, window[scale > 0], scale[scale > 0])
-        scale = scale / least[window]
-        gap[(ripe == 0) & (pairs > 0)] = Why.TOO_YOUNG.value
-        gap[(ripe > 0) & (pairs == 0)] = Why.NONE_ANSWERED.value
-    elif selection.scaled:
-        scale = ratio(made, made - withheld)
-    gap[(withheld > 0) & (made <= withheld) & (pairs == 0)] = Why.ALL_WITHHELD.value
-    if of_last_pairs is not None and selection.scaled:
-        gap[of_last_pairs[window]] = Why.LAST_PAIRS.value
-    scale = np.where(scale > 0, scale, 1)
-    only_pairs = (summed(window, made, observed.size) == 0)[window]
-    made, size = np.where(only_pairs, pairs, made), np.where(only_pairs, weight, made)
-    return Predicted(window, class_, made, withheld, pairs, weight * scale, gap, size), scale
+def carries_weights(weight: Any, squares: Any) -> Any:
+    """Of numbers or arrays. Such pairs say themselves what they stand for, and are not scaled."""
+    return abs(squares - weight) > 1e-9 * abs(weight)
 
 
-def first_too_young(made: Floats, answered: Floats, earliest: int) -> int | None:
-    """The first slice, from `earliest` on, whose predictions still lack their usual answers.
+class Weights:
+    """`sampled` reads even strata that were gathered without `join.sampled` as sampled.
 
-    Both are by slice of time and predicted class.
-
-    >>> made, answered = np.array([[1000.0], [1000], [5000]]), np.array([[10.0], [9], [1]])
-    >>> first_too_young(made, answered, earliest=1), first_too_young(made, made / 100, earliest=1)
-    (2, None)
+    `weighted` is by window and Sampling, and says which are known to carry weights. `of_last_pairs`
+    and `withholds` are by window.
     """
-    made_since, answered_since = (each[::-1].cumsum(axis=0)[::-1] for each in (made, answered))
-    usual = ratio(answered_since[:1] - answered_since, made_since[:1] - made_since)
-    expected = np.nan_to_num(usual * made_since)
-    short = np.nan_to_num(ratio(expected - answered_since, np.sqrt(expected)))
-    sureness = (short * (answered_since < expected / 2)).max(axis=1, initial=0)[earliest:]
-    return earliest + int(sureness.argmax()) if sureness.max(initial=0) > _SURE else None
+
+    def __init__(
+        self,
+        counts: WindowCounts,
+        sampled: bool,
+        weighted: Bools | None = None,
+        of_last_pairs: Bools | None = None,
+        withholds: Bools | None = None,
+    ) -> None:
+        self._counts, rows = counts, counts.strata
+        self.gaps = defaultdict[int, list[Gap]](list)
+        self._scale, self._why = np.ones(len(rows.window)), np.zeros(len(rows.window), np.int64)
+        self._unsure = np.zeros(len(rows.window), bool)
+        """By stratum: not even the precision of its class is known."""
+        self._samplings = np.array([each.sampling for each in counts.parts.strata])
+        self._reads_all_as_sampled, sampling = sampled, self._samplings[rows.stratum]
+        found, self._class = distinct(rows.window * len(counts.names) + rows.class_)
+        self._windows, self._classes = np.divmod(found, len(counts.names))
+
+        self.weighted = np.zeros((counts.size, SAMPLINGS), bool)
+        has = carries_weights(rows.observed.weight, rows.observed.squares) | (rows.with_weights > 0)
+        self.weighted[rows.window[has], sampling[has]] = True
+        given = (self.weighted if weighted is None else self.weighted | weighted)[
+            rows.window, sampling
+        ]
+        self._sampled = ((sampling & Sampling.SAMPLED > 0) | sampled) & ~given
+
+        last = np.zeros(counts.size, bool) if of_last_pairs is None else of_last_pairs
+        self._of_last_pairs = last
+        scaled = self._sampled | (rows.withheld > 0)
+        pooled = (summed(rows.window, scaled, counts.size) > 0) & ~last
+        self._pool(pooled[rows.window] & (rows.made > 0), given)
+        held_back = sampling & Sampling.WITHHELD > 0
+        if withholds is not None:
+            held_back |= (sampling == 0) & withholds[rows.window]
+        self._leave_out_last_pairs(last[rows.window] & (self._sampled | held_back) & ~given)
+        self.scales = bool((self._scale != 1).any())
+
+    def cells(self) -> Cells:
+        cells = self._counts.cells
+        if not self.scales:
+            return cells
+        each = self._by_stratum(cells.window, cells.prediction, cells.stratum)
+        pairs, weight, squares = cells.amount
+        return cells._replace(amount=Amount(pairs, weight * each, squares * each**2))
+
+    def matrices(self) -> Matrices:
+        counts, rows, width = self._counts, self._counts.strata, len(self._counts.names)
+        if not self.scales:
+            return counts.observed
+        matrices = counts.matrices(self.cells().amount)
+        # A stratum with no pair yet still tells what its first will weigh.
+        units = ratio(self._by_class(rows.made * self._scale), self._by_class(rows.made))
+        wanted = matrices.rows.window * width + matrices.rows.class_
+        least = np.nan_to_num(looked_up(self._windows * width + self._classes, units, wanted))
+        heaviest = greatest(self._windows, np.nan_to_num(units), counts.size)
+        return replace(matrices, heaviest=heaviest, least_units=least)
+
+    def of(self, totals: Totals) -> Floats:
+        """The factor on each; NaN where that needs a predicted class which was not kept."""
+        counts = self._counts
+        if not self.scales:
+            return np.ones(len(totals.value))
+        found = self._by_stratum(totals.window, counts.prediction(totals), counts.stratum(totals))
+        sampling = self._samplings[counts.stratum(totals)]
+        plain = (sampling > 0) & (sampling & Sampling.SCALED == 0)
+        return np.where(np.isnan(found) & plain & (not self._reads_all_as_sampled), 1, found)
+
+    def predicted(self) -> Predicted:
+        rows, window = self._counts.strata, self._windows
+        made, pairs = self._by_class(rows.made), self._by_class(rows.observed.pairs)
+        only_pairs = ((summed(window, made, self._counts.size) == 0) | self._of_last_pairs)[window]
+        why = greatest(self._class, self._why.astype(np.float64), len(window)).astype(np.int64)
+        size = np.where(only_pairs, self._by_class(rows.observed.weight), made)
+        unknown = summed(window, why == Why.LAST_PAIRS, self._counts.size) > 0
+        return Predicted(
+            window,
+            self._classes,
+            np.where(only_pairs, pairs, made),
+            self._by_class(rows.withheld),
+            pairs,
+            self._by_class(rows.observed.weight * self._scale),
+            why,
+            np.where(unknown[window], 0, size),
+            self._by_class(self._unsure) > 0,
+        )
+
+    def _pool(self, chosen: Bools, given: Bools) -> None:
+        counts, rows = self._counts, self._counts.strata
+        pairs, places = rows.observed.pairs, np.flatnonzero(chosen)
+        ripe = np.where(self._sampled, (rows.made - rows.young).clip(min=0), rows.made)
+        # A class that is all young has no place in the window's ratios, but it has a precision.
+        too_young = ((self._by_class(ripe) == 0) & (self._by_class(pairs) > 0))[
+            self._class
+        ] & chosen
+        ripe = np.where(too_young, rows.made, ripe)
+        kept = np.where(self._sampled, pairs, rows.made - rows.withheld)
+        places = places[(ripe + kept)[places] > 0]
+        sizes = list(
+            map(
+                StratumSize,
+                map(counts.names.__getitem__, rows.class_[places].tolist()),
+                map(counts.parts.strata.__getitem__, rows.stratum[places].tolist()),
+                ripe[places].tolist(),
+                kept[places].tolist(),
+            )
+        )
+        for window, span in runs(rows.window[places]):
+            own = sizes[span]
+            for pool in pools(own):
+                members = places[span][pool.members]
+                if pool.kept > 0:
+                    self._scale[members] = pool.made / pool.kept
+                else:
+                    self._leave_out(window, pool, own, members)
+        self._scale[given] = 1
+        # A young pair tells of its stratum too, but no pair stands for less than itself.
+        by_class = ratio(self._by_class(pairs * self._scale), self._by_class(pairs))
+        least = np.ones(counts.size)
+        np.minimum.at(least, self._windows[by_class > 0], by_class[by_class > 0])
+        self._scale /= least[rows.window]
+        self._note(too_young & (self._why == 0), Why.TOO_YOUNG)
+
+    def _leave_out(self, window: int, pool: Pool, sizes: list[StratumSize], members: Ints) -> None:
+        rows = self._counts.strata
+        all_withheld = (rows.withheld[members] >= rows.made[members]).all()
+        why = Why.ALL_WITHHELD if all_withheld else Why.NONE_ANSWERED
+        self._why[members], self._unsure[members] = why, True
+        own = [sizes[at] for at in pool.members]
+        bands, acted = [each.stratum.band for each in own], own[0].stratum.acted
+        for name in sorted({each.prediction for each in own}):
+            in_part = any(each.prediction == name and each.kept > 0 for each in sizes)
+            where = (min(bands), max(bands)) if in_part and min(bands) else None
+            self.gaps[window].append(Gap(why, name, where, acted if in_part else ""))
+
+    def _leave_out_last_pairs(self, chosen: Bools) -> None:
+        """A class with just one stratum keeps its precision, since its pairs weigh alike."""
+        self._note(chosen, Why.LAST_PAIRS)
+        self._unsure |= chosen & (np.bincount(self._class)[self._class] > 1)
+
+    def _note(self, chosen: Bools, why: Why) -> None:
+        self._why[chosen] = why
+        for at in np.flatnonzero(self._by_class(chosen)).tolist():
+            self.gaps[int(self._windows[at])].append(
+                Gap(why, self._counts.names[self._classes[at]])
+            )
+
+    def _by_class(self, values: Floats | Bools) -> Floats:
+        return summed(self._class, values, len(self._windows))
+
+    def _by_stratum(self, window: Ints, class_: Ints, stratum: Ints) -> Floats:
+        key, rows = self._counts.key, self._counts.strata
+        keys = key(rows.window, rows.class_, rows.stratum)
+        return looked_up(keys, self._scale, key(window, class_, stratum))

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from recalld.config.model import Sampling
+
 Value = str | tuple[str, ...]
 """A class, or a sorted set of them under `multilabel`."""
 Segments = tuple[tuple[str, str], ...]
@@ -32,6 +34,37 @@ class Role(IntFlag):
     WHOLE = PAIR | FIRST | PREDICTED
 
 
+class Extras(IntFlag):
+    """The counts that hold only some pairs. The values are stored."""
+
+    SCORES = 1
+    SEGMENT_SCORES = 2
+    RANKS = 4
+
+
+AS_NOW = -1
+"""For an epoch or for Extras: whatever applies when the event is counted."""
+_SCALED = int(Sampling.SCALED)
+
+
+class Stratum(NamedTuple):
+    """Beside its predicted class, what may have decided whether a prediction got an answer."""
+
+    sampling: int = 0
+    """The Sampling when it was read. Formats 1 and 2 did not keep it, and have 0."""
+    band: int = 0
+    """Of the score of the model that acts; 0 for none."""
+    acted: str = ""
+    """For a shadow, the prediction of the model that acts."""
+
+    @property
+    def scaled(self) -> bool:
+        return bool(self.sampling & _SCALED)
+
+
+NO_STRATUM = Stratum()
+
+
 class Combination(NamedTuple):
     model: str
     answer: Value | None
@@ -42,6 +75,7 @@ class Combination(NamedTuple):
     withheld: bool = False
     versus: tuple[str, str] | None = None
     """A baseline, and its prediction for the same id. Such an event adds only to joint counts."""
+    stratum: Stratum = NO_STRATUM
 
 
 @dataclass
@@ -59,7 +93,7 @@ class Events:
     ref: NDArray[np.int64] | None = None
     """Ties a correction to its pair."""
     epoch: NDArray[np.int64] | None = None
-    """For a correction: the epoch of the plan under which its pair was first counted."""
+    """That of the plan under which the event's time passed. Only counts born by then take it."""
     delay: NDArray[np.int64] | None = None
     """How long after its prediction a pair is dated."""
     chances: NDArray[np.object_] | None = None
@@ -76,6 +110,10 @@ class Events:
     Negative where none of them is a repeat."""
     origin: NDArray[np.int64] | None = None
     """The number of the event's record in its batch."""
+    predicted_in: NDArray[np.int64] | None = None
+    """Like `epoch`, for the time of the prediction."""
+    extras: NDArray[np.int64] | None = None
+    """The Extras that hold the pair, or are to."""
 
     def __len__(self) -> int:
         return len(self.code)
@@ -113,7 +151,9 @@ _DEFAULTS = {
     "score": np.nan,
     "weight": np.nan,
     "role": int(Role.WHOLE),
-    "epoch": 0,
+    "epoch": AS_NOW,
+    "predicted_in": AS_NOW,
+    "extras": AS_NOW,
     "delay": 0,
     "claimed": 0,
     "stream": 0,

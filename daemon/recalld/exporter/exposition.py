@@ -10,6 +10,7 @@ from prometheus_client.process_collector import ProcessCollector
 
 from recalld import __version__
 from recalld.arrays import runs
+from recalld.config.model import Sampling
 from recalld.config.settings import Metrics
 from recalld.errors import REASONS
 from recalld.events.ledger import DELAY_BOUNDS, Stat
@@ -82,9 +83,8 @@ class Exposition:
         if live:
             most = self._settings.max_series
             text.add("limit", {"limit": "max_series"}, most)
-            text.add(
-                "limit_used", {"limit": "max_series"}, max(text.series, most * bool(self.shed))
-            )
+            used = max(text.series, most) if self.shed else text.series
+            text.add("limit_used", {"limit": "max_series"}, used)
 
     def add_health(self, health: Health) -> None:
         self._gauge("build_info", ["version"], {(__version__,): 1})
@@ -171,7 +171,7 @@ class Exposition:
             add("answered_total", labels, answered)
             add("answered_ratio", labels, answered / predicted if predicted else None)
             for stat in (Stat.DEFAULTED, Stat.CORRECTED, Stat.UNUSABLE, Stat.WITHHELD):
-                if stat is not Stat.WITHHELD or "withheld" in view.config.named_fields:
+                if stat is not Stat.WITHHELD or Sampling.WITHHELD & view.config.any_sampling:
                     add(f"{stat}_total", labels, ledger.of(stat, model))
             counts = list(accumulate(ledger.of(Stat.DELAY, model, bound) for bound in DELAY_BOUNDS))
             for bound, count in zip(DELAY_BOUNDS, counts, strict=True):

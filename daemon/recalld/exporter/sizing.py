@@ -12,6 +12,7 @@ from recalld.counting.plan import slice_length
 from recalld.counting.tally import Tally, newest_times
 from recalld.events.chances import FEWEST_KEPT, Chances, pack_chances
 from recalld.events.event import Combination, Events, Role
+from recalld.events.strata import stratified
 from recalld.exporter.exposition import Exposition
 from recalld.exporter.text import label
 from recalld.state.board import Scoreboard
@@ -73,7 +74,10 @@ def _filled(config: Config, model: str, classes: tuple[str, ...], segmented: boo
     if len(classes) > 2 and not settings.multilabel:
         chances = [pack_chances(_chances(classes, p)) for _, p in cells]
         events.chances = np.array(chances, object)[events.code]
-    events.role = np.full(len(time), Role.WHOLE | Role.SETTLED * bool(settings.default_answer))
+    events.role = np.full(
+        len(time), Role.WHOLE | Role.SETTLED if settings.default_answer else Role.WHOLE
+    )
+    events = stratified(events, config, config.fields.sampling)
     counts, tail = count(events, board.plan.grain, config), tail_of(events, board.plan.last)
     board.apply(Tally(counts, newest=newest_times(events), tail=tail), _TIME)
     board.tidy(_TIME)

@@ -9,10 +9,10 @@ from typing import TypeVar
 import msgspec
 import numpy as np
 
-from recalld.events.event import Segments, Value
+from recalld.events.event import AS_NOW, NO_STRATUM, Segments, Stratum, Value
 
 
-class Extra(msgspec.Struct, array_like=True, gc=False):
+class Attached(msgspec.Struct, array_like=True, gc=False):
     """What few models keep of a prediction."""
 
     name: str | None
@@ -27,6 +27,7 @@ class Counted(msgspec.Struct, array_like=True, gc=False):
     time: int
     weight: float | None = None
     epoch: int = 0
+    extras: int = AS_NOW
 
 
 class Versus(msgspec.Struct, array_like=True, gc=False):
@@ -59,8 +60,11 @@ class Prediction(msgspec.Struct, array_like=True, gc=False):
     """It has an answer, but the model's classes lack one of the two."""
     undone: int = 0
     """How often it has lost its pair."""
-    extra: Extra | None = None
+    attached: Attached | None = None
     versus: Versus | None = None
+    stratum: Stratum = NO_STRATUM
+    epoch: int = AS_NOW
+    """That in which it was read. Formats 1 and 2 did not keep it."""
 
 
 class Answer(msgspec.Struct, array_like=True, gc=False):

@@ -111,7 +111,8 @@ class EntryChanges:
                 opened[key] = entry, waiting_answers(entry), due
             entry = opened[key][0]
             if prediction.value is not None:
-                matcher.predict(key, entry, prediction)
+                if matcher.predict(key, entry, prediction):
+                    self._expiry.joint.meet(key, entry, prediction)
                 self._hold(entry, prediction)
             if answer.value is not None:
                 matcher.answer(key, entry, answer)

@@ -1,5 +1,6 @@
 """The rules by which halves are settled, given up on and forgotten."""
 
+from recalld.config.model import Sampling
 from recalld.events.ledger import Stat
 from recalld.join import pairs
 from recalld.join.entry import Answer, Counted, Entry, Prediction, around
@@ -70,25 +71,25 @@ class Expiry:
     def _settle(self, key: bytes, prediction: Prediction) -> None:
         model, made, prediction.settled = prediction.model, self._made, True
         terms = self._terms[model]
-        time = prediction.time if terms.by_prediction else self._deadline(prediction)
+        time, epoch = terms.dated(prediction, self._deadline(prediction), made.epoch)
         if prediction.withheld_in is not None:
             return
         if prediction.counted is None:
             made.counts[Stat.PENDING, model, "prediction"] -= 1
             said, default = self._meanings[model, prediction.value, False], terms.default_answer
-            if default is None or prediction.unusable or not isinstance(said, str | tuple):
+            # Under `sampled`, no answer means that nobody looked, whatever the config says now.
+            unseen = prediction.unusable or Sampling.SAMPLED & prediction.stratum.sampling
+            if default is None or unseen or not isinstance(said, str | tuple):
                 made.counts[Stat.EXPIRED, model, "prediction"] += 1
                 made.emit(key, prediction, None, pairs.GIVEN_UP)
                 return
             answer = default if isinstance(said, str) else (default,)
-            prediction.counted, prediction.value = (
-                Counted(answer, time, prediction.weight, made.epoch),
-                said,
-            )
+            pair = Counted(answer, time, prediction.weight, epoch)
+            prediction.counted, prediction.value = made.counted(prediction, said, pair), said
             made.counts[Stat.DEFAULTED, model, ""] += 1
             made.emit(key, prediction, prediction.counted, pairs.NEW_PAIR)
         # Dated like the default answers beside it, however early its own answer came.
-        settled = Counted(prediction.counted.answer, time, prediction.counted.weight)
+        settled = Counted(prediction.counted.answer, time, prediction.counted.weight, epoch)
         made.emit(key, prediction, settled, pairs.SETTLED)
 
     def _deadline(self, half: Prediction | Answer) -> int:

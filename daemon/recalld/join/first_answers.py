@@ -3,13 +3,13 @@
 It gives what the Matcher would. Whatever needs a search or a message is left to that.
 """
 
-from itertools import compress, repeat
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from recalld.arrays import Ints, Numbering
-from recalld.events.event import Combination, Events
+from recalld.events.event import AS_NOW, Combination, Events, Segments, Stratum, Value
 from recalld.join.entry import Counted, Entry, Prediction
 from recalld.join.halves import Halves, by_code, optional
 from recalld.join.pairs import Meanings, Pairs, TermsByModel
@@ -35,7 +35,7 @@ class FirstAnswers:
         predictions, events = list(filter(None, waiting)), events.take(rows)
         kinds = Numbering[tuple[Any, ...]]()
         kind = kinds.of(
-            (code, each.model, each.value, each.segments, each.positive)
+            (code, each.model, each.value, each.segments, each.positive, each.stratum)
             for code, each in zip(events.code.tolist(), predictions, strict=True)
         )
         names = [self._pair(events.combinations[code], *said) for code, *said in kinds]
@@ -44,8 +44,11 @@ class FirstAnswers:
         delay = events.time - predicted
         fits = np.array([each.answer is not None for each in names], bool)[kind]
         fits &= abs(delay) <= np.array([each.horizon for each in terms], np.int64)[kind]
-        by_prediction = np.array([each.by_prediction for each in terms], bool)[kind]
+        dating = zip(terms, names, strict=True)
+        by_prediction = np.array([t.dates_by_prediction(n.stratum) for t, n in dating], bool)[kind]
         time = np.where(by_prediction, predicted, np.maximum(predicted, events.time))
+        epoch = np.array([each.epoch for each in predictions], np.int64)
+        epoch = np.where(by_prediction & (epoch != AS_NOW), epoch, self._made.epoch)[fits]
 
         predictions, events = list(compress(predictions, fits.tolist())), events.take(fits)
         rows, kind, time, weight = rows[fits], kind[fits], time[fits], events.column("weight")
@@ -53,7 +56,10 @@ class FirstAnswers:
             np.isnan(weight), np.array([p.weight for p in predictions], float), weight
         )
         values = by_code([each.answer for each in names], kind)
-        counted = map(Counted, values, time.tolist(), optional(weight), repeat(self._made.epoch))
+        extras = np.array(list(map(self._made.extras, names)), np.int64)[kind]
+        counted = map(
+            Counted, values, time.tolist(), optional(weight), epoch.tolist(), extras.tolist()
+        )
         entries = by_code(entries, rows)
         for entry, pair, answer in zip(
             entries, counted, self._halves.answers(events, used=True), strict=True
@@ -61,17 +67,27 @@ class FirstAnswers:
             entry.predictions[0].counted = pair
             entry.answers.append(answer)
         pairs = Events(names, kind, time, weight=weight, delay=time - predicted[fits]).compact()
+        pairs.epoch, pairs.extras = epoch, extras
         keys = by_code(keys, rows)
         return Answered(
             rows, entries, self._made.first_pairs(keys, predictions, pairs, delay[fits])
         )
 
-    def _pair(self, told: Combination, model: str, said: Any, *more: Any) -> Combination:
+    def _pair(
+        self,
+        told: Combination,
+        model: str,
+        said: Value,
+        segments: Segments,
+        positive: str | None,
+        stratum: Stratum,
+    ) -> Combination:
         """With no answer, unless the two make a plain pair."""
         assert told.answer is not None
         meant = self._meanings[model, told.answer, not told.model]
         plain = told.model in ("", model) and self._meanings[model, said, False] == said
-        return Combination(model, meant if plain and type(meant) is str else None, said, *more)
+        answer = meant if plain and type(meant) is str else None
+        return Combination(model, answer, said, segments, positive, stratum=stratum)
 
 
 def _waiting_in(entry: Entry) -> Prediction | None:

@@ -9,7 +9,7 @@ import numpy as np
 from recalld.arrays import Floats, Ints
 from recalld.config.settings import Config
 from recalld.events.event import Events
-from recalld.join.entry import Answer, Extra, Prediction
+from recalld.join.entry import Answer, Attached, Prediction
 from recalld.names import shown_id
 
 
@@ -39,7 +39,10 @@ class Halves:
             by_code([self._epoch if each.withheld else None for each in names], code),
             no,
             repeat(0),
-            self._extras(events),
+            self._attached(events),
+            repeat(None),
+            by_code([each.stratum for each in names], code),
+            repeat(self._epoch),
         )
         return list(made)
 
@@ -58,13 +61,13 @@ class Halves:
         )
         return list(made)
 
-    def _extras(self, events: Events) -> Iterable[Extra | None]:
+    def _attached(self, events: Events) -> Iterable[Attached | None]:
         if events.name is None and events.chances is None:
             return repeat(None)
         named = [self._config.model(each.model).examples for each in events.combinations]
         rows = zip(events.code.tolist(), events.column("id"), events.column("chances"), strict=True)
         return (
-            Extra(shown_id(name) if named[code] else None, chances)
+            Attached(shown_id(name) if named[code] else None, chances)
             if named[code] or chances
             else None
             for code, name, chances in rows

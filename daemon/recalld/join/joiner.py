@@ -44,14 +44,19 @@ class Joined(NamedTuple):
 class Joiner:
     """Holds no state that matters, so a batch whose commit fails can be joined again.
 
-    `live` is False over files, where a half with no time takes the other half's.
+    `live` is False over files, where a half with no time takes the other half's. While `is_full`,
+    the segments of new pairs gather no scores.
     """
 
     def __init__(
-        self, config: Config, answer_for: Callable[[str, Value], Value | None], live: bool
+        self,
+        config: Config,
+        answer_for: Callable[[str, Value], Value | None],
+        live: bool,
+        is_full: Callable[[], bool],
     ) -> None:
         self._config, self._answer_for, self._live = config, answer_for, live
-        self._terms = TermsByModel(config)
+        self._terms, self._is_full = TermsByModel(config), is_full
         self.sample_ids: dict[str, str] = {}
         """An id that each half has waited under."""
 
@@ -69,9 +74,7 @@ class Joiner:
             )
         # A half that is old when it is read may be a backfill, with its other half close behind.
         soonest = now + min(_GRACE, self._config.longest_horizon) if self._live else 0
-        batch = EntryChanges(
-            self._terms, self._meanings(), Pairs(self._config, plan), soonest, self._live
-        )
+        batch = EntryChanges(self._terms, self._meanings(), self._pairs(plan), soonest, self._live)
         joined = concatenate([whole, *batch.join(events, keys, stored)])
         self._note_ids(events)
         changes = batch.changes()
@@ -81,7 +84,7 @@ class Joiner:
 
     def expire(self, rows: Sequence[Visits], fetch: Fetch, plan: Plan, watermark: int) -> Joined:
         """Every record from before `watermark` must have been committed."""
-        made, visits = Pairs(self._config, plan), listed(rows)
+        made, visits = self._pairs(plan), listed(rows)
         expiry, changed, removed = Expiry(self._terms, self._meanings(), made), [], []
         due = sorted(key for key, time in visits.items() if time < watermark)
         visits = {key: time for key, time in visits.items() if time >= watermark}
@@ -104,6 +107,9 @@ class Joiner:
         ledger.add(Stat.STORED_IDS, amount=-len(removed))
         changes = Changes((), changed, removed, later, [row.tag for row in rows])
         return Joined(made.events(), changes, ledger, {}, {})
+
+    def _pairs(self, plan: Plan) -> Pairs:
+        return Pairs(self._config, plan, self._is_full())
 
     def _meanings(self) -> Meanings:
         return Meanings(self._config, self._answer_for)

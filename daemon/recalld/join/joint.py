@@ -1,8 +1,12 @@
-"""Counts each prediction together with its baseline's prediction for the same id."""
+"""Counts a shadow's prediction together with its baseline's prediction for the same id."""
 
 from collections.abc import Iterator
 
-from recalld.events.event import Role
+from msgspec.structs import replace
+
+from recalld.config.model import Sampling
+from recalld.events.event import Stratum
+from recalld.events.ledger import Stat
 from recalld.join import pairs
 from recalld.join.entry import Counted, Entry, Prediction, Versus, around
 from recalld.join.matcher import near
@@ -10,43 +14,78 @@ from recalld.join.pairs import Pairs, TermsByModel
 
 
 class Joint:
-    """It compares what is counted with what should be, so the order of the records is no matter."""
+    """Two predictions enter the joint counts when the second of them is read, or never.
+
+    If they could enter later, then of the ids from before a `baseline` was set only those with a
+    correction would, and those are no fair sample.
+    """
 
     def __init__(self, terms: TermsByModel, made: Pairs) -> None:
         self._config, self._terms, self._made = terms.config, terms, made
 
     def partners(self, entry: Entry, own: Prediction) -> Iterator[Prediction]:
         """Its baseline's predictions, and those of the models whose baseline it is."""
+        if not self._config.baselines:
+            return
         terms = self._terms[own.model]
-        for other in (
-            around(entry.predictions, own, terms.horizon) if self._config.baselines else ()
-        ):
+        for other in around(entry.predictions, own, terms.horizon):
             related = (
                 terms.baseline == other.model or self._terms[other.model].baseline == own.model
             )
             if related and near(own, other, terms.horizon):
                 yield other
 
-    def follow(self, entry: Entry) -> None:
-        for own in entry.predictions if self._config.baselines else ():
-            if baseline := self._terms[own.model].baseline:
-                others = (each for each in self.partners(entry, own) if each.model == baseline)
-                if other := min(others, key=lambda each: abs(each.time - own.time), default=None):
-                    self._count(own, other)
+    def meet(self, key: bytes, entry: Entry, new: Prediction) -> None:
+        """Call when a prediction has been added to its entry."""
+        for other in sorted(self.partners(entry, new), key=lambda each: abs(each.time - new.time)):
+            is_shadow = self._terms[new.model].baseline == other.model
+            shadow, base = (new, other) if is_shadow else (other, new)
+            met = shadow.versus and shadow.versus.model == base.model
+            if isinstance(shadow.value, str) and isinstance(base.value, str) and not met:
+                self._take_stratum(key, shadow, base)
+                shadow.versus = Versus(
+                    base.model, base.value, _withheld(shadow, base), self._made.epoch_of(shadow)
+                )
+                self._made.emit_joint(shadow, None, pairs.PREDICTED)
 
-    def _count(self, own: Prediction, other: Prediction) -> None:
-        if not (isinstance(own.value, str) and isinstance(other.value, str)):
+    def follow(self, entry: Entry) -> None:
+        """Make the joint counts agree with the entry, whether or not the config still compares."""
+        for own in entry.predictions:
+            if own.versus:
+                nearby = around(entry.predictions, own, self._terms[own.model].horizon)
+                others = (each for each in nearby if each.model == own.versus.model)
+                other = min(others, key=lambda each: abs(each.time - own.time), default=None)
+                if other and near(own, other, self._terms[own.model].horizon):
+                    self._count(own, other, own.versus)
+
+    def _take_stratum(self, key: bytes, shadow: Prediction, base: Prediction) -> None:
+        """The baseline acts, so its prediction and score are what chose the shadow's answers."""
+        terms, made = self._terms[shadow.model], self._made
+        shared = Sampling.WITHHELD if terms.default_answer else Sampling.SCALED
+        sampling = shadow.stratum.sampling | base.stratum.sampling & int(shared)
+        stratum = Stratum(sampling, base.stratum.band, base.stratum.acted or str(base.value))
+        if not (stratum.scaled and shadow.stratum.sampling) or shadow.settled:
             return
+        made.emit(key, shadow, None, pairs.UNPREDICTED)
+        if shadow.counted:
+            made.emit(key, shadow, shadow.counted, pairs.RETRACTED)
+        shadow.stratum = stratum
+        if base.withheld_in is not None and shadow.withheld_in is None and not shadow.counted:
+            shadow.withheld_in = shadow.epoch
+            made.counts[Stat.PENDING, shadow.model, "prediction"] -= 1
+            made.counts[Stat.WITHHELD, shadow.model, ""] += 1
+        made.emit(key, shadow, None, pairs.PREDICTED_AGAIN)
+        if shadow.counted:
+            if not shadow.untimed:
+                shadow.counted = replace(shadow.counted, time=shadow.time, epoch=shadow.epoch)
+            made.emit(key, shadow, shadow.counted, pairs.CORRECTED)
+
+    def _count(self, own: Prediction, other: Prediction, versus: Versus) -> None:
         emit, terms = self._made.emit_joint, self._terms[own.model]
-        withheld = own.withheld_in is not None or other.withheld_in is not None
-        versus = own.versus
-        if not versus or versus.model != other.model:
-            versus = own.versus = Versus(other.model, other.value, withheld, self._made.epoch)
-            emit(own, None, pairs.PREDICTED)
-        elif versus.withheld != withheld:
-            emit(own, None, int(Role.PREDICTED | Role.RETRACT))
-            versus.withheld = withheld
-            emit(own, None, int(Role.PREDICTED))
+        if versus.withheld != _withheld(own, other):
+            emit(own, None, pairs.UNPREDICTED)
+            versus.withheld = not versus.withheld
+            emit(own, None, pairs.PREDICTED_AGAIN)
         was, pair = versus.pair, self._pair(own, other, versus)
         if was != pair:
             if was:
@@ -55,8 +94,8 @@ class Joint:
                 emit(own, pair, pairs.CORRECTED if was else pairs.NEW_PAIR)
             versus.pair = pair
         if pair and own.settled and other.settled and not versus.settled:
-            time = own.time + terms.horizon * (not terms.by_prediction)
-            emit(own, Counted(pair.answer, time, pair.weight), pairs.SETTLED)
+            time, epoch = terms.dated(own, own.time + terms.horizon, self._made.epoch)
+            emit(own, Counted(pair.answer, time, pair.weight, epoch), pairs.SETTLED)
             versus.settled = True
 
     def _pair(self, own: Prediction, other: Prediction, versus: Versus) -> Counted | None:
@@ -65,4 +104,8 @@ class Joint:
         if not (ours and theirs) or respelt(str(ours.answer)) != respelt(str(theirs.answer)):
             return None
         weight = theirs.weight if ours.weight is None else ours.weight
-        return Counted(ours.answer, ours.time, weight, (versus.pair or self._made).epoch)
+        return Counted(ours.answer, ours.time, weight, (versus.pair or ours).epoch)
+
+
+def _withheld(one: Prediction, other: Prediction) -> bool:
+    return one.withheld_in is not None or other.withheld_in is not None

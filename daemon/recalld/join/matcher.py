@@ -3,7 +3,7 @@
 from bisect import insort
 
 from recalld.errors import Refusal
-from recalld.events.event import ANY_MODEL, Role
+from recalld.events.event import ANY_MODEL, AS_NOW
 from recalld.events.ledger import Stat
 from recalld.join import pairs
 from recalld.join.entry import Answer, Counted, Entry, Prediction, around, when
@@ -19,12 +19,13 @@ class Matcher:
         self._terms, self._meanings, self._made = terms, meanings, made
         self._counts = made.counts
 
-    def predict(self, key: bytes, entry: Entry, new: Prediction) -> None:
+    def predict(self, key: bytes, entry: Entry, new: Prediction) -> bool:
+        """Returns False for a repeat."""
         model, horizon = new.model, self._terms[new.model].horizon
         others = [old for old in around(entry.predictions, new, 2 * horizon) if old.model == model]
         if any(near(old, new, horizon) for old in others):
             self._counts[Stat.REPEATED, model, "prediction"] += 1
-            return
+            return False
         insort(entry.predictions, new, key=when)
         self._counts[Stat.PREDICTED, model, ""] += 1
         if new.withheld_in is None:
@@ -35,6 +36,7 @@ class Matcher:
         if entry.answers:
             for prediction in (*others, new):
                 self._pair(key, entry, prediction)
+        return True
 
     def answer(self, key: bytes, entry: Entry, new: Answer) -> None:
         reach = self._terms[new.model].horizon
@@ -137,12 +139,14 @@ class Matcher:
             return
         answered = prediction.time if first.untimed else first.time
         predicted = answered if prediction.untimed else prediction.time
-        time = predicted if self._terms[model].by_prediction else max(predicted, answered)
-        weight = prediction.weight if weight is None else weight
-        new, prediction.unusable = (
-            Counted(value, time, weight, old.epoch if old else made.epoch),
-            False,
+        time, epoch = self._terms[model].dated(prediction, max(predicted, answered), made.epoch)
+        new = Counted(
+            value,
+            answered if prediction.untimed else time,
+            prediction.weight if weight is None else weight,
+            old.epoch if old else epoch,
         )
+        new, prediction.unusable = made.counted(prediction, said, new, old), False
         if old is None:
             if prediction.withheld_in is not None:
                 self._let_through(key, prediction)
@@ -152,7 +156,7 @@ class Matcher:
                 made.emit(key, prediction, new, pairs.NEW_PAIR)
             else:
                 made.first_pair(key, prediction, new, answered - predicted)
-        elif new != old:
+        elif (new.answer, new.time, new.weight) != (old.answer, old.time, old.weight):
             self._counts[Stat.CORRECTED, model, ""] += (
                 value != self._meanings[model, old.answer, False]
             )
@@ -170,11 +174,12 @@ class Matcher:
 
     def _let_through(self, key: bytes, prediction: Prediction) -> None:
         """An answer came after all, so nothing else has to stand for it."""
-        epoch = prediction.withheld_in or 0
-        self._made.emit(key, prediction, None, int(Role.PREDICTED | Role.RETRACT), epoch)
+        if prediction.epoch == AS_NOW:
+            prediction.epoch = prediction.withheld_in or 0
+        self._made.emit(key, prediction, None, pairs.UNPREDICTED)
         prediction.withheld_in = None
         self._counts[Stat.PENDING, prediction.model, "prediction"] += 1
-        self._made.emit(key, prediction, None, int(Role.PREDICTED), epoch)
+        self._made.emit(key, prediction, None, pairs.PREDICTED_AGAIN)
 
 
 def near(one: Prediction | Answer, other: Prediction | Answer, horizon: int) -> bool:

@@ -9,17 +9,30 @@ from zlib import crc32
 import numpy as np
 
 from recalld.arrays import Floats, Ints, Numbering, runs
+from recalld.config.model import Sampling
 from recalld.config.settings import Config
+from recalld.counting.counter import extras_for
 from recalld.counting.plan import Plan
 from recalld.errors import Refusal
-from recalld.events.event import ANY_MODEL, Combination, Events, Role, Value
+from recalld.events.event import (
+    ANY_MODEL,
+    AS_NOW,
+    Combination,
+    Events,
+    Extras,
+    Role,
+    Stratum,
+    Value,
+)
 from recalld.events.ledger import DELAY_BOUNDS, DELAYS, Ledger, Stat
-from recalld.join.entry import Counted, Extra, Prediction
+from recalld.join.entry import Attached, Counted, Prediction
 from recalld.names import show
 
 NEW_PAIR, CORRECTED = int(Role.PAIR | Role.FIRST), int(Role.PAIR)
 RETRACTED, SETTLED = int(Role.PAIR | Role.RETRACT), int(Role.SETTLED | Role.FIRST)
 PREDICTED, GIVEN_UP = int(Role.PREDICTED | Role.FIRST), int(Role.GIVEN_UP | Role.FIRST)
+UNPREDICTED, PREDICTED_AGAIN = int(Role.PREDICTED | Role.RETRACT), int(Role.PREDICTED)
+_SCORES = int(Extras.SCORES)
 
 
 class Terms(NamedTuple):
@@ -31,6 +44,22 @@ class Terms(NamedTuple):
     joins: bool
     """False for a model whose halves outlive its `join`."""
     baseline: str | None = None
+    old_halves_by_prediction: bool = False
+
+    def dates_by_prediction(self, stratum: Stratum) -> bool:
+        """Scaled pairs must lie in the same windows as the predictions that they stand for."""
+        scaled = stratum.scaled if stratum.sampling else self.old_halves_by_prediction
+        return self.by_prediction or scaled
+
+    def dated(self, prediction: Prediction, answered: int, epoch: int) -> tuple[int, int]:
+        """The time and epoch of a pair whose answer comes at this time, in this epoch.
+
+        A count that was born after a prediction has missed its neighbours' quick answers, so it
+        must not take the slow ones either.
+        """
+        if not self.dates_by_prediction(prediction.stratum):
+            return answered, epoch
+        return prediction.time, epoch if prediction.epoch == AS_NOW else prediction.epoch
 
 
 class TermsByModel(dict[str, Terms]):
@@ -44,11 +73,15 @@ class TermsByModel(dict[str, Terms]):
                 config.longest_horizon, None, False, not model and config.longest_horizon > 0
             )
         else:
-            by_prediction = config.dates_by_prediction(settings)
             baseline = config.baseline_of(model)
             named = baseline if isinstance(baseline, str) else None
             terms = Terms(
-                settings.join.horizon, settings.default_answer, by_prediction, True, named
+                settings.join.horizon,
+                settings.default_answer,
+                by_prediction=settings.join.time == "prediction" or settings.sampled,
+                joins=True,
+                baseline=named,
+                old_halves_by_prediction=bool(config.assumed_sampling(model) & Sampling.SCALED),
             )
         return self.setdefault(model, terms)
 
@@ -79,7 +112,11 @@ class Meanings(dict[tuple[str, Value, bool], Value | Refusal | None]):
 
 
 class Pairs:
-    def __init__(self, config: Config, plan: Plan) -> None:
+    """If `lean`, the segments of new pairs gather no scores."""
+
+    def __init__(self, config: Config, plan: Plan, lean: bool) -> None:
+        self._lean = lean
+        self._extras_by_model: dict[str, int] = {}
         self.counts = defaultdict[tuple[Stat, str, str], float](float)
         self.epoch = plan.epoch
         self._config, self._first_positives = config, plan.first_positives
@@ -88,32 +125,53 @@ class Pairs:
         self._combinations: list[Combination] = []
         self._rows: list[int] = []
         self._numbers: list[float | None] = []
-        self._extras: dict[int, Extra] = {}
+        self._attached: dict[int, Attached] = {}
         self._delays = defaultdict[str, list[int]](list)
 
-    def emit(
-        self, key: bytes, prediction: Prediction, pair: Counted | None, role: int, epoch: int = 0
-    ) -> None:
-        """`epoch` is for a correction of the prediction itself."""
-        model, half = prediction.model, pair or prediction
-        answer, withheld = pair.answer if pair else None, prediction.withheld_in is not None
-        names = model, answer, prediction.value, prediction.segments, prediction.positive, withheld
-        code = self._places.get(names)
-        if code is None:
-            code = self._places[names] = len(self._combinations)
-            self._combinations.append(self._combination(Combination(*names)))
-        ref = _ref(key, prediction) if self._needs_ref else 0
-        epoch = pair.epoch if pair else epoch
-        self._rows += (
-            code,
-            half.time,
-            role,
-            ref,
-            epoch,
-            0 if prediction.untimed else half.time - prediction.time,
+    def epoch_of(self, prediction: Prediction) -> int:
+        return self.epoch if prediction.epoch == AS_NOW else prediction.epoch
+
+    def extras(self, pair: Combination, corrected: Counted | None = None) -> int:
+        """The Extras that a pair goes into. A correction stays in those that hold its pair."""
+        settings = self._config.model(pair.model)
+        if corrected and corrected.extras != AS_NOW:
+            extras = corrected.extras | _SCORES
+        elif (extras := self._extras_by_model.get(pair.model, 0)) == 0:
+            extras = self._extras_by_model[pair.model] = extras_for(settings, self._lean)
+        return extras if self._is_scored(pair) else extras & ~_SCORES
+
+    def counted(
+        self, prediction: Prediction, said: Value, pair: Counted, corrected: Counted | None = None
+    ) -> Counted:
+        """The pair, with its Extras filled in."""
+        names = Combination(prediction.model, pair.answer, said, (), prediction.positive)
+        pair.extras = self.extras(names, corrected)
+        return pair
+
+    def emit(self, key: bytes, prediction: Prediction, pair: Counted | None, role: int) -> None:
+        half, extras = pair or prediction, pair.extras if pair else AS_NOW
+        kind = (
+            prediction.model,
+            pair.answer if pair else None,
+            prediction.value,
+            prediction.segments,
+            prediction.positive,
+            prediction.withheld_in is not None,
+            None,
+            prediction.stratum,
         )
-        if prediction.extra:
-            self._extras[self.emitted()] = prediction.extra
+        code = self._places.get((kind, extras))
+        if code is None:
+            code = self._places[kind, extras] = len(self._combinations)
+            names = Combination(*kind)
+            scored = self._is_scored(names) if extras == AS_NOW else extras & _SCORES > 0
+            self._combinations.append(self._combination(names, scored))
+        ref = _ref(key, prediction) if self._needs_ref else 0
+        delay = 0 if prediction.untimed else half.time - prediction.time
+        predicted_in = half.epoch if prediction.epoch == AS_NOW else prediction.epoch
+        self._rows += code, half.time, role, ref, half.epoch, delay, predicted_in, extras
+        if prediction.attached:
+            self._attached[self.emitted()] = prediction.attached
         self._numbers += prediction.score, half.weight
 
     def emit_joint(self, prediction: Prediction, pair: Counted | None, role: int) -> None:
@@ -123,18 +181,18 @@ class Pairs:
             prediction.model,
             pair.answer if pair else None,
             prediction.value,
-            (),
-            None,
-            versus.withheld,
-            (versus.model, versus.value),
+            withheld=versus.withheld,
+            versus=(versus.model, versus.value),
+            stratum=prediction.stratum,
         )
-        if (code := self._places.setdefault(names, len(self._combinations))) == len(
-            self._combinations
-        ):
+        code = self._places.get(names)
+        if code is None:
+            code = self._places[names] = len(self._combinations)
             self._combinations.append(names)
-        self._rows += code, half.time, role, 0, (pair or versus).epoch, 0
-        if prediction.extra:
-            self._extras[self.emitted()] = Extra(prediction.extra.name, None)
+        epoch = (pair or versus).epoch
+        self._rows += code, half.time, role, 0, epoch, 0, epoch, AS_NOW
+        if prediction.attached:
+            self._attached[self.emitted()] = Attached(prediction.attached.name, None)
         self._numbers += None, half.weight
 
     def first_pair(self, key: bytes, prediction: Prediction, pair: Counted, delay: int) -> None:
@@ -151,26 +209,33 @@ class Pairs:
         order, names = model.argsort(), list(models)
         for number, rows in runs(model[order]):
             self._delays[names[number]] += delays[order[rows]].tolist()
+        read_in = np.array([each.epoch for each in predictions], np.int64)
         pairs = replace(
             pairs,
-            combinations=list(map(self._combination, pairs.combinations)),
+            combinations=[
+                self._combination(each, self.extras(each) & _SCORES > 0)
+                for each in pairs.combinations
+            ],
             score=_if_any(np.array([each.score for each in predictions], float)),
             weight=_if_any(pairs.column("weight")),
             role=np.full(len(pairs), NEW_PAIR),
             ref=np.fromiter(map(_ref, keys, predictions), np.int64) if self._needs_ref else None,
-            epoch=np.full(len(pairs), self.epoch),
+            predicted_in=np.where(read_in == AS_NOW, pairs.column("epoch"), read_in),
         )
-        return _with(pairs, {at: each.extra for at, each in enumerate(predictions) if each.extra})
+        attached = {at: each.attached for at, each in enumerate(predictions) if each.attached}
+        return _with(pairs, attached)
 
     def emitted(self) -> int:
         return len(self._numbers) // 2
 
     def events(self) -> Events:
-        code, time, role, ref, epoch, delay = np.array(self._rows, np.int64).reshape(-1, 6).T
+        columns = np.array(self._rows, np.int64).reshape(-1, 8).T
+        code, time, role, ref, epoch, delay, predicted_in, extras = columns
         numbers = np.array(self._numbers, np.float64).reshape(-1, 2).T
         score, weight = map(_if_any, numbers)
         events = Events(self._combinations, code, time, score, weight, role, ref, epoch, delay)
-        return _with(events, self._extras)
+        events.predicted_in, events.extras = predicted_in, extras
+        return _with(events, self._attached)
 
     def ledger(self) -> Ledger:
         ledger = Ledger()
@@ -185,7 +250,13 @@ class Pairs:
                 ledger.add(Stat.DELAY, model, DELAY_BOUNDS[at], times)
         return ledger
 
-    def _combination(self, names: Combination) -> Combination:
+    def _is_scored(self, names: Combination) -> bool:
+        """Unless `positive` is set, a score is the class 1's only beside the classes 0 and 1."""
+        positive = names.positive or self._first_positives.get(names.model)
+        settings = self._config.model(names.model)
+        return positive != "1" or settings.is_scored(names.answer, names.prediction)
+
+    def _combination(self, names: Combination, scored: bool) -> Combination:
         """A score stays about the class that it was sent for, whatever `positive` is now."""
         settings = self._config.model(names.model)
         positive = names.positive or self._first_positives.get(names.model)
@@ -195,8 +266,7 @@ class Pairs:
                 names.answer
             ) == settings.respelt(positive)
             positive = str(names.answer) if same else positive
-        usable = positive != "1" or settings.is_scored(names.answer, names.prediction)
-        return names._replace(positive=positive if usable else None)
+        return names._replace(positive=positive if scored else None)
 
 
 def _ref(key: bytes, prediction: Prediction) -> int:
@@ -208,9 +278,9 @@ def _if_any(column: Floats) -> Floats | None:
     return None if np.isnan(column).all() else column
 
 
-def _with(events: Events, extras: dict[int, Extra]) -> Events:
-    for column in Extra.__struct_fields__:
-        if any(values := [getattr(extra, column) for extra in extras.values()]):
+def _with(events: Events, attached: dict[int, Attached]) -> Events:
+    for column in Attached.__struct_fields__:
+        if any(values := [getattr(each, column) for each in attached.values()]):
             setattr(events, column, held := np.full(len(events), None))
-            held[list(extras)] = np.array(values, object)
+            held[list(attached)] = np.array(values, object)
     return events

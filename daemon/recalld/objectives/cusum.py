@@ -14,6 +14,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from recalld.config.values import DAY
+from recalld.events.event import Stratum
 
 # In log odds: around a target of 0.80 these test 0.825 against 0.736, 0.55 and 0.15.
 _ABOVE, _BELOW = 0.165, (0.36, 1.19, 3.12)
@@ -49,16 +50,23 @@ class Units(NamedTuple):
     miss: float = 1
 
 
-class Stratum(NamedTuple):
-    """Fading sums about the predictions of one class."""
+RateKey = tuple[str, Stratum]
+"""A predicted class, and a stratum of it."""
+
+
+class Rate(NamedTuple):
+    """Fading sums about the predictions of one stratum."""
 
     weight: float = 0
     squares: float = 0
     made: float = 0
     kept: float = 0
     """Those of `made` that can stand for the rest."""
-    since_kept: float = 0
+    waiting: float = 0
+    """Made since its pool last kept one."""
     made_at: int = 0
+    long_made: float = 0
+    long_kept: float = 0
 
 
 class Span(NamedTuple):
@@ -86,11 +94,11 @@ class State(Struct, array_like=True):
     learned: bool = False
     doubted: Trials = Trials()
     """Counts seen since the evidence left 0. They teach the baseline only if no breach follows."""
-    strata: dict[str, Stratum] = {}
+    rates: dict[RateKey, Rate] = {}
     slots: dict[str, float] = {}
     """For macro F1: how often each class has lately been an answer or a prediction."""
     blind: bool = False
-    """Of late, the pairs have not stood for every predicted class."""
+    """Of late, the pairs have not stood for every stratum."""
 
     @property
     def breached_at(self) -> int | None:

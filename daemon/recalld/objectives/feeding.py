@@ -7,16 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from recalld.arrays import distinct, summed
-from recalld.config.model import Objective
+from recalld.config.model import Objective, Sampling
 from recalld.counting.keys import Family, MadeSum, PairSum, Part, Scope
 from recalld.counting.kind import Amounts, Context
 from recalld.counting.plan import objective_name
-from recalld.objectives.subjects import Trial, rests_on_defaults, trials_of
+from recalld.estimate.ripeness import rests_on_defaults
+from recalld.events.event import Stratum
+from recalld.objectives.cusum import RateKey
+from recalld.objectives.subjects import Trial, trials_of
 from recalld.objectives.watch import Watch
 from recalld.objectives.weighing import RowKey
 
-Rates = dict[tuple[int, str], list[float]]
-"""By step and predicted class: the four sums of a row of rates."""
+Rates = dict[tuple[int, RateKey], list[float]]
+"""By step and stratum: the four sums of a row of rates."""
 
 
 class _Block(NamedTuple):
@@ -35,9 +38,9 @@ class Feeder:
         goal: Objective,
         watch: Callable[[Objective, Scope, str], Watch | None],
     ) -> None:
-        self._context, self._goal, self._watch = context, goal, watch
+        self._model, self._context, self._goal, self._watch = model, context, goal, watch
         self._settings = context.settings(model)
-        self._selection = context.config.selection(self._settings)
+        self._named_anywhere = context.config.any_sampling
         self._named = self._settings.listed(goal.class_) if goal.class_ else None
         self._classes: defaultdict[Scope, set[str]] = defaultdict(set)
 
@@ -45,19 +48,28 @@ class Feeder:
         self._classes[scope].add(class_)
 
     def feed(self, amounts: Amounts) -> None:
-        for scope, blocks in self._blocks(amounts).items():
+        born = self._context.born(self._model, objective_name(self._goal))
+        if born is None:  # these amounts are from before the config named it
+            return
+        for scope, blocks in self._blocks(amounts, born).items():
             if self._named or not self._goal.by_class:
                 # Made even with no trial yet, so that too little data can be reported.
                 self._watch(self._goal, scope, self._named or "")
             for block in blocks:
                 if block.part.family is not Family.MADE:
                     self._feed_pairs(scope, block)
-            if any(self._selection):
-                self._feed_rates(scope, self._rates(blocks))
+            scaled = [each for each in blocks if self._is_scaled(each.part.stratum)]
+            self._feed_rates(scope, self._rates(scaled))
+            if Sampling.WEIGHTED & self._named_anywhere:
+                rest = [each for each in blocks if not self._is_scaled(each.part.stratum)]
+                self._feed_weights(scope, rest)
 
-    def _blocks(self, amounts: Amounts) -> dict[Scope, list[_Block]]:
+    def _is_scaled(self, stratum: Stratum) -> bool:
+        old_half = not stratum.sampling and Sampling.WITHHELD & self._named_anywhere
+        return stratum.scaled or self._settings.sampled or bool(old_half)
+
+    def _blocks(self, amounts: Amounts, born: int) -> dict[Scope, list[_Block]]:
         goal, parts = self._goal, self._context.parts
-        gathered = self._context.plan.gathered.get(objective_name(goal))
         wanted = [
             s.segment == (goal.segment or "") and goal.value in (None, s.value)
             for s in amounts.scopes
@@ -65,7 +77,7 @@ class Feeder:
         rows = np.flatnonzero(
             np.array(wanted)[amounts.scope]
             & (parts.columns().family[amounts.part] <= Family.MADE)
-            & (amounts.epoch >= (gathered.born if gathered else 0))
+            & (amounts.epoch >= born)
         )
         steps, step = distinct(amounts.time[rows] // goal.step)
         numbers, part = distinct(amounts.part[rows])
@@ -95,50 +107,66 @@ class Feeder:
 
     def _feed_pairs(self, scope: Scope, block: _Block) -> None:
         goal, part, (weight, squares) = self._goal, block.part, _weights(block.sums)
-        stratum = part.prediction if self._selection.scaled else ""
+        key = RowKey()
+        if self._is_scaled(part.stratum):
+            key = RowKey(prediction=part.prediction, stratum=part.stratum)
         for trial in self._trials(part):
             class_ = trial.class_ if goal.by_class else ""
             if self._named not in (None, class_) or not (watch := self._watch(goal, scope, class_)):
                 continue
             if part.settled == rests_on_defaults(self._settings, goal.metric, class_):
                 sums = weight * trial.weight, squares * trial.squares
-                source = RowKey("" if goal.by_class else trial.class_, stratum)
-                watch.add(block.step, source, (*sums, 0, 0) if trial.hit else (0, 0, *sums))
+                own = key if goal.by_class else key._replace(class_=trial.class_)
+                watch.add(block.step, own, (*sums, 0, 0) if trial.hit else (0, 0, *sums))
 
     def _rates(self, blocks: list[_Block]) -> Rates:
         rates: Rates = defaultdict(lambda: [0, 0, 0, 0])
-        for step, part, sums in blocks:
-            if part.settled or (part.family is Family.MEMBER and not part.prediction):
-                continue
-            row = rates[step, part.prediction]
-            if part.family is not Family.MADE:
+        for step, part, sums in _of_predictions(blocks):
+            row = rates[step, (part.prediction, part.stratum)]
+            sampled = self._settings.sampled or Sampling.SAMPLED & part.stratum.sampling
+            if part.family is Family.MADE:
+                row[2] += sums[MadeSum.ALL]
+                row[3] += 0 if sampled else sums[MadeSum.ALL] - sums[MadeSum.WITHHELD]
+            else:
                 weight, squares = _weights(sums)
                 row[0], row[1] = row[0] + weight, row[1] + squares
-                row[3] += (sums[PairSum.PLAIN] + sums[PairSum.WEIGHTED]) * self._selection.sampled
-            elif self._selection.by_prediction:
-                row[2] += sums[MadeSum.ALL]
-                row[3] += (sums[MadeSum.ALL] - sums[MadeSum.WITHHELD]) * (
-                    not self._selection.sampled
-                )
+                row[3] += sums[PairSum.PLAIN] + sums[PairSum.WEIGHTED] if sampled else 0
         return rates
 
     def _feed_rates(self, scope: Scope, rates: Rates) -> None:
-        by_step: dict[int, list[float]] = {}
-        for (step, _), row in rates.items():
-            by_step[step] = [a + b for a, b in zip(by_step.get(step, [0] * 4), row, strict=True)]
+        for _, watch in self._watches(scope):
+            for (step, (prediction, stratum)), row in rates.items():
+                watch.add(step, RowKey("", prediction, True, stratum), row)
+
+    def _feed_weights(self, scope: Scope, blocks: list[_Block]) -> None:
+        """The weights are in the pairs, so all other predicted classes can share one row."""
+        rest = defaultdict[int, list[float]](lambda: [0, 0, 0, 0])
+        by_class = defaultdict[tuple[int, str], list[float]](lambda: [0, 0, 0, 0])
+        for step, part, sums in _of_predictions(blocks):
+            if part.family is not Family.MADE:
+                weight, squares = _weights(sums)
+                for row in (rest[step], by_class[step, part.prediction]):
+                    row[0], row[1] = row[0] + weight, row[1] + squares
+        for class_, watch in self._watches(scope):
+            for step, row in rest.items():
+                if class_ and (own := by_class.get((step, class_))) is not None:
+                    watch.add(step, RowKey(prediction=class_, rates=True), own)
+                    row = [a - b for a, b in zip(row, own, strict=True)]
+                watch.add(step, RowKey(rates=True), row)
+
+    def _watches(self, scope: Scope) -> Iterator[tuple[str, Watch]]:
         for class_ in self._classes[scope]:
             watch = self._watch(self._goal, scope, class_)
             assert watch
-            if self._selection.by_prediction:
-                for (step, said), row in rates.items():
-                    watch.add(step, RowKey(stratum=said, rates=True), row)
-                continue
-            # The weights are in the pairs, so all other predicted classes can be one stratum.
-            for step, rest in by_step.items():
-                if class_ and (own := rates.get((step, class_))):
-                    watch.add(step, RowKey(stratum=class_, rates=True), own)
-                    rest = [a - b for a, b in zip(rest, own, strict=True)]
-                watch.add(step, RowKey(rates=True), rest)
+            yield class_, watch
+
+
+def _of_predictions(blocks: list[_Block]) -> Iterator[_Block]:
+    """Those that tell what a predicted class's pairs weigh."""
+    for each in blocks:
+        part = each.part
+        if not (part.settled or (part.family is Family.MEMBER and not part.prediction)):
+            yield each
 
 
 def _weights(sums: list[float]) -> tuple[float, float]:

@@ -8,12 +8,12 @@ from recalld.arrays import Floats
 from recalld.objectives.cusum import HELD_STEPS, Span, Trials
 from recalld.scores.ratios import ratio
 
-_FEWEST_STEPS = 30
+FEWEST_STEPS = 30
 
 
 def first_step(span: Span) -> int:
     """From which on the trials are needed."""
-    return span.rising - max(4 * _FEWEST_STEPS, 5 * (span.start - span.rising))
+    return span.rising - max(4 * FEWEST_STEPS, 5 * (span.start - span.rising))
 
 
 def split(span: Span, trials: Sequence[tuple[int, Trials]], good: float) -> tuple[int, int]:
@@ -30,7 +30,7 @@ def split(span: Span, trials: Sequence[tuple[int, Trials]], good: float) -> tupl
     found, missed = (
         np.nan_to_num(ratio(w**2, s)) for w, s in ((hits, hit_squares), (misses, miss_squares))
     )
-    reach = span.start + max(_FEWEST_STEPS, span.start - span.rising)
+    reach = span.start + max(FEWEST_STEPS, span.start - span.rising)
     rising, told, last = steps.searchsorted([span.rising, span.start - HELD_STEPS, reach], "right")
     if told <= rising:
         return span.rising + 1, span.end or span.start

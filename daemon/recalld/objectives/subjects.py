@@ -55,9 +55,3 @@ def goal_of(settings: Model, subject: Subject) -> Objective | None:
         and (goal.class_ is None or settings.listed(goal.class_) == subject.class_)
     ]
     return min(fitting, key=lambda g: (g.class_ is None, g.value is None), default=None)
-
-
-def rests_on_defaults(settings: Model, metric: str, class_: str) -> bool:
-    """Such a ratio is one-sided until the horizon has passed, so only settled pairs are fair."""
-    default = settings.default_answer
-    return default is not None and (metric != "recall" or class_ == default)

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from recalld.config.model import Objective
+from recalld.config.model import Objective, Sampling
 from recalld.counting.keys import Scope
 from recalld.counting.kind import Addition, Context
 from recalld.counting.plan import objective_name
+from recalld.estimate.ripeness import rests_on_defaults
 from recalld.objectives.cusum import Rule
 from recalld.objectives.feeding import Feeder
-from recalld.objectives.subjects import Subject, goal_of, rests_on_defaults
+from recalld.objectives.subjects import Subject, goal_of
 from recalld.objectives.watch import Watch
 from recalld.objectives.weighing import Weighing
 
@@ -42,16 +43,18 @@ class StoredWatch(NamedTuple):
 
 
 class Objectives:
-    """`ripe_until` gives the time before which predictions have had their chance of an answer."""
+    """It is told what `estimate/ripeness.py` decides of the model."""
 
     def __init__(
         self,
         model: str,
         context: Context,
         stored: list[StoredWatch] | None,
-        ripe_until: Callable[[int], int] = lambda now: now,
+        ripe_until: Callable[[int], int],
+        settles_after: Callable[[], int],
     ) -> None:
         self._model, self._context, self._ripe_until = model, context, ripe_until
+        self._settles_after = settles_after
         self._settings = settings = context.settings(model)
         self._feeders = {
             goal: Feeder(model, context, goal, self._watch) for goal in settings.objectives
@@ -71,25 +74,31 @@ class Objectives:
                 )
             else:
                 self._unnamed.append(each)
-        for goal in settings.objectives if model in context.config.models else ():
-            if not goal.segment and (goal.class_ or not goal.by_class):
-                self._watch(goal, Scope(model), settings.listed(goal.class_ or "") or "")
+        if model in context.config.models:
+            for goal in settings.objectives:
+                if not goal.segment and (goal.class_ or not goal.by_class):
+                    self._watch(goal, Scope(model), settings.listed(goal.class_ or "") or "")
 
     def add(self, addition: Addition, now: int) -> None:
-        for feeder in self._feeders.values() if addition.amounts else ():
-            assert addition.amounts
-            feeder.feed(addition.amounts)
+        if addition.amounts:
+            for feeder in self._feeders.values():
+                feeder.feed(addition.amounts)
         for watch in self.watches.values():
             watch.merge()
 
     def tidy(self, now: int) -> None:
         self._unnamed = [w for w in self._unnamed if w.objective in self._context.plan.gathered]
-        join, ripe = self._settings.join, self._ripe_until(now) if self.watches else now
-        late = (
-            join.horizon if join and self._context.config.dates_by_prediction(self._settings) else 0
+        if not (self.watches and self._context.forgets):
+            return
+        join, ripe, settling = self._settings.join, self._ripe_until(now), self._settles_after()
+        may_withhold = Sampling.WITHHELD & self._context.config.any_sampling
+        backdates = join and (
+            join.time == "prediction" or join.sampled or may_withhold or ripe < now
         )
-        for subject, watch in self.watches.items() if self._context.forgets else ():
-            watch.dates(watch.state((ripe - self.delay(subject)) // watch.rule.step_length))
+        late = join.horizon if join and backdates else 0
+        for subject, watch in self.watches.items():
+            delay = settling if self._rests_on_defaults(subject) else 0
+            watch.dates(watch.state((ripe - delay) // watch.rule.step_length))
             watch.trim(late // watch.rule.step_length + 1)
 
     def size(self) -> int:
@@ -101,13 +110,15 @@ class Objectives:
         return named + self._unnamed
 
     def view(self, now: int) -> list[Verdict]:
-        verdicts, ripe = [], self._ripe_until(now) if self.watches else now
+        if not self.watches:
+            return []
+        verdicts, ripe, settling = [], self._ripe_until(now), self._settles_after()
         for subject, watch in sorted(self.watches.items()):
-            rule = watch.rule
-            state = watch.state(step := (ripe - self.delay(subject)) // rule.step_length)
+            rule, length = watch.rule, watch.rule.step_length
+            delay = settling if self._rests_on_defaults(subject) else 0
+            state = watch.state(step := (ripe - delay) // length)
             since = state.breached_at and state.breached_at * rule.step_length
             enough = rule.has_enough(state, step)
-            length, delay = rule.step_length, self.delay(subject)
             breaches = [
                 Breach(
                     subject,
@@ -127,12 +138,8 @@ class Objectives:
     def breaches(self, now: int) -> list[Breach]:
         return [breach for verdict in self.view(now) for breach in verdict.breaches]
 
-    def delay(self, subject: Subject) -> int:
-        """How long after their date the pairs of a subject are all there."""
-        settings = self._settings
-        settled = rests_on_defaults(settings, subject.metric, subject.class_)
-        waits = settled and self._context.config.dates_by_prediction(settings)
-        return settings.join.horizon if waits and settings.join else 0
+    def _rests_on_defaults(self, subject: Subject) -> bool:
+        return rests_on_defaults(self._settings, subject.metric, subject.class_)
 
     def _watch(self, goal: Objective, scope: Scope, class_: str) -> Watch | None:
         """None if another objective is the one about this subject."""
@@ -146,7 +153,4 @@ class Objectives:
         return self._found[goal, scope, class_]
 
     def _rule(self, goal: Objective, subject: Subject) -> tuple[Rule, Weighing]:
-        scaled = self._context.config.selection(self._settings).scaled
-        return Rule(goal.at_least, goal.max_drop, goal.step), Weighing(
-            goal.metric, subject.class_, scaled
-        )
+        return Rule(goal.at_least, goal.max_drop, goal.step), Weighing(goal.metric, subject.class_)

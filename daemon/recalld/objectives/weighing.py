@@ -1,28 +1,42 @@
-"""Turns one step's rows into trials, by what the pairs of each predicted class stand for."""
+"""Turns one step's rows into trials, by what the pairs of each stratum have lately stood for.
 
+The estimator's pools say which strata share a rate. They are found from a long memory, since it
+takes many answers to see that two bands differ. Each pool's rate comes from a short one, so that a
+change in how much is reviewed is no evidence of a drop.
+"""
+
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from recalld.objectives.cusum import State, Stratum, Trials, Units
+from recalld.estimate.pools import StratumSize, chooser, pools
+from recalld.estimate.weights import carries_weights
+from recalld.events.event import NO_STRATUM, Stratum
+from recalld.objectives.cusum import Rate, RateKey, State, Trials, Units
 
-_RATE_MEMORY = 20
-"""In pairs. It is short, so that a change in how much is reviewed is no evidence of a drop."""
+_RATE_MEMORY, _POOL_MEMORY = 20, 1000
+"""In pairs."""
 _STARVED = 10
-"""A class is not stood for once it has gone this many times its usual stretch with no pair."""
+"""A pool is not stood for once it has gone this many times its usual stretch with no pair."""
 _CLASS_MEMORY = 1000
 _STRAY = 3
 _DUST = 1e-12
 
 
 class RowKey(NamedTuple):
-    """What a row is about. It holds Trials; or, for `rates`, the first four sums of a Stratum."""
+    """What a row is about. It holds Trials; or, for `rates`, the first four sums of a Rate."""
 
     class_: str = ""
     """For macro F1, whose classes weigh alike."""
-    stratum: str = ""
-    """The predicted class, where that matters."""
+    prediction: str = ""
+    """This and the stratum are given only where they matter."""
     rates: bool = False
+    stratum: Stratum = NO_STRATUM
+
+    @property
+    def rate_key(self) -> RateKey:
+        return self.prediction, self.stratum
 
 
 StepRow = tuple[RowKey, Sequence[float]]
@@ -32,78 +46,56 @@ StepRow = tuple[RowKey, Sequence[float]]
 class Weighing:
     metric: str = "recall"
     class_: str = ""
-    scaled: bool = False
 
     def trials(self, state: State, step: int, rows: list[StepRow], fade: float, day: int) -> Trials:
         """`fade` is what is left of the past at this step, and `day` is a day in steps."""
-        scales: dict[str, float] = {}
-        if rates := [row for row in rows if row[0].rates]:
-            self._learn_rates(state, step, rates, fade)
+        scales: dict[RateKey, float] = {}
         hit = 2.0 if self.metric in ("f1", "macro_f1") else 1.0
-        units = Units(hit, 2.0 if self.metric == "macro_f1" else 1.0)
-        if state.strata:
-            scales = {
-                name: s.made / s.kept
-                for name, s in state.strata.items()
-                if self.scaled and s.kept > 0
-            }
-            units = self._units(state, scales, units)
-            state.blind = any(self._starves(n, s, step - day) for n, s in state.strata.items())
+        units = plain = Units(hit, 2.0 if self.metric == "macro_f1" else 1.0)
+        rates = {key.rate_key: sums for key, sums in rows if key.rates}
+        if rates:
+            state.rates = _with_step(state.rates, rates, step, fade)
+        if state.rates:
+            scales, starved = _scales(state.rates, rates)
+            state.blind = self._needs_any(starved, state.rates, step - day)
+            units = self._units(state, scales, plain)
         weighed = [
-            (source.class_, _times(sums, scales.get(source.stratum, 1)))
-            for source, sums in rows
-            if not source.rates
+            (key.class_, _times(sums, scales.get(key.rate_key, 1)))
+            for key, sums in rows
+            if not key.rates
         ]
         if self.metric == "macro_f1":
-            factors = _class_factors(state, weighed)
+            factors = _class_factors(state, weighed, units.miss / plain.miss)
             weighed = [(name, _times(sums, factors.get(name, 0))) for name, sums in weighed]
             typical = sum(factors.values()) / len(factors) if factors else 1
             units = Units(units.hit * typical, units.miss * typical)
         state.units, total = units, Trials()
-        for _, sums in () if state.blind else weighed:
-            total = total.plus(sums)
+        if not state.blind:
+            for _, sums in weighed:
+                total = total.plus(sums)
         return without_dust(total)
 
-    def _learn_rates(self, state: State, step: int, rows: list[StepRow], fade: float) -> None:
-        strata = {
-            name: each._replace(weight=each.weight * fade, squares=each.squares * fade)
-            for name, each in state.strata.items()
-        }
-        for source, (weight, squares, made, kept) in rows:
-            was, left = (
-                strata.get(source.stratum, Stratum()),
-                (1 - 1 / _RATE_MEMORY) ** max(0, kept),
-            )
-            waiting = was.since_kept + made
-            strata[source.stratum] = Stratum(
-                was.weight + weight,
-                was.squares + squares,
-                was.made * left + waiting * (kept > 0),
-                was.kept * left + max(0, kept),
-                waiting * (kept <= 0),
-                step if made > 0 else was.made_at,
-            )
-        state.strata = strata
+    def _needs_any(self, starved: list[RateKey], rates: dict[RateKey, Rate], recently: int) -> bool:
+        if not starved:
+            return False
+        # With no pair of the objective's own class there could be only misses, however old it is.
+        own = max((r.made_at for key, r in rates.items() if key[0] == self.class_), default=0)
+        for key in starved:
+            is_own, made_at = key[0] == self.class_, rates[key].made_at
+            if is_own and made_at >= min(own, recently):
+                return True
+            if not is_own and made_at > recently and self.metric != "precision":
+                return True
+        return False
 
-    def _starves(self, name: str, stratum: Stratum, recently: int) -> bool:
-        # With no pair of the objective's own class there could be only misses.
-        matters = name == self.class_ or stratum.made_at > recently
-        return matters and stratum.since_kept * max(stratum.kept, _DUST) > _STARVED * stratum.made
-
-    def _units(self, state: State, scales: dict[str, float], plain: Units) -> Units:
-        def unit(own: bool | None) -> float:
-            weight = squares = 0.0
-            for name, stratum in state.strata.items():
-                if own is None or own == (name == self.class_):
-                    scale = scales.get(name, 1)
-                    weight, squares = (
-                        weight + stratum.weight * scale,
-                        squares + stratum.squares * scale**2,
-                    )
-            return squares / weight if weight > _DUST and squares > _DUST else 0
-
-        whole = unit(None) or 1
-        own, others = unit(True) or whole, unit(False) or whole
+    def _units(self, state: State, scales: dict[RateKey, float], plain: Units) -> Units:
+        weights, squares = [0.0, 0.0], [0.0, 0.0]
+        for key, rate in state.rates.items():
+            scale, is_own = scales.get(key, 1), key[0] == self.class_
+            weights[is_own] += rate.weight * scale
+            squares[is_own] += rate.squares * scale**2
+        whole = _unit(sum(weights), sum(squares)) or 1
+        others, own = (_unit(*sums) or whole for sums in zip(weights, squares, strict=True))
         hit, miss = {
             "recall": (own, others),
             "precision": (own, own),
@@ -112,21 +104,84 @@ class Weighing:
         return Units(plain.hit * hit, plain.miss * miss)
 
 
+def _with_step(
+    held: dict[RateKey, Rate], rows: dict[RateKey, Sequence[float]], step: int, fade: float
+) -> dict[RateKey, Rate]:
+    """A new mapping. Its short memory is left to `_scales`."""
+    kept = defaultdict[object, float](float)
+    for key, sums in rows.items():
+        kept[chooser(*key)] += max(0, sums[3])
+    rates = {}
+    for key in held | rows:
+        was, (weight, squares, made, own) = held.get(key, Rate()), rows.get(key, (0, 0, 0, 0))
+        left = (1 - 1 / _POOL_MEMORY) ** kept[chooser(*key)]
+        rates[key] = Rate(
+            was.weight * fade + weight,
+            was.squares * fade + squares,
+            was.made,
+            was.kept,
+            was.waiting + made,
+            step if made > 0 else was.made_at,
+            was.long_made * left + made,
+            was.long_kept * left + max(0, own),
+        )
+    return rates
+
+
+def _scales(
+    rates: dict[RateKey, Rate], rows: dict[RateKey, Sequence[float]]
+) -> tuple[dict[RateKey, float], list[RateKey]]:
+    """Each stratum's factor, and the strata that nothing stands for. It brings the short memory
+    up to date with the step's rows."""
+    keys = [key for key, rate in rates.items() if rate.long_made > 0]
+    if not keys:
+        return {}, []
+    given = {key[1].sampling for key, r in rates.items() if carries_weights(r.weight, r.squares)}
+    scales, starved = dict[RateKey, float](), list[RateKey]()
+    for pool in pools(
+        [StratumSize(*key, rates[key].long_made, rates[key].long_kept) for key in keys]
+    ):
+        members = [keys[at] for at in pool.members]
+        new = {key: max(0, rows[key][3]) for key in members if key in rows}
+        if (added := sum(new.values())) > 0:
+            left = (1 - 1 / _RATE_MEMORY) ** added
+            for key in members:
+                was = rates[key]
+                made, kept = was.made * left + was.waiting, was.kept * left + new.get(key, 0)
+                rates[key] = Rate(was.weight, was.squares, made, kept, 0, *was[5:])
+        made = kept = waiting = 0.0
+        for key in members:
+            rate = rates[key]
+            made, kept, waiting = made + rate.made, kept + rate.kept, waiting + rate.waiting
+        if pool.kept <= 0 or waiting * max(kept, _DUST) > _STARVED * made:
+            starved += members
+        if kept > 0:
+            scale = max(1, made / kept)
+            scales |= {key: scale for key in members if key[1].sampling not in given}
+    return scales, starved
+
+
 def without_dust(sums: Sequence[float]) -> Trials:
     """Corrections leave rounding behind where a sum of weights should be 0."""
     hits, hit_squares, misses, miss_squares = sums
-    found, missed = hits > _DUST and hit_squares > 0, misses > _DUST and miss_squares > 0
-    return Trials(hits * found, hit_squares * found, misses * missed, miss_squares * missed)
+    if not (hits > _DUST and hit_squares > 0):
+        hits = hit_squares = 0
+    if not (misses > _DUST and miss_squares > 0):
+        misses = miss_squares = 0
+    return Trials(hits, hit_squares, misses, miss_squares)
+
+
+def _unit(weight: float, squares: float) -> float:
+    return squares / weight if weight > _DUST and squares > _DUST else 0
 
 
 def _times(sums: Sequence[float], factor: float) -> Trials:
     return Trials(sums[0] * factor, sums[1] * factor**2, sums[2] * factor, sums[3] * factor**2)
 
 
-def _class_factors(state: State, rows: list[tuple[str, Trials]]) -> dict[str, float]:
+def _class_factors(state: State, rows: list[tuple[str, Trials]], unit: float) -> dict[str, float]:
     """Weights under which every class has the same share, so that the pooled F1 is the macro F1."""
     added = sum(max(0, sums.hits + sums.misses) for _, sums in rows)
-    unit = state.units.miss / 2 if state.strata else 1
     fade = 0.5 ** (added / (_CLASS_MEMORY * unit * max(2, len(state.slots))))
     slots = {name: held * fade for name, held in state.slots.items() if held * fade > 0.1}
     for name, sums in rows:

@@ -120,7 +120,7 @@ class Combinations(dict[tuple[Any, ...], int]):
         values = [plain_name(raw[at]) for _, at in places]
         self._check_length(*values)
         segments = [(s, admitted(model, s, v)) for (s, _), v in zip(places, values, strict=True)]
-        return Combination(*names[:3], tuple(segments), *names[4:])
+        return Combination(*names[:3], tuple(segments), names.positive, names.withheld)
 
     def _without_segments(
         self, raw_model: Any, raw_answer: Any, raw_prediction: Any, raw_withheld: Any

@@ -95,9 +95,10 @@ class KnownNames:
             model, segment, name = self._admitted.pop()
             if segment is None:
                 self.forget_model(model)
+                self._bytes -= _MODEL_BYTES
             else:
                 self._remove(model, segment, name)
-            self._bytes -= _MODEL_BYTES if segment is None else _VALUE_BYTES * bool(segment)
+                self._bytes -= 0 if segment == _CLASSES else _VALUE_BYTES
         return models
 
     def admit(self, model: str, classes: set[str]) -> None:

@@ -31,7 +31,7 @@ class Layout:
     def __init__(self, config: Config, topic: str | None, segments: list[tuple[str, ...]]) -> None:
         self._limits = config.limits
         shape = config.shape(topic)
-        self.preset = shape.preset
+        self.preset, self.sampling = shape.preset, shape.fields.sampling
         self._unset, self._joins = shape.unset, bool(config.longest_horizon)
         self.batch = _sends_batches(shape)
         if shape.batch is None and not self.batch:

@@ -14,6 +14,7 @@ from recalld.decoding.rows import Column
 from recalld.errors import Refusal
 from recalld.events.event import Events, concatenate
 from recalld.events.records import Records, Uncounted
+from recalld.events.strata import stratified
 from recalld.parsing import numbers, times
 from recalld.parsing.combinations import Combinations, Lacking, Side
 from recalld.parsing.ids import join_ids
@@ -101,7 +102,7 @@ class Parser:
             self._warnings.check_times(sheet, kept, events, wall, parsed)
             self._warnings.check_scores(sheet, kept, events, parsed)
             self._warnings.check_named_fields(sheet, layout)
-        return events
+        return stratified(events, self._config, layout.sampling)
 
     def _flat(
         self,

@@ -38,7 +38,9 @@ class Batches:
         """The latest time that a record can be trusted to have reached."""
         self._journal, self._health, self._clock, self._live = journal, health, clock, live
         self._parser = Parser(board.config, board.known_names, live)
-        self.joiner = Joiner(board.config, self._parser.combinations.answer_for, live)
+        self.joiner = Joiner(
+            board.config, self._parser.combinations.answer_for, live, board.known_names.is_full
+        )
         self._warnings = Throttle(burst=_SHOWN_PER_REASON)
 
     def now(self) -> int:

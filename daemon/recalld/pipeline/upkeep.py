@@ -73,6 +73,10 @@ class StoredState:
                 touched, counts = self.board(model, now).stored(model, now)
                 counts.objectives = counts.examples = None
                 self._store.put_model(model, self.sequence, touched, pack(counts))
+            # They start empty, so they must take no correction of the pairs that they held.
+            plan = next((t.plan for t in reversed(self._tallies) if t.plan), self._head.plan)
+            plan = plan.without_objectives(self._config, filter(chosen, self.models))
+            self._store.append(pack(Tally(plan=plan)))
 
 
 def start_over(store: Store, moves: Sequence[Move]) -> None:

@@ -1,37 +1,39 @@
 """Finds the pairs on which two models, or two values of a segment, can be compared."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from recalld.arrays import Bools, Floats, Ints, distinct, summed
-from recalld.config.model import SegmentBaseline
+from recalld.arrays import Bools, Floats, Ints, greatest
+from recalld.config.model import Sampling, SegmentBaseline
 from recalld.config.values import Window
 from recalld.counting.addresses import offset_of, part_of
-from recalld.counting.keys import Family, MadeSum, Scope
-from recalld.counting.slices import Slices
+from recalld.counting.keys import Family, Scope
+from recalld.counting.plan import slice_length
 from recalld.counting.sums import window_start
-from recalld.estimate.estimator import Totals, amounts_of
+from recalld.estimate.ripeness import rests_on_defaults
 from recalld.names import show
-from recalld.objectives.subjects import rests_on_defaults
+from recalld.query.spans import ALL, Stretch
 from recalld.query.view import View
-from recalld.scores.differences import BY_CLASS, RATIOS, Cells, Difference, difference
-from recalld.scores.ratios import ratio
+from recalld.scores.cards import Cards, Gap
+from recalld.scores.differences import BY_CLASS, RATIOS, Difference, Side, difference
 
 _SHARED = 0.1
 """Of the smaller model's predictions. Fewer shared ids are a canary's retries, not a shadow."""
 
 
 class Matched(NamedTuple):
-    own: Cells
-    base: Cells
+    own: Side
+    base: Side
     pairs: tuple[Floats, Floats]
     """By cell, unweighted."""
-    whole: bool
-    """Whether the pairs stand for all of the predictions."""
+    gaps: list[tuple[str, Gap]]
+    """The predictions that the pairs do not stand for, each with its model."""
+    has_precision: Bools
+    """By class: in both, the pairs stand for all of its predictions."""
 
 
 def configured(view: View, model: str) -> Iterator[tuple[Scope, Scope]]:
@@ -72,11 +74,9 @@ class Comparison:
         for one, other in ((self.own, self.base), (self.base, self.own)):
             if not one.segment and self.view.config.baseline_of(one.model) == other.model:
                 scope = Scope(one.model, "", other.model)
-                times, shared = self._along(scope, self._trail(scope), Family.JOINT_MADE, False)
+                times, shared = self._along(scope, ALL, Family.JOINT_MADE)
                 if len(times):
-                    made = (
-                        self._along(s, self._trail(s), Family.MADE, False) for s in (one, other)
-                    )
+                    made = (self._along(s, ALL, Family.MADE) for s in (one, other))
                     least = min(sums[when >= times.min()].sum() for when, sums in made)
                     return scope if shared.sum() >= _SHARED * least else None
         return None
@@ -104,8 +104,10 @@ class Comparison:
                     wanted &= resting[:, 0] == resting[:, 1]
                 if not wanted.any():
                     continue
-                own, base, _, whole = self.matched(settled)
-                if whole or (metric == "precision" and not self.joint):
+                own, base, _, gaps, has_precision = self.matched(settled)
+                if gaps:
+                    wanted &= has_precision if metric == "precision" else False
+                if wanted.any():
                     each = difference(metric, own, base, len(self.classes), bool(self.joint))
                     found[:, wanted] = np.array(each)[:, wanted]
             yield metric, names, Difference(*found)
@@ -122,23 +124,18 @@ class Comparison:
             )
         if settled and (when := self._first_settled()) > self.view.now:
             return "It rests on default answers, and no horizon has passed in both yet.", when
-        if not self.matched(settled).whole:
-            return "The pairs do not stand for every prediction: some kinds have no answer.", None
+        if self.matched(settled).gaps:
+            return "The pairs do not stand for every prediction.", None
         if self.matched(settled).pairs[0].any() and self.matched(settled).pairs[1].any():
-            return "One of the two has no pair that it is about.", None
-        for scope in () if self.joint else (self.own, self.base):
-            if not len(
-                self._along(scope, self._slices(scope), Family.CELL, self._settles(scope, settled))[
-                    0
-                ]
-            ):
-                name = scope.value if scope.segment else scope.model
-                return (
-                    f"{show(name)} has no {'settled ' * settled}pairs in {self.window.name}.",
-                    None,
-                )
-        lacking = "No shared id has an answer" if self.joint else "They never ran at the same time"
-        return f"{lacking} in {self.window.name}.", None
+            lacking = "predicted" if metric == "precision" else "had an answer of"
+            return f"One of the two has never {lacking} {show(class_)}.", None
+        if self.joint:
+            return f"No shared id has an answer in {self.window.name}.", None
+        for scope in (self.own, self.base):
+            if not len(self._times_of_pairs(scope, self.window, settled)):
+                name, pairs = scope.value or scope.model, "settled pairs" if settled else "pairs"
+                return f"{show(name)} has no {pairs} in {self.window.name}.", None
+        return f"They never ran at the same time in {self.window.name}.", None
 
     @cached_property
     def _classes(self) -> list[set[str]]:
@@ -156,107 +153,81 @@ class Comparison:
         return settled and self.view.config.model(scope.model).default_answer is not None
 
     def _first_settled(self) -> int:
-        firsts = [0]
+        first = 0
         for scope in (self.own, self.base):
-            join, slices = self.view.config.model(scope.model).join, self._trail(scope)
-            times, _ = self._along(
-                scope, slices if len(slices.starts) else self._slices(scope), Family.MADE, False
-            )
-            firsts += [int(times.min()) + join.horizon] if join and len(times) else []
-        return max(firsts)
-
-    def _trail(self, scope: Scope) -> Slices:
-        return self.view.table(scope.model).trail
-
-    def _slices(self, scope: Scope) -> Slices:
-        return (
-            self.view.slices(scope.model, self.window) if self.window.span else self._trail(scope)
-        )
+            has_trail = len(self.view.table(scope.model).trail.starts)
+            times, _ = self._along(scope, ALL if has_trail else self.window, Family.MADE)
+            if (join := self.view.config.model(scope.model).join) and len(times):
+                first = max(first, int(times.min()) + join.horizon)
+        return first
 
     def _along(
-        self, scope: Scope, slices: Slices, family: Family, settled: bool
+        self, scope: Scope, window: Window, family: Family, settled: bool = False
     ) -> tuple[Ints, Floats]:
-        """The times and numbers of a scope's pairs or predictions."""
-        table, parts = self.view.table(scope.model), self.view.parts
-        part = part_of(table.addresses)
-        counting = offset_of(table.addresses) <= (family is Family.CELL)
-        own = (self.view.ranks(table, [scope]) == 0) & (parts.family[part] == family) & counting
+        """The times and numbers of a scope's pairs or predictions, in a window or the trail."""
+        spans, parts = self.view.spans(scope.model), self.view.parts
+        addresses, slices = self.view.table(scope.model).addresses, spans.slices(window)
+        part = part_of(addresses)
+        counting = offset_of(addresses) <= (1 if family is Family.CELL else 0)
+        own = (spans.places([scope]) == 0) & (parts.family[part] == family) & counting
         rows = (own & (parts.settled[part] == settled))[slices.slots] & (slices.values > 0)
         return slices.times()[rows], slices.values[rows]
 
-    def _overlap(self, settled: bool, slices_of: Callable[[Scope], Slices]) -> tuple[int, int]:
-        """The starts of the first and the last slice of the time in which both had pairs."""
-        ran = [
-            self._along(s, slices_of(s), Family.CELL, self._settles(s, settled))[0]
-            for s in (self.own, self.base)
-        ]
+    def _times_of_pairs(self, scope: Scope, window: Window, settled: bool) -> Ints:
+        return self._along(scope, window, Family.CELL, self._settles(scope, settled))[0]
+
+    def _overlap(self, window: Window, settled: bool) -> Stretch:
+        """The time in which both had pairs."""
+        ran = [self._times_of_pairs(scope, window, settled) for scope in (self.own, self.base)]
         if not all(map(len, ran)):
-            return 1, 0
-        return max(int(times[0]) for times in ran), min(int(times[-1]) for times in ran)
+            return Stretch([], window)
+        first, last = max(int(times[0]) for times in ran), min(int(times[-1]) for times in ran)
+        length = slice_length(window.span) if window.span else 1
+        return Stretch([(first, last + length)] if first <= last else [], window)
 
     def _unpaired(self, settled: bool) -> Matched:
-        slices_of, (first, last) = self._trail, self._overlap(settled, self._trail)
+        both = self._overlap(ALL, settled)
         # The trail knows better when one began, and a window's own slices when the window does.
-        if self.window.span and not window_start(self.window.span, self.view.now) <= first <= last:
-            slices_of, (first, last) = self._slices, self._overlap(settled, self._slices)
-        sides, pairs, whole = [], [], True
+        span = self.window.span
+        if span and not (both.ranges and both.ranges[0][0] >= window_start(span, self.view.now)):
+            both = self._overlap(self.window, settled)
+        sides, pairs, gaps, unsure = [], [], [], np.zeros(len(self.classes) + 1, bool)
         for scope in (self.own, self.base):
-            slices = slices_of(scope)
-            entries = self.view.entries_of(
-                slices, [scope], [(slices.starts >= first) & (slices.starts <= last)]
-            )
-            cards = self.view.cards_of(scope.model, entries, self._settles(scope, settled))
-            cells, place = cards.matrices, self._places(list(cards.matrices.names))
-            kept = place[cells.answer] < len(self.classes)
-            sides.append(
-                Cells(
-                    place[cells.answer][kept],
-                    place[cells.prediction][kept],
-                    cells.weights[kept],
-                    cells.squares[kept],
-                )
-            )
-            pairs.append(cells.pairs[kept])
-            whole &= bool(cards.whole[0])
-        return Matched(sides[0], sides[1], (pairs[0], pairs[1]), whole)
+            cards = self.view.cards([scope], [both], False, self._settles(scope, settled))
+            side, own = self._side(cards, cards.cells.prediction)
+            sides.append(side)
+            pairs.append(own)
+            gaps += [(scope.model, gap) for gap in cards.gaps.get(0, ())]
+            place = self._places(list(cards.matrices.names))
+            unsure[place[cards.predicted.class_[cards.predicted.unsure]]] = True
+        return Matched(sides[0], sides[1], (pairs[0], pairs[1]), gaps, ~unsure[:-1])
 
     def _paired(self, scope: Scope, settled: bool) -> Matched:
-        view, width = self.view, len(self.classes) + 1
-        entries, parts = view.entries({scope.model: [scope]}, [self.window]), view.parts
-        used = np.unique(
-            [each[entries.part] for each in (parts.answer, parts.prediction, parts.about)]
+        cards = self.view.cards([scope], [self.window], scores=False, settled=settled)
+        gaps = [(scope.model, gap) for gap in cards.gaps.get(0, ())]
+        if Sampling.WEIGHTED & self.view.config.any_sampling:
+            # Weights may leave out a class of the baseline's, which the joint counts do not show.
+            theirs = self.view.cards([Scope(scope.value)], [self.window], scores=False)
+            gaps += [(scope.value, gap) for gap in theirs.gaps.get(0, ())]
+        (shadow, pairs), (base, _) = (
+            self._side(cards, said) for said in (cards.cells.prediction, cards.cells.baseline)
         )
-        place = np.zeros(len(parts.names), np.int64)
-        place[used] = self._places([parts.names[at] for at in used.tolist()])
-        answer, said = place[parts.answer], place[parts.prediction] * width + place[parts.about]
-        family = np.where(parts.settled == settled, parts.family, -1)[entries.part]
-        pairs = entries.take((family == Family.JOINT) & (answer[entries.part] < width - 1))
-        cells, amount = amounts_of((said * width + answer)[pairs.part], pairs)
-        made = entries.take(parts.family[entries.part] == Family.JOINT_MADE)
-        scale, whole = self._scale(cells // width, amount.pairs, made, said[made.part])
-        weights = amount.weight * scale, amount.squares * scale**2
-        both = [Cells(cells % width, each, *weights) for each in np.divmod(cells // width, width)]
-        own, base = both if scope.model == self.own.model else both[::-1]
-        return Matched(own, base, (amount.pairs, amount.pairs), whole)
+        # The two differ where either may have chosen the answers, so any pair may be a heavy one.
+        units = np.full(len(shadow.units), shadow.units.max())
+        shadow, base = shadow._replace(units=units), base._replace(units=units)
+        own, base = (shadow, base) if scope.model == self.own.model else (base, shadow)
+        return Matched(own, base, (pairs, pairs), gaps, np.zeros(len(self.classes), bool))
 
-    def _scale(
-        self, said: Ints, pairs: Floats, made: Totals, made_said: Ints
-    ) -> tuple[Floats, bool]:
-        """Either model may have decided who got an answer, so a stratum is both predictions."""
-        config, scopes = self.view.config, (self.own, self.base)
-        chosen = [config.selection(config.model(scope.model)) for scope in scopes]
-        if not any(each.scaled for each in chosen):
-            own = (self.view.cards([scope], [self.window]) for scope in scopes if any(chosen[0]))
-            return np.ones(len(pairs)), all(cards.whole[0] for cards in own)
-        strata, stratum = distinct(np.concatenate([said, made_said]))
-        answered = summed(stratum[: len(said)], pairs, len(strata))
-        every, withheld = (
-            summed(stratum[len(said) :], made.value * (made.offset == offset), len(strata))
-            for offset in (MadeSum.ALL, MadeSum.WITHHELD)
-        )
-        standing = answered if any(each.sampled for each in chosen) else every - withheld
-        gaps: Bools = (every > 0) & (standing <= 0)
-        return np.fmax(ratio(every, standing), 1)[stratum[: len(said)]], not gaps.any()
+    def _side(self, cards: Cards, prediction: Ints) -> tuple[Side, Floats]:
+        """The cells whose answer both have as a class, and their numbers of pairs."""
+        cells, matrices = cards.cells, cards.matrices
+        place = self._places(list(matrices.names))
+        kept = place[cells.answer] < len(self.classes)
+        pairs, weight, squares = (each[kept] for each in cells.amount)
+        units = greatest(place[matrices.rows.class_], matrices.units[0], len(self.classes) + 1)
+        return Side(
+            place[cells.answer][kept], place[prediction][kept], weight, squares, units
+        ), pairs
 
     def _places(self, names: list[str]) -> Ints:
         places = {name: at for at, name in enumerate(self.classes)}

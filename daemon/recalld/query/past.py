@@ -5,16 +5,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from recalld.arrays import Ints, distinct, summed
+from recalld.arrays import distinct, summed
 from recalld.config.settings import Config
 from recalld.config.values import HOUR
-from recalld.counting.addresses import Parts
+from recalld.counting.addresses import Parts, part_of, scope_of
 from recalld.counting.history import Day
 from recalld.counting.keys import Family, MadeSum, Scope
 from recalld.counting.periods import Periods
 from recalld.counting.tally import Counts, added_up
-from recalld.estimate.background import backgrounds
-from recalld.estimate.estimator import Estimator, Totals
+from recalld.estimate.background import background_of
+from recalld.estimate.counts import Totals, WindowCounts
+from recalld.estimate.estimator import Windows, estimate
+from recalld.query.view import View
 from recalld.scores.cards import Cards
 
 
@@ -42,39 +44,67 @@ def past_of(
     periods: Periods,
     between: tuple[int, int],
     now: int,
+    view: View | None,
 ) -> Past:
-    """`between` is from the start of a period to the start of another."""
+    """`between` is from the start of a period to the start of another.
+
+    The view tells which predictions are too young. A model that is not sampled needs none.
+    """
     straddled: list[int] = []
     counts = added_up(_by_period(days, segment, periods, between, straddled))
     too_coarse_until = periods.end(periods.start(max(straddled) - 1)) if straddled else None
     if too_coarse_until:
         counts = counts.take(counts.time >= too_coarse_until)
+    if view and model in view.counts and view.counts[model].ripe_until < view.now:
+        counts = added_up([counts, *_young(view, model, counts, periods)])
     order = sorted(range(len(counts.scopes)), key=counts.scopes.__getitem__)
     times, time = np.unique(counts.time, return_inverse=True)
     found, window = distinct(time * len(order) + np.argsort(order)[counts.scope])
     parts, settings = Parts(), config.model(model)
     part = parts.number(counts.parts)[counts.part]
-    entries = Totals(window, part, counts.offset.astype(np.int64), counts.value)
-
-    def maker(which: Ints, size: int) -> Estimator:
-        return Estimator(config, settings, parts.columns(), entries._replace(window=which), size)
-
-    whole, none = maker(window * 0, 1), np.zeros(len(found) + 1, np.int64)
-    background = backgrounds(config, settings, none, False, lambda settled: whole)
-    cards = maker(window, len(found)).cards(replace(background, of_window=none[1:]))
-    total = whole.cards(replace(background, of_window=none[:1]))
-    sign = (entries.offset == MadeSum.ALL) * 1.0
-    sign -= np.isin(entries.offset, (MadeSum.WITHHELD, MadeSum.GIVEN_UP))
-    made = entries.value * sign * (parts.columns().family[part] == Family.MADE)
+    totals = Totals(window, part, counts.offset.astype(np.int64), counts.value)
+    whole = totals._replace(window=np.zeros_like(window))
+    background = background_of(WindowCounts(settings, parts.columns(), whole, 1))
+    cards = estimate(
+        settings, parts.columns(), totals, Windows.of_one_model(len(found)), background
+    )
+    total = estimate(settings, parts.columns(), whole, Windows.of_one_model(1), background)
+    over = np.isin(totals.offset, (MadeSum.WITHHELD, MadeSum.GIVEN_UP))
+    sign = np.select([totals.offset == MadeSum.ALL, over], [1, -1], 0)
+    made = totals.value * sign * (parts.columns().family[part] == Family.MADE)
     waiting = summed(window, made, len(found)) > cards.matrices.whole.pairs
     horizon = settings.join.horizon if settings.join else 0
     starts = times[found // (len(order) or 1)].tolist()
-    over = {start: periods.end(start) + horizon <= now for start in times.tolist()}
-    complete = [over[s] and not waits for s, waits in zip(starts, waiting.tolist(), strict=True)]
+    ended = {start: periods.end(start) + horizon <= now for start in times.tolist()}
+    complete = [ended[s] and not waits for s, waits in zip(starts, waiting.tolist(), strict=True)]
     scopes = [counts.scopes[order[at]] for at in (found % (len(order) or 1)).tolist()]
     predicted = summed(cards.predicted.window, cards.predicted.made, len(found))
     predictions = np.maximum(predicted, cards.matrices.whole.pairs).astype(int).tolist()
     return Past(scopes, starts, cards, predictions, complete, total, too_coarse_until)
+
+
+def _young(view: View, model: str, counts: Counts, periods: Periods) -> Iterator[Counts]:
+    """A period that begins young is all young. The trail tells how much of the one before is."""
+    ripe_until, table = view.counts[model].ripe_until, view.table(model)
+    is_made = np.array([part.family is Family.MADE for part in counts.parts], bool)[counts.part]
+    late = counts.rows(is_made & (counts.offset == MadeSum.ALL) & (counts.time >= ripe_until))
+    yield replace(late, offset=np.full_like(late.offset, MadeSum.YOUNG))
+    start = periods.start(ripe_until)
+    if start < ripe_until and (counts.time == start).any():
+        sums = table.trail.between(ripe_until, periods.end(start)).total(len(table.all))
+        shown = table.places(counts.scopes)[scope_of(table.addresses)] >= 0
+        slots = np.flatnonzero(sums * (shown & view.spans(model).counts_predictions))
+        parts, part = distinct(part_of(table.addresses[slots]))
+        yield Counts(
+            table.scopes,
+            [view.parts.listed[at] for at in parts.tolist()],
+            scope_of(table.addresses[slots]).astype(np.int32),
+            part.astype(np.int32),
+            np.full(len(slots), MadeSum.YOUNG, np.int16),
+            np.full(len(slots), start),
+            sums[slots],
+            np.zeros(len(slots), np.int32),
+        )
 
 
 def _by_period(

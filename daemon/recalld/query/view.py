@@ -1,45 +1,49 @@
-"""The scoreboard at one moment. It is read at leisure, while the loop goes on."""
+"""The scoreboard at one moment. It is asked at leisure, while the loop goes on."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from recalld.arrays import Bools, Floats, Ints, summed
+from recalld.config.model import Sampling
 from recalld.config.settings import Config
 from recalld.config.values import Window
-from recalld.counting.addresses import PartColumns, offset_of, part_of, scope_of
-from recalld.counting.counter import count
-from recalld.counting.keys import Family, MadeSum, Part, Scope
-from recalld.counting.last_pairs import newest_pairs
+from recalld.counting.addresses import PartColumns, part_of
+from recalld.counting.examples import Example
+from recalld.counting.keys import Family, Part, Scope
 from recalld.counting.plan import Plan
-from recalld.counting.slices import Slices
-from recalld.counting.sums import window_start
-from recalld.counting.table import Table, WindowKey
+from recalld.counting.table import Table
 from recalld.counting.tally import Note
-from recalld.estimate.background import backgrounds
-from recalld.estimate.estimator import Background, Estimator, Totals
+from recalld.estimate.background import Background, background_of
+from recalld.estimate.counts import Totals, WindowCounts
+from recalld.estimate.estimator import Windows, estimate
+from recalld.events.event import Events
 from recalld.events.ledger import Ledger
 from recalld.objectives.verdicts import Verdict
+from recalld.query.spans import ALL, EVER, FIRST_COUNTED, ModelSpans, Moment, Span
 from recalld.scores.cards import Cards
 from recalld.scores.matrix import Matrices
-from recalld.state.model import ModelView
-
-ALL = Window("all")
-FIRST_COUNTED = Window("first counted")
-"""Like `all`, but without corrections."""
 
 _MOST_AT_ONCE = 150_000
 
+ScopesByModel = Mapping[str, Sequence[Scope]]
+
+
+class ModelView(NamedTuple):
+    sums: Table = Table()
+    last_pairs: Events | None = None
+    objectives: list[Verdict] = []  # noqa: RUF012
+    examples: list[Example] = []  # noqa: RUF012
+    ripe_until: int = EVER
+
 
 class ScopeCards(NamedTuple):
-    """Cards for some scopes: for each in turn, a card for each window."""
+    """For each scope in turn, a card for each span."""
 
     scopes: list[Scope]
-    windows: Sequence[Window]
     cards: Cards
 
 
@@ -49,7 +53,7 @@ class View:
     plan: Plan
     now: int
     parts: PartColumns
-    part_numbers: Mapping[Part, int]
+    part_numbers: dict[Part, int]
     counts: dict[str, ModelView]
     ledger: Ledger
     every_newest: dict[tuple[str, str], int]
@@ -104,92 +108,51 @@ class View:
             s for s, on in zip(table.scopes, shown, strict=True) if on and s.segment in wanted
         )
 
+    def sampling(self, model: str) -> Sampling:
+        """How the model's own settings choose its answers, and how they ever have."""
+        own = self.config.model(model).join_sampling | self.config.fields.sampling
+        return own | self.table(model).sampling(self.parts)
+
+    def cards(
+        self,
+        scopes: Sequence[Scope],
+        spans: Sequence[Span],
+        scores: bool = True,
+        settled: bool = False,
+    ) -> Cards:
+        """For each of one model's scopes in turn, a card for each span.
+
+        Without `scores`, they have only the ratios of classes. With `settled`, they are of the
+        pairs whose horizon has passed.
+        """
+        return self._cards({scopes[0].model: scopes}, spans, scores, settled).cards
+
     def cards_in_groups(
-        self, scopes: Iterable[Scope], windows: Sequence[Window]
+        self, scopes: Iterable[Scope], spans: Sequence[Span], scores: bool = True
     ) -> Iterator[ScopeCards]:
-        """Cards for these scopes, as many at once as is quick and takes little memory."""
-        return (self._cards(some, windows) for some in self._grouped(scopes, len(windows)))
+        """The same for any scopes, as many at once as is quick and takes little memory."""
+        return (self._cards(some, spans, scores) for some in self._grouped(scopes, len(spans)))
 
     def first_counted(self) -> Iterator[tuple[list[str], Matrices]]:
         """Models, and for each its pairs as they were first counted."""
         for some in self._grouped(map(Scope, self.models), 1):
-            entries = self.entries(some, [FIRST_COUNTED])
-            yield list(some), self.maker(next(iter(some)), entries, len(some)).observed
+            totals = self._totals(some, [FIRST_COUNTED], scores=False)
+            settings = self.config.model(next(iter(some)))
+            yield list(some), WindowCounts(settings, self.parts, totals, len(some)).observed
 
-    def cards(self, scopes: Sequence[Scope], windows: Sequence[Window]) -> Cards:
-        """For scopes of one model."""
-        return self._cards({scopes[0].model: list(scopes)}, windows).cards
+    @cached_property
+    def spans(self) -> Callable[[str], ModelSpans]:
+        """By model. The last few are kept, as a comparison asks again for each segment value."""
+        # A reference to `self` would keep the view until a full collection.
+        counts = self.counts
+        moment = Moment(self.config, self.plan, self.now, self.parts, self.part_numbers)
 
-    def trend(self, scope: Scope, window: Window) -> tuple[list[int], Cards]:
-        """When each slice of a time window starts, and a card for each."""
-        table, slices = self.table(scope.model), self.slices(scope.model, window)
-        own = self.ranks(table, [scope])[slices.slots] == 0
-        addresses = table.addresses[slices.slots[own]]
-        which = slices.starts.searchsorted(slices.times()[own])
-        entries = Totals(which, part_of(addresses), offset_of(addresses), slices.values[own])
-        return slices.starts.tolist(), self.maker(scope.model, entries, len(slices.starts)).cards()
+        @lru_cache(4)
+        def of(model: str) -> ModelSpans:
+            held = counts.get(model, ModelView())
+            return ModelSpans(moment, held.sums, held.last_pairs, held.ripe_until)
 
-    def entries_of(
-        self, slices: Slices, scopes: Sequence[Scope], stretches: Sequence[Bools]
-    ) -> Totals:
-        """For each of one model's scopes in turn, a window for each choice of slices."""
-        table, found = self.table(scopes[0].model), []
-        ranks, sizes = self.ranks(table, scopes), np.diff(slices.bounds)
-        for at, chosen in enumerate(stretches):
-            sums = summed(
-                slices.slots.astype(np.int64), slices.values * chosen.repeat(sizes), len(ranks)
-            )
-            used = np.flatnonzero(sums * (ranks >= 0))
-            addresses = table.addresses[used]
-            found.append(
-                Totals(
-                    ranks[used] * len(stretches) + at,
-                    part_of(addresses),
-                    offset_of(addresses),
-                    sums[used],
-                )
-            )
-        return Totals.joined(found)
-
-    def cards_of(self, model: str, entries: Totals, settled: bool) -> Cards:
-        """For one window of a model, with no scores."""
-        return self.maker(model, entries, 1, settled).cards(self._background([model], [1], False))
-
-    def slices(self, model: str, window: Window) -> Slices:
-        return self._unpacked(model, *self._stretch(window))
-
-    def maker(self, model: str, entries: Totals, size: int, settled: bool = False) -> Estimator:
-        return Estimator(self.config, self.config.model(model), self.parts, entries, size, settled)
-
-    def entries(self, by_model: Mapping[str, list[Scope]], windows: Sequence[Window]) -> Totals:
-        found, first = [], 0
-        for model, scopes in by_model.items():
-            table = self.table(model)
-            ranks = self.ranks(table, scopes)
-            wanted = np.flatnonzero(ranks >= 0)
-            addresses, place = table.addresses[wanted], (ranks[wanted] + first) * len(windows)
-            part, offset = part_of(addresses), offset_of(addresses)
-            for at, window in enumerate(windows):
-                if window.last:
-                    last = self._of_last_pairs(model, scopes, window.last)
-                    found.append(last._replace(window=(last.window + first) * len(windows) + at))
-                    continue
-                sums = self._sums(model, window)[wanted]
-                used = np.flatnonzero(sums)
-                found.append(Totals(place[used] + at, part[used], offset[used], sums[used]))
-                if (young := self._young(model, window)) is not None:
-                    used = np.flatnonzero(
-                        (self.parts.family[part] == Family.MADE) & (offset == MadeSum.ALL)
-                    )
-                    marked = np.full(len(used), MadeSum.YOUNG)
-                    found.append(Totals(place[used] + at, part[used], marked, young[wanted][used]))
-            first += len(scopes)
-        return Totals.joined(found)
-
-    @staticmethod
-    def ranks(table: Table, scopes: Sequence[Scope]) -> Ints:
-        """For each slot, its scope's place among these; or -1."""
-        return table.places(scopes)[scope_of(table.addresses)]
+        return of
 
     @property
     def _idle_before(self) -> int:
@@ -215,63 +178,51 @@ class View:
             if some:
                 yield some
 
-    def _cards(self, by_model: dict[str, list[Scope]], windows: Sequence[Window]) -> ScopeCards:
-        scopes, model = [s for own in by_model.values() for s in own], next(iter(by_model))
-        maker = self.maker(model, self.entries(by_model, windows), len(scopes) * len(windows))
-        of_last_pairs = np.tile([bool(window.last) for window in windows], len(scopes))
-        sizes = [len(own) * len(windows) for own in by_model.values()]
-        past = None
-        if ALL in windows:
-            own = np.arange(len(scopes)).repeat(len(windows)) * len(windows) + windows.index(ALL)
-            past = np.where(
-                np.tile([bool(window.span) for window in windows], len(scopes)), own, -1
+    def _cards(
+        self, by_model: ScopesByModel, spans: Sequence[Span], scores: bool, settled: bool = False
+    ) -> ScopeCards:
+        scopes, totals = (
+            [s for own in by_model.values() for s in own],
+            self._totals(by_model, spans, scores),
+        )
+        windows = [span if isinstance(span, Window) else ALL for span in spans]
+        past = np.full(len(scopes) * len(spans), -1)
+        if ALL in spans:
+            own = np.arange(len(scopes)).repeat(len(spans)) * len(spans) + spans.index(ALL)
+            past = np.where(np.tile([bool(each.span) for each in windows], len(scopes)), own, -1)
+        about = Windows(
+            np.arange(len(by_model)).repeat([len(own) * len(spans) for own in by_model.values()]),
+            np.tile([bool(each.last) for each in windows], len(scopes)),
+            past,
+        )
+        is_said = np.isin(self.parts.family, (Family.SAID, Family.TOP_SAID))
+        background = self._background(list(by_model), bool(is_said[totals.part].any()))
+        first = scopes[0]
+        is_joint = bool(first.value and not first.segment)
+        sampled = is_joint and self.config.model(first.value).sampled
+        settings = self.config.model(first.model)
+        cards = estimate(settings, self.parts, totals, about, background, settled, sampled)
+        return ScopeCards(scopes, replace(cards, most_cells=self.config.metrics.confusion_cells))
+
+    def _totals(self, by_model: ScopesByModel, spans: Sequence[Span], scores: bool) -> Totals:
+        found, first = [], 0
+        for model, scopes in by_model.items():
+            totals = self.spans(model).totals(scopes, spans, scores)
+            found.append(totals._replace(window=totals.window + first))
+            first += len(scopes) * len(spans)
+        return Totals.joined(found)
+
+    def _background(self, models: list[str], scores: bool) -> Background:
+        ever = (
+            each.sampling & (Sampling.WEIGHTED | Sampling.WITHHELD) for each in self.parts.strata
+        )
+        if not (scores or self.config.any_sampling or any(ever)):
+            return Background.blank(len(models))
+        settings = self.config.model(models[0])
+        totals = self._totals({model: [Scope(model)] for model in models}, [ALL], scores)
+        past = WindowCounts(settings, self.parts, totals, len(models))
+        if scores and settings.default_answer:
+            return background_of(
+                past, WindowCounts(settings, self.parts, totals, len(models), True)
             )
-        background = self._background(
-            list(by_model), sizes, maker.has(Family.SAID) or maker.has(Family.TOP_SAID)
-        )
-        return ScopeCards(scopes, windows, maker.cards(background, of_last_pairs, past))
-
-    def _background(self, models: list[str], sizes: list[int], has_scores: bool) -> Background:
-        def whole_past(settled: bool) -> Estimator:
-            entries = self.entries({model: [Scope(model)] for model in models}, [ALL])
-            return self.maker(models[0], entries, len(models), settled)
-
-        settings, of_window = self.config.model(models[0]), np.arange(len(models)).repeat(sizes)
-        return backgrounds(self.config, settings, of_window, has_scores, whole_past)
-
-    @cached_property
-    def _unpacked(self) -> Callable[[str, WindowKey, int], Slices]:
-        """A comparison asks for the same few again for each segment value."""
-        counts = self.counts  # a reference to `self` would keep the view until a full collection
-        return lru_cache(8)(lambda model, *when: counts.get(model, ModelView()).sums.slices(*when))
-
-    def _stretch(self, window: Window) -> tuple[WindowKey, int]:
-        gathered = self.plan.gathered.get(f"{window.span} 0")
-        return (window.span, gathered.born if gathered else -1), window_start(window.span, self.now)
-
-    def _sums(self, model: str, window: Window) -> Floats:
-        table = self.table(model)
-        if window.span:
-            return table.total(*self._stretch(window))
-        return table.first if window is FIRST_COUNTED and table.first is not None else table.all
-
-    def _young(self, model: str, window: Window) -> Floats | None:
-        counts = self.counts.get(model)
-        if not counts or counts.ripe_until in (None, self.now):
-            return None
-        if window.span and window_start(window.span, self.now) >= (counts.ripe_until or 0):
-            return self._sums(model, window)
-        return counts.sums.trail.between(counts.ripe_until, None).total(len(counts.sums.all))
-
-    def _of_last_pairs(self, model: str, scopes: list[Scope], last: int) -> Totals:
-        """`window` is the place among the scopes."""
-        pairs = self.counts.get(model, ModelView()).last_pairs
-        if not (counts := pairs and count(newest_pairs(pairs, last), 2**62, self.config)):
-            return Totals.joined([])
-        places, known = {scope: at for at, scope in enumerate(scopes)}, len(self.parts.family)
-        rank = np.array([places.get(scope, -1) for scope in counts.scopes])[counts.scope]
-        part = np.array([self.part_numbers.get(each, known) for each in counts.parts])[counts.part]
-        used = (rank >= 0) & (part < known)
-        return Totals(
-            rank[used], part[used], counts.offset[used].astype(np.int64), counts.value[used]
-        )
+        return background_of(past)

@@ -47,7 +47,7 @@ def html_report(
 def _model(stored: StoredHistory, view: View, model: str, asked: Question) -> dict[str, Any]:
     class_ = asked.class_ or class_in_focus(view, model)
     asked = asked._replace(segment="", value=None)
-    found = past(stored, view.config, model, asked)
+    found = past(stored, view.config, model, asked, view)
     [total] = each_card(found.total)
     first, last = iso(found.starts[0] if found.starts else 0), iso(asked.until)
     return {
@@ -79,7 +79,9 @@ def _changed(
         return []
     rows = []
     for segment in view.config.model(model).segments:
-        found = past(stored, view.config, model, asked._replace(segment=segment, since=starts[0]))
+        found = past(
+            stored, view.config, model, asked._replace(segment=segment, since=starts[0]), view
+        )
         shares = Shares.of(found.cards.matrices, "recall", class_ or "")
         values, noise = np.where(found.cards.whole, shares.value, np.nan), shares.variance
         places = {key: at for at, key in enumerate(zip(found.scopes, found.starts, strict=True))}

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from recalld.arrays import Ints
-from recalld.scores.cards import Cards, Why
+from recalld.scores.cards import Cards, Gap, Why
 from recalld.scores.histogram import BINS, Curve
 from recalld.scores.metrics import METRICS, each_class, each_k, each_window
 
@@ -128,10 +128,14 @@ class Card:
             PredictedClass(
                 names[class_], made, withheld, pairs, weight, Why(gap) if gap else None, size
             )
-            for _, class_, made, withheld, pairs, weight, gap, size in zip(
+            for _, class_, made, withheld, pairs, weight, gap, size, _ in zip(
                 *(column[own].tolist() for column in predicted), strict=True
             )
         ]
+
+    @property
+    def gaps(self) -> list[Gap]:
+        return self.cards.gaps.get(self.at, [])
 
     @cached_property
     def curve(self) -> Curve | None:

@@ -1,8 +1,8 @@
 """All that the metrics are worked out from, for many windows of models with the same settings."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from enum import Enum
+from enum import IntEnum
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -10,20 +10,31 @@ import numpy as np
 from recalld.arrays import Bools, Floats, Ints
 from recalld.config.model import Model
 from recalld.scores.histogram import Histograms
-from recalld.scores.matrix import Matrices
+from recalld.scores.matrix import Cells, Matrices
 from recalld.scores.multiclass import Multiclass
 from recalld.scores.ratios import Outcomes
 
 _T = TypeVar("_T")
 
 
-class Why(Enum):
+class Why(IntEnum):
     """Why the pairs of a window do not stand for all of its predictions."""
 
     ALL_WITHHELD = 1
     NONE_ANSWERED = 2
     TOO_YOUNG = 3
     LAST_PAIRS = 4
+
+
+class Gap(NamedTuple):
+    """Some predictions of one class that no pair stands for."""
+
+    why: Why
+    class_: str
+    bands: tuple[int, int] | None = None
+    """The first and last band of their scores, unless the whole class is meant."""
+    acted: str = ""
+    """For a shadow: what its baseline predicted for them."""
 
 
 class Predicted(NamedTuple):
@@ -40,7 +51,9 @@ class Predicted(NamedTuple):
     """The value of a Why, or 0."""
     size: Floats
     """How many predictions there were: `made`, or what the pairs stand for if that is all there
-    is."""
+    is; 0 if it is not known."""
+    unsure: Bools
+    """Not even the class's precision is known."""
 
 
 class Spread(NamedTuple):
@@ -55,7 +68,10 @@ class Spread(NamedTuple):
 class Cards:
     settings: Model
     matrices: Matrices
+    cells: Cells
     predicted: Predicted
+    gaps: Mapping[int, list[Gap]]
+    """By window."""
     scored: Histograms
     ignored: Bools
     """By window: too many scores lay outside the scale for the rest to be a fair sample."""
@@ -81,6 +97,13 @@ class Cards:
         """By window: whether its pairs stand for all of its predictions."""
         whole: Bools = np.bincount(self.predicted.window, self.predicted.gap, self.size) == 0
         return whole
+
+    @property
+    def unsure(self) -> Bools:
+        """By row of the matrices: the pairs do not stand for all of the class's predictions."""
+        rows, said, width = self.matrices.rows, self.predicted, len(self.matrices.names)
+        unsure = (said.window * width + said.class_)[said.unsure]
+        return np.isin(rows.window * width + rows.class_, unsure)
 
     def once(self, work: Callable[[Matrices], _T]) -> _T:
         """For a result that several metrics read."""

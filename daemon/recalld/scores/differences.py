@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recalld.arrays import Floats, Ints, greatest, summed
+from recalld.arrays import Floats, Ints, summed
 from recalld.scores.ratios import ratio
 
 _ALPHA = 0.05
@@ -18,13 +18,15 @@ _PRIOR = 20
 """The mixture's width, in pairs. It also guards the stretch in which the variance is unsure."""
 
 
-class Cells(NamedTuple):
-    """Answers are below the number of classes. A prediction of any other class equals it."""
+class Side(NamedTuple):
+    """One model's cells. An answer is below the number of classes, and any other class is that."""
 
     answer: Ints
     prediction: Ints
     weight: Floats
     squares: Floats
+    units: Floats
+    """By predicted class: about what one more pair would weigh."""
 
 
 class Difference(NamedTuple):
@@ -66,36 +68,30 @@ class _Terms(NamedTuple):
     """For each value: about the most that one more pair could move it."""
 
 
-def _share(cells: Cells, place: Ints, size: int, unit: Floats) -> _Terms:
-    hit = cells.answer == cells.prediction
-    whole = summed(place, cells.weight, size)
-    values = ratio(summed(place, cells.weight * hit, size), whole)
+def _share(side: Side, place: Ints, size: int, unit: Floats) -> _Terms:
+    hit = side.answer == side.prediction
+    whole = summed(place, side.weight, size)
+    values = ratio(summed(place, side.weight * hit, size), whole)
     return _Terms(
         values, place, np.nan_to_num(ratio(hit - values[place], whole[place])), ratio(unit, whole)
     )
 
 
-def _units(cells: Cells) -> Floats:
-    return np.nan_to_num(ratio(cells.squares, cells.weight))
+def _recall(side: Side, classes: int) -> _Terms:
+    return _share(side, side.answer, classes + 1, side.units.max(keepdims=True))
 
 
-def _recall(cells: Cells, classes: int) -> _Terms:
-    return _share(cells, cells.answer, classes + 1, _units(cells).max(initial=0, keepdims=True))
+def _precision(side: Side, classes: int) -> _Terms:
+    return _share(side, side.prediction, classes + 1, side.units)
 
 
-def _precision(cells: Cells, classes: int) -> _Terms:
-    return _share(
-        cells, cells.prediction, classes + 1, greatest(cells.prediction, _units(cells), classes + 1)
-    )
+def _accuracy(side: Side, classes: int) -> _Terms:
+    return _share(side, np.zeros_like(side.answer), 1, side.units.max(keepdims=True))
 
 
-def _accuracy(cells: Cells, classes: int) -> _Terms:
-    return _share(cells, cells.answer * 0, 1, _units(cells).max(initial=0, keepdims=True))
-
-
-def _macro_f1(cells: Cells, classes: int) -> _Terms:
+def _macro_f1(side: Side, classes: int) -> _Terms:
     """Over the classes that occur, as the model's own macro F1 is."""
-    answer, prediction, weight, _ = cells
+    answer, prediction, weight, *_ = side
     hit, size = answer == prediction, classes + 1
     slots = summed(answer, weight, size) + summed(prediction, weight, size)
     slots[classes] = 0
@@ -104,14 +100,17 @@ def _macro_f1(cells: Cells, classes: int) -> _Terms:
     pull = 2 * hit * each[answer] - (f1 * each)[answer] - (f1 * each)[prediction]
     # However rare a class is, its F1 cannot move by more than 1.
     most = 1 / np.sqrt(_PRIOR * -2 * log(_ALPHA))
-    steps = np.minimum(2 * _units(cells).max(initial=0) * each, most)
+    steps = np.minimum(2 * side.units.max() * each, most)
     step = ratio(np.sqrt((steps**2).sum(keepdims=True)), seen)
     return _Terms(
-        ratio(f1.sum(keepdims=True), seen), answer * 0, np.nan_to_num(ratio(pull, seen)), step
+        ratio(f1.sum(keepdims=True), seen),
+        np.zeros_like(answer),
+        np.nan_to_num(ratio(pull, seen)),
+        step,
     )
 
 
-RATIOS: dict[str, Callable[[Cells, int], _Terms]] = {
+RATIOS: dict[str, Callable[[Side, int], _Terms]] = {
     "recall": _recall,
     "precision": _precision,
     "accuracy": _accuracy,
@@ -120,16 +119,17 @@ RATIOS: dict[str, Callable[[Cells, int], _Terms]] = {
 BY_CLASS = ("recall", "precision")
 
 
-def difference(metric: str, own: Cells, base: Cells, classes: int, paired: bool) -> Difference:
+def difference(metric: str, own: Side, base: Side, classes: int, paired: bool) -> Difference:
     """If `paired`, both list the same pairs in the same order.
 
     >>> answer, counts = np.zeros(3, int), np.array([940.0, 50, 10])
-    >>> sides = (Cells(answer, np.array(said), counts, counts) for said in ([0, 0, 1], [0, 1, 0]))
+    >>> said = np.array([[0, 0, 1], [0, 1, 0]])
+    >>> sides = (Side(answer, each, counts, counts, np.ones(3)) for each in said)
     >>> found = difference("accuracy", *sides, classes=2, paired=True)
     >>> [round(float(each[0]), 3) for each in (found.lower, found.value, found.upper)]
     [0.016, 0.04, 0.064]
     """
-    ours, theirs = (RATIOS[metric](cells, classes) for cells in (own, base))
+    ours, theirs = (RATIOS[metric](side, classes) for side in (own, base))
     size = len(ours.values)
     variance = summed(ours.place, own.squares * ours.pull**2, size)
     variance += summed(theirs.place, base.squares * theirs.pull**2, size)

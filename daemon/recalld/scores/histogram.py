@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recalld.arrays import Floats, Ints, summed
+from recalld.arrays import Bools, Floats, Ints, summed
 from recalld.scores.ratios import ratio
 
 BINS = 4096
@@ -40,7 +40,7 @@ def bucket_of(scores: Floats) -> Ints:
     return np.minimum(scores * BUCKETS, BUCKETS - 1).astype(np.int64)
 
 
-def surprise(scores: Floats, positive: Floats) -> Floats:
+def surprise(scores: Floats, positive: Bools) -> Floats:
     """Each pair's log loss. A certain, wrong score is clipped as scikit-learn clips it."""
     losses: Floats = -np.log(np.where(positive, scores, 1 - scores).clip(_TINY, 1 - _TINY))
     return losses

@@ -20,6 +20,18 @@ class Amount(NamedTuple):
     squares: Floats
 
 
+class Cells(NamedTuple):
+    """The pairs of many windows, by stratum too. A class is a place among the matrices' names."""
+
+    window: Ints
+    answer: Ints
+    prediction: Ints
+    baseline: Ints
+    """In joint counts, the baseline's prediction."""
+    stratum: Ints
+    amount: Amount
+
+
 class ClassRows(NamedTuple):
     """A row for each class that occurs in each window."""
 
@@ -47,6 +59,8 @@ class Matrices:
     heaviest: Floats
     """What a pair is taken to weigh where the window has none to learn that from."""
     multilabel: bool = False
+    least_units: Floats | float = 0
+    """By row: what a prediction of the class is known to weigh, whatever its pairs do."""
 
     @classmethod
     def of(cls, cells: Mapping[tuple[str, str], float]) -> "Matrices":
@@ -99,6 +113,7 @@ class Matrices:
         """By row: the typical weight among the predictions of the class, and the heaviest other."""
         weights, squares, window = self.outcomes, self.squared_outcomes, self.rows.window
         own = np.nan_to_num(ratio(squares.tp + squares.fp, weights.tp + weights.fp))
+        own = np.maximum(own, self.least_units)
         top = self._most(own)
         is_top = own == top[window]
         alone = is_top & (self.by_window(is_top.astype(float)) == 1)[window]

@@ -132,6 +132,10 @@ def _either(
     return formula
 
 
+def _precision(cards: Cards) -> Floats:
+    return np.where(cards.unsure, np.nan, ratios.precision(cards.matrices.outcomes))
+
+
 def _top_k(cards: Cards) -> Floats:
     each = (
         _of_multiclass(lambda s, k=k: multiclass.top_k_accuracy(s.ranks, k, cards.size))(cards)  # type: ignore[misc]
@@ -276,7 +280,7 @@ METRICS: tuple[Metric, ...] = (
     _estimate("estimated_f1", "Estimate of the positive class's F1 from scores alone.",
               _estimated(ratios.fbeta)),
     *_bounded(_core_by_class("precision", "Share of the class's predictions that were right.",
-                             _of_class(ratios.precision), needs_all=False), intervals.precision),
+                             _precision, needs_all=False), intervals.precision),
     *_bounded(_core_by_class("recall", "Share of the class's members that the model found.",
                              _of_class(ratios.recall)), intervals.recall),
     *_bounded(_core_by_class("f1", "Harmonic mean of precision and recall.",

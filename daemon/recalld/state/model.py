@@ -2,32 +2,23 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from recalld.counting.examples import Example
 from recalld.counting.keys import Scope
 from recalld.counting.kind import Addition, Context, Count
 from recalld.counting.last_pairs import LastPairs
 from recalld.counting.sums import Sums
 from recalld.counting.table import Table
-from recalld.estimate.ripeness import ripe_until
-from recalld.events.event import Events
+from recalld.counting.trail import Exactness, trail_grain
+from recalld.estimate.ripeness import ripe_until, settles_after
 from recalld.events.ledger import Ledger
 from recalld.objectives.mistakes import Mistakes
-from recalld.objectives.verdicts import Objectives, Verdict
+from recalld.objectives.stretches import exactness
+from recalld.objectives.verdicts import Objectives
+from recalld.query.view import ModelView
 from recalld.store.shapes import StoredModel
-
-_MOST_EXPLAINED = 100
-
-
-class ModelView(NamedTuple):
-    sums: Table = Table()
-    last_pairs: Events | None = None
-    objectives: list[Verdict] = []  # noqa: RUF012
-    examples: list[Example] = []  # noqa: RUF012
-    ripe_until: int | None = None
 
 
 class ModelCounts:
@@ -44,14 +35,21 @@ class ModelCounts:
     ) -> None:
         self.sequence = sequence
         self._edges = partial(edges_beside, name)
+        self._grain = trail_grain(context.settings(name))
         self.unsaved = False
         self.partial = False
         """Some of its segment values are retired, and only the store has them."""
         self._ripe_until: Callable[[int], int] = lambda now: ripe_until(
             name, context, self.sums.table, ledger, now
         )
-        self.sums = Sums(name, context, stored.sums, self._cuts)
-        self.objectives = Objectives(name, context, stored.objectives, self._ripe_until)
+        self.sums = Sums(name, context, stored.sums, self._exactness)
+        self.objectives = Objectives(
+            name,
+            context,
+            stored.objectives,
+            self._ripe_until,
+            lambda: settles_after(name, context, self.sums.table),
+        )
         self._mistakes = Mistakes(name, context, stored.examples, self.objectives.breaches)
         self._kinds: dict[str, Count[Any, Any]] = {
             "sums": self.sums,
@@ -113,10 +111,10 @@ class ModelCounts:
             np.array([wanted(s) and not self.sums.has(s) for s in table.scopes], bool)
         )
 
-    def _cuts(self, now: int) -> list[int]:
+    def _exactness(self, now: int) -> Exactness:
         """A breach is explained from the counts before and after its onset. So is a comparison."""
-        newest = sorted(self.objectives.breaches(now), key=lambda b: b.start)[-_MOST_EXPLAINED:]
-        return [b.onset for b in newest] + [b.over for b in newest if b.end] + self._edges()
+        cuts, as_of = exactness(self.objectives.breaches(now), self._grain, now)
+        return Exactness(cuts + self._edges(), as_of)
 
     def _measure(self) -> None:
         self.size = sum(kind.size() for kind in self._kinds.values())

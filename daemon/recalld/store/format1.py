@@ -1,7 +1,8 @@
-"""The packed shapes of format 1, and what each is in format 2."""
+"""The packed shapes of format 1, and what each is now."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -35,9 +36,24 @@ _Sparse = tuple[Ints, Floats]
 _NOT_BY_MODEL = (Stat.REJECTED, Stat.LOST, Stat.RESTARTED)
 
 
+class _Combination(NamedTuple):
+    model: str
+    answer: str | tuple[str, ...] | None
+    prediction: str | tuple[str, ...] | None
+    segments: tuple[tuple[str, str], ...] = ()
+    positive: str | None = None
+
+
+@dataclass
+class _Rule:
+    at_least: float | None
+    max_drop: float | None
+    step_length: int
+
+
 @dataclass
 class _Events:
-    kinds: list[Combination]
+    kinds: list[_Combination]
     code: Ints
     time: Ints
     score: Floats | None = None
@@ -61,7 +77,7 @@ class _Tally:
     counts: _Counts | None = None
     ledger: dict[tuple[str, ...], float] = field(default_factory=dict)
     newest: dict[tuple[str, str], int] = field(default_factory=dict)
-    notes: list[Note] = field(default_factory=list)
+    notes: list[tuple[int, str, str, str]] = field(default_factory=list)
     tail: _Events | None = None
 
 
@@ -81,7 +97,7 @@ class _State(Struct, array_like=True):
 
 @dataclass
 class _Watch:
-    rule: cusum.Rule
+    rule: _Rule
     steps: Ints
     sums: Floats
     marks: list[_State]
@@ -94,7 +110,7 @@ class _Snapshot:
     slices: dict[int, dict[int, _Sparse]] = field(default_factory=dict)
     gathered: list[str] = field(default_factory=list)
     rest: _Tally = field(default_factory=_Tally)
-    watches: list[tuple[Subject, _Watch]] = field(default_factory=list)
+    watches: list[tuple[_Key, _Watch]] = field(default_factory=list)
 
 
 class Conversion:
@@ -127,7 +143,8 @@ class Conversion:
         for number, key in enumerate(old.keys):
             own_keys.setdefault(key[0], []).append(number)
         watches = dict[str, list[StoredWatch]]()
-        for subject, watch in old.watches:
+        for key, watch in old.watches:
+            subject = Subject(*key)
             watches.setdefault(subject.model, []).append(self._watch(subject, watch))
         sums = _Sums(old)
         for model in own_keys.keys() | watches.keys():
@@ -153,7 +170,7 @@ class Conversion:
         hits, trials, squares = old.sums.reshape(-1, 3).T
         unit = squares / np.where(trials > 0, trials, 1)
         sums = np.stack([hits, hits * unit, trials - hits, (trials - hits) * unit], axis=1)
-        watch = Watch.of_steps(old.rule, old.steps, sums)
+        watch = Watch.of_steps(cusum.Rule(**vars(old.rule)), old.steps, sums)
         watch.weighing, watch.marks = (
             Weighing(subject.metric, subject.class_),
             list(map(_state, old.marks)),
@@ -244,7 +261,7 @@ def _tally(old: _Tally) -> Tally:
         _counts(old.counts) if old.counts else None,
         ledger,
         old.newest,
-        old.notes,
+        [Note(*each) for each in old.notes],
         _events(old.tail),
     )
 
@@ -263,7 +280,15 @@ def _counts(old: _Counts) -> Counts:
 def _events(old: _Events | None) -> Events | None:
     if old is None or not len(old.code):
         return None
-    return Events(old.kinds, old.code, old.time, old.score, old.weight, old.role, old.ref)
+    return Events(
+        [Combination(*each) for each in old.kinds],
+        old.code,
+        old.time,
+        old.score,
+        old.weight,
+        old.role,
+        old.ref,
+    )
 
 
 def _gathered(name: str) -> Gathered:

@@ -7,6 +7,7 @@ from recalld.logs import log
 from recalld.store import schema
 from recalld.store.codec import Unreadable, pack
 from recalld.store.format1 import Conversion
+from recalld.store.format2 import converted_model
 from recalld.store.store import Store
 
 
@@ -19,9 +20,9 @@ def migrate(store: Store, up_to: int | None = None) -> None:
         for statement in statements:
             if statement != schema.CONVERT:
                 store.run(statement.format(**store.dialect))
-            elif found:
+            elif found == version - 1:
                 try:
-                    _convert_first_format(store)
+                    {1: _convert_first_format, 2: _convert_second_format}[found](store)
                 except Unreadable as error:
                     raise store.damaged(str(error)) from None
         store.run("UPDATE recalld_head SET format = ?", version)
@@ -46,6 +47,13 @@ def copy(source: Store, target: Store, halves: bool = True) -> None:
             for page in source.pages(table, columns):
                 target.run_many(insert, page)
         migrate(target)
+
+
+def _convert_second_format(store: Store) -> None:
+    for name, touched in store.models().items():
+        sequence, body = store.model(name) or (0, b"")
+        if converted := converted_model(body):
+            store.put_model(name, sequence, touched, converted)
 
 
 def _convert_first_format(store: Store) -> None:

@@ -23,7 +23,7 @@ KEY_COLUMNS = {"models": 2, "history": 2, "snapshot": 2}
 """How many of a table's first columns are its key, if more than one."""
 
 CONVERT = "convert"
-"""Stands where a migration's packed shapes are rewritten."""
+"""Stands where a migration's packed shapes are rewritten, straight to the present ones."""
 
 MIGRATIONS: tuple[tuple[str, ...], ...] = (
     (
@@ -58,6 +58,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         CONVERT,
         "DROP TABLE recalld_halves",
     ),
+    (CONVERT,),
 )
 """The statements that take each format version to the next, from an empty database."""
 

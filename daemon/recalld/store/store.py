@@ -100,13 +100,15 @@ class Store(ABC):
                 self.run("UPDATE recalld_visits SET due = due - ?", commit.sooner_by)
             if commit.halves:
                 self.change_halves(commit.halves)
-            if commit.tally is None:
-                return None
-            # The lock on this row lasts until the commit, so numbers are in order of commit.
-            self.run("UPDATE recalld_head SET sequence = sequence + 1")
-            sequence = self.sequence()
-            self.run("INSERT INTO recalld_journal VALUES (?, ?)", sequence, commit.tally)
-            return sequence
+            return None if commit.tally is None else self.append(commit.tally)
+
+    def append(self, tally: bytes) -> int:
+        """Call inside a transaction. Returns the tally's number in the journal."""
+        # The lock on this row lasts until the commit, so numbers are in order of commit.
+        self.run("UPDATE recalld_head SET sequence = sequence + 1")
+        sequence = self.sequence()
+        self.run("INSERT INTO recalld_journal VALUES (?, ?)", sequence, tally)
+        return sequence
 
     def read(self, after: int | None) -> Stored:
         """The tallies after a number. They follow a snapshot, if those before it are gone."""

@@ -6,17 +6,20 @@ from math import sqrt
 
 import numpy as np
 
-from recalld.config.values import DAY
 from recalld.counting.examples import Example
 from recalld.counting.keys import Scope
+from recalld.counting.trail import trail_grain
+from recalld.estimate.ripeness import rests_on_defaults
 from recalld.objectives.mistakes import of_breach, subjects_of
-from recalld.objectives.subjects import Subject, rests_on_defaults
+from recalld.objectives.stretches import stretches
+from recalld.objectives.subjects import Subject
 from recalld.objectives.verdicts import Breach, Verdict
 from recalld.parsing.times import iso
+from recalld.query.spans import Stretch
 from recalld.query.view import View
 from recalld.scores.card import Card, each_card
+from recalld.scores.cards import Cards
 from recalld.scores.changes import Shares, parts_of_drop
-from recalld.scores.matrix import Matrices
 from recalld.summary.shapes import Explained, Grown, Mistake, Place
 
 _MOSTLY = 0.6
@@ -44,9 +47,8 @@ def explained(
     model, metric, class_, kind, segment, value = breach.subject
     settings, until = view.config.model(model), breach.end and breach.over
     scopes = [Scope(model, segment, value), *([] if segment else view.segments(model))]
-    entries = view.entries_of(view.table(model).trail, scopes, _stretches(view, breach, verdict))
-    settled = rests_on_defaults(settings, metric, class_)
-    cards = view.maker(model, entries, 2 * len(scopes), settled).cards()
+    spans = list(map(Stretch, stretches(breach, verdict.breaches, trail_grain(settings))))
+    cards = view.cards(scopes, spans, False, rests_on_defaults(settings, metric, class_))
     before, during, *_ = each_card(cards, [metric])
     ratios = [(card.overall | card.of_class(class_)).get(metric) for card in (before, during)]
     told: Explained = {
@@ -70,7 +72,7 @@ def explained(
     if segment:
         told["segment"], told["value"] = segment, value
     elif ratios[0] is not None and ratios[1] is not None and scopes[1:]:
-        _locate(told, scopes, cards.matrices)
+        _locate(told, scopes, cards)
     told["summary"] = _in_words(told)
     return told
 
@@ -89,20 +91,10 @@ def mistake(view: View, example: Example) -> Mistake:
     }
 
 
-def _stretches(view: View, breach: Breach, verdict: Verdict) -> list[np.ndarray]:
-    """Which slices of the trail are its own past, without earlier breaches, and which the drop."""
-    starts = view.table(breach.subject.model).trail.starts
-    before = starts < breach.onset
-    for earlier in verdict.breaches:
-        before &= (starts < earlier.onset) | (starts >= earlier.over)
-    if before.any():
-        since = breach.onset - max(DAY, 10 * (breach.start - breach.onset))
-        before &= starts >= starts[before & (starts <= since)].max(initial=0)
-    return [before, (starts >= breach.onset) & (starts < (breach.over if breach.end else 2**62))]
-
-
-def _locate(told: Explained, scopes: list[Scope], matrices: Matrices) -> None:
-    shares = Shares.of(matrices, told["metric"], told["class"] or "")
+def _locate(told: Explained, scopes: list[Scope], cards: Cards) -> None:
+    shares = Shares.of(cards.matrices, told["metric"], told["class"] or "")
+    if told["metric"] != "precision":  # a value whose ratio is unknown explains nothing
+        shares = Shares(*(each * cards.whole for each in shares))
     before, during = shares.take(slice(0, None, 2)), shares.take(slice(1, None, 2))
     places: list[tuple[float, Place]] = []
     mixes: list[tuple[float, list[Place]]] = []

@@ -5,6 +5,7 @@ from math import isfinite
 
 import numpy as np
 
+from recalld.advice.gaps import gap_in_words
 from recalld.config.values import Window
 from recalld.counting.keys import Scope
 from recalld.counting.plan import keeps_trail
@@ -105,13 +106,18 @@ def _window(view: View, own: Scope, base: Scope, name: str | None) -> Window:
     window = view.windows.get(name or "all")
     if window is None:
         raise ConfigError(f"There is no window {show(name)}. There are {', '.join(view.windows)}.")
+    if window.last:
+        raise ConfigError(
+            f"The window {window.name} holds each model's own last pairs, which may be from "
+            "different times, so it is not compared. Choose a window of time, or `all`."
+        )
     trails = all(keeps_trail(view.config, scope.model) for scope in (own, base))
-    if window.span or (trails and not window.last):
+    if window.span or trails:
         return window
     longest = max(view.config.every_window, key=lambda each: each.span)
-    if not (longest.span or trails):
+    if not longest.span:
         raise ConfigError("A comparison needs a window of time, or `baseline` in the config.")
-    return longest if longest.span else view.windows["all"]
+    return longest
 
 
 def _compared(found: Comparison, metric: str, class_: str | None, margin: float) -> Compared:
@@ -168,10 +174,12 @@ def _row(
     }
     if value is None or lower is None or upper is None:
         row["why"], when = found.why_absent(metric, class_)
+        for model, gap in found.matched(found.waits(metric, class_)).gaps[:1]:
+            row["why"] += f" For {show(model)}, {gap_in_words([gap])}."
         if when:
             row["known_from"] = iso(when)
         return row
-    ours, theirs, (pairs, _), _ = found.matched(found.waits(metric, class_))
+    ours, theirs, (pairs, _), *_ = found.matched(found.waits(metric, class_))
     if lower >= -margin or upper < -margin:
         row["verdict"] = "better" if lower > 0 else "no worse" if lower >= -margin else "worse"
     elif times := next((t for t in _GROWTHS if entry.radius(t)[0] < abs(value + margin)), None):
@@ -206,6 +214,11 @@ def _in_words(found: Comparison, row: DifferenceRow, margin: float) -> str:
 
 def _notes(found: Comparison) -> Iterator[str]:
     config, own, base = found.view.config, found.own, found.base
+    if found.window.span and not all(keeps_trail(config, each.model) for each in (own, base)):
+        yield (
+            f"This is over {found.window.name}. To compare them over all that both have run, set "
+            "`baseline` in the config."
+        )
     if found.unshared:
         yield f"They are compared on the classes that they share, so not on {show(found.unshared)}."
     related = (

@@ -4,13 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from recalld.advice import warnings
-from recalld.config.model import SegmentBaseline
+from recalld.config.model import Sampling, SegmentBaseline
 from recalld.counting.keys import Scope
+from recalld.counting.plan import slice_length
 from recalld.events.ledger import Stat
 from recalld.names import in_order, show
 from recalld.objectives.verdicts import Verdict
 from recalld.parsing.times import iso
-from recalld.query.view import ALL, View
+from recalld.query.spans import ALL, Stretch
+from recalld.query.view import View
 from recalld.scores.card import Card, Cell, each_card
 from recalld.summary.breaches import breaches, mistake
 from recalld.summary.curves import curves, met_by
@@ -56,7 +58,7 @@ def detail(
         "curves": curves(card),
         "trend": _trend(view, model, window, class_) if live else None,
         "join": _join(view, model),
-        "basis": _basis(view, card),
+        "basis": _basis(view, model, card),
         "warnings": [
             *(each.message for each in warnings.gaps(model, card)),
             *(each.message for each in warnings.about_the_scores(model, card)),
@@ -145,7 +147,9 @@ def _segments(view: View, model: str, window: str, class_: str | None) -> list[S
     """Worst first, by the top of the interval: a small sample has to be far worse to lead."""
     rows: list[SegmentRow] = [
         {"segment": scope.segment, "value": scope.value, **four_ratios(card, class_)}
-        for scopes, _, cards in view.cards_in_groups(view.segments(model), [view.windows[window]])
+        for scopes, cards in view.cards_in_groups(
+            view.segments(model), [view.windows[window]], scores=False
+        )
         for scope, card in zip(scopes, each_card(cards, FOUR_RATIOS), strict=True)
         if card.pairs
     ]
@@ -162,7 +166,9 @@ def _trend(view: View, model: str, name: str, class_: str | None) -> Trend | Non
     window = next((each for each in spans if each.span >= wanted), spans[-1])
     if not window.span:
         return None
-    starts, cards = view.trend(Scope(model), window)
+    starts, length = view.spans(model).slices(window).starts.tolist(), slice_length(window.span)
+    slices = [Stretch([(start, start + length)], window) for start in starts]
+    cards = view.cards([Scope(model)], slices, scores=False)
     points: list[Point] = [
         {"time": start, **four_ratios(card, class_)}
         for start, card in zip(starts, each_card(cards, FOUR_RATIOS), strict=True)
@@ -193,8 +199,8 @@ def _join(view: View, model: str) -> dict[str, float] | None:
     return told
 
 
-def _basis(view: View, card: Card) -> list[Basis]:
-    if not any(view.config.selection(card.settings)):
+def _basis(view: View, model: str, card: Card) -> list[Basis]:
+    if not Sampling.UNEVEN & view.sampling(model):
         return []
     return [
         {
@@ -212,7 +218,7 @@ def _awaits_defaults(view: View, model: str) -> Iterator[str]:
     if settings.default_answer is not None and waiting:
         blocked = (
             ""
-            if any(view.config.selection(settings))
+            if Sampling.UNEVEN & view.sampling(model)
             else " If acting on a prediction prevents its answer, as blocking a payment does, "
             "both are too low instead: set `fields.withheld`."
         )

@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
-from recalld.advice.warnings import why_left_out
+from recalld.advice.gaps import why_left_out
 from recalld.config.history import time_zone
 from recalld.config.settings import Config
 from recalld.config.values import milliseconds
@@ -15,6 +15,7 @@ from recalld.errors import ConfigError
 from recalld.names import class_name, in_order, show
 from recalld.pipeline.history import StoredHistory
 from recalld.query.past import Past, past_of
+from recalld.query.view import View
 from recalld.scores.card import each_card
 from recalld.summary.overview import FOUR_RATIOS, four_ratios
 from recalld.summary.shapes import Period
@@ -61,11 +62,13 @@ class Question(NamedTuple):
         return cls(periods, since, periods.end(last), now, segment, value or None, class_)
 
 
-def past(stored: StoredHistory, config: Config, model: str, asked: Question) -> Past:
+def past(
+    stored: StoredHistory, config: Config, model: str, asked: Question, view: View | None
+) -> Past:
     """Raises ConfigError if the periods that were asked for cannot be told apart."""
     between = (-(2**62) if asked.since is None else asked.since), asked.until
     days = stored.days(model, max(between[0], asked.kept_from), asked.until)
-    found = past_of(config, model, asked.segment, days, asked.periods, between, asked.now)
+    found = past_of(config, model, asked.segment, days, asked.periods, between, asked.now, view)
     if found.too_coarse_until and (asked.since is not None or not found.starts):
         raise ConfigError(why_too_coarse(found, asked))
     return found

@@ -24,7 +24,9 @@ _WORST_FIRST = ("breached", "met", "too little data")
 def overview(view: View, window: str) -> Overview:
     named = {*view.models, *(verdict.subject.model for verdict in view.verdicts)}
     rows: list[ModelRow] = []
-    for scopes, _, cards in view.cards_in_groups(map(Scope, sorted(named)), [view.windows[window]]):
+    for scopes, cards in view.cards_in_groups(
+        map(Scope, sorted(named)), [view.windows[window]], scores=False
+    ):
         for (model, _, _), card in zip(scopes, each_card(cards, FOUR_RATIOS), strict=True):
             states, class_ = (
                 set(map(state_of, view.verdicts_of(model))),

@@ -58,10 +58,11 @@ class Questions:
         return comparisons(self._loop.view(), asked)
 
     def history(self, asked: Asked) -> list[HistoryRow]:
-        view, rows, size = self._loop.view([]), list[HistoryRow](), 0
+        only = asked.get("model")
+        view, rows, size = self._loop.view([only] if only else None), list[HistoryRow](), 0
         with self._history(view, asked) as (stored, question, models):
             for model in models:
-                found = past(stored, view.config, model, question)
+                found = past(stored, view.config, model, question, view)
                 if (size := size + row_count(found, question)) > _MOST_ROWS:
                     raise ConfigError(
                         f"That is over {_MOST_ROWS:,} rows. Give `class`, `model` or `since`."
@@ -74,7 +75,7 @@ class Questions:
         model = asked.get("model") or ""
         view = self._loop.view([model])
         with self._history(view, asked | {"model": model}) as (stored, question, _):
-            found = past(stored, view.config, model, question)
+            found = past(stored, view.config, model, question, view)
         return period_points(found, question, question.class_ or class_in_focus(view, model))
 
     @contextmanager

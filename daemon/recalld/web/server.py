@@ -43,7 +43,8 @@ class Server:
             raise Failure(f"Cannot listen on {host}:{port}: {cause}. Change --listen.") from None
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         shown = f"[{host}]" if ":" in host else host
-        self.url = f"http{'s' * bool(self._tls)}://{shown}:{self._socket.getsockname()[1]}"
+        scheme = "https" if self._tls else "http"
+        self.url = f"{scheme}://{shown}:{self._socket.getsockname()[1]}"
         self._running: tuple[uvicorn.Server, threading.Thread] | None = None
 
     def start(self, routes: list[BaseRoute]) -> None:

@@ -7,7 +7,7 @@ from pytest import approx
 from recalld.config.load import parse_config
 from recalld.counting.keys import Scope
 from recalld.events.event import Combination, Events, Role, concatenate
-from recalld.query.view import ALL
+from recalld.query.spans import ALL
 from recalld.scores.card import each_card
 from recalld.state.board import Scoreboard
 from tests.support.engine import NOW, Engine, pair

@@ -46,7 +46,7 @@ class Registry:
         if url.scheme not in ("http", "https"):
             raise ConfigError("kafka.schema_registry.url: give an http:// or https:// URL.")
         self.name = f"the Schema Registry at {url.netloc.decode()}"
-        self._http = httpx.ClientLibrary(
+        self._http = httpx.Client(
             base_url=url,
             auth=(settings.username, password) if settings.username else None,
             headers={"Authorization": f"Bearer {token}"} if token else None,

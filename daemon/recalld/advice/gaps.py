@@ -1,0 +1,47 @@
+"""Says which predictions no pair stands for, and what to do about it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from recalld.events.strata import scores_of_bands
+from recalld.names import show, some
+from recalld.scores.card import Card
+from recalld.scores.cards import Gap, Why
+
+_MOST_SAID = 5
+_WORDS = {
+    Why.ALL_WITHHELD: "every prediction of {} was withheld, so nothing stands for them. Let a "
+    "random few through",
+    Why.NONE_ANSWERED: "no prediction of {} has an answer, so nothing stands for them. Have a "
+    "random few reviewed",
+    Why.TOO_YOUNG: "the predictions of {} are too young to have had their answers. Look at a "
+    "longer window",
+    Why.LAST_PAIRS: "a `lastN` window holds only pairs, so it cannot tell how many predictions of "
+    "{} they stand for. Look at a window of time",
+}
+
+
+def why_left_out(card: Card) -> Iterator[str]:
+    alike = defaultdict[Gap, list[Gap]](list)
+    for gap in card.gaps:
+        alike[gap._replace(class_="")].append(gap)
+    for gaps in sorted(alike.values(), key=lambda each: each[0].why)[:_MOST_SAID]:
+        cause = gap_in_words(gaps)
+        yield f"recall and the other ratios that need every prediction are left out: {cause}."
+
+
+def gap_in_words(gaps: list[Gap]) -> str:
+    """For gaps that differ only by their class.
+
+    >>> gap_in_words([Gap(Why.NONE_ANSWERED, "ok", (1, 12))]).partition(",")[0]
+    "no prediction of 'ok' with a score from 0 to 0.1 (as a probability) has an answer"
+    """
+    why, _, bands, acted = gaps[0]
+    which = some(sorted({gap.class_ for gap in gaps}))
+    if acted:
+        which += f" for which its baseline predicted {show(acted)}"
+    if bands:
+        which += " with a score from {:g} to {:g} (as a probability)".format(
+            *scores_of_bands(*bands)
+        )
+    return _WORDS[why].format(which)

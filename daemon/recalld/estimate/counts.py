@@ -1,0 +1,188 @@
+"""The counts that a query found, by span, class and stratum."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from recalld.arrays import Bools, Floats, Ints, distinct, summed
+from recalld.config.model import Model
+from recalld.counting.addresses import PartColumns
+from recalld.counting.keys import Family, MadeSum, PairSum
+from recalld.scores.matrix import NO_CLASS, Amount, Cells, Matrices
+
+_NEVER_SETTLED = (Family.MADE, Family.SAID, Family.TOP_SAID)
+
+
+class Totals(NamedTuple):
+    """Sums that are not 0. Those with the same window, part and offset add up."""
+
+    window: Ints
+    part: Ints
+    offset: Ints
+    value: Floats
+
+    def take(self, which: Ints | Bools) -> "Totals":
+        return Totals(self.window[which], self.part[which], self.offset[which], self.value[which])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Totals"]) -> "Totals":
+        none = np.zeros(0, np.int64)
+        columns = zip(cls(none, none, none, np.zeros(0)), *parts, strict=True)
+        return cls(*map(np.concatenate, columns))
+
+
+class Strata(NamedTuple):
+    """A row for each stratum of each predicted class of each window, in that order."""
+
+    window: Ints
+    class_: Ints
+    stratum: Ints
+    made: Floats
+    withheld: Floats
+    with_weights: Floats
+    young: Floats
+    """This and the two before are parts of `made`."""
+    observed: Amount
+
+
+class WindowCounts:
+    """`size` windows of models with the same settings. A class is a place in `names`.
+
+    With `settled`, it has only the pairs whose horizon has passed. `also` are more classes to name.
+    """
+
+    def __init__(
+        self,
+        settings: Model,
+        parts: PartColumns,
+        totals: Totals,
+        size: int,
+        settled: bool = False,
+        also: Iterable[str] = (),
+    ) -> None:
+        self.settings, self.parts, self.size, self._totals = settings, parts, size, totals
+        # Joint counts are a model's own, on the shared ids.
+        family = np.where(parts.family == Family.JOINT, Family.CELL, parts.family)
+        family[family == Family.JOINT_MADE] = Family.MADE
+        family[(parts.settled != settled) & ~np.isin(family, _NEVER_SETTLED)] = -1
+        self._family = family[totals.part]
+        used = np.flatnonzero(np.bincount(totals.part, minlength=len(family)))
+        stored = np.unique([each[used] for each in (parts.answer, parts.prediction, parts.about)])
+        spelt = [settings.respelt(parts.names[at]) for at in stored.tolist()]
+        self.names = sorted({NO_CLASS, settings.positive_class, *spelt, *also})
+        places = {name: at for at, name in enumerate(self.names)}
+        self._class = np.zeros(len(parts.names), np.int64)
+        self._class[stored] = [places[name] for name in spelt]
+        self.positive = places[settings.positive_class]
+
+    def has(self, family: Family) -> bool:
+        return bool((self._family == family).any())
+
+    def of(self, family: Family) -> Totals:
+        return self._totals.take(np.flatnonzero(self._family == family))
+
+    def answer(self, totals: Totals) -> Ints:
+        return self._class[self.parts.answer[totals.part]]
+
+    def prediction(self, totals: Totals) -> Ints:
+        return self._class[self.parts.prediction[totals.part]]
+
+    def about(self, totals: Totals) -> Ints:
+        return self._class[self.parts.about[totals.part]]
+
+    @cached_property
+    def observed(self) -> Matrices:
+        """The pairs as they were counted, with any weights that they came with."""
+        return self.matrices(self.cells.amount)
+
+    @cached_property
+    def cells(self) -> Cells:
+        """By stratum too, in the order of window, answer and prediction."""
+        totals = self.of(Family.MEMBER if self.settings.multilabel else Family.CELL)
+        cell = (totals.window * len(self.names) + self.answer(totals)) * len(self.names)
+        stratum = self.stratum(totals)
+        strata, own = distinct(stratum)
+        rows, amount = _amounts((cell + self.prediction(totals)) * len(strata) + own, totals)
+        one = totals.take(rows)
+        return Cells(
+            one.window,
+            self.answer(one),
+            self.prediction(one),
+            self.about(one),
+            stratum[rows],
+            amount,
+        )
+
+    def matrices(self, amount: Amount) -> Matrices:
+        """With this amount for each of `cells`."""
+        cells, width = self.cells, len(self.names)
+        found, row = distinct((cells.window * width + cells.answer) * width + cells.prediction)
+        amount = Amount(*(summed(row, each, len(found)) for each in amount))
+        rest, prediction = np.divmod(found, width)
+        window, answer = np.divmod(rest, width)
+        if self.settings.multilabel:
+            totals = self.of(Family.MATCH)
+            exact = self.parts.exact[totals.part]
+            rows, matches = _amounts(totals.window * 2 + exact, totals)
+            sums = _whole_and_right(totals.window[rows], matches, exact[rows], self.size)
+        else:
+            sums = _whole_and_right(window, amount, answer == prediction, self.size)
+        heaviest, multilabel = np.zeros(self.size), self.settings.multilabel
+        return Matrices(
+            self.names, window, answer, prediction, *amount, *sums, heaviest, multilabel
+        )
+
+    @cached_property
+    def strata(self) -> Strata:
+        """Under `multilabel`, whose classes do not part the predictions, the class is none."""
+        made = self.of(Family.MADE)
+        pairs = self.of(Family.MATCH if self.settings.multilabel else Family.CELL)
+        keys = [
+            self.key(each.window, self.prediction(each), self.stratum(each))
+            for each in (made, pairs)
+        ]
+        rows, amount = _amounts(keys[1], pairs)
+        found, row = distinct(np.concatenate([keys[0], keys[1][rows]]))
+        of_made, of_pairs = row[: len(made.value)], row[len(made.value) :]
+        sums = summed(of_made * len(MadeSum) + made.offset, made.value, len(found) * len(MadeSum))
+        by_offset = sums.reshape(-1, len(MadeSum)).clip(min=0).T
+        rest, stratum = np.divmod(found, len(self.parts.strata))
+        window, class_ = np.divmod(rest, len(self.names))
+        return Strata(
+            window,
+            class_,
+            stratum,
+            by_offset[MadeSum.ALL],
+            by_offset[MadeSum.WITHHELD],
+            by_offset[MadeSum.WEIGHTED],
+            by_offset[MadeSum.YOUNG],
+            Amount(*(summed(of_pairs, each, len(found)) for each in amount)),
+        )
+
+    def stratum(self, totals: Totals) -> Ints:
+        return self.parts.stratum[totals.part]
+
+    def key(self, window: Ints, class_: Ints, stratum: Ints) -> Ints:
+        """It rises along `strata`."""
+        return (window * len(self.names) + class_) * len(self.parts.strata) + stratum
+
+
+def _amounts(places: Ints, totals: Totals) -> tuple[Ints, Amount]:
+    """For each place that holds a pair, in order: one of its totals, and what its pairs come to."""
+    found, row = distinct(places)
+    sums = summed(row * len(PairSum) + totals.offset, totals.value, len(found) * len(PairSum))
+    block = sums.reshape(-1, len(PairSum)).T
+    weighted = block[PairSum.WEIGHTED :].clip(min=0) * (block[PairSum.WEIGHTED] > 0)
+    amounts = block[PairSum.PLAIN] + weighted
+    used, one = amounts[0] > 0, np.zeros(len(found), np.int64)
+    one[row] = np.arange(len(row))
+    return one[used], Amount(*amounts[:, used])
+
+
+def _whole_and_right(
+    window: Ints, amount: Amount, right: Bools, size: int
+) -> tuple[Amount, Amount]:
+    whole = Amount(*(summed(window, each, size) for each in amount))
+    return whole, Amount(*(summed(window, each * right, size) for each in amount))
