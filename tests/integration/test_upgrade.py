@@ -1,4 +1,4 @@
-"""A state that the last release wrote, opened by this version."""
+"""A state that a release wrote, opened by this version."""
 
 import random
 import time
@@ -6,7 +6,7 @@ import time
 import pytest
 
 from tests.support.engine import pair, said, told
-from tests.support.released import released
+from tests.support.released import RELEASES, released
 
 CONFIG = {
     "http": {"ingest": True},
@@ -30,13 +30,14 @@ def series(daemon):
     }
 
 
+@pytest.mark.parametrize("stores", RELEASES)
 @pytest.mark.parametrize("store", ["sqlite", "postgres"])
-def test_every_series_is_as_it_was_and_waiting_halves_still_pair(run, cli, request, store):
+def test_every_series_is_as_it_was_and_waiting_halves_still_pair(run, cli, request, store, stores):
     rng, now = random.Random(1), time.time()
     config = CONFIG | (
         {"state": request.getfixturevalue("postgres").database()} if store == "postgres" else {}
     )
-    old = run(config, env=released()).ready()
+    old = run(config, env=released(stores)).ready()
     for turn in range(2):  # one in the snapshot, and one in the journal
         for minute in range(20):
             about = {"timestamp": now - 3000 + 60 * (20 * turn + minute), "site": rng.choice("ab")}
@@ -59,7 +60,7 @@ def test_every_series_is_as_it_was_and_waiting_halves_still_pair(run, cli, reque
     old.kill()
     assert "format" in cli("state", "show", config=config).out
     new = run(config).ready()
-    assert "from format 1" in new.log() + (waiting.log() if store == "postgres" else "")
+    assert f"from format {stores}" in new.log() + (waiting.log() if store == "postgres" else "")
     after = series(new)
     assert {key: after.get(key) for key in before} == pytest.approx(before, abs=1e-9)
     new.post([told("waits0", 1), told("waits1", 1), said("early0", 0), told(0, 1)])
@@ -69,3 +70,32 @@ def test_every_series_is_as_it_was_and_waiting_halves_still_pair(run, cli, reque
         and metrics("corrected_total", model="default") == 3
     )
     assert metrics("limit_used", limit="waiting") == 6 and "no longer" not in new.log()
+
+
+@pytest.mark.parametrize(
+    "how", [{"join": {"sampled": True}}, {"join": {}, "fields": {"withheld": "blocked"}}]
+)
+def test_scaled_counts_and_their_open_breach_carry_over_from_format_2(run, how):
+    def minute(at, misses):
+        """Of 40 flagged, 20 have an answer. All of the 100 others do."""
+        about = {"timestamp": now - 3000 + 60 * at}
+        flagged = [said(f"f{at} {n}", 1, blocked=n >= 20, **about) for n in range(40)]
+        answers = [told(f"f{at} {n}", 1, **about) for n in range(20)]
+        return flagged + answers + [pair(n < misses, 0, id=f"{at} {n}", **about) for n in range(100)]
+
+    now = time.time()
+    config = how | {"http": {"ingest": True}, "objectives": [{"class": 1, "at_least": 0.8}]}
+    old = run(config, env=released(2)).ready()
+    for at in range(20):
+        old.post(minute(at, misses=40))
+    assert old.metrics()("objective_breached") == 1
+    old.stop()
+    new = run(config).ready()
+    metrics = new.metrics()
+    assert metrics("recall", class_="1") == pytest.approx(0.5)
+    assert metrics("objective_breached") == 1
+    for at in range(20, 48):
+        new.post(minute(at, misses=0))
+    metrics = new.metrics()
+    assert metrics("recall", class_="1") == pytest.approx(48 / 68)
+    assert metrics("objective_breached") == 0

@@ -1,4 +1,4 @@
-"""The last release, taken from the repository's history."""
+"""The releases, taken from the repository's history."""
 
 import functools
 import io
@@ -9,14 +9,15 @@ import tempfile
 
 from tests.support.programs import ROOT, Unavailable
 
-RELEASE = "0e16506"
+RELEASES = {1: "0e16506", 2: "7c1c440"}
+"""By the format that each stores."""
 
 
 @functools.cache
-def _folder():
-    archive = subprocess.run(["git", "archive", RELEASE, "daemon"], cwd=ROOT, capture_output=True)
+def _folder(commit):
+    archive = subprocess.run(["git", "archive", commit, "daemon"], cwd=ROOT, capture_output=True)
     if archive.returncode:
-        raise NoHistory(f"the commit {RELEASE} is not in this checkout")
+        raise NoHistory(f"the commit {commit} is not in this checkout")
     folder = tempfile.TemporaryDirectory()
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(folder.name, filter="data")
@@ -27,6 +28,6 @@ class NoHistory(Unavailable):
     pass
 
 
-def released():
+def released(stores=2):
     """An environment in which `python -m recalld` is that release."""
-    return os.environ | {"PYTHONPATH": f"{_folder().name}/daemon"}
+    return os.environ | {"PYTHONPATH": f"{_folder(RELEASES[stores]).name}/daemon"}

@@ -160,8 +160,11 @@ class Weights:
         own = [sizes[at] for at in pool.members]
         bands, acted = [each.stratum.band for each in own], own[0].stratum.acted
         for name in sorted({each.prediction for each in own}):
-            in_part = any(each.prediction == name and each.kept > 0 for each in sizes)
-            where = (min(bands), max(bands)) if in_part and min(bands) else None
+            answered = [s.stratum.band for s in sizes if s.prediction == name and s.kept > 0]
+            in_part, where = bool(answered), None
+            if in_part and min(bands):
+                # Below the lowest band that has an answer, no score has one.
+                where = (1 if min(bands) < min(answered) else min(bands), max(bands))
             self.gaps[window].append(Gap(why, name, where, acted if in_part else ""))
 
     def _leave_out_last_pairs(self, chosen: Bools) -> None:

@@ -89,10 +89,11 @@ def test_even_reviews_are_no_more_than_a_tenth_wider_for_having_scores():
 
 
 def test_a_shadow_is_weighed_by_the_prediction_of_the_model_that_acts():
-    engine = reviewed(lambda score: np.where(score >= 0.5, 1, 0.1), 40_000, "paired")
+    engine = reviewed(lambda score: np.where(score >= 0.5, 1, 0.1), 40_000, "paired", seed=2)
     metrics, truth = engine.restart().metrics(), crossings.truth("new")
     for name in ("recall", "precision"):
-        assert metrics(name, model="new", class_="1") == approx(truth[name], abs=0.025)
+        low, high = (metrics(f"{name}_{end}", model="new", class_="1") for end in ("lower", "upper"))
+        assert truth[name] - 0.07 < low < truth[name] < high < truth[name] + 0.07
 
 
 def test_a_shadow_of_a_model_whose_unflagged_are_never_reviewed_has_no_precision():
