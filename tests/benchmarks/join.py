@@ -126,9 +126,9 @@ def run_streams(folder, broker, java):
 
 
 def crowded_state(folder):
-    """In the release's format, which this version migrates. It is written in order, to be quick."""
+    """In format 1, which this version migrates. It is written in order, to be quick."""
     path, now = folder / "crowded.db", time.time_ns() // 10**6
-    with Recalld(folder, {"http": {"ingest": True}, "state": str(path)}, env=released()) as daemon:
+    with Recalld(folder, {"http": {"ingest": True}, "state": str(path)}, env=released(1)) as daemon:
         daemon.ready().stop()
     body = msgspec.msgpack.encode([[["fraud", "1", now, None, 0.75, None, [], False, False]], []])
     with closing(sqlite3.connect(path)) as database, database:
@@ -165,7 +165,7 @@ def main(folder):
             random.Random(2).sample(range(WAITING), PREDICTIONS),
         )
         copy = str(shutil.copy(crowded, folder / "copy.db"))
-        old = run_daemon(folder, broker, copy, answered, env=released())
+        old = run_daemon(folder, broker, copy, answered, env=released(1))
         own = folder / "own.db"
         subprocess.run([*RECALLD, "state", "backup", own, "--state", crowded], check=True)
         files = {SQLITE: own, f"{SQLITE}, on the release's file": crowded}

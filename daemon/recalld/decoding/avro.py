@@ -58,10 +58,8 @@ def _has_endless_array(schema: Any, named: dict[str, Any]) -> bool:
         and _takes_no_bytes(schema["items"], named)
     ):
         return True
-    inner = (
-        schema.values() if isinstance(schema, dict) else schema if isinstance(schema, list) else ()
-    )
-    return any(_has_endless_array(each, named) for each in inner)
+    inner = list(schema.values()) if isinstance(schema, dict) else schema
+    return isinstance(inner, list) and any(_has_endless_array(each, named) for each in inner)
 
 
 def _takes_no_bytes(schema: Any, named: dict[str, Any]) -> bool:

@@ -94,11 +94,10 @@ def _check_lengths(record: Row, limits: Limits, room: int | None) -> None:
     """Measured before anything is expanded."""
     lists = {name: value for name, value in record.items() if isinstance(value, _NESTED)}
     for name, value in lists.items():
-        inner = value if isinstance(value, list) and value and isinstance(value[0], _NESTED) else ()
-        if (
-            max([len(value), *(len(each) for each in inner if isinstance(each, _NESTED))])
-            > limits.rows
-        ):
+        lengths = [len(value)]
+        if isinstance(value, list) and value and isinstance(value[0], _NESTED):
+            lengths += [len(each) for each in value if isinstance(each, _NESTED)]
+        if max(lengths) > limits.rows:
             raise too_many_rows(f"its {name.strip()}", limits)
     longest = max(map(len, lists.values()), default=1)
     if room is not None and room < 1:

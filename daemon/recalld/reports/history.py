@@ -25,7 +25,7 @@ def history_tables(rows: Sequence[HistoryRow]) -> Iterator[RenderableType]:
             (
                 *(row[key] for key in words),
                 *(amount(row[key]) for key in counts),
-                *(share(row[key]) + " *"[not row["complete"]] for key in ratios),
+                *(share(row[key]) + (" " if row["complete"] else "*") for key in ratios),
                 f"{row['recall_lower']:.3f} to {row['recall_upper']:.3f}"
                 if row["recall"] is not None
                 else "-",

@@ -64,7 +64,8 @@ class TwoTables:
             self._put(table, rows)
         for each in {table, "entries"}:
             store.run_many(f"DELETE FROM recalld_{each} WHERE key = ?", _bound(changes.removed, 1))
-        self._room -= gathers * (len(changes.added) + len(changes.changed))
+        if gathers:
+            self._room -= len(changes.added) + len(changes.changed)
         if self._room < 0:
             self._make_room()
 
