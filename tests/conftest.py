@@ -10,6 +10,7 @@ from recalld.cli import main
 from tests.support.broker import Broker
 from tests.support.daemon import Recalld
 from tests.support.data import NoData
+from tests.support.mariadb import MariaDb
 from tests.support.metrics import Metrics
 from tests.support.postgres import Postgres
 from tests.support.programs import Unavailable
@@ -49,6 +50,25 @@ def broker(tmp_path_factory):
 def postgres():
     with Postgres() as started:
         yield started
+
+
+@pytest.fixture(scope="session")
+def mariadb(tmp_path_factory):
+    with MariaDb(tmp_path_factory.mktemp("mariadb")) as started:
+        yield started
+
+
+@pytest.fixture
+def table_url(request, tmp_path, monkeypatch):
+    """An empty database of the kind that is its parameter, which is read a few rows at a time."""
+    for module in ("reading", "scan"):
+        monkeypatch.setattr(f"recalld.sources.sql.{module}.ROWS_AT_ONCE", 7)
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/labels.db"
+    if request.param == "mariadb":
+        return request.getfixturevalue("mariadb").database()
+    url = request.getfixturevalue("postgres").database()
+    return url.replace("postgresql", f"postgresql+{request.param}", 1)
 
 
 @pytest.fixture(params=["kafka-python", "librdkafka"])

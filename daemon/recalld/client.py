@@ -8,6 +8,7 @@ import atexit
 import json
 import logging
 import os
+import signal
 import sys
 import threading
 import time
@@ -24,6 +25,10 @@ _log = logging.getLogger("recalld.client")
 _SCALARS = frozenset((str, int, float, bool, type(None)))
 _BATCH_EVENTS, _BATCH_BYTES = 1000, 2**20
 _LINGER, _LONGEST_PAUSE, _REPLY_SECONDS, _QUIET_SECONDS = 0.2, 2.0, 30, 60
+_MAY_BE_LOST = (
+    "Events that a worker's thread has logged are lost if its pool terminates it. Call flush() at "
+    "the end of each task, or end the pool with close() and join()."
+)
 _clients: "weakref.WeakSet[Client]" = weakref.WeakSet()
 
 
@@ -135,6 +140,7 @@ class Client:
         # A child of multiprocessing ends without running `atexit`.
         if util := sys.modules.get("multiprocessing.util"):
             util.Finalize(None, self.close, exitpriority=0)
+            _flush_when_terminated()
 
     def _drop(self, events: int, why: str) -> None:
         with self._lock:
@@ -286,6 +292,30 @@ def _plain(value: Any) -> Any:
 def _close_all() -> None:
     for client in list(_clients):
         client.close()
+
+
+def _flush_when_terminated() -> None:
+    """A `with multiprocessing.Pool()` block ends by sending its workers SIGTERM."""
+    if not sys.modules["multiprocessing"].parent_process():
+        return
+    if signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL:
+        return
+    try:
+        signal.signal(signal.SIGTERM, _close_and_end)
+    except ValueError:  # only the main thread may
+        threading.Thread(target=_log.warning, args=(_MAY_BE_LOST,), daemon=True).start()
+
+
+def _close_and_end(number: int, frame: object) -> None:
+    def close_and_end() -> None:
+        for client in list(_clients):
+            client.flush(client._close_timeout)  # the main thread may be closing it already
+            client.close()
+        os.kill(os.getpid(), number)
+
+    signal.signal(number, signal.SIG_DFL)
+    # Not here, as the code that was interrupted may hold a lock that closing needs.
+    threading.Thread(target=close_and_end, name="recalld.client").start()
 
 
 def _begin_all() -> None:

@@ -1,11 +1,13 @@
 """One spelling for each class, model, segment value and id, however it was typed."""
 
 import difflib
+import json
 import math
 import re
 import reprlib
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 from decimal import Decimal
 from uuid import UUID
 
@@ -16,6 +18,7 @@ _WHOLE = re.compile(r"([+-]?(?:0|[1-9][0-9]{0,30}))(?:\.0*|,00?)?")
 _FRACTION = re.compile(r"0?[.,][0-9]+|[0-9](?:[.,][0-9]+)?[eE]-[0-9]+")
 _ROUNDED_BY_SPREADSHEET = re.compile(r"[0-9][.,][0-9]+[eE]\+[0-9]+")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_MONGO_JSON = re.compile(r'\{\s*"\$')
 _TRUTH = {"true": "1", "false": "0"}
 _NAN = {"NaN", "nan", "NAN"}
 LONGEST_NORMALISED = 2000
@@ -110,6 +113,12 @@ def id_name(value: object) -> str | None:
         parts = [None if isinstance(part, tuple | list) else id_name(part) for part in value]
         whole = [part.replace(_PART, _PART + " ") for part in parts if part]
         return _PART.join(whole) if whole and len(whole) == len(parts) else None
+    if isinstance(value, str) and _MONGO_JSON.match(value):
+        with suppress(ValueError, RecursionError):  # Debezium's key holds it as text
+            value = json.loads(value)
+    value = untagged(value)
+    if isinstance(value, bytes) and not _is_text(value):
+        return str(UUID(bytes=value)) if len(value) == 16 else value.hex()
     text = plain_name(value)
     if text is None:
         return None
@@ -118,6 +127,12 @@ def id_name(value: object) -> str | None:
     ):
         raise Refusal("bad_value", f"id {show(value)} has lost digits. Write ids as text.")
     return text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text
+
+
+def _is_text(raw: bytes) -> bool:
+    """A fixed-length column pads text with zeros."""
+    text = raw.decode(errors="surrogateescape").rstrip("\0").strip()
+    return text.isprintable() and (bool(text) or len(raw) != 16)
 
 
 def shown_id(name: str) -> str:
@@ -137,4 +152,4 @@ def nearest(name: str, known: Iterable[str]) -> str:
 
 def in_order(name: str) -> tuple[bool, int, str]:
     """Sorts 2 before 10."""
-    return not name.isdecimal(), len(name) * name.isdecimal(), name
+    return not name.isdecimal(), len(name) if name.isdecimal() else 0, name

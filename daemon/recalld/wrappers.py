@@ -9,6 +9,9 @@ from typing import Any
 _AVRO_TYPES = frozenset(
     ["null", "boolean", "int", "long", "float", "double", "bytes", "string", "array", "map"]
 )
+_MONGO_TYPES = frozenset(
+    ["$oid", "$uuid", "$date", "$numberInt", "$numberLong", "$numberDouble", "$numberDecimal"]
+)
 _AVRO_NAME = re.compile(r"(?:[A-Za-z_]\w*\.)+[A-Za-z_]\w*|[A-Z]\w*")
 _PRINTED = re.compile(
     r"(?:(?:np|numpy|torch|tf|jnp|paddle)\.)?"
@@ -23,7 +26,7 @@ _LONGEST_LIST = 2**17
 
 
 def untagged(value: Any) -> Any:
-    """Avro's JSON form names the type of a nullable value, and a decimal may be Base64.
+    """Avro's JSON form and MongoDB's name a value's type, and a decimal may be Base64.
 
     >>> [untagged(v) for v in ({"int": 1}, {"ml.Verdict": "spam"}, {"cat": 1})]
     [1, 'spam', {'cat': 1}]
@@ -34,12 +37,24 @@ def untagged(value: Any) -> Any:
         return value
     if len(value) == 1:
         [(key, inner)] = value.items()
+        if key in _MONGO_TYPES:
+            return untagged(inner)
+        if key == "$binary" and isinstance(inner, dict):
+            return _binary(inner.get("base64")) or value
         named = isinstance(inner, str | dict) and _AVRO_NAME.fullmatch(str(key))
         if str(key).partition(".")[0] in _AVRO_TYPES or (named and not _is_number(inner)):
             return untagged(inner)
+    if value.keys() == {"$binary", "$type"}:
+        return _binary(value["$binary"]) or value
     if value.keys() - {"precision"} == {"scale", "value"}:
         return decimal_of(value["value"], value["scale"])
     return value
+
+
+def _binary(text: Any) -> bytes | None:
+    with suppress(ValueError, TypeError):
+        return base64.b64decode(text, validate=True)
+    return None
 
 
 def decimal_of(unscaled: Any, scale: Any) -> Any:

@@ -138,6 +138,24 @@ child.join()
     }
 
 
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_pool_that_ends_its_workers_loses_nothing(run, tmp_path, method):
+    daemon = run({"http": {"ingest": True}}).ready()
+    (script := tmp_path / "pool.py").write_text(f"""
+import multiprocessing
+from recalld.client import Client
+client = Client({daemon.url!r})
+def work(n):
+    client.log(answer=1, prediction=1)
+if __name__ == "__main__":
+    for _ in range(3):
+        with multiprocessing.get_context({method!r}).Pool(3) as pool:
+            pool.map(work, range(50), 5)
+""")
+    subprocess.run([sys.executable, script], check=True, timeout=60)
+    assert daemon.metrics().sum("pairs_total") == 150
+
+
 def test_it_loads_only_the_standard_library():
     code = "import sys, json; before = set(sys.modules); import recalld.client;"
     code += "print(json.dumps(list(set(sys.modules) - before)))"

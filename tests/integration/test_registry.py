@@ -1,11 +1,14 @@
 """Records written by confluent-kafka's own serializers, with a stand-in for the registry."""
 
 import json
+import ssl
+from base64 import b64decode
 from datetime import UTC, datetime
 from urllib.parse import unquote, urlsplit
 from uuid import UUID
 
 import pytest
+import trustme
 from confluent_kafka.schema_registry import SchemaRegistryClient, header_schema_id_serializer
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.schema_registry.json_schema import JSONSerializer
@@ -20,7 +23,10 @@ from google.protobuf import (
 )
 
 from recalld.config import kafka
+from recalld.errors import Outage
 from recalld.health import Health
+from recalld.sources.kafka.client import ClientError
+from recalld.sources.kafka.oauth import oauth_token
 from recalld.sources.kafka.registry import Registry
 from tests.support.daemon import kafka_config
 from tests.support.engine import NOW, Engine, pair
@@ -210,3 +216,70 @@ def test_a_registry_that_serves_only_proto_text_is_read():
             b"\0\0\0\0\1\0\x08\1", decode=Registry(kafka.RegistrySettings(url=url), Health()).decode
         )
     assert engine.metrics().cells() == {("SPAM", "HAM"): 1}
+
+
+@pytest.mark.parametrize("value", [b"\0\xff\0\0\1x", b"\0\0\0\0\7x", b"\1" + bytes(16) + b"x"])
+@pytest.mark.parametrize("is_up", [True, False])
+def test_a_plain_404_refuses_a_record_only_if_it_is_the_registrys_own(value, is_up):
+    def answer(method, path, headers, body):
+        return (200, b'["AVRO"]') if is_up and path == "/schemas/types" else (404, b"Not Found")
+
+    with serving(answer) as url:
+        reader = Registry(kafka.RegistrySettings(url=url), Health())
+        refused = Engine().send(value, decode=reader.decode).metrics().refused()
+    if is_up or value[1] == 0xFF:
+        assert (refused, reader.awaited) == ({"unknown_schema": 1}, None)
+    else:
+        assert refused == {} and reader.awaited
+
+
+@pytest.mark.parametrize(
+    ("schema", "value"),
+    [
+        (
+            'syntax = "proto3"; message P { int32 answer = 1; int32 prediction = 2; }',
+            b"\x08\1\x10\1",
+        ),
+        ('{"type": "object"}', b'{"answer": 1, "prediction": 1}'),
+    ],
+)
+def test_apicurio_does_not_say_what_kind_a_schema_is(schema, value):
+    headers = [("apicurio.value.globalId", (5).to_bytes(8)), ("apicurio.value.msgType", b"P")]
+    with serving(lambda *_: (200, schema.encode())) as url:
+        reader = Registry(kafka.RegistrySettings(url=f"{url}/apis/ccompat/v7"), Health())
+        engine = Engine().send(value, headers=lambda at: headers, decode=reader.decode)
+    assert engine.metrics().cells() == {("1", "1"): 1}
+
+
+def test_the_registrys_token_is_shared_and_fetched_anew_once_it_is_refused():
+    logins, accepted = [], ["Bearer 1"]
+
+    def answer(method, path, headers, body):
+        if method == "POST":
+            logins.append(b64decode(headers["Authorization"][6:]))
+            return 200, json.dumps({"access_token": str(len(logins)), "expires_in": 600}).encode()
+        sent = [headers[name] for name in ("target-sr-cluster", "Confluent-Identity-Pool-Id")]
+        return (200 if [headers["Authorization"], *sent] == [*accepted, "c", "p"] else 401), b"[]"
+
+    with serving(answer) as url:
+        extensions = {"logicalCluster": "c", "identityPoolId": "p"}
+        login = {"token_url": url, "username": "me", "password": "a+b:c", "extensions": extensions}
+        reader = Registry(kafka.RegistrySettings(url=url, **login), Health())
+        reader.check()
+        reader.check()
+        accepted[0] = "Bearer 2"
+        with pytest.raises(Outage, match="refused"):
+            reader.check()
+        reader.check()
+    assert logins == [b"me:a%2Bb%3Ac"] * 2
+
+
+def test_the_token_server_may_have_a_certificate_from_the_teams_own_ca(tmp_path):
+    ca, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    ca.issue_cert("127.0.0.1").configure_cert(context)
+    ca.cert_pem.write_to_path(path := tmp_path / "ca.pem")
+    with serving(lambda *_: (200, b'{"access_token": "t"}'), context) as url:
+        login = kafka.Login(token_url=url, username="me", password="pw")
+        with pytest.raises(ClientError):
+            oauth_token(login, None)
+        assert oauth_token(login, kafka.Tls(ca=path))[0] == "t"

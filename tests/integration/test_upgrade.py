@@ -81,7 +81,9 @@ def test_scaled_counts_and_their_open_breach_carry_over_from_format_2(run, how):
         about = {"timestamp": now - 3000 + 60 * at}
         flagged = [said(f"f{at} {n}", 1, blocked=n >= 20, **about) for n in range(40)]
         answers = [told(f"f{at} {n}", 1, **about) for n in range(20)]
-        return flagged + answers + [pair(n < misses, 0, id=f"{at} {n}", **about) for n in range(100)]
+        return (
+            flagged + answers + [pair(n < misses, 0, id=f"{at} {n}", **about) for n in range(100)]
+        )
 
     now = time.time()
     config = how | {"http": {"ingest": True}, "objectives": [{"class": 1, "at_least": 0.8}]}

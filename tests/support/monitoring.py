@@ -50,7 +50,7 @@ class Alertmanager(Program):
 
 
 @contextmanager
-def serving(answer):
+def serving(answer, tls=None):
     """Yields a URL. `answer(method, path, headers, body)` returns a status and bytes."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -68,8 +68,10 @@ def serving(answer):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}"
+            yield f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()

@@ -1,5 +1,6 @@
 """The `recalld` command. Each subcommand is a file here."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -55,6 +56,8 @@ def _options(
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command, by default the process's own. Always ends by raising SystemExit."""
     start_logging("brief")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the locale
     try:
         _app(arguments, prog_name="recalld")
     except Failure as failure:

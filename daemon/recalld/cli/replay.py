@@ -83,5 +83,7 @@ def replay(
         waiting = (
             " Halves are waiting: is a file missing?" if view.ledger.by_about(Stat.PENDING) else ""
         )
+        if view.ledger.of(Stat.PASSED_OVER) == records and config.where:
+            waiting = " All were passed over: check `where`."
         raise Failure(f"No pair could be counted in {records:,} records.{waiting}")
     return loop, int(sum(rejected.values()))

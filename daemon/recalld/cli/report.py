@@ -1,5 +1,6 @@
 """`recalld report`."""
 
+import codecs
 import json
 import sys
 from collections.abc import Callable
@@ -39,7 +40,8 @@ def report(
     files: Annotated[
         list[Path] | None,
         Argument(
-            metavar="[FILE...]", help="JSON Lines, JSON, CSV, TSV or Parquet; - is standard input."
+            metavar="[FILE...]",
+            help="JSON Lines, JSON, CSV, TSV, Parquet or .xlsx; - is standard input.",
         ),
     ] = None,
     config: ConfigPath = None,
@@ -146,4 +148,4 @@ def _print_history(
     elif form == "json":
         print(json.dumps(rows, indent=2))
     elif form == "csv":
-        write_csv(rows, sys.stdout)
+        write_csv(rows, codecs.getwriter("utf-8")(sys.stdout.buffer))

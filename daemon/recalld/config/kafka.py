@@ -22,6 +22,13 @@ _FIXED_OPTIONS = {
 }
 
 
+REGISTRY_HEADERS = {
+    "logicalCluster": "target-sr-cluster",
+    "identityPoolId": "Confluent-Identity-Pool-Id",
+}
+"""What Confluent Cloud's brokers take as SASL extensions, its registry takes as these."""
+
+
 def _topic_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name) or name in (".", ".."):
         raise ValueError(f"{show(name)} is no topic name: use letters, digits, '.', '_' and '-'")
@@ -54,11 +61,9 @@ def _tls_switch(value: object) -> object:
     return {"true": {}, "false": None}.get(str(value).lower(), value)
 
 
-class Sasl(Section):
-    mechanism: Annotated[
-        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"],
-        BeforeValidator(lambda value: str(value).upper()),
-    ]
+class Login(Section):
+    """Under OAuth, `username` and `password` are the client's id and secret."""
+
     username: str | None = None
     password: SecretStr | None = None
     token_url: str | None = None
@@ -68,6 +73,13 @@ class Sasl(Section):
     extensions: dict[
         Annotated[str, Field(pattern="^[A-Za-z]+$")], Annotated[str, Field(pattern="^[ -~]+$")]
     ] = Field(default_factory=dict)
+
+
+class Sasl(Login):
+    mechanism: Annotated[
+        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"],
+        BeforeValidator(lambda value: str(value).upper()),
+    ]
     region: str | None = Field(default=None, pattern="^[a-z0-9-]+$")
     role_arn: str | None = None
 
@@ -92,12 +104,20 @@ class Sasl(Section):
         return self
 
 
-class RegistrySettings(Section):
+class RegistrySettings(Login):
     url: SecretStr
-    username: str | None = None
-    password: SecretStr | None = None
     token: SecretStr | None = None
     tls: Tls = Tls()
+
+    @model_validator(mode="after")
+    def _credentials(self) -> Self:
+        if sum(map(bool, (self.token, self.token_url, self.token_file))) > 1:
+            raise ValueError("give only one of `token`, `token_url` and `token_file`")
+        if self.token_url and not (self.username and self.password):
+            raise ValueError("`token_url` needs `username` and `password`")
+        if not self.extensions.keys() <= REGISTRY_HEADERS.keys():
+            raise ValueError(f"`extensions` may hold {' and '.join(REGISTRY_HEADERS)}")
+        return self
 
 
 class Kafka(Section):

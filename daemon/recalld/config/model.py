@@ -2,10 +2,18 @@
 
 from enum import IntFlag
 from functools import cached_property
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field, PlainValidator, model_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 
 from recalld.config.scale import Scale, scale
 from recalld.config.values import (
@@ -22,6 +30,7 @@ from recalld.config.values import (
 from recalld.names import show
 
 MOST_RANKS = 100
+_FINITE = ConfigDict(allow_inf_nan=False)
 
 
 class Join(Section):
@@ -74,6 +83,15 @@ def _baseline(value: object) -> SegmentBaseline | str:
     return SegmentBaseline(segment=str(value["segment"]), value=str(value["value"]))
 
 
+def _threshold(value: object) -> float | dict[str, float]:
+    kind: Any = dict[ClassName, Share] if isinstance(value, dict) else Share
+    try:
+        read: float | dict[str, float] = TypeAdapter(kind, config=_FINITE).validate_python(value)
+    except ValidationError:
+        raise ValueError("should be a number, or under `multilabel` one for each class") from None
+    return read
+
+
 class Sampling(IntFlag):
     """What the settings say of which predictions get an answer. The values are stored."""
 
@@ -91,7 +109,7 @@ class Model(Section):
     classes: Several[ClassName] = ()
     aliases: dict[ClassName, ClassName | None] = Field(default_factory=dict)
     positive: ClassName | None = None
-    threshold: Share | None = None
+    threshold: Annotated[float | dict[str, float], PlainValidator(_threshold)] | None = None
     score_scale: Annotated[Scale, PlainValidator(scale)] = Scale()
     top_k: Several[Annotated[int, Field(ge=1, le=MOST_RANKS)]] = ()
     multilabel: bool = False
@@ -173,8 +191,19 @@ class Model(Section):
     @cached_property
     def cutoff(self) -> float:
         """The threshold as a probability."""
-        given = np.array([self.threshold], float)
-        return 0.5 if self.threshold is None else float(self.score_scale.chances(given)[0])
+        return self._as_chance(self.threshold) if isinstance(self.threshold, float) else 0.5
+
+    @cached_property
+    def _cutoffs(self) -> dict[str, float]:
+        given = self.threshold if isinstance(self.threshold, dict) else {}
+        return {self.listed(name) or name: self._as_chance(each) for name, each in given.items()}
+
+    def cutoff_of(self, name: str) -> float | None:
+        """None if there is a threshold for each class, but not for this one."""
+        return self._cutoffs.get(name) if self._cutoffs else self.cutoff
+
+    def _as_chance(self, score: float) -> float:
+        return float(self.score_scale.chances(np.array([score], float))[0])
 
     def is_scored(self, *classes: object) -> bool:
         """Whether `score` is known to be the probability of `positive`, given these classes."""
@@ -190,14 +219,19 @@ class Model(Section):
             ("join.default_answer", self.join.default_answer if self.join else None),
             *(("aliases", name) for name in self.aliases.values()),
             *(("objectives", objective.class_) for objective in self.objectives),
+            *(("threshold", name) for name in self._cutoffs),
             *(("costs", name) for row in self.costs for name in (row, *self.costs[row])),
         ]
         for key, name in named:
             if name is not None and self.listed(name) is None:
                 raise ValueError(f"{key}: {show(name)} is not one of `classes`")
-        if self.threshold is not None and self.negative_class is None:
+        if isinstance(self.threshold, dict) and not self.multilabel:
+            raise ValueError("threshold: one for each class needs `multilabel`")
+        if lacking := [name for name in self.classes if self.cutoff_of(name) is None]:
+            raise ValueError(f"threshold: {show(lacking[0])} has none")
+        if self.threshold is not None and self.negative_class is None and not self.multilabel:
             raise ValueError("`threshold` needs two `classes`, and `positive` naming one of them")
-        if self.cutoff > 1:
+        if max([self.cutoff, *self._cutoffs.values()]) > 1:
             raise ValueError("threshold: it should lie from 0 to 1, or else within `score_scale`")
         if (
             isinstance(self.baseline, SegmentBaseline)
@@ -206,8 +240,8 @@ class Model(Section):
             raise ValueError(f"baseline: {show(self.baseline.segment)} is not one of `segments`")
         if self.multilabel and (self.baseline or self.top_k):
             raise ValueError("`baseline` and `top_k` do not apply under `multilabel`")
-        if self.multilabel and (self.costs or self.threshold is not None):
-            raise ValueError("`costs` and `threshold` do not apply under `multilabel`")
+        if self.multilabel and self.costs:
+            raise ValueError("`costs` do not apply under `multilabel`")
         if self.join and self.join.sampled and self.join.default_answer is not None:
             raise ValueError(
                 "join: `sampled` says that a prediction with no answer was not looked at, and "

@@ -40,6 +40,7 @@ class Limits(Section):
     waiting: PositiveInt = 100_000_000
     memory: PositiveInt = 384 * 2**20
     rows: PositiveInt = 100_000
+    file_bytes: PositiveInt = 256 * 2**20
 
 
 class Metrics(Section):
@@ -137,11 +138,17 @@ class Config(Shape, Model):
             isinstance(self.baseline, SegmentBaseline)
             and self.baseline.segment not in merged["segments"]
         )
+        if isinstance(self.threshold, dict):
+            takes_threshold = merged["multilabel"] and all(map(own.listed, self.threshold))
+        elif merged["multilabel"] or self.multilabel:
+            takes_threshold = merged["multilabel"] == self.multilabel
+        else:
+            takes_threshold = len(own.classes) <= 2
         fits: dict[str, Any] = {
             "positive": self.positive if self.positive and own.listed(self.positive) else None,
             "aliases": {k: v for k, v in self.aliases.items() if v is None or own.listed(v)},
             "costs": self.costs if all(map(own.listed, self.costs)) else {},
-            "threshold": None if len(own.classes) > 2 or own.multilabel else self.threshold,
+            "threshold": self.threshold if takes_threshold else None,
             "top_k": () if own.multilabel else self.top_k,
             "baseline": None if own.multilabel or lacks_segment else self.baseline,
             "objectives": tuple(

@@ -1,11 +1,13 @@
 """The settings that say where things are in a record."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import model_validator
+from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from recalld.config.model import Sampling
+from recalld.config.times import Times
 from recalld.config.values import Paths, Section, Several
+from recalld.config.where import condition
 
 
 class Fields(Section):
@@ -35,16 +37,28 @@ class Fields(Section):
         return withheld | Sampling.WEIGHTED if self.weight else withheld
 
 
+def _format_alone(value: object) -> object:
+    return {"format": value} if isinstance(value, str) else value
+
+
 class Shape(Section):
     fields: Fields = Fields()
-    preset: Literal["kserve", "sagemaker", "seldon"] | None = None
+    preset: Literal["kserve", "label-studio", "sagemaker", "seldon"] | None = None
     batch: bool | None = None
     unset: Several[Literal["answer", "prediction", "score"]] | None = None
     """The fields in which a zero that Protobuf did not write means that there is none."""
+    where: Annotated[str, AfterValidator(condition)] | None = None
+    times: Annotated[Times, BeforeValidator(_format_alone)] | None = None
 
     def under(self, general: "Shape") -> "Shape":
         """These settings, with `general` filling the gaps."""
+        times = self.times or general.times
+        if self.times and general.times:
+            own = {key: getattr(self.times, key) for key in self.times.model_fields_set}
+            times = general.times.model_copy(update=own)
         return Shape.model_construct(
+            where=self.where or general.where,
+            times=times,
             fields=general.fields.model_copy(update=self.fields.model_dump(exclude_unset=True)),
             preset=self.preset or general.preset,
             batch=general.batch if self.batch is None else self.batch,

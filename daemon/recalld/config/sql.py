@@ -5,7 +5,7 @@ from typing import Self
 from pydantic import Field, SecretStr, model_validator
 
 from recalld.config.shape import Shape
-from recalld.config.values import MINUTE, SECOND, Duration
+from recalld.config.values import MINUTE, SECOND, Duration, Several
 
 
 class Sql(Shape):
@@ -13,6 +13,9 @@ class Sql(Shape):
     table: str | None = Field(default=None, min_length=1)
     query: str | None = Field(default=None, min_length=1)
     cursor: str | None = Field(default=None, min_length=1)
+    key: Several[str] = ()
+    """The columns that tell rows apart; by default, the table's primary key."""
+    timeout: Duration = 5 * MINUTE
     every: Duration = 5 * SECOND
     late: Duration = 5 * MINUTE
     """How long after a row with a greater cursor a row may still commit."""

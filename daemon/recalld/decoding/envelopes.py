@@ -21,6 +21,12 @@ def may_be_wrapped(keys: Set[str]) -> bool:
     return not keys.isdisjoint(("specversion", "payload", "op", "__deleted", "__op"))
 
 
+def envelope_keys(keys: Set[str]) -> set[str] | None:
+    """Those that say whether a row counts; None if it is an envelope, which needs them all."""
+    signs = ({"specversion", "type"}, {"schema", "payload"}, {"op", "source"}, {"iodebeziumop"})
+    return None if any(sign <= keys for sign in signs) else {"__deleted", "__op"} & set(keys)
+
+
 def headers_matter(records: Records) -> bool:
     """Most headers are for tracing, and should not send their records down the slow path."""
     if records.headers is None:
@@ -87,6 +93,8 @@ def _cloud_event(row: Row, limits: Limits) -> Row:
         except (ValueError, TypeError):
             raise Refusal("malformed", "the CloudEvent's `data_base64` is not Base64.") from None
     inner = _object(data, limits)
+    if inner.get("id") in (None, ""):
+        inner = {key: value for key, value in inner.items() if key != "id"}
     own = {str(key).lower() for key in inner}
     attributes = {key: value for key, value in row.items() if key not in own}
     return {**attributes, CLOUD_TIME: row.get("time"), "data": inner, **inner}

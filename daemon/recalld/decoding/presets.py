@@ -1,4 +1,4 @@
-"""Where KServe, SageMaker and Seldon put each field.
+"""Where KServe, Label Studio, SageMaker and Seldon put each field.
 
 A preset returns the fields that it finds, {} for a record in some other shape, and None for a
 record of its own that carries no event.
@@ -11,19 +11,26 @@ from typing import Any
 import numpy as np
 
 from recalld.config.settings import Limits
-from recalld.decoding import sagemaker
+from recalld.decoding import label_studio, sagemaker
 from recalld.decoding.json_rows import too_many_rows
 from recalld.errors import Refusal
 from recalld.events.records import Headers, Row
 
-_SELDON_HEADERS = ("seldon-puid", "requestid", "type")
+_SELDON_HEADERS = (
+    "seldon-puid",
+    "requestid",
+    "type",
+    "inferenceservicename",
+    "modelid",
+    "endpoint",
+)
 
 
 def _kserve(row: Row, limits: Limits) -> Row | None:
     if row.get("type") == "org.kubeflow.serving.inference.request":
         return None
     if "predictions" in row:
-        rows = list(row["predictions"])
+        rows = row["predictions"] if isinstance(row["predictions"], list) else [row["predictions"]]
     elif "outputs" in row:
         first = row["outputs"][0]
         rows = _tensor(first["data"], first.get("shape"), limits)
@@ -74,13 +81,23 @@ def _seldon(row: Row, limits: Limits) -> Row | None:
             names = list(data.get("names") or ())
             # Seldon makes up the names t:0, t:1, ... for a model that gives none.
             if len(names) > 1 and not str(names[0]).startswith("t:"):
+                rows = rows if isinstance(rows[0], list) else [rows]
                 rows = [dict(zip(names, each, strict=True)) for each in rows]
             found[field] = rows
         if puid := ((message or {}).get("meta") or {}).get("puid"):
             found.setdefault("id", puid)
     if "outputs" in row or "predictions" in row:  # the other protocols that it speaks
         found["prediction"] = (_kserve(row, limits) or {}).get("prediction")
+    if found.get("prediction") is not None:
+        found["served"] = _served_name(row)
     return {"id": row.get("seldon-puid") or row.get("requestid")} | found
+
+
+def _served_name(row: Row) -> str | None:
+    """The deployment and its graph's node, and then the predictor if it has a name of its own."""
+    predictor = None if row.get("endpoint") == "default" else row.get("endpoint")
+    parts = [str(part) for part in (row.get("inferenceservicename"), row.get("modelid")) if part]
+    return "/".join([*parts, str(predictor)] if predictor else parts) if parts else None
 
 
 def _tensor(values: list[Any], shape: list[int] | None, limits: Limits) -> list[Any]:
@@ -92,6 +109,7 @@ def _tensor(values: list[Any], shape: list[int] | None, limits: Limits) -> list[
 
 _PRESETS: dict[str, Callable[[Row, Limits], Row | None]] = {
     "kserve": _kserve,
+    "label-studio": label_studio.task_fields,
     "sagemaker": _sagemaker,
     "seldon": _seldon,
 }

@@ -3,6 +3,7 @@
 import base64
 import csv
 import json
+from contextlib import suppress
 from typing import Any
 
 from recalld.config.settings import Limits
@@ -22,7 +23,11 @@ def predictions(capture: Row, limits: Limits) -> list[Any]:
     asked = _rows_asked(capture.get("endpointInput") or {})
     if not is_csv:
         flat = len(rows) > 1 and not any(isinstance(each, list | dict) for each in rows)
-        return [rows] if flat and asked == 1 else rows
+        if not flat or (asked != 1 and (asked == len(rows) or not _are_probabilities(rows))):
+            return rows
+        if not _is_labelled(list(map(str, rows))):
+            return [rows]
+        rows, asked = [list(map(str, rows))], 1
     if len(rows) == 1 and (asked == len(rows[0]) > 1 or (asked != 1 and _is_batch(rows[0]))):
         return list(rows[0])
     return [
@@ -54,13 +59,27 @@ def _rows(text: str) -> tuple[list[Any], bool]:
 
 
 def _rows_asked(part: Row) -> int | None:
-    """None unless the request was captured as CSV."""
-    text = part.get("data")
-    if part.get("encoding") == "BASE64" and "csv" in part.get("observedContentType", ""):
-        text = base64.b64decode(part["data"]).decode(errors="replace")
-    elif part.get("encoding") != "CSV":
-        return None
-    return text.strip().count("\n") + 1 if isinstance(text, str) else None
+    """None unless the request was captured as CSV, or as JSON with a list of `instances`."""
+    text, kind = part.get("data"), str(part.get("encoding")).lower()
+    if kind == "base64":
+        kind = part.get("observedContentType", "")
+        if "csv" in kind or "json" in kind:
+            text = base64.b64decode(part["data"]).decode(errors="replace")
+    if isinstance(text, str) and "csv" in kind:
+        return text.strip().count("\n") + 1
+    with suppress(ValueError, TypeError, LookupError, RecursionError):
+        instances = json.loads(text or "")["instances"]
+        if isinstance(instances, list) and isinstance(instances[0], list | dict):
+            return len(instances)
+    return None
+
+
+def _are_probabilities(values: list[Any]) -> bool:
+    return all(type(each) is float for each in values) and _add_up_to_one(values)
+
+
+def _add_up_to_one(numbers: list[float]) -> bool:
+    return abs(sum(numbers) - 1) <= 0.001 * len(numbers)
 
 
 def _numbers(cells: list[str]) -> list[float] | None:
@@ -92,7 +111,7 @@ def _is_batch(cells: list[str]) -> bool:
     if len(cells) < 2 or _is_labelled(cells):
         return False
     numbers = _numbers(cells)
-    if not numbers or abs(sum(numbers) - 1) > 0.001 * len(cells):
+    if not numbers or not _add_up_to_one(numbers):
         return True
     if all(map(str.isdigit, cells)):
         raise Refusal(

@@ -24,6 +24,8 @@ class Stat(StrEnum):
     LOST = "lost"
     RESTARTED = "restarted"
     GAPS = "gaps"
+    # By the name under which it is served.
+    DEFAULT_MODEL = "default_model"
     # By model.
     PREDICTED = "predicted"
     ANSWERED = "answered"

@@ -12,6 +12,11 @@ from recalld.names import class_name, is_fraction, show
 
 _STRUCTURED = re.compile(r"""\{\s*["']|\[\s*[\[{]|(?:[\w.]{1,20}\()?\[\s*-?0?\.[0-9]+\s*,""")
 _BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4}){0,2}(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)")
+_AROUND = " \"'`*_\u201c\u201d\u201e\u2018\u2019\u00ab\u00bb"
+_AFTER = ".!,;:\u3002\uff01"
+
+IGNORE = "-100"
+IGNORE_ADVICE = "In PyTorch it marks what to ignore. To pass it over, set `aliases: {-100: null}`."
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,8 @@ def resolve(settings: Model, field: str, value: object) -> Value | None:
         if not isinstance(value, tuple):
             name = _one(settings, field, value)
             return None if name is None else (name,)
-        return tuple(sorted({name for each in value if (name := _one(settings, field, each))}))
+        listed = _flagged(settings, field, value) if _is_vector(settings, value) else value
+        return tuple(sorted({name for each in listed if (name := _one(settings, field, each))}))
     if isinstance(value, tuple):
         value = largest(field, value) if len(value) > 1 else next(iter(value), None)
     if isinstance(value, ListPlace):
@@ -63,17 +69,66 @@ def resolve(settings: Model, field: str, value: object) -> Value | None:
     return _one(settings, field, value)
 
 
-def _one(settings: Model, field: str, value: object) -> str | None:
+def bare(name: str) -> str:
+    """Without the quotes, Markdown and full stop that a language model puts around a word.
+
+    >>> [bare(name) for name in ('**"Yes."**', "n/a", "yes?")]
+    ['Yes', 'n/a', 'yes?']
+    """
+    return name.lstrip(_AROUND).rstrip(_AROUND + _AFTER)
+
+
+def _is_vector(settings: Model, entries: tuple[object, ...]) -> bool:
+    """Whether 0s and 1s cannot be a set of classes."""
+    names = list(map(class_name, entries))
+    if not names or not set(names) <= {"0", "1"}:
+        return False
+    return len(set(names)) < len(names) or not _has_classes_0_and_1(settings, names)
+
+
+def _has_classes_0_and_1(settings: Model, names: Sequence[str | None] = ("0", "1")) -> bool:
+    return all(settings.listed(settings.aliased(name or "") or "") is not None for name in names)
+
+
+def _flagged(settings: Model, field: str, vector: tuple[object, ...]) -> tuple[str, ...]:
+    check_length(settings, field, vector)
+    if len(vector) == 2 and _has_classes_0_and_1(settings):
+        raise Refusal(
+            "bad_value",
+            f"{field} {show(list(vector))} is a vector, but [0, 1] would be the classes 0 and 1. "
+            "Give `classes` other names.",
+        )
+    flags = zip(settings.classes, map(class_name, vector), strict=True)
+    return tuple(name for name, flag in flags if flag == "1")
+
+
+def check_length(settings: Model, field: str, vector: Sequence[object]) -> None:
+    if len(vector) != len(settings.classes):
+        raise Refusal(
+            "bad_value",
+            f"{field} {show(list(vector))} has an entry for each of {len(vector)} classes. "
+            "List that many in `classes`, in its order.",
+        )
+
+
+def _aliased(settings: Model, value: object) -> str | None:
     spelled = class_name(value)
-    name = None if spelled is None else settings.aliased(spelled)
+    return None if spelled is None else settings.aliased(spelled)
+
+
+def _one(settings: Model, field: str, value: object) -> str | None:
+    name = _aliased(settings, value)
+    if name is not None and settings.listed(name) is None and (word := bare(name)):
+        meant = _aliased(settings, word)
+        name = meant if meant is None or settings.listed(meant) else name
     if name is None:
         return None
     listed = settings.listed(name)
     if is_fraction(name) and not (settings.classes and listed):
         raise Refusal(
             "looks_like_score",
-            f"{field} {name} looks like a score, not a class. "
-            "Map it to `fields.score` and set `threshold`. recalld cannot score a regression.",
+            f"{field} {name} looks like a score, not a class. {_advice_on_score(settings, field)} "
+            "recalld cannot score a regression.",
         )
     if not settings.classes and _STRUCTURED.match(name) and (name[-1] != ")" or name[0] != "["):
         raise Refusal(
@@ -88,8 +143,17 @@ def _one(settings: Model, field: str, value: object) -> str | None:
             "the schema with it, or set the connector's `decimal.handling.mode` to `string`.",
         )
     if listed is None:
-        raise Refusal(
-            "unknown_class",
-            f"{field} {show(name)} is not one of `classes`. Add it there, or to `aliases`.",
-        )
+        advice = IGNORE_ADVICE if name == IGNORE else "Add it there, or to `aliases`."
+        raise Refusal("unknown_class", f"{field} {show(name)} is not one of `classes`. {advice}")
     return listed
+
+
+def _advice_on_score(settings: Model, field: str) -> str:
+    if field == "answer":
+        return "Point `fields.answer` at a class, or list it in `classes` if it is one."
+    if settings.multilabel:
+        return "Send a score for each class, as a list or an object."
+    return (
+        "Map it to `fields.score` and set `threshold`. Unless the classes are 0 and 1, also set "
+        "`classes` and `positive`."
+    )

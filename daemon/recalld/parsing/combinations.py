@@ -10,7 +10,7 @@ from recalld.errors import Refusal
 from recalld.events.event import ANY_MODEL, Combination, Value
 from recalld.logs import Once
 from recalld.names import class_name, plain_name, show
-from recalld.parsing.classes import resolve
+from recalld.parsing.classes import IGNORE, IGNORE_ADVICE, resolve
 from recalld.parsing.known_names import KnownNames
 
 DEFAULT_MODEL = "default"
@@ -34,6 +34,13 @@ class Lacking(Refusal):
     def __init__(self, *fields: str) -> None:
         super().__init__("missing_field", "")
         self.fields = fields
+
+
+class Ignored(Refusal):
+    """An alias drops the row's answer, so it is passed over, and the rest of its record counts."""
+
+    def __init__(self) -> None:
+        super().__init__("missing_field", "")
 
 
 class Combinations(dict[tuple[Any, ...], int]):
@@ -104,6 +111,7 @@ class Combinations(dict[tuple[Any, ...], int]):
         """What an answer that named no model means to one that predicted its id."""
         answer = resolve(self._config.model(model), "answer", shared)
         self._known_names.admit(model, _names(answer))
+        self._warn_of_ignore(model, answer)
         return answer
 
     def _combination(self, raw: tuple[Any, ...]) -> Combination:
@@ -149,10 +157,13 @@ class Combinations(dict[tuple[Any, ...], int]):
                 "as a pair. If that answer is only assumed, leave it empty.",
             )
         if len(lacking) > bool(settings.join or withheld):
+            if answer is None and not isinstance(raw_answer, tuple) and class_name(raw_answer):
+                raise Ignored
             raise Lacking(*lacking)
         classes = _names(answer) | _names(prediction)
         self._check_length(model, *classes)
         self._known_names.admit(model, classes)
+        self._warn_of_ignore(model, answer)
         if settings.multilabel:
             self._warn_of_spelling(model, raw_answer)
         positive = settings.positive_class if settings.is_scored(answer, prediction) else None
@@ -187,7 +198,7 @@ class Combinations(dict[tuple[Any, ...], int]):
                 if shared is not None and resolve(settings, "answer", shared) is not None:
                     return shared
         resolve(joining[0], "answer", shared)  # no model takes it: raise the first one's reason
-        raise Lacking("answer", "prediction")
+        raise Ignored if isinstance(shared, str) else Lacking("answer", "prediction")
 
     def _check_length(self, *names: str | None) -> None:
         most = self._config.limits.name_length
@@ -196,13 +207,18 @@ class Combinations(dict[tuple[Any, ...], int]):
                 raise Refusal("too_large", f"{show(name)} is over `limits.name_length` ({most}).")
 
     def _warn_of_spelling(self, model: str, raw: object) -> None:
-        joined = isinstance(raw, str) and bool(set(raw) & set(",;|"))
-        if joined or (isinstance(raw, tuple) and len(raw) > 2 and set(raw) <= {0, 1}):
+        if isinstance(raw, str) and set(raw) & set(",;|"):
             self._once.warn(
                 ("multilabel", model),
-                f"model {show(model)}: under `multilabel`, {show(raw)} is read as "
-                f"{'one class' if joined else 'the classes 0 and 1'}. "
+                f"model {show(model)}: under `multilabel`, {show(raw)} is read as one class. "
                 'Send the classes themselves as a list, like ["cat", "dog"].',
+            )
+
+    def _warn_of_ignore(self, model: str, answer: Value | None) -> None:
+        if answer == IGNORE and not self._config.model(model).classes:
+            self._once.warn(
+                (IGNORE, model),
+                f"model {show(model)}: the answer {IGNORE} counts as a class. {IGNORE_ADVICE}",
             )
 
 

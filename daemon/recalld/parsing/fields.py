@@ -42,6 +42,14 @@ def fold(name: object) -> str:
     return "_".join(str(name).casefold().replace("-", " ").replace(".", " ").split())
 
 
+def first_step(path: str) -> str:
+    """
+    >>> first_step("y_pred[0]"), first_step("review.verdict"), first_step("My Column")
+    ('y_pred', 'review', 'My Column')
+    """
+    return _STEP.findall(path)[0][0] if _PLAIN_PATH.fullmatch(path) else path
+
+
 class FieldFinder:
     """Rows, and the ways in which their keys are spelled."""
 
@@ -90,7 +98,7 @@ class FieldFinder:
         size, column = max(len(each or ()) for each in parts), Column()
         for at, row in enumerate(zip(*(each or [None] * size for each in parts), strict=True)):
             try:
-                if any(isinstance(value, list | dict) for value in row):
+                if any(isinstance(untagged(value), list | dict) for value in row):
                     raise Refusal("bad_value", f"{path} gives {show(row)}, not single values.")
                 column.append(whole(row) if any(map(_is_given, row)) else None)
             except Refusal as refusal:
@@ -153,7 +161,7 @@ class _Functions(Functions):
         return json.loads(text) if isinstance(text, str | bytes) else text
 
 
-_OPTIONS = jmespath.Options(custom_functions=_Functions())
+OPTIONS = jmespath.Options(custom_functions=_Functions())
 
 
 @lru_cache
@@ -169,6 +177,6 @@ def expression(path: str) -> Any:
 
 def _search(compiled: Any, row: Row) -> object:
     try:
-        return compiled.search(row, _OPTIONS)
+        return compiled.search(row, OPTIONS)
     except (ValueError, TypeError, OverflowError, RecursionError):
         return None  # a function met a value of another type: this row lacks the field

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from math import isfinite
 from typing import Any
 
 from recalld.config.settings import Config
@@ -21,7 +22,18 @@ from recalld.decoding.wire import framed
 from recalld.errors import Refusal
 from recalld.events.records import WRITTEN, Headers, Records, Row, Uncounted
 from recalld.names import show
-from recalld.parsing.fields import OWN_NAMES, FieldFinder, crossed, expression, first_given, fold
+from recalld.parsing.fields import (
+    OWN_NAMES,
+    FieldFinder,
+    crossed,
+    expression,
+    first_given,
+    first_step,
+    fold,
+)
+from recalld.parsing.not_available import NotAvailable
+from recalld.parsing.numbers import number
+from recalld.parsing.where import Where
 
 _PRESET = "_preset_"
 _BATCH_NAMES = ("predictions", "ndarray")
@@ -32,6 +44,13 @@ class Layout:
         self._limits = config.limits
         shape = config.shape(topic)
         self.preset, self.sampling = shape.preset, shape.fields.sampling
+        self.times, self._where = shape.times, Where(shape.where) if shape.where else None
+        self._not_available = NotAvailable(config)
+        self._score_is_prediction = not {
+            fold(first_step(p)) for p in shape.fields.score or ()
+        }.isdisjoint(
+            fold(first_step(path)) for path in shape.fields.prediction or OWN_NAMES["prediction"]
+        )
         self._unset, self._joins = shape.unset, bool(config.longest_horizon)
         self.batch = _sends_batches(shape)
         if shape.batch is None and not self.batch:
@@ -47,20 +66,25 @@ class Layout:
             del self.paths["score"]  # it may be the very same column
         self.segments = {f"segment {paths[0]}" + " " * n: paths for n, paths in enumerate(segments)}
         named = [path for paths in (*self.paths.values(), *segments) for path in paths or ()]
-        self._meta = [name for name in ("_key", "_headers", "_topic") if name in " ".join(named)]
+        mentioned = " ".join([*named, shape.where or ""])
+        self._meta = [name for name in ("_key", "_headers", "_topic") if name in mentioned]
         self._searches = any(map(expression, named))
         self._known_keys = KnownKeys(config.limits)
 
     def read(self, records: Records, uncounted: Uncounted) -> tuple[Rows, dict[str, Column]]:
         """Each record as a row, out of its envelope; and the fields and segments in them."""
-        bare = not (self.preset or self._meta or headers_matter(records))
+        bare = not (self.preset or self._meta or self._where or headers_matter(records))
         if bare and (known := self._known_keys.rows(records)):
             return known, self._columns(known, uncounted)
         rows = DictRows(decode(records, self._limits, uncounted))
         bare = bare and not may_be_wrapped(rows.keys)
         if not bare:
             rows = DictRows(list(self._opened(rows.dicts, records, uncounted)))
+        if self._where:
+            self._where.warn_of_unseen(records.place(0))
         columns = self._columns(rows, uncounted)
+        if records.all_text:
+            self._not_available.blank(columns)
         if WRITTEN in rows.keys:
             self._drop_unset(rows.dicts, columns, uncounted)
         elif bare and not self._searches:
@@ -75,7 +99,7 @@ class Layout:
             problem = (
                 f"the {' and the '.join(fields)} {'are' if fields[1:] else 'is'} empty or null."
             )
-            return Refusal("missing_field", problem + advice * (fields == ("answer",)))
+            return Refusal("missing_field", problem + (advice if fields == ("answer",) else ""))
         sought = [f"{field} (in {', '.join(each)})" for field, each in paths.items()]
         has = [show(key) for key in row if not str(key).startswith("_")]
         advice = "Name the right one in `fields`."
@@ -98,6 +122,13 @@ class Layout:
                 )
             else:
                 found[field] = first_given([preset, table.own(field)])
+        if self.preset:
+            found["served"] = table.at([_PRESET + "served"])
+        if self._score_is_prediction and (said := found["prediction"]) and (sent := found["score"]):
+            found["prediction"] = [
+                None if score is not None and _is_one_number(value, self.batch) else value
+                for value, score in zip(said, sent, strict=True)
+            ]
         if CLOUD_TIME in rows.keys:
             found["timestamp"] = first_given([found["timestamp"], table.at([CLOUD_TIME])])
         return {name: column for name, column in found.items() if column is not None}
@@ -153,18 +184,22 @@ class Layout:
         if attributes := cloud_attributes(headers):
             row = attributes | {"data": row}
         inner = unwrap(row, self._limits)
-        if inner is not None and self.preset:
-            found = preset_fields(self.preset, inner, headers, self._limits)
-            if found is None:
-                return None
-            inner = inner | {_PRESET + field: value for field, value in found.items()}
-        if inner is not None and self._meta:
+        if inner is None:
+            return None
+        if self._meta:
             meta = {
                 "_topic": records.topic,
                 "_key": self._key(records, at, headers) if "_key" in self._meta else None,
                 "_headers": {name: value and _text(value) for name, value in headers},
             }
             inner = inner | {name: meta[name] for name in self._meta}
+        if self._where and not self._where.holds(inner):
+            return None
+        if self.preset:
+            found = preset_fields(self.preset, inner, headers, self._limits)
+            if found is None:
+                return None
+            inner = inner | {_PRESET + field: value for field, value in found.items()}
         return inner
 
     def _key(self, records: Records, at: int, headers: Headers) -> Any:
@@ -185,10 +220,17 @@ def _ambiguous_zero(field: str) -> Refusal:
     )
 
 
+def _is_one_number(value: object, batch: bool) -> bool:
+    """For each row of a batch; and also in a list of one."""
+    if isinstance(value, list) and value and (batch or len(value) == 1):
+        return _is_one_number(value[0], batch=False)
+    return isfinite(number(value.strip("[] ") if isinstance(value, str) else value))
+
+
 def _sends_batches(shape: Shape) -> bool:
     if shape.batch is not None:
         return shape.batch
-    return bool(shape.preset) or any(
+    return shape.preset not in (None, "label-studio") or any(
         p.endswith(_BATCH_NAMES) for p in shape.fields.prediction or ()
     )
 

@@ -14,6 +14,13 @@ from recalld.decoding.rows import Column
 from recalld.errors import Refusal
 from recalld.events.records import Row, Uncounted
 from recalld.names import show
+from recalld.parsing.multilabel import (
+    are_flags,
+    are_labels_beside_scores,
+    flagged,
+    read_sets,
+    scalars,
+)
 from recalld.parsing.numbers import number
 from recalld.parsing.outputs import (
     Output,
@@ -33,6 +40,7 @@ _LONGEST_LITERAL = 2**17
 """Python's parser takes hundreds of bytes for each one that it reads."""
 _SPELT_OUT = re.compile(r"[\[{]|[\w.]{1,20}\(\[|\([0-9]+, ?\[")
 _NESTED = (list, dict)
+_MADE = ("prediction", "score", "chances", "assumed_threshold", "record", "position")
 _HALVES = ("prediction", "answer")
 
 
@@ -55,14 +63,12 @@ def flatten(
     all_text: bool,
     bare_scores: bool,
 ) -> dict[str, Column]:
-    """Columns of hashable values, with two more: each row's `record` and `position` in it.
+    """Columns of hashable values, with each row's `record`, and its `position` under a shared id.
 
     `batches` says whether a flat list is a batch: in a prediction, and in a lone answer.
     With `bare_scores`, a number that stands for a prediction is its score if `threshold` is set.
     """
-    flat: dict[str, Column] = {
-        name: [] for name in (*columns, "prediction", "score", "chances", "record", "position")
-    }
+    flat: dict[str, Column] = {name: [] for name in (*columns, *_MADE)}
     for at, values in enumerate(zip(*columns.values(), strict=True)):
         record = dict(zip(columns, map(untagged, values), strict=True))
         try:
@@ -81,8 +87,8 @@ def flatten(
             continue
         if not rows:
             uncounted.setdefault(at, None)
-        for position, row in enumerate(rows):
-            row |= {"record": at, "position": position}
+        for row in rows:
+            row["record"] = at
             for name, column in flat.items():
                 column.append(row.get(name))
     if not any(flat["chances"]):
@@ -113,20 +119,18 @@ def _check_lengths(record: Row, limits: Limits, room: int | None) -> None:
 
 def _rows(record: Row, settings: Model, batch: bool) -> Iterator[Row]:
     said, scores = record.get("prediction"), record.get("score")
-    if not (batch or settings.multilabel) and _are_labels_beside_scores(said, scores):
+    several = isinstance(said, list) and len(said) > 1
+    if several and not (batch or settings.multilabel) and are_labels_beside_scores(said, scores):
         record = record | {"prediction": {"labels": said, "scores": scores}, "score": None}
     halves = [record[name] for name in _HALVES if record.get(name) is not None]
     leading = halves[0] if halves else record.get("score")
     nested = isinstance(leading, list) and leading and isinstance(leading[0], _NESTED)
-    if (
-        nested
-        and isinstance(leading, list)
-        and isinstance(leading[0], dict)
-        and not isinstance(record.get("answer"), list)
-    ):
-        nested = batch = not is_ranking(leading, whole=batch) and (
-            batch or not is_labelled(leading[0])
-        )
+    if nested and isinstance(leading, list) and isinstance(leading[0], dict):
+        if settings.multilabel:
+            nested = not is_labelled(leading[0])
+        elif not isinstance(record.get("answer"), list):
+            one = is_ranking(leading, whole=batch) or (not batch and is_labelled(leading[0]))
+            nested = batch = not one
     if not (nested or (batch and isinstance(leading, list) and not settings.multilabel)):
         yield record
         return
@@ -148,31 +152,32 @@ def _rows(record: Row, settings: Model, batch: bool) -> Iterator[Row]:
                 "bad_value", f"the batch has {size} rows, but its {name.strip()} has {len(value)}."
             )
     for position in range(size):
-        yield record | {name: record[name][position] for name in by_row}
-
-
-def _are_labels_beside_scores(said: object, scores: object) -> bool:
-    if not (isinstance(said, list) and isinstance(scores, list) and len(said) == len(scores) > 1):
-        return False
-    whole = all(type(each) in (str, int) for each in said) and len(set(said)) == len(said)
-    return (
-        whole
-        and not any(isinstance(each, _NESTED) for each in scores)
-        and not any(0 < number(each) < 1 for each in said)
-    )
+        row = record | {name: record[name][position] for name in by_row}
+        yield row if "id" in by_row else row | {"position": position}
 
 
 def _plain(row: Row, settings: Model, bare_scores: bool) -> Row:
+    if settings.multilabel:
+        read_sets(row, settings)
+    else:
+        _read_outputs(row, settings, bare_scores)
+    for name, value in row.items():
+        if isinstance(value, _NESTED) and name not in READ_BY_ROW:
+            raise Refusal("bad_value", f"{name.strip()} {show(value)} is not a single value.")
+    return row
+
+
+def _read_outputs(row: Row, settings: Model, bare_scores: bool) -> None:
     outputs: dict[str, Output] = {}
     for field in ("answer", "prediction", "score"):
         value = row.get(field)
-        if settings.multilabel and field != "score":
-            row[field] = _scalars(field, value) if isinstance(value, list) else value
-            continue
         while isinstance(value, list) and len(value) <= 1:
             row[field] = value = untagged(next(iter(value), None))
+        # An answer's model, and so the meaning of several values, may not be known yet.
         if field == "answer" and isinstance(value, list):
-            row[field] = _scalars(field, value)  # whose model, and so meaning, may not be known yet
+            row[field] = scalars(field, value)
+        elif field == "answer" and isinstance(value, dict) and value and are_flags(value):
+            row[field] = flagged(value)
         elif isinstance(value, _NESTED) and field != "score":
             outputs[field] = output_of(field, value)
             row[field] = likeliest(field, outputs[field], settings)
@@ -188,14 +193,10 @@ def _plain(row: Row, settings: Model, bare_scores: bool) -> Row:
     if "prediction" in outputs and "chances" not in row:
         add_probabilities(row, outputs["prediction"], settings)
     said, confidence = row.get("prediction"), row.get("confidence")
-    if not (said is None or settings.multilabel or isnan(number(confidence))):
+    if not (said is None or isnan(number(confidence))):
         add_probabilities(
             row, Output(said, [said], [confidence], some=True), settings, declared=True
         )
-    for name, value in row.items():
-        if isinstance(value, _NESTED) and name not in READ_BY_ROW:
-            raise Refusal("bad_value", f"{name.strip()} {show(value)} is not a single value.")
-    return row
 
 
 def _read_scores(row: Row, value: Any, settings: Model) -> None:
@@ -209,13 +210,6 @@ def _read_scores(row: Row, value: Any, settings: Model) -> None:
         add_probabilities(row, output, settings)
     except Refusal:
         row["score"] = show(value)
-
-
-def _scalars(field: str, values: list[Any]) -> tuple[Any, ...]:
-    values = list(map(untagged, values))
-    if any(isinstance(value, _NESTED) for value in values):
-        raise Refusal("bad_value", f"{field} {show(values)} is not a list of classes.")
-    return tuple(values)
 
 
 def _is_score(value: object, settings: Model) -> bool:

@@ -56,6 +56,11 @@ def is_ranking(value: list[Any], whole: bool = False) -> bool:
     return sum(scores) <= 1 + _ROUNDING or not all(0 <= score <= 1 for score in scores)
 
 
+def labelled_output(labelled: list[Any]) -> Output:
+    names, values = ([_get(each, keys) for each in labelled] for keys in (_LABEL, _SCORE))
+    return Output(None, names, values, some=True)
+
+
 def output_of(field: str, value: list[Any] | dict[str, Any]) -> Output:
     """Raises Refusal."""
     if isinstance(value, list):
@@ -67,8 +72,7 @@ def output_of(field: str, value: list[Any] | dict[str, Any]) -> Output:
                 f"{field} {show(value)} is not one prediction's classes with their probabilities. "
                 "If it holds several predictions, set `batch: true`.",
             )
-        names, values = ([_get(each, keys) for each in value] for keys in (_LABEL, _SCORE))
-        return Output(None, names, values, some=True)
+        return labelled_output(value)
     if value.keys() >= {"type", "values"} and isinstance(value["values"], list):
         return _spark_vector(value)
     label, labels = _get(value, _LABEL), _get(value, _LABELS)

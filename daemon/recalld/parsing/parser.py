@@ -16,7 +16,7 @@ from recalld.events.event import Events, concatenate
 from recalld.events.records import Records, Uncounted
 from recalld.events.strata import stratified
 from recalld.parsing import numbers, times
-from recalld.parsing.combinations import Combinations, Lacking, Side
+from recalld.parsing.combinations import Combinations, Ignored, Lacking, Side
 from recalld.parsing.ids import join_ids
 from recalld.parsing.known_names import KnownNames
 from recalld.parsing.layout import Layout
@@ -29,8 +29,16 @@ _FOR_ROOM = ("too_many_models", "too_many_classes")
 
 
 class Parser:
-    def __init__(self, config: Config, known_names: KnownNames, live: bool = False) -> None:
-        self._config = config
+    """`default_model` gives the served model that is counted as `default`, if there is one yet."""
+
+    def __init__(
+        self,
+        config: Config,
+        known_names: KnownNames,
+        live: bool = False,
+        default_model: Callable[[], str | None] = lambda: None,
+    ) -> None:
+        self._config, self._default_model = config, default_model
         self.combinations = Combinations(config, known_names)
         self._scales = list({model.score_scale for model in config.every_model})
         self._layouts: dict[str | None, Layout] = {}
@@ -54,12 +62,14 @@ class Parser:
     def _read(self, records: Records, wall: int, parsed: Parsed) -> Events:
         layout, uncounted = self.layout(records.topic), Uncounted()
         rows, found = layout.read(records, uncounted)
+        if "served" in found:
+            self._name_served(found, parsed)
         sheet = self._flat(records, layout, found, uncounted, rows.flat)
         columns = sheet.columns
         origin = np.array(columns["record"], int) if "record" in columns else np.arange(sheet.size)
 
         score = self._scores(columns) if "score" in columns else None
-        time, timed = self._times(sheet, origin, wall)
+        time, timed = self._times(sheet, layout, origin, wall)
         events = Events(self.combinations.combinations, origin, time, score, timed=timed)
         events.origin = origin + parsed.size
         if "chances" in columns:
@@ -93,6 +103,11 @@ class Parser:
             _pardon_for_room(uncounted, sheet.faults)
             self._name(sheet, layout, events, refuse_whole_records())
             skipped = refuse_whole_records()
+        if sheet.ignored:
+            skipped = np.isin(origin, list(uncounted))
+            skipped[list(sheet.ignored)] = True
+            for at in np.setdiff1d(origin, origin[~skipped]).tolist():
+                uncounted.setdefault(at, None)
         kept = np.arange(sheet.size)
         if skipped is not None:
             kept = np.flatnonzero(~skipped)
@@ -103,6 +118,20 @@ class Parser:
             self._warnings.check_scores(sheet, kept, events, parsed)
             self._warnings.check_named_fields(sheet, layout)
         return stratified(events, self._config, layout.sampling)
+
+    def _name_served(self, columns: dict[str, Column], parsed: Parsed) -> None:
+        """The first served model that `models` does not list is `default`, as a lone one is."""
+        served = columns.pop("served")
+        given = columns.get("model") or [None] * len(served)
+        unnamed = (name for name, own in zip(served, given, strict=True) if name and not own)
+        first = next((name for name in unnamed if name not in self._config.models), None)
+        default = parsed.default_model or self._default_model()
+        if first and not default:
+            default = parsed.default_model = first
+        columns["model"] = [
+            own or (name if name != default or name in self._config.models else None)
+            for name, own in zip(served, given, strict=True)
+        ]
 
     def _flat(
         self,
@@ -149,7 +178,11 @@ class Parser:
             events.code[~skipped] = list(map(self.combinations.__getitem__, wanted))
             refused = (events.code < 0) & ~skipped
         for row in np.flatnonzero(refused).tolist():
-            sheet.faults[row] = self.combinations.refusals[~events.code[row]]
+            refusal = self.combinations.refusals[~events.code[row]]
+            if isinstance(refusal, Ignored):
+                sheet.ignored.add(row)
+            else:
+                sheet.faults[row] = refusal
         if self._config.longest_horizon:
             events.id = join_ids(sheet, events, self._config)
 
@@ -185,10 +218,10 @@ class Parser:
         return [options[s] if v in blank else v for v, s in zip(given, sides, strict=True)]
 
     def _times(
-        self, sheet: Sheet, origin: NDArray[np.int64], wall: int
+        self, sheet: Sheet, layout: Layout, origin: NDArray[np.int64], wall: int
     ) -> tuple[NDArray[np.int64], NDArray[np.bool_] | None]:
         if sheet.size and "timestamp" in sheet.columns:
-            time = times.milliseconds(sheet.columns["timestamp"], sheet.faults, wall)
+            time = times.milliseconds(sheet.columns["timestamp"], sheet.faults, wall, layout.times)
         else:
             time = np.full(sheet.size, np.nan)
         if sheet.records.times and np.isnan(time).any():

@@ -15,6 +15,8 @@ class Sheet:
     columns: dict[str, Column]
     size: int
     faults: Uncounted = field(default_factory=dict)
+    ignored: set[int] = field(default_factory=set)
+    """Rows that are passed over, while the rest of their record counts."""
 
     def place(self, row: int) -> str:
         return self.records.place(self.columns["record"][row] if "record" in self.columns else row)
@@ -29,5 +31,7 @@ class Parsed:
     uncounted: Uncounted = field(default_factory=dict)
     from_future: int = 0
     scores_ignored: int = 0
+    default_model: str | None = None
+    """The served model that is `default` from this batch on."""
     newest: int = 0
     """The latest time that a record can be trusted to have reached."""

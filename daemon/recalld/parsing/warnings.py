@@ -45,7 +45,8 @@ class Warnings:
             self._warnings.warn(
                 "past",
                 f"{sheet.place(kept[first])}: its timestamp reads as "
-                f"{times.iso(int(events.time[first]))}. Is it really epoch time?",
+                f"{times.iso(int(events.time[first]))}. Is it really epoch time? If it counts "
+                "days, set `times.format` to `excel` or `days`.",
             )
         first = int(np.argmin(events.time))
         age = wall - int(events.time[first])
@@ -63,6 +64,12 @@ class Warnings:
     def check_scores(
         self, sheet: Sheet, kept: NDArray[np.int64], events: Events, parsed: Parsed
     ) -> None:
+        if any(sheet.columns.get("assumed_threshold", ())):
+            self._once.warn(
+                "threshold",
+                f"{sheet.place(0)}: there is a score for each class, so each with 0.5 or more is "
+                "predicted. Set `threshold` to the model's own.",
+            )
         if events.score is None:
             return
         if len(bad := np.flatnonzero(np.isinf(events.score))):

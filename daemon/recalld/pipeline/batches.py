@@ -37,7 +37,7 @@ class Batches:
         self.newest = 0
         """The latest time that a record can be trusted to have reached."""
         self._journal, self._health, self._clock, self._live = journal, health, clock, live
-        self._parser = Parser(board.config, board.known_names, live)
+        self._parser = Parser(board.config, board.known_names, live, self._default_model)
         self.joiner = Joiner(
             board.config, self._parser.combinations.answer_for, live, board.known_names.is_full
         )
@@ -78,6 +78,10 @@ class Batches:
                 self._commit(tally, Commit(halves=joined.changes))
             else:
                 self._journal.store.commit(Commit(halves=joined.changes))
+
+    def _default_model(self) -> str | None:
+        """Replicas that each took another at the same moment come to agree."""
+        return min(self.board.ledger.by_about(Stat.DEFAULT_MODEL), default=None)
 
     def _join(self, events: Events) -> Joined:
         if events.id is None:
@@ -132,6 +136,8 @@ def _ledger(
     ledger.add(Stat.PASSED_OVER, amount=uncounted - len(refusals))
     ledger.add(Stat.FROM_FUTURE, amount=parsed.from_future)
     ledger.add(Stat.SCORES_IGNORED, amount=parsed.scores_ignored)
+    if parsed.default_model:
+        ledger.add(Stat.DEFAULT_MODEL, about=parsed.default_model)
     for reason, times in Counter(each.refusal.reason for each in refusals).items():
         ledger.add(Stat.REJECTED, about=reason, amount=times)
     return ledger

@@ -5,12 +5,15 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any
 
 from rich.console import RenderableType
 
 from recalld.reports.terminal import amount, share, table, text
 from recalld.summary.history import HistoryRow
+
+if TYPE_CHECKING:
+    from _typeshed import SupportsWrite
 
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
 _NUMBER = re.compile(r"[+-]?[0-9]+(?:\.[0-9]+)?")
@@ -42,7 +45,7 @@ def history_tables(rows: Sequence[HistoryRow]) -> Iterator[RenderableType]:
         yield ""
 
 
-def write_csv(rows: Sequence[HistoryRow], out: TextIO) -> None:
+def write_csv(rows: Sequence[HistoryRow], out: "SupportsWrite[str]") -> None:
     writer = csv.DictWriter(
         out, list({key: 0 for row in rows for key in row}), lineterminator="\r\n"
     )

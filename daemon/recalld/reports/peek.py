@@ -48,7 +48,9 @@ def peek(config: Config, batch: Sequence[Records], most: int, now: int) -> tuple
             elif refusal := parsed.uncounted[at]:
                 lines.append(text(f"  refused ({refusal.reason}): {refusal}", "red"))
             else:
-                lines.append(text("  passed over: it carries no event"))
+                lines.append(
+                    text("  passed over: it carries no event, or `where` or an alias drops it")
+                )
         refusals = list(filter(None, parsed.uncounted.values()))
         if advice := list(suggestions(config, rows.dicts, columns, refusals)):
             lines += map(text, ("", *advice))

@@ -12,9 +12,9 @@ from recalld.config.settings import Config
 from recalld.decoding.rows import Column
 from recalld.errors import Refusal
 from recalld.events.records import Row
-from recalld.names import class_name, show
 from recalld.parsing.fields import fold
 from recalld.parsing.numbers import number
+from recalld.reports.value_suggestions import Advice, value_advice
 from recalld.wrappers import unprinted, untagged
 
 _HINTS = {
@@ -25,13 +25,18 @@ _HINTS = {
     "prediction": ("pred", "guess", "output", "decision", "class", "result", "response", "body"),
     "answer": ("truth", "true", "actual", "outcome", "verdict", "gold", "expected", "label"),
 }
+_TEST_FLAGS = ("test", "is_test", "deleted", "is_deleted")
+_UNWANTED = {
+    **dict.fromkeys(_TEST_FLAGS, ("true", "1")),
+    **dict.fromkeys(("type", "op", "operation", "action", "event_type"), ("delete", "d", "remove")),
+    **dict.fromkeys(("env", "environment", "stage"), ("test", "staging", "dev")),
+}
 _PRESETS = {
+    "label-studio": "[annotations, [annotation]][].result[].from_name",
     "sagemaker": "captureData || groundTruthData",
     "seldon": "[@, response, truth][].data.[ndarray, tensor][] | [?@] | [0]",
     "kserve": "outputs[0].shape || starts_with(to_string(type), 'org.kubeflow.')",
 }
-Advice = tuple[str, dict[str, Any]]
-"""What was recognised, and the settings for it."""
 
 
 def suggestions(
@@ -39,8 +44,9 @@ def suggestions(
 ) -> Iterator[str]:
     """`rows` are out of their envelopes, and `columns` are the fields that were found in them."""
     lacking = bool(refusals) and sum(r.reason == "missing_field" for r in refusals) > len(rows) / 2
-    found = [*_shapes(columns), *_scores(config, columns), *_classes(config, columns)]
-    found += _decoding(refusals)
+    found = [*_shapes(columns), *value_advice(config, rows, columns), *_unwanted(config, rows)]
+    if not any("multilabel" in settings for _, settings in found):
+        found += _decoding(refusals)
     if lacking:
         found += list(_preset(config, rows)) or _fields(config, rows, columns)
     settings: dict[str, Any] = {}
@@ -68,7 +74,22 @@ def _preset(config: Config, rows: Sequence[Row]) -> Iterator[Advice]:
         name for name, sign in _PRESETS.items() if any(jmespath.search(sign, row) for row in rows)
     )
     if not config.preset and (name := next(known, None)):
-        yield f"These look like {name}'s records.", {"preset": name, "join": {"horizon": "14d"}}
+        whole = name == "label-studio" and any(row.get("predictions") for row in rows)
+        join = {} if whole else {"join": {"horizon": "14d"}}
+        yield f"These look like {name}'s records.", {"preset": name} | join
+
+
+def _unwanted(config: Config, rows: Sequence[Row]) -> Iterator[Advice]:
+    conditions = {
+        f"{key} != '{value}'"
+        if isinstance(value, str) and fold(key) not in _TEST_FLAGS
+        else f"!{key}": None
+        for row in rows
+        for key, value in row.items()
+        if str(key).isidentifier() and str(value).lower() in _UNWANTED.get(fold(key), ())
+    }
+    if conditions and not config.where:
+        yield "Some records look like deletes, or test traffic.", {"where": " && ".join(conditions)}
 
 
 def _fields(config: Config, rows: Sequence[Row], columns: dict[str, Column]) -> Iterator[Advice]:
@@ -98,7 +119,12 @@ def _fields(config: Config, rows: Sequence[Row], columns: dict[str, Column]) -> 
     yield f"These records have: {', '.join(paths[:40])}", {"fields": guesses} if guesses else {}
     have = given | guesses.keys()
     halves = ["answer" in have, bool(have & {"prediction", "score"})]
-    if not any(halves):
+    if paths == ["0", "1"] and not any(halves):
+        yield (
+            "The columns have no names. Check that the answer comes first.",
+            {"fields": {"answer": "0", "prediction": "1"}},
+        )
+    elif not any(halves):
         yield "Name two of those in `fields`, as the `answer` and the `prediction`.", {}
     elif not all(halves) and not config.longest_horizon:
         yield (
@@ -130,54 +156,6 @@ def _shapes(columns: dict[str, Column]) -> Iterator[Advice]:
             )
 
 
-def _scores(config: Config, columns: dict[str, Column]) -> Iterator[Advice]:
-    scores = [number(value) for value in columns.get("score", ())]
-    if not (known := list(filter(isfinite, scores))) or not config.score_scale.is_plain:
-        return
-    if min(known) < -0.001:
-        yield "Some scores are negative, so they look like logits.", {"score_scale": "logit"}
-    elif max(known) > 1.001:
-        top = 10 ** len(str(int(max(known) - 0.001)))
-        yield (
-            f"The scores reach {max(known):g}. Check the two ends of their scale.",
-            {"score_scale": [0, top]},
-        )
-    else:
-        said = _names(config, columns.get("prediction", ()))
-        others = [
-            s
-            for name, s in zip(said, scores, strict=False)
-            if name not in (None, config.positive_class)
-        ]
-        if len(others) >= 3 and min(others) >= 0.5 and (config.threshold or 0) <= 0.5:
-            path = (config.fields.score or ("score",))[0]
-            yield (
-                "The score is high whatever is predicted, so it looks like a confidence.",
-                {"fields": {"confidence": path}},
-            )
-
-
-def _classes(config: Config, columns: dict[str, Column]) -> Iterator[Advice]:
-    answers, said = (
-        set(filter(None, _names(config, columns.get(f, ())))) for f in ("answer", "prediction")
-    )
-    if (
-        sum(isfinite(n) and n > 1 and not n.is_integer() for n in map(number, said)) > 12
-        and not config.classes
-    ):
-        yield (
-            "The predictions look like a regression's amounts. recalld scores only classifiers.",
-            {},
-        )
-    elif len(answers - said) == len(said - answers) == 1 and len(answers) == 2:
-        [answer], [prediction] = answers - said, said - answers
-        yield (
-            f"Only answers have {show(answer)}, and only predictions {show(prediction)}. Check "
-            f"that the class they share means the same in both.",
-            {"aliases": {prediction: answer}},
-        )
-
-
 def _decoding(refusals: Sequence[Refusal]) -> Iterator[Advice]:
     said = " ".join(map(str, refusals[:50]))
     if "`kafka.schema_registry`" in said:
@@ -189,16 +167,6 @@ def _decoding(refusals: Sequence[Refusal]) -> Iterator[Advice]:
         yield "If these are predictions, their answer was never set.", {"unset": ["answer"]}
     if "set `batch: true`" in said or "or `batch: true`" in said:
         yield "Each record seems to hold several predictions.", {"batch": True}
-
-
-def _names(config: Config, column: Sequence[object]) -> list[str | None]:
-    names: list[str | None] = []
-    for value in column:
-        try:
-            names.append(None if (name := class_name(value)) is None else config.respelt(name))
-        except Refusal:
-            names.append(None)
-    return names
 
 
 def _fits(hint: str, path: str) -> bool:

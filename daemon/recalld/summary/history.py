@@ -7,8 +7,8 @@ from datetime import datetime
 from typing import NamedTuple
 
 from recalld.advice.gaps import why_left_out
-from recalld.config.history import time_zone
 from recalld.config.settings import Config
+from recalld.config.times import time_zone
 from recalld.config.values import milliseconds
 from recalld.counting.periods import Periods
 from recalld.errors import ConfigError

@@ -88,3 +88,46 @@ def test_fields_overrule_a_preset():
     engine = Engine(preset="kserve", fields={"model": "team", "answer": "truth"})
     engine.send({"predictions": ["a"], "truth": ["a"], "model_name": "x", "team": "risk"})
     assert engine.metrics()("pairs_total", model="risk") == 1
+
+
+@pytest.mark.parametrize(
+    "predictions", ["cat", {"label": "cat", "score": 0.9}, {"dog": 0.1, "cat": 0.9}]
+)
+def test_a_kserve_response_that_is_no_list_is_one_row_under_its_cloud_id(predictions):
+    engine = Engine(preset="kserve", join=JOIN)
+    engine.send({"id": None, "predictions": predictions}, headers=logged("response"))
+    assert engine.send({"id": "q1", "answer": "cat"}).metrics().cells() == {("cat", "cat"): 1}
+
+
+@pytest.mark.parametrize(
+    ("request_", "truth", "cells"),
+    [
+        (None, "1", {("1", "1"): 1}),
+        ({"instances": [[1], [2]]}, "1\n1", {("1", "0"): 1, ("1", "1"): 1}),
+    ],
+)
+def test_sagemakers_list_of_probabilities_is_one_row_unless_more_were_asked(request_, truth, cells):
+    parts = {"endpointOutput": {"data": "[0.09, 0.91]", "encoding": "JSON"}}
+    if request_:
+        parts["endpointInput"] = {"data": json.dumps(request_), "encoding": "JSON"}
+    about = {"eventMetadata": {"eventId": "r"}}
+    engine = Engine(preset="sagemaker", threshold=0.5, join=JOIN)
+    engine.send({"captureData": parts} | about, {"groundTruthData": {"data": truth}} | about)
+    assert engine.metrics().cells() == cells
+
+
+@pytest.mark.parametrize(("models", "first"), [({}, "default"), ({"iris/a": {}}, "iris/a")])
+def test_seldons_first_model_stays_default_and_others_get_their_names(models, first):
+    def respond(model, request, value):
+        headers = {"modelid": model, "inferenceservicename": "iris", "requestid": request}
+        sent = [(name, text.encode()) for name, text in headers.items()]
+        engine.send({"data": {"ndarray": [value]}}, headers=lambda at: sent)
+
+    engine = Engine(preset="seldon", join=JOIN, models=models | ({"iris/b": {}} if models else {}))
+    respond("a", "1", 1)
+    engine.save().restart()
+    respond("b", "1", 0)
+    respond("a", "2", 1)
+    metrics = engine.send({"id": 1, "answer": 1}, {"id": 2, "answer": 1}).metrics()
+    assert metrics.cells(model=first) == {("1", "1"): 2}
+    assert metrics.cells(model="iris/b") == {("1", "0"): 1}

@@ -92,7 +92,9 @@ def test_a_shadow_is_weighed_by_the_prediction_of_the_model_that_acts():
     engine = reviewed(lambda score: np.where(score >= 0.5, 1, 0.1), 40_000, "paired", seed=2)
     metrics, truth = engine.restart().metrics(), crossings.truth("new")
     for name in ("recall", "precision"):
-        low, high = (metrics(f"{name}_{end}", model="new", class_="1") for end in ("lower", "upper"))
+        low, high = (
+            metrics(f"{name}_{end}", model="new", class_="1") for end in ("lower", "upper")
+        )
         assert truth[name] - 0.07 < low < truth[name] < high < truth[name] + 0.07
 
 

@@ -14,14 +14,13 @@ import webencodings
 from recalld.config.settings import Config
 from recalld.errors import ConfigError, Failure, require_extra
 from recalld.events.records import Records
-from recalld.sources.files.json_text import json_records
+from recalld.sources.files.frames import frame_or_records
 from recalld.sources.files.tables import known_columns, table_records
 from recalld.sources.files.text import PIECE, decoded
 from recalld.sources.source import BATCH_RECORDS, Batch, Source
 
 _NOT_TEXT = {
-    b"PK\x03\x04": "a workbook or a ZIP archive. Save the sheet as CSV, or unpack it",
-    b"\xd0\xcf\x11\xe0": "a workbook. Save the sheet as CSV",
+    b"\xd0\xcf\x11\xe0": "an old or an encrypted workbook. Save it as plain .xlsx, or as CSV",
     b"\x28\xb5\x2f\xfd": "compressed with Zstandard. Pipe it in through `zstdcat`",
     b"\xfd7zXZ": "compressed with xz. Pipe it in through `xzcat`",
     b"BZh9": "compressed with bzip2. Pipe it in through `bzcat`",
@@ -86,6 +85,14 @@ class Files(Source):
             from recalld.sources.files.parquet import parquet_records
 
             return parquet_records(name, file, self._config.limits)
+        if magic.startswith(b"PK\x03\x04"):
+            for module in ("openpyxl", "defusedxml"):
+                require_extra("excel", module, f"Reading {name}")
+            from recalld.sources.files.workbook import workbook_records
+
+            limits = self._config.limits
+            whole = file if file.seekable() else io.BytesIO(file.read(limits.file_bytes))
+            return workbook_records(name, whole, known_columns(self._config), limits)
         for start, what in _NOT_TEXT.items():
             if magic.startswith(start):
                 raise Failure(f"{name} is {what}.")
@@ -95,7 +102,7 @@ class Files(Source):
         if head[:100].count("\0") > 10:
             raise Failure(f"{name} is not UTF-8 text. If it is UTF-16, add --encoding utf-16.")
         text, suffix = chain([head], text), Path(name.lower().removesuffix(".gz")).suffix
-        looks_like_json = head.lstrip().removeprefix("[").lstrip().startswith("{")
+        looks_like_json = head.lstrip().removeprefix("[").lstrip().startswith(("{", "["))
         if looks_like_json or suffix in (".json", ".jsonl", ".ndjson"):
-            return json_records(name, text, self._config.limits)
+            return frame_or_records(name, text, self._config)
         return table_records(name, text, known_columns(self._config), self._config.limits)

@@ -29,7 +29,7 @@ def parquet_records(name: str, file: IO[bytes], limits: Limits) -> Iterator[Reco
         table, first = pyarrow.parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False), 1
         # Python's datetime cannot hold nanoseconds.
         schema = pyarrow.schema(
-            field.with_type(pyarrow.timestamp("us"))
+            field.with_type(pyarrow.timestamp("us", field.type.tz))
             if pyarrow.types.is_timestamp(field.type)
             else field
             for field in table.schema_arrow

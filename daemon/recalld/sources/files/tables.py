@@ -18,7 +18,7 @@ from recalld.parsing.fields import OWN_NAMES, fold
 from recalld.sources.files.json_text import placer
 from recalld.sources.files.text import blocks, lines
 
-_HEAD_LINES = 50
+HEAD_LINES = 50
 _LONGEST_HEADER = 2**20
 _DELIMITERS = ",;\t|"
 _QUOTED = re.compile(r'"[^"]*"')
@@ -31,7 +31,7 @@ _TOTAL = re.compile(
     re.IGNORECASE,
 )
 _FIGURE = re.compile(r"[-+$€£]?[0-9][0-9.,' ]*%?|=.*")
-_NULLS = frozenset(("NULL", "null", "\\N", "#N/A", "<NA>"))
+_NULLS = frozenset(("NULL", "null", "\\N", "<NA>", "#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?"))
 
 
 class _Header(NamedTuple):
@@ -51,13 +51,14 @@ def table_records(
 ) -> Iterator[Records]:
     csv.field_size_limit(limits.record_bytes)
     every_line = _whole_lines(name, chain.from_iterable(map(lines, blocks(text, limits))), limits)
-    head = list(islice(every_line, _HEAD_LINES))
+    head = list(islice(every_line, HEAD_LINES))
     if not (header := _find_header(head, known)):
         if f"{_TOO_WIDE}\n" in head:
             raise Failure(f"{name}: {too_many_rows('its first row', limits)}")
         return
     body = head[header.line + 1 :]
-    names = _distinct(["row name"] * _has_row_names(head[header.line], body, header) + header.cells)
+    unnamed = ["row name"] if _has_row_names(head[header.line], body, header) else []
+    names = _distinct(unnamed + header.cells)
     reader = _reader(chain(body, every_line), header.delimiter)
     size, values, numbers, held = len(names), list[Any](), list[int](), 0
     last = deque[list[str]](maxlen=_MOST_TOTALS)
@@ -111,9 +112,9 @@ def _is_total(cells: list[str], earlier: list[Any]) -> bool:
 
 
 def _unusual_row(cells: list[str], names: list[str], header: _Header) -> Any:
-    if [cell.lstrip("\ufeff") for cell in _trimmed(cells)] == header.cells:
+    if [cell.lstrip("\ufeff") for cell in trimmed(cells)] == header.cells:
         return None  # files were joined end to end
-    if len(cells) < len(names) or len(_trimmed(cells)) > len(names):
+    if len(cells) < len(names) or len(trimmed(cells)) > len(names):
         return Refusal(
             "malformed",
             f"the row has {len(cells)} cells, and the header {len(names)}. "
@@ -143,20 +144,23 @@ def _cells(line: str, delimiter: str) -> list[str]:
     return []
 
 
-def _trimmed(cells: list[str]) -> list[str]:
+def trimmed(cells: list[str]) -> list[str]:
     return cells[: max((at + 1 for at, cell in enumerate(cells) if cell.strip()), default=0)]
 
 
-def _find_header(head: list[str], known: Set[str]) -> _Header | None:
-    """The first line with the most known names; or, with none, with the most cells."""
+def header_fit(cells: list[str], known: Set[str]) -> tuple[int, int]:
+    """A header is the first line with the most known names; or, with none, with the most cells."""
+    matches = sum(fold(cell) in known for cell in cells)
+    return matches, 0 if matches else len(cells)
 
+
+def _find_header(head: list[str], known: Set[str]) -> _Header | None:
     def fit(header: _Header) -> tuple[int, int]:
-        matches = sum(fold(cell) in known for cell in header.cells)
-        return matches, 0 if matches else len(header.cells)
+        return header_fit(header.cells, known)
 
     def candidates(delimiters: str) -> list[_Header]:
         every = ((at, d, _cells(line, d)) for at, line in enumerate(head) for d in delimiters)
-        return [_Header(at, d, _trimmed(cells)) for at, d, cells in every if _trimmed(cells)]
+        return [_Header(at, d, trimmed(cells)) for at, d, cells in every if trimmed(cells)]
 
     best = max(candidates(_DELIMITERS), key=fit, default=None)
     if best is None or len(best.cells) == 1:  # R's write.table separates by spaces

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from email.message import Message
-from functools import partial
 from hashlib import blake2b
 
 import webencodings
@@ -17,7 +16,7 @@ from recalld.config.settings import Config
 from recalld.errors import Failure
 from recalld.events.records import Headers, Records, Uncounted
 from recalld.names import show
-from recalld.sources.files.json_text import json_records
+from recalld.sources.files.frames import frame_or_records
 from recalld.sources.files.tables import known_columns, table_records
 from recalld.sources.files.text import PIECE, decoded
 from recalld.sources.http.endpoint import Declined, Ingest, Reply
@@ -61,7 +60,7 @@ class Inbox(Source):
         return [Route("/v1/events", Ingest(self._token, self).post, methods=["POST"])]
 
     def reconfigure(self, config: Config) -> None:
-        self.limits, self._columns = config.limits, known_columns(config)
+        self._config, self.limits, self._columns = config, config.limits, known_columns(config)
 
     def reserve(self, size: int, own: int) -> None:
         """Claim room for more bytes of a body, or give it back. A request alone always fits."""
@@ -81,9 +80,12 @@ class Inbox(Source):
         if not webencodings.lookup(encoding):
             raise Declined(415, f"The charset {show(encoding)} is unknown.")
         text = decoded((body[at : at + PIECE] for at in range(0, len(body), PIECE)), encoding)
-        read = partial(table_records, known=self._columns) if is_table else json_records
+        if is_table:
+            pieces = table_records("the body,", text, self._columns, self.limits)
+        else:
+            pieces = frame_or_records("the body,", text, self._config)
         try:
-            for records in read("the body,", text, limits=self.limits):
+            for records in pieces:
                 values += records.values
                 if len(values) > MOST_RECORDS:
                     raise Declined(413, f"A request may hold {MOST_RECORDS:,} records at most.")

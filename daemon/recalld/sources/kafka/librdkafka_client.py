@@ -44,8 +44,13 @@ class _Connection:
         if sasl := settings.sasl:
             given["sasl.mechanism"] = sasl.spoken
             if sasl.spoken == "OAUTHBEARER":
-                oauth_token(sasl)  # a failure inside the callback would be a bare time-out
-                given["oauth_cb"] = lambda _: (*oauth_token(sasl), "", sasl.extensions)
+                # A failure inside the callback would be a bare time-out.
+                oauth_token(sasl, settings.tls)
+                given["oauth_cb"] = lambda _: (
+                    *oauth_token(sasl, settings.tls),
+                    "",
+                    sasl.extensions,
+                )
             else:
                 given["sasl.username"] = sasl.username
                 given["sasl.password"] = sasl.password and sasl.password.get_secret_value()

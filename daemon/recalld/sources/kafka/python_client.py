@@ -13,7 +13,7 @@ from kafka.admin import OffsetSpec
 from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
-from recalld.config.kafka import Kafka, Sasl
+from recalld.config.kafka import Kafka, Sasl, Tls
 from recalld.config.tls import client_context
 from recalld.errors import ConfigError
 from recalld.sources.kafka import client
@@ -44,11 +44,11 @@ def _errors() -> Iterator[None]:
 
 
 class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
-    def __init__(self, sasl: Sasl) -> None:
-        self._sasl = sasl
+    def __init__(self, sasl: Sasl, tls: Tls | None) -> None:
+        self._sasl, self._tls = sasl, tls
 
     def token(self) -> str:
-        return oauth_token(self._sasl)[0]
+        return oauth_token(self._sasl, self._tls)[0]
 
     def extensions(self) -> dict[str, str]:
         return self._sasl.extensions
@@ -68,7 +68,7 @@ def _connect(kind: Any, settings: Kafka, **own: object) -> Any:
         given["sasl_mechanism"] = sasl.spoken
         given["sasl_plain_username"] = sasl.username
         given["sasl_plain_password"] = sasl.password and sasl.password.get_secret_value()
-        given["sasl_oauth_token_provider"] = _Tokens(sasl)
+        given["sasl_oauth_token_provider"] = _Tokens(sasl, settings.tls)
     given |= own
     for key, text in settings.options.items():
         name = key.replace(".", "_")

@@ -1,5 +1,6 @@
 """Reads records in Confluent's wire format, with schemas from a Schema Registry."""
 
+import json
 import time
 from contextlib import suppress
 from typing import Any
@@ -13,7 +14,8 @@ from recalld.decoding.wire import framed
 from recalld.errors import ConfigError, Outage, Refusal, require_extra
 from recalld.events.records import Decoder, Frame, Records
 from recalld.health import Health
-from recalld.sources.kafka.client import TIMEOUT
+from recalld.sources.kafka.client import TIMEOUT, ClientError
+from recalld.sources.kafka.oauth import forget_token, oauth_token
 
 SchemaName = tuple[str, str]
 
@@ -46,10 +48,12 @@ class Registry:
         if url.scheme not in ("http", "https"):
             raise ConfigError("kafka.schema_registry.url: give an http:// or https:// URL.")
         self.name = f"the Schema Registry at {url.netloc.decode()}"
+        self._settings, self._oauth = settings, bool(settings.token_url or settings.token_file)
+        headers = {kafka.REGISTRY_HEADERS[name]: text for name, text in settings.extensions.items()}
         self._http = httpx.Client(
             base_url=url,
-            auth=(settings.username, password) if settings.username else None,
-            headers={"Authorization": f"Bearer {token}"} if token else None,
+            auth=(settings.username, password) if settings.username and not self._oauth else None,
+            headers=headers | ({"Authorization": f"Bearer {token}"} if token else {}),
             verify=client_context(settings.tls),
             timeout=TIMEOUT,
         )
@@ -89,7 +93,7 @@ class Registry:
                 self._health.report("registry", None)
 
     def check(self) -> None:
-        self._get("schemas/types")
+        self._reply("schemas/types", probing=True)
 
     def _learn(self, name: SchemaName) -> None:
         try:
@@ -109,14 +113,13 @@ class Registry:
             raise Refusal("unknown_schema", problem) from None
 
     def _fetch(self, kind: str, number: str) -> Decoder:
+        if kind not in ("guid", "globalId") and int(number) >= 2**31:
+            raise _NotFound  # ids are signed, and a registry fails in its own way at such a one
         root, apicurio, _ = str(self._http.base_url).partition("/apis/")
         if kind == "globalId" and apicurio:
             # Its Confluent-compatible API goes by content ids, which are other numbers.
             reply = self._reply(f"{root}/apis/registry/v2/ids/globalIds/{number}?dereference=true")
-            form, schemas = (
-                reply.headers.get("x-registry-artifacttype", "avro").lower(),
-                {"": reply.text},
-            )
+            form, schemas = _form_of(reply.text), {"": reply.text}
         else:
             path = f"schemas/{'guids' if kind == 'guid' else 'ids'}/{number}"
             schema = self._get(path)
@@ -156,22 +159,65 @@ class Registry:
         except ValueError:
             raise Outage("registry", f"Cannot get an answer from {self.name}.") from None
 
-    def _reply(self, path: str) -> httpx.Response:
+    def _reply(self, path: str, probing: bool = False) -> httpx.Response:
         try:
-            reply = self._http.get(path)
+            reply = self._http.get(path, headers=self._bearer())
             if reply.status_code in (401, 403):
+                forget_token(self._settings)
                 raise Outage("registry", f"The credentials were refused by {self.name}.")
-            # A bare 404 may be a proxy's, and must not cost a record.
-            if reply.status_code == 404 and (
-                reply.json().get("error_code") in _SCHEMA_NOT_FOUND
-                or reply.json().get("name")
-                in ("ArtifactNotFoundException", "ContentNotFoundException")
-            ):
+            if reply.status_code == 404 and not probing:
+                if not _says_not_found(reply):
+                    self._confirm_absence(path)
                 raise _NotFound
             return reply.raise_for_status()
-        except (httpx.HTTPError, ValueError, AttributeError):
+        except httpx.HTTPError:
             raise Outage("registry", f"Cannot get an answer from {self.name}.") from None
+
+    def _confirm_absence(self, path: str) -> None:
+        """A bare 404 may be a proxy's, and must not cost a record. Raises Outage if so."""
+        try:
+            is_registry = isinstance(self._reply("schemas/types", probing=True).json(), list)
+        except ValueError:
+            is_registry = False
+        # It may have come back between the two questions.
+        if not is_registry or self._http.get(path, headers=self._bearer()).status_code != 404:
+            raise Outage("registry", f"Cannot get an answer from {self.name}.")
+
+    def _bearer(self) -> dict[str, str]:
+        if not self._oauth:
+            return {}
+        try:
+            token, _ = oauth_token(self._settings, self._settings.tls)
+        except ClientError:
+            raise Outage("registry", f"Cannot get an OAuth token for {self.name}.") from None
+        return {"Authorization": f"Bearer {token}"}
 
 
 class _NotFound(Exception):
     pass
+
+
+def _says_not_found(reply: httpx.Response) -> bool:
+    with suppress(ValueError, AttributeError):
+        said = reply.json()
+        names = ("ArtifactNotFoundException", "ContentNotFoundException")
+        return said.get("error_code") in _SCHEMA_NOT_FOUND or said.get("name") in names
+    return False
+
+
+def _form_of(schema: str) -> str:
+    """Apicurio gives a schema by its global id without saying what kind it is.
+
+    >>> [_form_of(s) for s in ('syntax = "proto3";', '{"type": "object"}', '{"type": "record"}')]
+    ['protobuf', 'json', 'avro']
+    """
+    try:
+        parsed = json.loads(schema)
+    except ValueError:
+        return "protobuf"
+    is_avro = isinstance(parsed, list | str) or (
+        isinstance(parsed, dict)
+        and parsed.get("type") in ("record", "map")
+        and "$schema" not in parsed
+    )
+    return "avro" if is_avro else "json"

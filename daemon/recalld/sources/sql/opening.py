@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def database_for(config: Config, settings: Sql) -> "Database":
     from recalld.sources.sql.database import Database
 
-    return Database(settings, config.shape(settings.place))
+    return Database(settings, config)
 
 
 def opened(opening: Opening) -> Iterator[Source]:
@@ -40,7 +40,7 @@ def newest_records(config: Config, most: int) -> Iterator[Records]:
     for settings in config.sql:
         with (
             closing(database_for(config, settings)) as database,
-            database.reading(checked=False) as reading,
+            database.reading(for_counting=False) as reading,
         ):
             yield database.records(reading.newest(most), reading.cursor)
 

@@ -1,0 +1,32 @@
+"""R's `NA`, which is missing among numbers and booleans, and may be a name among words."""
+
+from math import isinf
+
+from recalld.config.settings import Config
+from recalld.decoding.rows import Column
+from recalld.parsing.numbers import number
+
+_NA = "NA"
+
+
+class NotAvailable:
+    """Remembers which columns have held words, so that a run of nothing but NA is read alike."""
+
+    def __init__(self, config: Config) -> None:
+        self._words: dict[str, bool] = {"model": True}
+        if any(_NA in model.classes or _NA in model.aliases for model in config.every_model):
+            self._words |= {"answer": True, "prediction": True}
+
+    def blank(self, columns: dict[str, Column]) -> None:
+        for name, column in columns.items():
+            if self._words.get(name) or _NA not in column:
+                continue
+            if others := {str(value) for value in column if value} - {_NA}:
+                self._words[name] = any(map(_is_word, others))
+            # With nothing to go by, a segment is more likely North America than unknown.
+            if not self._words.get(name, name.startswith("segment")):
+                columns[name] = [None if value == _NA else value for value in column]
+
+
+def _is_word(text: str) -> bool:
+    return isinf(number(text)) and text.strip().upper() not in ("TRUE", "FALSE", "T", "F")

@@ -1,0 +1,184 @@
+"""What `peek` recognises in the values of fields that it has found."""
+
+from collections.abc import Iterator, Sequence
+from math import isfinite
+from typing import Any
+
+from recalld.config.settings import Config
+from recalld.decoding.rows import Column
+from recalld.errors import Refusal
+from recalld.events.records import Row
+from recalld.names import class_name, is_fraction, show
+from recalld.parsing.classes import IGNORE, bare
+from recalld.parsing.fields import OWN_NAMES, fold
+from recalld.parsing.multilabel import are_flags
+from recalld.parsing.numbers import number
+from recalld.parsing.times import patterns_for
+
+Advice = tuple[str, dict[str, Any]]
+"""What was recognised, and the settings for it."""
+_DAYS = {"days": range(10_000, 30_000), "excel": range(36_000, 60_000)}
+"""From about 1998 to 2050."""
+
+
+def value_advice(config: Config, rows: Sequence[Row], columns: dict[str, Column]) -> list[Advice]:
+    found = [*_scores(config, columns), *_times(config, columns), *_ignored(config, columns)]
+    of_classes = (
+        list(_sets(config, columns))
+        or list(_score_as_prediction(config, rows, columns))
+        or list(_wrapped_words(config, columns))
+        or list(_classes(config, columns))
+    )
+    return found + of_classes
+
+
+def _times(config: Config, columns: dict[str, Column]) -> Iterator[Advice]:
+    values = [value for value in columns.get("timestamp", ()) if value not in (None, "")]
+    if not values or (config.times and config.times.format):
+        return
+    fitting = [p for p in patterns_for(values[0]) if all(p in patterns_for(v) for v in values)]
+    if fitting:
+        said = f"The times fit {show(fitting[0])}."
+        if len(fitting) > 1:
+            said += f" So far they also fit {show(fitting[1])}: check which comes first."
+        yield f"{said} Unless they are in UTC, add their `zone`.", {"times": {"format": fitting[0]}}
+    for name, days in _DAYS.items():
+        if all(days.start <= number(value) < days.stop for value in values):
+            yield "The times look like numbers of days.", {"times": {"format": name}}
+
+
+def _ignored(config: Config, columns: dict[str, Column]) -> Iterator[Advice]:
+    answers = [
+        v
+        for each in columns.get("answer", ())
+        for v in (each if isinstance(each, list) else [each])
+    ]
+    if IGNORE not in config.aliases and IGNORE in _names(config, answers):
+        yield f"In PyTorch, the answer {IGNORE} marks what to ignore.", {"aliases": {IGNORE: None}}
+
+
+def _sets(config: Config, columns: dict[str, Column]) -> Iterator[Advice]:
+    answers, said = (columns.get(field, []) for field in ("answer", "prediction"))
+    lists = [each for each in answers if isinstance(each, list)]
+    flags = [each for each in answers if isinstance(each, dict) and are_flags(each)]
+    vectors = {len(each) for each in lists} if all(_are_zeros_and_ones(v) for v in lists) else set()
+    ones = {_names(config, v).count("1") for v in (*lists, *(list(f.values()) for f in flags))}
+    settings: dict[str, Any] = {"multilabel": True}
+    if len(vectors) == 1 and ones != {1} and not (config.batch or config.classes):
+        settings["classes"] = [f"class_{at}" for at in range(vectors.pop())]
+        told = (
+            "The answers look like a 0 or 1 for each class. Name the classes in that order. "
+            "If each entry is a prediction of its own, set only `batch: true`."
+        )
+    elif config.multilabel or config.batch:
+        return
+    elif (flags and ones != {1}) or any(isinstance(v, str) for each in lists for v in each):
+        told = "An answer seems to hold several classes."
+    else:
+        return
+    entries = (v for each in said if isinstance(each, list | dict) for v in _entries(each))
+    if config.threshold is None and any(0 < number(value) < 1 for value in entries):
+        told += " Set `threshold` to the model's own."
+        settings["threshold"] = 0.5
+    yield told, settings
+
+
+def _entries(value: list[Any] | Row) -> Iterator[object]:
+    for each in value.values() if isinstance(value, dict) else value:
+        yield from _entries(each) if isinstance(each, list | dict) else [each]
+
+
+def _are_zeros_and_ones(values: list[Any]) -> bool:
+    return len(values) > 1 and all(number(value) in (0, 1) for value in values)
+
+
+def _score_as_prediction(
+    config: Config, rows: Sequence[Row], columns: dict[str, Column]
+) -> Iterator[Advice]:
+    said = [
+        v[0] if isinstance(v, list) and len(v) == 1 else v for v in columns.get("prediction", ())
+    ]
+    names = list(filter(None, _names(config, said)))
+    own = [key for row in rows[:1] for key in row if fold(key) in OWN_NAMES["prediction"]]
+    paths = config.fields.prediction or own
+    if config.preset or not paths or 2 * sum(map(is_fraction, names)) <= len(names):
+        return
+    settings: dict[str, Any] = {"fields": {"score": paths[0]}, "threshold": 0.5}
+    by_answer: dict[str, list[float]] = {}
+    for answer, score in zip(_names(config, columns.get("answer", ())), said, strict=False):
+        if answer and isfinite(number(score)):
+            by_answer.setdefault(answer, []).append(number(score))
+    if len(by_answer) == 2 and by_answer.keys() != {"0", "1"} and not config.positive:
+        classes = sorted(by_answer, key=lambda name: sum(by_answer[name]) / len(by_answer[name]))
+        settings |= {"classes": classes, "positive": classes[1]}
+    if len(by_answer) <= 2:
+        yield "The prediction looks like a score. Set `threshold` to the model's own.", settings
+
+
+def _wrapped_words(config: Config, columns: dict[str, Column]) -> Iterator[Advice]:
+    values = [*columns.get("answer", ()), *columns.get("prediction", ())]
+    names = set(filter(None, _names(config, values)))
+    words = {bare(name).casefold() for name in names}
+    if not config.classes and all(words) and len(words) < len({n.casefold() for n in names}):
+        yield (
+            "One class is written in several ways. With `classes`, what surrounds it is no matter.",
+            {"classes": sorted(words)},
+        )
+
+
+def _scores(config: Config, columns: dict[str, Column]) -> Iterator[Advice]:
+    scores = [number(value) for value in columns.get("score", ())]
+    if not (known := list(filter(isfinite, scores))) or not config.score_scale.is_plain:
+        return
+    if min(known) < -0.001:
+        yield "Some scores are negative, so they look like logits.", {"score_scale": "logit"}
+    elif max(known) > 1.001:
+        top = 10 ** len(str(int(max(known) - 0.001)))
+        yield (
+            f"The scores reach {max(known):g}. Check the two ends of their scale.",
+            {"score_scale": [0, top]},
+        )
+    else:
+        said = _names(config, columns.get("prediction", ()))
+        others = [
+            s
+            for name, s in zip(said, scores, strict=False)
+            if name not in (None, config.positive_class)
+        ]
+        if len(others) >= 3 and min(others) >= 0.5 and config.cutoff <= 0.5:
+            path = (config.fields.score or ("score",))[0]
+            yield (
+                "The score is high whatever is predicted, so it looks like a confidence.",
+                {"fields": {"confidence": path}},
+            )
+
+
+def _classes(config: Config, columns: dict[str, Column]) -> Iterator[Advice]:
+    answers, said = (
+        set(filter(None, _names(config, columns.get(f, ())))) for f in ("answer", "prediction")
+    )
+    if (
+        sum(isfinite(n) and n > 1 and not n.is_integer() for n in map(number, said)) > 12
+        and not config.classes
+    ):
+        yield (
+            "The predictions look like a regression's amounts. recalld scores only classifiers.",
+            {},
+        )
+    elif len(answers - said) == len(said - answers) == 1 and len(answers) == 2:
+        [answer], [prediction] = answers - said, said - answers
+        yield (
+            f"Only answers have {show(answer)}, and only predictions {show(prediction)}. Check "
+            f"that the class they share means the same in both.",
+            {"aliases": {prediction: answer}},
+        )
+
+
+def _names(config: Config, column: Sequence[object]) -> list[str | None]:
+    names: list[str | None] = []
+    for value in column:
+        try:
+            names.append(None if (name := class_name(value)) is None else config.respelt(name))
+        except Refusal:
+            names.append(None)
+    return names
