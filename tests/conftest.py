@@ -7,6 +7,7 @@ import yaml
 from hypothesis import HealthCheck, settings
 
 from recalld.cli import main
+from tests.support import tables
 from tests.support.broker import Broker
 from tests.support.daemon import Recalld
 from tests.support.data import NoData
@@ -64,11 +65,14 @@ def table_url(request, tmp_path, monkeypatch):
     for module in ("reading", "scan"):
         monkeypatch.setattr(f"recalld.sources.sql.{module}.ROWS_AT_ONCE", 7)
     if request.param == "sqlite":
-        return f"sqlite:///{tmp_path}/labels.db"
-    if request.param == "mariadb":
-        return request.getfixturevalue("mariadb").database()
-    url = request.getfixturevalue("postgres").database()
-    return url.replace("postgresql", f"postgresql+{request.param}", 1)
+        yield f"sqlite:///{tmp_path}/labels.db"
+    elif request.param == "mariadb":
+        yield request.getfixturevalue("mariadb").database()
+    else:
+        url = request.getfixturevalue("postgres").database()
+        yield url.replace("postgresql", f"postgresql+{request.param}", 1)
+    while tables.closers:
+        tables.closers.pop()()
 
 
 @pytest.fixture(params=["kafka-python", "librdkafka"])

@@ -15,6 +15,9 @@ from tests.support.programs import until
 
 EVERY_DATABASE = ("sqlite", "psycopg", "psycopg2", "mariadb")
 
+closers = []
+"""The `table_url` fixture calls them, or the server would run out of connections."""
+
 
 def on(*kinds):
     return pytest.mark.parametrize("table_url", kinds, indirect=True)
@@ -24,15 +27,15 @@ class Table:
     def __init__(self, url, kind="BIGINT", more=""):
         self.url = url
         self.engine = sa.create_engine(url, isolation_level="AUTOCOMMIT", poolclass=sa.StaticPool)
+        closers.append(self.engine.dispose)
         self.is_mysql = url.startswith("mysql")
         if url.startswith("sqlite"):
             self.run("PRAGMA journal_mode = WAL")
         if self.is_mysql:
             self.run("SET time_zone = '+00:00', sql_mode = ''")
             kind = "TIMESTAMP(3) NULL" if kind == "TIMESTAMPTZ" else kind
-        self.run(
-            f"CREATE TABLE labels (id VARCHAR(40), answer INT, prediction INT, updated {kind}{more})"
-        )
+        columns = f"id VARCHAR(40), answer INT, prediction INT, updated {kind}{more}"
+        self.run(f"CREATE TABLE labels ({columns})")
 
     def run(self, sql, *values):
         with self.engine.connect() as connection:
@@ -67,6 +70,7 @@ class Polling(Engine):
         self.source = SqlSource(
             database_for(self.config, self.config.sql[0]), self.store, self.health, lambda: self.now
         )
+        closers.append(self.source.close)
         self.loop = Loop(
             Journal(self.config, self.store),
             [self.feed, self.source],

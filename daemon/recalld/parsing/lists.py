@@ -171,6 +171,9 @@ def _read_outputs(row: Row, settings: Model, bare_scores: bool) -> None:
     outputs: dict[str, Output] = {}
     for field in ("answer", "prediction", "score"):
         value = row.get(field)
+        if field == "answer" and value == []:
+            row[field] = ()  # no class, if it turns out to be for a `multilabel` model
+            continue
         while isinstance(value, list) and len(value) <= 1:
             row[field] = value = untagged(next(iter(value), None))
         # An answer's model, and so the meaning of several values, may not be known yet.

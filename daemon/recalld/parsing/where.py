@@ -64,12 +64,15 @@ class Where(TreeInterpreter):
     def visit_comparator(self, node: Node, value: Any) -> bool:
         left, right = (_comparable(self.visit(side, value)) for side in node["children"])
         if node["value"] in ("eq", "ne"):
-            return bool(left == right) == (node["value"] == "eq")
+            return bool(left == right if node["value"] == "eq" else left != right)
         if isfinite(number(left)) and isfinite(number(right)):
             left, right = number(left), number(right)
         elif not (isinstance(left, str) and isinstance(right, str)):
             return False
         return bool(_ORDERS[node["value"]](left, right))
+
+    def visit_not_expression(self, node: Node, value: Any) -> bool:
+        return self._is_false(self.visit(node["children"][0], value))
 
     def _is_false(self, value: Any) -> bool:
         return _comparable(value) in (None, "0", [], {})

@@ -72,7 +72,7 @@ def _sets(config: Config, columns: dict[str, Column]) -> Iterator[Advice]:
         )
     elif config.multilabel or config.batch:
         return
-    elif (flags and ones != {1}) or any(isinstance(v, str) for each in lists for v in each):
+    elif (flags and ones != {1}) or any(isinstance(v, str) for each in lists for v in each[1:]):
         told = "An answer seems to hold several classes."
     else:
         return

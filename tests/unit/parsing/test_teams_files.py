@@ -22,7 +22,7 @@ FRAME = pd.DataFrame(PAIRS, columns=["y_true", "y_pred"])
 
 
 def lines(event, more=()):
-    return "\n".join(map(json.dumps, [*(event(*each) for each in PAIRS), *more]))
+    return "\n".join(map(json.dumps, [*(event(*each) for each in PAIRS), *more])) + "\n"
 
 
 def task(answer, prediction, **annotation):
@@ -195,7 +195,7 @@ def workbook(*sheets):
     return out.getvalue()
 
 
-def test_a_workbook_is_read_past_its_title_notes_and_other_sheets(report):
+def test_a_workbook_is_read_past_its_title_notes_and_other_sheets(report, cli):
     time = datetime(2025, 11, 2)
     rows = [
         [None, bool(a), p, time, None, "a note, with\nlines"][: 6 if a else 4] for a, p in PAIRS
@@ -204,7 +204,7 @@ def test_a_workbook_is_read_past_its_title_notes_and_other_sheets(report):
     content = workbook([["How to review", "target"]], head + rows[:4], head + rows[4:])
     done = report(content, "--strict", name="e.xlsx")
     assert done.metrics.cells() == CELLS and "all count" in done.err
-    assert done.metrics("last_event_timestamp_seconds", half="answer") == NOW / 1000
+    assert "time 2025-11-02T00:00:00Z" in cli("peek", "e.xlsx").out
     assert "sheet 'Sheet' line 4" in report(workbook([*head, [None, 1, 0.3]]), name="e.xlsx").err
 
 

@@ -95,7 +95,7 @@ def test_a_database_that_is_away_holds_expiry_back_and_loses_nothing(table_url):
 @on(*EVERY_DATABASE)
 def test_a_cursor_from_the_future_hides_no_later_row(table_url, caplog):
     table = Table(table_url, "TIMESTAMPTZ")
-    table.add("2099-01-01T00:00:00+00:00")
+    table.add("2037-01-01T00:00:00+00:00")
     engine = Polling(table).poll().poll(HOUR).poll(HOUR)
     table.add("2025-11-02T02:00:00+00:00")
     assert engine.poll().pairs() == 2 and "in the future" in caplog.text

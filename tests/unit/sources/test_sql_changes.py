@@ -48,7 +48,7 @@ def test_a_change_of_columns_counts_no_row_again(table_url, key, change):
     table.add(5, name="late", answer=0)
     table.run(f"ALTER TABLE labels {change}")
     for _ in range(3):
-        engine.poll().restart()
+        engine.restart().poll()
     assert engine.metrics().cells() == {("1", "1"): 20, ("0", "1"): 1}
 
 
