@@ -213,11 +213,11 @@ spec:
             ) > 0
           labels: {severity: warning}
           annotations:
-            summary: Records of {{ or $labels.topic $labels.source "a followed file" }} may have been lost unread.
+            summary: Records of {{ or $labels.topic $labels.source "a file or table" }} may have been lost unread.
             description: >-
               {{ $value }} {{ if $labels.topic }}offsets were deleted before they were read
               {{- else if $labels.source }}partitions were replaced or cut short
-              {{- else }}rotations put lines out of reach{{ end }}.
+              {{- else }}times, lines were rotated out of reach or rows came too late{{ end }}.
             runbook: docs/alerts.md#recalldrecordslost
 
     - name: recalld-daemon

@@ -48,7 +48,7 @@ COUNTERS = {
     "ignored_scores_total": "Scores left out because they lie outside the scale.",
     "lost_offsets_total": "Offsets that Kafka deleted before they were read.",
     "source_restarts_total": "Times that a partition or file was found replaced or cut short.",
-    "source_gaps_total": "Times that lines of a followed file were rotated out of reach unread.",
+    "source_gaps_total": "Times that a followed file or a table was seen to hold unread records.",
     "predictions_total": "Predictions that entered the join.",
     "answered_total": "Joined predictions that got an answer.",
     "expired_total": "Halves whose horizon passed without the other half.",

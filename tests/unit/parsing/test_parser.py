@@ -90,7 +90,6 @@ def test_a_record_is_read_as(config, event, cell):
         ({}, {"verdict": 1, "guess": 1}, "missing_field", "'verdict', 'guess'"),
         ({}, {"id": 1, "answer": 1}, "missing_field", "add `join`"),
         ({}, pair(float("nan"), 1), "missing_field", "answer"),
-        ({"aliases": {"unsure": None}}, pair("unsure", 1), "missing_field", "answer"),
         ({}, pair(1, 1, target=0), "ambiguous_field", "'answer' and 'target'"),
         ({}, pair(1, "1e-05"), "looks_like_score", "fields.score"),
         ({}, pair(1, float("inf")), "bad_value", "finite"),

@@ -51,7 +51,7 @@ def workbook_records(
     except Exception as error:  # a damaged workbook makes these libraries raise almost anything
         raise Failure(
             f"Cannot read {name} as an .xlsx workbook ({type(error).__name__}). Save the sheet as "
-            ".xlsx or CSV, or unpack it if it is a ZIP archive."
+            "CSV, or unpack it if it is a ZIP archive."
         ) from None
 
 
