@@ -5,7 +5,7 @@ import gc
 import platform
 
 # The numbers of mallopt(3).
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
 
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
@@ -15,6 +15,8 @@ def tune_malloc() -> None:
         # One batch's arrays serve the next, and need not be mapped and zeroed again.
         _GLIBC.mallopt(_MMAP_THRESHOLD, 4 * 2**20)
         _GLIBC.mallopt(_TRIM_THRESHOLD, 16 * 2**20)
+        # What one thread frees, another should be able to use.
+        _GLIBC.mallopt(_ARENA_MAX, 1)
 
 
 def calm_collector() -> None:

@@ -67,7 +67,7 @@ class Daemon(ExitStack):
                 self._reload(reload)
         with suppress(Outage):
             if not self.loop.journal.store.shared:
-                self.loop.journal.compact(wall_clock(), force=True)
+                self.loop.journal.save(wall_clock())
 
     def _reload(self, reload: Callable[[], Config]) -> None:
         try:

@@ -56,7 +56,7 @@ class Watched(Recalld):
         while self.process.poll() is None:
             began = time.perf_counter()
             try:
-                series = self.http.get("/metrics").content.count(b"\nrecalld_")
+                series = self.http.get("/metrics", timeout=600).content.count(b"\nrecalld_")
             except Exception:
                 return
             self.scrapes.append((time.perf_counter() - began, series))

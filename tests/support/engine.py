@@ -8,6 +8,7 @@ from recalld.exporter.exposition import Exposition
 from recalld.health import Health
 from recalld.pipeline.history import read_history
 from recalld.pipeline.journal import Journal
+from recalld.pipeline.loading import saved_model
 from recalld.pipeline.loop import Loop
 from recalld.sources.source import Batch, Source
 from recalld.store.sqlite import SqliteStore
@@ -56,6 +57,8 @@ class Engine:
     def wait(self, milliseconds):
         self.now += milliseconds
         self.loop.turn()
+        while self.loop.is_busy:
+            self.loop.turn()
         return self
 
     def reload(self, **config):
@@ -65,9 +68,12 @@ class Engine:
         self.loop.turn()
         return self
 
-    def save(self):
-        self.loop.journal.compact(self.now, force=True)
+    def save(self, whole=True):
+        self.loop.journal.save(self.now, whole)
         return self
+
+    def stored(self, model="default"):
+        return saved_model(self.save().store, model).counts
 
     def detail(self, window="all", model="default", **more):
         return detail(self.view(), model, window, **more)

@@ -25,9 +25,12 @@ def fill(engine):
     """The same things once before the snapshot and once after it, in the journal."""
     for part in ("snapshot", "journal"):
         engine.send(*[pair(1, 0, score=0.25, site="eu")] * 60, pair(0, 0, weight=2.5), b"bad", None)
+        if part == "snapshot":
+            engine.save()
         engine.send(pair(["a", "b"], ["b"], model="tags"), pair(1, 1, id=part, score=0.75))
         engine.wait(2 * MINUTE).send({"id": part, "answer": 0})
-        engine.loop.journal.compact(engine.now, force=part == "snapshot")
+        if part == "snapshot":
+            engine.save(whole=False)
     engine.send({"id": "waits", "prediction": 1, "site": "us"}, {"id": "early", "answer": 1})
     moves = [Move("kafka:events:0", None, Position(7, "id"))]
     engine.store.commit(Commit(moves, receipts=[(b"key", engine.now, b"reply")]))

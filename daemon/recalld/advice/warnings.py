@@ -145,7 +145,7 @@ def _unseen_baseline(view: View, model: str, past: Card) -> Iterator[tuple[str, 
     baseline = view.config.baseline_of(model)
     if isinstance(baseline, SegmentBaseline):
         name = baseline.value
-        known = {s.value for s in view.table(model).scopes if s.segment == baseline.segment}
+        known = {s.value for s in view.segments(model) if s.segment == baseline.segment}
     elif baseline:
         name, known = baseline, {*view.models, *view.retired} - {model}
     if baseline and name not in known:

@@ -56,6 +56,8 @@ class Parts:
         self._strata = Numbering[Stratum]({NO_STRATUM: 0})
         self._table = np.zeros((0, len(Part._fields)), np.int64)
         self._columns: PartColumns | None = None
+        self.latest: PartColumns = self.columns()
+        """What `columns` last gave."""
 
     def number(self, parts: list[Part]) -> Ints:
         numbers = self.numbers.of(parts)
@@ -70,7 +72,7 @@ class Parts:
             added = np.array(rows, np.int64).reshape(-1, len(Part._fields))
             self._table = np.concatenate([self._table, added])
             family, answer, prediction, about, settled, exact, stratum = self._table.T
-            self._columns = PartColumns(
+            self._columns = self.latest = PartColumns(
                 self.listed,
                 list(self._names),
                 list(self._strata),

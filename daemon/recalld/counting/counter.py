@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain
-from operator import itemgetter
+from operator import add, itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recalld.arrays import Bools, Floats, Ints, Numbering, distinct, sum_by
 from recalld.config.model import Model, Sampling
@@ -19,6 +20,7 @@ from recalld.counting.periods import QUARTER
 from recalld.counting.tally import Counts, added_up
 from recalld.events.event import (
     AS_NOW,
+    NO_SEGMENT,
     Combination,
     Events,
     Extras,
@@ -119,14 +121,32 @@ class _Counter:
         self._place = places.of(map(_WHERE, events.combinations))[events.code]
         self._class = classes.of(map(_WHAT, events.combinations))[events.code]
         self._classes = list(map(_Classes._make, classes))
-        self._models = [model for model, _, _ in places]
-        self._scopes, self._parts = Numbering[tuple[str, str, str]](), Numbering[Part]()
+        self._models, self._model = [model for model, _, _ in places], self._place
+        numbers, self._parts = Numbering[tuple[str, str, str]](), Numbering[Part]()
         scopes = [
             [(m, "", versus[0] if versus else ""), *((m, *each) for each in segments)]
             for m, segments, versus in places
         ]
-        self._scopes_of = self._scopes.of(chain.from_iterable(scopes)), _sizes(scopes)
+        self._scopes_of = numbers.of(chain.from_iterable(scopes)), _sizes(scopes)
+        self._scopes = list(map(Scope._make, numbers))
+        self._of_segment = np.array([bool(each.segment) for each in self._scopes])
+        if events.segment_codes is not None:
+            self._add_segments(events.segment_codes, events.segment_values or [])
         self._sums: list[tuple[Any, ...]] = []
+
+    def _add_segments(self, codes: NDArray[np.int32], values: list[tuple[str, str]]) -> None:
+        """Each event gets a place of its own. So far, each place has its model's scope alone."""
+        own, given = self._scopes_of[0][self._place], codes != NO_SEGMENT
+        found, scope = distinct((own[:, None] * len(values) + codes)[given])
+        scopes = np.column_stack([own, codes])
+        scopes[:, 1:][given] = scope + len(self._scopes)
+        models = [each[:1] for each in self._scopes]
+        of_model, of_value = (each.tolist() for each in np.divmod(found, len(values) or 1))
+        named = map(add, map(models.__getitem__, of_model), map(values.__getitem__, of_value))
+        self._scopes += map(Scope._make, named)
+        self._of_segment = np.append(self._of_segment, np.ones(len(found), bool))
+        self._scopes_of = scopes[scopes != NO_SEGMENT], 1 + given.sum(axis=1)
+        self._place = np.arange(len(codes))
 
     def count_pairs(self, role: Role) -> None:
         settled = role is Role.SETTLED
@@ -236,9 +256,8 @@ class _Counter:
             return None
         scope, part, offset, moment, value = map(np.concatenate, zip(*self._sums, strict=True))
         self._sums = []
-        scopes = list(map(Scope._make, self._scopes))
         time, amends = self._times[moment], self._amends[moment]
-        return Counts(scopes, list(self._parts), scope, part, offset, time, value, amends)
+        return Counts(self._scopes, list(self._parts), scope, part, offset, time, value, amends)
 
     def _add_scores(
         self,
@@ -251,7 +270,7 @@ class _Counter:
     ) -> None:
         """A model uses every `step`th bin. A segment merges so many, or with None all of them."""
         if (lean := ~self._goes_into(Extras.SEGMENT_SCORES)).any():
-            of_segment = np.array([bool(s) for _, s, _ in self._scopes])[spread.scope][spread.block]
+            of_segment = self._of_segment[spread.scope][spread.block]
             left_out = of_segment & lean[spread.rows]
             self._add(spread, ScoreSum.IGNORED, self._sign[spread.rows] * left_out)
             spread = spread._replace(rows=spread.rows[~left_out], block=spread.block[~left_out])
@@ -264,9 +283,7 @@ class _Counter:
         bucket = histogram.bucket_of(score)[rows]
         self._add(spread, ScoreSum.BUCKET_WEIGHTS + bucket, weight)
         self._add(spread, ScoreSum.BUCKET_SCORES + bucket, weight * score[rows])
-        merged = np.array(
-            [(merge or histogram.BINS) if segment else 1 for _, segment, _ in self._scopes]
-        )
+        merged = np.where(self._of_segment, merge or histogram.BINS, 1)
         bins = (histogram.bin_of(score) // step * step)[rows] // merged[spread.scope][spread.block]
         self._add(spread, ScoreSum.HISTOGRAM + bins, weight)
 
@@ -277,7 +294,7 @@ class _Counter:
 
     def _goes_into(self, wanted: Extras) -> Bools:
         now = {name: extras_for(self._config.model(name), self._lean) for name in {*self._models}}
-        extras = np.array([now[name] for name in self._models])[self._place]
+        extras = np.array([now[name] for name in self._models])[self._model]
         if (held := self._events.extras) is not None:
             extras = np.where(held == AS_NOW, extras, held)
         found: Bools = extras & int(wanted) > 0

@@ -28,7 +28,7 @@ def examples_in(events: Events, grain: int, config: Config) -> list[Example]:
     """Enough that, for any objective and any stretch of time, its newest mistakes are there."""
     if events.name is None:
         return []
-    events = events.take(events.has(Role.PAIR)).compact()
+    events = events.take(events.has(Role.PAIR)).with_segments().compact()
     kinds = Numbering[Hashable]({None: 0})
     kind = kinds.of(_kind(names, config) for names in events.combinations)[events.code]
     events, kind = events.take(kind > 0), kind[kind > 0]

@@ -13,7 +13,7 @@ from recalld.counting.periods import QUARTER, Periods
 from recalld.counting.plan import HISTORY, Plan
 from recalld.counting.tally import Counts, Tally, added_up
 
-_ADDED_AT_ONCE = 200_000
+_ADDED_AT_ONCE = 50_000
 
 
 class Day(NamedTuple):

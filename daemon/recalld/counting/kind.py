@@ -2,7 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol, TypeVar
+from itertools import compress
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
 
 from recalld.arrays import Bools, Floats, Ints
 from recalld.config.model import Model
@@ -12,6 +15,7 @@ from recalld.counting.examples import Example
 from recalld.counting.keys import Scope
 from recalld.counting.plan import Plan
 from recalld.events.event import Events
+from recalld.events.ledger import Ledger
 
 _Stored = TypeVar("_Stored", covariant=True)
 _Seen = TypeVar("_Seen", covariant=True)
@@ -28,6 +32,10 @@ class Context:
     """False over files, where the whole past is kept in full detail."""
     on_names: Callable[[str, list[Scope], list[str]], None] = lambda model, scopes, classes: None
     """Told of a model's new scopes and classes."""
+
+    ledger: Ledger = field(default_factory=Ledger)
+    packs_tightly: bool = False
+    is_short_of_memory: Callable[[], bool] = lambda: False
 
     _births: dict[tuple[str, str], int] = field(default_factory=dict)
 
@@ -54,6 +62,11 @@ class Amounts(NamedTuple):
     """Only a count that was born by then takes the amount."""
     amends: Bools
 
+    def of_scopes(self, kept: list[bool]) -> "Amounts":
+        rows, places = np.flatnonzero(np.array(kept, bool)[self.scope]), np.cumsum(kept) - 1
+        columns: list[Any] = [column[rows] for column in self[2:]]
+        return Amounts(list(compress(self.scopes, kept)), places[self.scope[rows]], *columns)
+
 
 @dataclass
 class Addition:
@@ -62,6 +75,8 @@ class Addition:
     amounts: Amounts | None = None
     tails: list[Events] = field(default_factory=list)
     examples: list[Example] = field(default_factory=list)
+    paired: int = 0
+    """When the latest answer came to a pair that is dated by its prediction."""
 
 
 class Count(Protocol[_Stored, _Seen]):

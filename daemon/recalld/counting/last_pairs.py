@@ -21,7 +21,9 @@ def tail_of(events: Events, last: int) -> Events | None:
     pair &= np.array([not each.versus for each in events.combinations])[events.code]
     new, corrected = np.flatnonzero(pair & first), np.flatnonzero(pair & ~first)
     tail = events.take(np.union1d(new[_last(events.take(new), last)], corrected))
-    return replace(tail.for_counting(), name=None, predicted_in=None, extras=None).compact()
+    return replace(
+        tail.with_segments().for_counting(), name=None, predicted_in=None, extras=None
+    ).compact()
 
 
 def by_model(events: Events) -> Iterator[tuple[str, Events]]:

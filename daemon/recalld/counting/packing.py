@@ -60,14 +60,18 @@ class Packed:
     def size(self) -> int:
         return sum(_SLICE_BYTES + len(each.body) for each in self.slices)
 
-    def taking(self, loose: Slices) -> tuple["Packed", Slices]:
+    def taking(self, loose: Slices, tightly: bool = False) -> tuple["Packed", Slices]:
         """Pack the loose slices that are worth it. Returns what stays loose too.
 
         A slice is packed again only for a quarter more, so the work follows what is added.
         """
+        if len(loose.slots) < FEWEST_PACKED // 4:
+            return self, loose
         sizes, held = np.diff(loose.bounds), {each.start: each for each in self.slices}
         taken = np.zeros(len(sizes), bool)
-        for at in np.flatnonzero(sizes >= FEWEST_PACKED).tolist():
+        for at in np.flatnonzero(
+            sizes >= (FEWEST_PACKED // 4 if tightly else FEWEST_PACKED)
+        ).tolist():
             start, span = int(loose.starts[at]), slice(*loose.bounds[at : at + 2])
             slots, values = loose.slots[span].astype(np.int64), loose.values[span]
             if was := held.get(start):

@@ -6,7 +6,7 @@ from itertools import compress
 
 import numpy as np
 
-from recalld.arrays import Bools, Ints, Numbering, distinct, summed
+from recalld.arrays import Ints, Numbering, distinct, summed
 from recalld.counting.addresses import address, part_of, scope_of
 from recalld.counting.keys import Family, Part, Scope
 from recalld.counting.kind import Addition, Amounts, Context
@@ -16,7 +16,6 @@ from recalld.counting.table import Table
 from recalld.counting.trail import Exactness, coarsened, trail_grain
 
 _SCOPE_BYTES = 400
-_MODEL_BYTES = 6000
 
 
 @dataclass
@@ -34,6 +33,7 @@ def window_start(span: int, now: int) -> int:
 class Sums:
     """`exactness` says where the trail may not grow coarser."""
 
+    LEAST_SIZE = 6000
     table: Table
 
     def __init__(
@@ -46,7 +46,9 @@ class Sums:
         self._model, self._context, self._exactness = model, context, exactness
         self._grain = trail_grain(context.settings(model))
         self._trails = keeps_trail(context.config, model)
-        self._hold(self.opened(stored) if stored else Table())
+        self._hold(self._opened(stored) if stored else Table())
+        if stored:
+            self._announce(self.table.scopes, self.table.addresses)
 
     def add(self, addition: Addition, now: int) -> None:
         if not (amounts := addition.amounts):
@@ -59,6 +61,13 @@ class Sums:
             first = table.all if first is None else first
             first = first + summed(slots, amounts.value * ~amounts.amends, size)
         np.maximum.at(touched, scope, amounts.time)
+        paired = table.paired
+        if addition.paired or paired is not None:
+            paired = np.zeros(len(touched), np.int64)
+            if table.paired is not None:
+                paired[: len(table.paired)] = table.paired
+            answered = scope[self._context.parts.columns().family[amounts.part] < Family.MADE]
+            paired[answered] = np.maximum(paired[answered], addition.paired)
         windows = {}
         for window in self._context.plan.windows:
             key, start = (window.span, window.born), window_start(window.span, now)
@@ -69,7 +78,13 @@ class Sums:
         everything = table.all + summed(slots, amounts.value, size)
         trail = self._trail(amounts, slots)
         self.table = replace(
-            table, touched=touched, all=everything, first=first, windows=windows, trail=trail
+            table,
+            touched=touched,
+            all=everything,
+            first=first,
+            windows=windows,
+            trail=trail,
+            paired=paired,
         )
 
     def tidy(self, now: int) -> None:
@@ -79,17 +94,19 @@ class Sums:
             trail = coarsened(
                 trail, int(self.table.touched.max()), self._grain, self._exactness(now)
             )
-        self.table = replace(self.table.tidied(starts), trail=trail)
+        self.table = replace(self.table.tidied(starts, self._context.packs_tightly), trail=trail)
 
     def size(self) -> int:
         table = self.table
         by_slot = 20 + 8 * (table.first is not None)
         sliced = sum(each.size for each in (table.trail, *table.windows.values()))
         sliced += sum(each.size for each in table.packed.values())
-        return _MODEL_BYTES + _SCOPE_BYTES * len(table.scopes) + by_slot * len(table.all) + sliced
+        return (
+            self.LEAST_SIZE + _SCOPE_BYTES * len(table.scopes) + by_slot * len(table.all) + sliced
+        )
 
-    def stored(self, beside: Table | None = None) -> StoredSums:
-        table = self.table.beside(beside) if beside else self.table
+    def stored(self) -> StoredSums:
+        table = self.table
         used, numbers = distinct(part_of(table.addresses))
         listed = self._context.parts.listed
         return StoredSums([listed[at] for at in used.tolist()], table.with_parts(numbers))
@@ -97,7 +114,7 @@ class Sums:
     def view(self, now: int) -> Table:
         return self.table
 
-    def opened(self, stored: StoredSums) -> Table:
+    def _opened(self, stored: StoredSums) -> Table:
         numbers = self._context.parts.number(stored.parts)
         return stored.table.with_parts(numbers[part_of(stored.table.addresses)])
 
@@ -117,24 +134,18 @@ class Sums:
         )
         return [*firsts.tolist(), *lasts.tolist(), *(lasts + self._grain).tolist()]
 
-    def has(self, scope: Scope) -> bool:
-        return scope in self._numbers
+    def keep_only(self, kept: Callable[[Scope], bool]) -> None:
+        self._hold(self.table.of_scopes(np.array(list(map(kept, self.table.scopes)), bool)))
 
-    def announce(self) -> None:
-        if self.table.scopes:
-            self._announce(self.table.scopes, self.table.addresses)
-
-    def keep_only(self, kept: Bools) -> None:
-        self._hold(self.table.of_scopes(kept))
-
-    def take_back(self, table: Table) -> None:
-        self._hold(self.table.beside(table))
+    def own_share(self) -> float:
+        """About how much of its size is not the segments'."""
+        own = np.array([not scope.segment for scope in self.table.scopes], bool)
+        return 1.0 if own.all() else float(own[scope_of(self.table.addresses)].mean())
 
     def _hold(self, table: Table) -> None:
         self.table = table
         self._numbers = Numbering({scope: number for number, scope in enumerate(table.scopes)})
         self._order = np.argsort(table.addresses).astype(np.int32)
-        self.announce()
 
     def _number_scopes(self, amounts: Amounts) -> Ints:
         numbers = self._numbers.of(amounts.scopes)

@@ -39,6 +39,13 @@ class Table:
     """Pairs and predictions, for the questions that are about some stretch of the past."""
     packed: dict[WindowKey, Packed] = field(default_factory=dict)
     """The rest of `windows`."""
+    paired: Ints | None = None
+    """By scope, where pairs are dated by their prediction: when the latest answer came."""
+
+    @property
+    def heard(self) -> Ints:
+        """By scope: the time of its latest event."""
+        return self.touched if self.paired is None else np.maximum(self.touched, self.paired)
 
     def places(self, scopes: Sequence[Scope]) -> Ints:
         """For each of its scopes, the place among these; or -1."""
@@ -72,13 +79,13 @@ class Table:
         self.packed.get(key, _PACKED).since(since).add_to(total)
         return total
 
-    def tidied(self, starts: dict[WindowKey, int]) -> "Table":
+    def tidied(self, starts: dict[WindowKey, int], tightly: bool = False) -> "Table":
         """With only these windows, each from its start on, and packed."""
         windows, packed = {}, {}
         for key in starts.keys() & self.windows.keys():
             held, loose = self.packed.get(key, _PACKED), self.windows[key]
             packed[key], windows[key] = held.since(starts[key]).taking(
-                loose.without_older(starts[key])
+                loose.without_older(starts[key]), tightly
             )
         return replace(self, windows=windows, packed=packed)
 
@@ -97,27 +104,7 @@ class Table:
             None if self.first is None else self.first[stays],
             {key: self.slices(key).moved(slots) for key in self.windows},
             self.trail.moved(slots),
-        )
-
-    def beside(self, other: "Table") -> "Table":
-        """Both tables, which have no scope in common."""
-
-        def both(mine: Slices, theirs: Slices) -> Slices:
-            return mine.plus(theirs.times(), theirs.slots + len(self.all), theirs.values)
-
-        firsts = [each.all if each.first is None else each.first for each in (self, other)]
-        return Table(
-            self.scopes + other.scopes,
-            np.concatenate([self.touched, other.touched]),
-            np.concatenate([self.addresses, other.addresses + address(len(self.scopes), 0, 0)]),
-            np.concatenate([self.all, other.all]),
-            None if self.first is other.first is None else np.concatenate(firsts),
-            {
-                key: both(self.windows.get(key, _LOOSE), other.slices(key))
-                for key in self.windows | other.windows
-            },
-            both(self.trail, other.trail),
-            self.packed,
+            paired=None if self.paired is None else self.paired[kept],
         )
 
     def with_parts(self, numbers: Ints) -> "Table":

@@ -100,6 +100,10 @@ class Note(NamedTuple):
     message: str
 
 
+PAIRED = "pair"
+"""Beside the two halves in `Tally.newest`: the latest answer to a pair that is dated earlier."""
+
+
 @dataclass
 class Tally:
     counts: Counts | None = None

@@ -3,11 +3,12 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields, replace
 from enum import IntFlag
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from recalld.arrays import distinct
 from recalld.config.model import Sampling
 
 Value = str | tuple[str, ...]
@@ -42,6 +43,7 @@ class Extras(IntFlag):
     RANKS = 4
 
 
+NO_SEGMENT = -1
 AS_NOW = -1
 """For an epoch or for Extras: whatever applies when the event is counted."""
 _SCALED = int(Sampling.SCALED)
@@ -114,6 +116,10 @@ class Events:
     """Like `epoch`, for the time of the prediction."""
     extras: NDArray[np.int64] | None = None
     """The Extras that hold the pair, or are to."""
+    segment_codes: NDArray[np.int32] | None = None
+    """A row for each event, of places in the next or NO_SEGMENT. Its Combination then has none:
+    with several segments, nearly every event would need one of its own."""
+    segment_values: list[tuple[str, str]] | None = None
 
     def __len__(self) -> int:
         return len(self.code)
@@ -132,7 +138,24 @@ class Events:
 
     def take(self, which: NDArray[Any]) -> "Events":
         held = ((name, getattr(self, name)) for name in _COLUMNS)
-        return Events(self.combinations, **{name: c[which] for name, c in held if c is not None})
+        return replace(self, **{name: c[which] for name, c in held if c is not None})
+
+    def with_segments(self) -> "Events":
+        """The same events, with their segments in their combinations."""
+        if self.segment_codes is None or not len(self):
+            return replace(self, segment_codes=None, segment_values=None)
+        code, values, combinations = self.code, self.segment_values or [], []
+        for column in self.segment_codes.T:
+            code = distinct(code * (len(values) + 1) + column + 1)[1]
+        one = np.zeros(code.max() + 1, np.int64)
+        one[code] = np.arange(len(code))
+        for was, own in zip(self.code[one].tolist(), self.segment_codes[one].tolist(), strict=True):
+            model, answer, prediction, _, *rest = cast(tuple[Any, ...], self.combinations[was])
+            segments = tuple([values[at] for at in own if at != NO_SEGMENT])
+            combinations.append(Combination(model, answer, prediction, segments, *rest))
+        return replace(
+            self, combinations=combinations, code=code, segment_codes=None, segment_values=None
+        )
 
     def without_records(self, numbers: Collection[int]) -> "Events":
         return self.take(~np.isin(self.column("origin"), list(numbers))) if numbers else self
@@ -146,7 +169,7 @@ class Events:
         return replace(self, combinations=combinations, code=places[self.code])
 
 
-_COLUMNS = [field.name for field in fields(Events)][1:]
+_COLUMNS = [field.name for field in fields(Events)][1:-1]
 _DEFAULTS = {
     "score": np.nan,
     "weight": np.nan,
@@ -167,16 +190,17 @@ _DEFAULTS = {
 
 
 def concatenate(parts: Sequence[Events]) -> Events:
+    """Those with `segment_codes` must share their `segment_values`."""
     parts = [part for part in parts if len(part)]
     if len(parts) <= 1:
         return parts[0] if parts else Events([], np.zeros(0, np.int64), np.zeros(0, np.int64))
-    columns = {
+    columns: dict[str, Any] = {
         name: np.concatenate([part.column(name) for part in parts])
         for name in _COLUMNS
         if any(getattr(part, name) is not None for part in parts)
     }
     if all(part.combinations is parts[0].combinations for part in parts):
-        return Events(parts[0].combinations, **columns)
+        return replace(parts[0], **columns)
     places: dict[Combination, int] = {}
     columns["code"] = np.concatenate(
         [
@@ -186,4 +210,4 @@ def concatenate(parts: Sequence[Events]) -> Events:
             for part in map(Events.compact, parts)
         ]
     )
-    return Events(list(places), **columns)
+    return replace(parts[0], combinations=list(places), **columns)

@@ -119,6 +119,8 @@ class Exposition:
         if url := view.config.page_url:
             add("page_info", {"url": url.rstrip("/")}, 1)
         add("retired_models", {}, len(view.retired) if view.config.retire_after else None)
+        for part, models in view.pushed_out.items():
+            add("models_out_of_memory", {"part": part}, models)
         # From 0, or increase() would miss the first and only loss.
         topics = dict.fromkeys(view.config.kafka.topic_names, 0.0)
         for topic, lost in (topics | ledger.by_about(Stat.LOST)).items():

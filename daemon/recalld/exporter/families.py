@@ -26,6 +26,7 @@ GAUGES = {
     "model_info": "The class that the model's scores and estimates are about.",
     "last_event_timestamp_seconds": "Time of the latest prediction or answer.",
     "retired_models": "Models that are idle, and kept only in the store.",
+    "models_out_of_memory": "Models of which `limits.memory` keeps a part in the store alone.",
     "limit": "A configured limit.",
     "limit_used": "How much of a limit is taken.",
     "build_info": "The version of recalld.",

@@ -80,7 +80,7 @@ def _filled(config: Config, model: str, classes: tuple[str, ...], segmented: boo
     events = stratified(events, config, config.fields.sampling)
     counts, tail = count(events, board.plan.grain, config), tail_of(events, board.plan.last)
     board.apply(Tally(counts, newest=newest_times(events), tail=tail), _TIME)
-    board.tidy(_TIME)
+    board.tidy_all(_TIME)
     return board
 
 

@@ -26,6 +26,7 @@ TIER_NAMES: dict[Tier, str] = {
     (True, Fineness.CELLS): "the segments' `outcomes` and `confusion`",
 }
 _KEPT = (False, Fineness.CORE)
+_SAMPLED_MODELS, _SURELY = 25, 1.15
 
 
 class _Run(NamedTuple):
@@ -65,8 +66,19 @@ class _Tiers:
                 if known := int(np.count_nonzero(np.isfinite(values))):
                     run.values[metric] = values
                     self.sizes[of_segments, metric.detail] += known
+        self.shed()
+
+    @property
+    def has_segments(self) -> bool:
+        return (True, Fineness.CORE) in self.sizes
+
+    def shed(self, segments_times: float = 1) -> None:
+        """Those that do not fit, were the segments' series so many times as many."""
         room = self._settings.max_series - self._text.series
-        while len(self.sizes) > 1 and sum(self.sizes.values()) > room:
+        while len(self.sizes) > 1 and room < sum(
+            size * segments_times if of_segments else size
+            for (of_segments, _), size in self.sizes.items()
+        ):
             self.sizes.popitem()
 
     def write(self, go_on: Callable[[], None]) -> None:
@@ -96,14 +108,33 @@ def add_windows(text: Text, view: View, go_on: Callable[[], None]) -> list[Tier]
         tiers.add(group, wanted, of_segments=False)
     wanted = [m for m in METRICS if m.of_segments and is_wanted(settings, f"segment_{m.name}")]
     if wanted or is_wanted(settings, "segment_difference"):
-        segments = (scope for model in view.models for scope in view.segments(model))
-        for group in view.cards_in_groups(segments, windows):
-            if (True, Fineness.CORE) not in tiers.sizes:
-                break
-            go_on()
-            tiers.add(group, wanted, of_segments=True)
+        _add_segments(tiers, view, wanted, go_on)
     tiers.write(go_on)
     return sorted(TIER_NAMES.keys() - tiers.sizes.keys())
+
+
+def _add_segments(
+    tiers: _Tiers, view: View, wanted: list[Metric], go_on: Callable[[], None]
+) -> None:
+    """An even sample of the models comes first. If by it a tier is far from fitting, the rest are
+    not worked out, nor even read back from the store."""
+    models = [model for model in view.models if view.config.model(model).segments]
+    sample = models[:: 1 + len(models) // _SAMPLED_MODELS]
+
+    def size(some: list[str]) -> int:
+        return sum(view.count_values(model) * len(view.classes(model)) for model in some)
+
+    def add(some: list[str]) -> None:
+        scopes = (scope for model in some if tiers.has_segments for scope in view.segments(model))
+        for group in view.cards_in_groups(scopes, view.config.every_window):
+            go_on()
+            if tiers.has_segments:
+                tiers.add(group, wanted, of_segments=True)
+
+    add(sample)
+    if len(sample) < len(models) and tiers.has_segments:
+        tiers.shed(size(models) / max(1, size(sample)) / _SURELY)
+        add(sorted(set(models) - set(sample)))
 
 
 def _add_info(text: Text, group: ScopeCards) -> None:

@@ -12,7 +12,7 @@ from recalld.objectives.subjects import Subject
 from recalld.objectives.verdicts import Breach
 
 LONGEST = 30 * DAY
-_MOST = 20_000
+_MOST, _MOST_IF_SHORT = 20_000, 5 * KEPT
 _EXAMPLE_BYTES = 500
 _TIME = attrgetter("time")
 
@@ -48,8 +48,6 @@ class Mistakes:
     ) -> None:
         self._context, self._settings, self._breaches = context, context.settings(model), breaches
         self._kept, self._grown = stored or [], False
-        self.aged = False
-        """The last `tidy` dropped some that the store must not keep either."""
 
     def add(self, addition: Addition, now: int) -> None:
         if not addition.examples:
@@ -66,11 +64,12 @@ class Mistakes:
     def tidy(self, now: int) -> None:
         if not (self._kept and self._context.forgets):
             return
-        since = now - min(LONGEST, self._context.config.retire_after or LONGEST)
+        since = now - LONGEST
         young = [each for each in self._kept if each.time >= since and self._settings.examples]
-        self.aged = len(young) < len(self._kept)
         self._kept = self._chosen(sorted(young, key=_TIME), now) if self._grown else young
         self._grown = False
+        if self._context.is_short_of_memory():
+            self._kept = self._kept[-_MOST_IF_SHORT:]
 
     def size(self) -> int:
         return _EXAMPLE_BYTES * len(self._kept)

@@ -1,12 +1,14 @@
 """One model's watches, and their verdicts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
+from itertools import compress
 from typing import NamedTuple
 
-from recalld.config.model import Objective, Sampling
+from recalld.config.model import Model, Objective, Sampling, SegmentBaseline
 from recalld.counting.keys import Scope
 from recalld.counting.kind import Addition, Context
 from recalld.counting.plan import objective_name
+from recalld.counting.table import Table
 from recalld.estimate.ripeness import rests_on_defaults
 from recalld.objectives.cusum import Rule
 from recalld.objectives.feeding import Feeder
@@ -33,6 +35,17 @@ class Verdict(NamedTuple):
     """As a share of what a breach takes."""
     enough_data: bool
     breaches: list[Breach]
+
+
+def idle_values(settings: Model, table: Table, verdicts: list[Verdict], since: int) -> set[Scope]:
+    """Those with no event since then. A baseline is never idle, nor one with an open breach."""
+    needed = {
+        (v.subject.segment, v.subject.value) for v in verdicts if v.breached_since is not None
+    }
+    if isinstance(settings.baseline, SegmentBaseline):
+        needed.add((settings.baseline.segment, settings.baseline.value))
+    idle = compress(table.scopes, (table.heard < since).tolist())
+    return {scope for scope in idle if scope.segment and scope[1:] not in needed}
 
 
 class StoredWatch(NamedTuple):
@@ -99,7 +112,21 @@ class Objectives:
         for subject, watch in self.watches.items():
             delay = settling if self._rests_on_defaults(subject) else 0
             watch.dates(watch.state((ripe - delay) // watch.rule.step_length))
-            watch.trim(late // watch.rule.step_length + 1)
+            sparing = bool(subject.segment) and self._context.is_short_of_memory()
+            watch.trim(late // watch.rule.step_length + 1, sparing)
+
+    def drop(self, scopes: Set[Scope]) -> None:
+        """They must not be fed again."""
+        kept = {
+            s: w
+            for s, w in self.watches.items()
+            if Scope(s.model, s.segment, s.value) not in scopes
+        }
+        self.watches = kept
+        self._found = {key: watch for key, watch in self._found.items() if key[1] not in scopes}
+
+    def segments_size(self) -> int:
+        return sum(watch.size for subject, watch in self.watches.items() if subject.segment)
 
     def size(self) -> int:
         return sum(w.size for w in (*self.watches.values(), *(u.watch for u in self._unnamed)))

@@ -19,7 +19,7 @@ from recalld.objectives.cusum import Rule, State, Trials
 from recalld.objectives.onset import first_step, split
 from recalld.objectives.weighing import RowKey, Weighing, without_dust
 
-_KEPT_STEPS = 4320
+_KEPT_STEPS, _FEWEST_KEPT = 4320, 64
 _KEPT_BREACHES = 50
 _MARK_EVERY = 256
 _RECENT_MARKS = 4
@@ -113,11 +113,11 @@ class Watch:
         self.dated = found
         return list(found.values())
 
-    def trim(self, open_steps: int) -> None:
+    def trim(self, open_steps: int, sparing: bool = False) -> None:
         """Forget old steps, but none of the last `open_steps`, which answers may still fill."""
         steps = np.unique(self.rows >> _SOURCE_BITS)
-        if len(steps) > _KEPT_STEPS:
-            oldest = min(steps[-_KEPT_STEPS], steps[-1] - open_steps)
+        if len(steps) > (kept := _FEWEST_KEPT if sparing else _KEPT_STEPS):
+            oldest = min(steps[-kept], steps[-1] - open_steps)
             while len(self.marks) > 1 and (self.marks[1].step or 0) < oldest:
                 del self.marks[0]
             start = self._after(self.marks[0].step)

@@ -11,11 +11,11 @@ from recalld.events.event import ANY_MODEL, Combination, Value
 from recalld.logs import Once
 from recalld.names import class_name, plain_name, show
 from recalld.parsing.classes import IGNORE, IGNORE_ADVICE, resolve
-from recalld.parsing.known_names import KnownNames
+from recalld.parsing.known_names import KnownNames, check_length
 
 DEFAULT_MODEL = "default"
 _YES, _NO = ("1", "yes", "y", "t"), ("0", "no", "n", "f")
-_MOST_REMEMBERED = 30_000
+_MOST_REMEMBERED = 100_000
 
 
 class Side(Enum):
@@ -44,8 +44,7 @@ class Ignored(Refusal):
 
 
 class Combinations(dict[tuple[Any, ...], int]):
-    """Maps (model, answer, prediction, withheld, *segment values), as sent, to a place in
-    `combinations`.
+    """Maps (model, answer, prediction, withheld), as sent, to a place in `combinations`.
 
     A combination that is refused maps to ~n, for place n in `refusals`, and is not remembered.
     """
@@ -55,25 +54,16 @@ class Combinations(dict[tuple[Any, ...], int]):
         self._known_names = known_names
         self._once = Once()
         self._version = known_names.version
-        self.segment_paths = list(
-            dict.fromkeys(paths for m in config.every_model for paths in m.segments.values())
-        )
         self.combinations: list[Combination] = []
         self.refusals: list[Refusal] = []
         self._places: dict[Combination, int] = {}
-        self._texts: dict[str, str] = {}
-        self._unsegmented: dict[tuple[Any, ...], tuple[Combination, list[tuple[str, int]]]] = {}
-        """By the first four raw values: what they mean, and where each segment's value stands."""
 
     def begin_batch(self) -> None:
         self.refusals = []
         self._known_names.begin_batch()
-        if (
-            max(len(self), len(self._unsegmented)) > _MOST_REMEMBERED
-            or self._version != self._known_names.version
-        ):
+        if len(self) > _MOST_REMEMBERED or self._version != self._known_names.version:
             self.clear()
-            self.combinations, self._places, self._texts, self._unsegmented = [], {}, {}, {}
+            self.combinations, self._places = [], {}
             self._version = self._known_names.version
 
     def mark(self) -> tuple[int, int]:
@@ -86,14 +76,11 @@ class Combinations(dict[tuple[Any, ...], int]):
             return False
         while len(self) > mark[0]:
             self.popitem()
-        self._unsegmented = {}
         return True
 
     def __missing__(self, raw: tuple[Any, ...]) -> int:
-        # With one copy of each name, thousands of combinations still fit in the processor's cache.
-        raw = tuple(map(self._texts.get, raw, raw))
         try:
-            names = self._combination(raw)
+            names = self._combination(*raw)
         except Refusal as refusal:
             self.refusals.append(refusal.with_traceback(None))
             return -len(self.refusals)
@@ -101,7 +88,6 @@ class Combinations(dict[tuple[Any, ...], int]):
         if place == len(self.combinations):
             self.combinations.append(names)
         self[raw] = place
-        self._texts |= {value: value for value in raw if type(value) is str}
         return place
 
     def settings_of(self, raw_model: object) -> Model:
@@ -114,23 +100,7 @@ class Combinations(dict[tuple[Any, ...], int]):
         self._warn_of_ignore(model, answer)
         return answer
 
-    def _combination(self, raw: tuple[Any, ...]) -> Combination:
-        """With several segments most combinations are new, but their first four values are not."""
-        if not (known := self._unsegmented.get(head := raw[:4])):
-            names = self._without_segments(*head)
-            own = self._config.model(names.model).segments if names.prediction is not None else {}
-            places = [(name, 4 + self.segment_paths.index(paths)) for name, paths in own.items()]
-            known = self._unsegmented[head] = names, places
-        names, places = known
-        if not places:
-            return names
-        model, admitted = names.model, self._known_names.segment_value
-        values = [plain_name(raw[at]) for _, at in places]
-        self._check_length(*values)
-        segments = [(s, admitted(model, s, v)) for (s, _), v in zip(places, values, strict=True)]
-        return Combination(*names[:3], tuple(segments), names.positive, names.withheld)
-
-    def _without_segments(
+    def _combination(
         self, raw_model: Any, raw_answer: Any, raw_prediction: Any, raw_withheld: Any
     ) -> Combination:
         named = plain_name(raw_model)
@@ -161,7 +131,7 @@ class Combinations(dict[tuple[Any, ...], int]):
                 raise Ignored
             raise Lacking(*lacking)
         classes = _names(answer) | _names(prediction)
-        self._check_length(model, *classes)
+        check_length(self._config.limits, model, *classes)
         self._known_names.admit(model, classes)
         self._warn_of_ignore(model, answer)
         if settings.multilabel:
@@ -191,7 +161,7 @@ class Combinations(dict[tuple[Any, ...], int]):
             shared: Value | None = tuple(filter(None, map(class_name, raw_answer)))
         else:
             shared = class_name(raw_answer)
-        self._check_length(*_names(shared))
+        check_length(self._config.limits, *_names(shared))
         joining = [settings for settings in self._config.every_model if settings.join]
         for settings in joining:
             with suppress(Refusal):
@@ -199,12 +169,6 @@ class Combinations(dict[tuple[Any, ...], int]):
                     return shared
         resolve(joining[0], "answer", shared)  # no model takes it: raise the first one's reason
         raise Ignored if isinstance(shared, str) else Lacking("answer", "prediction")
-
-    def _check_length(self, *names: str | None) -> None:
-        most = self._config.limits.name_length
-        for name in names:
-            if name and len(name) > most:
-                raise Refusal("too_large", f"{show(name)} is over `limits.name_length` ({most}).")
 
     def _warn_of_spelling(self, model: str, raw: object) -> None:
         if isinstance(raw, str) and set(raw) & set(",;|"):

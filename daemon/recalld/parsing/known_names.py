@@ -1,9 +1,10 @@
 """The models, classes and segment values that are known, held within the limits."""
 
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass, field
 
-from recalld.config.settings import Config
+from recalld.config.settings import Config, Limits
 from recalld.errors import Refusal
 from recalld.logs import Once, Throttle
 from recalld.names import look, show
@@ -15,8 +16,16 @@ _CLASSES = ""
 """Stands where a segment's name does."""
 _MODELS_UP_TO = 1.25
 """Times `limits.memory`."""
-_MODEL_BYTES, _VALUE_BYTES = 6000, 600
-"""What a new name is taken to cost until its counts are measured."""
+_MODEL_BYTES, _VALUE_BYTES = 6000, 100
+"""What a new model is taken to cost until its counts are measured, and what a known name does."""
+
+
+def check_length(limits: Limits, *names: str | None) -> None:
+    for name in names:
+        if name and len(name) > limits.name_length:
+            raise Refusal(
+                "too_large", f"{show(name)} is over `limits.name_length` ({limits.name_length})."
+            )
 
 
 @dataclass
@@ -24,61 +33,84 @@ class _Names:
     names: set[str] = field(default_factory=set)
     unusual: dict[str, str] = field(default_factory=dict)
     """By its look: a name that is not its own look."""
+    retired: set[str] = field(default_factory=set)
+    """They take no room, and are always let back in."""
 
 
 class KnownNames:
     """A name that is known stays welcome whatever arrives later, and so does a configured one.
 
     The parser admits names, and may take them back. The scoreboard, on any thread, tells it of
-    those that were counted.
+    those that were counted. `stored_scopes` gives those of a retired model.
     """
 
-    def __init__(self, config: Config) -> None:
+    def __init__(
+        self, config: Config, stored_scopes: Callable[[str], Iterable[Sequence[str]]] = lambda _: ()
+    ) -> None:
         self.version = 0
-        """Rises when a name is forgotten."""
+        """Rises when a model or class is forgotten."""
         self.ever: set[str] = set()
         """Models that have been counted. A retired one is always let back in."""
-        self._config = config
+        self._config, self._stored_scopes = config, stored_scopes
         self._limits = config.limits
         self._warnings = Throttle(burst=5)
         self._once = Once()
         self._models: dict[str, dict[str, _Names]] = {}
-        self._class_count = 0
-        self._bytes = 0
+        self._class_count = self._value_count = 0
+        self._own_bytes = self._segment_bytes = 0
         self._admitted: list[tuple[str, str | None, str]] = []
 
     def know(self, model: str, scopes: Iterable[Sequence[str]], classes: Iterable[str]) -> None:
         self._models.setdefault(model, {})
         for _, segment, value in scopes:
             if segment and value not in (NO_VALUE, OTHER_VALUES):
-                self._add(model, segment, value)
+                held = self._of(model, segment)
+                if value not in held.names and value not in held.retired:
+                    self._add(model, segment, value)
         for name in classes:
             self._add(model, _CLASSES, name)
 
-    def measured(self, size: int) -> None:
-        self._bytes = size
+    def values_of(self, segment: str, models: Sequence[str]) -> list[Set[str]]:
+        none, held = _Names(), self._models
+        return [held[m].get(segment, none).names if m in held else none.names for m in models]
+
+    def count_values(self, model: str) -> int:
+        held = list(self._models.get(model, {}).items())
+        return sum(len(each.names) for segment, each in held if segment != _CLASSES)
+
+    def measured(self, own: int, largest_segments: int) -> None:
+        """The bytes of all models' own counts, and the most that one model's segments take."""
+        self._own_bytes, self._segment_bytes = own, largest_segments
 
     @property
     def size(self) -> int:
-        """About how many bytes the counts take."""
-        return self._bytes
+        """About how many bytes the names themselves take."""
+        return _VALUE_BYTES * self._value_count
+
+    @property
+    def needed(self) -> int:
+        """The memory that it takes to hold every model, and to read one's segments back."""
+        return self._own_bytes + self._segment_bytes + self.size
 
     def is_full(self) -> bool:
-        if full := self._bytes >= self._limits.memory:
+        if full := self.needed >= self._limits.memory:
             self._once.warn(
                 "memory",
                 f"The counts have reached `limits.memory` ({self._limits.memory:,} bytes), so new "
-                f"segment values count as {OTHER_VALUES}, and segments gather no scores. Raise it, "
-                "or set `retire_after`.",
+                f"segment values count as {OTHER_VALUES}, segments gather no scores, and fewer "
+                "examples and steps of segments' objectives are kept. Raise it, or set "
+                "`retire_after`.",
             )
         return full
 
     def forget_model(self, model: str) -> None:
-        self._class_count -= len(self._models.pop(model, {}).get(_CLASSES, _Names()).names)
+        for segment, held in self._models.pop(model, {}).items():
+            self._tally(segment, -len(held.names))
         self.version += 1
 
-    def forget_values(self, scopes: Iterable[Sequence[str]]) -> None:
+    def retire_values(self, scopes: Iterable[Sequence[str]]) -> None:
         for model, segment, value in scopes:
+            self._of(model, segment).retired.add(value)
             self._remove(model, segment, value)
 
     def mark(self) -> int:
@@ -95,10 +127,9 @@ class KnownNames:
             model, segment, name = self._admitted.pop()
             if segment is None:
                 self.forget_model(model)
-                self._bytes -= _MODEL_BYTES
+                self._own_bytes -= _MODEL_BYTES
             else:
                 self._remove(model, segment, name)
-                self._bytes -= 0 if segment == _CLASSES else _VALUE_BYTES
         return models
 
     def admit(self, model: str, classes: set[str]) -> None:
@@ -118,9 +149,11 @@ class KnownNames:
                     f"({most:,}). Is an id being sent as a class?",
                 )
         if held is None:
+            stored = self._stored_scopes(model) if model in self.ever else ()
             self._models.setdefault(model, {})
+            self.retire_values(scope for scope in stored if scope[1])
             self._admitted.append((model, None, ""))
-            self._bytes += _MODEL_BYTES
+            self._own_bytes += _MODEL_BYTES
         for name in new:
             if not listed:
                 self._warn_of_twin(
@@ -131,11 +164,13 @@ class KnownNames:
 
     def segment_value(self, model: str, segment: str, value: str | None) -> str:
         """The value itself, or the bucket that it falls in."""
-        known = self._of(model, segment).names
+        known, retired = (held := self._of(model, segment)).names, held.retired
         if value is None or value in known:
             return value or NO_VALUE
         goals, limits = self._config.model(model).objectives, self._limits
-        if not any((goal.segment, goal.value) == (segment, value) for goal in goals):
+        if value not in retired and not any(
+            (goal.segment, goal.value) == (segment, value) for goal in goals
+        ):
             if self.is_full():
                 return OTHER_VALUES
             if len(known) >= limits.segment_values:
@@ -148,7 +183,6 @@ class KnownNames:
         self._warn_of_twin(model, segment, value, f"values of the segment {show(segment)}.")
         self._add(model, segment, value)
         self._admitted.append((model, segment, value))
-        self._bytes += _VALUE_BYTES
         return value
 
     def use_of_limits(self) -> dict[str, int]:
@@ -163,7 +197,7 @@ class KnownNames:
             "classes": max((size for segment, size in sizes if not segment), default=0),
             "total_classes": self._class_count,
             "segment_values": max((size for segment, size in sizes if segment), default=0),
-            "memory": self._bytes,
+            "memory": self.needed,
         }
 
     def _check_room_for(self, model: str) -> None:
@@ -174,7 +208,7 @@ class KnownNames:
                 f"model {show(model)} is past `limits.models` ({limits.models:,}). "
                 "Is a request id being sent as `model`?",
             )
-        if self._bytes >= _MODELS_UP_TO * limits.memory:
+        if self._own_bytes >= _MODELS_UP_TO * limits.memory:
             raise Refusal(
                 "too_many_models",
                 f"model {show(model)} is new, and the counts are well past `limits.memory` "
@@ -188,18 +222,27 @@ class KnownNames:
     def _add(self, model: str, segment: str, name: str) -> None:
         held = self._of(model, segment)
         if name not in held.names:
-            held.names.add(name)
-            self._class_count += segment == _CLASSES
+            held.names.add(sys.intern(name))
+            held.retired.discard(name)
+            self._tally(segment, 1)
             if (seen_as := look(name)) != name:
                 held.unusual.setdefault(seen_as, name)
 
     def _remove(self, model: str, segment: str, name: str) -> None:
         held = self._of(model, segment)
-        self._class_count -= segment == _CLASSES and name in held.names
-        held.names.discard(name)
-        self.version += 1
+        if name in held.names:
+            held.names.discard(name)
+            self._tally(segment, -1)
+        if segment == _CLASSES:
+            self.version += 1
         if held.unusual.get(look(name)) == name:
             del held.unusual[look(name)]
+
+    def _tally(self, segment: str, more: int) -> None:
+        if segment == _CLASSES:
+            self._class_count += more
+        else:
+            self._value_count += more
 
     def _warn_of_twin(self, model: str, segment: str, name: str, what: str) -> None:
         held, seen_as = self._of(model, segment), look(name)

@@ -21,6 +21,7 @@ from recalld.parsing.ids import join_ids
 from recalld.parsing.known_names import KnownNames
 from recalld.parsing.layout import Layout
 from recalld.parsing.lists import READ_BY_ROW, flatten, has_lists
+from recalld.parsing.segments import Segments
 from recalld.parsing.sheet import Parsed, Sheet
 from recalld.parsing.warnings import Warnings
 
@@ -40,23 +41,27 @@ class Parser:
     ) -> None:
         self._config, self._default_model = config, default_model
         self.combinations = Combinations(config, known_names)
+        self._segments = Segments(config, known_names)
         self._scales = list({model.score_scale for model in config.every_model})
         self._layouts: dict[str | None, Layout] = {}
         self._warnings = Warnings(config.windows if live else ())
 
     def layout(self, topic: str | None) -> Layout:
         if topic not in self._layouts:
-            self._layouts[topic] = Layout(self._config, topic, self.combinations.segment_paths)
+            self._layouts[topic] = Layout(self._config, topic, self._segments.paths)
         return self._layouts[topic]
 
     def read(self, batch: Sequence[Records], wall: int) -> Parsed:
         self.combinations.begin_batch()
+        self._segments.begin_batch()
         parsed, parts = Parsed(), []
         for records in batch:
             if records.values:
                 parts.append(self._read(records, wall, parsed))
             parsed.size += len(records.values)
         parsed.events = concatenate(parts)
+        if self._config.longest_horizon:
+            parsed.events = parsed.events.with_segments()
         return parsed
 
     def _read(self, records: Records, wall: int, parsed: Parsed) -> Events:
@@ -166,9 +171,8 @@ class Parser:
         prediction: Iterable[object] = columns.get("prediction", nothing)
         if events.score is not None:
             prediction = self._decided(sheet, events.score)
-        segments = [_spell_out_booleans(columns.get(name)) or nothing for name in layout.segments]
         model, answer, withheld = (columns.get(n, nothing) for n in ("model", "answer", "withheld"))
-        raw = zip(model, answer, prediction, withheld, *segments, strict=False)
+        raw = zip(model, answer, prediction, withheld, strict=False)
         if skipped is None:
             events.code = np.fromiter(map(self.combinations.__getitem__, raw), np.int64, sheet.size)
             refused = events.code < 0
@@ -183,6 +187,7 @@ class Parser:
                 sheet.ignored.add(row)
             else:
                 sheet.faults[row] = refusal
+        self._segments.read([columns.get(name) for name in layout.segments], events, sheet.faults)
         if self._config.longest_horizon:
             events.id = join_ids(sheet, events, self._config)
 
@@ -237,10 +242,3 @@ def _pardon_for_room(*refused: Uncounted) -> None:
     for each in refused:
         for at in [at for at, why in each.items() if why and why.reason in _FOR_ROOM]:
             del each[at]
-
-
-def _spell_out_booleans(column: Column | None) -> Column | None:
-    """`true` is the class 1, but a segment should read as it was sent."""
-    if column is None or bool not in set(map(type, column)):
-        return column
-    return [str(value).lower() if isinstance(value, bool) else value for value in column]

@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from recalld.arrays import once_each
 from recalld.counting.counter import count, count_history
 from recalld.counting.examples import examples_in
 from recalld.counting.last_pairs import tail_of
 from recalld.counting.plan import HISTORY
-from recalld.counting.tally import Note, Tally, newest_times
-from recalld.events.event import Events
+from recalld.counting.tally import PAIRED, Note, Tally, newest_times
+from recalld.events.event import ANY_MODEL, Events, Role
 from recalld.events.ledger import Ledger, Stat
 from recalld.events.records import Refused, refused
 from recalld.health import Health
@@ -56,6 +57,7 @@ class Batches:
             refusals = refused(batch.records, uncounted)
             tally = self._tally(joined.events)
             tally.newest = newest_times(parsed.events.without_records(joined.uncounted))
+            tally.newest |= self._paired(joined.events, tally.newest)
             tally.notes = self._notes(refusals)
             tally.ledger = _ledger(batch, parsed, joined, refusals, len(uncounted))
             receipts = source.seal(batch, uncounted, self._clock())
@@ -66,7 +68,7 @@ class Batches:
                 break
         source.committed(batch)
         if joined.uncounted:
-            self.board.keep_only_counted_names(self.now())
+            self.board.keep_only_names_in(tally)
         self._warn(tally.notes, refusals, joined)
 
     def expire(self, visits: Sequence[Visits], watermark: int) -> None:
@@ -100,6 +102,20 @@ class Batches:
             history=history,
             examples=examples_in(events, plan.step, self.board.config),
         )
+
+    def _paired(
+        self, events: Events, newest: dict[tuple[str, str], int]
+    ) -> dict[tuple[str, str], int]:
+        """For `retire_after`: a pair's date may not tell that an answer has just come."""
+        if not (self.board.config.longest_horizon and self.board.config.retire_after):
+            return {}
+        found, shared = {}, newest.get((ANY_MODEL, "answer"), 0)
+        codes = once_each(events.code[events.has(Role.PAIR)]).tolist()
+        for model in {events.combinations[code].model for code in codes}:
+            latest = max(shared, newest.get((model, "answer"), 0))
+            if latest and self.board.config.model(model).join:
+                found[model, PAIRED] = latest
+        return found
 
     def _notes(self, refusals: list[Refused]) -> list[Note]:
         notes, seen = [], Counter[str]()

@@ -1,11 +1,11 @@
-"""The one loop. It only orders the steps: apply, reload, read and commit, expire, and tidy."""
+"""The one loop. It only orders the steps: apply, reload, read and commit, expire, do chores."""
 
+import threading
 import time
 from collections.abc import Callable, Sequence
 
 from recalld.advice.warnings import Caution, every_warning
-from recalld.allocator import give_memory_back
-from recalld.config.values import DAY, SECOND, wall_clock
+from recalld.config.values import SECOND, wall_clock
 from recalld.counting.tally import Tally
 from recalld.errors import Outage
 from recalld.events.ledger import Stat
@@ -21,7 +21,6 @@ from recalld.sources.source import BATCH_RECORDS, Source
 from recalld.store.store import Commit
 
 _EXPIRE_EVERY = SECOND
-_TIDY_EVERY = 10 * SECOND
 _WARN_EVERY = 30 * SECOND
 _VISITS_AT_ONCE = BATCH_RECORDS // VISITS_IN_A_ROW
 
@@ -43,8 +42,12 @@ class Loop:
         self._batches = Batches(journal, health, clock, live)
         self._warnings = Once()
         self._busy = False
-        self._expired_at, self._tidied_at, self._saved_at = 0, clock(), clock()
-        self._warned_at = clock() - _WARN_EVERY + 5 * SECOND
+        self._expired_at, self._warn_at = 0, clock() + 5 * SECOND
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether the next turn has work even with no new records."""
+        return self._busy
 
     def now(self) -> int:
         return self._batches.now()
@@ -60,13 +63,12 @@ class Loop:
         self._health.waiting("store", None)
         if self.journal.board is not self._batches.board:
             self._batches = Batches(self.journal, self._health, self._clock, self._live)
-        hurry, self._busy = self._busy, False
+        hurry, self._busy, began = self._busy, False, time.thread_time()
         self._sources.take(self._batches.count, hurry)
         if self._live and self._clock() - self._expired_at >= _EXPIRE_EVERY:
             self._busy = self.expire()
-        if self._live and self._clock() - self._tidied_at >= _TIDY_EVERY:
-            self._tidy()
-        self.journal.compact(self.now())
+        if chores := self.journal.chores:
+            self._busy |= chores.work(self.now(), time.thread_time() - began)
 
     def run(self, stopping: Callable[[], bool]) -> None:
         """Turn until told to stop, through any outage."""
@@ -82,8 +84,8 @@ class Loop:
                 self._health.report(outage.part, str(outage))
                 self._sources.rewind()
                 time.sleep(RETRY_SECONDS)
-            if self._clock() - self._warned_at >= _WARN_EVERY:
-                self.log_warnings(fewest=20)
+            if self._clock() >= self._warn_at:
+                self._warn_beside()
 
     def expire(self) -> bool:
         """Expire one batch of the halves that are due. Returns whether more are."""
@@ -97,17 +99,20 @@ class Loop:
         return len(visits) == _VISITS_AT_ONCE
 
     def log_warnings(self, fewest: int) -> list[Caution]:
-        self._warned_at = self._clock()
         found = list(every_warning(self.view(), self._batches.joiner.sample_ids, fewest))
         for warning in found:
             self._warnings.warn((warning.model, warning.name), warning.message)
         return found
 
-    def _tidy(self) -> None:
-        self._tidied_at = self._clock()
-        # A quiet daemon's journal never grows long, but what it stored still has to age.
-        if self.journal.board.tidy(self.now()) or self._tidied_at - self._saved_at >= DAY:
-            self._saved_at = self._tidied_at
-            self.journal.compact(self.now(), force=True)
-            self.journal.board.tidy(self.now())
-        give_memory_back()
+    def _warn_beside(self) -> None:
+        """It reads every model, so it takes a thread as any reader does, and rests long after."""
+        began = self._clock()
+        self._warn_at = 2**62
+
+        def warn() -> None:
+            try:
+                self.log_warnings(fewest=20)
+            finally:
+                self._warn_at = self._clock() + max(_WARN_EVERY, 50 * (self._clock() - began))
+
+        threading.Thread(target=warn, name="warnings", daemon=True).start()

@@ -1,14 +1,15 @@
 """Work on a store from outside the daemon. It holds one model in memory at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from recalld.config.settings import Config
 from recalld.counting.tally import Tally
 from recalld.events.ledger import Ledger, Stat
 from recalld.join.entry import decode, encode
 from recalld.join.schedule import Changes
-from recalld.pipeline.journal import saved_model
-from recalld.query.view import View
+from recalld.pipeline.loading import saved_model, stored_models
+from recalld.query.view import Detail, View
 from recalld.state.board import Scoreboard
 from recalld.store.codec import Unreadable, pack, unpack
 from recalld.store.shapes import Head
@@ -31,20 +32,20 @@ class StoredState:
             {s.model for s in t.counts.scopes} if t.counts else set() for t in self._tallies
         ]
         named = {model for tally in (self._head.rest, *self._tallies) for model, _ in tally.newest}
-        self.models = sorted((named | store.models().keys()) - {""})
+        self.models = sorted((named | stored_models(store).keys()) - {""})
 
     def board(self, model: str, now: int) -> Scoreboard:
         """A scoreboard of one model."""
-        head = Head(self._head.plan, self._head.rest.of_models(model.__eq__))
-        board = Scoreboard(self._config, head, lambda name: saved_model(self._store, name))
-        board.open([model], now)
-        for at, (tally, touched) in enumerate(zip(self._tallies, self._touched, strict=True)):
+        head, store = Head(self._head.plan, self._head.rest.of_models(model.__eq__)), self._store
+        board = Scoreboard(self._config, head, self._after, lambda name: saved_model(store, name))
+        for tally, touched in zip(self._tallies, self._touched, strict=True):
             own = (
                 tally
                 if model in touched
                 else Tally(None, tally.ledger, tally.newest, plan=tally.plan)
             )
-            board.apply(own.of_models(model.__eq__), now, self._after + at + 1)
+            board.apply(own.of_models(model.__eq__), now)
+        board.open({model: 0}, now)
         return board
 
     def view(self, model: str, now: int) -> View:
@@ -68,11 +69,16 @@ class StoredState:
 
     def forget_objectives(self, chosen: Callable[[str], bool], now: int) -> None:
         """End their breaches, and let their baselines be learned again."""
+        bodies = {}
+        for model in filter(chosen, self.models):
+            with self.board(model, now).if_free() as residents:
+                assert residents
+                counts = residents.get(model, Detail.WHOLE, self.sequence, now)
+            without = replace(counts.stored(), objectives=None, examples=None)
+            bodies[model] = int(counts.sums.table.heard.max(initial=0)), pack(without)
         with self._store.transaction():
-            for model in filter(chosen, self.models):
-                touched, counts = self.board(model, now).stored(model, now)
-                counts.objectives = counts.examples = None
-                self._store.put_model(model, self.sequence, touched, pack(counts))
+            for model, (heard, body) in bodies.items():
+                self._store.put_model(model, self.sequence, heard, body)
             # They start empty, so they must take no correction of the pairs that they held.
             plan = next((t.plan for t in reversed(self._tallies) if t.plan), self._head.plan)
             plan = plan.without_objectives(self._config, filter(chosen, self.models))

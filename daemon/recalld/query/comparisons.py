@@ -165,8 +165,8 @@ class Comparison:
         self, scope: Scope, window: Window, family: Family, settled: bool = False
     ) -> tuple[Ints, Floats]:
         """The times and numbers of a scope's pairs or predictions, in a window or the trail."""
-        spans, parts = self.view.spans(scope.model), self.view.parts
-        addresses, slices = self.view.table(scope.model).addresses, spans.slices(window)
+        spans, parts = self.view.spans(scope.model, [scope]), self.view.parts
+        addresses, slices = spans.table.addresses, spans.slices(window)
         part = part_of(addresses)
         counting = offset_of(addresses) <= (1 if family is Family.CELL else 0)
         own = (spans.places([scope]) == 0) & (parts.family[part] == family) & counting

@@ -55,7 +55,7 @@ def past_of(
     too_coarse_until = periods.end(periods.start(max(straddled) - 1)) if straddled else None
     if too_coarse_until:
         counts = counts.take(counts.time >= too_coarse_until)
-    if view and model in view.counts and view.counts[model].ripe_until < view.now:
+    if view and view.counts(model).ripe_until < view.now:
         counts = added_up([counts, *_young(view, model, counts, periods)])
     order = sorted(range(len(counts.scopes)), key=counts.scopes.__getitem__)
     times, time = np.unique(counts.time, return_inverse=True)
@@ -85,7 +85,8 @@ def past_of(
 
 def _young(view: View, model: str, counts: Counts, periods: Periods) -> Iterator[Counts]:
     """A period that begins young is all young. The trail tells how much of the one before is."""
-    ripe_until, table = view.counts[model].ripe_until, view.table(model)
+    ripe_until, spans = view.counts(model).ripe_until, view.spans(model, counts.scopes)
+    table = spans.table
     is_made = np.array([part.family is Family.MADE for part in counts.parts], bool)[counts.part]
     late = counts.rows(is_made & (counts.offset == MadeSum.ALL) & (counts.time >= ripe_until))
     yield replace(late, offset=np.full_like(late.offset, MadeSum.YOUNG))
@@ -93,7 +94,7 @@ def _young(view: View, model: str, counts: Counts, periods: Periods) -> Iterator
     if start < ripe_until and (counts.time == start).any():
         sums = table.trail.between(ripe_until, periods.end(start)).total(len(table.all))
         shown = table.places(counts.scopes)[scope_of(table.addresses)] >= 0
-        slots = np.flatnonzero(sums * (shown & view.spans(model).counts_predictions))
+        slots = np.flatnonzero(sums * (shown & spans.counts_predictions))
         parts, part = distinct(part_of(table.addresses[slots]))
         yield Counts(
             table.scopes,
@@ -128,4 +129,7 @@ def _by_period(
                 (first != periods.starts(ends - 1)) & (ends > between[0]) & (first < between[1])
             )
             straddled += np.unique(ends[across]).tolist()
-        yield replace(counts, time=first).rows((first >= between[0]) & (first < between[1]))
+        # Added up day by day, or a year's hours would all be in memory at once.
+        yield added_up(
+            [replace(counts, time=first).rows((first >= between[0]) & (first < between[1]))]
+        )

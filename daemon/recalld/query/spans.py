@@ -54,27 +54,27 @@ class ModelSpans:
     def __init__(
         self, moment: Moment, table: Table, last_pairs: Events | None, ripe_until: int
     ) -> None:
-        self._moment, self._table, self._last_pairs = moment, table, last_pairs
+        self._moment, self.table, self._last_pairs = moment, table, last_pairs
         self._ripe_until = ripe_until
         self._unpacked: dict[Window, Slices] = {ALL: table.trail}
 
     def slices(self, window: Window) -> Slices:
         """A window's or, for ALL, the trail's."""
         if window not in self._unpacked:
-            self._unpacked[window] = self._table.slices(*self._held(window))
+            self._unpacked[window] = self.table.slices(*self._held(window))
         return self._unpacked[window]
 
     def places(self, scopes: Sequence[Scope]) -> Ints:
         """For each slot, its scope's place among these; or -1."""
-        return self._table.places(scopes)[scope_of(self._table.addresses)]
+        return self.table.places(scopes)[scope_of(self.table.addresses)]
 
     def totals(self, scopes: Sequence[Scope], spans: Sequence[Span], scores: bool) -> Totals:
         """For each scope in turn, a window for each span."""
         places, family = self.places(scopes), self._moment.parts.family
         if not scores:
-            places[np.isin(family, _OF_SCORES)[part_of(self._table.addresses)]] = -1
+            places[np.isin(family, _OF_SCORES)[part_of(self.table.addresses)]] = -1
         slots = np.flatnonzero(places >= 0)
-        addresses, first = self._table.addresses[slots], places[slots] * len(spans)
+        addresses, first = self.table.addresses[slots], places[slots] * len(spans)
         part, offset, found = part_of(addresses), offset_of(addresses), []
         for at, span in enumerate(spans):
             if isinstance(span, Window) and span.last:
@@ -94,9 +94,9 @@ class ModelSpans:
     @cached_property
     def counts_predictions(self) -> Bools:
         """By slot."""
-        family = self._moment.parts.family[part_of(self._table.addresses)]
+        family = self._moment.parts.family[part_of(self.table.addresses)]
         made = np.isin(family, (Family.MADE, Family.JOINT_MADE))
-        found: Bools = made & (offset_of(self._table.addresses) == MadeSum.ALL)
+        found: Bools = made & (offset_of(self.table.addresses) == MadeSum.ALL)
         return found
 
     def _held(self, window: Window) -> tuple[WindowKey, int]:
@@ -105,7 +105,7 @@ class ModelSpans:
         return (window.span, gathered.born if gathered else -1), start
 
     def _sums(self, span: Span) -> Floats:
-        table = self._table
+        table = self.table
         if isinstance(span, Stretch):
             total = np.zeros(len(table.all))
             for start, end in span.ranges:

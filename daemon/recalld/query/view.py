@@ -1,9 +1,12 @@
 """The scoreboard at one moment. It is asked at leisure, while the loop goes on."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from functools import cached_property
+from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -11,18 +14,18 @@ import numpy as np
 from recalld.config.model import Sampling
 from recalld.config.settings import Config
 from recalld.config.values import Window
-from recalld.counting.addresses import PartColumns, part_of
+from recalld.counting.addresses import PartColumns, Parts, part_of
 from recalld.counting.examples import Example
-from recalld.counting.keys import Family, Part, Scope
+from recalld.counting.keys import Family, Scope
 from recalld.counting.plan import Plan
 from recalld.counting.table import Table
-from recalld.counting.tally import Note
+from recalld.counting.tally import PAIRED, Note
 from recalld.estimate.background import Background, background_of
 from recalld.estimate.counts import Totals, WindowCounts
 from recalld.estimate.estimator import Windows, estimate
 from recalld.events.event import Events
 from recalld.events.ledger import Ledger
-from recalld.objectives.verdicts import Verdict
+from recalld.objectives.verdicts import Verdict, idle_values
 from recalld.query.spans import ALL, EVER, FIRST_COUNTED, ModelSpans, Moment, Span
 from recalld.scores.cards import Cards
 from recalld.scores.matrix import Matrices
@@ -32,12 +35,23 @@ _MOST_AT_ONCE = 150_000
 ScopesByModel = Mapping[str, Sequence[Scope]]
 
 
+class Detail(IntEnum):
+    """How much of a model's counts."""
+
+    OWN = 1
+    """Without its segments'."""
+    CURRENT = 2
+    """Without its retired segment values'."""
+    WHOLE = 3
+
+
 class ModelView(NamedTuple):
     sums: Table = Table()
     last_pairs: Events | None = None
     objectives: list[Verdict] = []  # noqa: RUF012
     examples: list[Example] = []  # noqa: RUF012
     ripe_until: int = EVER
+    detail: Detail = Detail.WHOLE
 
 
 class ScopeCards(NamedTuple):
@@ -52,46 +66,57 @@ class View:
     config: Config
     plan: Plan
     now: int
-    parts: PartColumns
-    part_numbers: dict[Part, int]
-    counts: dict[str, ModelView]
+    numbering: Parts
+    live: dict[str, bool]
+    """The models that can be read, and whether each has had an event."""
+    retired: set[str]
+    read: Callable[[str, Detail], ModelView]
+    """It may go to the store. What is read so may be a few tallies newer than the rest."""
+    count_values: Callable[[str], int]
+    """About how many segment values a model has, without reading them."""
     ledger: Ledger
     every_newest: dict[tuple[str, str], int]
     notes: list[Note]
     limits_used: dict[str, int]
+    pushed_out: dict[str, int]
+    """How many models do not fit in memory: their `segments`, and `whole`."""
+    _spans: dict[str, ModelSpans] = field(default_factory=dict)
+
+    @property
+    def parts(self) -> PartColumns:
+        """Ask after reading the counts that it is for."""
+        return self.numbering.latest
 
     @cached_property
     def models(self) -> list[str]:
         """Those that have had an event, and are not retired."""
-        return sorted(model for model in self.counts if self._touched(model) >= self._idle_before)
-
-    @cached_property
-    def retired(self) -> set[str]:
-        every = {model for model, _ in self.every_newest if model}
-        return {model for model in every if self._touched(model) < self._idle_before}
+        return sorted(model for model, has_had in self.live.items() if has_had)
 
     @cached_property
     def newest(self) -> dict[tuple[str, str], int]:
         """The time of the latest event, by model and half."""
-        return {key: time for key, time in self.every_newest.items() if key[0] not in self.retired}
+        return {key: time for key, time in self.every_newest.items() if key[1] != PAIRED}
 
     @cached_property
     def verdicts(self) -> list[Verdict]:
-        return [verdict for model in sorted(self.counts) for verdict in self.verdicts_of(model)]
+        return [verdict for model in sorted(self.live) for verdict in self.verdicts_of(model)]
 
     @property
     def windows(self) -> dict[str, Window]:
         return {window.name: window for window in self.config.every_window}
 
+    def counts(self, model: str, detail: Detail = Detail.OWN) -> ModelView:
+        return self.read(model, detail) if model in self.live else ModelView()
+
     def verdicts_of(self, model: str) -> list[Verdict]:
-        verdicts = [] if model in self.retired else self.counts.get(model, ModelView()).objectives
-        if not (self.config.retire_after and verdicts):
+        verdicts = self.counts(model).objectives if self.config.model(model).objectives else []
+        if not (self.config.retire_after and any(v.subject.segment for v in verdicts)):
             return verdicts
         shown = {Scope(model), *self.segments(model)}
         return [v for v in verdicts if Scope(model, v.subject.segment, v.subject.value) in shown]
 
-    def table(self, model: str) -> Table:
-        return self.counts.get(model, ModelView()).sums
+    def table(self, model: str, detail: Detail = Detail.OWN) -> Table:
+        return self.counts(model, detail).sums
 
     def classes(self, model: str) -> list[str]:
         """Those that have ever been in a pair."""
@@ -101,12 +126,16 @@ class View:
         respelt = self.config.model(model).respelt
         return sorted({respelt(self.parts.names[at]) for at in used if at})
 
-    def segments(self, model: str) -> list[Scope]:
-        wanted, table = self.config.model(model).segments, self.table(model)
-        shown = (table.touched >= self._idle_before).tolist()
-        return sorted(
-            s for s, on in zip(table.scopes, shown, strict=True) if on and s.segment in wanted
-        )
+    def segments(self, model: str, retired: bool = False) -> list[Scope]:
+        """An idle value is not retired while it has an open breach, or is a baseline."""
+        settings, retire_after = self.config.model(model), self.config.retire_after
+        if not settings.segments:
+            return []
+        counts = self.counts(model, Detail.WHOLE if retired else Detail.CURRENT)
+        scopes = {scope for scope in counts.sums.scopes if scope.segment in settings.segments}
+        if retire_after and not retired:
+            scopes -= idle_values(settings, counts.sums, counts.objectives, self.now - retire_after)
+        return sorted(scopes)
 
     def sampling(self, model: str) -> Sampling:
         """How the model's own settings choose its answers, and how they ever have."""
@@ -140,43 +169,30 @@ class View:
             settings = self.config.model(next(iter(some)))
             yield list(some), WindowCounts(settings, self.parts, totals, len(some)).observed
 
-    @cached_property
-    def spans(self) -> Callable[[str], ModelSpans]:
-        """By model. The last few are kept, as a comparison asks again for each segment value."""
-        # A reference to `self` would keep the view until a full collection.
-        counts = self.counts
-        moment = Moment(self.config, self.plan, self.now, self.parts, self.part_numbers)
-
-        @lru_cache(4)
-        def of(model: str) -> ModelSpans:
-            held = counts.get(model, ModelView())
-            return ModelSpans(moment, held.sums, held.last_pairs, held.ripe_until)
-
-        return of
-
-    @property
-    def _idle_before(self) -> int:
-        return self.now - self.config.retire_after if self.config.retire_after else 0
-
-    def _touched(self, model: str) -> int:
-        heard = (self.every_newest.get((model, half), -1) for half in ("prediction", "answer"))
-        return max(int(self.table(model).touched.max(initial=-1)), *heard)
+    def spans(self, model: str, scopes: Collection[Scope] = ()) -> ModelSpans:
+        """Of counts that hold these scopes. The last few are kept, for comparisons ask again."""
+        values = {scope for scope in scopes if scope.segment}
+        counts = self.counts(model, Detail.CURRENT if values else Detail.OWN)
+        if values and counts.detail < Detail.WHOLE and not values <= set(counts.sums.scopes):
+            counts = self.counts(model, Detail.WHOLE)
+        spans = self._spans.pop(model, None)
+        if not spans or spans.table is not counts.sums:
+            moment = Moment(self.config, self.plan, self.now, self.parts, self.numbering.numbers)
+            spans = ModelSpans(moment, counts.sums, counts.last_pairs, counts.ripe_until)
+        self._spans = dict(list(self._spans.items())[-3:]) | {model: spans}
+        return spans
 
     def _grouped(self, scopes: Iterable[Scope], windows: int) -> Iterator[dict[str, list[Scope]]]:
-        """By model, in groups of models with the same settings."""
-        alike = defaultdict[int, dict[str, list[Scope]]](lambda: defaultdict(list))
-        for scope in scopes:
-            alike[id(self.config.model(scope.model))][scope.model].append(scope)
-        for by_model in alike.values():
-            some, size = dict[str, list[Scope]](), 0
-            for model, own in by_model.items():
-                some[model], table = own, self.table(model)
-                size += windows * (25 * len(own) + table.slots_of(own))
-                if size > _MOST_AT_ONCE:
-                    yield some
-                    some, size = {}, 0
-            if some:
-                yield some
+        """By model, in groups of models with the same settings. A model's scopes come together."""
+        some, sizes = defaultdict[int, dict[str, list[Scope]]](dict), defaultdict[int, int](int)
+        for model, group in groupby(scopes, itemgetter(0)):
+            own, kind = list(group), id(self.config.model(model))
+            some[kind][model] = own
+            sizes[kind] += windows * (25 * len(own) + self.spans(model, own).table.slots_of(own))
+            if sizes[kind] > _MOST_AT_ONCE:
+                yield some.pop(kind)
+                del sizes[kind]
+        yield from some.values()
 
     def _cards(
         self, by_model: ScopesByModel, spans: Sequence[Span], scores: bool, settled: bool = False
@@ -207,7 +223,7 @@ class View:
     def _totals(self, by_model: ScopesByModel, spans: Sequence[Span], scores: bool) -> Totals:
         found, first = [], 0
         for model, scopes in by_model.items():
-            totals = self.spans(model).totals(scopes, spans, scores)
+            totals = self.spans(model, scopes).totals(scopes, spans, scores)
             found.append(totals._replace(window=totals.window + first))
             first += len(scopes) * len(spans)
         return Totals.joined(found)

@@ -42,7 +42,7 @@ def peek(config: Config, batch: Sequence[Records], most: int, now: int) -> tuple
             )
             lines.append(text(records.place(at), "bold") + text(f"  {sent[:200]}", "dim"))
             if at not in parsed.uncounted:
-                events = parsed.events.take(parsed.events.column("origin") == at)
+                events = parsed.events.take(parsed.events.column("origin") == at).with_segments()
                 lines += [text(f"  {line}", "green") for line in _events(events)]
                 good += 1
             elif refusal := parsed.uncounted[at]:

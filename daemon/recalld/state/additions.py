@@ -1,64 +1,47 @@
-"""Splits some tallies by model."""
+"""Makes one model's tallies ready to be added to its counts."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from recalld.arrays import Numbering, distinct, runs
+from recalld.arrays import Numbering
 from recalld.counting.addresses import Parts
 from recalld.counting.keys import Scope
 from recalld.counting.kind import Addition, Amounts
-from recalld.counting.last_pairs import by_model
 from recalld.counting.tally import Tally
 
+_ADDED_AT_ONCE = 50_000
 
-def additions_of(tallies: Sequence[Tally], parts: Parts) -> Iterator[tuple[str, Addition]]:
-    additions = defaultdict[str, Addition](Addition)
+
+def in_portions(tallies: Iterable[Tally]) -> Iterator[list[Tally]]:
+    """So that adding one takes little time and memory."""
+    portion, size = [], 0
     for tally in tallies:
-        if tally.tail:
-            for model, tail in by_model(tally.tail):
-                additions[model].tails.append(tail)
-        for example in tally.examples:
-            additions[example.names.model].examples.append(example)
-    for model, amounts in _amounts([tally for tally in tallies if tally.counts], parts):
-        addition = additions.pop(model, Addition())
-        addition.amounts = amounts
-        yield model, addition
-    yield from additions.items()
+        portion.append(tally)
+        if (size := size + len(tally.counts or ())) > _ADDED_AT_ONCE:
+            yield portion
+            portion, size = [], 0
+    if portion:
+        yield portion
 
 
-def _amounts(tallies: list[Tally], parts: Parts) -> Iterator[tuple[str, Amounts]]:
-    if not tallies:
-        return
-    scopes, models, columns = Numbering[Scope](), Numbering[str](), []
-    for tally in tallies:
-        counts = tally.counts
-        assert counts
-        scope = scopes.of(counts.scopes).astype(np.int32)[counts.scope]
-        part = parts.number(counts.parts).astype(np.int32)[counts.part]
-        epoch = counts.epochs(tally.epoch)
-        columns.append(
-            (scope, part, counts.offset, counts.time, counts.value, epoch, counts.amends > 0)
-        )
-    scope, part, offset, time, value, epoch, amends = (
-        each[0] if len(each) == 1 else np.concatenate(each) for each in zip(*columns, strict=True)
+def addition_of(tallies: Sequence[Tally], parts: Parts) -> Addition:
+    return Addition(
+        _amounts(tallies, parts),
+        [tally.tail for tally in tallies if tally.tail],
+        [example for tally in tallies for example in tally.examples],
+        max((time for tally in tallies for time in tally.newest.values()), default=0),
     )
-    listed = list(scopes)
-    model = models.of(each.model for each in listed).astype(np.min_scalar_type(len(models)))[scope]
-    order, names = np.argsort(model, kind="stable"), list(models)
-    for number, span in runs(model[order].astype(np.int32)):
-        rows = order[span]
-        used, own = distinct(scope[rows].astype(np.int64))
-        whole = part[rows].astype(np.int64), offset[rows].astype(np.int64), time[rows]
-        yield (
-            names[number],
-            Amounts(
-                [listed[at] for at in used.tolist()],
-                own,
-                *whole,
-                value[rows],
-                epoch[rows],
-                amends[rows],
-            ),
-        )
+
+
+def _amounts(tallies: Sequence[Tally], parts: Parts) -> Amounts | None:
+    scopes, columns = Numbering[Scope](), []
+    for tally in tallies:
+        if counts := tally.counts:
+            scope = scopes.of(counts.scopes)[counts.scope]
+            part, offset = parts.number(counts.parts)[counts.part], counts.offset.astype(np.int64)
+            epoch, amends = counts.epochs(tally.epoch), counts.amends > 0
+            columns.append((scope, part, offset, counts.time, counts.value, epoch, amends))
+    if not columns:
+        return None
+    return Amounts(list(scopes), *map(np.concatenate, zip(*columns, strict=True)))

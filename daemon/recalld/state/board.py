@@ -2,253 +2,219 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import lru_cache
 from typing import NamedTuple
 
-from recalld.config.model import SegmentBaseline
 from recalld.config.settings import Config
 from recalld.counting.keys import Scope
 from recalld.counting.kind import Context
 from recalld.counting.plan import Plan
 from recalld.counting.tally import Note, Tally
+from recalld.errors import Outage
 from recalld.events.ledger import Ledger, Stat
 from recalld.objectives.verdicts import Breach
 from recalld.parsing.known_names import KnownNames
-from recalld.query.view import View
-from recalld.state.additions import additions_of
-from recalld.state.model import ModelCounts
-from recalld.store.shapes import Head, StoredModel
+from recalld.query.view import Detail, ModelView, View
+from recalld.state.backlog import Backlog
+from recalld.state.residents import Residents, Saved
+from recalld.state.retirement import Retirement
+from recalld.store.shapes import Head
 
 _NOTES_PER_REASON = 5
-_FOLDED_AT_ONCE = 200_000
+_MOST_BACKLOG = 96 * 2**20
 
 
-class Saved(NamedTuple):
+class Published(NamedTuple):
+    """All but the models' counts, after one tally. Nothing in it is ever changed."""
+
     sequence: int
-    """The number of the last tally that it holds."""
-    counts: StoredModel
+    plan: Plan
+    ledger: Ledger
+    newest: dict[tuple[str, str], int]
+    notes: list[Note]
+
+    def head(self) -> Head:
+        return Head(self.plan, Tally(None, dict(self.ledger), self.newest, self.notes))
 
 
 class Scoreboard:
-    """One thread applies tallies; any thread may take a view.
+    """The loop applies tallies, which only puts them in the backlog. It never waits for a reader.
 
-    Tallies are folded into the models' counts some at a time, or when those are read. `load` reads
-    a model from the store. Only the applying thread calls it, and it may raise Outage.
+    Whoever next needs a model's counts adds its backlog to them, and holds one lock meanwhile.
+    `load` reads a model from the store on that thread, and `stored_scopes` on the loop's.
     """
 
     def __init__(
         self,
         config: Config,
         head: Head | None = None,
-        load: Callable[[str], Saved | None] = lambda model: None,
+        sequence: int = 0,
+        load: Callable[[str], Saved] | None = None,
+        stored_scopes: Callable[[str], Iterable[Scope]] = lambda model: (),
         forgets: bool = True,
     ) -> None:
         head = head or Head()
         self.config = config
-        self.known_names = KnownNames(config)
-        self.ledger = Ledger()
+        self.known_names = names = KnownNames(config, stored_scopes)
         self.planned = bool(head.plan.multilabel)
         """False until a plan has been stored."""
         plan = head.plan if self.planned else head.plan.following(config, now=0)
-        self._context = Context(config, plan, forgets=forgets, on_names=self.known_names.know)
-        self._load = load
-        self._lock = threading.Lock()
-        self._models: dict[str, ModelCounts] = {}
-        self._newest: dict[tuple[str, str], int] = {}
-        self._notes: list[Note] = []
-        self._unfolded: list[Tally] = []
-        self._unfolded_size = 0
-        self._add_rest(head.rest)
+        self.context = Context(config, plan, forgets=forgets, on_names=names.know)
+        if forgets:
+            self.context.is_short_of_memory = names.is_full
+        self.backlog = Backlog()
+        self.most_backlog = min(_MOST_BACKLOG, config.limits.memory // 4 + 1)
+        self.published = Published(sequence, plan, Ledger(), {}, [])
+        self._residents = Residents(self.context, self.backlog, names, load)
+        self._retirement = Retirement(config, self._residents)
+        self._lock, self._is_stored = threading.Lock(), load is not None
+        self._publish(head.rest, sequence)
 
     @property
     def plan(self) -> Plan:
-        return self._context.plan
+        return self.published.plan
+
+    @property
+    def ledger(self) -> Ledger:
+        return self.published.ledger
 
     @property
     def every_name(self) -> set[str]:
         """Of retired models too."""
-        return {model for model, _ in self._newest if model}
+        return {model for model, _ in self.published.newest if model}
 
-    def open(self, names: Iterable[str], now: int) -> None:
-        """Load these models, and those that the config names, unless they are retired."""
-        for name in (stored := set(names)):
-            self.known_names.know(name, [], [])
-        for name in stored | self.config.models.keys():
-            self._need(name, [], 0)
-            with self._lock:
-                self._retire(name, now)
+    def open(self, stored: Mapping[str, int], now: int) -> None:
+        """Load these models, given with their latest times, unless they are retired."""
         with self._lock:
-            self._measure()
+            self._residents.stored.update(stored)
+            self._retirement.heard_before(stored)
+            at = self.published
+            for name in self._retirement.live(at.newest, at.sequence, now, quietly=True):
+                self._residents.get(name, Detail.OWN, at.sequence, now)
 
-    def apply(self, tally: Tally, now: int, sequence: int | None = None) -> None:
-        """All of the tally or, if loading a model raises, none of it."""
-        scopes = defaultdict[str, list[Scope]](list, {m: [] for m, _ in tally.newest if m})
-        if tally.counts:
-            for scope in tally.counts.scopes:
-                scopes[scope.model].append(scope)
-        for name, wanted in scopes.items():
-            self._need(name, wanted, sequence or 0)
-            self.known_names.know(name, [], [])
-        # Another replica may have saved a model further on than this one has read.
-        ahead = {name for name in scopes if sequence and self._models[name].sequence >= sequence}
-        counted = tally.of_models(lambda name: name not in ahead) if ahead else tally
-        with self._lock:
-            if tally.plan:
-                self._fold(now)
-                self._context.plan, self.planned = tally.plan, True
-            self._add_rest(tally)
-            if counted.counts or counted.tail:
-                self._unfolded.append(counted)
-                self._unfolded_size += (
-                    len(counted.counts or ())
-                    + len(counted.tail or ())
-                    + 10 * len(counted.examples)
-                    + 500
-                )
-            # A fold costs in step with what is held, and a limit is only seen to be reached by one.
-            held, most = self.known_names.size, self.config.limits.memory
-            if self._unfolded_size > min(max(_FOLDED_AT_ONCE, held // 400), most // 400):
-                self._fold(now)
+    def apply(self, tally: Tally, now: int) -> None:
+        sequence = self.published.sequence + 1
+        self.backlog.add(tally, sequence)
+        self.planned |= tally.plan is not None
+        self._publish(tally, sequence)
+        if not self._is_stored and self.backlog.size > self.most_backlog // 16:
+            self.tidy_all(now, tidying=False)
 
     def view(self, now: int, only: Iterable[str] | None = None) -> View:
         """With `only`, the view has no other model."""
         with self._lock:
-            self._fold(now)
-            names = self._models.keys() if only is None else self._models.keys() & set(only)
+            at, residents = self.published, self._residents
+            live = self._retirement.live(at.newest, at.sequence, now)
+            retired = {model for model, _ in at.newest if model} - live.keys()
+            wanted = live.keys() if only is None else live.keys() & set(only)
+            held = {}
+            for name in wanted:
+                if counts := residents.held(name, at.sequence, now):
+                    held[name] = counts.view(now)
+            self.context.parts.columns()
+            used = self.known_names.use_of_limits()
+            used["memory"] = max(used["memory"], min(residents.size, self.config.limits.memory - 1))
             return View(
                 self.config,
-                self.plan,
+                at.plan,
                 now,
-                self._context.parts.columns(),
-                self._context.parts.numbers,
-                {name: self._models[name].view(now) for name in names},
-                Ledger(self.ledger),
-                dict(self._newest),
-                self._notes,
-                self.known_names.use_of_limits()
-                | {"waiting": int(self.ledger.of(Stat.STORED_IDS))},
+                self.context.parts,
+                {name: live[name] for name in wanted},
+                retired,
+                self._reader(held, at.sequence, now),
+                self.known_names.count_values,
+                at.ledger,
+                at.newest,
+                at.notes,
+                used | {"waiting": int(at.ledger.of(Stat.STORED_IDS))},
+                residents.pushed_out(),
             )
 
     def breaches(self, now: int) -> list[Breach]:
+        """Of retired models too."""
         with self._lock:
-            self._fold(now)
-            found = [b for model in self._models.values() for b in model.objectives.breaches(now)]
+            names, up_to = self.every_name | self.config.models.keys(), self.published.sequence
+            models = (self._residents.get(name, Detail.OWN, up_to, now) for name in names)
+            found = [breach for model in models for breach in model.objectives.breaches(now)]
         return sorted(found, key=lambda breach: (breach.start, breach.subject))
 
-    def tidy(self, now: int) -> bool:
-        """Give back the memory of what is old or idle. Returns whether more can go once saved."""
-        with self._lock:
-            self._fold(now)
-            waiting = False
-            for name, model in list(self._models.items()):
-                model.tidy(now)
-                waiting |= self._retire(name, now)
-            self._measure()
-        return waiting
-
-    def head(self) -> Head:
-        with self._lock:
-            return Head(self.plan, Tally(None, dict(self.ledger), dict(self._newest), self._notes))
-
-    def unsaved(self, now: int) -> Iterator[tuple[str, int, StoredModel]]:
-        """Each model that has changed, with the time of its newest event. Call `saved` after."""
-        with self._lock:
-            self._fold(now)
-            changed = [name for name, model in self._models.items() if model.unsaved]
-        for name in changed:
-            yield name, *self.stored(name, now)
-
-    def stored(self, name: str, now: int) -> tuple[int, StoredModel]:
-        model = self._models[name]
-        before = self._load(name) if model.partial else None
-        with self._lock:
-            self._fold(now)
-            model.tidy(now)
-            return self._touched(name), model.stored(before.counts if before else None)
-
-    def keep_only_counted_names(self, now: int) -> None:
-        """Take back the room of names that the last batch brought in records that were refused."""
-        with self._lock:
-            self._fold(now)
-            for name in self.known_names.take_back(0) & self._models.keys():
-                self._models[name].sums.announce()
-
-    def saved(self) -> None:
-        for model in self._models.values():
-            model.unsaved = False
-
-    def _need(self, name: str, scopes: list[Scope], sequence: int) -> None:
-        """Have a model in memory, with any retired values among these scopes."""
-        model = self._models.get(name)
-        if model and not (model.partial and not all(map(model.sums.has, scopes))):
+    @contextmanager
+    def if_free(self) -> Iterator[Residents | None]:
+        """For the loop. It gives None while a reader is adding counts up."""
+        if not self._lock.acquire(blocking=False):
+            yield None
             return
-        saved = self._load(name)
+        try:
+            yield self._residents
+        finally:
+            self.context.parts.columns()
+            self._lock.release()
+
+    def retire(self, now: int) -> None:
+        """Call inside `if_free`."""
+        self._retirement.live(self.published.newest, self.published.sequence, now)
+
+    def tidy_all(self, now: int, tidying: bool = True) -> None:
+        """For a scoreboard with no store."""
         with self._lock:
-            if model and not (saved and saved.sequence >= sequence):
-                model.take_back(saved.counts if saved else StoredModel(), set(scopes))
-                return
-            if model:
-                self._fold(0)
-            held, counts = saved or Saved(0, StoredModel())
-            self._models[name] = ModelCounts(
-                name, self._context, self.ledger, counts, held, self._edges_beside
-            )
+            up_to = self.published.sequence
+            for name in self.backlog.models():
+                self._residents.held(name, up_to, now)
+                self.backlog.drop(name, up_to)
+            for name in self._residents.names() if tidying else []:
+                self._residents.tidy(name, up_to, now)
 
-    def _edges_beside(self, name: str) -> list[int]:
-        """When each of the models or segment values that a model is compared with began and
-        ended."""
-        baseline_of = self.config.baseline_of
-        if not ((baseline := baseline_of(name)) or name in self.config.baselines):
-            return []
-        related = {name, baseline}
-        if name in self.config.baselines:
-            related.update(other for other in self._models if baseline_of(other) == name)
-        segment = baseline.segment if isinstance(baseline, SegmentBaseline) else ""
-        models = (
-            self._models[each] for each in related if isinstance(each, str) and each in self._models
-        )
-        return [edge for model in models for edge in model.sums.edges(segment)]
+    def keep_only_names_in(self, tally: Tally) -> None:
+        """Take back the room of names that the last batch brought in records that were refused."""
+        taken, counts = self.known_names.take_back(0), tally.counts
+        for name in taken & ({scope.model for scope in counts.scopes} if counts else set()):
+            assert counts
+            own = counts.of_models(name.__eq__)
+            classes = {each for part in own.parts for each in (part.answer, part.prediction)}
+            self.known_names.know(name, own.scopes, classes - {""})
 
-    def _add_rest(self, tally: Tally) -> None:
-        self.ledger.merge(tally.ledger)
+    def _reader(
+        self, held: dict[str, ModelView], up_to: int, now: int
+    ) -> Callable[[str, Detail], ModelView]:
+        failed = False
+
+        @lru_cache(2)
+        def read_back(name: str, detail: Detail) -> ModelView:
+            with self._lock:
+                counts = self._residents.get(name, detail, up_to, now)
+                self.context.parts.columns()
+                return counts.view(now)
+
+        def read(name: str, detail: Detail) -> ModelView:
+            """While the store is away, what only it has is left out."""
+            nonlocal failed
+            if not failed and (name not in held or held[name].detail < detail):
+                try:
+                    return read_back(name, detail)
+                except Outage:
+                    failed = True
+            return held.get(name) or ModelView()
+
+        return read
+
+    def _publish(self, tally: Tally, sequence: int) -> None:
+        was = self.published
+        ledger, newest, notes = Ledger(was.ledger), dict(was.newest), was.notes
+        ledger.merge(tally.ledger)
         for key, time in tally.newest.items():
-            self.known_names.ever.add(key[0])
-            self._newest[key] = max(time, self._newest.get(key, 0))
+            if time >= newest.get(key, 0):
+                newest[key] = time
+        if len(newest) > len(was.newest):
+            self.known_names.ever.update(model for model, _ in tally.newest)
         if tally.notes:
             # A flood of one kind must not push out the only record of another.
             kept, seen = [], defaultdict[str, int](int)
-            for note in reversed(self._notes + tally.notes):
+            for note in reversed(notes + tally.notes):
                 seen[note.reason] += 1
                 if seen[note.reason] <= _NOTES_PER_REASON:
                     kept.append(note)
-            self._notes = kept[::-1]
-
-    def _fold(self, now: int) -> None:
-        tallies, self._unfolded, self._unfolded_size = self._unfolded, [], 0
-        for name, addition in additions_of(tallies, self._context.parts):
-            self._models[name].add(addition, now)
-        if tallies:
-            self._measure()
-
-    def _measure(self) -> None:
-        self.known_names.measured(sum(model.size for model in self._models.values()))
-
-    def _touched(self, name: str) -> int:
-        heard = (self._newest.get((name, half), 0) for half in ("prediction", "answer"))
-        return max(self._models[name].touched, *heard)
-
-    def _retire(self, name: str, now: int) -> bool:
-        """Drop what is idle of a model. Returns True if it must be saved first."""
-        if not (self.config.retire_after and self._context.forgets):
-            return False
-        model, since = self._models[name], now - self.config.retire_after
-        whole, values = 0 < self._touched(name) < since, model.idle_values(since)
-        if model.unsaved:
-            return whole or bool(values)
-        if whole:
-            del self._models[name]
-            self.known_names.forget_model(name)
-        elif values:
-            model.retire_values(values)
-            self.known_names.forget_values(values)
-        return False
+            notes = kept[::-1]
+        self.context.plan, self.context.ledger = tally.plan or was.plan, ledger
+        self.published = Published(sequence, self.context.plan, ledger, newest, notes)

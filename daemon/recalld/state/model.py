@@ -1,46 +1,36 @@
 """Everything that is counted of one model."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from recalld.counting.keys import Scope
-from recalld.counting.kind import Addition, Context, Count
+from recalld.counting.kind import Context, Count
 from recalld.counting.last_pairs import LastPairs
 from recalld.counting.sums import Sums
-from recalld.counting.table import Table
+from recalld.counting.tally import Tally
 from recalld.counting.trail import Exactness, trail_grain
 from recalld.estimate.ripeness import ripe_until, settles_after
-from recalld.events.ledger import Ledger
 from recalld.objectives.mistakes import Mistakes
 from recalld.objectives.stretches import exactness
-from recalld.objectives.verdicts import Objectives
-from recalld.query.view import ModelView
+from recalld.objectives.verdicts import Objectives, idle_values
+from recalld.query.view import Detail, ModelView
+from recalld.state.additions import addition_of
 from recalld.store.shapes import StoredModel
 
 
 class ModelCounts:
-    """`sequence` is the number of the last tally that `stored` holds."""
+    """It may let go of some or all of its segments, which the store still has."""
 
-    def __init__(
-        self,
-        name: str,
-        context: Context,
-        ledger: Ledger,
-        stored: StoredModel,
-        sequence: int,
-        edges_beside: Callable[[str], list[int]],
-    ) -> None:
+    def __init__(self, name: str, context: Context, stored: StoredModel, sequence: int) -> None:
         self.sequence = sequence
-        self._edges = partial(edges_beside, name)
-        self._grain = trail_grain(context.settings(name))
-        self.unsaved = False
-        self.partial = False
-        """Some of its segment values are retired, and only the store has them."""
+        """The number of the last tally that it holds."""
+        self.detail = Detail.WHOLE
+        self._name, self._context, self._settings = name, context, context.settings(name)
+        self._edges: list[int] = []
+        self._dropped: set[Scope] = set()
         self._ripe_until: Callable[[int], int] = lambda now: ripe_until(
-            name, context, self.sums.table, ledger, now
+            name, context, self.sums.table, context.ledger, now
         )
         self.sums = Sums(name, context, stored.sums, self._exactness)
         self.objectives = Objectives(
@@ -50,71 +40,72 @@ class ModelCounts:
             self._ripe_until,
             lambda: settles_after(name, context, self.sums.table),
         )
-        self._mistakes = Mistakes(name, context, stored.examples, self.objectives.breaches)
-        self._kinds: dict[str, Count[Any, Any]] = {
-            "sums": self.sums,
+        self._others: dict[str, Count[Any, Any]] = {
             "last_pairs": LastPairs(name, context, stored.last_pairs),
             "objectives": self.objectives,
-            "examples": self._mistakes,
+            "examples": Mistakes(name, context, stored.examples, self.objectives.breaches),
         }
-        self.size = 0
-        self._measure()
+        self._kinds = {"sums": self.sums, **self._others}
 
     @property
-    def touched(self) -> int:
-        """The time of the newest thing that was counted."""
-        return int(self.sums.table.touched.max(initial=0))
+    def needs_segments(self) -> bool:
+        """Whether their amounts change anything that it holds."""
+        return self.detail > Detail.OWN or any(goal.segment for goal in self._settings.objectives)
 
-    def add(self, addition: Addition, now: int) -> None:
-        for kind in self._kinds.values():
+    def can_add(self, tally: Tally) -> bool:
+        """False if a value comes back that it has let go of."""
+        return not (self._dropped and tally.counts) or self._dropped.isdisjoint(tally.counts.scopes)
+
+    def add(self, tallies: Sequence[Tally], now: int) -> None:
+        addition = own = addition_of(tallies, self._context.parts)
+        if addition.amounts and self.detail is Detail.OWN:
+            scopes = addition.amounts.scopes
+            if not all(kept := [not scope.segment for scope in scopes]):
+                self._context.on_names(self._name, scopes, [])
+                own = replace(
+                    addition, amounts=addition.amounts.of_scopes(kept) if any(kept) else None
+                )
+        self.sums.add(own, now)
+        for kind in self._others.values():
             kind.add(addition, now)
-        self.unsaved = True
-        self._measure()
 
-    def tidy(self, now: int) -> None:
+    def tidy(self, now: int, edges: list[int]) -> None:
+        """`edges` are the times at which what it is compared with began and ended."""
+        self._edges = edges
         for kind in self._kinds.values():
             kind.tidy(now)
-        self.unsaved |= self._mistakes.aged
-        self._measure()
 
     def view(self, now: int) -> ModelView:
         seen = {name: kind.view(now) for name, kind in self._kinds.items()}
-        return ModelView(**seen, ripe_until=self._ripe_until(now))
+        return ModelView(**seen, ripe_until=self._ripe_until(now), detail=self.detail)
 
-    def stored(self, before: StoredModel | None) -> StoredModel:
-        """If it is `partial`, give what was stored before, which has the retired values."""
-        stored = StoredModel(**{name: kind.stored() for name, kind in self._kinds.items()})
-        if before and before.sums:
-            stored.sums = self.sums.stored(beside=self._retired(before, lambda scope: True))
-        return stored
+    def stored(self) -> StoredModel:
+        assert self.detail is Detail.WHOLE
+        return StoredModel(**{name: kind.stored() for name, kind in self._kinds.items()})
 
-    def idle_values(self, since: int) -> list[Scope]:
-        table = self.sums.table
-        idle = (table.scopes[at] for at in np.flatnonzero(table.touched < since).tolist())
-        return [scope for scope in idle if scope.segment]
+    def sizes(self) -> tuple[int, int]:
+        """About how many bytes are its own, and how many its segments'."""
+        sums = self.sums.size()
+        segments = round((sums - Sums.LEAST_SIZE) * (1 - self.sums.own_share()))
+        segments += self.objectives.segments_size()
+        return sums + sum(kind.size() for kind in self._others.values()) - segments, segments
 
-    def retire_values(self, idle: list[Scope]) -> None:
-        gone = set(idle)
-        self.sums.keep_only(np.array([scope not in gone for scope in self.sums.table.scopes]))
-        self.partial = True
-        self._measure()
+    def idle_values(self, since: int, now: int) -> set[Scope]:
+        return idle_values(self._settings, self.sums.table, self.objectives.view(now), since)
 
-    def take_back(self, stored: StoredModel, wanted: set[Scope]) -> None:
-        if stored.sums:
-            self.sums.take_back(self._retired(stored, wanted.__contains__))
-            self._measure()
+    def drop_values(self, idle: set[Scope]) -> None:
+        self.sums.keep_only(lambda scope: scope not in idle)
+        self.objectives.drop(idle)
+        self._dropped |= idle
+        self.detail = min(self.detail, Detail.CURRENT)
 
-    def _retired(self, stored: StoredModel, wanted: Callable[[Scope], bool]) -> Table:
-        assert stored.sums
-        table = self.sums.opened(stored.sums)
-        return table.of_scopes(
-            np.array([wanted(s) and not self.sums.has(s) for s in table.scopes], bool)
-        )
+    def drop_segments(self) -> None:
+        """Their objectives stay, as every scrape needs the verdicts."""
+        if any(scope.segment for scope in self.sums.table.scopes):
+            self.sums.keep_only(lambda scope: not scope.segment)
+        self.detail = Detail.OWN
 
     def _exactness(self, now: int) -> Exactness:
         """A breach is explained from the counts before and after its onset. So is a comparison."""
-        cuts, as_of = exactness(self.objectives.breaches(now), self._grain, now)
-        return Exactness(cuts + self._edges(), as_of)
-
-    def _measure(self) -> None:
-        self.size = sum(kind.size() for kind in self._kinds.values())
+        cuts, as_of = exactness(self.objectives.breaches(now), trail_grain(self._settings), now)
+        return Exactness(cuts + self._edges, as_of)

@@ -39,7 +39,7 @@ def copy(source: Store, target: Store, halves: bool = True) -> None:
         for table in schema.TABLES:
             target.run(f"DROP TABLE recalld_{table}")
         migrate(target, up_to=(version := source.format()))
-        for table, columns in (schema.FIRST_TABLES if version == 1 else schema.TABLES).items():
+        for table, columns in schema.tables_of(version).items():
             target.run(f"DELETE FROM recalld_{table}")
             if table == "halves" and not halves:
                 continue

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import TransactionStatus
 
 from recalld.errors import ConfigError, Failure, Outage
 from recalld.join.schedule import Changes
@@ -74,8 +75,13 @@ class PostgresStore(Store):
         if "@" in f"{host}{self._settings.get('dbname')}" or not port.replace(",", "").isdigit():
             raise ConfigError("state: percent-encode any @ or / in the PostgreSQL password.")
         self.name = f"PostgreSQL at {host}:{port}/{self._settings.get('dbname', '')}"
-        self._access = access
+        self._url, self._access = url, access
+        self._reader: PostgresStore | None = None
         self._db: psycopg.Connection[Any] | None = None
+
+    def for_reading(self) -> Store:
+        self._reader = self._reader or PostgresStore(self._url, "read")
+        return self._reader
 
     def bodies(self, table: str, keys: Sequence[bytes]) -> dict[bytes, bytes]:
         select = f"SELECT key, body FROM recalld_{table} WHERE key = ANY(?::bytea[])"
@@ -97,6 +103,11 @@ class PostgresStore(Store):
         return Outage("store", f"Another session holds a lock in {self.name}, so counting waits.")
 
     def close(self) -> None:
+        if self._reader:
+            self._reader.close()
+        self._disconnect()
+
+    def _disconnect(self) -> None:
         if self._db:
             self._db.close()
         self._db = None
@@ -108,7 +119,7 @@ class PostgresStore(Store):
             try:
                 self._prepare()
             except BaseException:
-                self.close()
+                self._disconnect()
                 raise
         return self._db
 
@@ -149,6 +160,9 @@ class PostgresStore(Store):
 
     @contextmanager
     def transaction(self, read_only: bool = False) -> Iterator[None]:
+        if read_only and self._db and self._db.info.transaction_status is TransactionStatus.INTRANS:
+            yield
+            return
         self.run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" if read_only else "BEGIN")
         try:
             yield
@@ -177,6 +191,6 @@ class PostgresStore(Store):
         except psycopg.errors.LockNotAvailable:
             raise self._blocked() from None
         except psycopg.Error as error:
-            self.close()
+            self._disconnect()
             cause = str(error).strip().partition("\n")[0].rstrip(".")
             raise Outage("store", f"Cannot use {self.name}: {cause}.") from None

@@ -4,6 +4,7 @@ TABLES = {
     "head": ("format", "sequence"),
     "snapshot": ("sequence", "part", "body"),
     "models": ("name", "part", "sequence", "touched", "body"),
+    "additions": ("name", "sequence", "body"),
     "history": ("model", "start", "finish", "hourly", "body"),
     "journal": ("sequence", "body"),
     "positions": ("place", "next", "mark"),
@@ -19,7 +20,14 @@ FIRST_TABLES = {
 }
 """Those of format 1."""
 
-KEY_COLUMNS = {"models": 2, "history": 2, "snapshot": 2}
+
+def tables_of(version: int) -> dict[str, tuple[str, ...]]:
+    if version == 1:
+        return FIRST_TABLES
+    return {name: each for name, each in TABLES.items() if version > 2 or name != "additions"}
+
+
+KEY_COLUMNS = {"models": 2, "additions": 2, "history": 2, "snapshot": 2}
 """How many of a table's first columns are its key, if more than one."""
 
 CONVERT = "convert"
@@ -58,7 +66,11 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         CONVERT,
         "DROP TABLE recalld_halves",
     ),
-    (CONVERT,),
+    (
+        "CREATE TABLE recalld_additions (name {bytes} NOT NULL, sequence BIGINT NOT NULL,"
+        " body {bytes} NOT NULL, PRIMARY KEY (name, sequence))",
+        CONVERT,
+    ),
 )
 """The statements that take each format version to the next, from an empty database."""
 

@@ -36,6 +36,7 @@ class SqliteStore(Store):
     def __init__(self, path: Path | None, access: Access = "write") -> None:
         """With no path, it is a scratch store that ends with the process."""
         self.name = str(path or "the temporary store")
+        self._path, self._reader = path, self if path is None else None
         self._lock: filelock.BaseFileLock | None = None
         self._checkpoints: Checkpoints | None = None
         self._db = sqlite3.connect(":memory:")
@@ -88,6 +89,10 @@ class SqliteStore(Store):
         with self._errors():
             self._db = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
 
+    def for_reading(self) -> Store:
+        self._reader = self._reader or SqliteStore(self._path, "read")
+        return self._reader
+
     def bodies(self, table: str, keys: Sequence[bytes]) -> dict[bytes, bytes]:
         return (
             self._entries.bodies(keys)
@@ -105,9 +110,11 @@ class SqliteStore(Store):
     def _give_space_back(self) -> None:
         with self._writing(), self._errors():
             # Gives free pages back to the disk. `execute` would stop after the first of them.
-            self._db.executescript("PRAGMA incremental_vacuum(100000)")
+            self._db.executescript("PRAGMA incremental_vacuum(2000)")
 
     def close(self) -> None:
+        if self._reader and self._reader is not self:
+            self._reader.close()
         if self._checkpoints:
             self._checkpoints.close()
         self._db.close()
@@ -126,6 +133,9 @@ class SqliteStore(Store):
 
     @contextmanager
     def transaction(self, read_only: bool = False) -> Iterator[None]:
+        if read_only and self._db.in_transaction:
+            yield
+            return
         with nullcontext() if read_only else self._writing():
             self.run("BEGIN" if read_only else "BEGIN IMMEDIATE")
             try:

@@ -67,6 +67,11 @@ class StoredDay(NamedTuple):
     body: bytes
 
 
+class Stamp(NamedTuple):
+    sequence: int
+    size: int
+
+
 class Fenced(Exception):
     """Another process moved a position, or took a receipt's key. Nothing was kept."""
 
@@ -122,18 +127,19 @@ class Store(ABC):
             return Stored(sequence, snapshot, self.journal(snapshot[0]))
 
     @contextmanager
-    def compacting(self, sequence: int, snapshot: bytes, now: int) -> Iterator[int | None]:
-        """Let a snapshot stand for the journal up to `sequence`, in one transaction with the body.
-
-        Yields the number that the last snapshot stands for. It yields None, and changes nothing,
-        if that is a later one or another process is at the same work.
-        """
+    def saving(self) -> Iterator[bool]:
+        """A transaction. It yields False, and nothing may be written, while another is saving."""
         with self.transaction():
-            before = self.snapshot_sequence() if self._lock_snapshot() else None
-            if before is None or before > sequence:
-                yield None
+            yield self._lock_snapshot()
+
+    def cut_journal(self, sequence: int, snapshot: bytes, now: int) -> None:
+        """Let a snapshot stand for the journal up to `sequence`, which every model must hold.
+
+        It changes nothing if there is a later one, or another process is saving.
+        """
+        with self.saving() as may:
+            if not may or (before := self.snapshot_sequence()) > sequence:
                 return
-            yield before
             self.put_snapshot(sequence, snapshot)
             # Other replicas may be a few tallies behind, and should not have to load it all.
             self.drop_journal(before if self.shared else sequence)
@@ -185,7 +191,35 @@ class Store(ABC):
             insert = "INSERT INTO recalld_models VALUES (?, ?, ?, ?, ?)"
             self.run(insert, name.encode(), part, sequence, touched, piece)
 
+    def model_size(self, name: str) -> Stamp:
+        select = "SELECT max(sequence), sum(length(body)) FROM recalld_models WHERE name = ?"
+        sequence, size = self.run(select, name.encode()).fetchone()
+        return Stamp(sequence or 0, int(size or 0))
+
+    def additions(self, name: str) -> list[tuple[int, bytes]]:
+        """What was saved of a model since it was last written whole, each with its last number."""
+        select = "SELECT sequence, body FROM recalld_additions WHERE name = ? ORDER BY sequence"
+        return list(self.run(select, name.encode()).fetchall())
+
+    def addition_sizes(self, name: str) -> list[Stamp]:
+        select = "SELECT sequence, length(body) FROM recalld_additions WHERE name = ? ORDER BY 1"
+        return list(map(Stamp._make, self.run(select, name.encode()).fetchall()))
+
+    def models_with_additions(self) -> set[str]:
+        select = "SELECT DISTINCT name FROM recalld_additions WHERE length(body) > 0"
+        return {bytes(name).decode() for [name] in self.run(select).fetchall()}
+
+    def add_to_model(self, name: str, sequence: int, body: bytes) -> None:
+        self.run("INSERT INTO recalld_additions VALUES (?, ?, ?)", name.encode(), sequence, body)
+
+    def drop_additions(self, name: str, up_to: int) -> None:
+        """An empty one stays, to say how far the model's history is written."""
+        delete = "DELETE FROM recalld_additions WHERE name = ? AND sequence <= ?"
+        self.run(delete, name.encode(), up_to)
+        self.add_to_model(name, up_to, b"")
+
     def remove_model(self, name: str) -> None:
+        self.run("DELETE FROM recalld_additions WHERE name = ?", name.encode())
         self.run("DELETE FROM recalld_models WHERE name = ?", name.encode())
         self.run("DELETE FROM recalld_history WHERE model = ?", name.encode())
 
@@ -200,7 +234,7 @@ class Store(ABC):
 
     def hourly_days(self, before: int) -> list[tuple[str, StoredDay]]:
         """Some of those that ended before this time."""
-        select = "SELECT * FROM recalld_history WHERE hourly = 1 AND finish < ? LIMIT 2000"
+        select = "SELECT * FROM recalld_history WHERE hourly = 1 AND finish < ? LIMIT 20"
         return [
             (bytes(m).decode(), StoredDay(*day)) for m, *day in self.run(select, before).fetchall()
         ]
@@ -223,7 +257,7 @@ class Store(ABC):
 
     def empty(self) -> None:
         """Remove all but the positions and receipts."""
-        for table in ("snapshot", "models", "history", "journal", "entries", "visits"):
+        for table in ("snapshot", "models", "additions", "history", "journal", "entries", "visits"):
             self.run(f"DELETE FROM recalld_{table}")
 
     def positions(self) -> dict[str, Position]:
@@ -262,7 +296,10 @@ class Store(ABC):
     def pages(self, table: str, columns: Sequence[str] = ()) -> Iterator[list[Any]]:
         """A table's rows, so few at a time that they always fit in memory."""
         columns, keys = columns or schema.TABLES[table], schema.KEY_COLUMNS.get(table, 1)
-        small, large = ("entries", "recent", "halves"), ("snapshot", "models", "journal")
+        small, large = (
+            ("entries", "recent", "halves"),
+            ("snapshot", "models", "additions", "journal"),
+        )
         most = 20_000 if table in small else 1 if table in large else 200
         select, key = f"SELECT {', '.join(columns)} FROM recalld_{table}", ", ".join(columns[:keys])
         order = f"ORDER BY {key} LIMIT {most}"
@@ -293,6 +330,10 @@ class Store(ABC):
         return
 
     @abstractmethod
+    def for_reading(self) -> "Store":
+        """A second connection, which closes with this one. One thread at a time may use it."""
+
+    @abstractmethod
     def bodies(
         self, table: Literal["entries", "receipts"], keys: Sequence[bytes]
     ) -> dict[bytes, bytes]:
@@ -300,7 +341,7 @@ class Store(ABC):
 
     @abstractmethod
     def transaction(self, read_only: bool = False) -> AbstractContextManager[object]:
-        """A read-only one sees a single moment. They do not nest."""
+        """A read-only one sees a single moment, and may lie inside another."""
 
     @abstractmethod
     def run(self, sql: str, *values: object) -> Any:

@@ -34,7 +34,7 @@ def breaches(view: View, model: str | None = None, most: int | None = None) -> l
         found = sorted(found, key=lambda each: (each[0].end is None, each[0].start))[-most:]
     examples = defaultdict[Subject, list[Example]](list)
     for name in {breach.subject.model for breach, _ in found}:
-        for each in sorted(view.counts[name].examples, key=lambda each: each.time):
+        for each in sorted(view.counts(name).examples, key=lambda each: each.time):
             for subject in set(subjects_of(view.config.model(name), each)):
                 examples[subject].append(each)
     found.sort(key=lambda each: (each[0].start, each[0].subject))
@@ -46,7 +46,10 @@ def explained(
 ) -> Explained:
     model, metric, class_, kind, segment, value = breach.subject
     settings, until = view.config.model(model), breach.end and breach.over
-    scopes = [Scope(model, segment, value), *([] if segment else view.segments(model))]
+    scopes = [
+        Scope(model, segment, value),
+        *([] if segment else view.segments(model, retired=True)),
+    ]
     spans = list(map(Stretch, stretches(breach, verdict.breaches, trail_grain(settings))))
     cards = view.cards(scopes, spans, False, rests_on_defaults(settings, metric, class_))
     before, during, *_ = each_card(cards, [metric])

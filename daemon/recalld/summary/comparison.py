@@ -85,7 +85,9 @@ def _sides(view: View, model: str, asked: Mapping[str, str | None]) -> list[tupl
             f"beside it."
         )
     base = sides[0][1]
-    values = [scope.value for scope in view.segments(model) if scope.segment == base.segment]
+    values = [
+        scope.value for scope in view.segments(model, retired=True) if scope.segment == base.segment
+    ]
     for name in filter(None, (base.value, value)):
         if name not in values:
             raise ConfigError(
@@ -234,7 +236,7 @@ def _examples(found: Comparison, won: bool) -> list[Mistake]:
     holder, other = found.joint.model, found.joint.value
     own = [
         each
-        for each in found.view.counts[holder].examples
+        for each in found.view.counts(holder).examples
         if each.names.versus
         and each.names.versus[0] == other
         and (each.names.answer == each.names.prediction) == (won == (holder == found.own.model))

@@ -72,7 +72,7 @@ def detail(
         "predicted": _predicted(card, past),
     }
     if live:
-        own = [each for each in view.counts[model].examples if not each.names.versus]
+        own = [each for each in view.counts(model).examples if not each.names.versus]
         told["examples"] = [
             mistake(view, each) for each in sorted(own, key=lambda e: -e.time)[:_LISTED]
         ]

@@ -50,6 +50,7 @@ def overview(view: View, window: str) -> Overview:
             {"time": iso(time), "place": place, "reason": reason, "message": message}
             for time, place, reason, message in reversed(view.notes)
         ],
+        "out_of_memory": view.pushed_out,
         "limits_reached": [
             f"limits.{n}" for n, used in view.limits_used.items() if used >= getattr(limits, n)
         ],

@@ -241,6 +241,7 @@ class Overview(TypedDict):
     rejected: dict[str, float]
     refusals: list[ShownRefusal]
     limits_reached: list[str]
+    out_of_memory: dict[str, int]
     simulated: NotRequired[bool]
     problems: NotRequired[list[str]]
     detail: NotRequired[Detail]

@@ -69,7 +69,7 @@ def readings(seed):
 
 
 def packed_slices(engine):
-    tables = (model.sums.table for model in engine.loop.journal.board._models.values())
+    tables = (engine.view().table(model) for model in engine.view().models)
     return sum(len(each.slices) for table in tables for each in table.packed.values())
 
 

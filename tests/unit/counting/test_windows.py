@@ -26,7 +26,7 @@ def test_every_window_equals_brute_force_through_late_events_idling_and_restarts
         engine.send(*(pair(a, p, model=model, timestamp=time) for model, a, p, time in new))
         sent += new
         if mishap == "snapshot":
-            engine.loop.journal.compact(engine.now, force=True)
+            engine.save()
         if mishap:
             engine.restart()
         metrics = engine.wait(pause).metrics()
@@ -78,7 +78,7 @@ def test_a_huge_weight_leaves_no_rounding_behind_in_a_window():
 
 def test_a_changed_config_keeps_stored_counts_and_says_what_starts_empty(caplog):
     engine = Engine(windows=["1h"]).send(pair(1, 1))
-    engine.loop.journal.compact(NOW, force=True)
+    engine.save()
     engine.restart(windows=["60m", "7d"], segments={"site": "site"})
     metrics = engine.metrics()
     assert [metrics("samples", window=name) for name in ("60m", "7d", "all")] == [1, 0, 1]
@@ -91,6 +91,6 @@ def test_the_stored_state_does_not_grow_with_events():
         for _ in range(1100):
             engine.send(pair(1, 1, score=0.7)).wait(SECOND)
         stored = engine.store.read(None)
-        sizes.append(len(stored.snapshot[1]) + len(engine.store.model("default")[1]))
+        sizes.append(len(stored.snapshot[1]) + len(engine.save().store.model("default")[1]))
         assert len(stored.journal) <= 1001
     assert sizes[1] < 1.2 * sizes[0]

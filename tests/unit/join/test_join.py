@@ -47,7 +47,7 @@ def test_the_join_equals_a_plain_model_under_shuffles_repeats_corrections_and_re
         engine.send(*events[:size])
         del events[:size]
         if rng.random() < 0.3:
-            engine.loop.journal.compact(NOW, force=rng.random() < 0.5)
+            engine.save(whole=rng.random() < 0.5)
             engine.restart()
 
     def expected(model, settled):

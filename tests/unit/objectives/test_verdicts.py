@@ -75,7 +75,7 @@ def test_a_shuffled_backlog_with_restarts_gives_the_verdict_of_live_traffic(seed
     late.wait(80 * MINUTE)
     for start in range(0, len(backlog), 300):
         late.send(*backlog[start : start + 300]).view()
-        late.loop.journal.compact(late.now, force=rng.random() < 0.5)
+        late.save(whole=rng.random() < 0.5)
         late.restart()
     assert late.view().verdicts == watched.view().verdicts
     assert all(verdict.breached_since for verdict in late.view().verdicts)
@@ -87,9 +87,9 @@ def test_a_breach_and_its_baseline_outlive_the_history_that_is_kept():
     before = engine.view().verdicts[0]
     times = range(engine.now, engine.now + 6000 * MINUTE, MINUTE)
     engine.wait(6000 * MINUTE).send(*(e for time in times for e in minute(time, 0.5, 2)))
-    engine.loop.journal.compact(engine.now, force=True)
+    engine.save()
     engine.restart()
-    [(_, _, watch)] = engine.loop.journal.board.stored("default", engine.now)[1].objectives
+    [(_, _, watch)] = engine.stored().objectives
     assert len(watch.rows) < 4700
     assert engine.view().verdicts[0][:3] == before[:3]
 
@@ -121,7 +121,7 @@ def test_objectives_cover_each_class_or_segment_value_unless_they_name_one():
 def test_a_changed_target_is_judged_on_the_kept_history():
     engine = Engine(objectives=[AT_LEAST])
     assert not any(live(engine, [0.85] * 8))
-    engine.loop.journal.compact(engine.now, force=True)
+    engine.save()
     engine.restart(objectives=[AT_LEAST | {"at_least": 0.95}])
     assert engine.metrics()("objective_breached") == 1
 

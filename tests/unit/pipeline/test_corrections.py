@@ -6,6 +6,7 @@ import pytest
 from pytest import approx
 
 from recalld.config.values import HOUR, MINUTE
+from recalld.query.view import Detail
 from recalld.store.opening import open_store
 from tests.support.engine import Engine, pair, said, told
 
@@ -22,7 +23,8 @@ def change(request):
 
 
 def least(engine):
-    return min(held.sums.all.min() for held in engine.view().counts.values())
+    view = engine.view()
+    return min(view.table(m, Detail.WHOLE).all.min() for m in view.models)
 
 
 def both(name, answer, new, old):

@@ -55,7 +55,7 @@ def test_a_new_window_or_objective_takes_no_correction_of_an_earlier_pair(change
     metrics = engine.send(told("old", 0), told("newer", 0)).restart().metrics()
     assert metrics.cells("2h") == {("1", "1"): 1, ("0", "1"): 1}
     assert metrics.cells("1h") == {("1", "1"): 1, ("0", "1"): 2}
-    [(_, _, watch)] = engine.loop.journal.board.stored("default", engine.now)[1].objectives
+    [(_, _, watch)] = engine.stored().objectives
     assert watch.sums.tolist() == [1, 1, 0, 0]
 
 

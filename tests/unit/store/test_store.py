@@ -30,11 +30,6 @@ def state(request, tmp_path):
     return request.getfixturevalue("postgres").database()
 
 
-def compact(store, *arguments):
-    with store.compacting(*arguments):
-        pass
-
-
 @pytest.fixture
 def opened():
     with ExitStack() as stores:
@@ -70,9 +65,9 @@ def test_a_receipt_is_taken_once_and_lasts_a_day(state, opened):
     store.commit(commit)
     with pytest.raises(Fenced):
         store.commit(commit)
-    compact(store, 1, b"snapshot", NOW + DAY)
+    store.cut_journal(1, b"snapshot", NOW + DAY)
     assert store.receipt(b"r")
-    compact(store, 1, b"snapshot", NOW + DAY + 1)
+    store.cut_journal(1, b"snapshot", NOW + DAY + 1)
     assert store.receipt(b"r") is None
 
 
@@ -81,8 +76,8 @@ def test_a_reader_left_behind_by_compaction_gets_the_snapshot(state, opened):
     for number in range(1, 8):
         store.commit(Commit(tally=b"%d" % number))
         if number in (3, 6):
-            compact(store, number, b"up to %d" % number, NOW)
-    compact(store, 5, b"older", NOW)
+            store.cut_journal(number, b"up to %d" % number, NOW)
+    store.cut_journal(5, b"older", NOW)
     assert store.read(1) == store.read(None) == (7, (6, b"up to 6"), [b"7"])
     assert store.read(6) == (7, None, [b"7"]) and store.read(7) == (7, None, [])
 
@@ -147,7 +142,7 @@ def test_forgetting_a_model_removes_all_of_it_and_nothing_else(state, opened, cl
                 pair(1, 0, score=0.2, model=model), {"id": 1, "prediction": 1, "model": model}
             )
         before = [line for line in engine.metrics().text.splitlines() if '"kept"' in line]
-        engine.loop.journal.compact(NOW, force=True)
+        engine.save()
         assert "is using" in cli("state", "forget", "junk-*", "--state", state, config=config).err
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("recalld.cli.state.wall_clock", lambda: NOW)
@@ -225,7 +220,7 @@ def test_sqlite_gives_space_back_after_the_horizon(opened, tmp_path):
     engine = Engine(opened(str(path)), join={"horizon": "1h"})
     engine.send(*({"id": n, "prediction": 1} for n in range(15_000)))
     [[full]] = engine.store.run("PRAGMA page_count").fetchall()
-    engine.wait(DAY).loop.journal.compact(engine.now, force=True)
+    engine.wait(DAY).save()
     assert engine.store.run("PRAGMA page_count").fetchone()[0] < full / 10
 
 
@@ -254,7 +249,7 @@ def test_halves_that_reach_three_replicas_at_one_moment_pair_once_on_all(postgre
         for turn in range(30):
             together.wait(30)
             engine.send(*({"id": f"{turn}-{n}", **half} for n in range(20)))
-            engine.loop.journal.compact(NOW, force=turn % 7 == 0)
+            engine.save(whole=turn % 7 == 0)
 
     halves = {"prediction": 1, "model": "a"}, {"prediction": 0, "model": "b"}, {"answer": 1}
     threads = [threading.Thread(target=replica, args=[half]) for half in halves]

@@ -3,7 +3,11 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, islice
+from typing import Any
+
+import msgspec
 
 from recalld.config.settings import Limits
 from recalld.decoding.object_lines import ObjectLines
@@ -12,6 +16,7 @@ from recalld.events.records import Records
 from recalld.sources.files.text import PIECE, blocks, lines
 
 _BETWEEN = re.compile(r"[\s,]*")
+_ARRAY, _SHORT_PIECES = msgspec.json.Decoder(list[msgspec.Raw]), 16
 _SCAN = json.JSONDecoder().raw_decode
 
 
@@ -20,24 +25,31 @@ def json_records(name: str, text: Iterator[str], limits: Limits) -> Iterator[Rec
     head = "".join(islice(text, 2))
     text = chain([head], text)
     if _is_spread(head):
-        values, first = _values(name, text, limits), 1
-        while some := _some(values):
-            yield Records(
-                some,
-                placer(f"{name} record", range(first, first + len(some))),
-                size=sum(map(len, some)),
-            )
+        first = 1
+        for some in _spread_records(name, text, limits):
+            numbers: Sequence[int] = range(first, first + len(some))
+            yield Records(some, placer(f"{name} record", numbers), size=sum(map(len, some)))
             first += len(some)
         return
     first = 1
     for block in blocks(text, limits):
         piece = (isinstance(block, str) and ObjectLines.of(block)) or lines(block)
-        numbers: Sequence[int] = range(first, first + len(piece))
+        numbers = range(first, first + len(piece))
         first += len(piece)
         if not isinstance(piece, ObjectLines):
             numbers = [n for n, line in zip(numbers, piece, strict=True) if str(line).strip()]
             piece = [line for line in piece if str(line).strip()]
         yield Records(piece, placer(f"{name} line", numbers), size=len(str(block)))
+
+
+def _spread_records(name: str, text: Iterator[str], limits: Limits) -> Iterator[Sequence[Any]]:
+    """A short, clean array is split in one step. Any other is scanned, which finds its fault."""
+    begun = list(islice(text, _SHORT_PIECES))
+    if len(begun) < _SHORT_PIECES:
+        with suppress(ValueError, RecursionError):
+            return iter([list(map(bytes, _ARRAY.decode("".join(begun))))])
+    values = _values(name, chain(begun, text), limits)
+    return iter(lambda: _some(values), [])
 
 
 def _some(values: Iterator[str]) -> list[str]:

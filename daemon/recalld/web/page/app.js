@@ -46,6 +46,10 @@ function showProblems() {
   const late = request.began !== null && performance.now() - request.began > Math.max(1500, 3 * usualMs());
   const stale = request.failed || late;
   const limits = (latest?.limits_reached ?? []).map((name) => `The limit ${name} is reached, so something is turned away or left out.`);
+  const { segments = 0, whole = 0 } = latest?.out_of_memory ?? {};
+  if (segments + whole) {
+    limits.push(`Counts past limits.memory are read from the store, which is slower: the segments of ${segments} models, and all of ${whole}.`);
+  }
   const problems = stale ? ["recalld does not answer."] : [...(latest?.problems ?? []), ...limits];
   // The age is not read out again every second.
   const age = stale && heardAt && html("span", { "aria-live": "off" }, ` These numbers are stale: ${span(Date.now() - heardAt)} old.`);
