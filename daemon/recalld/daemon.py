@@ -78,6 +78,8 @@ class Daemon(ExitStack):
             log.error("The config was not reloaded, and the old one stays: %s", error)
             return
         self._health.config_loaded = True
+        with suppress(Outage):
+            self.loop.journal.save(wall_clock())
         self.loop.journal.reconfigure(config)
         for source in self._sources:
             source.reconfigure(config)

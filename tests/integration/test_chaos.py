@@ -29,6 +29,7 @@ class Faults:
         self.postgres, self.daemons, self.highest = postgres, daemons, Counter()
         self.went_back = False
         self.names = ["kill", "stop", "freeze", "restart_broker", "add_partitions", "change_config"]
+        self.names.append("kill_in_a_save")
         self.names += (
             ["restart_postgres", "join_or_leave", "freeze_in_a_write"]
             if postgres
@@ -54,6 +55,14 @@ class Faults:
 
     def kill(self):
         daemon = self.rng.choice(self.running())
+        daemon.kill()
+        daemon.start()
+
+    def kill_in_a_save(self):
+        """A reload begins with a save, which takes some milliseconds."""
+        daemon = self.rng.choice(self.running())
+        daemon.process.send_signal(signal.SIGHUP)
+        time.sleep(self.rng.random() * 0.05)
         daemon.kill()
         daemon.start()
 
@@ -136,6 +145,8 @@ def test_the_final_counts_are_exactly_what_was_produced(run, tmp_path, client, s
         config = {
             "kafka": kafka_config(broker, *topics, client=client, options=options),
             "join": {},
+            # So that saves are always under way.
+            "limits": {"memory": 200_000},
         }
         if postgres:
             rows = Rows(postgres.database(), SEED)

@@ -81,10 +81,18 @@ class Plan(Struct, frozen=True):
 
     def following(self, config: Config, now: int) -> "Plan":
         named, first = named_by(config), not self.multilabel
-        wanted = {
-            model: {name: self.born(model, name) for name in _named_for(config, model)}
-            for model in (_EVERY_MODEL, *config.models, *config.baselines, *self.by_model)
-        }
+        unnamed = {}
+        for name, each in self.gathered.items():
+            since = now if each.unnamed_since is None else each.unnamed_since
+            if name not in named and now < since + KEPT_UNNAMED:
+                unnamed[name] = replace(each, unnamed_since=since)
+        wanted = {}
+        for model in (_EVERY_MODEL, *config.models, *config.baselines, *self.by_model):
+            names = _named_for(config, model)
+            # Like a window, a trail goes on being filled while it is kept.
+            if _trail_name(model) in unnamed and self.born(model, TRAIL) is not None:
+                names.append(TRAIL)
+            wanted[model] = {name: self.born(model, name) for name in names}
         grows = not self.covers(config) or any(None in own.values() for own in wanted.values())
         epoch = self.epoch + 1 if grows and not first else self.epoch
         by_model = {
@@ -95,11 +103,7 @@ class Plan(Struct, frozen=True):
         gathered = {
             name: replace(each, born=self.gathered[name].born if name in self.gathered else epoch)
             for name, each in named.items()
-        }
-        for name, each in self.gathered.items():
-            since = now if each.unnamed_since is None else each.unnamed_since
-            if name not in named and now < since + KEPT_UNNAMED:
-                gathered[name] = replace(each, unnamed_since=since)
+        } | unnamed
         multilabel: dict[str, bool | None] = {
             name: config.model(name).multilabel for name in (_EVERY_MODEL, *config.models)
         }

@@ -10,7 +10,7 @@ from recalld.arrays import Ints, Numbering, distinct, summed
 from recalld.counting.addresses import address, part_of, scope_of
 from recalld.counting.keys import Family, Part, Scope
 from recalld.counting.kind import Addition, Amounts, Context
-from recalld.counting.plan import TRAIL, keeps_trail, slice_length
+from recalld.counting.plan import TRAIL, slice_length
 from recalld.counting.slices import Slices
 from recalld.counting.table import Table
 from recalld.counting.trail import Exactness, coarsened, trail_grain
@@ -45,7 +45,6 @@ class Sums:
     ) -> None:
         self._model, self._context, self._exactness = model, context, exactness
         self._grain = trail_grain(context.settings(model))
-        self._trails = keeps_trail(context.config, model)
         self._hold(self._opened(stored) if stored else Table())
         if stored:
             self._announce(self.table.scopes, self.table.addresses)
@@ -185,7 +184,7 @@ class Sums:
         self._context.on_names(self._model, scopes, [columns.names[at] for at in used if at])
 
     def _trail(self, amounts: Amounts, slots: Ints) -> Slices:
-        born = self._context.born(self._model, TRAIL) if self._trails else None
+        born = self._context.born(self._model, TRAIL)
         if born is None:
             return self.table.trail
         family = self._context.parts.columns().family[amounts.part]

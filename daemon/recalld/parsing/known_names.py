@@ -156,9 +156,7 @@ class KnownNames:
             self._own_bytes += _MODEL_BYTES
         for name in new:
             if not listed:
-                self._warn_of_twin(
-                    model, _CLASSES, name, "classes. List `classes`, or use `aliases`."
-                )
+                self._warn_of_twin(model, _CLASSES, name)
             self._add(model, _CLASSES, name)
             self._admitted.append((model, _CLASSES, name))
 
@@ -180,7 +178,7 @@ class KnownNames:
                     f"({limits.segment_values:,}), so {show(value)} counts as {OTHER_VALUES}.",
                 )
                 return OTHER_VALUES
-        self._warn_of_twin(model, segment, value, f"values of the segment {show(segment)}.")
+        self._warn_of_twin(model, segment, value)
         self._add(model, segment, value)
         self._admitted.append((model, segment, value))
         return value
@@ -216,8 +214,10 @@ class KnownNames:
             )
 
     def _of(self, model: str, segment: str) -> _Names:
-        held = self._models.setdefault(model, {})
-        return held.get(segment) or held.setdefault(segment, _Names())
+        try:
+            return self._models[model][segment]
+        except KeyError:
+            return self._models.setdefault(model, {}).setdefault(segment, _Names())
 
     def _add(self, model: str, segment: str, name: str) -> None:
         held = self._of(model, segment)
@@ -244,9 +244,12 @@ class KnownNames:
         else:
             self._value_count += more
 
-    def _warn_of_twin(self, model: str, segment: str, name: str, what: str) -> None:
+    def _warn_of_twin(self, model: str, segment: str, name: str) -> None:
         held, seen_as = self._of(model, segment), look(name)
         if twin := seen_as if seen_as in held.names else held.unusual.get(seen_as):
+            what = f"values of the segment {show(segment)}."
+            if segment == _CLASSES:
+                what = "classes. List `classes`, or use `aliases`."
             how = "letter case" if twin.casefold() == name.casefold() else "how they are typed"
             self._warnings.warn(
                 "twins",

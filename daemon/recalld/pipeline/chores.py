@@ -39,10 +39,10 @@ class Chores:
     def finish(self, now: int, whole: bool) -> None:
         self._now, self._saving, self._other = now, None, None
         _run(self._saver.save())
+        for name in self._aging(daily=whole):
+            _run(self._saver.rewrite(name))
         if whole:
-            for name in self._aging(daily=True):
-                _run(self._saver.rewrite(name))
-            _run(self._saver.save())
+            _run(self._saver.save())  # which ages the history that has just been written
 
     def _step(self) -> bool:
         """False if there is nothing to do, or it has to wait."""

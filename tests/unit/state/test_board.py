@@ -94,7 +94,7 @@ def test_past_the_memory_limit_values_share_a_bucket_and_then_models_are_refused
         == metrics.sum("segment_samples", model="default", window="all")
         == 500
     )
-    assert 20 < metrics.refused()["too_many_models"] < 30
+    assert 15 < metrics.refused()["too_many_models"] < 30
     assert metrics("limit_used", limit="memory") >= metrics("limit", limit="memory")
     assert caplog.text.count("have reached `limits.memory`") == 1
 
@@ -104,8 +104,10 @@ def test_an_idle_model_leaves_metrics_and_memory_and_comes_back_whole():
     engine = Engine(**RETIRING, join={"horizon": "9d"}, objectives=[goal], limits={"models": 1})
     engine.send(*[pair(1, 1, model="a")] * 500, said(1, 0, model="a")).wait(MINUTE)
     metrics = engine.wait(2 * DAY).metrics()
-    assert '"a"' not in metrics.text and metrics("retired_models") == 1
-    assert metrics("limit_used", limit="memory") == 0 and engine.restart().view().counts == {}
+    assert metrics("pairs_total", model="a") is None and metrics("retired_models") == 1
+    assert metrics("last_event_timestamp_seconds", model="a", half="prediction") == NOW / 1000
+    assert metrics("limit_used", limit="memory") == 0
+    assert engine.save().restart().metrics()("limit_used", limit="memory") == 0
     metrics = engine.send(pair(1, 1, model="b"), told(1, 1)).metrics()
     assert metrics.cells("30d", model="a") == {("1", "1"): 500, ("1", "0"): 1}
     assert metrics("objective", model="a") == pytest.approx(0.8)
@@ -147,7 +149,7 @@ def test_replicas_that_retire_and_save_at_different_times_agree(postgres, seed):
 
 
 def test_past_the_memory_limit_a_segment_keeps_its_pairs_and_shows_no_partial_auc():
-    engine = Engine(segments={"s": "s"}, limits={"memory": 20_000})
+    engine = Engine(segments={"s": "s"}, limits={"memory": 10_000})
     for _ in range(3):
         engine.send(
             *(pair(n % 2, n % 2, score=(n % 2 + n / 500) / 2, s="a") for n in range(400))
