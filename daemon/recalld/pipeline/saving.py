@@ -97,6 +97,7 @@ class Saver:
                     else:
                         residents.tidy_apart(name, model, now)
                         result.append(model.stored())
+                        board.forget_if_retired(name)
             yield residents is not None
 
     def _groups(self) -> Iterator[list[str]]:

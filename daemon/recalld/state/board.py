@@ -156,6 +156,11 @@ class Scoreboard:
         """Call inside `if_free`."""
         self._retirement.live(self.published.newest, self.published.sequence, now)
 
+    def forget_if_retired(self, name: str) -> None:
+        """Call inside `if_free`, after working on its stored counts."""
+        if self._retirement.has(name):
+            self._residents.retire(name)
+
     def tidy_all(self, now: int, tidying: bool = True) -> None:
         """For a scoreboard with no store."""
         with self._lock:

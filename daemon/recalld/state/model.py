@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from recalld.counting.keys import Scope
 from recalld.counting.kind import Context, Count
@@ -17,6 +17,14 @@ from recalld.objectives.verdicts import Objectives, idle_values
 from recalld.query.view import Detail, ModelView
 from recalld.state.additions import addition_of
 from recalld.store.shapes import StoredModel
+
+
+class Sizes(NamedTuple):
+    """In bytes, about."""
+
+    own: int = 0
+    segments: int = 0
+    segments_objectives: int = 0
 
 
 class ModelCounts:
@@ -83,12 +91,11 @@ class ModelCounts:
         assert self.detail is Detail.WHOLE
         return StoredModel(**{name: kind.stored() for name, kind in self._kinds.items()})
 
-    def sizes(self) -> tuple[int, int]:
-        """About how many bytes are its own, and how many its segments'."""
-        sums = self.sums.size()
+    def sizes(self) -> Sizes:
+        sums, watches = self.sums.size(), self.objectives.segments_size()
         segments = round((sums - Sums.LEAST_SIZE) * (1 - self.sums.own_share()))
-        segments += self.objectives.segments_size()
-        return sums + sum(kind.size() for kind in self._others.values()) - segments, segments
+        whole = sums + sum(kind.size() for kind in self._others.values())
+        return Sizes(whole - segments - watches, segments, watches)
 
     def idle_values(self, since: int, now: int) -> set[Scope]:
         return idle_values(self._settings, self.sums.table, self.objectives.view(now), since)

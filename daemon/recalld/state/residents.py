@@ -13,7 +13,7 @@ from recalld.parsing.known_names import KnownNames
 from recalld.query.view import Detail
 from recalld.state.additions import in_portions
 from recalld.state.backlog import Backlog, Shares
-from recalld.state.model import ModelCounts
+from recalld.state.model import ModelCounts, Sizes
 from recalld.store.shapes import StoredModel
 
 _UNREAD_FOR = 10 * MINUTE
@@ -28,11 +28,6 @@ class Saved(NamedTuple):
     """The number of the last tally that the next two hold between them."""
     counts: StoredModel
     additions: Iterable[Tally] = ()
-
-
-class _Size(NamedTuple):
-    own: int = 0
-    segments: int = 0
 
 
 class Residents:
@@ -56,7 +51,7 @@ class Residents:
         self._held: dict[str, ModelCounts] = {}
         self._taken: dict[str, int] = {}
         self._with_segments: dict[str, None] = {}
-        self._sizes: dict[str, _Size] = {}
+        self._sizes: dict[str, Sizes] = {}
         """When last seen, of those that are not in memory too."""
         self._own = self._largest = 0
         self._read_at: dict[str, int] = {}
@@ -117,6 +112,8 @@ class Residents:
 
     def tidy_apart(self, name: str, model: ModelCounts, now: int) -> set[Scope]:
         """For counts that may not be held here. Returns the idle values, which it still has."""
+        if model.objectives.watches:
+            self._measure(name, model)  # how much of them is kept depends on it
         model.tidy(now, self._edges_beside(name, model, now))
         retire_after = self._context.config.retire_after
         idle = set[Scope]()
@@ -129,13 +126,14 @@ class Residents:
     def retire(self, name: str) -> None:
         if self._load:
             self._let_go(name)
-            self._own -= self._sizes.pop(name, _Size()).own
+            self._own -= self._sizes.pop(name, Sizes()).own
             self._pushed_out.pop(name, None)
             self._known_names.forget_model(name)
+            self.stored.add(name)
             self.measure_all()
 
     def measure_all(self) -> None:
-        self._largest = max((size.segments for size in self._sizes.values()), default=0)
+        self._largest = max((sum(size) - size.own for size in self._sizes.values()), default=0)
         self._known_names.measured(self._own, self._largest)
 
     def _started(self, name: str, saved: Saved, detail: Detail) -> ModelCounts:
@@ -206,12 +204,12 @@ class Residents:
         self._with_segments.pop(name, None)
         self.size -= self._taken.pop(name, 0)
 
-    def _measure(self, name: str, model: ModelCounts) -> _Size:
-        size, was = _Size(*model.sizes()), self._sizes.get(name, _Size())
-        segments = size.segments if model.detail > Detail.OWN else max(size.segments, was.segments)
-        self._sizes[name] = _Size(size.own, segments)
+    def _measure(self, name: str, model: ModelCounts) -> Sizes:
+        size, was = model.sizes(), self._sizes.get(name, Sizes())
+        segments = size.segments if model.detail > Detail.OWN else was.segments
+        self._sizes[name] = size._replace(segments=segments)
         self._own += size.own - was.own
-        self._largest = max(self._largest, segments)
+        self._largest = max(self._largest, segments + size.segments_objectives)
         self._known_names.measured(self._own, self._largest)
         return size
 

@@ -24,6 +24,9 @@ class Retirement:
     def heard_before(self, times: Mapping[str, int]) -> None:
         self._heard_before = dict(times)
 
+    def has(self, name: str) -> bool:
+        return name in self._retired
+
     def live(
         self, newest: Mapping[tuple[str, str], int], up_to: int, now: int, quietly: bool = False
     ) -> dict[str, bool]:

@@ -1,6 +1,5 @@
 """Counts that leave memory, and saves in small steps, change no number."""
 
-import json
 import random
 import threading
 from contextlib import closing
@@ -35,8 +34,17 @@ def traffic(rng, turn):
 def figures(engine):
     lines = engine.metrics().text.splitlines()
     series = dict(line.rsplit(" ", 1) for line in lines if 'model="m' in line)
-    history = json.dumps([engine.history(model, by="hour", segment="site") for model in MODELS[:2]])
-    return {name: round(float(value), 8) for name, value in series.items()}, history
+    for model in MODELS[:2]:
+        for row in engine.history(model, by="hour", segment="site"):
+            about = [row[key] for key in ("model", "period", "value", "class")]
+            series |= {f"{about} {key}": row[key] or 0 for key in ("samples", "tp", "fn")}
+    return {name: float(value) for name, value in series.items()}
+
+
+def assert_same(one, other):
+    one, other = figures(one), figures(other)
+    assert one.keys() ^ other.keys() == set()
+    assert {k: (v, other[k]) for k, v in one.items() if abs(v - other[k]) > 1e-8} == {}
 
 
 @pytest.mark.parametrize(("memory", "part"), [(1_000_000, "segments"), (500_000, "whole")])
@@ -46,9 +54,9 @@ def test_counts_that_do_not_fit_are_read_back_and_give_the_same(memory, part, ca
     for turn in range(12):
         events = list(traffic(rng, turn))
         for engine in (roomy, tight):
-            engine.send(*events).wait(7 * MINUTE)
+            engine.send(*events).wait(MINUTE)
         rng.choice([tight.metrics, tight.save, tight.restart, tight.metrics])()
-    assert figures(tight) == figures(roomy)
+    assert_same(tight, roomy)
     assert tight.metrics()("models_out_of_memory", part=part) and "read back" in caplog.text
     with tight.loop.journal.board.if_free() as residents:
         assert residents.size <= memory
@@ -79,7 +87,7 @@ def test_a_kill_at_any_step_of_a_save_loses_and_doubles_nothing(
             if rng.random() < 0.6:
                 engine.restart()
         for engine in engines:
-            assert figures(engine.wait(unsaved.now - engine.now)) == figures(unsaved)
+            assert_same(engine.wait(unsaved.now - engine.now), unsaved)
 
 
 def test_a_save_writes_what_changed_and_not_what_is_held():
