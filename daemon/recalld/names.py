@@ -19,6 +19,8 @@ _FRACTION = re.compile(r"0?[.,][0-9]+|[0-9](?:[.,][0-9]+)?[eE]-[0-9]+")
 _ROUNDED_BY_SPREADSHEET = re.compile(r"[0-9][.,][0-9]+[eE]\+[0-9]+")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _MONGO_JSON = re.compile(r'\{\s*"\$')
+FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
+"""How text begins that a spreadsheet would run."""
 _TRUTH = {"true": "1", "false": "0"}
 _NAN = {"NaN", "nan", "NAN"}
 LONGEST_NORMALISED = 2000
@@ -122,6 +124,8 @@ def id_name(value: object) -> str | None:
     text = plain_name(value)
     if text is None:
         return None
+    if text[0] == "'" and FORMULA.match(text, 1):
+        text = text[1:]  # as a list of picks guards it in CSV
     if (isinstance(value, float) and abs(value) > 2**53) or (
         "+" in text and _ROUNDED_BY_SPREADSHEET.fullmatch(text)
     ):

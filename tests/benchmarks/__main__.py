@@ -26,6 +26,7 @@ NAMES = (
     "onset",
     "comparing",
     "verdicts",
+    "reviews",
     "drift",
     "estimates",
 )

@@ -14,6 +14,8 @@ _WORDS = {
     "random few through",
     Why.NONE_ANSWERED: "no prediction of {} has an answer, so nothing stands for them. Have a "
     "random few reviewed",
+    Why.NO_PICK_ANSWERED: "no pick of {} has an answer, so nothing stands for them. If reviewers "
+    "skip such picks, have them take the queue in its order. Else look at a longer window",
     Why.TOO_YOUNG: "the predictions of {} are too young to have had their answers. Look at a "
     "longer window",
     Why.LAST_PAIRS: "a `lastN` window holds only pairs, so it cannot tell how many predictions of "

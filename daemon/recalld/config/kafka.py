@@ -137,6 +137,7 @@ class Kafka(Section):
         RegistrySettings | None, BeforeValidator(lambda v: {"url": v} if isinstance(v, str) else v)
     ] = None
     dead_letter_topic: TopicName | None = None
+    review_topic: TopicName | None = None
 
     @property
     def topic_names(self) -> list[str]:
@@ -156,8 +157,9 @@ class Kafka(Section):
     def _consistent(self) -> Self:
         if len(set(self.topic_names)) < len(self.topics):
             raise ValueError("a topic is listed twice")
-        if self.dead_letter_topic in self.topic_names:
-            raise ValueError("`dead_letter_topic` cannot be a topic that recalld reads")
+        for key in ("dead_letter_topic", "review_topic"):
+            if getattr(self, key) in self.topic_names:
+                raise ValueError(f"`{key}` cannot be a topic that recalld reads")
         for topic in self.topics:
             if topic.format not in ("auto", "json") and not self.schema_registry:
                 raise ValueError(f"`format: {topic.format}` needs `schema_registry`")

@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from recalld.config.review import Review
 from recalld.config.scale import Scale, scale
 from recalld.config.values import (
     DAY,
@@ -100,6 +101,8 @@ class Sampling(IntFlag):
     SAMPLED = 2
     WITHHELD = 4
     WEIGHTED = 8
+    PICKED = 16
+    """recalld chose them, so a pair weighs 1 over its chance. It goes with SAMPLED."""
     SCALED = SAMPLED | WITHHELD
     """What a pair stands for is worked out from the predictions that were made beside it."""
     UNEVEN = SCALED | WEIGHTED
@@ -115,6 +118,7 @@ class Model(Section):
     multilabel: bool = False
     segments: dict[str, Paths] = Field(default_factory=dict)
     join: Annotated[Join | None, BeforeValidator(switch)] = None
+    review: Annotated[Review | None, BeforeValidator(switch)] = None
     objectives: Several[Objective] = ()
     baseline: Annotated[SegmentBaseline | str, PlainValidator(_baseline)] | None = None
     examples: bool = False
@@ -247,6 +251,7 @@ class Model(Section):
                 "join: `sampled` says that a prediction with no answer was not looked at, and "
                 "`default_answer` that it was. Keep one"
             )
+        self._check_review()
         seen = set()
         for goal in self.objectives:
             if goal.segment is not None and goal.segment not in self.segments:
@@ -255,3 +260,16 @@ class Model(Section):
             if identity in seen:
                 raise ValueError(f"objectives: two `{goal.kind}` objectives on one {goal.metric}")
             seen.add(identity)
+
+    def _check_review(self) -> None:
+        if not self.review:
+            return
+        if self.review.per_day is None:
+            raise ValueError("review: give `per_day`, the number of reviews that you can afford")
+        if not self.join:
+            raise ValueError("`review` needs `join`, whose `horizon` is how long a pick waits")
+        if self.join.sampled or self.join.default_answer is not None:
+            other = "sampled" if self.join.sampled else "default_answer"
+            raise ValueError(
+                f"under `review` only answers to picks count, so remove `join.{other}`"
+            )

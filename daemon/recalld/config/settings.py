@@ -13,6 +13,9 @@ from recalld.config.shape import Shape
 from recalld.config.sql import Sql
 from recalld.config.values import Duration, Section, Several, Window, address, switch, window
 
+REVIEWS = "/v1/reviews"
+"""Stands for the topic of the answers that are posted there, which `fields` does not apply to."""
+
 
 class ServerTls(Section):
     cert: FilePath
@@ -117,11 +120,47 @@ class Config(Shape, Model):
         baseline = self.model(model).baseline
         return None if baseline == model else baseline
 
+    @cached_property
+    def has_reviews(self) -> bool:
+        return any(model.review for model in self.every_model)
+
+    def picker_of(self, model: str) -> str | None:
+        """The model whose picks this one's answers come from: its baseline's, or else its own."""
+        if not (self.has_reviews and self.model(model).join):
+            return None
+        baseline = self.baseline_of(model)
+        shared = self.picker_of(baseline) if isinstance(baseline, str) else None
+        return shared or (model if self.model(model).review else None)
+
+    def sampling_of(self, model: str, of_source: Sampling) -> Sampling:
+        if self.picker_of(model) is not None:
+            return Sampling.JOINED | Sampling.SAMPLED | Sampling.PICKED
+        return of_source | self.model(model).join_sampling
+
+    def without_picking(self) -> "Config":
+        """For past answers, which were sampled by chances that are no longer known."""
+
+        def fields(name: str, settings: Model) -> dict[str, Any]:
+            own = {key: getattr(settings, key) for key in type(settings).model_fields}
+            if join := settings.join:
+                sampled = join.sampled or self.picker_of(name) is not None
+                own["join"] = join.model_copy(update={"sampled": sampled})
+            return own | {"review": None}
+
+        if not self.has_reviews:
+            return self
+        models = {n: Model.model_construct(**fields(n, each)) for n, each in self._merged.items()}
+        general = fields("", self)
+        general["models"] = models
+        return Config.model_construct(**general)
+
     def assumed_sampling(self, model: str) -> Sampling:
         """For a half that formats 1 and 2 stored, which does not say its own."""
         return self.model(model).join_sampling | self.any_sampling
 
     def shape(self, topic: str | None) -> Shape:
+        if topic == REVIEWS:
+            return Shape(preset="label-studio", batch=False)
         shapes: dict[str | None, Shape] = {each.name: each for each in self.kafka.topics}
         own = (shapes | {each.place: each for each in self.sql}).get(topic)
         return own.under(self) if own else self
@@ -133,6 +172,9 @@ class Config(Shape, Model):
         }
         if own.join and self.join:
             merged["join"] = self.join.model_copy(update=own.join.model_dump(exclude_unset=True))
+        if own.review and self.review:
+            settings = {key: getattr(own.review, key) for key in own.review.model_fields_set}
+            merged["review"] = self.review.model_copy(update=settings)
         # A general setting about a class or segment that this model lacks is not about this model.
         lacks_segment = (
             isinstance(self.baseline, SegmentBaseline)
@@ -166,6 +208,8 @@ class Config(Shape, Model):
             raise ValueError(
                 "sql: give each `query`, and each table that is listed twice, a `name`"
             )
+        if self.kafka.review_topic and not self.has_reviews:
+            raise ValueError("`kafka.review_topic` needs `review`")
         self._check_model(self)
         for name, model in self._merged.items():
             try:
@@ -196,6 +240,8 @@ class Config(Shape, Model):
                 "`join.sampled` works the sampling rates out, and `fields.weight` gives them. "
                 "Keep one"
             )
+        if settings.review and all(each.fields.weight for each in sources):
+            raise ValueError("`review` knows each pick's weight, so remove `fields.weight`")
         withheld = self.any_sampling == Sampling.WITHHELD
         if settings.multilabel and (settings.sampled or withheld):
             raise ValueError(

@@ -173,13 +173,21 @@ class _Counter:
             Role.PAIR
         )
         if spread := self._spread(chosen & self._events.has(Role.PREDICTED), _made_parts):
-            sign = self._sign[spread.rows]
-            self._add(spread, MadeSum.ALL, sign)
+            sign, weight = self._sign[spread.rows], self._events.weight
+            if weight is not None and self._by_picks.any():
+                weight, by_picks = weight[spread.rows], self._by_picks[spread.rows]
+                self._add(spread, MadeSum.PICKED, sign * (by_picks & ~np.isnan(weight)))
+                # Two models meet only on picks, so there each stands for the ids that were not.
+                is_joint = self._by_class(lambda c: c.versus)[spread.rows]
+                self._add(spread, MadeSum.ALL, sign * np.where(by_picks & is_joint, weight, 1))
+            else:
+                self._add(spread, MadeSum.ALL, sign)
             self._add(
                 spread, MadeSum.WITHHELD, sign * self._by_class(lambda c: c.withheld)[spread.rows]
             )
-            if (weight := self._events.weight) is not None:
-                self._add(spread, MadeSum.WEIGHTED, sign * (np.abs(weight - 1) > 0)[spread.rows])
+            if self._events.weight is not None:
+                has_weight = np.abs(self._prediction_weights()) != 1
+                self._add(spread, MadeSum.WEIGHTED, sign * has_weight[spread.rows])
 
     def count_given_up(self) -> None:
         if spread := self._spread(self._events.has(Role.GIVEN_UP), _made_parts):
@@ -203,7 +211,7 @@ class _Counter:
         chosen = self._events.has(Role.PREDICTED) & np.isfinite(score) & self._stands_for_itself()
         if spread := self._spread(chosen, _said_parts, not self._lean):
             bins = histogram.bin_of(np.nan_to_num(score)) // _COARSE
-            self._add(spread, bins[spread.rows], self._weights()[spread.rows])
+            self._add(spread, bins[spread.rows], self._prediction_weights()[spread.rows])
 
     def count_chances(self) -> None:
         events, weights = self._events, self._weights()
@@ -218,7 +226,7 @@ class _Counter:
         said = events.has(Role.PREDICTED) & usable & self._stands_for_itself()
         if spread := self._spread(said, lambda _: [Part(Family.TOP_SAID)], not self._lean):
             bins = histogram.bin_of(np.where(usable, found.confidence, 0)) // _COARSE
-            self._add(spread, bins[spread.rows], weights[spread.rows])
+            self._add(spread, bins[spread.rows], self._prediction_weights()[spread.rows])
         ranked = events.has(Role.PAIR) & usable & self._goes_into(Extras.RANKS)
         if spread := self._spread(ranked, partial(self._chance_parts, Family.RANKS, False)):
             self._add(spread, found.rank[spread.rows].astype(np.int64), weights[spread.rows])
@@ -317,6 +325,16 @@ class _Counter:
     def _weights(self) -> Floats:
         weights: Floats = self._sign * np.nan_to_num(self._events.column("weight"), nan=1)
         return weights
+
+    def _prediction_weights(self) -> Floats:
+        """A pick's weight is for its pair: the predictions that it stands for count too."""
+        if self._events.weight is None:
+            return self._sign
+        return np.where(self._by_picks, self._sign, self._weights())
+
+    @cached_property
+    def _by_picks(self) -> Bools:
+        return self._by_class(lambda c: c.stratum.by_picks)
 
     def _by_class(self, holds: Callable[[_Classes], object]) -> Bools:
         return np.array([bool(holds(each)) for each in self._classes])[self._class]

@@ -78,6 +78,7 @@ class MadeSum(IntEnum):
     """Those of ALL that are too young for an answer. It is never stored: a query adds it."""
     GIVEN_UP = 4
     """Only in the history: its horizon passed with no answer."""
+    PICKED = 5
 
 
 class ScoreSum(IntEnum):

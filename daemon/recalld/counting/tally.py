@@ -12,6 +12,7 @@ from recalld.counting.examples import Example
 from recalld.counting.keys import Part, Scope
 from recalld.counting.plan import Plan
 from recalld.events.event import Events
+from recalld.events.experience import Experience
 from recalld.events.ledger import Line
 
 
@@ -120,6 +121,8 @@ class Tally:
     history: Counts | None = None
     """By the time of the prediction, where that differs from `counts`."""
     examples: list[Example] = field(default_factory=list)
+    experience: dict[str, Experience] = field(default_factory=dict)
+    """By the model that picks."""
 
     def of_models(self, wanted: Callable[[str], bool]) -> "Tally":
         """Only what is about the wanted models, or about none."""
@@ -136,6 +139,7 @@ class Tally:
             newest={key: time for key, time in self.newest.items() if wanted(key[0]) or not key[0]},
             tail=tail,
             examples=[each for each in self.examples if wanted(each.names.model)],
+            experience={model: each for model, each in self.experience.items() if wanted(model)},
             history=self.history and self.history.of_models(wanted),
         )
 

@@ -72,6 +72,10 @@ class _SlotRows:
     def dicts(self) -> Sequence[Row]:
         return decode(self._records, self._limits, {})
 
+    def row(self, at: int) -> Row:
+        row: Row = msgspec.json.decode(self._records.values[at])
+        return row
+
     def column(self, key: str) -> Column:
         return _reader(self._slots[key])(self._filled)
 

@@ -27,6 +27,7 @@ def task_fields(row: Row, limits: Limits) -> Row | None:
     whole = [each for each in predictions if isinstance(each, dict) and each.get("result")]
     return {
         "id": task["data"].get("id", _NO_ID),
+        "model": task["data"].get("recalld_model"),
         "answer": _choices(chosen),
         "prediction": _choices(whole[-1]) if whole else None,
         "timestamp": _time(chosen),

@@ -19,6 +19,9 @@ class Rows(Protocol):
     def dicts(self) -> Sequence[Row]:
         """The rows whole. This may be slow."""
 
+    def row(self, at: int) -> Row:
+        """One of them whole."""
+
     def column(self, key: str) -> Column:
         """None where a row lacks the key."""
 
@@ -29,6 +32,9 @@ class DictRows:
         self.keys: set[str] = set().union(*dicts)
         self.flat = False
         self.asked: set[str] = set()
+
+    def row(self, at: int) -> Row:
+        return self.dicts[at]
 
     def column(self, key: str) -> Column:
         self.asked.add(key)

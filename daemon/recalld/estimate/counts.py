@@ -43,7 +43,8 @@ class Strata(NamedTuple):
     withheld: Floats
     with_weights: Floats
     young: Floats
-    """This and the two before are parts of `made`."""
+    picked: Floats
+    """This and the three before are parts of `made`."""
     observed: Amount
 
 
@@ -158,6 +159,7 @@ class WindowCounts:
             by_offset[MadeSum.WITHHELD],
             by_offset[MadeSum.WEIGHTED],
             by_offset[MadeSum.YOUNG],
+            by_offset[MadeSum.PICKED],
             Amount(*(summed(of_pairs, each, len(found)) for each in amount)),
         )
 

@@ -14,7 +14,9 @@ from recalld.scores.cards import Gap, Predicted, Why
 from recalld.scores.matrix import Amount, Cells, Matrices
 from recalld.scores.ratios import ratio
 
-SAMPLINGS = int(Sampling.JOINED | Sampling.UNEVEN) + 1
+_FEW_CLASSES, _MANY_PICKS = 20, 10
+_A_TRACE = 1e-9
+SAMPLINGS = 2 * max(Sampling)
 """Every Sampling is below it."""
 
 
@@ -50,6 +52,8 @@ class Weights:
 
         self.weighted = np.zeros((counts.size, SAMPLINGS), bool)
         has = carries_weights(rows.observed.weight, rows.observed.squares) | (rows.with_weights > 0)
+        self._by_picks = sampling & Sampling.PICKED > 0
+        has &= ~self._by_picks
         self.weighted[rows.window[has], sampling[has]] = True
         given = (self.weighted if weighted is None else self.weighted | weighted)[
             rows.window, sampling
@@ -125,6 +129,9 @@ class Weights:
             self._class
         ] & chosen
         ripe = np.where(too_young, rows.made, ripe)
+        # Picks carry their weights, so what is left to scale for is the picks with no answer.
+        ripe = np.where(self._by_picks, rows.picked + _A_TRACE * rows.made, ripe)
+        too_young &= ~self._by_picks
         kept = np.where(self._sampled, pairs, rows.made - rows.withheld)
         places = places[(ripe + kept)[places] > 0]
         sizes = list(
@@ -142,9 +149,10 @@ class Weights:
                 members = places[span][pool.members]
                 if pool.kept > 0:
                     self._scale[members] = pool.made / pool.kept
-                else:
+                elif not self._is_chance(pool, own):
                     self._leave_out(window, pool, own, members)
         self._scale[given] = 1
+        self._scale[self._by_picks] = self._scale[self._by_picks].round(6)
         # A young pair tells of its stratum too, but no pair stands for less than itself.
         by_class = ratio(self._by_class(pairs * self._scale), self._by_class(pairs))
         least = np.ones(counts.size)
@@ -152,10 +160,16 @@ class Weights:
         self._scale /= least[rows.window]
         self._note(too_young & (self._why == 0), Why.TOO_YOUNG)
 
+    def _is_chance(self, pool: Pool, sizes: list[StratumSize]) -> bool:
+        """Among many classes, most have no pick for a while. The picks' weights allow for that."""
+        by_picks, classes = sizes[pool.members[0]].stratum.by_picks, {s.prediction for s in sizes}
+        return by_picks and len(classes) > _FEW_CLASSES and pool.made < _MANY_PICKS
+
     def _leave_out(self, window: int, pool: Pool, sizes: list[StratumSize], members: Ints) -> None:
         rows = self._counts.strata
         all_withheld = (rows.withheld[members] >= rows.made[members]).all()
         why = Why.ALL_WITHHELD if all_withheld else Why.NONE_ANSWERED
+        why = Why.NO_PICK_ANSWERED if self._by_picks[members].all() else why
         self._why[members], self._unsure[members] = why, True
         own = [sizes[at] for at in pool.members]
         bands, acted = [each.stratum.band for each in own], own[0].stratum.acted

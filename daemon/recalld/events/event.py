@@ -46,7 +46,7 @@ class Extras(IntFlag):
 NO_SEGMENT = -1
 AS_NOW = -1
 """For an epoch or for Extras: whatever applies when the event is counted."""
-_SCALED = int(Sampling.SCALED)
+_SCALED, _PICKED = int(Sampling.SCALED), int(Sampling.PICKED)
 
 
 class Stratum(NamedTuple):
@@ -62,6 +62,11 @@ class Stratum(NamedTuple):
     @property
     def scaled(self) -> bool:
         return bool(self.sampling & _SCALED)
+
+    @property
+    def by_picks(self) -> bool:
+        """Then a prediction has a weight if it was picked, and else none."""
+        return bool(self.sampling & _PICKED)
 
 
 NO_STRATUM = Stratum()

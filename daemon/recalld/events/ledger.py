@@ -34,6 +34,9 @@ class Stat(StrEnum):
     UNUSABLE = "unusable"
     WITHHELD = "withheld"
     DELAY_SECONDS = "delay_seconds"
+    PICKED = "picked"
+    OPEN_PICKS = "open_picks"
+    UNPICKED_ANSWERS = "unpicked_answers"
     # By model, and a half or a bound of the delay.
     PENDING = "pending"
     EXPIRED = "expired"

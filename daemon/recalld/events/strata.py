@@ -23,7 +23,7 @@ def stratified(events: Events, config: Config, of_source: Sampling) -> Events:
         return events
     events = events.compact()
     models = {each.model for each in events.combinations}
-    strata = {name: Stratum(int(of_source | config.model(name).join_sampling)) for name in models}
+    strata = {name: Stratum(int(config.sampling_of(name, of_source))) for name in models}
     names = [
         each if each.prediction is None else each._replace(stratum=strata[each.model])
         for each in events.combinations
@@ -37,6 +37,10 @@ def stratified(events: Events, config: Config, of_source: Sampling) -> Events:
         at, band = divmod(kind, len(_EDGES))
         split.append(names[at]._replace(stratum=names[at].stratum._replace(band=band)))
     return replace(events, combinations=split, code=code)
+
+
+def middle_of_band(band: int) -> float:
+    return (_EDGES[band - 1] + _EDGES[band]) / 2
 
 
 def scores_of_bands(first: int, last: int) -> tuple[float, float]:

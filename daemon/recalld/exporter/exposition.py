@@ -175,6 +175,10 @@ class Exposition:
             for stat in (Stat.DEFAULTED, Stat.CORRECTED, Stat.UNUSABLE, Stat.WITHHELD):
                 if stat is not Stat.WITHHELD or Sampling.WITHHELD & view.config.any_sampling:
                     add(f"{stat}_total", labels, ledger.of(stat, model))
+            if view.config.picker_of(model) == model or ledger.of(Stat.PICKED, model):
+                add("picked_total", labels, ledger.of(Stat.PICKED, model))
+                add("reviews_open", labels, ledger.of(Stat.OPEN_PICKS, model))
+                add("unpicked_answers_total", labels, ledger.of(Stat.UNPICKED_ANSWERS, model))
             counts = list(accumulate(ledger.of(Stat.DELAY, model, bound) for bound in DELAY_BOUNDS))
             for bound, count in zip(DELAY_BOUNDS, counts, strict=True):
                 add("answer_delay_seconds", labels | {"le": bound}, count, "_bucket")

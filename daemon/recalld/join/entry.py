@@ -65,6 +65,7 @@ class Prediction(msgspec.Struct, array_like=True, gc=False):
     stratum: Stratum = NO_STRATUM
     epoch: int = AS_NOW
     """That in which it was read. Formats 1 and 2 did not keep it."""
+    is_open_pick: bool = False
 
 
 class Answer(msgspec.Struct, array_like=True, gc=False):

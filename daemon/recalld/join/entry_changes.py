@@ -1,7 +1,7 @@
 """The entries that one batch makes and changes."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from operator import itemgetter
 
@@ -29,11 +29,18 @@ from recalld.join.schedule import Changes, scheduled
 
 
 class EntryChanges:
-    """Nothing that it stores expires before `soonest`."""
+    """Nothing that it stores expires before `soonest`. `pickers` are the models that pick."""
 
     def __init__(
-        self, terms: TermsByModel, meanings: Meanings, made: Pairs, soonest: int, live: bool
+        self,
+        terms: TermsByModel,
+        meanings: Meanings,
+        made: Pairs,
+        soonest: int,
+        live: bool,
+        pickers: Collection[str] = (),
     ) -> None:
+        self._pickers = pickers
         self.made, self.matcher = made, Matcher(terms, meanings, made)
         self._terms, self._expiry = terms, Expiry(terms, meanings, made)
         self._halves = Halves(terms.config, made.epoch, live)
@@ -52,7 +59,8 @@ class EntryChanges:
         known = np.fromiter(map(stored.__contains__, keys), bool, len(keys))
         said = np.array([each.answer is None and not each.withheld for each in names], bool)
         told = np.array([each.prediction is None for each in names], bool)
-        new = alone & ~known & said[events.code]
+        by_picks = np.array([each.stratum.by_picks for each in names], bool)[events.code]
+        new = alone & ~known & said[events.code] & ~(by_picks & ~np.isnan(events.column("weight")))
         started = self._start(events.take(new), by_code(keys, np.flatnonzero(new)))
 
         rows = np.flatnonzero(
@@ -112,14 +120,28 @@ class EntryChanges:
             entry = opened[key][0]
             if prediction.value is not None:
                 if matcher.predict(key, entry, prediction):
-                    self._expiry.joint.meet(key, entry, prediction)
+                    for shadow in self._expiry.joint.meet(key, entry, prediction):
+                        matcher.pair(key, entry, shadow)
                 self._hold(entry, prediction)
             if answer.value is not None:
                 matcher.answer(key, entry, answer)
+                self._note_if_unpicked(entry, answer)
                 self._hold(entry, answer)
         for key, state in opened.items():
             self._close(key, stored.get(key), *state)
         return np.searchsorted(made_before, np.arange(self.made.emitted()), "right") - 1
+
+    def _note_if_unpicked(self, entry: Entry, answer: Answer) -> None:
+        """It waits all the same, for a replay may read an answer before its pick."""
+        if not self._pickers or any(a is answer and a.used for a in entry.answers):
+            return
+        predicted = {each.model for each in entry.predictions if each.weight is not None}
+        for_others = any(not each.stratum.by_picks for each in entry.predictions)
+        for model in self._pickers:
+            if model not in predicted and (
+                answer.model == model or not (answer.model or for_others or predicted)
+            ):
+                self.made.counts[Stat.UNPICKED_ANSWERS, model, ""] += 1
 
     def _deadlines(self, events: Events) -> Ints:
         horizons = [self._terms[each.model].horizon for each in events.combinations]

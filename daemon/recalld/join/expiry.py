@@ -72,6 +72,7 @@ class Expiry:
         model, made, prediction.settled = prediction.model, self._made, True
         terms = self._terms[model]
         time, epoch = terms.dated(prediction, self._deadline(prediction), made.epoch)
+        made.close_pick(key, prediction)
         if prediction.withheld_in is not None:
             return
         if prediction.counted is None:
@@ -81,7 +82,8 @@ class Expiry:
             unseen = prediction.unusable or Sampling.SAMPLED & prediction.stratum.sampling
             if default is None or unseen or not isinstance(said, str | tuple):
                 made.counts[Stat.EXPIRED, model, "prediction"] += 1
-                made.emit(key, prediction, None, pairs.GIVEN_UP)
+                if not (prediction.stratum.by_picks and prediction.weight is None):
+                    made.emit(key, prediction, None, pairs.GIVEN_UP)
                 return
             answer = default if isinstance(said, str) else (default,)
             pair = Counted(answer, time, prediction.weight, epoch)

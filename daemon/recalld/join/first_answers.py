@@ -95,4 +95,5 @@ def _waiting_in(entry: Entry) -> Prediction | None:
         return None
     only = entry.predictions[0]
     has_a_past = only.settled or only.counted or only.undone or only.unusable
+    has_a_past = has_a_past or only.stratum.by_picks
     return None if has_a_past or only.untimed or only.withheld_in is not None else only

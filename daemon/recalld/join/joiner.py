@@ -1,6 +1,6 @@
 """Runs a batch of events through the join, and says what to store."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +39,9 @@ class Joined(NamedTuple):
     uncounted: Uncounted
     unusable: Mapping[str, Refusal]
     """By model: why an answer and a prediction that met are no pair."""
+    opened: Mapping[tuple[str, bytes], int] = {}
+    """The new open picks, by model and key, each with its time."""
+    closed: Sequence[tuple[str, bytes]] = ()
 
 
 class Joiner:
@@ -60,7 +63,15 @@ class Joiner:
         self.sample_ids: dict[str, str] = {}
         """An id that each half has waited under."""
 
-    def join(self, events: Events, fetch: Fetch, plan: Plan, now: int, stored_ids: float) -> Joined:
+    def join(
+        self,
+        events: Events,
+        fetch: Fetch,
+        plan: Plan,
+        now: int,
+        stored_ids: float,
+        pickers: Collection[str] = (),
+    ) -> Joined:
         has_id = np.not_equal(events.column("id"), np.array(None))
         whole = self._whole(events.take(~has_id))
         events = events.take(has_id).compact()
@@ -74,13 +85,16 @@ class Joiner:
             )
         # A half that is old when it is read may be a backfill, with its other half close behind.
         soonest = now + min(_GRACE, self._config.longest_horizon) if self._live else 0
-        batch = EntryChanges(self._terms, self._meanings(), self._pairs(plan), soonest, self._live)
+        made = self._pairs(plan)
+        batch = EntryChanges(self._terms, self._meanings(), made, soonest, self._live, pickers)
         joined = concatenate([whole, *batch.join(events, keys, stored)])
         self._note_ids(events)
         changes = batch.changes()
         ledger = batch.made.ledger()
         ledger.add(Stat.STORED_IDS, amount=len(changes.added))
-        return Joined(joined, changes, ledger, uncounted, batch.matcher.unusable)
+        return Joined(
+            joined, changes, ledger, uncounted, batch.matcher.unusable, made.opened, made.closed
+        )
 
     def expire(self, rows: Sequence[Visits], fetch: Fetch, plan: Plan, watermark: int) -> Joined:
         """Every record from before `watermark` must have been committed."""
@@ -106,7 +120,7 @@ class Joiner:
         ledger = made.ledger()
         ledger.add(Stat.STORED_IDS, amount=-len(removed))
         changes = Changes((), changed, removed, later, [row.tag for row in rows])
-        return Joined(made.events(), changes, ledger, {}, {})
+        return Joined(made.events(), changes, ledger, {}, {}, made.opened, made.closed)
 
     def _pairs(self, plan: Plan) -> Pairs:
         return Pairs(self._config, plan, self._is_full())

@@ -35,14 +35,22 @@ class Joint:
             if related and near(own, other, terms.horizon):
                 yield other
 
-    def meet(self, key: bytes, entry: Entry, new: Prediction) -> None:
-        """Call when a prediction has been added to its entry."""
+    def meet(self, key: bytes, entry: Entry, new: Prediction) -> Iterator[Prediction]:
+        """Call when a prediction has been added to its entry. Gives shadows that are now picks."""
         for other in sorted(self.partners(entry, new), key=lambda each: abs(each.time - new.time)):
             is_shadow = self._terms[new.model].baseline == other.model
             shadow, base = (new, other) if is_shadow else (other, new)
             met = shadow.versus and shadow.versus.model == base.model
             if isinstance(shadow.value, str) and isinstance(base.value, str) and not met:
-                self._take_stratum(key, shadow, base)
+                if not shadow.stratum.by_picks:
+                    self._take_stratum(key, shadow, base)
+                elif base.stratum.by_picks and base.weight is not None and not shadow.settled:
+                    self._made.emit(key, shadow, None, pairs.UNPREDICTED)
+                    shadow.weight = base.weight
+                    self._made.emit(key, shadow, None, pairs.PREDICTED_AGAIN)
+                    yield shadow
+                else:
+                    continue
                 shadow.versus = Versus(
                     base.model, base.value, _withheld(shadow, base), self._made.epoch_of(shadow)
                 )

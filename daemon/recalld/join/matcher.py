@@ -33,9 +33,11 @@ class Matcher:
         else:
             self._counts[Stat.WITHHELD, model, ""] += 1
         self._made.emit(key, new, None, pairs.PREDICTED)
+        if new.stratum.by_picks and new.weight is not None:
+            self._made.open_pick(key, new)
         if entry.answers:
             for prediction in (*others, new):
-                self._pair(key, entry, prediction)
+                self.pair(key, entry, prediction)
         return True
 
     def answer(self, key: bytes, entry: Entry, new: Answer) -> None:
@@ -50,7 +52,7 @@ class Matcher:
         insort(entry.answers, new, key=when)
         for prediction in around(entry.predictions, new, reach):
             if self._answers(entry, new, prediction):
-                self._pair(key, entry, prediction)
+                self.pair(key, entry, prediction)
 
     def answers_of(self, entry: Entry, prediction: Prediction) -> list[Answer]:
         nearby = around(entry.answers, prediction, self._terms[prediction.model].horizon)
@@ -81,7 +83,8 @@ class Matcher:
 
     def _fits(self, answer: Answer, prediction: Prediction) -> bool:
         model = prediction.model
-        if (answer.model != ANY_MODEL and answer.model != model) or model in answer.served:
+        is_for_it = answer.model in (ANY_MODEL, model, self._terms[model].picker)
+        if not is_for_it or model in answer.served:
             return False
         return near(prediction, answer, self._terms[model].horizon)
 
@@ -100,9 +103,10 @@ class Matcher:
         before = [p for p in uses if p.time <= answer.time]
         return prediction is (before[-1] if before else uses[0])
 
-    def _pair(self, key: bytes, entry: Entry, prediction: Prediction) -> None:
+    def pair(self, key: bytes, entry: Entry, prediction: Prediction) -> None:
         """Count a prediction with its newest answer."""
-        if prediction.settled:
+        by_picks = prediction.stratum.by_picks
+        if prediction.settled or (by_picks and prediction.weight is None):
             return
         answers = sorted(self.answers_of(entry, prediction), key=_rank)
         for answer in answers:
@@ -116,7 +120,7 @@ class Matcher:
             return
         weight = next((a.weight for a in reversed(answers) if a.weight is not None), None)
         first = min(answers, key=lambda a: prediction.time if a.untimed else a.time)
-        self._count(key, prediction, answers[-1], weight, first)
+        self._count(key, prediction, answers[-1], None if by_picks else weight, first)
 
     def _count(
         self,
@@ -148,6 +152,7 @@ class Matcher:
         )
         new, prediction.unusable = made.counted(prediction, said, new, old), False
         if old is None:
+            made.close_pick(key, prediction)
             if prediction.withheld_in is not None:
                 self._let_through(key, prediction)
             prediction.counted, prediction.value = new, said

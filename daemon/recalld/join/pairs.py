@@ -45,6 +45,8 @@ class Terms(NamedTuple):
     """False for a model whose halves outlive its `join`."""
     baseline: str | None = None
     old_halves_by_prediction: bool = False
+    picker: str | None = None
+    """The model that picks for it, and whose answers serve it too."""
 
     def dates_by_prediction(self, stratum: Stratum) -> bool:
         """Scaled pairs must lie in the same windows as the predictions that they stand for."""
@@ -82,6 +84,7 @@ class TermsByModel(dict[str, Terms]):
                 joins=True,
                 baseline=named,
                 old_halves_by_prediction=bool(config.assumed_sampling(model) & Sampling.SCALED),
+                picker=config.picker_of(model),
             )
         return self.setdefault(model, terms)
 
@@ -127,6 +130,22 @@ class Pairs:
         self._numbers: list[float | None] = []
         self._attached: dict[int, Attached] = {}
         self._delays = defaultdict[str, list[int]](list)
+        self.opened: dict[tuple[str, bytes], int] = {}
+        """The new picks that wait for an answer, each with its time."""
+        self.closed: list[tuple[str, bytes]] = []
+
+    def open_pick(self, key: bytes, prediction: Prediction) -> None:
+        prediction.is_open_pick = True
+        self.opened[prediction.model, key] = prediction.time
+        self.counts[Stat.PICKED, prediction.model, ""] += 1
+        self.counts[Stat.OPEN_PICKS, prediction.model, ""] += 1
+
+    def close_pick(self, key: bytes, prediction: Prediction) -> None:
+        if prediction.is_open_pick:
+            prediction.is_open_pick = False
+            self.counts[Stat.OPEN_PICKS, prediction.model, ""] -= 1
+            if self.opened.pop((prediction.model, key), None) is None:
+                self.closed.append((prediction.model, key))
 
     def epoch_of(self, prediction: Prediction) -> int:
         return self.epoch if prediction.epoch == AS_NOW else prediction.epoch

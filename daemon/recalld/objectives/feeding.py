@@ -60,11 +60,14 @@ class Feeder:
                     self._feed_pairs(scope, block)
             scaled = [each for each in blocks if self._is_scaled(each.part.stratum)]
             self._feed_rates(scope, self._rates(scaled))
-            if Sampling.WEIGHTED & self._named_anywhere:
+            by_picks = any(each.part.stratum.by_picks for each in blocks)
+            if by_picks or Sampling.WEIGHTED & self._named_anywhere:
                 rest = [each for each in blocks if not self._is_scaled(each.part.stratum)]
                 self._feed_weights(scope, rest)
 
     def _is_scaled(self, stratum: Stratum) -> bool:
+        if stratum.by_picks:
+            return False  # its pairs carry their weights
         old_half = not stratum.sampling and Sampling.WITHHELD & self._named_anywhere
         return stratum.scaled or self._settings.sampled or bool(old_half)
 
@@ -78,6 +81,7 @@ class Feeder:
             np.array(wanted)[amounts.scope]
             & (parts.columns().family[amounts.part] <= Family.MADE)
             & (amounts.epoch >= born)
+            & (amounts.offset < len(PairSum))
         )
         steps, step = distinct(amounts.time[rows] // goal.step)
         numbers, part = distinct(amounts.part[rows])

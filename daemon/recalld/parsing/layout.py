@@ -66,7 +66,8 @@ class Layout:
             del self.paths["score"]  # it may be the very same column
         self.segments = {f"segment {paths[0]}" + " " * n: paths for n, paths in enumerate(segments)}
         named = [path for paths in (*self.paths.values(), *segments) for path in paths or ()]
-        mentioned = " ".join([*named, shape.where or ""])
+        shown = [path for m in config.every_model if m.review for path in m.review.paths]
+        mentioned = " ".join([*named, *shown, shape.where or ""])
         self._meta = [name for name in ("_key", "_headers", "_topic") if name in mentioned]
         self._searches = any(map(expression, named))
         self._known_keys = KnownKeys(config.limits)

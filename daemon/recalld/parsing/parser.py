@@ -67,6 +67,8 @@ class Parser:
     def _read(self, records: Records, wall: int, parsed: Parsed) -> Events:
         layout, uncounted = self.layout(records.topic), Uncounted()
         rows, found = layout.read(records, uncounted)
+        if self._config.has_reviews:
+            parsed.rows.append((parsed.size, rows))
         if "served" in found:
             self._name_served(found, parsed)
         sheet = self._flat(records, layout, found, uncounted, rows.flat)

@@ -1,10 +1,12 @@
 """What the parser works on, and what it returns."""
 
+from bisect import bisect_right
 from dataclasses import dataclass, field
+from operator import itemgetter
 
-from recalld.decoding.rows import Column
+from recalld.decoding.rows import Column, Rows
 from recalld.events.event import Events, concatenate
-from recalld.events.records import Records, Uncounted
+from recalld.events.records import Records, Row, Uncounted
 
 
 @dataclass
@@ -31,7 +33,13 @@ class Parsed:
     uncounted: Uncounted = field(default_factory=dict)
     from_future: int = 0
     scores_ignored: int = 0
+    rows: list[tuple[int, Rows]] = field(default_factory=list)
+    """Under `review`: the records, each run with the number of its first."""
     default_model: str | None = None
     """The served model that is `default` from this batch on."""
     newest: int = 0
     """The latest time that a record can be trusted to have reached."""
+
+    def record(self, number: int) -> Row:
+        first, rows = self.rows[bisect_right(self.rows, number, key=itemgetter(0)) - 1]
+        return rows.row(number - first)

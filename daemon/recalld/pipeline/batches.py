@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
 from recalld.arrays import once_each
@@ -12,6 +12,7 @@ from recalld.counting.last_pairs import tail_of
 from recalld.counting.plan import HISTORY
 from recalld.counting.tally import PAIRED, Note, Tally, newest_times
 from recalld.events.event import ANY_MODEL, Events, Role
+from recalld.events.experience import Experience
 from recalld.events.ledger import Ledger, Stat
 from recalld.events.records import Refused, refused
 from recalld.health import Health
@@ -22,7 +23,9 @@ from recalld.names import show
 from recalld.parsing.parser import Parser
 from recalld.parsing.sheet import Parsed
 from recalld.pipeline.journal import Journal
+from recalld.pipeline.picking import Picking
 from recalld.sources.source import Batch, Source
+from recalld.store.picks import Pick, PickChanges
 from recalld.store.store import Commit, Conflict
 
 _SHOWN_PER_REASON = 3
@@ -42,6 +45,7 @@ class Batches:
         self.joiner = Joiner(
             board.config, self._parser.combinations.answer_for, live, board.known_names.is_full
         )
+        self._picking = Picking(board.config, live) if board.config.has_reviews else None
         self._warnings = Throttle(burst=_SHOWN_PER_REASON)
 
     def now(self) -> int:
@@ -52,19 +56,25 @@ class Batches:
         parsed = self._parser.read(batch.records, self._clock())
         self.newest = max(self.newest, parsed.newest)
         while True:
-            joined = self._join(parsed.events)
+            picks, experience = list[Pick](), dict[str, Experience]()
+            if self._picking and parsed.events.id is not None:
+                past = self.board.published.experience
+                joined, picks, experience = self._picking.join(parsed, past, self._join)
+            else:
+                joined = self._join(parsed.events)
             uncounted = parsed.uncounted | joined.uncounted
             refusals = refused(batch.records, uncounted)
             tally = self._tally(joined.events)
             tally.newest = newest_times(parsed.events.without_records(joined.uncounted))
             tally.newest |= self._paired(joined.events, tally.newest)
+            tally.experience = experience
             tally.notes = self._notes(refusals)
             tally.ledger = _ledger(batch, parsed, joined, refusals, len(uncounted))
             receipts = source.seal(batch, uncounted, self._clock())
             with suppress(Conflict):  # another replica met one of these ids: join them again
-                self._commit(
-                    tally, Commit(batch.moves, joined.changes, receipts, spent=batch.spent)
-                )
+                commit = Commit(batch.moves, joined.changes, receipts, spent=batch.spent)
+                commit.picks = PickChanges(picks, joined.closed)
+                self._commit(tally, commit)
                 break
         source.committed(batch)
         if joined.uncounted:
@@ -75,21 +85,22 @@ class Batches:
         joined = self.joiner.expire(visits, self._journal.store.halves, self.board.plan, watermark)
         tally = self._tally(joined.events)
         tally.ledger = joined.ledger
+        commit = Commit(halves=joined.changes, picks=PickChanges((), joined.closed))
         with suppress(Conflict):  # another replica got there first
             if tally.counts or tally.ledger:
-                self._commit(tally, Commit(halves=joined.changes))
+                self._commit(tally, commit)
             else:
-                self._journal.store.commit(Commit(halves=joined.changes))
+                self._journal.store.commit(commit)
 
     def _default_model(self) -> str | None:
         """Replicas that each took another at the same moment come to agree."""
         return min(self.board.ledger.by_about(Stat.DEFAULT_MODEL), default=None)
 
-    def _join(self, events: Events) -> Joined:
+    def _join(self, events: Events, pickers: Collection[str] = ()) -> Joined:
         if events.id is None:
             return Joined(events, None, Ledger(), {}, {})
         halves, stored_ids = self._journal.store.halves, self.board.ledger.of(Stat.STORED_IDS)
-        return self.joiner.join(events, halves, self.board.plan, self._clock(), stored_ids)
+        return self.joiner.join(events, halves, self.board.plan, self._clock(), stored_ids, pickers)
 
     def _tally(self, events: Events) -> Tally:
         plan = self.board.plan

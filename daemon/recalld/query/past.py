@@ -71,6 +71,9 @@ def past_of(
     total = estimate(settings, parts.columns(), whole, Windows.of_one_model(1), background)
     over = np.isin(totals.offset, (MadeSum.WITHHELD, MadeSum.GIVEN_UP))
     sign = np.select([totals.offset == MadeSum.ALL, over], [1, -1], 0)
+    by_picks = np.array([each.stratum.by_picks for each in counts.parts], bool)[counts.part]
+    sign = np.where(by_picks & (totals.offset == MadeSum.ALL), 0, sign)
+    sign += totals.offset == MadeSum.PICKED
     made = totals.value * sign * (parts.columns().family[part] == Family.MADE)
     waiting = summed(window, made, len(found)) > cards.matrices.whole.pairs
     horizon = settings.join.horizon if settings.join else 0

@@ -139,7 +139,7 @@ class View:
 
     def sampling(self, model: str) -> Sampling:
         """How the model's own settings choose its answers, and how they ever have."""
-        own = self.config.model(model).join_sampling | self.config.fields.sampling
+        own = self.config.sampling_of(model, self.config.fields.sampling)
         return own | self.table(model).sampling(self.parts)
 
     def cards(

@@ -24,6 +24,7 @@ class Why(IntEnum):
     NONE_ANSWERED = 2
     TOO_YOUNG = 3
     LAST_PAIRS = 4
+    NO_PICK_ANSWERED = 5
 
 
 class Gap(NamedTuple):

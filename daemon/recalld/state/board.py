@@ -13,6 +13,7 @@ from recalld.counting.kind import Context
 from recalld.counting.plan import Plan
 from recalld.counting.tally import Note, Tally
 from recalld.errors import Outage
+from recalld.events.experience import Experience
 from recalld.events.ledger import Ledger, Stat
 from recalld.objectives.verdicts import Breach
 from recalld.parsing.known_names import KnownNames
@@ -34,9 +35,11 @@ class Published(NamedTuple):
     ledger: Ledger
     newest: dict[tuple[str, str], int]
     notes: list[Note]
+    experience: dict[str, Experience]
 
     def head(self) -> Head:
-        return Head(self.plan, Tally(None, dict(self.ledger), self.newest, self.notes))
+        rest = Tally(None, dict(self.ledger), self.newest, self.notes, experience=self.experience)
+        return Head(self.plan, rest)
 
 
 class Scoreboard:
@@ -66,7 +69,7 @@ class Scoreboard:
             self.context.is_short_of_memory = names.is_full
         self.backlog = Backlog()
         self.most_backlog = min(_MOST_BACKLOG, config.limits.memory // 4 + 1)
-        self.published = Published(sequence, plan, Ledger(), {}, [])
+        self.published = Published(sequence, plan, Ledger(), {}, [], {})
         self._residents = Residents(self.context, self.backlog, names, load)
         self._retirement = Retirement(config, self._residents)
         self._lock, self._is_stored = threading.Lock(), load is not None
@@ -222,4 +225,8 @@ class Scoreboard:
                     kept.append(note)
             notes = kept[::-1]
         self.context.plan, self.context.ledger = tally.plan or was.plan, ledger
-        self.published = Published(sequence, self.context.plan, ledger, newest, notes)
+        experience = was.experience | {
+            model: was.experience.get(model, Experience()).plus(more)
+            for model, more in tally.experience.items()
+        }
+        self.published = Published(sequence, self.context.plan, ledger, newest, notes, experience)

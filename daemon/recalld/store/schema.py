@@ -10,6 +10,7 @@ TABLES = {
     "positions": ("place", "next", "mark"),
     "entries": ("key", "body"),
     "visits": ("tag", "due", "body"),
+    "picks": ("model", "key", "time", "sent", "body"),
     "receipts": ("key", "time", "body"),
 }
 """Each table's columns. Its name in the database begins with `recalld_`."""
@@ -24,10 +25,14 @@ FIRST_TABLES = {
 def tables_of(version: int) -> dict[str, tuple[str, ...]]:
     if version == 1:
         return FIRST_TABLES
-    return {name: each for name, each in TABLES.items() if version > 2 or name != "additions"}
+    return {
+        name: each
+        for name, each in TABLES.items()
+        if version > 2 or name not in ("additions", "picks")
+    }
 
 
-KEY_COLUMNS = {"models": 2, "additions": 2, "history": 2, "snapshot": 2}
+KEY_COLUMNS = {"models": 2, "additions": 2, "picks": 2, "history": 2, "snapshot": 2}
 """How many of a table's first columns are its key, if more than one."""
 
 CONVERT = "convert"
@@ -69,6 +74,10 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
     (
         "CREATE TABLE recalld_additions (name {bytes} NOT NULL, sequence BIGINT NOT NULL,"
         " body {bytes} NOT NULL, PRIMARY KEY (name, sequence))",
+        "CREATE TABLE recalld_picks (model {bytes} NOT NULL, key {bytes} NOT NULL,"
+        " time BIGINT NOT NULL, sent BIGINT NOT NULL, body {bytes} NOT NULL,"
+        " PRIMARY KEY (model, key))",
+        "CREATE INDEX recalld_picks_unsent ON recalld_picks (sent)",
         CONVERT,
     ),
 )

@@ -3,13 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from recalld.config.values import DAY
 from recalld.errors import Failure
 from recalld.join.schedule import Changes, Visits
 from recalld.store import schema
+from recalld.store.picks import PickChanges, Picks
 
 Access = Literal["read", "write", "alone"]
 """`write` shares a store with other daemons where it can be shared; `alone` never does."""
@@ -52,6 +53,7 @@ class Commit:
     """Visit every entry this much sooner."""
     spent: tuple[bytes, bytes] | None = None
     """Drop the receipts from the first key on, and before the second."""
+    picks: PickChanges = field(default_factory=PickChanges)
 
 
 class Stored(NamedTuple):
@@ -88,6 +90,10 @@ class Store(ABC):
     shared: ClassVar[bool]
     dialect: ClassVar[dict[str, str]]
 
+    @property
+    def picks(self) -> Picks:
+        return Picks(self)
+
     def commit(self, commit: Commit) -> int | None:
         """Keep all of it or none of it. Returns the tally's number in the journal.
 
@@ -105,6 +111,7 @@ class Store(ABC):
                 self.run("UPDATE recalld_visits SET due = due - ?", commit.sooner_by)
             if commit.halves:
                 self.change_halves(commit.halves)
+            self.picks.change(commit.picks)
             return None if commit.tally is None else self.append(commit.tally)
 
     def append(self, tally: bytes) -> int:
@@ -219,6 +226,7 @@ class Store(ABC):
         self.add_to_model(name, up_to, b"")
 
     def remove_model(self, name: str) -> None:
+        self.picks.remove_model(name)
         self.run("DELETE FROM recalld_additions WHERE name = ?", name.encode())
         self.run("DELETE FROM recalld_models WHERE name = ?", name.encode())
         self.run("DELETE FROM recalld_history WHERE model = ?", name.encode())
@@ -257,7 +265,7 @@ class Store(ABC):
 
     def empty(self) -> None:
         """Remove all but the positions and receipts."""
-        for table in ("snapshot", "models", "additions", "history", "journal", "entries", "visits"):
+        for table in schema.TABLES.keys() - {"head", "positions", "receipts"}:
             self.run(f"DELETE FROM recalld_{table}")
 
     def positions(self) -> dict[str, Position]:

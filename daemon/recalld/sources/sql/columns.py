@@ -24,6 +24,7 @@ class Wanted:
         ]
         for model in config.every_model:
             self._paths += [path for paths in model.segments.values() for path in paths]
+            self._paths += model.review.paths if model.review else []
         self._paths += filter(None, [self._shape.where, settings.cursor])
 
     def among(self, columns: Sequence[str]) -> list[str]:

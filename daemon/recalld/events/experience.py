@@ -1,0 +1,59 @@
+"""What a model's picking has learned. It is stored, and adds up like the rest of a tally."""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+HOURS_KEPT = 7 * 24
+_MOST_LESSONS = 6000
+
+
+class Hour(NamedTuple):
+    """Sums over the predictions of an hour."""
+
+    seen: float = 0
+    worth: float = 0
+    picked: float = 0
+    chances: float = 0
+    rates: float = 0
+    """What the chances would add up to if none were cut off at 1."""
+
+
+class Kind(NamedTuple):
+    """Predictions that get the same chance."""
+
+    prediction: str
+    band: int
+    verdict: str = ""
+
+
+class Lesson(NamedTuple):
+    pairs: float = 0
+    weight: float = 0
+
+
+class Experience(Struct, frozen=True):
+    first: int = 2**62
+    latest: int = 0
+    hours: dict[int, Hour] = {}
+    lessons: dict[tuple[Kind, str], Lesson] = {}
+    """By the answer too."""
+
+    def plus(self, other: "Experience") -> "Experience":
+        """Old hours go, and old lessons fade."""
+        hours = dict(self.hours)
+        for at, hour in other.hours.items():
+            hours[at] = Hour(*map(sum, zip(hours.get(at, Hour()), hour, strict=True)))
+        oldest = max(hours, default=0) - HOURS_KEPT
+        lessons = dict(self.lessons) if other.lessons else self.lessons
+        for key, (pairs, weight) in other.lessons.items():
+            was = lessons.get(key, Lesson())
+            lessons[key] = Lesson(max(0, was.pairs + pairs), max(0, was.weight + weight))
+        if other.lessons and sum(each.pairs for each in lessons.values()) > _MOST_LESSONS:
+            lessons = {k: Lesson(n / 2, w / 2) for k, (n, w) in lessons.items() if n >= 0.5}
+        return Experience(
+            min(self.first, other.first),
+            max(self.latest, other.latest),
+            {at: hour for at, hour in hours.items() if at >= oldest},
+            lessons,
+        )

@@ -1,0 +1,1 @@
+"""Chooses which predictions get a review. No I/O."""

@@ -1,0 +1,92 @@
+"""Teams whose answers are known, reviewed through the product's own loop and queue."""
+
+import numpy as np
+
+from recalld.config.values import DAY, HOUR
+from recalld.counting.keys import Scope
+from recalld.query.spans import ALL
+from recalld.review.showing import Shown
+from recalld.scores.card import each_card
+from recalld.store.codec import unpack
+from tests.support.data import rows_of
+from tests.support.engine import NOW, Engine
+
+
+def open_ids(engine, model="default"):
+    return [unpack(pick.body, Shown).id for pick in engine.store.picks.open(model, 10**6)]
+
+
+def simulated_pool(rng, size=50_000, positives=0.05):
+    """Answers, predictions and calibrated scores."""
+    answers = rng.random(size) < positives
+    logit = np.log(positives / (1 - positives)) + 3.2 * (rng.normal(3.2 * answers) - 1.6)
+    scores = 1 / (1 + np.exp(-logit))
+    return answers, scores >= 0.2, scores
+
+
+def public_pool(name, positives=0.05):
+    """Thinned to this share of positives, if it is given."""
+    rows = rows_of("imdb.csv.gz" if name == "imdb" else "census-predictions.csv.gz")[:150_000]
+    if name == "census":
+        given = {row["id"]: row["answer"] for row in rows_of("census-answers.csv.gz")}
+        rows = [row | {"answer": given[row["id"]]} for row in rows]
+    answers, said, scores = (
+        np.array([float(row[key]) for row in rows]) for key in ("answer", "prediction", "score")
+    )
+    odds = positives and positives / (1 - positives) * (answers == 0).sum() / answers.sum()
+    kept = (answers == 0) | (np.random.default_rng(0).random(len(rows)) < (odds or 1))
+    return answers[kept] > 0, said[kept] > 0, scores[kept].clip(0, 1)
+
+
+def recall_of(answers, said):
+    return (answers & said).sum() / answers.sum()
+
+
+def uniform_variance(pool, reviews):
+    """Of recall, from so many reviews that are drawn evenly."""
+    recall = recall_of(*pool[:2])
+    return recall * (1 - recall) / (reviews * pool[0].mean())
+
+
+class Team:
+    """Predictions come through the day, thinner at night, and picks are answered twice a day."""
+
+    def __init__(self, seed, per_day=200, a_day=3000, **config):
+        self.rng, self.a_day, self.name = np.random.default_rng(seed), a_day, f"{seed}-"
+        settings = {"join": {"horizon": "3d"}, "windows": [], "history": "off"}
+        self.engine = Engine(**settings | {"review": {"per_day": per_day}} | config)
+        self.truth, self.said = [], []
+
+    def predictions(self, pool):
+        """Half a day's."""
+        start, rng = self.engine.now, self.rng
+        times = np.sort(rng.integers(start, start + 12 * HOUR, rng.poisson(0.9 * self.a_day)))
+        times = times[
+            rng.random(len(times)) < (1 + 0.8 * np.sin((times - NOW) / DAY * 2 * np.pi)) / 1.8
+        ]
+        drawn, first = rng.integers(len(pool[0]), size=len(times)), len(self.truth)
+        answers, said, scores = (None if each is None else each[drawn].tolist() for each in pool)
+        self.truth += answers
+        self.said += said
+        self.engine.now += 12 * HOUR
+        return [
+            {"id": f"{self.name}{first + n}", "prediction": said[n], "timestamp": time}
+            | ({"score": scores[n]} if scores else {})
+            for n, time in enumerate(times.tolist())
+        ]
+
+    def answer(self, names):
+        self.engine.send(*({"id": n, "answer": self.truth[int(n.split("-")[1])]} for n in names))
+
+    def run(self, pool, days, taken=lambda names: names):
+        for _ in range(round(2 * days)):
+            self.engine.send(*self.predictions(pool))
+            self.answer(taken(open_ids(self.engine)))
+        return self
+
+    def scores(self, class_="1"):
+        [card] = each_card(self.engine.view().cards([Scope("default")], [ALL], scores=False))
+        return card.overall | card.of_class(class_)
+
+    def true_recall(self):
+        return recall_of(np.array(self.truth), np.array(self.said))
