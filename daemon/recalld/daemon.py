@@ -52,7 +52,7 @@ class Daemon(ExitStack):
                 self._sources.append(parts.enter_context(closing(source)))
             self.loop = Loop(Journal(config, store), self._sources, health)
             health.waiting("store", "Loading the stored counts.")
-            routes = Routes(self.loop, health, config.http.read_token, state, simulated).all()
+            routes = Routes(self.loop, health, config.http, state, simulated).all()
             server.start([*(r for source in self._sources for r in source.routes()), *routes])
             self.url = server.url
             self.push(parts.pop_all())

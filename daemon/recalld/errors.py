@@ -30,6 +30,9 @@ class Refusal(Exception):
         super().__init__(message)
         self.reason = reason
 
+    def __reduce__(self) -> tuple[type["Refusal"], tuple[str, str]]:
+        return Refusal, (self.reason, str(self))
+
 
 REASONS = (
     "malformed",

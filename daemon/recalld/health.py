@@ -4,7 +4,18 @@ import time
 
 from recalld.logs import log
 
-PARTS = ("kafka", "topics", "consumer", "group", "store", "registry", "dead_letters", "file", "sql")
+PARTS = (
+    "kafka",
+    "topics",
+    "consumer",
+    "group",
+    "store",
+    "registry",
+    "dead_letters",
+    "review_topic",
+    "file",
+    "sql",
+)
 """A part's name may go on, after a colon, with which one of its kind it is."""
 _STUCK_SECONDS = 300
 

@@ -186,6 +186,21 @@ def model() -> Dashboard:
             graph("Quality of the scores", quality, "none"),
             graph("Estimates, before answers", estimates),
         ),
+        "Reviews": (
+            graph("Open picks", {"open": one("reviews_open", MODEL)}, "short"),
+            graph(
+                "A day's picks and answers",
+                {
+                    title: f"86400 * {per_second(name, MODEL)}"
+                    for title, name in {
+                        "picked": "picked_total",
+                        "answered": "answered_total",
+                        "not asked for": "unpicked_answers_total",
+                    }.items()
+                },
+                "short",
+            ),
+        ),
         "Late answers": (
             graph("Waiting", {"{{half}}": one("pending", MODEL, "half")}, "short", 8),
             graph("Predictions answered", {"share": one("answered_ratio", MODEL)}, span=8),

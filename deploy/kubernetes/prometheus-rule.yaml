@@ -145,6 +145,19 @@ spec:
             description: The last one is {{ $value | humanizeDuration }} old.
             runbook: docs/alerts.md#recalldeventsstopped
 
+        - alert: RecalldReviewsUnanswered
+          # Three days, so that a weekend is no cause.
+          expr: |
+            max without (instance, pod) (recalld_reviews_open) >= 10
+            and max without (instance, pod) (recalld_reviews_open offset 3d) > 0
+            and max without (instance, pod) (recalld_answered_total)
+              == max without (instance, pod) (recalld_answered_total offset 3d)
+          labels: {severity: warning}
+          annotations:
+            summary: Nobody reviews the picks of the model {{ $labels.model }}.
+            description: "{{ $value }} are open, and none was answered in three days."
+            runbook: docs/alerts.md#recalldreviewsunanswered
+
         - alert: RecalldAnswersStopped
           # A silence is a run of hours with one value of the counter. It takes three rises, or two
           # weeks, to know a rhythm. The last part is for answers that have never matched.

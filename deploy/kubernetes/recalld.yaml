@@ -67,7 +67,7 @@ spec:
             timeoutSeconds: 5
           resources:
             requests: {cpu: 250m, memory: 256Mi}
-            limits: {memory: 2Gi}  # for the default `limits.memory`; see docs/performance.md
+            limits: {memory: 1216Mi}  # 256 MiB, and 2.5 times `limits.memory`; see docs/performance.md
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

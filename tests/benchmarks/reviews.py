@@ -2,7 +2,8 @@
 
 Each run starts cold, and has 14 days of 3,000 predictions and 200 picks. A pick's worth is the
 variance of recall from as many even reviews, over the mean squared error of recall from the picks.
-Both are against the recall of all the predictions that a run draws from.
+Both errors are against the recall of the run's own predictions. Intervals are held to that of all
+the predictions that runs draw from.
 """
 
 import json
@@ -21,9 +22,10 @@ GOAL = [{"class": 1, "at_least": 0.75, "step": "10m"}]
 
 
 def pools():
-    answers, said, scores = imdb = public_pool("imdb")
-    yield "IMDB", imdb
-    yield "census", public_pool("census")
+    answers, said, scores = imdb = public_pool("imdb", flagged=0.05)
+    yield "IMDB, flagging 5%", imdb
+    yield "census, flagging 5%", public_pool("census", flagged=0.05)
+    yield "IMDB, flagging 14% as it does", public_pool("imdb")
     yield "IMDB, scores to the 8th power", (answers, said, scores**8)
     yield "IMDB, shuffled scores", (answers, said, np.random.default_rng(0).permutation(scores))
     yield "IMDB, no score", (answers, said, None)
@@ -31,12 +33,13 @@ def pools():
 
 def worth(name, pool):
     teams = (Team(seed).run(pool, 14) for seed in range(RUNS))
-    found, truth = [team.scores() for team in teams], recall_of(*pool[:2])
-    recall, lower, upper, pairs = (
+    found = [team.scores() | {"own": team.true_recall()} for team in teams]
+    truth = recall_of(*pool[:2])
+    own, recall, lower, upper, pairs = (
         np.array([each[key] for each in found])
-        for key in ("recall", "recall_lower", "recall_upper", "samples")
+        for key in ("own", "recall", "recall_lower", "recall_upper", "samples")
     )
-    gain = uniform_variance(pool, pairs.mean()) / np.mean((recall - truth) ** 2)
+    gain = uniform_variance(pool, pairs.mean(), 42_000) / np.mean((recall - own) ** 2)
     held = np.mean((lower <= truth) & (truth <= upper))
     return name, f"{gain:.2f}", f"{held:.1%}", f"{pairs.min() / 14:.0f} to {pairs.max() / 14:.0f}"
 
@@ -98,7 +101,10 @@ def main(folder):
         "picks": lambda seed: Team(seed, objectives=GOAL),
         "even reviews": lambda seed: Even(seed, objectives=GOAL, review=None),
     }
-    pool, headings = public_pool("imdb"), ("false pages in 30 days", "caught in 21 days")
+    pool, headings = (
+        public_pool("imdb", flagged=0.08),
+        ("false pages in 30 days", "caught in 21 days"),
+    )
     table(("", *headings, "median days"), (alerting(*each, pool) for each in makers.items()))
     joined, picked = speed(), speed(review={"per_day": 1000})
     row = f"{joined:,.0f}", f"{picked:,.0f}", f"{picked / joined:.1f}"

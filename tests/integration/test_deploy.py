@@ -85,7 +85,8 @@ def test_every_dashboard_query_returns_data_for_the_demo(broker, run, tmp_path):
 
     def has_data(query):
         # No one model of the demo has both segments and late answers, or every objective.
-        for model, class_ in (("fraud", "fraud"), ("churn", "leaves"), ("support-topic", "bug")):
+        models = {"fraud": "fraud", "churn": "leaves", "support-topic": "bug", "moderation": "spam"}
+        for model, class_ in models.items():
             chosen = {"job": "recalld", "window": "5m", "model": model, "class": class_}
             chosen |= {"__rate_interval": "1m", "cluster": "", "namespace": ""}
             found = prometheus.query(re.sub(r"\$(\w+)", lambda m, c=chosen: c[m[1]], query))

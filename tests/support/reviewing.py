@@ -24,28 +24,30 @@ def simulated_pool(rng, size=50_000, positives=0.05):
     return answers, scores >= 0.2, scores
 
 
-def public_pool(name, positives=0.05):
-    """Thinned to this share of positives, if it is given."""
-    rows = rows_of("imdb.csv.gz" if name == "imdb" else "census-predictions.csv.gz")[:150_000]
+def public_pool(name, positives=0.05, flagged=None):
+    """Negatives are repeated until this share is positive. `flagged` moves the threshold."""
+    rows = rows_of("imdb.csv.gz" if name == "imdb" else "census-predictions.csv.gz")[:60_000]
     if name == "census":
         given = {row["id"]: row["answer"] for row in rows_of("census-answers.csv.gz")}
         rows = [row | {"answer": given[row["id"]]} for row in rows]
     answers, said, scores = (
         np.array([float(row[key]) for row in rows]) for key in ("answer", "prediction", "score")
     )
-    odds = positives and positives / (1 - positives) * (answers == 0).sum() / answers.sum()
-    kept = (answers == 0) | (np.random.default_rng(0).random(len(rows)) < (odds or 1))
-    return answers[kept] > 0, said[kept] > 0, scores[kept].clip(0, 1)
+    times = round(answers.sum() / (answers == 0).sum() * (1 / positives - 1)) if positives else 1
+    answers, said, scores = (e.repeat(np.where(answers, 1, times)) for e in (answers, said, scores))
+    if flagged:
+        said = scores > np.quantile(scores, 1 - flagged)
+    return answers > 0, said > 0, scores.clip(0, 1)
 
 
 def recall_of(answers, said):
     return (answers & said).sum() / answers.sum()
 
 
-def uniform_variance(pool, reviews):
-    """Of recall, from so many reviews that are drawn evenly."""
+def uniform_variance(pool, reviews, predictions):
+    """Of recall, from so many reviews that are drawn evenly from so many predictions."""
     recall = recall_of(*pool[:2])
-    return recall * (1 - recall) / (reviews * pool[0].mean())
+    return recall * (1 - recall) / pool[0].mean() * (1 / reviews - 1 / predictions)
 
 
 class Team:

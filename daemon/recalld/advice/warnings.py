@@ -97,17 +97,26 @@ def reviews_needed(view: View, model: str) -> Iterator[str]:
         value, lower, upper = (scores[metric + end] for end in ("", "_lower", "_upper"))
         target = value - _CLOSE_ENOUGH if target is None else target
         margin = value - lower if target < value else upper - value
-        wanted = min(
-            thin.stands_for, thin.pairs * (margin / max(_CLOSE_ENOUGH, abs(value - target))) ** 2
+        times = (margin / max(_CLOSE_ENOUGH, abs(value - target))) ** 2
+        wanted = min(thin.stands_for, thin.pairs * times)
+        if (more := ceil((wanted - thin.pairs) * DAY / window.span)) <= 0:
+            continue
+        advice = (
+            f"About {_rounded(more)} more reviews a day of what is predicted {show(thin.class_)}"
         )
-        if (more := ceil((wanted - thin.pairs) * DAY / window.span)) > 0:
-            name = f"{metric} of {show(class_)}" if class_ else metric
-            yield (
-                f"Over {window.name}, {name} lies from "
-                f"{lower:.2f} to {upper:.2f}, too wide to judge its objective. About "
-                f"{float(f'{more:.2g}'):,.0f} more reviews a day of what is predicted "
-                f"{show(thin.class_)} would do."
-            )
+        if Sampling.PICKED & view.sampling(model):
+            most = sum(said.made for said in card.predicted)
+            a_day = min(most, card.pairs * times) * DAY / window.span
+            advice = f"A `review.per_day` of about {_rounded(a_day)}, if all are answered,"
+        name = f"{metric} of {show(class_)}" if class_ else metric
+        yield (
+            f"Over {window.name}, {name} lies from {lower:.2f} to {upper:.2f}, too wide to judge "
+            f"its objective. {advice} would do."
+        )
+
+
+def _rounded(number: float) -> str:
+    return f"{float(f'{number:.2g}'):,.0f}"
 
 
 def _thinnest(card: Card, metric: str, class_: str) -> PredictedClass | None:

@@ -12,7 +12,7 @@ import typer
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 from recalld import __version__
-from recalld.cli import backtest, check, compare, demo, peek, report, run, state
+from recalld.cli import backtest, check, compare, demo, peek, report, run, sample, state
 from recalld.errors import Failure
 from recalld.logs import log, start_logging
 
@@ -31,6 +31,7 @@ for _command in (
     report.report,
     backtest.backtest,
     compare.compare,
+    sample.sample,
     peek.peek,
     check.check,
 ):

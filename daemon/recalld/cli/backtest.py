@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from rich.console import Group
 from typer import Option
 
-from recalld.cli.options import ConfigPath, Encoding, Inputs, configured
+from recalld.cli.options import ConfigPath, Encoding, Inputs, Rehearse, configured
 from recalld.cli.replay import replay
 from recalld.errors import ConfigError
 from recalld.logs import log
@@ -20,13 +20,14 @@ def backtest(
     files: Inputs,
     config: ConfigPath = None,
     form: Annotated[Literal["table", "json"], Option("--format")] = "table",
+    rehearse: Rehearse = False,
     encoding: Encoding = "utf-8",
 ) -> None:
     """Show when each objective would have been breached."""
     settings = configured(config)
     if not any(model.objectives for model in settings.every_model):
         raise ConfigError("There is nothing to test. Give a config that has `objectives`.")
-    loop, _ = replay(files, settings, encoding)
+    loop, _ = replay(files, settings, encoding, rehearse=rehearse)
     view = loop.view()
     verdicts = view.verdicts
     if not verdicts:

@@ -92,8 +92,12 @@ def _kafka(kafka: Kafka) -> str:
         survey = cluster.survey()
         if survey.problem:
             raise Failure(survey.problem)
-        if kafka.dead_letter_topic and not cluster.topics([kafka.dead_letter_topic]):
-            raise Failure(f"The dead-letter topic {kafka.dead_letter_topic} does not exist.")
+        for kind, topic in (
+            ("dead-letter", kafka.dead_letter_topic),
+            ("review", kafka.review_topic),
+        ):
+            if topic and not cluster.topics([topic]):
+                raise Failure(f"The {kind} topic {topic} does not exist.")
     sizes = (f"{name} ({len(info.has_leader)} partitions)" for name, info in survey.topics.items())
     return f"Kafka has {', '.join(sizes)}."
 

@@ -9,6 +9,7 @@ from rich.live import Live
 
 from recalld.cli.options import Brokers, Listen, Topics, configured
 from recalld.config.kafka import Kafka
+from recalld.config.settings import Http
 from recalld.config.values import wall_clock
 from recalld.errors import ConfigError
 from recalld.pipeline.loop import Loop
@@ -30,6 +31,8 @@ def demo(listen: Listen = None, brokers: Brokers = None, topics: Topics = None) 
     if topics:
         _produce(config.kafka)
         return
+    if config.listen[0] in ("127.0.0.1", "localhost", "::1"):  # so that the review screen works
+        config = config.model_copy(update={"http": Http(ingest=True)})
     with Daemon(config, [], simulated=True) as daemon:
         screen.print(
             "Everything here is simulated. In 15 seconds, `fraud` loses recall for a minute."

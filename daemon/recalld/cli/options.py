@@ -22,7 +22,10 @@ Topics = Annotated[
 ]
 Inputs = Annotated[
     list[Path],
-    Argument(metavar="FILE...", help="JSON Lines, JSON, CSV, TSV or Parquet; - is standard input."),
+    Argument(metavar="FILE...", help="JSON, CSV, TSV, Parquet or .xlsx; - is standard input."),
+]
+Rehearse = Annotated[
+    bool, Option("--rehearse", help="Pick as `review` would have, and use only those answers.")
 ]
 Encoding = Annotated[str, Option(help="The encoding of text files with no byte-order mark.")]
 

@@ -9,13 +9,14 @@ from rich.progress import Progress
 from recalld.advice.misreadings import REGRESSION
 from recalld.allocator import calm_collector, tune_malloc
 from recalld.config.settings import Config
-from recalld.errors import Failure
+from recalld.errors import ConfigError, Failure
 from recalld.events.ledger import Stat
 from recalld.health import Health
 from recalld.logs import log
 from recalld.names import show
 from recalld.pipeline.journal import Journal
 from recalld.pipeline.loop import Loop
+from recalld.sources.files.in_time_order import InTimeOrder
 from recalld.sources.files.once import Files
 from recalld.sources.sql.opening import every_record
 from recalld.store.sqlite import SqliteStore
@@ -28,11 +29,15 @@ def replay(
     encoding: str,
     kept_in: Store | None = None,
     sql: bool = False,
+    rehearse: bool = False,
 ) -> tuple[Loop, int]:
     """The finished loop, and how many records it refused. Raises Failure if it took none.
 
     With `kept_in`, that store gets the history. With `sql`, the config's tables are read too.
     """
+    if rehearse and not config.has_reviews:
+        raise ConfigError("--rehearse needs a config with `review`, such as {per_day: 200}.")
+    config = config if rehearse else config.without_picking()
     config = config if kept_in else config.model_copy(update={"history": None})
     if config.longest_horizon:
         paths = sorted(paths)  # so that even a tie between two answers falls the same way
@@ -41,13 +46,14 @@ def replay(
     task = bar.add_task(
         "Reading", total=sum(p.stat().st_size for p in paths if p.is_file()) or None
     )
-    files = Files(
+    read = Files(
         paths,
         config,
         encoding,
         lambda done: bar.update(task, completed=done),
         every_record(config) if sql else (),
     )
+    files = InTimeOrder(read, config) if rehearse else read
     tune_malloc()
     calm_collector()
     with bar, closing(SqliteStore(None)) as store:

@@ -1,6 +1,5 @@
 """`recalld report`."""
 
-import codecs
 import json
 import sys
 from collections.abc import Callable
@@ -11,7 +10,7 @@ from typing import Annotated, Literal
 from rich.console import Group
 from typer import Argument, Option
 
-from recalld.cli.options import ConfigPath, Encoding, configured
+from recalld.cli.options import ConfigPath, Encoding, Rehearse, configured
 from recalld.cli.replay import replay
 from recalld.config.history import History
 from recalld.config.settings import Config
@@ -26,7 +25,8 @@ from recalld.pipeline.upkeep import StoredState
 from recalld.query.view import View
 from recalld.reports import scores as forms
 from recalld.reports import terminal
-from recalld.reports.history import history_tables, write_csv
+from recalld.reports.history import history_tables
+from recalld.spreadsheets import as_csv
 from recalld.store.opening import open_existing, readable
 from recalld.store.sqlite import SqliteStore
 from recalld.store.store import Store
@@ -64,6 +64,7 @@ def report(
         bool, Option("--sql", help="Read the config's `sql` as well as the files.")
     ] = False,
     strict: Annotated[bool, Option("--strict", help="Exit 1 if a record is refused.")] = False,
+    rehearse: Rehearse = False,
     encoding: Encoding = "utf-8",
 ) -> None:
     """Score the events in files or tables, or show a history by period."""
@@ -73,10 +74,12 @@ def report(
         raise ConfigError(
             "Give files, a config with `sql`, or else --state for a daemon's history."
         )
+    if rehearse and state:
+        raise ConfigError("--rehearse needs past records, so give files in place of --state.")
     asked = {"by": by, "since": since, "until": until, "timezone": timezone}
     asked |= {"model": model, "class": class_, "segment": segment}
     if not (state or any(asked.values()) or form in ("csv", "html")):
-        loop, refused = replay(files or [], settings, encoding, sql=sql)
+        loop, refused = replay(files or [], settings, encoding, sql=sql, rehearse=rehearse)
         _print_scores(loop.view(), form)
     elif form == "prometheus":
         raise ConfigError("A history is shown as table, json, csv or html.")
@@ -84,9 +87,9 @@ def report(
         zone = Question.of(settings, asked | {"since": None}, wall_clock()).periods.zone
         with closing(SqliteStore(None)) as store:
             settings = settings.model_copy(update={"history": History(timezone=zone)})
-            loop, refused = replay(files or [], settings, encoding, store, sql)
+            loop, refused = replay(files or [], settings, encoding, store, sql, rehearse)
             view = loop.view()
-            _print_history(store, settings, asked, view.now, form, lambda name: view)
+            _print_history(store, view.config, asked, view.now, form, lambda name: view)
     else:
         now = wall_clock()
         with closing(open_existing(settings, "read")) as opened, readable(opened) as store:
@@ -148,4 +151,4 @@ def _print_history(
     elif form == "json":
         print(json.dumps(rows, indent=2))
     elif form == "csv":
-        write_csv(rows, codecs.getwriter("utf-8")(sys.stdout.buffer))
+        sys.stdout.buffer.write(as_csv(rows))

@@ -1,5 +1,6 @@
 """The whole config."""
 
+from collections.abc import Callable
 from functools import cached_property, reduce
 from operator import or_
 from typing import Annotated, Any, Literal, Self
@@ -8,7 +9,8 @@ from pydantic import BeforeValidator, Field, FilePath, PositiveInt, SecretStr, m
 
 from recalld.config.history import History
 from recalld.config.kafka import Kafka
-from recalld.config.model import Model, Sampling, SegmentBaseline
+from recalld.config.model import Join, Model, Sampling, SegmentBaseline
+from recalld.config.review import Review
 from recalld.config.shape import Shape
 from recalld.config.sql import Sql
 from recalld.config.values import Duration, Section, Several, Window, address, switch, window
@@ -140,18 +142,28 @@ class Config(Shape, Model):
     def without_picking(self) -> "Config":
         """For past answers, which were sampled by chances that are no longer known."""
 
+        def as_sampled(name: str, settings: Model) -> dict[str, Any]:
+            sampled = settings.sampled or self.picker_of(name) is not None
+            join = settings.join and settings.join.model_copy(update={"sampled": sampled})
+            return {"join": join, "review": None}
+
+        return self._with(as_sampled) if self.has_reviews else self
+
+    def with_picking(self) -> "Config":
+        """For one sample, which needs no budget."""
+        return self._with(
+            lambda name, settings: {"join": Join(), "review": settings.review or Review()}
+        )
+
+    def _with(self, changes: Callable[[str, Model], dict[str, Any]]) -> "Config":
         def fields(name: str, settings: Model) -> dict[str, Any]:
             own = {key: getattr(settings, key) for key in type(settings).model_fields}
-            if join := settings.join:
-                sampled = join.sampled or self.picker_of(name) is not None
-                own["join"] = join.model_copy(update={"sampled": sampled})
-            return own | {"review": None}
+            return own | changes(name, settings)
 
-        if not self.has_reviews:
-            return self
-        models = {n: Model.model_construct(**fields(n, each)) for n, each in self._merged.items()}
         general = fields("", self)
-        general["models"] = models
+        general["models"] = {
+            name: Model.model_construct(**fields(name, each)) for name, each in self._merged.items()
+        }
         return Config.model_construct(**general)
 
     def assumed_sampling(self, model: str) -> Sampling:

@@ -152,13 +152,26 @@ class Weights:
                 elif not self._is_chance(pool, own):
                     self._leave_out(window, pool, own, members)
         self._scale[given] = 1
-        self._scale[self._by_picks] = self._scale[self._by_picks].round(6)
+        if self._by_picks.any():
+            self._fit_picks_to_classes()
         # A young pair tells of its stratum too, but no pair stands for less than itself.
-        by_class = ratio(self._by_class(pairs * self._scale), self._by_class(pairs))
+        weight = np.where(self._by_picks, rows.observed.weight, pairs)
+        by_class = ratio(self._by_class(weight * self._scale), self._by_class(pairs))
         least = np.ones(counts.size)
         np.minimum.at(least, self._windows[by_class > 0], by_class[by_class > 0])
         self._scale /= least[rows.window]
         self._note(too_young & (self._why == 0), Why.TOO_YOUNG)
+
+    def _fit_picks_to_classes(self) -> None:
+        """The size of each predicted class is known, so its picks stand for just that many."""
+        rows, own = self._counts.strata, self._by_picks & (self._why == 0)
+        self._scale[own] = self._scale[own].round(6)
+        fit = ratio(
+            self._by_class(rows.made * own),
+            self._by_class(rows.observed.weight * self._scale * own),
+        )
+        few = np.bincount(self._windows, minlength=self._counts.size)[self._windows] <= _FEW_CLASSES
+        self._scale[own] *= np.where(few & (fit > 0), fit, 1)[self._class[own]]
 
     def _is_chance(self, pool: Pool, sizes: list[StratumSize]) -> bool:
         """Among many classes, most have no pick for a while. The picks' weights allow for that."""

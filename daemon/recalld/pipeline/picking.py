@@ -12,7 +12,7 @@ from recalld.join.entry import keys_of
 from recalld.join.joiner import Joined
 from recalld.parsing.sheet import Parsed
 from recalld.review.picker import Picker
-from recalld.review.showing import Shown, shown
+from recalld.review.showing import shown_of
 from recalld.store.codec import pack
 from recalld.store.picks import Pick
 
@@ -55,13 +55,3 @@ class Picking:
                 body = pack(shown_of(self._config, parsed, model, name, origin))
                 found[model, key] = Pick(model, key, opened[model, key], body)
         return list(found.values())
-
-
-def shown_of(config: Config, parsed: Parsed, model: str, name: str, origin: int) -> Shown:
-    if not (review := config.model(model).review):
-        return Shown(name)
-    first, end = parsed.events.column("origin").searchsorted([origin, origin + 1])
-    position = (
-        parsed.events.column("id")[first:end].tolist().index(name) if end - first > 1 else None
-    )
-    return shown(review, model, name, parsed.record(origin), position)

@@ -126,6 +126,12 @@ class View:
         respelt = self.config.model(model).respelt
         return sorted({respelt(self.parts.names[at]) for at in used if at})
 
+    def predicted_classes(self, model: str) -> list[str]:
+        """Answered or not."""
+        parts = part_of(self.table(model).addresses)
+        used = np.unique(self.parts.prediction[parts]).tolist()
+        return sorted({self.config.model(model).respelt(self.parts.names[at]) for at in used if at})
+
     def segments(self, model: str, retired: bool = False) -> list[Scope]:
         """An idle value is not retired while it has an open breach, or is a baseline."""
         settings, retire_after = self.config.model(model), self.config.retire_after

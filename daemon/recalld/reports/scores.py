@@ -168,3 +168,5 @@ def _join(told: Detail, view: View) -> Iterator[RenderableType]:
     if join := told["join"]:
         counts = (f"{name.replace('_', ' ')} {amount(n)}" for name, n in join.items() if n)
         yield text(f"Join: {', '.join(counts)}.")
+    if reviews := told.get("reviews"):
+        yield text(f"Picked for review: {reviews['picked']:,.0f}. Only their answers count.")

@@ -9,10 +9,11 @@ from recalld.arrays import Floats, Ints, runs
 from recalld.config.values import DAY, HOUR
 from recalld.events.experience import HOURS_KEPT, Experience, Hour
 
-EVENLY = 0.45
+EVENLY = 0.5
 """Of the budget. Else nobody would look where the model is sure, and a new kind of miss lands."""
 _ADVANCE = 0.1
 """Of a day's budget: what a first burst may spend each time that it grows e-fold."""
+_MOST_ADVANCED = 50
 _REPAID_IN_DAYS = 2
 
 
@@ -58,7 +59,8 @@ def _rate(
         usual = _sum(past, hour - 24 * days, hour).seen / days
         rate: Floats = wanted / np.maximum(usual, (_sum(past, hour - 23, hour).seen + seen) / 2)
         return rate
-    so_far: Floats = np.maximum(wanted * (clock - first) / DAY, _ADVANCE * per_day)
+    advance = min(_MOST_ADVANCED, _ADVANCE * per_day)
+    so_far: Floats = np.maximum(wanted * (clock - first) / DAY, advance)
     return so_far / (week.seen + seen)
 
 

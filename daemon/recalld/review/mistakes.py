@@ -16,11 +16,11 @@ from recalld.events.strata import middle_of_band
 
 _WITH_NO_SCORE = 0.1
 _SUREST = 0.002
-_FIRST_SLOPE, _FIRMNESS = 0.8, (0.4, 3.0)
+_FIRST_SLOPE, _FIRMNESS = 0.8, (0.4, 2.0)
 """The latter is for the line's height and slope: 1 over the variance of the first guess."""
 _BY_VERDICT = {None: 0.0, True: -2.0, False: 2.5}
 """In log odds, by whether a judge agrees."""
-_OWN_MISTAKES = 3.0
+_OWN_MISTAKES = 6.0
 """A kind's reviews count as much as the line once it expects so many mistakes among them."""
 _FEW_CLASSES = 5
 

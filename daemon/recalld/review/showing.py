@@ -8,9 +8,11 @@ from urllib.parse import quote
 from msgspec import Struct
 
 from recalld.config.review import PLACEHOLDER, Review
+from recalld.config.settings import Config
 from recalld.decoding.rows import DictRows
 from recalld.events.records import Row
 from recalld.parsing.fields import FieldFinder
+from recalld.parsing.sheet import Parsed
 from recalld.wrappers import untagged
 
 LONGEST_SHOWN, _LONGEST_LINK = 4000, 2000
@@ -25,7 +27,17 @@ class Shown(Struct):
     link: str | None = None
 
 
-def shown(review: Review, model: str, name: str, record: Row, position: int | None) -> Shown:
+def shown_of(config: Config, parsed: Parsed, model: str, name: str, origin: int) -> Shown:
+    if not (review := config.model(model).review):
+        return Shown(name)
+    first, end = parsed.events.column("origin").searchsorted([origin, origin + 1])
+    position = (
+        parsed.events.column("id")[first:end].tolist().index(name) if end - first > 1 else None
+    )
+    return _shown(review, model, name, parsed.record(origin), position)
+
+
+def _shown(review: Review, model: str, name: str, record: Row, position: int | None) -> Shown:
     """`position` is that of its row, if the record is a batch."""
     finder = FieldFinder(DictRows([record]), {})
 

@@ -63,13 +63,14 @@ class Worth:
     def _square(self, metric: str, class_: str | None, kind: Kind, wrong: float) -> float:
         """The mean square of what such a prediction's answer does to a ratio."""
         if metric == "accuracy":
-            right = sum(self._cells[name, name] for name in self._said)
-            ratio = (right + _FIRST_RATIO * _FIRST_PAIRS * self._unit) / self._whole
-            return (1 - wrong) * (1 - ratio) ** 2 + wrong * ratio**2
+            return wrong * (1 - wrong)
         found = 0.0
         if class_ in (None, kind.prediction):
             hit, miss = self._pulls(metric, kind.prediction)
-            found += (1 - wrong) * hit + (wrong * miss if metric != "recall" else 0)
+            # The class's size is known, so a hit tells nothing where a miss is out of the question.
+            found += (
+                wrong * (1 - wrong) * (sqrt(hit) + (sqrt(miss) if metric != "recall" else 0)) ** 2
+            )
         if metric != "precision" and class_ is None:
             found += wrong * self._usual_miss(metric, kind.prediction)
         elif metric != "precision" and class_ and class_ != kind.prediction:

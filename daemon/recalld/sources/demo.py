@@ -12,6 +12,7 @@ import msgspec
 from recalld.config.values import MINUTE, SECOND, wall_clock
 from recalld.events.records import Records, Row
 from recalld.sources.source import Batch, Opening, Source
+from recalld.store.store import Store
 
 CONFIG = Path(__file__).with_name("demo.yaml")
 
@@ -19,11 +20,21 @@ _TICK = 10
 _HISTORY = 5 * MINUTE
 _CYCLE, _DROP_STARTS, _DROP_ENDS = 4 * MINUTE, 15 * SECOND, 75 * SECOND
 _TOPICS = ("billing", "refund", "login", "shipping", "bug", "other")
+_POSTS = {
+    "spam": (
+        "Win a phone! Click here.",
+        "Cheap followers, today only.",
+        "Earn $900 a day at home.",
+    ),
+    "ok": ("Does it come in blue?", "Thanks, that fixed it.", "The parcel came a day late."),
+}
+_LEFT_OPEN = 30
+"""So that a visitor has some picks to review."""
 _COUNTRIES = ("US", "US", "DE", "BR", "IN", "JP")
 
 
 class Simulation:
-    """Four models. Every four minutes, from 15 seconds in, one loses recall for a minute."""
+    """Five models. Every four minutes, from 15 seconds in, one loses recall for a minute."""
 
     def __init__(self, start: int) -> None:
         self._random = Random(start)
@@ -45,6 +56,8 @@ class Simulation:
             yield self._support_topic()
         if chance() < 0.3:
             yield from self._churn()
+        if chance() < 0.1:
+            yield self._post()
         while self._late and self._late[0][0] <= self._time:
             _, name, answer = heapq.heappop(self._late)
             yield {"id": name, "answer": answer}
@@ -81,6 +94,18 @@ class Simulation:
         }
         return {"model": "support-topic", "answer": _TOPICS[at], "prediction": chances}
 
+    def _post(self) -> Row:
+        """Its answer comes only from a review, for which the text gives it away."""
+        is_spam = self._random.random() < 0.1
+        score = self._score(is_spam, 0.1, 2.8)
+        return {
+            "model": "moderation",
+            "id": f"post-{self._time // _TICK}",
+            "prediction": "spam" if score >= 0.3 else "ok",
+            "score": score,
+            "text": self._random.choice(_POSTS["spam" if is_spam else "ok"]),
+        }
+
     def _churn(self) -> Iterator[Row]:
         """A model, and its successor in its shadow."""
         positive = self._random.random() < 0.35
@@ -101,16 +126,20 @@ class Simulation:
 
 
 class DemoSource(Source):
-    def __init__(self, clock: Callable[[], int]) -> None:
-        self._clock = clock
+    def __init__(self, store: Store, clock: Callable[[], int]) -> None:
+        self._store, self._clock = store, clock
         self._simulation = Simulation(clock())
 
     def poll(self, wait: float) -> Batch:
         time.sleep(wait)
         values = list(self._simulation.until(self._clock()))
+        for pick in self._store.picks.open("moderation", 1000)[:-_LEFT_OPEN]:
+            listed = pick.listed()
+            answer = "spam" if listed["show"]["text"] in _POSTS["spam"] else "ok"
+            values.append(msgspec.json.encode({"id": listed["id"], "answer": answer}))
         return Batch([Records(values, lambda at: "a simulated record")])
 
 
 def opened(opening: Opening) -> Iterator[Source]:
     if opening.simulated:
-        yield DemoSource(wall_clock)
+        yield DemoSource(opening.store, wall_clock)

@@ -24,3 +24,8 @@ models:
   churn-next:
     <<: *churn
     baseline: churn
+  moderation:
+    classes: [ok, spam]
+    positive: spam
+    join: {horizon: 1h}
+    review: {per_day: 80000, show: {text: text}}

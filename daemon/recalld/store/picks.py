@@ -3,6 +3,12 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
 
+from msgspec.structs import astuple
+
+from recalld.parsing.times import iso
+from recalld.review.showing import Shown
+from recalld.store.codec import unpack
+
 
 class _Runs(Protocol):
     def run(self, sql: str, *values: object) -> Any: ...
@@ -15,6 +21,10 @@ class Pick(NamedTuple):
     key: bytes
     time: int
     body: bytes
+
+    def listed(self) -> dict[str, Any]:
+        name, show, link = astuple(unpack(self.body, Shown))
+        return {"id": name, "model": self.model, "time": iso(self.time), "show": show, "link": link}
 
 
 class PickChanges(NamedTuple):

@@ -71,6 +71,16 @@ def detail(
         "calibration": card.reliability,
         "predicted": _predicted(card, past),
     }
+    if (picker := view.config.picker_of(model)) is not None:
+        stats = {
+            "open": Stat.OPEN_PICKS,
+            "picked": Stat.PICKED,
+            "unpicked_answers": Stat.UNPICKED_ANSWERS,
+        }
+        told["reviews"] = {
+            "model": picker,
+            **{n: view.ledger.of(s, picker) for n, s in stats.items()},
+        }
     if live:
         own = [each for each in view.counts(model).examples if not each.names.versus]
         told["examples"] = [

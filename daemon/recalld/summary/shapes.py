@@ -220,6 +220,7 @@ class Detail(_Class):
     curves: Curves | None
     trend: Trend | None
     join: dict[str, float] | None
+    reviews: NotRequired[dict[str, str | float]]
     basis: list[Basis]
     warnings: list[str]
     calibration: list[tuple[float, float, float]]

@@ -5,6 +5,8 @@ import gzip
 import io
 import zlib
 from concurrent.futures import Future
+from contextlib import suppress
+from ipaddress import ip_address
 from typing import Any, Protocol
 
 from pydantic import SecretStr
@@ -45,13 +47,13 @@ class Queue(Protocol):
     def reserve(self, size: int, own: int) -> None: ...
 
     def submit(
-        self, body: bytes, headers: Headers, key: str | None, content_type: str
+        self, body: bytes, headers: Headers, key: str | None, content_type: str, topic: str | None
     ) -> Future[Reply]: ...
 
 
 class Ingest:
-    def __init__(self, token: SecretStr | None, inbox: Queue) -> None:
-        self._token = token
+    def __init__(self, token: SecretStr | None, inbox: Queue, topic: str | None = None) -> None:
+        self._token, self._topic = token, topic
         self._inbox = inbox
 
     @property
@@ -70,7 +72,7 @@ class Ingest:
     async def _count(self, request: Request) -> Reply:
         if self._token and not has_token(request, self._token):
             raise Declined(401, "Send `Authorization: Bearer` with `http.token`.")
-        if not self._token and "origin" in request.headers:
+        if not self._token and "origin" in request.headers and not _is_own_page(request):
             raise Declined(403, "A web page may post only with `http.token`.")
         self._check_size(int(request.headers.get("content-length", 0)))
         pieces, held = [], 0
@@ -89,7 +91,12 @@ class Ingest:
             ]
             key = request.headers.get("idempotency-key")
             stored = await run_in_threadpool(
-                self._inbox.submit, body, headers, key, request.headers.get("content-type", "")
+                self._inbox.submit,
+                body,
+                headers,
+                key,
+                request.headers.get("content-type", ""),
+                self._topic,
             )
             return await asyncio.wrap_future(stored)
         except (TimeoutError, ClientDisconnect):
@@ -112,3 +119,12 @@ class Ingest:
     def _check_size(self, size: int) -> None:
         if size > self._most:
             raise Declined(413, f"The body is over `limits.body_bytes` ({self._most:,}).")
+
+
+def _is_own_page(request: Request) -> bool:
+    """Only under an address: another site's name could be made to lead here."""
+    if request.headers["origin"].partition("://")[2] != request.headers.get("host"):
+        return False
+    with suppress(ValueError):
+        return request.url.hostname == "localhost" or bool(ip_address(request.url.hostname or ""))
+    return False

@@ -12,7 +12,7 @@ from hashlib import blake2b
 import webencodings
 from starlette.routing import Route
 
-from recalld.config.settings import Config
+from recalld.config.settings import REVIEWS, Config
 from recalld.errors import Failure
 from recalld.events.records import Headers, Records, Uncounted
 from recalld.names import show
@@ -57,7 +57,10 @@ class Inbox(Source):
         self._closed = False
 
     def routes(self) -> list[Route]:
-        return [Route("/v1/events", Ingest(self._token, self).post, methods=["POST"])]
+        return [
+            Route("/v1/events", Ingest(self._token, self).post, methods=["POST"]),
+            Route(REVIEWS, Ingest(self._token, self, REVIEWS).post, methods=["POST"]),
+        ]
 
     def reconfigure(self, config: Config) -> None:
         self._config, self.limits, self._columns = config, config.limits, known_columns(config)
@@ -70,7 +73,12 @@ class Inbox(Source):
             self._held += size
 
     def submit(
-        self, body: bytes, headers: Headers, key: str | None, content_type: str
+        self,
+        body: bytes,
+        headers: Headers,
+        key: str | None,
+        content_type: str,
+        topic: str | None = None,
     ) -> Future[Reply]:
         """Called by any thread. This, or the future, may raise Declined."""
         values: list[object] = []
@@ -98,6 +106,7 @@ class Inbox(Source):
         # So that a refusal on the page can be traced to the request that it came in.
         name = f"HTTP request {show(key) if key else secrets.token_hex(4)}"
         records = Records(values, lambda at: f"{name} record {at}", all_text=is_table, stream=name)
+        records.topic = topic
         records.most_rows = max(MOST_RECORDS, self.limits.rows)
         records.headers = (lambda at: headers) if headers else None
         hashed = _hash(key.encode()) if key else None

@@ -26,6 +26,9 @@ export function showDetail({ detail, models, now }) {
   fill("drift", figures(drifts.map((name) => [name.replace("_", " "), share(scores[name])])),
     listed("drift", detail.predicted, ["class", "of the predictions", "before"],
       (each) => [named(each.class), percent(each.share), percent(each.usual)], 1));
+  const { model, ...picks } = detail.reviews ?? {};
+  fill("reviews", model && [figures(Object.entries(picks).map(([name, n]) => [name.replace("_", " "), amount(n)])),
+    html("a", { href: `review#${new URLSearchParams({ model })}` }, "Review the open picks")]);
   fill("basis", listed("basis", detail.basis, ["prediction", "pairs observed", "they stand for", "withheld"],
     (each) => [each.prediction || "(any)", amount(each.pairs), amount(each.stands_for), amount(each.withheld)], 1));
   fill("matrix", detail.matrix && heatMap(detail.matrix, new Map(classes.map((c) => [c.class, c.support]))));

@@ -1,0 +1,50 @@
+"""`recalld sample`."""
+
+import sys
+from typing import Annotated
+
+from typer import Option
+
+from recalld.cli.options import ConfigPath, Encoding, Inputs, configured
+from recalld.config.values import wall_clock
+from recalld.errors import ConfigError, Failure
+from recalld.events.records import refused
+from recalld.logs import log
+from recalld.names import show, some
+from recalld.parsing.known_names import KnownNames
+from recalld.parsing.parser import Parser
+from recalld.review.sample import Sample
+from recalld.sources.files.once import Files
+from recalld.spreadsheets import as_csv
+
+
+def sample(
+    files: Inputs,
+    size: Annotated[int, Option(min=1, max=1_000_000, help="How many predictions to pick.")],
+    config: ConfigPath = None,
+    model: Annotated[str | None, Option(help="If the files hold several.")] = None,
+    encoding: Encoding = "utf-8",
+) -> None:
+    """Pick the predictions whose review tells most, and print them as CSV."""
+    settings = configured(config).with_picking()
+    parser, source = Parser(settings, KnownNames(settings)), Files(files, settings, encoding)
+    drawn, refusals = Sample(settings, model, size), 0
+    while not source.finished:
+        batch = source.poll(0).records
+        drawn.add(parsed := parser.read(batch, wall_clock()))
+        for each in refused(batch, parsed.uncounted):
+            if (refusals := refusals + 1) <= 3:
+                log.warning("%s: %s", each.place, each.refusal)
+    if refusals:
+        log.warning("Refused %s records, which cannot be picked.", f"{refusals:,}")
+    if len(drawn.models) > 1:
+        raise ConfigError(f"The files hold the models {some(sorted(drawn.models))}. Give --model.")
+    if not drawn.models:
+        raise Failure(f"There is no prediction with an id{f' of {show(model)}' if model else ''}.")
+    rows = [
+        {"id": each.id, "weight": round(weight, 6), **each.show}
+        | ({"link": each.link} if each.link else {})
+        | {"answer": None}
+        for each, weight in drawn.picks()
+    ]
+    sys.stdout.buffer.write(as_csv(rows))
