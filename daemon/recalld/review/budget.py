@@ -9,7 +9,7 @@ from recalld.arrays import Floats, Ints, runs
 from recalld.config.values import DAY, HOUR
 from recalld.events.experience import HOURS_KEPT, Experience, Hour
 
-EVENLY = 0.5
+EVENLY = 0.25
 """Of the budget. Else nobody would look where the model is sure, and a new kind of miss lands."""
 _ADVANCE = 0.1
 """Of a day's budget: what a first burst may spend each time that it grows e-fold."""

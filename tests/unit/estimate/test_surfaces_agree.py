@@ -18,8 +18,8 @@ GOAL = {"class": 1, "at_least": 0.999}
 
 
 def nothing_is_negative(engine):
-    for held in engine.view().counts.values():
-        table = held.sums
+    view = engine.view()
+    for table in map(view.table, view.models):
         slices = [table.trail, *map(table.slices, table.windows)]
         assert min(each.min(initial=0) for each in (table.all, *(s.values for s in slices))) > -1e-6
 
