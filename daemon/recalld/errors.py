@@ -50,6 +50,7 @@ REASONS = (
     "too_many_models",
     "too_many_classes",
     "too_many_waiting",
+    "too_many_reviewers",
 )
 
 

@@ -9,6 +9,7 @@ import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 from decimal import Decimal
+from fnmatch import fnmatchcase
 from uuid import UUID
 
 from recalld.errors import Refusal
@@ -157,3 +158,12 @@ def nearest(name: str, known: Iterable[str]) -> str:
 def in_order(name: str) -> tuple[bool, int, str]:
     """Sorts 2 before 10."""
     return not name.isdecimal(), len(name) if name.isdecimal() else 0, name
+
+
+def matches(name: str, pattern: str) -> bool:
+    """A * stands for any text, and a ? for one character.
+
+    >>> matches("pay-eu", "pay-*"), matches("a1", "a[1]"), matches("a[1]", "a[1]")
+    (True, False, True)
+    """
+    return fnmatchcase(name, pattern.replace("[", "[[]"))

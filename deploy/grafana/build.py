@@ -201,6 +201,26 @@ def model() -> Dashboard:
                 "short",
             ),
         ),
+        "Judges and reviewers": (
+            graph(
+                "Recall of $class, with and without the people",
+                {
+                    "as people would say": one("recall", CLASS),
+                    "against the judge alone (uncorrected)": one("judged_recall", CLASS),
+                },
+                span=8,
+            ),
+            graph(
+                "The judge against the people",
+                {
+                    "accuracy": one("judge_accuracy", VIEW),
+                    "precision of $class": one("judge_precision", CLASS),
+                    "recall of $class": one("judge_recall", CLASS),
+                },
+                span=8,
+            ),
+            graph("People who all agree", {"share": one("reviewer_agreement", VIEW)}, span=8),
+        ),
         "Late answers": (
             graph("Waiting", {"{{half}}": one("pending", MODEL, "half")}, "short", 8),
             graph("Predictions answered", {"share": one("answered_ratio", MODEL)}, span=8),

@@ -27,6 +27,7 @@ NAMES = (
     "comparing",
     "verdicts",
     "reviews",
+    "judges",
     "drift",
     "estimates",
 )

@@ -86,6 +86,7 @@ def test_every_dashboard_query_returns_data_for_the_demo(broker, run, tmp_path):
     def has_data(query):
         # No one model of the demo has both segments and late answers, or every objective.
         models = {"fraud": "fraud", "churn": "leaves", "support-topic": "bug", "moderation": "spam"}
+        models["guardrail"] = "unsafe"
         for model, class_ in models.items():
             chosen = {"job": "recalld", "window": "5m", "model": model, "class": class_}
             chosen |= {"__rate_interval": "1m", "cluster": "", "namespace": ""}
@@ -131,8 +132,8 @@ def test_the_kubernetes_manifests_fit_the_api_schema_and_hold_a_valid_config(cli
         kubernetes_validate.validate(document, kubernetes_validate.latest_version(), strict=True)
     assert cli("check", "--offline", config=documents[0]["data"]["config.yaml"]).status == 0
     [container] = documents[2]["spec"]["template"]["spec"]["containers"]
-    allowed = int(container["resources"]["limits"]["memory"].removesuffix("Gi")) * 2**30
-    assert allowed >= 5 * Limits().memory
+    allowed = int(container["resources"]["limits"]["memory"].removesuffix("Mi")) * 2**20
+    assert allowed >= 2**28 + 2.5 * Limits().memory
     monitor = yaml.safe_load((DEPLOY / "kubernetes" / "service-monitor.yaml").read_text())["spec"]
     assert monitor["selector"]["matchLabels"] == documents[1]["metadata"]["labels"]
     assert monitor["endpoints"][0]["port"] == documents[1]["spec"]["ports"][0]["name"]

@@ -16,6 +16,8 @@ _WORDS = {
     "random few reviewed",
     Why.NO_PICK_ANSWERED: "no pick of {} has an answer, so nothing stands for them. If reviewers "
     "skip such picks, have them take the queue in its order. Else look at a longer window",
+    Why.ONLY_JUDGED: "only the judge {judge} has answered the predictions of {}, and nothing says "
+    "how often it is right. To begin, have people answer 100 or so at random, or set `review`",
     Why.TOO_YOUNG: "the predictions of {} are too young to have had their answers. Look at a "
     "longer window",
     Why.LAST_PAIRS: "a `lastN` window holds only pairs, so it cannot tell how many predictions of "
@@ -38,12 +40,14 @@ def gap_in_words(gaps: list[Gap]) -> str:
     >>> gap_in_words([Gap(Why.NONE_ANSWERED, "ok", (1, 12))]).partition(",")[0]
     "no prediction of 'ok' with a score from 0 to 0.1 (as a probability) has an answer"
     """
-    why, _, bands, acted = gaps[0]
+    why, _, bands, acted, judge, verdicts = gaps[0]
     which = some(sorted({gap.class_ for gap in gaps}))
     if acted:
         which += f" for which its baseline predicted {show(acted)}"
+    if verdicts:
+        which += f" for which the judge {show(judge)} said {some(list(verdicts))}"
     if bands:
         which += " with a score from {:g} to {:g} (as a probability)".format(
             *scores_of_bands(*bands)
         )
-    return _WORDS[why].format(which)
+    return _WORDS[why].format(which, judge=show(judge))

@@ -19,6 +19,8 @@ from recalld.scores.card import Card, PredictedClass, each_card
 _SHARPLY, _SURE = 2, 4
 """One class is answered this many times as often as another, by this many standard errors."""
 _CLOSE_ENOUGH = 0.05
+_FEWEST_CHECKED, _MOVED = 50, 0.03
+"""As in the alert RecalldJudgeMoved."""
 
 
 class Caution(NamedTuple):
@@ -76,6 +78,17 @@ def why_empty(view: View, model: str, window: str, card: Card) -> Iterator[str]:
             f"The window {window} is empty: the newest prediction is dated "
             f"{in_words(view.now - newest)} ago. If events still arrive, their producer is behind, "
             "or its clock or time zone is wrong."
+        )
+
+
+def judge_has_moved(card: Card, past: Card) -> Iterator[str]:
+    now, ever = card.overall, past.overall
+    if now.get("judge_samples", 0) < _FEWEST_CHECKED:
+        return
+    if now.get("judge_accuracy_upper", 1) < ever.get("judge_accuracy_lower", 0) - _MOVED:
+        yield (
+            f"The judge has moved: it agrees with people on {now['judge_accuracy']:.0%} here, and "
+            f"on {ever['judge_accuracy']:.0%} since the start. The model's ratios allow for that."
         )
 
 
@@ -189,7 +202,8 @@ def _unmatched(view: View, sample_ids: Mapping[str, str], fewest: int) -> Iterat
     """Both halves keep arriving, and no id has ever matched."""
     pending, expired = (view.ledger.by_about(stat) for stat in (Stat.PENDING, Stat.EXPIRED))
     least = min(pending.get(half, 0) + expired.get(half, 0) for half in ("prediction", "answer"))
-    if least < fewest or len(sample_ids) < 2 or view.ledger.by_about(Stat.ANSWERED):
+    matched = any(view.ledger.by_about(s) for s in (Stat.ANSWERED, Stat.VERDICTS, Stat.DISPUTED))
+    if least < fewest or len(sample_ids) < 2 or matched:
         return
     prediction, answer = (show(shown_id(sample_ids[h])) for h in ("prediction", "answer"))
     yield Caution(

@@ -85,7 +85,8 @@ def replay(
         )
     if not records:
         raise Failure("There are no records: the input is empty, or has only a header.")
-    if not any(matrices.whole.pairs.any() for _, matrices in view.first_counted()):
+    judged_or_tied = view.ledger.by_about(Stat.VERDICTS) or view.ledger.by_about(Stat.DISPUTED)
+    if not (judged_or_tied or any(each.whole.pairs.any() for _, each in view.first_counted())):
         waiting = (
             " Halves are waiting: is a file missing?" if view.ledger.by_about(Stat.PENDING) else ""
         )

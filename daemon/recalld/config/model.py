@@ -39,6 +39,7 @@ class Join(Section):
     default_answer: ClassName | None = None
     time: Literal["answer", "prediction"] = "answer"
     sampled: bool = False
+    vote: bool = False
 
 
 class Objective(Section):
@@ -119,6 +120,7 @@ class Model(Section):
     segments: dict[str, Paths] = Field(default_factory=dict)
     join: Annotated[Join | None, BeforeValidator(switch)] = None
     review: Annotated[Review | None, BeforeValidator(switch)] = None
+    judges: Several[Annotated[str, Field(min_length=1)]] = ()
     objectives: Several[Objective] = ()
     baseline: Annotated[SegmentBaseline | str, PlainValidator(_baseline)] | None = None
     examples: bool = False
@@ -177,11 +179,12 @@ class Model(Section):
     def join_sampling(self) -> Sampling:
         if not self.join:
             return Sampling.NONE
-        return Sampling.JOINED | Sampling.SAMPLED if self.join.sampled else Sampling.JOINED
+        return Sampling.JOINED | Sampling.SAMPLED if self.sampled else Sampling.JOINED
 
     @property
     def sampled(self) -> bool:
-        return bool(self.join and self.join.sampled)
+        """Under `judges` too, people answer only some, and recalld works out which."""
+        return bool(self.join and (self.join.sampled or (self.judges and not self.review)))
 
     @cached_property
     def prices(self) -> dict[tuple[str, str], float]:
@@ -252,6 +255,7 @@ class Model(Section):
                 "`default_answer` that it was. Keep one"
             )
         self._check_review()
+        self._check_judges()
         seen = set()
         for goal in self.objectives:
             if goal.segment is not None and goal.segment not in self.segments:
@@ -273,3 +277,16 @@ class Model(Section):
             raise ValueError(
                 f"under `review` only answers to picks count, so remove `join.{other}`"
             )
+
+    def _check_judges(self) -> None:
+        if not self.judges:
+            return
+        if not self.join:
+            raise ValueError("`judges` needs `join`, so that a verdict and a person's answer meet")
+        if self.join.default_answer is not None:
+            raise ValueError(
+                "under `judges` no answer means that no person looked, so remove "
+                "`join.default_answer`"
+            )
+        if self.multilabel:
+            raise ValueError("`judges` does not apply under `multilabel`")

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from recalld.config.values import Paths, Section
+from recalld.config.values import MINUTE, Duration, Paths, Section
 
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 RESERVED = ("id", "model", "time", "link", "answer", "weight", "reviewer")
@@ -45,6 +45,8 @@ class Review(Section):
         Field(max_length=20),
     ] = Field(default_factory=dict)
     link: Annotated[str, AfterValidator(_link)] | None = None
+    wait: Duration = 15 * MINUTE
+    """For a judge's verdict, before a prediction is picked or not without one."""
 
     @property
     def paths(self) -> list[str]:

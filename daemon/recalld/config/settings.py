@@ -11,7 +11,7 @@ from recalld.config.history import History
 from recalld.config.kafka import Kafka
 from recalld.config.model import Join, Model, Sampling, SegmentBaseline
 from recalld.config.review import Review
-from recalld.config.shape import Shape
+from recalld.config.shape import Fields, Shape
 from recalld.config.sql import Sql
 from recalld.config.values import Duration, Section, Several, Window, address, switch, window
 
@@ -42,6 +42,7 @@ class Limits(Section):
     classes: PositiveInt = 2000
     total_classes: PositiveInt = 25_000
     segment_values: PositiveInt = 100
+    reviewers: PositiveInt = 100
     waiting: PositiveInt = 100_000_000
     memory: PositiveInt = 384 * 2**20
     rows: PositiveInt = 100_000
@@ -109,6 +110,15 @@ class Config(Shape, Model):
         return reduce(or_, (shape.fields.sampling for shape in shapes))
 
     @cached_property
+    def names_reviewers(self) -> bool:
+        return any(shape.fields.reviewer for shape in (self, *self.kafka.topics, *self.sql))
+
+    @cached_property
+    def any_judges(self) -> tuple[str, ...]:
+        """The patterns of every model."""
+        return tuple({pattern: None for model in self.every_model for pattern in model.judges})
+
+    @cached_property
     def keeps_examples(self) -> bool:
         return any(model.examples for model in self.every_model)
 
@@ -172,7 +182,8 @@ class Config(Shape, Model):
 
     def shape(self, topic: str | None) -> Shape:
         if topic == REVIEWS:
-            return Shape(preset="label-studio", batch=False)
+            fields = Fields(reviewer=("reviewer",)) if self.names_reviewers else Fields()
+            return Shape(preset="label-studio", batch=False, fields=fields)
         shapes: dict[str | None, Shape] = {each.name: each for each in self.kafka.topics}
         own = (shapes | {each.place: each for each in self.sql}).get(topic)
         return own.under(self) if own else self
@@ -203,6 +214,7 @@ class Config(Shape, Model):
             "aliases": {k: v for k, v in self.aliases.items() if v is None or own.listed(v)},
             "costs": self.costs if all(map(own.listed, self.costs)) else {},
             "threshold": self.threshold if takes_threshold else None,
+            "judges": () if merged["multilabel"] or not merged["join"] else self.judges,
             "top_k": () if own.multilabel else self.top_k,
             "baseline": None if own.multilabel or lacks_segment else self.baseline,
             "objectives": tuple(
@@ -247,10 +259,15 @@ class Config(Shape, Model):
         sources = [each.under(self) for each in (*self.kafka.topics, *self.sql)]
         if self.http.ingest or not sources:
             sources.append(self)
+        if (settings.judges or (settings.join and settings.join.vote)) and not self.names_reviewers:
+            raise ValueError(
+                f"`{'judges' if settings.judges else 'join.vote'}` needs `fields.reviewer`, the "
+                "field that says who gave an answer"
+            )
         if settings.sampled and all(each.fields.weight for each in sources):
             raise ValueError(
-                "`join.sampled` works the sampling rates out, and `fields.weight` gives them. "
-                "Keep one"
+                f"`{'judges' if settings.judges else 'join.sampled'}` works the sampling rates "
+                "out, and `fields.weight` gives them. Keep one"
             )
         if settings.review and all(each.fields.weight for each in sources):
             raise ValueError("`review` knows each pick's weight, so remove `fields.weight`")

@@ -20,6 +20,7 @@ class Fields(Section):
     timestamp: Paths | None = None
     weight: Paths | None = None
     withheld: Paths | None = None
+    reviewer: Paths | None = None
 
     @model_validator(mode="before")
     @classmethod

@@ -73,6 +73,8 @@ def count(events: Events, grain: int, config: Config, lean: bool = False) -> Cou
     counter.count_pairs(Role.PAIR)
     counter.count_pairs(Role.SETTLED)
     counter.count_predictions()
+    if config.names_reviewers:
+        counter.count_votes()
     if events.score is not None:
         counter.count_scores(Role.PAIR)
         counter.count_scores(Role.SETTLED)
@@ -188,6 +190,14 @@ class _Counter:
             if self._events.weight is not None:
                 has_weight = np.abs(self._prediction_weights()) != 1
                 self._add(spread, MadeSum.WEIGHTED, sign * has_weight[spread.rows])
+
+    def count_votes(self) -> None:
+        voted, unanimous = self._events.has(Role.VOTES), self._events.has(Role.UNANIMOUS)
+        for agree in (True, False):
+            parts = [Part(Family.VOTES, exact=agree)]
+            chosen = voted & (unanimous == agree)
+            if spread := self._spread(chosen, lambda _, own=parts: own, segments=False):  # type: ignore[misc]
+                self._add(spread, 0, self._sign[spread.rows])
 
     def count_given_up(self) -> None:
         if spread := self._spread(self._events.has(Role.GIVEN_UP), _made_parts):

@@ -22,15 +22,20 @@ class Example(Struct, frozen=True, array_like=True):
     time: int
     score: float | None
     retracted: bool = False
+    tied: bool = False
+    """It is no mistake, but an id whose votes are tied."""
 
 
 def examples_in(events: Events, grain: int, config: Config) -> list[Example]:
     """Enough that, for any objective and any stretch of time, its newest mistakes are there."""
     if events.name is None:
         return []
-    events = events.take(events.has(Role.PAIR)).with_segments().compact()
+    events = events.take(events.has(Role.PAIR | Role.TIED)).with_segments().compact()
     kinds = Numbering[Hashable]({None: 0})
     kind = kinds.of(_kind(names, config) for names in events.combinations)[events.code]
+    if (tied := events.has(Role.TIED)).any():
+        models = (e.model if config.model(e.model).examples else None for e in events.combinations)
+        kind = np.where(tied, kinds.of(models)[events.code], kind)
     events, kind = events.take(kind > 0), kind[kind > 0]
     group = events.time // grain * len(kinds) + kind
     retracted = events.has(Role.RETRACT)
@@ -38,13 +43,12 @@ def examples_in(events: Events, grain: int, config: Config) -> list[Example]:
     chosen = newest_of_each(group, events.time, KEPT + int(np.count_nonzero(retracted)))
     events = events.take(np.union1d(chosen, np.flatnonzero(retracted)))
     columns = (events.column(name).tolist() for name in ("code", "name", "time", "score"))
+    roles = (events.has(role).tolist() for role in (Role.RETRACT, Role.TIED))
     return [
         Example(
-            events.combinations[code], _id(name), time, score if isfinite(score) else None, gone
+            events.combinations[code], _id(name), time, score if isfinite(score) else None, *marks
         )
-        for code, name, time, score, gone in zip(
-            *columns, events.has(Role.RETRACT).tolist(), strict=True
-        )
+        for code, name, time, score, *marks in zip(*columns, *roles, strict=True)
     ]
 
 

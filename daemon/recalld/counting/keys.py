@@ -46,6 +46,8 @@ class Family(IntEnum):
     """Pairs, by how many classes were likelier than the answer."""
     RANKING = 11
     """A histogram of one class's probabilities, where it was the answer or where it was not."""
+    VOTES = 12
+    """Ids that several people answered, by whether all agree."""
 
 
 class Part(NamedTuple):
@@ -57,7 +59,7 @@ class Part(NamedTuple):
     settled: bool = False
     """Counted when the horizon passed, if the model has a default answer."""
     exact: bool = False
-    """For MATCH: the sets are equal. For TOP and RANKING: the class is the answer."""
+    """For MATCH and VOTES: all are equal. For TOP and RANKING: the class is the answer."""
     stratum: Stratum = NO_STRATUM
 
 

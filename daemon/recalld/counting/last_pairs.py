@@ -11,13 +11,14 @@ from recalld.counting.kind import Addition, Context
 from recalld.events.event import Events, Role, concatenate
 
 _PAIR_BYTES, _COMBINATION_BYTES = 40, 400
+_NEW = Role.FIRST | Role.RESTORED
 
 
 def tail_of(events: Events, last: int) -> Events | None:
     """Each model's `last` new pairs, and every correction."""
     if not last or not len(events):
         return None
-    pair, first = events.has(Role.PAIR), events.has(Role.FIRST)
+    pair, first = events.has(Role.PAIR), events.has(_NEW)
     pair &= np.array([not each.versus for each in events.combinations])[events.code]
     new, corrected = np.flatnonzero(pair & first), np.flatnonzero(pair & ~first)
     tail = events.take(np.union1d(new[_last(events.take(new), last)], corrected))
@@ -61,7 +62,7 @@ class LastPairs:
         if not addition.tails:
             return
         events = concatenate([*filter(None, [self._pairs]), *addition.tails])
-        new = events.has(Role.FIRST)
+        new = events.has(_NEW)
         rows = np.flatnonzero(new)
         if not new.all():
             # A correction takes its pair's place in the order.

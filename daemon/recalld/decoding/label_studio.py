@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from recalld.config.settings import Limits
 from recalld.events.records import Row
 
 _NO_ID: list[object] = []
 """Unlike None, it keeps the task's own number from standing in."""
 
 
-def task_fields(row: Row, limits: Limits) -> Row | None:
+def task_fields(row: Row, every: bool) -> Row | None:
+    """With `every`, each annotator's answer is a row of its own."""
     if "action" in row and row.keys() & {"annotation", "annotations", "project", "tasks"}:
         if row["action"] not in ("ANNOTATION_CREATED", "ANNOTATION_UPDATED"):
             return None
@@ -25,13 +25,27 @@ def task_fields(row: Row, limits: Limits) -> Row | None:
     # An export may list predictions by their ids alone, and hold one whole in the annotation.
     predictions = [chosen.get("prediction"), *(task.get("predictions") or ())]
     whole = [each for each in predictions if isinstance(each, dict) and each.get("result")]
-    return {
+    found = {
         "id": task["data"].get("id", _NO_ID),
         "model": task["data"].get("recalld_model"),
         "answer": _choices(chosen),
         "prediction": _choices(whole[-1]) if whole else None,
         "timestamp": _time(chosen),
+        "reviewer": _annotator(chosen),
     }
+    answers = list(map(_choices, given))
+    if every and len(given) > 1 and not chosen.get("ground_truth") and None not in answers:
+        for field in ("id", "prediction"):
+            found[field] = found[field] if found[field] is None else [found[field]] * len(given)
+        found["answer"], found["timestamp"] = answers, list(map(_time, given))
+        found["reviewer"] = list(map(_annotator, given))
+    return found
+
+
+def _annotator(annotation: Row) -> object:
+    """By number, which an export and a webhook both have."""
+    who = annotation.get("completed_by")
+    return who.get("id") if isinstance(who, dict) else who
 
 
 def _time(annotation: Row) -> str:

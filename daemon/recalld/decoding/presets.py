@@ -109,17 +109,20 @@ def _tensor(values: list[Any], shape: list[int] | None, limits: Limits) -> list[
 
 _PRESETS: dict[str, Callable[[Row, Limits], Row | None]] = {
     "kserve": _kserve,
-    "label-studio": label_studio.task_fields,
     "sagemaker": _sagemaker,
     "seldon": _seldon,
 }
 
 
-def preset_fields(preset: str, row: Row, headers: Headers, limits: Limits) -> Row | None:
+def preset_fields(
+    preset: str, row: Row, headers: Headers, limits: Limits, by_reviewer: bool = False
+) -> Row | None:
     if preset == "seldon":
         own = ((name.lower(), value) for name, value in headers)
         row = {n: v.decode(errors="replace") for n, v in own if v and n in _SELDON_HEADERS} | row
     try:
+        if preset == "label-studio":
+            return label_studio.task_fields(row, every=by_reviewer)
         return _PRESETS[preset](row, limits)
     except (AttributeError, LookupError, TypeError, ValueError, RecursionError, csv.Error) as error:
         raise Refusal(

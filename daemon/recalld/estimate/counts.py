@@ -12,7 +12,7 @@ from recalld.counting.addresses import PartColumns
 from recalld.counting.keys import Family, MadeSum, PairSum
 from recalld.scores.matrix import NO_CLASS, Amount, Cells, Matrices
 
-_NEVER_SETTLED = (Family.MADE, Family.SAID, Family.TOP_SAID)
+_NEVER_SETTLED = (Family.MADE, Family.SAID, Family.TOP_SAID, Family.VOTES)
 
 
 class Totals(NamedTuple):
@@ -72,10 +72,15 @@ class WindowCounts:
         used = np.flatnonzero(np.bincount(totals.part, minlength=len(family)))
         stored = np.unique([each[used] for each in (parts.answer, parts.prediction, parts.about)])
         spelt = [settings.respelt(parts.names[at]) for at in stored.tolist()]
-        self.names = sorted({NO_CLASS, settings.positive_class, *spelt, *also})
+        strata = np.unique(parts.stratum[used]).tolist()
+        verdicts = [settings.respelt(parts.strata[at].verdict) for at in strata]
+        self.names = sorted({NO_CLASS, settings.positive_class, *spelt, *verdicts, *also})
         places = {name: at for at, name in enumerate(self.names)}
         self._class = np.zeros(len(parts.names), np.int64)
         self._class[stored] = [places[name] for name in spelt]
+        self.verdict = np.zeros(len(parts.strata), np.int64)
+        """By stratum: the class that a judge gave, or 0."""
+        self.verdict[strata] = [places[name] for name in verdicts]
         self.positive = places[settings.positive_class]
 
     def has(self, family: Family) -> bool:
@@ -96,7 +101,7 @@ class WindowCounts:
     @cached_property
     def observed(self) -> Matrices:
         """The pairs as they were counted, with any weights that they came with."""
-        return self.matrices(self.cells.amount)
+        return self.matrices(self.cells)
 
     @cached_property
     def cells(self) -> Cells:
@@ -116,11 +121,10 @@ class WindowCounts:
             amount,
         )
 
-    def matrices(self, amount: Amount) -> Matrices:
-        """With this amount for each of `cells`."""
-        cells, width = self.cells, len(self.names)
+    def matrices(self, cells: Cells) -> Matrices:
+        width = len(self.names)
         found, row = distinct((cells.window * width + cells.answer) * width + cells.prediction)
-        amount = Amount(*(summed(row, each, len(found)) for each in amount))
+        amount = Amount(*(summed(row, each, len(found)) for each in cells.amount))
         rest, prediction = np.divmod(found, width)
         window, answer = np.divmod(rest, width)
         if self.settings.multilabel:

@@ -5,17 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recalld.arrays import Bools, Ints, summed
+from recalld.arrays import Bools, Floats, Ints, summed
 from recalld.config.model import Model
 from recalld.counting.addresses import PartColumns
 from recalld.counting.keys import Family
 from recalld.estimate.background import Background
 from recalld.estimate.counts import Totals, WindowCounts
+from recalld.estimate.judging import gains, judging
 from recalld.estimate.scored import about_positive, histograms, multiclass_scores
 from recalld.estimate.weights import Weights
 from recalld.scores.cards import Cards, Gap, Predicted, Spread, Why
 from recalld.scores.estimates import expected_outcomes, looks_like_confidence
-from recalld.scores.ratios import Outcomes
+from recalld.scores.ratios import Outcomes, ratio
 
 
 class Windows(NamedTuple):
@@ -57,6 +58,17 @@ def estimate(
     )
     matrices, predicted = weights.matrices(), weights.predicted()
     matrices = replace(matrices, heaviest=np.maximum(matrices.heaviest, background.heaviest[model]))
+    cells, judged = weights.cells(), None
+    if counts.verdict.any():
+        judged = judging(counts, cells)
+        # Only where there is a verdict, so that no window depends on those beside it.
+        has = judged.model.whole.pairs > 0
+        found = gains(cells, weights.groups(), matrices).items()
+        own = {
+            n: np.where(has if n == "accuracy" else has[matrices.rows.window], g, 1)
+            for n, g in found
+        }
+        matrices = replace(matrices, gains=own)
     # The pairs of a `lastN` window are no fair sample of scaled predictions.
     is_sample = summed(predicted.window, predicted.gap == Why.LAST_PAIRS, size) == 0
     said, top = about_positive(counts, Family.SAID), counts.of(Family.TOP_SAID)
@@ -88,7 +100,7 @@ def estimate(
     return Cards(
         settings,
         matrices,
-        weights.cells(),
+        cells,
         _with_unanswered(predicted, weights.gaps, counts.names, background, model),
         weights.gaps,
         scored,
@@ -99,7 +111,15 @@ def estimate(
         multiclass,
         windows.past,
         np.where((made == 0) | (with_weights > 0), matrices.unit, 1),
+        judged,
+        _agreement(counts),
     )
+
+
+def _agreement(counts: WindowCounts) -> Floats:
+    window, part, _, ids = counts.of(Family.VOTES)
+    unanimous = summed(window, ids * counts.parts.exact[part], counts.size)
+    return ratio(unanimous, summed(window, ids, counts.size))
 
 
 def _with_unanswered(

@@ -4,6 +4,8 @@ Say unflagged posts are reviewed at random. Then all their score bands make one 
 review stands for as many posts as any other. If posts near the threshold are reviewed more often,
 the bands part where the rate changes. If low scores are never reviewed, those bands make a pool
 that nothing stands for.
+
+A judge's verdicts part a class whatever their rates, since they foretell the answer.
 """
 
 from collections import defaultdict
@@ -18,6 +20,8 @@ _DIFFERENT = 4.0
 """A chi-squared value. It is low: a needless split costs little, and a missed one is a bias."""
 _BY_CHANCE = log(0.001)
 _FEW, _SMALL_SHARE = 20, 0.1
+_THICK = 5
+"""A verdict that can expect so many answers is a pool of its own among those that disagree."""
 _NEIGHBOURS = 10
 """So many answers, beside a run of bands that has none, tell how many it should have had."""
 
@@ -39,12 +43,12 @@ class Pool(NamedTuple):
 
 
 def chooser(prediction: str, stratum: Stratum) -> tuple[int, bool, str]:
-    """Equal for strata that differ only by band, or by the prediction of a shadow."""
+    """Equal for strata that differ only by band, verdict, or the prediction of a shadow."""
     return stratum.sampling, bool(stratum.acted), stratum.acted or prediction
 
 
 def pools(strata: Sequence[StratumSize]) -> list[Pool]:
-    """Each stratum is in one pool.
+    """Each stratum is in one pool, unless the judged stand for it and it has no answer.
 
     >>> def bands(*kept):
     ...     return [StratumSize("ok", Stratum(3, at), 1000, n) for at, n in enumerate(kept)]
@@ -55,7 +59,11 @@ def pools(strata: Sequence[StratumSize]) -> list[Pool]:
     """
     found: list[Pool] = []
     unanswered: list[Pool] = []
-    for group in _grouped(strata, range(len(strata)), lambda s: chooser(s.prediction, s.stratum)):
+    groups = _grouped(strata, range(len(strata)), lambda s: chooser(s.prediction, s.stratum))
+    if any(each.stratum.verdict for each in strata):
+        strata = _with_unjudged_shared_out(strata, groups)
+        groups = [part for group in groups for part in _by_verdict(strata, group)]
+    for group in groups:
         if group.kept <= 0:
             unanswered += _grouped(strata, group.members, lambda each: each.prediction)
         elif len(group.members) == 1:
@@ -65,6 +73,47 @@ def pools(strata: Sequence[StratumSize]) -> list[Pool]:
     for pool in unanswered:
         _add_unanswered(strata, pool, found)
     return found
+
+
+def _with_unjudged_shared_out(
+    strata: Sequence[StratumSize], groups: list[Pool]
+) -> list[StratumSize]:
+    """Say a judge sees a third of the predictions, and people check only among those. Then the
+    judged stand for the rest of their class and bands, as answers do."""
+    found = list(strata)
+    seen = [each._replace(kept=each.made if each.stratum.verdict else 0) for each in strata]
+    for group in groups:
+        judged = _pool_of(strata, [at for at in group.members if strata[at].stratum.verdict])
+        expected = _rate(judged) * (group.made - judged.made)
+        if group.kept - judged.kept >= min(_NEIGHBOURS, expected / 4):
+            continue
+        for pool in _pools_of_group(seen, _pool_of(seen, group.members)):
+            rest = [at for at in pool.members if not strata[at].stratum.verdict]
+            for at in pool.members if pool.kept > 0 else ():
+                times = max(1, (pool.made - _pool_of(strata, rest).kept) / pool.kept)
+                made = strata[at].kept if at in rest else strata[at].made * times
+                found[at] = strata[at]._replace(made=made)
+    return found
+
+
+def _by_verdict(strata: Sequence[StratumSize], group: Pool) -> Iterable[Pool]:
+    members = [at for at in group.members if strata[at].made > 0 or strata[at].kept > 0]
+    if group.kept <= 0:
+        yield _pool_of(strata, members)
+        return
+    for side in _grouped(strata, members, lambda each: (each.stratum.judge, _agrees(each))):
+        thin = []
+        for own in _grouped(strata, side.members, lambda each: each.stratum.verdict):
+            if own.kept > 0 and own.made * _rate(side) >= _THICK:
+                yield own
+            else:
+                thin.append(own)
+        if thin:
+            yield _merged(thin)
+
+
+def _agrees(size: StratumSize) -> bool | None:
+    return size.stratum.agrees(size.stratum.acted or size.prediction)
 
 
 def _pools_of_group(strata: Sequence[StratumSize], group: Pool) -> Iterable[Pool]:
@@ -82,14 +131,21 @@ def _pools_of_group(strata: Sequence[StratumSize], group: Pool) -> Iterable[Pool
 
 
 def _add_unanswered(strata: Sequence[StratumSize], pool: Pool, found: list[Pool]) -> None:
-    """A thin one joins the largest pool of its class, as the first few after a change do."""
-    name = strata[pool.members[0]].prediction
-    own = [at for at, each in enumerate(strata) if each.prediction == name]
+    """A thin one joins the largest pool of its class, as the first few after a change do.
+
+    So does one that a judge disputes, if it lacks answers by chance. One that the judge agrees with
+    does not: people may have been checking the disputes alone.
+    """
+    first = strata[pool.members[0]]
+    own = [at for at, each in enumerate(strata) if each.prediction == first.prediction]
     rest = _pool_of(strata, [at for at in own if at not in pool.members])
     small = pool.made <= _SMALL_SHARE * (pool.made + rest.made)
     hosts = [each for each in found if each.kept > 0 and not set(own).isdisjoint(each.members)]
-    if hosts and small and (pool.made < _FEW or not _is_beyond_chance(pool, rest)):
-        host = max(hosts, key=lambda each: each.made)
+    checked = any(strata[each.members[0]].stratum.judge == first.stratum.judge for each in hosts)
+    by_chance = not _is_beyond_chance(pool, rest)
+    disputed = checked and _agrees(first) is False
+    if hosts and ((small and pool.made < _FEW) or (by_chance and (small or disputed))):
+        host = max(hosts, key=lambda h: (_agrees(strata[h.members[0]]) == _agrees(first), h.made))
         found[found.index(host)] = _merged([host, pool])
     else:
         found.append(pool)

@@ -10,11 +10,13 @@ from recalld.arrays import Bools, Floats, Ints, distinct, greatest, looked_up, r
 from recalld.config.model import Sampling
 from recalld.estimate.counts import Totals, WindowCounts
 from recalld.estimate.pools import Pool, StratumSize, pools
+from recalld.events.event import Stratum
 from recalld.scores.cards import Gap, Predicted, Why
 from recalld.scores.matrix import Amount, Cells, Matrices
 from recalld.scores.ratios import ratio
 
 _FEW_CLASSES, _MANY_PICKS = 20, 10
+_FEWEST_TO_FIT = 3
 _A_TRACE = 1e-9
 SAMPLINGS = 2 * max(Sampling)
 """Every Sampling is below it."""
@@ -45,6 +47,8 @@ class Weights:
         self._scale, self._why = np.ones(len(rows.window)), np.zeros(len(rows.window), np.int64)
         self._unsure = np.zeros(len(rows.window), bool)
         """By stratum: not even the precision of its class is known."""
+        self._group = np.arange(len(rows.window))
+        """By stratum: equal for those whose pairs together stand for a known number."""
         self._samplings = np.array([each.sampling for each in counts.parts.strata])
         self._reads_all_as_sampled, sampling = sampled, self._samplings[rows.stratum]
         found, self._class = distinct(rows.window * len(counts.names) + rows.class_)
@@ -83,13 +87,20 @@ class Weights:
         counts, rows, width = self._counts, self._counts.strata, len(self._counts.names)
         if not self.scales:
             return counts.observed
-        matrices = counts.matrices(self.cells().amount)
+        matrices = counts.matrices(self.cells())
         # A stratum with no pair yet still tells what its first will weigh.
         units = ratio(self._by_class(rows.made * self._scale), self._by_class(rows.made))
         wanted = matrices.rows.window * width + matrices.rows.class_
         least = np.nan_to_num(looked_up(self._windows * width + self._classes, units, wanted))
         heaviest = greatest(self._windows, np.nan_to_num(units), counts.size)
         return replace(matrices, heaviest=heaviest, least_units=least)
+
+    def groups(self) -> Ints:
+        """For each of `cells`: equal where the pairs together stand for a known number."""
+        cells = self._counts.cells
+        group = self._group.astype(np.float64)
+        found = self._by_stratum(cells.window, cells.prediction, cells.stratum, group)
+        return distinct(found.astype(np.int64))[1]
 
     def of(self, totals: Totals) -> Floats:
         """The factor on each; NaN where that needs a predicted class which was not kept."""
@@ -148,7 +159,7 @@ class Weights:
             for pool in pools(own):
                 members = places[span][pool.members]
                 if pool.kept > 0:
-                    self._scale[members] = pool.made / pool.kept
+                    self._scale[members], self._group[members] = pool.made / pool.kept, members[0]
                 elif not self._is_chance(pool, own):
                     self._leave_out(window, pool, own, members)
         self._scale[given] = 1
@@ -166,12 +177,27 @@ class Weights:
         """The size of each predicted class is known, so its picks stand for just that many."""
         rows, own = self._counts.strata, self._by_picks & (self._why == 0)
         self._scale[own] = self._scale[own].round(6)
+        if self._counts.verdict.any():
+            self._fit_picks_to_verdicts(own)
         fit = ratio(
             self._by_class(rows.made * own),
             self._by_class(rows.observed.weight * self._scale * own),
         )
         few = np.bincount(self._windows, minlength=self._counts.size)[self._windows] <= _FEW_CLASSES
         self._scale[own] *= np.where(few & (fit > 0), fit, 1)[self._class[own]]
+
+    def _fit_picks_to_verdicts(self, own: Bools) -> None:
+        """So is the number of each class that a judge agrees with, and the number it disputes."""
+        rows = self._counts.strata
+        verdict = self._counts.verdict[rows.stratum]
+        side = self._class * 3 + np.select([verdict == 0, verdict == rows.class_], [0, 1], 2)
+        made, weight, pairs = (
+            summed(side, each * own, 0)[side]
+            for each in (rows.made, rows.observed.weight * self._scale, rows.observed.pairs)
+        )
+        fitted = own & (pairs >= _FEWEST_TO_FIT)
+        self._scale[fitted] *= ratio(made, weight)[fitted]
+        self._group[own] = len(side) + np.where(fitted, side, self._class * 3)[own]
 
     def _is_chance(self, pool: Pool, sizes: list[StratumSize]) -> bool:
         """Among many classes, most have no pick for a while. The picks' weights allow for that."""
@@ -185,14 +211,9 @@ class Weights:
         why = Why.NO_PICK_ANSWERED if self._by_picks[members].all() else why
         self._why[members], self._unsure[members] = why, True
         own = [sizes[at] for at in pool.members]
-        bands, acted = [each.stratum.band for each in own], own[0].stratum.acted
         for name in sorted({each.prediction for each in own}):
-            answered = [s.stratum.band for s in sizes if s.prediction == name and s.kept > 0]
-            in_part, where = bool(answered), None
-            if in_part and min(bands):
-                # Below the lowest band that has an answer, no score has one.
-                where = (1 if min(bands) < min(answered) else min(bands), max(bands))
-            self.gaps[window].append(Gap(why, name, where, acted if in_part else ""))
+            answered = [each.stratum for each in sizes if each.prediction == name and each.kept > 0]
+            self.gaps[window].append(_gap(why, name, [each.stratum for each in own], answered))
 
     def _leave_out_last_pairs(self, chosen: Bools) -> None:
         """A class with just one stratum keeps its precision, since its pairs weigh alike."""
@@ -209,7 +230,29 @@ class Weights:
     def _by_class(self, values: Floats | Bools) -> Floats:
         return summed(self._class, values, len(self._windows))
 
-    def _by_stratum(self, window: Ints, class_: Ints, stratum: Ints) -> Floats:
+    def _by_stratum(
+        self, window: Ints, class_: Ints, stratum: Ints, values: Floats | None = None
+    ) -> Floats:
         key, rows = self._counts.key, self._counts.strata
         keys = key(rows.window, rows.class_, rows.stratum)
-        return looked_up(keys, self._scale, key(window, class_, stratum))
+        return looked_up(
+            keys, self._scale if values is None else values, key(window, class_, stratum)
+        )
+
+
+def _gap(why: Why, class_: str, own: list[Stratum], answered: list[Stratum]) -> Gap:
+    """`answered` are the class's strata that have an answer."""
+    judge, verdicts = max(each.judge for each in own), {each.verdict for each in own}
+    if judge and all(each.judge != judge for each in answered):
+        return Gap(Why.ONLY_JUDGED, class_, judge=judge)
+    if not answered:
+        return Gap(why, class_)
+    alike = [each.band for each in answered if not judge or each.verdict in verdicts]
+    bands = [each.band for each in own]
+    where = None
+    if alike and min(bands):
+        # Below the lowest band that has an answer, no score has one.
+        first, last = min(bands), max(bands)
+        lowest = min(alike)
+        where = (1 if first < lowest else first, last)
+    return Gap(why, class_, where, own[0].acted, judge, tuple(sorted(verdicts - {""})))

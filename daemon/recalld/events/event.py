@@ -32,6 +32,12 @@ class Role(IntFlag):
     """A pair whose horizon has passed, under `default_answer`."""
     GIVEN_UP = 32
     """A prediction whose horizon has passed with no answer."""
+    RESTORED = 64
+    """A correction of a pair that a tie had taken back."""
+    VOTES = 128
+    """An id that several people answered. The next two say more of it."""
+    UNANIMOUS = 256
+    TIED = 512
     WHOLE = PAIR | FIRST | PREDICTED
 
 
@@ -58,6 +64,13 @@ class Stratum(NamedTuple):
     """Of the score of the model that acts; 0 for none."""
     acted: str = ""
     """For a shadow, the prediction of the model that acts."""
+    judge: str = ""
+    verdict: str = ""
+    """The judge's answer, which foretells a person's."""
+
+    def agrees(self, prediction: object) -> bool | None:
+        """Whether the verdict is that prediction; None without one."""
+        return self.verdict == prediction if self.verdict else None
 
     @property
     def scaled(self) -> bool:
@@ -121,6 +134,9 @@ class Events:
     """Like `epoch`, for the time of the prediction."""
     extras: NDArray[np.int64] | None = None
     """The Extras that hold the pair, or are to."""
+    reviewer: NDArray[np.object_] | None = None
+    offer: NDArray[np.object_] | None = None
+    """An Offer, for each prediction that is or may yet be picked."""
     segment_codes: NDArray[np.int32] | None = None
     """A row for each event, of places in the next or NO_SEGMENT. Its Combination then has none:
     with several segments, nearly every event would need one of its own."""
@@ -139,7 +155,9 @@ class Events:
 
     def for_counting(self) -> "Events":
         """Without the columns that only the join reads."""
-        return replace(self, id=None, timed=None, claimed=None, stream=None, origin=None)
+        names = ("id", "timed", "claimed", "stream", "origin", "reviewer", "offer")
+        none: dict[str, Any] = dict.fromkeys(names)
+        return replace(self, **none)
 
     def take(self, which: NDArray[Any]) -> "Events":
         held = ((name, getattr(self, name)) for name in _COLUMNS)
@@ -189,6 +207,8 @@ _DEFAULTS = {
     "id": None,
     "name": None,
     "chances": None,
+    "reviewer": None,
+    "offer": None,
     "timed": True,
     "origin": 0,
 }

@@ -5,7 +5,20 @@ from typing import NamedTuple
 from msgspec import Struct
 
 HOURS_KEPT = 7 * 24
-_MOST_LESSONS = 6000
+_MOST_LESSONS, _MOST_DECIDED = 6000, 4000
+
+AGREEMENTS = (None, True, False)
+"""Whether a judge agrees with a prediction. None is for no verdict."""
+
+
+class Offer(Struct, array_like=True, gc=False):
+    """A prediction whose coin may make it a pick."""
+
+    weights: tuple[float | None, ...]
+    """For each of AGREEMENTS, what it then weighs; None if it is then no pick."""
+    until: int | None = None
+    """Till when it waits for a verdict, if it does."""
+    shown: bytes = b""
 
 
 class Hour(NamedTuple):
@@ -24,7 +37,7 @@ class Kind(NamedTuple):
 
     prediction: str
     band: int
-    verdict: str = ""
+    agrees: bool | None = None
 
 
 class Lesson(NamedTuple):
@@ -38,6 +51,8 @@ class Experience(Struct, frozen=True):
     hours: dict[int, Hour] = {}
     lessons: dict[tuple[Kind, str], Lesson] = {}
     """By the answer too."""
+    decided: dict[Kind, float] = {}
+    """The offers that waited for a verdict, by what they got."""
 
     def plus(self, other: "Experience") -> "Experience":
         """Old hours go, and old lessons fade."""
@@ -51,9 +66,13 @@ class Experience(Struct, frozen=True):
             lessons[key] = Lesson(max(0, was.pairs + pairs), max(0, was.weight + weight))
         if other.lessons and sum(each.pairs for each in lessons.values()) > _MOST_LESSONS:
             lessons = {k: Lesson(n / 2, w / 2) for k, (n, w) in lessons.items() if n >= 0.5}
+        decided = self.decided | {k: self.decided.get(k, 0) + n for k, n in other.decided.items()}
+        if sum(decided.values()) > _MOST_DECIDED:
+            decided = {kind: n / 2 for kind, n in decided.items() if n >= 0.5}
         return Experience(
             min(self.first, other.first),
             max(self.latest, other.latest),
             {at: hour for at, hour in hours.items() if at >= oldest},
             lessons,
+            decided,
         )

@@ -37,6 +37,11 @@ class Stat(StrEnum):
     PICKED = "picked"
     OPEN_PICKS = "open_picks"
     UNPICKED_ANSWERS = "unpicked_answers"
+    DISPUTED = "disputed"
+    # By model and reviewer.
+    VERDICTS = "verdicts"
+    COMPARED = "compared"
+    AGREED = "agreed"
     # By model, and a half or a bound of the delay.
     PENDING = "pending"
     EXPIRED = "expired"
@@ -65,10 +70,10 @@ class Ledger(dict[Line, float]):
     def of(self, stat: Stat, model: str = "", about: str = "") -> float:
         return self.get(Line(stat, model, about), 0)
 
-    def by_about(self, stat: Stat) -> dict[str, float]:
-        """One counter, summed over models."""
+    def by_about(self, stat: Stat, model: str | None = None) -> dict[str, float]:
+        """One counter, of one model or summed over all."""
         sums: dict[str, float] = {}
         for line, amount in self.items():
-            if line.stat is stat:
+            if line.stat is stat and model in (None, line.model):
                 sums[line.about] = sums.get(line.about, 0) + amount
         return sums

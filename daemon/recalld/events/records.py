@@ -58,6 +58,8 @@ class Records:
     """Names the file or topic, whose later records were written later."""
     sent_once: bool = False
     """The stream never repeats a record, so one that is like an earlier one is a change back."""
+    mixed: bool = False
+    """Most are about something else, so one with no half is passed over and not refused."""
 
 
 class Refused(NamedTuple):

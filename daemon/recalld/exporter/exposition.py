@@ -179,6 +179,8 @@ class Exposition:
                 add("picked_total", labels, ledger.of(Stat.PICKED, model))
                 add("reviews_open", labels, ledger.of(Stat.OPEN_PICKS, model))
                 add("unpicked_answers_total", labels, ledger.of(Stat.UNPICKED_ANSWERS, model))
+            if (join and join.vote) or ledger.of(Stat.DISPUTED, model):
+                add("disputed", labels, ledger.of(Stat.DISPUTED, model))
             counts = list(accumulate(ledger.of(Stat.DELAY, model, bound) for bound in DELAY_BOUNDS))
             for bound, count in zip(DELAY_BOUNDS, counts, strict=True):
                 add("answer_delay_seconds", labels | {"le": bound}, count, "_bucket")

@@ -23,6 +23,7 @@ GAUGES = {
     "pending": "Halves that wait for their other half.",
     "answered_ratio": "Share of all joined predictions that got an answer.",
     "reviews_open": "Picks that wait for a review.",
+    "disputed": "Ids whose votes are tied, and that are therefore no pair.",
     "join_horizon_seconds": "How long a half waits.",
     "model_info": "The class that the model's scores and estimates are about.",
     "last_event_timestamp_seconds": "Time of the latest prediction or answer.",

@@ -13,7 +13,8 @@ from recalld.counting.keys import Scope
 from recalld.exporter.explanations import add_differences
 from recalld.exporter.text import Text, is_wanted, label
 from recalld.query.view import ScopeCards, View
-from recalld.scores.metrics import METRICS, Fineness, Label, Metric, Series
+from recalld.scores.metrics import METRICS
+from recalld.scores.series import Fineness, Label, Metric, Series
 
 Tier = tuple[bool, Fineness]
 """Whether it is of segments, and how fine. The greatest is shed first."""

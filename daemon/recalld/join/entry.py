@@ -4,12 +4,13 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from hashlib import blake2b
 from math import inf
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
 
 from recalld.events.event import AS_NOW, NO_STRATUM, Segments, Stratum, Value
+from recalld.events.experience import Offer
 
 
 class Attached(msgspec.Struct, array_like=True, gc=False):
@@ -41,6 +42,23 @@ class Versus(msgspec.Struct, array_like=True, gc=False):
     settled: bool = False
 
 
+class Voter(NamedTuple):
+    name: str
+    agreeing: int
+    """How many of the others gave the same answer."""
+
+
+class Votes(msgspec.Struct, array_like=True, gc=False):
+    """What is counted of an id that several people answered."""
+
+    time: int
+    epoch: int
+    voters: list[Voter]
+    tied: bool
+    taken_back: Counted | None = None
+    """The pair that stood before the tie."""
+
+
 class Prediction(msgspec.Struct, array_like=True, gc=False):
     model: str
     value: Value
@@ -66,6 +84,9 @@ class Prediction(msgspec.Struct, array_like=True, gc=False):
     epoch: int = AS_NOW
     """That in which it was read. Formats 1 and 2 did not keep it."""
     is_open_pick: bool = False
+    offer: Offer | None = None
+    """Until it is decided whether it is a pick."""
+    votes: Votes | None = None
 
 
 class Answer(msgspec.Struct, array_like=True, gc=False):
@@ -81,6 +102,12 @@ class Answer(msgspec.Struct, array_like=True, gc=False):
     """Another is known to be newer, though its time does not say so."""
     served: tuple[str, ...] = ()
     """The models whose prediction it answered, where that is no longer kept."""
+    reviewer: str | None = None
+
+    @property
+    def who(self) -> str:
+        """Equal for one reviewer's answers. Those with no name are taken to be one person's."""
+        return (self.reviewer or "").casefold()
 
 
 class Entry(msgspec.Struct, array_like=True, gc=False):
@@ -116,6 +143,24 @@ def in_key_order(rows: Sequence[_Row], keys: Iterable[bytes]) -> list[_Row]:
 
 def when(half: Prediction | Answer) -> float:
     return inf if half.untimed else half.time
+
+
+def near(one: Prediction | Answer, other: Prediction | Answer, horizon: int) -> bool:
+    return abs(one.time - other.time) <= horizon or one.untimed or other.untimed
+
+
+def rank(answer: Answer) -> tuple[bool, int, str, float]:
+    """The newest is the greatest. A tie goes by value, so the order of reading is no matter."""
+    return not answer.superseded, answer.time, str(answer.value), answer.weight or 0
+
+
+def newest(answers: Sequence[Answer]) -> Answer:
+    """Of several reviewers' with one time in one stream, it is the one that was written last."""
+    best = max(reversed(answers), key=rank)
+    if len(answers) == 1 or not best.stream:
+        return best
+    moment = rank(best)[:2], best.stream
+    return [each for each in answers if (rank(each)[:2], each.stream) == moment][-1]
 
 
 def in_time_order(entry: Entry) -> Entry:

@@ -8,8 +8,10 @@ from operator import itemgetter
 import numpy as np
 
 from recalld.arrays import Bools, Ints
+from recalld.errors import Refusal
 from recalld.events.event import Events, concatenate
 from recalld.events.ledger import Stat
+from recalld.events.records import Uncounted
 from recalld.join import pairs
 from recalld.join.entry import (
     Answer,
@@ -24,8 +26,10 @@ from recalld.join.expiry import Expiry
 from recalld.join.first_answers import FirstAnswers
 from recalld.join.halves import Halves, by_code
 from recalld.join.matcher import Matcher, waiting_answers
-from recalld.join.pairs import Meanings, Pairs, TermsByModel
+from recalld.join.pairs import Pairs
 from recalld.join.schedule import Changes, scheduled
+from recalld.join.terms import Meanings, TermsByModel
+from recalld.parsing.reviewers import is_judge
 
 
 class EntryChanges:
@@ -40,7 +44,7 @@ class EntryChanges:
         live: bool,
         pickers: Collection[str] = (),
     ) -> None:
-        self._pickers = pickers
+        self._pickers, self.refused = pickers, Uncounted()
         self.made, self.matcher = made, Matcher(terms, meanings, made)
         self._terms, self._expiry = terms, Expiry(terms, meanings, made)
         self._halves = Halves(terms.config, made.epoch, live)
@@ -59,8 +63,9 @@ class EntryChanges:
         known = np.fromiter(map(stored.__contains__, keys), bool, len(keys))
         said = np.array([each.answer is None and not each.withheld for each in names], bool)
         told = np.array([each.prediction is None for each in names], bool)
-        by_picks = np.array([each.stratum.by_picks for each in names], bool)[events.code]
-        new = alone & ~known & said[events.code] & ~(by_picks & ~np.isnan(events.column("weight")))
+        new = alone & ~known & said[events.code]
+        if events.offer is not None:
+            new &= np.equal(events.offer, np.array(None))
         started = self._start(events.take(new), by_code(keys, np.flatnonzero(new)))
 
         rows = np.flatnonzero(
@@ -110,21 +115,24 @@ class EntryChanges:
         events, matcher, made_before = events.compact(), self.matcher, []
         halves = self._halves.predictions(events), self._halves.answers(events)
         opened: dict[bytes, tuple[Entry, set[str], int | None]] = {}
-        for key, prediction, answer in zip(keys, *halves, strict=True):
+        origins = events.column("origin").tolist()
+        for key, origin, prediction, answer in zip(keys, origins, *halves, strict=True):
             made_before.append(self.made.emitted())
             if key not in opened:
                 was = stored.get(key)
                 entry = in_time_order(decode(was)) if was else Entry()
-                due = self._expiry.due(entry) if was else None
+                due = self._expiry.due(entry, self._soonest) if was else None
                 opened[key] = entry, waiting_answers(entry), due
             entry = opened[key][0]
             if prediction.value is not None:
-                if matcher.predict(key, entry, prediction):
-                    for shadow in self._expiry.joint.meet(key, entry, prediction):
-                        matcher.pair(key, entry, shadow)
+                matcher.predict(key, entry, prediction)
                 self._hold(entry, prediction)
             if answer.value is not None:
-                matcher.answer(key, entry, answer)
+                try:
+                    matcher.answer(key, entry, answer)
+                except Refusal as refusal:
+                    self.refused[origin] = refusal.with_traceback(None)
+                    continue
                 self._note_if_unpicked(entry, answer)
                 self._hold(entry, answer)
         for key, state in opened.items():
@@ -135,7 +143,9 @@ class EntryChanges:
         """It waits all the same, for a replay may read an answer before its pick."""
         if not self._pickers or any(a is answer and a.used for a in entry.answers):
             return
-        predicted = {each.model for each in entry.predictions if each.weight is not None}
+        if is_judge(answer.reviewer, self._terms.config.any_judges):
+            return
+        predicted = {each.model for each in entry.predictions if each.weight or each.offer}
         for_others = any(not each.stratum.by_picks for each in entry.predictions)
         for model in self._pickers:
             if model not in predicted and (
@@ -156,15 +166,15 @@ class EntryChanges:
     ) -> None:
         for model in waited ^ (waiting := waiting_answers(entry)):
             self.made.counts[Stat.PENDING, model, "answer"] += 1 if model in waiting else -1
-        self._expiry.joint.follow(entry)
-        body, now_due = encode(entry), self._expiry.due(entry)
+        self.matcher.joint.follow(entry)
+        body, now_due = encode(entry), self._expiry.due(entry, self._soonest)
         if was is None:
             self._added.append((key, body))
         elif body != was:
             self._changed.append((key, body, was))
         if due is None or now_due < due:
             self._visited.append(key)
-            self._visits.append(max(now_due, self._soonest))
+            self._visits.append(now_due)
 
 
 def _alone(keys: list[bytes]) -> Bools:

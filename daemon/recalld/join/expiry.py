@@ -3,17 +3,27 @@
 from recalld.config.model import Sampling
 from recalld.events.ledger import Stat
 from recalld.join import pairs
-from recalld.join.entry import Answer, Counted, Entry, Prediction, around
-from recalld.join.joint import Joint
-from recalld.join.matcher import Matcher, near, waiting_answers
-from recalld.join.pairs import Meanings, Pairs, TermsByModel
+from recalld.join.entry import Answer, Counted, Entry, Prediction, around, near
+from recalld.join.matcher import Matcher, waiting_answers
+from recalld.join.pairs import Pairs
+from recalld.join.terms import Meanings, TermsByModel
 
 
 class Expiry:
     def __init__(self, terms: TermsByModel, meanings: Meanings, made: Pairs) -> None:
         self._terms, self._meanings, self._made = terms, meanings, made
-        self.joint = Joint(terms, made)
         self._matcher = Matcher(terms, meanings, made)
+        self._joint = self._matcher.joint
+
+    def decide_offers(self, key: bytes, entry: Entry, watermark: int) -> None:
+        """Those whose wait for a verdict ended before the watermark."""
+        for prediction in entry.predictions:
+            if prediction.offer and (prediction.offer.until or 0) < watermark:
+                waited = waiting_answers(entry)
+                self._matcher.decide(key, entry, prediction)
+                self._joint.follow(entry)
+                for model in waited - waiting_answers(entry):
+                    self._made.counts[Stat.PENDING, model, "answer"] -= 1
 
     def expire(self, key: bytes, entry: Entry, watermark: int) -> None:
         """Give up on the halves whose horizon lies before the watermark."""
@@ -21,7 +31,7 @@ class Expiry:
         for prediction in entry.predictions:
             if self._is_open(prediction) and self._deadline(prediction) < watermark:
                 self._settle(key, prediction)
-        self.joint.follow(entry)
+        self._joint.follow(entry)
         for prediction in entry.predictions:
             if self._kept_until(entry, prediction) >= watermark:
                 kept.append(prediction)
@@ -36,14 +46,15 @@ class Expiry:
             self._made.counts[Stat.PENDING, model, "answer"] -= 1
             self._made.counts[Stat.EXPIRED, model, "answer"] += 1
 
-    def due(self, entry: Entry) -> int:
-        """When `expire` next has work to do."""
+    def due(self, entry: Entry, earliest: int) -> int:
+        """When there is next work to do. Nothing but an offer is due before `earliest`."""
         times = [self._deadline(a) for a in entry.answers if not self._is_held(entry, a)]
         times += [
             self._deadline(p) if self._is_open(p) else self._kept_until(entry, p)
             for p in entry.predictions
         ]
-        return min(times)
+        offers = [each.offer.until or 0 for each in entry.predictions if each.offer]
+        return min([max(min(times), earliest), *offers])
 
     def _is_open(self, prediction: Prediction) -> bool:
         """Whether its horizon has yet to decide something."""
@@ -58,7 +69,7 @@ class Expiry:
                 if answer.used and not answer.untimed and near(answer, prediction, horizon):
                     until = max(until, self._deadline(answer))
         # Two that are compared settle together, at the later horizon.
-        for partner in self.joint.partners(entry, prediction):
+        for partner in self._joint.partners(entry, prediction):
             until = max(until, self._deadline(partner))
         return until
 
@@ -73,6 +84,7 @@ class Expiry:
         terms = self._terms[model]
         time, epoch = terms.dated(prediction, self._deadline(prediction), made.epoch)
         made.close_pick(key, prediction)
+        prediction.offer = None
         if prediction.withheld_in is not None:
             return
         if prediction.counted is None:
@@ -80,7 +92,8 @@ class Expiry:
             said, default = self._meanings[model, prediction.value, False], terms.default_answer
             # Under `sampled`, no answer means that nobody looked, whatever the config says now.
             unseen = prediction.unusable or Sampling.SAMPLED & prediction.stratum.sampling
-            if default is None or unseen or not isinstance(said, str | tuple):
+            tied = prediction.votes and prediction.votes.tied
+            if default is None or unseen or tied or not isinstance(said, str | tuple):
                 made.counts[Stat.EXPIRED, model, "prediction"] += 1
                 if not (prediction.stratum.by_picks and prediction.weight is None):
                     made.emit(key, prediction, None, pairs.GIVEN_UP)

@@ -12,7 +12,9 @@ from recalld.arrays import Ints, Numbering
 from recalld.events.event import AS_NOW, Combination, Events, Segments, Stratum, Value
 from recalld.join.entry import Counted, Entry, Prediction
 from recalld.join.halves import Halves, by_code, optional
-from recalld.join.pairs import Meanings, Pairs, TermsByModel
+from recalld.join.pairs import Pairs
+from recalld.join.terms import Meanings, TermsByModel
+from recalld.parsing.reviewers import is_judge
 
 
 class Answered(NamedTuple):
@@ -31,6 +33,9 @@ class FirstAnswers:
     def answer(self, events: Events, keys: list[bytes], entries: list[Entry]) -> Answered:
         """Each event is an answer with a time, and the only one of its entry in this batch."""
         waiting = [_waiting_in(entry) for entry in entries]
+        if events.reviewer is not None and (judges := self._terms.config.any_judges):
+            given = zip(waiting, events.reviewer.tolist(), strict=True)
+            waiting = [None if is_judge(reviewer, judges) else each for each, reviewer in given]
         rows = np.flatnonzero([each is not None for each in waiting])
         predictions, events = list(filter(None, waiting)), events.take(rows)
         kinds = Numbering[tuple[Any, ...]]()
@@ -95,5 +100,5 @@ def _waiting_in(entry: Entry) -> Prediction | None:
         return None
     only = entry.predictions[0]
     has_a_past = only.settled or only.counted or only.undone or only.unusable
-    has_a_past = has_a_past or only.stratum.by_picks
+    has_a_past = has_a_past or only.stratum.by_picks or bool(only.votes)
     return None if has_a_past or only.untimed or only.withheld_in is not None else only

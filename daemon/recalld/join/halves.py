@@ -43,6 +43,8 @@ class Halves:
             repeat(None),
             by_code([each.stratum for each in names], code),
             repeat(self._epoch),
+            no,
+            repeat(None) if events.offer is None else events.offer.tolist(),
         )
         return list(made)
 
@@ -58,6 +60,9 @@ class Halves:
             # With no time of its own, the answer that is read last is the newest.
             np.where(events.column("timed"), events.column("stream"), -1).tolist(),
             events.column("claimed").tolist(),
+            repeat(False),
+            repeat(()),
+            repeat(None) if events.reviewer is None else events.reviewer.tolist(),
         )
         return list(made)
 

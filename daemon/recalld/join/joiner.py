@@ -24,8 +24,9 @@ from recalld.join.entry import (
 )
 from recalld.join.entry_changes import EntryChanges
 from recalld.join.expiry import Expiry
-from recalld.join.pairs import Meanings, Pairs, TermsByModel
+from recalld.join.pairs import Pairs, PickEvents
 from recalld.join.schedule import Changes, Visits, listed, scheduled
+from recalld.join.terms import Meanings, TermsByModel
 
 _GRACE = 5 * MINUTE
 
@@ -39,9 +40,7 @@ class Joined(NamedTuple):
     uncounted: Uncounted
     unusable: Mapping[str, Refusal]
     """By model: why an answer and a prediction that met are no pair."""
-    opened: Mapping[tuple[str, bytes], int] = {}
-    """The new open picks, by model and key, each with its time."""
-    closed: Sequence[tuple[str, bytes]] = ()
+    picks: PickEvents
 
 
 class Joiner:
@@ -69,7 +68,7 @@ class Joiner:
         fetch: Fetch,
         plan: Plan,
         now: int,
-        stored_ids: float,
+        so_far: Ledger,
         pickers: Collection[str] = (),
     ) -> Joined:
         has_id = np.not_equal(events.column("id"), np.array(None))
@@ -77,7 +76,7 @@ class Joiner:
         events = events.take(has_id).compact()
         keys = keys_of(events.column("id").tolist())
         stored = fetch(in_key_order(keys, keys))
-        if uncounted := self._past_the_limit(events, keys, stored, stored_ids):
+        if uncounted := self._past_the_limit(events, keys, stored, so_far.of(Stat.STORED_IDS)):
             kept = ~np.isin(events.column("origin"), list(uncounted))
             events, keys = (
                 events.take(kept),
@@ -85,20 +84,21 @@ class Joiner:
             )
         # A half that is old when it is read may be a backfill, with its other half close behind.
         soonest = now + min(_GRACE, self._config.longest_horizon) if self._live else 0
-        made = self._pairs(plan)
+        made = self._pairs(plan, so_far)
         batch = EntryChanges(self._terms, self._meanings(), made, soonest, self._live, pickers)
         joined = concatenate([whole, *batch.join(events, keys, stored)])
         self._note_ids(events)
         changes = batch.changes()
         ledger = batch.made.ledger()
         ledger.add(Stat.STORED_IDS, amount=len(changes.added))
-        return Joined(
-            joined, changes, ledger, uncounted, batch.matcher.unusable, made.opened, made.closed
-        )
+        uncounted |= batch.refused
+        return Joined(joined, changes, ledger, uncounted, batch.matcher.unusable, made.picks)
 
-    def expire(self, rows: Sequence[Visits], fetch: Fetch, plan: Plan, watermark: int) -> Joined:
+    def expire(
+        self, rows: Sequence[Visits], fetch: Fetch, plan: Plan, so_far: Ledger, watermark: int
+    ) -> Joined:
         """Every record from before `watermark` must have been committed."""
-        made, visits = self._pairs(plan), listed(rows)
+        made, visits = self._pairs(plan, so_far), listed(rows)
         expiry, changed, removed = Expiry(self._terms, self._meanings(), made), [], []
         due = sorted(key for key, time in visits.items() if time < watermark)
         visits = {key: time for key, time in visits.items() if time >= watermark}
@@ -108,22 +108,23 @@ class Joiner:
             until = entry.kept_until
             if unjoined_until and not self._all_join(entry):
                 until = max(until, unjoined_until)
+            expiry.decide_offers(key, entry, watermark)
             if until < watermark:
                 expiry.expire(key, entry, watermark)
             if not (entry.predictions or entry.answers):
                 removed.append((key, was))
                 continue
-            visits[key] = max(watermark, until, expiry.due(entry))
+            visits[key] = expiry.due(entry, max(watermark, until))
             if (body := encode(entry)) != was:
                 changed.append((key, body, was))
         later = scheduled(list(visits), list(visits.values()))
         ledger = made.ledger()
         ledger.add(Stat.STORED_IDS, amount=-len(removed))
         changes = Changes((), changed, removed, later, [row.tag for row in rows])
-        return Joined(made.events(), changes, ledger, {}, {}, made.opened, made.closed)
+        return Joined(made.events(), changes, ledger, {}, {}, made.picks)
 
-    def _pairs(self, plan: Plan) -> Pairs:
-        return Pairs(self._config, plan, self._is_full())
+    def _pairs(self, plan: Plan, so_far: Ledger) -> Pairs:
+        return Pairs(self._config, plan, self._is_full(), so_far)
 
     def _meanings(self) -> Meanings:
         return Meanings(self._config, self._answer_for)

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from recalld.config.model import Sampling
-from recalld.events.event import Stratum
 from recalld.events.ledger import Stat
 from recalld.join import pairs
-from recalld.join.entry import Counted, Entry, Prediction, Versus, around
-from recalld.join.matcher import near
-from recalld.join.pairs import Pairs, TermsByModel
+from recalld.join.entry import Counted, Entry, Prediction, Versus, around, near
+from recalld.join.pairs import Pairs
+from recalld.join.terms import TermsByModel
 
 
 class Joint:
@@ -36,7 +35,7 @@ class Joint:
                 yield other
 
     def meet(self, key: bytes, entry: Entry, new: Prediction) -> Iterator[Prediction]:
-        """Call when a prediction has been added to its entry. Gives shadows that are now picks."""
+        """Call when a prediction has been added, or picked. Gives shadows that are now picks."""
         for other in sorted(self.partners(entry, new), key=lambda each: abs(each.time - new.time)):
             is_shadow = self._terms[new.model].baseline == other.model
             shadow, base = (new, other) if is_shadow else (other, new)
@@ -45,9 +44,8 @@ class Joint:
                 if not shadow.stratum.by_picks:
                     self._take_stratum(key, shadow, base)
                 elif base.stratum.by_picks and base.weight is not None and not shadow.settled:
-                    self._made.emit(key, shadow, None, pairs.UNPREDICTED)
-                    shadow.weight = base.weight
-                    self._made.emit(key, shadow, None, pairs.PREDICTED_AGAIN)
+                    with self._made.recounting(key, shadow):
+                        shadow.weight = base.weight
                     yield shadow
                 else:
                     continue
@@ -71,22 +69,18 @@ class Joint:
         terms, made = self._terms[shadow.model], self._made
         shared = Sampling.WITHHELD if terms.default_answer else Sampling.SCALED
         sampling = shadow.stratum.sampling | base.stratum.sampling & int(shared)
-        stratum = Stratum(sampling, base.stratum.band, base.stratum.acted or str(base.value))
+        acted = base.stratum.acted or str(base.value)
+        stratum = shadow.stratum._replace(sampling=sampling, band=base.stratum.band, acted=acted)
         if not (stratum.scaled and shadow.stratum.sampling) or shadow.settled:
             return
-        made.emit(key, shadow, None, pairs.UNPREDICTED)
-        if shadow.counted:
-            made.emit(key, shadow, shadow.counted, pairs.RETRACTED)
-        shadow.stratum = stratum
-        if base.withheld_in is not None and shadow.withheld_in is None and not shadow.counted:
-            shadow.withheld_in = shadow.epoch
-            made.counts[Stat.PENDING, shadow.model, "prediction"] -= 1
-            made.counts[Stat.WITHHELD, shadow.model, ""] += 1
-        made.emit(key, shadow, None, pairs.PREDICTED_AGAIN)
-        if shadow.counted:
-            if not shadow.untimed:
+        with made.recounting(key, shadow):
+            shadow.stratum = stratum
+            if base.withheld_in is not None and shadow.withheld_in is None and not shadow.counted:
+                shadow.withheld_in = shadow.epoch
+                made.counts[Stat.PENDING, shadow.model, "prediction"] -= 1
+                made.counts[Stat.WITHHELD, shadow.model, ""] += 1
+            if shadow.counted and not shadow.untimed:
                 shadow.counted = replace(shadow.counted, time=shadow.time, epoch=shadow.epoch)
-            made.emit(key, shadow, shadow.counted, pairs.CORRECTED)
 
     def _count(self, own: Prediction, other: Prediction, versus: Versus) -> None:
         emit, terms = self._made.emit_joint, self._terms[own.model]

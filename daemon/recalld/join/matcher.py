@@ -6,8 +6,13 @@ from recalld.errors import Refusal
 from recalld.events.event import ANY_MODEL, AS_NOW
 from recalld.events.ledger import Stat
 from recalld.join import pairs
-from recalld.join.entry import Answer, Counted, Entry, Prediction, around, when
-from recalld.join.pairs import Meanings, Pairs, TermsByModel
+from recalld.join.entry import Answer, Counted, Entry, Prediction, around, near, rank, when
+from recalld.join.joint import Joint
+from recalld.join.judging import Judging
+from recalld.join.pairs import Pairs
+from recalld.join.terms import Meanings, TermsByModel
+from recalld.join.votes import Voting
+from recalld.parsing.reviewers import is_judge
 
 _MOST_ANSWERS = 16
 
@@ -17,15 +22,15 @@ class Matcher:
         self.unusable: dict[str, Refusal] = {}
         """By model: why one of its pairs could not be counted."""
         self._terms, self._meanings, self._made = terms, meanings, made
-        self._counts = made.counts
+        self._counts, self.joint = made.counts, Joint(terms, made)
+        self._judging, self._voting = Judging(meanings, made), Voting(terms, meanings, made)
 
-    def predict(self, key: bytes, entry: Entry, new: Prediction) -> bool:
-        """Returns False for a repeat."""
+    def predict(self, key: bytes, entry: Entry, new: Prediction) -> None:
         model, horizon = new.model, self._terms[new.model].horizon
         others = [old for old in around(entry.predictions, new, 2 * horizon) if old.model == model]
         if any(near(old, new, horizon) for old in others):
             self._counts[Stat.REPEATED, model, "prediction"] += 1
-            return False
+            return
         insort(entry.predictions, new, key=when)
         self._counts[Stat.PREDICTED, model, ""] += 1
         if new.withheld_in is None:
@@ -33,20 +38,24 @@ class Matcher:
         else:
             self._counts[Stat.WITHHELD, model, ""] += 1
         self._made.emit(key, new, None, pairs.PREDICTED)
-        if new.stratum.by_picks and new.weight is not None:
-            self._made.open_pick(key, new)
+        if new.offer and not new.offer.until:
+            self._judging.decide(key, new, None)
         if entry.answers:
             for prediction in (*others, new):
                 self.pair(key, entry, prediction)
-        return True
+        self._meet(key, entry, new)
 
     def answer(self, key: bytes, entry: Entry, new: Answer) -> None:
+        """Raises Refusal, and changes nothing, if the id has had too many reviewers."""
         reach = self._terms[new.model].horizon
         rivals = [
             a
             for a in around(entry.answers, new, reach)
             if a.model == new.model and near(a, new, reach)
         ]
+        if rivals and self._terms.config.names_reviewers:
+            self._check_room(new, rivals)
+            rivals = [each for each in rivals if each.who == new.who]
         if rivals and not self._take_its_place(entry, new, rivals):
             return
         insort(entry.answers, new, key=when)
@@ -57,6 +66,29 @@ class Matcher:
     def answers_of(self, entry: Entry, prediction: Prediction) -> list[Answer]:
         nearby = around(entry.answers, prediction, self._terms[prediction.model].horizon)
         return [answer for answer in nearby if self._answers(entry, answer, prediction)]
+
+    def decide(
+        self, key: bytes, entry: Entry, prediction: Prediction, verdict: Answer | None = None
+    ) -> None:
+        """Its offer has had its verdict, or has waited long enough."""
+        if self._judging.decide(key, prediction, verdict):
+            self.pair(key, entry, prediction)
+            self._meet(key, entry, prediction)
+        else:
+            waiting = sum(not each.used for each in self.answers_of(entry, prediction))
+            self._counts[Stat.UNPICKED_ANSWERS, prediction.model, ""] += waiting
+
+    def _meet(self, key: bytes, entry: Entry, prediction: Prediction) -> None:
+        for shadow in self.joint.meet(key, entry, prediction):
+            self.pair(key, entry, shadow)
+
+    def _check_room(self, new: Answer, others: list[Answer]) -> None:
+        most = self._terms.config.limits.reviewers
+        if len(others) >= most and len({each.who for each in others} - {new.who}) >= most:
+            raise Refusal(
+                "too_many_reviewers",
+                f"its id has had answers from `limits.reviewers` ({most:,}) reviewers already.",
+            )
 
     def _take_its_place(self, entry: Entry, new: Answer, rivals: list[Answer]) -> bool:
         """Rank a new answer among the others. Returns False if it adds nothing to them."""
@@ -76,7 +108,7 @@ class Matcher:
                 old.superseded = True
         # A repeat at another time is kept: it may be newer than a correction not yet read.
         if len(rivals) >= _MOST_ANSWERS:
-            dropped, heir = sorted(rivals, key=_rank)[1:3]
+            dropped, heir = sorted(rivals, key=rank)[1:3]
             heir.weight = dropped.weight if heir.weight is None else heir.weight
             del entry.answers[next(at for at, a in enumerate(entry.answers) if a is dropped)]
         return True
@@ -104,34 +136,49 @@ class Matcher:
         return prediction is (before[-1] if before else uses[0])
 
     def pair(self, key: bytes, entry: Entry, prediction: Prediction) -> None:
-        """Count a prediction with its newest answer."""
-        by_picks = prediction.stratum.by_picks
-        if prediction.settled or (by_picks and prediction.weight is None):
+        """Count a prediction with the answer that stands."""
+        if prediction.settled:
             return
-        answers = sorted(self.answers_of(entry, prediction), key=_rank)
+        model, answers = prediction.model, self.answers_of(entry, prediction)
+        if judges := self._terms[model].judges:
+            verdicts = [each for each in answers if is_judge(each.reviewer, judges)]
+            answers = [each for each in answers if not is_judge(each.reviewer, judges)]
+            if (verdict := self._judging.take(key, prediction, verdicts)) and prediction.offer:
+                self.decide(key, entry, prediction, verdict)
+                return
+        if prediction.stratum.by_picks and prediction.weight is None:
+            return
         for answer in answers:
             answer.used = True
-        answers = [
-            a for a in answers if self._meanings[prediction.model, a.value, not a.model] is not None
-        ]
+        answers = [a for a in answers if self._meanings[model, a.value, not a.model] is not None]
         if not answers:
             prediction.unusable = False
+            self._voting.withdraw(key, prediction)
             self._undo(key, prediction)
             return
-        weight = next((a.weight for a in reversed(answers) if a.weight is not None), None)
-        first = min(answers, key=lambda a: prediction.time if a.untimed else a.time)
-        self._count(key, prediction, answers[-1], None if by_picks else weight, first)
+        answered = min(prediction.time if each.untimed else each.time for each in answers)
+        dated = answered if prediction.untimed else max(prediction.time, answered)
+        taken_back = prediction.votes and prediction.votes.taken_back
+        if not (standing := self._voting.standing(key, prediction, answers, dated)):
+            self._undo(key, prediction)
+            return
+        weight = prediction.weight
+        if weighted := [each for each in answers if each.weight is not None]:
+            weight = weight if prediction.stratum.by_picks else max(weighted, key=rank).weight
+        self._count(key, prediction, standing, weight, answered, taken_back or None)
 
     def _count(
         self,
         key: bytes,
         prediction: Prediction,
-        newest: Answer,
+        answer: Answer,
         weight: float | None,
-        first: Answer,
+        answered: int,
+        taken_back: Counted | None,
     ) -> None:
-        model, old, made = prediction.model, prediction.counted, self._made
-        value = self._meanings[model, newest.value, not newest.model]
+        """`taken_back` is the pair that stood before a tie which this answer ends."""
+        model, old, made = prediction.model, prediction.counted or taken_back, self._made
+        value = self._meanings[model, answer.value, not answer.model]
         said = self._meanings[model, prediction.value, False]
         if value is None or said is None:
             return
@@ -141,30 +188,24 @@ class Matcher:
             prediction.unusable = True
             self._undo(key, prediction)
             return
-        answered = prediction.time if first.untimed else first.time
         predicted = answered if prediction.untimed else prediction.time
         time, epoch = self._terms[model].dated(prediction, max(predicted, answered), made.epoch)
-        new = Counted(
-            value,
-            answered if prediction.untimed else time,
-            prediction.weight if weight is None else weight,
-            old.epoch if old else epoch,
-        )
+        time = answered if prediction.untimed else time
+        new = Counted(value, time, weight, old.epoch if old else epoch)
         new, prediction.unusable = made.counted(prediction, said, new, old), False
-        if old is None:
+        if old and value != self._meanings[model, old.answer, False]:
+            self._counts[Stat.CORRECTED, model, ""] += 1
+        if not prediction.counted:
             made.close_pick(key, prediction)
             if prediction.withheld_in is not None:
                 self._let_through(key, prediction)
             prediction.counted, prediction.value = new, said
             if prediction.undone:
                 self._counts[Stat.PENDING, model, "prediction"] -= 1
-                made.emit(key, prediction, new, pairs.NEW_PAIR)
+                made.emit(key, prediction, new, pairs.RESTORED if old else pairs.NEW_PAIR)
             else:
                 made.first_pair(key, prediction, new, answered - predicted)
-        elif (new.answer, new.time, new.weight) != (old.answer, old.time, old.weight):
-            self._counts[Stat.CORRECTED, model, ""] += (
-                value != self._meanings[model, old.answer, False]
-            )
+        elif old and (new.answer, new.time, new.weight) != (old.answer, old.time, old.weight):
             made.emit(key, prediction, old, pairs.RETRACTED)
             prediction.counted, prediction.value = new, said
             made.emit(key, prediction, new, pairs.CORRECTED)
@@ -187,16 +228,6 @@ class Matcher:
         self._made.emit(key, prediction, None, pairs.PREDICTED_AGAIN)
 
 
-def near(one: Prediction | Answer, other: Prediction | Answer, horizon: int) -> bool:
-    return abs(one.time - other.time) <= horizon or one.untimed or other.untimed
-
-
 def waiting_answers(entry: Entry) -> set[str]:
     """The models whose answer waits. However often it was sent, it counts as one."""
     return {answer.model for answer in entry.answers if not answer.used}
-
-
-def _rank(answer: Answer) -> tuple[bool, int, str, float]:
-    """The newest is the greatest. A tie is broken by value, so the order of reading is no
-    matter."""
-    return not answer.superseded, answer.time, str(answer.value), answer.weight or 0

@@ -1,124 +1,56 @@
 """Gathers the events and counters that the join makes of one batch."""
 
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from zlib import crc32
 
 import numpy as np
 
 from recalld.arrays import Floats, Ints, Numbering, runs
-from recalld.config.model import Sampling
 from recalld.config.settings import Config
 from recalld.counting.counter import extras_for
 from recalld.counting.plan import Plan
-from recalld.errors import Refusal
 from recalld.events.event import (
-    ANY_MODEL,
     AS_NOW,
     Combination,
     Events,
     Extras,
     Role,
-    Stratum,
     Value,
 )
+from recalld.events.experience import Kind
 from recalld.events.ledger import DELAY_BOUNDS, DELAYS, Ledger, Stat
-from recalld.join.entry import Attached, Counted, Prediction
-from recalld.names import show
+from recalld.join.entry import Attached, Counted, Prediction, Votes
+from recalld.parsing.known_names import OTHER_VALUES
 
 NEW_PAIR, CORRECTED = int(Role.PAIR | Role.FIRST), int(Role.PAIR)
 RETRACTED, SETTLED = int(Role.PAIR | Role.RETRACT), int(Role.SETTLED | Role.FIRST)
 PREDICTED, GIVEN_UP = int(Role.PREDICTED | Role.FIRST), int(Role.GIVEN_UP | Role.FIRST)
 UNPREDICTED, PREDICTED_AGAIN = int(Role.PREDICTED | Role.RETRACT), int(Role.PREDICTED)
+RESTORED = int(Role.PAIR | Role.RESTORED)
+_MOST_JUDGES = 20
 _SCORES = int(Extras.SCORES)
 
 
-class Terms(NamedTuple):
-    """What the join needs of a model's settings."""
+@dataclass
+class PickEvents:
+    """What a batch does to the picks. Each is known by its model and key."""
 
-    horizon: int
-    default_answer: str | None
-    by_prediction: bool
-    joins: bool
-    """False for a model whose halves outlive its `join`."""
-    baseline: str | None = None
-    old_halves_by_prediction: bool = False
-    picker: str | None = None
-    """The model that picks for it, and whose answers serve it too."""
-
-    def dates_by_prediction(self, stratum: Stratum) -> bool:
-        """Scaled pairs must lie in the same windows as the predictions that they stand for."""
-        scaled = stratum.scaled if stratum.sampling else self.old_halves_by_prediction
-        return self.by_prediction or scaled
-
-    def dated(self, prediction: Prediction, answered: int, epoch: int) -> tuple[int, int]:
-        """The time and epoch of a pair whose answer comes at this time, in this epoch.
-
-        A count that was born after a prediction has missed its neighbours' quick answers, so it
-        must not take the slow ones either.
-        """
-        if not self.dates_by_prediction(prediction.stratum):
-            return answered, epoch
-        return prediction.time, epoch if prediction.epoch == AS_NOW else prediction.epoch
-
-
-class TermsByModel(dict[str, Terms]):
-    def __init__(self, config: Config) -> None:
-        self.config = config
-
-    def __missing__(self, model: str) -> Terms:
-        config, settings = self.config, self.config.model(model)
-        if model == ANY_MODEL or not settings.join:
-            terms = Terms(
-                config.longest_horizon, None, False, not model and config.longest_horizon > 0
-            )
-        else:
-            baseline = config.baseline_of(model)
-            named = baseline if isinstance(baseline, str) else None
-            terms = Terms(
-                settings.join.horizon,
-                settings.default_answer,
-                by_prediction=settings.join.time == "prediction" or settings.sampled,
-                joins=True,
-                baseline=named,
-                old_halves_by_prediction=bool(config.assumed_sampling(model) & Sampling.SCALED),
-                picker=config.picker_of(model),
-            )
-        return self.setdefault(model, terms)
-
-
-class Meanings(dict[tuple[str, Value, bool], Value | Refusal | None]):
-    """By model, stored value and whether it named no model: what it means to the model now.
-
-    It is None for a missing value, and a Refusal for one that the model cannot take.
-    """
-
-    def __init__(self, config: Config, answer_for: Callable[[str, Value], Value | None]) -> None:
-        self._config, self._answer_for = config, answer_for
-
-    def __missing__(self, key: tuple[str, Value, bool]) -> Value | Refusal | None:
-        model, value, shared = key
-        try:
-            meant = self._answer_for(model, value) if shared else self._respelt(model, value)
-        except Refusal as refusal:
-            return self.setdefault(key, refusal.with_traceback(None))
-        return self.setdefault(key, meant)
-
-    def _respelt(self, model: str, value: Value) -> Value:
-        settings = self._config.model(model)
-        names = sorted(set(map(settings.respelt, (value,) if isinstance(value, str) else value)))
-        if isinstance(value, tuple) != settings.multilabel or None in map(settings.listed, names):
-            raise Refusal("unknown_class", f"{show(value)} no longer fits the model's `classes`.")
-        return tuple(names) if settings.multilabel else names[0]
+    opened: dict[tuple[str, bytes], tuple[int, bytes]] = field(default_factory=dict)
+    """Those that still wait for an answer, each with its time and what is shown of it."""
+    closed: list[tuple[str, bytes]] = field(default_factory=list)
+    decided: list[tuple[str, Kind, int, bool]] = field(default_factory=list)
+    """The offers that waited for a verdict: model, kind, time, and whether it was picked."""
 
 
 class Pairs:
-    """If `lean`, the segments of new pairs gather no scores."""
+    """If `lean`, the segments of new pairs gather no scores. `so_far` is the committed ledger."""
 
-    def __init__(self, config: Config, plan: Plan, lean: bool) -> None:
-        self._lean = lean
+    def __init__(self, config: Config, plan: Plan, lean: bool, so_far: Ledger) -> None:
+        self._lean, self._so_far = lean, so_far
+        self._listed: dict[tuple[Stat, str], set[str]] = {}
         self._extras_by_model: dict[str, int] = {}
         self.counts = defaultdict[tuple[Stat, str, str], float](float)
         self.epoch = plan.epoch
@@ -130,13 +62,11 @@ class Pairs:
         self._numbers: list[float | None] = []
         self._attached: dict[int, Attached] = {}
         self._delays = defaultdict[str, list[int]](list)
-        self.opened: dict[tuple[str, bytes], int] = {}
-        """The new picks that wait for an answer, each with its time."""
-        self.closed: list[tuple[str, bytes]] = []
+        self.picks = PickEvents()
 
-    def open_pick(self, key: bytes, prediction: Prediction) -> None:
+    def open_pick(self, key: bytes, prediction: Prediction, shown: bytes) -> None:
         prediction.is_open_pick = True
-        self.opened[prediction.model, key] = prediction.time
+        self.picks.opened[prediction.model, key] = prediction.time, shown
         self.counts[Stat.PICKED, prediction.model, ""] += 1
         self.counts[Stat.OPEN_PICKS, prediction.model, ""] += 1
 
@@ -144,8 +74,48 @@ class Pairs:
         if prediction.is_open_pick:
             prediction.is_open_pick = False
             self.counts[Stat.OPEN_PICKS, prediction.model, ""] -= 1
-            if self.opened.pop((prediction.model, key), None) is None:
-                self.closed.append((prediction.model, key))
+            if self.picks.opened.pop((prediction.model, key), None) is None:
+                self.picks.closed.append((prediction.model, key))
+
+    def listed(self, stat: Stat, model: str, name: str) -> str:
+        """The name that a judge or a person is counted under: past a limit, they share one."""
+        if (stat, model) not in self._listed:
+            self._listed[stat, model] = set(self._so_far.by_about(stat, model))
+        known = self._listed[stat, model]
+        most = _MOST_JUDGES if stat is Stat.VERDICTS else self._config.limits.reviewers
+        if len(known) < most:
+            known.add(name)
+        return name if name in known else OTHER_VALUES
+
+    @contextmanager
+    def recounting(self, key: bytes, prediction: Prediction) -> Iterator[None]:
+        """Takes a prediction out of every count, and puts it back as it is afterwards."""
+        self._emit_all(key, prediction, UNPREDICTED, RETRACTED)
+        yield
+        self._emit_all(key, prediction, PREDICTED_AGAIN, CORRECTED)
+
+    def _emit_all(self, key: bytes, prediction: Prediction, of_made: int, of_pair: int) -> None:
+        self.emit(key, prediction, None, of_made)
+        if prediction.counted:
+            self.emit(key, prediction, prediction.counted, of_pair)
+        if versus := prediction.versus:
+            self.emit_joint(prediction, None, of_made)
+            if versus.pair:
+                self.emit_joint(prediction, versus.pair, of_pair)
+
+    def emit_votes(self, key: bytes, prediction: Prediction, votes: Votes, sign: int) -> None:
+        model, others = prediction.model, len(votes.voters) - 1
+        role = Role.VOTES if sign > 0 else Role.VOTES | Role.RETRACT
+        if votes.voters[0].agreeing == others:
+            role |= Role.UNANIMOUS
+        if votes.tied:
+            role |= Role.TIED
+            self.counts[Stat.DISPUTED, model, ""] += sign
+        for name, agreeing in votes.voters:
+            self.counts[Stat.COMPARED, model, name] += sign * others
+            self.counts[Stat.AGREED, model, name] += sign * agreeing
+        dated = Counted(prediction.value, votes.time, None, votes.epoch)
+        self.emit(key, prediction, dated, int(role))
 
     def epoch_of(self, prediction: Prediction) -> int:
         return self.epoch if prediction.epoch == AS_NOW else prediction.epoch

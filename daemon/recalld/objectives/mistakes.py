@@ -20,7 +20,7 @@ _TIME = attrgetter("time")
 def subjects_of(settings: Model, example: Example) -> Iterator[Subject]:
     """The objectives that count it as a miss."""
     names = example.names
-    if names.versus:
+    if names.versus or example.tied:
         return
     true, said = (
         set(map(settings.respelt, (side,) if isinstance(side, str) else side or ()))
@@ -84,9 +84,8 @@ class Mistakes:
         groups = defaultdict[Hashable, list[Example]](list)
         for each in examples:
             names = each.names
-            groups[names.versus and (names.versus[0], names.answer == names.prediction)].append(
-                each
-            )
+            side = names.versus and (names.versus[0], names.answer == names.prediction)
+            groups[side, each.tied].append(each)
             for subject in set(subjects_of(self._settings, each)):
                 groups[subject].append(each)
         wanted = {id(each) for group in groups.values() for each in group[-KEPT:]}

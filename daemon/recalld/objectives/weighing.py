@@ -149,14 +149,16 @@ def _scales(
                 was = rates[key]
                 made, kept = was.made * left + was.waiting, was.kept * left + new.get(key, 0)
                 rates[key] = Rate(was.weight, was.squares, made, kept, 0, *was[5:])
-        made = kept = waiting = 0.0
+        made = kept = waiting = own = 0.0
         for key in members:
             rate = rates[key]
             made, kept, waiting = made + rate.made, kept + rate.kept, waiting + rate.waiting
-        if pool.kept <= 0 or waiting * max(kept, _DUST) > _STARVED * made:
+            own += rate.long_made
+        times = pool.made / own  # not 1 where judged predictions stand for unjudged ones
+        if pool.kept <= 0 or (times > 0.99 and waiting * max(kept, _DUST) > _STARVED * made):
             starved += members
         if kept > 0:
-            scale = max(1, made / kept)
+            scale = max(1, times * made / kept)
             scales |= {key: scale for key in members if key[1].sampling not in given}
     return scales, starved
 

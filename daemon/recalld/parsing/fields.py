@@ -27,6 +27,7 @@ OWN_NAMES = {
     "timestamp": ("timestamp",),
     "weight": (),
     "withheld": (),
+    "reviewer": (),
 }
 Whole = Callable[[Sequence[object]], object]
 _SEVERAL = re.compile(r"\[[^\[\](),]+(?:,[^\[\](),]+)+\]")

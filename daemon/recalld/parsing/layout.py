@@ -62,6 +62,8 @@ class Layout:
         self.paths: dict[str, tuple[str, ...] | None] = dict(shape.fields)
         if not (config.longest_horizon or config.keeps_examples):
             del self.paths["id"]
+        if not shape.fields.reviewer:
+            del self.paths["reviewer"]
         if shape.fields.confidence and not shape.fields.score:
             del self.paths["score"]  # it may be the very same column
         self.segments = {f"segment {paths[0]}" + " " * n: paths for n, paths in enumerate(segments)}
@@ -197,7 +199,9 @@ class Layout:
         if self._where and not self._where.holds(inner):
             return None
         if self.preset:
-            found = preset_fields(self.preset, inner, headers, self._limits)
+            found = preset_fields(
+                self.preset, inner, headers, self._limits, "reviewer" in self.paths
+            )
             if found is None:
                 return None
             inner = inner | {_PRESET + field: value for field, value in found.items()}

@@ -21,6 +21,7 @@ from recalld.parsing.ids import join_ids
 from recalld.parsing.known_names import KnownNames
 from recalld.parsing.layout import Layout
 from recalld.parsing.lists import READ_BY_ROW, flatten, has_lists
+from recalld.parsing.reviewers import reviewers
 from recalld.parsing.segments import Segments
 from recalld.parsing.sheet import Parsed, Sheet
 from recalld.parsing.warnings import Warnings
@@ -69,6 +70,8 @@ class Parser:
         rows, found = layout.read(records, uncounted)
         if self._config.has_reviews:
             parsed.rows.append((parsed.size, rows))
+        if records.mixed:
+            _pass_over_others(found, len(records.values), uncounted)
         if "served" in found:
             self._name_served(found, parsed)
         sheet = self._flat(records, layout, found, uncounted, rows.flat)
@@ -192,6 +195,8 @@ class Parser:
         self._segments.read([columns.get(name) for name in layout.segments], events, sheet.faults)
         if self._config.longest_horizon:
             events.id = join_ids(sheet, events, self._config)
+            if "reviewer" in columns:
+                events.reviewer = reviewers(sheet, events, self._config)
 
     def _scores(self, columns: dict[str, Column]) -> NDArray[np.float64]:
         sent, scales = numbers.floats(columns["score"]), self._scales
@@ -238,6 +243,13 @@ class Parser:
         if timed.all():
             return time.astype(np.int64), None
         return np.where(timed, time, wall).astype(np.int64), timed
+
+
+def _pass_over_others(columns: dict[str, Column], size: int, uncounted: Uncounted) -> None:
+    halves = [columns[name] for name in ("answer", "prediction", "score") if name in columns]
+    for at in range(size):
+        if all(column[at] is None for column in halves):
+            uncounted.setdefault(at, None)
 
 
 def _pardon_for_room(*refused: Uncounted) -> None:

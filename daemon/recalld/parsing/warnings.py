@@ -94,7 +94,7 @@ class Warnings:
         if not any(value is not None for value in sheet.columns.get("prediction", ())):
             return
         for name, paths in (layout.paths | layout.segments).items():
-            optional = name not in ("answer", "prediction", "id")
+            optional = name not in ("answer", "prediction", "id", "reviewer")
             if paths and optional and all(v is None for v in sheet.columns.get(name, ())):
                 self._once.warn(
                     (name, paths),

@@ -17,6 +17,7 @@ from recalld.events.ledger import Ledger, Stat
 from recalld.events.records import Refused, refused
 from recalld.health import Health
 from recalld.join.joiner import Joined, Joiner
+from recalld.join.pairs import PickEvents
 from recalld.join.schedule import Visits
 from recalld.logs import Throttle
 from recalld.names import show
@@ -56,10 +57,10 @@ class Batches:
         parsed = self._parser.read(batch.records, self._clock())
         self.newest = max(self.newest, parsed.newest)
         while True:
-            picks, experience = list[Pick](), dict[str, Experience]()
+            experience = dict[str, Experience]()
             if self._picking and parsed.events.id is not None:
                 past = self.board.published.experience
-                joined, picks, experience = self._picking.join(parsed, past, self._join)
+                joined, experience = self._picking.join(parsed, past, self._join)
             else:
                 joined = self._join(parsed.events)
             uncounted = parsed.uncounted | joined.uncounted
@@ -73,7 +74,7 @@ class Batches:
             receipts = source.seal(batch, uncounted, self._clock())
             with suppress(Conflict):  # another replica met one of these ids: join them again
                 commit = Commit(batch.moves, joined.changes, receipts, spent=batch.spent)
-                commit.picks = PickChanges(picks, joined.closed)
+                commit.picks = self._pick_changes(joined)
                 self._commit(tally, commit)
                 break
         source.committed(batch)
@@ -82,12 +83,14 @@ class Batches:
         self._warn(tally.notes, refusals, joined)
 
     def expire(self, visits: Sequence[Visits], watermark: int) -> None:
-        joined = self.joiner.expire(visits, self._journal.store.halves, self.board.plan, watermark)
+        board, halves = self.board, self._journal.store.halves
+        joined = self.joiner.expire(visits, halves, board.plan, board.ledger, watermark)
         tally = self._tally(joined.events)
         tally.ledger = joined.ledger
-        commit = Commit(halves=joined.changes, picks=PickChanges((), joined.closed))
+        tally.experience = self._picking.learned(joined, {}) if self._picking else {}
+        commit = Commit(halves=joined.changes, picks=self._pick_changes(joined))
         with suppress(Conflict):  # another replica got there first
-            if tally.counts or tally.ledger:
+            if tally.counts or tally.ledger or tally.experience:
                 self._commit(tally, commit)
             else:
                 self._journal.store.commit(commit)
@@ -98,9 +101,13 @@ class Batches:
 
     def _join(self, events: Events, pickers: Collection[str] = ()) -> Joined:
         if events.id is None:
-            return Joined(events, None, Ledger(), {}, {})
-        halves, stored_ids = self._journal.store.halves, self.board.ledger.of(Stat.STORED_IDS)
-        return self.joiner.join(events, halves, self.board.plan, self._clock(), stored_ids, pickers)
+            return Joined(events, None, Ledger(), {}, {}, PickEvents())
+        board, halves = self.board, self._journal.store.halves
+        return self.joiner.join(events, halves, board.plan, self._clock(), board.ledger, pickers)
+
+    def _pick_changes(self, joined: Joined) -> PickChanges:
+        opened = joined.picks.opened if self._live else {}
+        return PickChanges([Pick(*at, *each) for at, each in opened.items()], joined.picks.closed)
 
     def _tally(self, events: Events) -> Tally:
         plan = self.board.plan

@@ -1,4 +1,4 @@
-"""One batch's way through `review`: it is picked from, joined, and its picks are queued."""
+"""One batch's way through `review`: it is picked from, joined, and learned from."""
 
 from collections.abc import Callable, Collection, Mapping
 
@@ -8,13 +8,11 @@ from msgspec.structs import replace
 from recalld.config.settings import Config
 from recalld.events.event import Events, concatenate
 from recalld.events.experience import Experience
-from recalld.join.entry import keys_of
 from recalld.join.joiner import Joined
 from recalld.parsing.sheet import Parsed
 from recalld.review.picker import Picker
 from recalld.review.showing import shown_of
 from recalld.store.codec import pack
-from recalld.store.picks import Pick
 
 
 class Picking:
@@ -26,32 +24,28 @@ class Picking:
         parsed: Parsed,
         past: Mapping[str, Experience],
         join: Callable[[Events, Collection[str]], Joined],
-    ) -> tuple[Joined, list[Pick], dict[str, Experience]]:
+    ) -> tuple[Joined, dict[str, Experience]]:
         picked = self._picker.pick(parsed.events, past)
-        experience = picked.experience
-        pickers = [m for m in {*past, *experience} if self._config.picker_of(m) == m]
+        if self._live:
+            self._show(parsed, picked.to_join)
+        pickers = [m for m in {*past, *picked.experience} if self._config.picker_of(m) == m]
         joined = join(picked.to_join, pickers)
-        for model, lessons in self._picker.lessons(joined.events).items():
-            experience[model] = replace(
-                experience.get(model, Experience()), lessons=lessons.lessons
-            )
         joined.ledger.merge(picked.ledger)
         passed = picked.passed.without_records(joined.uncounted).for_counting()
-        picks = self._picks(parsed, picked.to_join, joined.opened) if self._live else []
-        return joined._replace(events=concatenate([joined.events, passed])), picks, experience
+        experience = self.learned(joined, picked.experience)
+        return joined._replace(events=concatenate([joined.events, passed])), experience
 
-    def _picks(
-        self, parsed: Parsed, events: Events, opened: Mapping[tuple[str, bytes], int]
-    ) -> list[Pick]:
-        found: dict[tuple[str, bytes], Pick] = {}
-        by_picks = np.array([each.stratum.by_picks for each in events.combinations], bool)
-        events = events.take(by_picks[events.code])
-        ids, origins = events.column("id").tolist(), events.column("origin").tolist()
-        for code, name, key, origin in zip(
-            events.code.tolist(), ids, keys_of(ids), origins, strict=True
-        ):
+    def learned(self, joined: Joined, so_far: Mapping[str, Experience]) -> dict[str, Experience]:
+        found = dict(so_far)
+        for model, more in self._picker.decisions(joined.picks.decided).items():
+            found[model] = found.get(model, Experience()).plus(more)
+        for model, more in self._picker.lessons(joined.events).items():
+            found[model] = replace(found.get(model, Experience()), lessons=more.lessons)
+        return found
+
+    def _show(self, parsed: Parsed, events: Events) -> None:
+        events = events.take(np.not_equal(events.column("offer"), np.array(None)))
+        columns = (events.column(name).tolist() for name in ("code", "id", "origin", "offer"))
+        for code, name, origin, offer in zip(*columns, strict=True):
             model = events.combinations[code].model
-            if (model, key) in opened and (model, key) not in found:
-                body = pack(shown_of(self._config, parsed, model, name, origin))
-                found[model, key] = Pick(model, key, opened[model, key], body)
-        return list(found.values())
+            offer.shown = pack(shown_of(self._config, parsed, model, name, origin))

@@ -62,6 +62,7 @@ def _events(events: Events) -> Iterator[str]:
         names = events.combinations[events.code[row]]
         facts: dict[str, Any] = {"model": names.model or None, "answer": names.answer}
         facts |= {"prediction": names.prediction, **dict(names.segments)}
+        facts["reviewer"] = events.column("reviewer")[row]
         facts["id"] = shown_id(events.column("id")[row] or "") or None
         facts |= {name: float(events.column(name)[row]) for name in ("score", "weight")}
         told = [f"{name} {show(v)}" for name, v in facts.items() if v is not None and v == v]

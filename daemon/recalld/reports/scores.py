@@ -37,12 +37,14 @@ def report(view: View) -> Iterator[RenderableType]:
         yield text(f"Model {model}: {amount(told['scores']['samples'])} pairs", "bold")
         parts = (
             _windows,
+            _judged,
             _basis,
             _classes,
             _confusion,
             _other_scores,
             _segments,
             _objectives,
+            _agreement,
             _join,
         )
         for part in parts:
@@ -85,6 +87,37 @@ def _windows(told: Detail, view: View) -> Iterator[RenderableType]:
     ]
     yield table(("window", "pairs", *_RATIOS), rows)
     yield text(f"Precision, recall and F1 {about}. Windows end at {iso(view.now)}.", "dim")
+
+
+def _judged(told: Detail, view: View) -> Iterator[RenderableType]:
+    if not (judged := told.get("judged")):
+        return
+    sides: dict[str, Mapping[str, Any]] = {
+        "the model, as people would say": told["ratios"],
+        "the model against the judge alone (uncorrected)": judged["model"],
+        "the judge against the people": judged["judge"],
+    }
+    rows = [
+        (name, amount(each.get("samples")), *(share(each.get(ratio)) for ratio in _RATIOS))
+        for name, each in sides.items()
+    ]
+    yield table(("", "answers", *_RATIOS), rows)
+
+
+def _agreement(told: Detail, view: View) -> Iterator[RenderableType]:
+    if not (found := told.get("agreement")):
+        return
+    yield text(
+        f"Where several people answered, all agree on {share(found['all_agree'])}. "
+        f"Ties, which are no pairs: {amount(found['disputed'])}."
+    )
+    rows = [
+        (each["reviewer"], amount(each["compared"]), share(each["agreement"]))
+        for each in found["reviewers"][:_MOST_ROWS]
+    ]
+    yield table(("reviewer", "others' answers to the same ids", "agrees with"), rows)
+    if found["disputed_ids"]:
+        yield text(f"Some ties: {', '.join(found['disputed_ids'])}")
 
 
 def _basis(told: Detail, view: View) -> Iterator[RenderableType]:
@@ -136,7 +169,9 @@ def _other_scores(told: Detail, view: View) -> Iterator[RenderableType]:
     known = [
         f"{name.replace('_', ' ')} {value:,.3f}"
         for name, value in told["scores"].items()
-        if name != "accuracy" and not name.endswith(("samples", "_lower", "_upper"))
+        if name != "accuracy"
+        and not name.endswith(("samples", "_lower", "_upper"))
+        and not name.startswith(("judge", "reviewer"))
     ]
     for start in range(0, len(known), _SCORES_A_LINE):
         yield text(", ".join(known[start : start + _SCORES_A_LINE]))

@@ -12,6 +12,7 @@ from recalld.config.settings import Config
 from recalld.decoding.rows import Column
 from recalld.errors import Refusal
 from recalld.events.records import Row
+from recalld.names import show, some
 from recalld.parsing.fields import fold
 from recalld.parsing.numbers import number
 from recalld.reports.value_suggestions import Advice, value_advice
@@ -25,6 +26,7 @@ _HINTS = {
     "prediction": ("pred", "guess", "output", "decision", "class", "result", "response", "body"),
     "answer": ("truth", "true", "actual", "outcome", "verdict", "gold", "expected", "label"),
 }
+_EVALUATION = "gen_ai.evaluation.name"
 _TEST_FLAGS = ("test", "is_test", "deleted", "is_deleted")
 _UNWANTED = {
     **dict.fromkeys(_TEST_FLAGS, ("true", "1")),
@@ -47,7 +49,9 @@ def suggestions(
     found = [*_shapes(columns), *value_advice(config, rows, columns), *_unwanted(config, rows)]
     if not any("multilabel" in settings for _, settings in found):
         found += _decoding(refusals)
-    if lacking:
+    if evaluations := list(_evaluations(config, rows, columns)):
+        found += evaluations
+    elif lacking:
         found += list(_preset(config, rows)) or _fields(config, rows, columns)
     settings: dict[str, Any] = {}
     for said, more in found:
@@ -77,6 +81,39 @@ def _preset(config: Config, rows: Sequence[Row]) -> Iterator[Advice]:
         whole = name == "label-studio" and any(row.get("predictions") for row in rows)
         join = {} if whole else {"join": {"horizon": "14d"}}
         yield f"These look like {name}'s records.", {"preset": name} | join
+
+
+def _evaluations(
+    config: Config, rows: Sequence[Row], columns: dict[str, Column]
+) -> Iterator[Advice]:
+    """OpenTelemetry's `gen_ai.evaluation.result` events."""
+    results = [row for row in rows if _EVALUATION in row]
+    if not results or any(value is not None for value in columns.get("answer", ())):
+        return
+    label = "gen_ai.evaluation.score.label"
+    by_response = all("gen_ai.response.id" in row for row in results)
+    fields = {
+        "answer": label
+        if any(label in row for row in results)
+        else "gen_ai.evaluation.score.value",
+        "id": "gen_ai.response.id" if by_response else "span_id",
+        "reviewer": _EVALUATION,
+    }
+    said = "These hold `gen_ai.evaluation.result` events. Each is read as a judge's verdict."
+    if all(value is None for value in columns.get("prediction", ())):
+        names = {str(key) for row in rows for key in row if not isinstance(row[key], dict)}
+        own = sorted(name for name in names if not name.startswith("gen_ai.evaluation."))
+        fitting = [n for hint in (*_HINTS["prediction"][:5], "label") for n in own if hint in n]
+        fields |= {"prediction": fitting[0]} if fitting else {}
+        said += (
+            "" if fitting else " Name the attribute that holds the class in `fields.prediction`."
+        )
+    first, *others = dict.fromkeys(str(row[_EVALUATION]) for row in results)
+    settings: dict[str, Any] = {"fields": fields, "judges": [first], "join": {"horizon": "3d"}}
+    if others:
+        said += f" Only {show(first)} is read, since {some(others)} may judge something else."
+        settings["where"] = " && ".join(f"{_EVALUATION} != `{json.dumps(n)}`" for n in others)
+    yield said, settings
 
 
 def _unwanted(config: Config, rows: Sequence[Row]) -> Iterator[Advice]:

@@ -24,22 +24,25 @@ def shares(worth: Floats, usual: Floats | float) -> Floats:
 
 
 def chances(
-    per_day: float, past: Experience, time: Ints, worth: Floats, coin: Floats
+    per_day: float, past: Experience, time: Ints, worth: Floats, likely: Floats, coin: Floats
 ) -> tuple[Floats, Experience]:
-    """For predictions in the order of reading. Returns what they add to the experience too."""
+    """For predictions in the order of reading. Returns what they add to the experience too.
+
+    `worth` and the chances have a column for each verdict that may come, and `likely` says how
+    likely each is. With more than one, picks are counted only once they are decided.
+    """
     clock = np.maximum.accumulate(np.maximum(time, past.latest))
-    first, found, added = past.first if past.hours else int(clock[0]), np.zeros(len(time)), {}
+    first, found, added = past.first if past.hours else int(clock[0]), np.zeros(worth.shape), {}
+    expected = (worth * likely).sum(axis=1)
     for hour, rows in runs(clock // HOUR):
-        running = past.hours.get(hour, Hour())
+        running, day = past.hours.get(hour, Hour()), _sum(past, hour - 24, hour)
         seen = running.seen + np.arange(1, len(clock[rows]) + 1, dtype=np.float64)
-        rate, day = (
-            _rate(per_day, past, first, hour, clock[rows], seen),
-            _sum(past, hour - 24, hour),
-        )
-        usual = (day.worth + running.worth + worth[rows].cumsum()) / (day.seen + seen)
-        wanted = rate * shares(worth[rows], usual)
+        rate = _rate(per_day, past, first, hour, clock[rows], seen)[:, None]
+        usual = (day.worth + running.worth + expected[rows].cumsum()) / (day.seen + seen)
+        wanted = rate * shares(worth[rows], usual[:, None])
         found[rows] = chance = np.where(rate >= 1, 1, wanted.clip(max=1))
-        sums = worth[rows], coin[rows] < chance, chance, rate.clip(max=1)
+        picked = (coin[rows] < chance[:, 0]) & (worth.shape[1] == 1)
+        sums = expected[rows], picked, chance * likely[rows], rate.clip(max=1)
         added[hour] = Hour(len(chance), *(float(each.sum()) for each in sums))
         past = past.plus(Experience(first, int(clock[rows][-1]), {hour: added[hour]}))
     return found, Experience(first, int(clock[-1]), added)

@@ -48,7 +48,7 @@ class Mistakes:
         )
 
     def _group(self, kind: Kind) -> Hashable:
-        return kind.prediction if self._by_class else "", _agrees(kind)
+        return kind.prediction if self._by_class else "", kind.agrees
 
     def _guess(self, kind: Kind) -> float:
         """The log odds of a mistake, if the score is to be believed."""
@@ -72,9 +72,5 @@ class Mistakes:
         return float(line[0]), float(line[1])
 
 
-def _agrees(kind: Kind) -> bool | None:
-    return kind.verdict == kind.prediction if kind.verdict else None
-
-
 def _first_height(kind: Kind) -> float:
-    return _BY_VERDICT[_agrees(kind)]
+    return _BY_VERDICT[kind.agrees]

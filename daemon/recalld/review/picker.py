@@ -5,15 +5,20 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recalld.arrays import Floats, Ints, Numbering, distinct, runs
 from recalld.config.settings import Config
+from recalld.config.values import HOUR
 from recalld.events.event import Combination, Events, Role
-from recalld.events.experience import Experience, Kind, Lesson
+from recalld.events.experience import AGREEMENTS, Experience, Hour, Kind, Lesson, Offer
 from recalld.events.ledger import Ledger, Stat
 from recalld.join.entry import keys_of
 from recalld.review import budget
 from recalld.review.worth import Worth
+
+_FIRST_LIKELY, _FIRST_DECIDED = np.array([0.1, 0.78, 0.12]), 10
+"""How likely each of AGREEMENTS is taken to be at first, and how many offers that is worth."""
 
 
 def coins(ids: Iterable[str]) -> Floats:
@@ -25,13 +30,13 @@ def coins(ids: Iterable[str]) -> Floats:
 
 def kind_of(names: Combination) -> Kind:
     prediction = names.prediction if isinstance(names.prediction, str) else ""
-    return Kind(prediction, names.stratum.band)
+    return Kind(prediction, names.stratum.band, names.stratum.agrees(prediction))
 
 
 @dataclass
 class Picked:
     to_join: Events
-    """A pick has a weight, and no other prediction of its model does."""
+    """A prediction whose coin may make it a pick has an Offer."""
     passed: Events
     """Predictions that are only counted."""
     ledger: Ledger = field(default_factory=Ledger)
@@ -51,22 +56,22 @@ class Picker:
         names, models = events.combinations, Numbering[str]({"": 0})
         by_picks = np.array([each.stratum.by_picks for each in names], bool)[events.code]
         model = models.of(each.model if self._picks(each) else "" for each in names)[events.code]
-        weight = np.where(by_picks, np.nan, events.column("weight"))
+        weight, offer = np.where(by_picks, np.nan, events.column("weight")), events.column("offer")
         has_id, experience = np.not_equal(events.column("id"), np.array(None)), {}
         order, listed = np.flatnonzero((model > 0) & has_id), list(models)
         order = order[np.argsort(model[order], kind="stable")]
         for number, span in runs(model[order]):
             name, rows = listed[number], order[span]
-            chance, experience[name] = self.toss(
-                name, events.take(rows), past.get(name, Experience())
-            )
-            weight[rows] = 1 / chance
+            own = events.take(rows), past.get(name, Experience())
+            offer[rows], experience[name] = self._offers(name, *own)
         # A person can look at what was blocked.
         unblocked = [
             n._replace(withheld=False) if n.withheld and n.stratum.by_picks else n for n in names
         ]
-        events = replace(events, combinations=unblocked, weight=weight)
-        passed = np.isnan(weight) & ((model > 0) | (by_picks & ~has_id))
+        events = replace(events, combinations=unblocked, weight=weight, offer=offer)
+        # Under a judge, every prediction waits for the verdict that gives its stratum.
+        unjudged = np.array([bool(m) and not self._config.model(m).judges for m in listed])[model]
+        passed = (unjudged & np.equal(offer, np.array(None))) | (by_picks & ~has_id)
         found = Picked(
             events.take(~passed), _only_predicted(events.take(passed)), Ledger(), experience
         )
@@ -76,25 +81,37 @@ class Picker:
                 found.ledger.add(Stat.UNPICKED_ANSWERS, names[code].model, amount=times)
         return found
 
-    def toss(self, model: str, events: Events, past: Experience) -> tuple[Floats, Experience]:
-        """Each one's chance if it is picked, and else NaN."""
-        review, coin = self._config.model(model).review, coins(events.column("id").tolist())
-        assert review and review.per_day
-        worth = self.worths(model, events, past)
-        chance, added = budget.chances(review.per_day, past, events.time, worth, coin)
-        return np.where(coin < chance, chance, np.nan), added
+    def _offers(
+        self, model: str, events: Events, past: Experience
+    ) -> tuple[NDArray[np.object_], Experience]:
+        settings, coin = self._config.model(model), coins(events.column("id").tolist())
+        assert settings.join and settings.review and settings.review.per_day
+        worth, likely = self._worths_of(model, events, past)
+        per_day, offers = settings.review.per_day, np.full(len(events), None)
+        chance, added = budget.chances(per_day, past, events.time, worth, likely, coin)
+        wait = min(settings.review.wait, settings.join.horizon // 4)
+        for row in np.flatnonzero(coin < chance.max(axis=1)).tolist():
+            weights = tuple(1 / each if coin[row] < each else None for each in chance[row].tolist())
+            offers[row] = Offer(weights, int(events.time[row]) + wait if settings.judges else None)
+        return offers, added
 
-    def worths(self, model: str, events: Events, past: Experience) -> Floats:
-        used, place = distinct(events.code)
-        kinds = Numbering[Kind]()
-        kind = kinds.of(kind_of(events.combinations[code]) for code in used.tolist())
+    def _worths_of(self, model: str, events: Events, past: Experience) -> tuple[Floats, Floats]:
+        """For each prediction and each verdict that may come: its worth, and how likely it is."""
+        settings, (used, place), kinds = (
+            self._config.model(model),
+            distinct(events.code),
+            Numbering[Kind](),
+        )
+        kind = kinds.of(kind_of(events.combinations[code]) for code in used.tolist())[place]
         predicted = frozenset(each.prediction for each in kinds)
         held = self._worths.get(model)
         if not (held and held[0] is past.lessons and held[1] == predicted):
-            worth = Worth(self._config.model(model), past.lessons, set(predicted))
+            worth = Worth(settings, past.lessons, set(predicted))
             held = self._worths[model] = past.lessons, predicted, worth
-        found: Floats = np.array(list(map(held[2].of, kinds)))[kind][place]
-        return found
+        agreements = AGREEMENTS if settings.judges else AGREEMENTS[:1]
+        worths = [[held[2].of(each._replace(agrees=a)) for a in agreements] for each in kinds]
+        likely = [_likely(past.decided, each) if settings.judges else np.ones(1) for each in kinds]
+        return np.array(worths)[kind], np.array(likely)[kind]
 
     def lessons(self, events: Events) -> dict[str, Experience]:
         """Of the join's pairs and corrections."""
@@ -110,6 +127,16 @@ class Picker:
                 found[names.model][key] = Lesson(was.pairs + sign, was.weight + sign * weight)
         return {model: Experience(lessons=lessons) for model, lessons in found.items()}
 
+    @staticmethod
+    def decisions(decided: Iterable[tuple[str, Kind, int, bool]]) -> dict[str, Experience]:
+        """Of the offers that waited for a verdict."""
+        found = defaultdict[str, Experience](Experience)
+        for model, kind, time, picked in decided:
+            own, hour = found[model], time // HOUR
+            own.decided[kind] = own.decided.get(kind, 0) + 1
+            own.hours[hour] = Hour(picked=own.hours.get(hour, Hour()).picked + picked)
+        return found
+
     def _picks(self, names: Combination) -> bool:
         return names.stratum.by_picks and self._config.picker_of(names.model) == names.model
 
@@ -122,6 +149,18 @@ class Picker:
         ids[rows] = [f"\0{n}" for n in range(self._unnamed, self._unnamed + len(rows))]
         self._unnamed += len(rows)
         return replace(events, id=ids)
+
+
+def _likely(decided: Mapping[Kind, float], kind: Kind) -> Floats:
+    """How likely each of AGREEMENTS is. A thin kind leans on all of them together."""
+    every, own = np.zeros(len(AGREEMENTS)), np.zeros(len(AGREEMENTS))
+    for each, times in decided.items():
+        every[AGREEMENTS.index(each.agrees)] += times
+        own[AGREEMENTS.index(each.agrees)] += times * (each[:2] == kind[:2])
+    likely = _FIRST_LIKELY
+    for seen in (every, own):
+        likely = (seen + _FIRST_DECIDED * likely) / (seen.sum() + _FIRST_DECIDED)
+    return likely
 
 
 def _only_predicted(events: Events) -> Events:

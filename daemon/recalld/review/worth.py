@@ -14,8 +14,6 @@ from recalld.review.mistakes import Mistakes
 
 _FIRST_RATIO, _FIRST_PAIRS = 0.8, 10
 """What a ratio is taken to be before any review, and how many reviews that is worth."""
-_OF_VERDICT = 0.8
-"""How often a judge that rightly disagrees is taken to name the answer."""
 
 
 class Worth:
@@ -65,6 +63,8 @@ class Worth:
         if metric == "accuracy":
             return wrong * (1 - wrong)
         found = 0.0
+        # How many the judge disputes is known, so there only the doubt about each is left.
+        missed = wrong * (1 - wrong / 2) if kind.agrees is False else wrong
         if class_ in (None, kind.prediction):
             hit, miss = self._pulls(metric, kind.prediction)
             # The class's size is known, so a hit tells nothing where a miss is out of the question.
@@ -72,9 +72,9 @@ class Worth:
                 wrong * (1 - wrong) * (sqrt(hit) + (sqrt(miss) if metric != "recall" else 0)) ** 2
             )
         if metric != "precision" and class_ is None:
-            found += wrong * self._usual_miss(metric, kind.prediction)
+            found += missed * self._usual_miss(metric, kind.prediction)
         elif metric != "precision" and class_ and class_ != kind.prediction:
-            found += wrong * self._share_of_mistakes(kind, class_) * self._pulls(metric, class_)[1]
+            found += missed * self._share_of_mistakes(kind, class_) * self._pulls(metric, class_)[1]
         return found if class_ else found / len(self._classes) ** 2
 
     def _pulls(self, metric: str, class_: str) -> tuple[float, float]:
@@ -99,7 +99,4 @@ class Worth:
         """Of such a prediction's mistakes, those whose answer is the class."""
         said, others = kind.prediction, len({*self._classes, class_}) - 1
         mistakes = self._said[said] - self._cells[said, said]
-        usual = (self._cells[said, class_] + self._unit / max(1, others)) / (mistakes + self._unit)
-        if kind.verdict in ("", said):
-            return usual
-        return _OF_VERDICT * (kind.verdict == class_) + (1 - _OF_VERDICT) * usual
+        return (self._cells[said, class_] + self._unit / max(1, others)) / (mistakes + self._unit)

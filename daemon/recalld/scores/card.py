@@ -1,5 +1,6 @@
 """The scores of one window by name, for what shows only a few windows."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -7,7 +8,9 @@ from typing import NamedTuple
 from recalld.arrays import Ints
 from recalld.scores.cards import Cards, Gap, Why
 from recalld.scores.histogram import BINS, Curve
-from recalld.scores.metrics import METRICS, each_class, each_k, each_window
+from recalld.scores.judged import each_checked_class, each_judged_class
+from recalld.scores.metrics import METRICS
+from recalld.scores.series import each_class, each_k, each_window
 
 Scores = dict[str, float]
 """What is undefined is left out."""
@@ -54,6 +57,19 @@ class _Values:
         return self._of(each_class)
 
     @cached_property
+    def judged(self) -> dict[tuple[int, str], Scores]:
+        """The judge's metrics that have a class, by window and class."""
+        found = defaultdict[tuple[int, str], Scores](dict)
+        for series_of in (each_judged_class, each_checked_class):
+            window, (label,) = series_of(self._cards)
+            values = self._of(series_of)
+            for row, (at, which) in enumerate(
+                zip(window.tolist(), label.which.tolist(), strict=True)
+            ):
+                found[at, label.texts[which]] |= _defined(values, row)
+        return found
+
+    @cached_property
     def whole(self) -> list[bool]:
         return list(self._cards.whole.tolist())
 
@@ -96,6 +112,11 @@ class Card:
 
     def of_class(self, name: str) -> Scores:
         return _defined(self._values.by_class, self.rows[name]) if name in self.rows else {}
+
+    @property
+    def judged(self) -> dict[str, Scores]:
+        """By class: the `judged_` and `judge_` ratios."""
+        return {name: each for (at, name), each in self._values.judged.items() if at == self.at}
 
     def outcomes(self, name: str) -> Scores:
         """Empty where the pairs do not stand for all predictions."""

@@ -25,6 +25,7 @@ class Why(IntEnum):
     TOO_YOUNG = 3
     LAST_PAIRS = 4
     NO_PICK_ANSWERED = 5
+    ONLY_JUDGED = 6
 
 
 class Gap(NamedTuple):
@@ -36,6 +37,8 @@ class Gap(NamedTuple):
     """The first and last band of their scores, unless the whole class is meant."""
     acted: str = ""
     """For a shadow: what its baseline predicted for them."""
+    judge: str = ""
+    verdicts: tuple[str, ...] = ()
 
 
 class Predicted(NamedTuple):
@@ -65,6 +68,23 @@ class Spread(NamedTuple):
     weight: Floats
 
 
+class Judge(NamedTuple):
+    """Each is by window."""
+
+    verdicts: Floats
+    checked: Floats
+    """Those that a person has answered too."""
+    accuracy: Floats
+
+
+class Judging(NamedTuple):
+    model: Matrices
+    """The verdicts as if they were answers."""
+    judge: Matrices
+    """The verdicts as if they were predictions."""
+    by_name: dict[str, Judge]
+
+
 @dataclass(frozen=True)
 class Cards:
     settings: Model
@@ -86,6 +106,9 @@ class Cards:
     """By window: the one that holds all of its scope's past; -1 where no drift is measured."""
     unit: Floats
     """By window: the most that one prediction stands for."""
+    judging: Judging | None
+    agreement: Floats
+    """By window: of the ids that several people answered, the share on which all agree."""
     most_cells: int = 0
     _worked_out: dict[Any, Any] = field(default_factory=dict)
 

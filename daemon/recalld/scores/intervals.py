@@ -42,36 +42,38 @@ def wilson_lower(hits: Floats, size: Floats) -> Floats:
     return lower * (hits > 0)
 
 
-def share_bounds(hits: Observed, misses: Observed, uneven: Bools) -> Bounds:
-    return Bounds(_lower(hits, misses, uneven), 1 - _lower(misses, hits, uneven))
+def _bounds(hits: Observed, misses: Observed, matrices: Matrices, name: str) -> Bounds:
+    uneven = matrices.uneven if name == "accuracy" else matrices.uneven[matrices.rows.window]
+    gain = matrices.gains.get(name, 1.0)
+    return Bounds(_lower(hits, misses, uneven, gain), 1 - _lower(misses, hits, uneven, gain))
 
 
-def _lower(hits: Observed, misses: Observed, uneven: Bools) -> Floats:
+def _lower(hits: Observed, misses: Observed, uneven: Bools, gain: Floats | float) -> Floats:
     hit = np.nan_to_num(ratio(hits.squares, hits.weight), nan=1)
     miss = ratio(misses.squares + misses.unit**2, misses.weight + misses.unit)
     found, missed = hits.weight / hit, misses.weight / miss
     # Wilson's interval is too short around a few observations, and under sampling those few decide.
     few = (np.minimum(found, missed) < _FEW) & ((hit != 1) | (miss != 1))
-    seen = wilson_lower((found - 0.5 * (uneven | few)).clip(min=0), found + missed)
+    seen = wilson_lower((gain * found - 0.5 * (uneven | few)).clip(min=0), gain * (found + missed))
     return ratio(seen * hit, seen * hit + (1 - seen) * miss)
 
 
 def accuracy(matrices: Matrices) -> Bounds:
     whole, right, unit = matrices.whole, matrices.right, matrices.unit
     wrong = ((whole.weight - right.weight).clip(min=0), (whole.squares - right.squares).clip(min=0))
-    return share_bounds(Observed(*right[1:], unit), Observed(*wrong, unit), matrices.uneven)
+    return _bounds(Observed(*right[1:], unit), Observed(*wrong, unit), matrices, "accuracy")
 
 
 def recall(matrices: Matrices) -> Bounds:
     weights, squares, (own, others) = matrices.outcomes, matrices.squared_outcomes, matrices.units
     hits, misses = Observed(weights.tp, squares.tp, own), Observed(weights.fn, squares.fn, others)
-    return share_bounds(hits, misses, matrices.uneven[matrices.rows.window])
+    return _bounds(hits, misses, matrices, "recall")
 
 
 def precision(matrices: Matrices) -> Bounds:
     weights, squares, (own, _) = matrices.outcomes, matrices.squared_outcomes, matrices.units
     hits, misses = Observed(weights.tp, squares.tp, own), Observed(weights.fp, squares.fp, own)
-    return share_bounds(hits, misses, matrices.uneven[matrices.rows.window])
+    return _bounds(hits, misses, matrices, "precision")
 
 
 def f1(matrices: Matrices) -> Bounds:
@@ -79,7 +81,7 @@ def f1(matrices: Matrices) -> Bounds:
     weights, squares, (own, others) = matrices.outcomes, matrices.squared_outcomes, matrices.units
     misses = Observed(weights.fp + weights.fn, squares.fp + squares.fn, np.maximum(own, others))
     hits = Observed(weights.tp, squares.tp, own)
-    shares = share_bounds(hits, misses, matrices.uneven[matrices.rows.window])
+    shares = _bounds(hits, misses, matrices, "f1")
     return Bounds(*(2 * share / (1 + share) for share in shares))
 
 

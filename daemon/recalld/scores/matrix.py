@@ -1,7 +1,7 @@
 """The confusion matrices of many windows, and the scores of the whole of each."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -30,6 +30,11 @@ class Cells(NamedTuple):
     """In joint counts, the baseline's prediction."""
     stratum: Ints
     amount: Amount
+
+    def take(self, which: Bools) -> "Cells":
+        window, answer, prediction, baseline, stratum = (each[which] for each in self[:-1])
+        amount = Amount(*(each[which] for each in self.amount))
+        return Cells(window, answer, prediction, baseline, stratum, amount)
 
 
 class ClassRows(NamedTuple):
@@ -61,6 +66,8 @@ class Matrices:
     multilabel: bool = False
     least_units: Floats | float = 0
     """By row: what a prediction of the class is known to weigh, whatever its pairs do."""
+    gains: Mapping[str, Floats] = field(default_factory=dict)
+    """By ratio, where a judge makes an answer worth more than one."""
 
     @classmethod
     def of(cls, cells: Mapping[tuple[str, str], float]) -> "Matrices":

@@ -34,7 +34,7 @@ _COUNTRIES = ("US", "US", "DE", "BR", "IN", "JP")
 
 
 class Simulation:
-    """Five models. Every four minutes, from 15 seconds in, one loses recall for a minute."""
+    """Six models. Every four minutes, from 15 seconds in, one loses recall for a minute."""
 
     def __init__(self, start: int) -> None:
         self._random = Random(start)
@@ -58,6 +58,8 @@ class Simulation:
             yield from self._churn()
         if chance() < 0.1:
             yield self._post()
+        if chance() < 0.1:
+            yield from self._reply()
         while self._late and self._late[0][0] <= self._time:
             _, name, answer = heapq.heappop(self._late)
             yield {"id": name, "answer": answer}
@@ -105,6 +107,18 @@ class Simulation:
             "score": score,
             "text": self._random.choice(_POSTS["spam" if is_spam else "ok"]),
         }
+
+    def _reply(self) -> Iterator[Row]:
+        """A judge checks every prediction, and up to three people vote on a few."""
+        chance, classes = self._random.random, ("safe", "unsafe")
+        truth, about = chance() < 0.3, {"model": "guardrail", "id": f"reply-{self._time // _TICK}"}
+        yield about | {"prediction": classes[truth ^ (chance() < 0.1)]}
+        yield about | {"answer": classes[truth ^ (chance() < 0.08)], "by": "llm-v1"}
+        for person in range(self._random.choices((0, 1, 2, 3), (85, 9, 3, 3))[0]):
+            yield about | {
+                "answer": classes[truth ^ (chance() < 0.02)],
+                "by": f"reviewer-{person + 1}",
+            }
 
     def _churn(self) -> Iterator[Row]:
         """A model, and its successor in its shadow."""

@@ -1,5 +1,6 @@
 # The settings of the simulated models. `step` is short so that a drop shows in seconds.
 windows: [1m, 5m, 1h]
+fields: {reviewer: by}
 models:
   fraud:
     classes: [legit, fraud]
@@ -29,3 +30,9 @@ models:
     positive: spam
     join: {horizon: 1h}
     review: {per_day: 80000, show: {text: text}}
+  guardrail:
+    classes: [safe, unsafe]
+    positive: unsafe
+    join: {horizon: 10m, vote: true}
+    judges: ["llm-*"]
+    examples: true

@@ -17,6 +17,7 @@ from recalld.scores.card import Card, Cell, each_card
 from recalld.summary.breaches import breaches, mistake
 from recalld.summary.curves import curves, met_by
 from recalld.summary.overview import FOUR_RATIOS, class_in_focus, four_ratios, state_of
+from recalld.summary.reviewers import agreement, judged
 from recalld.summary.shapes import (
     Basis,
     Detail,
@@ -65,6 +66,7 @@ def detail(
             *warnings.why_empty(view, model, window, card),
             *(list(_awaits_defaults(view, model)) or _no_better(card)),
             *(each.message for each in warnings.about_the_model(view, model, past) if past.pairs),
+            *warnings.judge_has_moved(card, past),
             *warnings.reviews_needed(view, model),
             *warnings.unseen_class(view, model, class_),
         ],
@@ -81,8 +83,12 @@ def detail(
             "model": picker,
             **{n: view.ledger.of(s, picker) for n, s in stats.items()},
         }
+    if of_judges := judged(card, class_):
+        told["judged"] = of_judges
+    if of_people := agreement(view, model, card):
+        told["agreement"] = of_people
     if live:
-        own = [each for each in view.counts(model).examples if not each.names.versus]
+        own = [e for e in view.counts(model).examples if not (e.names.versus or e.tied)]
         told["examples"] = [
             mistake(view, each) for each in sorted(own, key=lambda e: -e.time)[:_LISTED]
         ]

@@ -76,7 +76,8 @@ def class_in_focus(view: View, model: str) -> str | None:
         return breached[0].subject.class_
     if len({verdict.subject.class_ for verdict in watched}) == 1:
         return watched[0].subject.class_
-    settings, known = view.config.model(model), view.classes(model)
+    settings = view.config.model(model)
+    known = view.classes(model) or (view.predicted_classes(model) if settings.judges else [])
     binary = settings.is_scored(*known) and (settings.positive_class in known or not known)
     return settings.positive_class if binary and (known or settings.positive) else None
 

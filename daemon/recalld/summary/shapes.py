@@ -206,6 +206,36 @@ class Sides(TypedDict):
     """As `--baseline` takes it."""
 
 
+class JudgeRow(TypedDict):
+    judge: str
+    verdicts: float
+    checked: float
+    accuracy: float | None
+
+
+class Judged(TypedDict):
+    model: Scores
+    """Against the judge alone."""
+    judge: Scores
+    """Against the people."""
+    classes: list[dict[str, str | float]]
+    judges: list[JudgeRow]
+
+
+class ReviewerRow(TypedDict):
+    reviewer: str
+    compared: float
+    """With so many answers of others to the same ids."""
+    agreement: float
+
+
+class Agreement(TypedDict):
+    all_agree: float | None
+    disputed: float
+    disputed_ids: list[str]
+    reviewers: list[ReviewerRow]
+
+
 class Detail(_Class):
     model: str
     window: str
@@ -221,6 +251,8 @@ class Detail(_Class):
     trend: Trend | None
     join: dict[str, float] | None
     reviews: NotRequired[dict[str, str | float]]
+    judged: NotRequired[Judged]
+    agreement: NotRequired[Agreement]
     basis: list[Basis]
     warnings: list[str]
     calibration: list[tuple[float, float, float]]

@@ -54,6 +54,8 @@ class Reviews:
             "classes": settings.classes or sorted(seen, key=in_order),
             "closed": bool(settings.classes),
             "multilabel": settings.multilabel,
+            "asks_name": view.config.names_reviewers,
+            "needs_name": bool(settings.join and settings.join.vote),
         }
 
     def prediction(self, asked: Asked) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from recalld.health import Health
 from recalld.logs import Once
 from recalld.pipeline.loop import Loop
 from recalld.replies import has_token, json_reply
+from recalld.sources.http.otlp import PATHS
 from recalld.summary.shapes import Overview
 from recalld.web.questions import Asked, NotFound, Questions
 from recalld.web.reviews import Reviews
@@ -56,8 +57,7 @@ class Routes:
             Route("/page/reviews", self._in_turn(self._reviews.screen, self._reviewers)),
             Route("/page/prediction", self._in_turn(self._reviews.prediction, self._reviewers)),
             Route("/review", self._guarded(partial(self._page, "review.html"))),
-            Route(REVIEWS, self._no_ingest, methods=["POST"]),
-            Route("/v1/events", self._no_ingest, methods=["POST"]),
+            *(Route(p, self._no_ingest, methods=["POST"]) for p in (REVIEWS, "/v1/events", *PATHS)),
             Route("/healthz", self._healthz),
             Route("/readyz", self._readyz),
             Mount("/page", StaticFiles(directory=_PAGE)),

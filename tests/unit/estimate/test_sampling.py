@@ -37,7 +37,8 @@ def test_sampled_pairs_weigh_as_scikit_learn_would_for_every_segment_and_score()
     seen = np.zeros(6000, bool)
     for each in (0, 1):  # evenly along the scores, so that each class is one pool
         ranked = np.flatnonzero(site == each)[score[site == each].argsort()]
-        seen[ranked] = np.arange(len(ranked)) % 10 < np.where(flagged[ranked], 9, 1 + 2 * each)
+        place = (np.arange(len(ranked)) + 5) % 10
+        seen[ranked] = place < np.where(flagged[ranked], 9, 1 + 2 * each)
     engine = Engine(**SAMPLED, threshold=0.5, segments={"site": "site"})
     engine.send(*({"id": n, "score": float(score[n]), "site": int(site[n])} for n in range(6000)))
     metrics = (

@@ -1,4 +1,4 @@
-"""A whole table in one JSON document, as pandas' `to_json()` writes it in each `orient`."""
+"""Many records in one JSON document: as pandas' `to_json()` writes them, or an OTLP export."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -8,6 +8,7 @@ from typing import Any
 
 from recalld.config.settings import Config
 from recalld.decoding.json_rows import parse_json
+from recalld.decoding.otlp import exported
 from recalld.errors import Failure, Refusal
 from recalld.events.records import Records, Row
 from recalld.parsing.fields import first_step, fold
@@ -16,6 +17,7 @@ from recalld.sources.files.json_text import json_records, placer
 from recalld.sources.files.tables import known_columns
 
 _MAY_BE_FRAME = re.compile(r'\s*(?:\{\s*"(?:columns"\s*:\s*\[|[^"]*"\s*:\s*\{)|\[\s*\[)')
+_OTLP = re.compile(r'\s*\{\s*"resource(?:Spans|Logs)"')
 _NEXT_RECORD = re.compile(r"\n(?:\{|\[)")
 _ROWS_AT_ONCE = 2000
 
@@ -24,6 +26,10 @@ def frame_or_records(name: str, text: Iterator[str], config: Config) -> Iterator
     """The records of JSON text. Raises Failure."""
     read = list(islice(text, 2))
     rows = None
+    if _OTLP.match("".join(read)):
+        for records in json_records(name, chain(read, text), config.limits):
+            yield _out_of_exports(records, config)
+        return
     if _MAY_BE_FRAME.match("".join(read)) and _read_to_end(name, text, read, config):
         limits = config.limits.model_copy(update={"record_bytes": config.limits.file_bytes})
         with suppress(Refusal):  # which reading it as records then names
@@ -36,6 +42,25 @@ def frame_or_records(name: str, text: Iterator[str], config: Config) -> Iterator
     while some := list(islice(rest, _ROWS_AT_ONCE)):
         yield Records(some, placer(f"{name} row", range(first, first + len(some))))
         first += len(some)
+
+
+def _out_of_exports(exports: Records, config: Config) -> Records:
+    """Each is an OTLP export, as the Collector's file exporter writes them."""
+    values, times, places = list[object](), list[int](), list[int]()
+    for at, export in enumerate(exports.values):
+        try:
+            if isinstance(export, Refusal):
+                raise export
+            found: list[tuple[object, int, int]] = [*exported(parse_json(export, config.limits))]
+        except Refusal as refusal:
+            found = [(refusal.with_traceback(None), 0, 0)]
+        values += [row for row, _, _ in found]
+        times += [time for _, time, _ in found]
+        places += [at] * len(found)
+    place = exports.place
+    return Records(
+        values, lambda at: place(places[at]), times=lambda: times, size=exports.size, mixed=True
+    )
 
 
 def _read_to_end(name: str, text: Iterator[str], read: list[str], config: Config) -> bool:

@@ -21,6 +21,9 @@ from recalld.sources.source import BATCH_RECORDS, Batch, Source
 _AT_ONCE = 6 * HOUR
 """Picking learns from the answers of earlier batches."""
 
+_Kind = tuple[str | None, str | None, bool, bool]
+"""Records' `topic`, `stream`, `all_text` and `mixed`."""
+
 
 class InTimeOrder(Source):
     """They are sorted on disk. Those with no time come first, so that such answers are waiting."""
@@ -51,8 +54,8 @@ class InTimeOrder(Source):
                         [_records(list(own), kinds[k]) for k, own in groupby(some, itemgetter(1))]
                     )
 
-    def _fill(self, db: sqlite3.Connection) -> list[tuple[str | None, str | None, bool]]:
-        kinds: dict[tuple[str | None, str | None, bool], int] = {}
+    def _fill(self, db: sqlite3.Connection) -> list[_Kind]:
+        kinds: dict[_Kind, int] = {}
         layouts: dict[str | None, Layout] = {}
         while not self._files.finished:
             for records in (each for each in self._files.poll(0).records if each.values):
@@ -63,7 +66,7 @@ class InTimeOrder(Source):
                 time = milliseconds(sent, {}, wall_clock(), layout.times)
                 time = np.where(np.isnan(time), records.times() if records.times else 0, time)
                 kind = kinds.setdefault(
-                    (records.topic, records.stream, records.all_text), len(kinds)
+                    (records.topic, records.stream, records.all_text, records.mixed), len(kinds)
                 )
                 values = (pickle.dumps(each) for each in records.values)
                 places = (records.place(at).encode(errors="replace").decode() for at in range(size))
@@ -74,11 +77,9 @@ class InTimeOrder(Source):
         return list(kinds)
 
 
-def _records(
-    rows: list[tuple[int, int, str, bytes]], kind: tuple[str | None, str | None, bool]
-) -> Records:
+def _records(rows: list[tuple[int, int, str, bytes]], kind: _Kind) -> Records:
     times, _, places, values = zip(*rows, strict=True)
-    topic, stream, all_text = kind
+    topic, stream, all_text, mixed = kind
     return Records(
         list(map(pickle.loads, values)),
         places.__getitem__,
@@ -86,4 +87,5 @@ def _records(
         lambda: times,
         all_text=all_text,
         stream=stream,
+        mixed=mixed,
     )

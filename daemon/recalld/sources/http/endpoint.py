@@ -1,9 +1,10 @@
-"""`POST /v1/events`."""
+"""Takes a post's body within the limits, and replies once it is stored."""
 
 import asyncio
 import gzip
 import io
 import zlib
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from ipaddress import ip_address
@@ -14,16 +15,17 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from recalld.config.settings import Limits
-from recalld.events.records import Headers
+from recalld.config.settings import Config
+from recalld.events.records import Headers, Records
 from recalld.replies import has_token, json_reply
+from recalld.sources.http.bodies import Declined, records_in
 
 _READ_SECONDS = 60
 _NOT_FOR_FIELDS = tuple(
     b"accept authorization connection content- cookie expect host idempotency-key proxy-"
     b" transfer-encoding user-agent".split()
 )
-_ADVICE = {
+ADVICE = {
     401: {"WWW-Authenticate": "Bearer"},
     429: {"Retry-After": "1"},
     503: {"Retry-After": "1"},
@@ -33,43 +35,53 @@ _ADVICE = {
 Reply = dict[str, Any]
 
 
-class Declined(Exception):
-    """Nothing of the request is counted, unless `status` is 503: then it may be."""
+class Form:
+    """How one request is read, and answered. This is the form of `/v1/events`."""
 
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
+    def __init__(self, request: Request) -> None:
+        self._content_type = request.headers.get("content-type", "")
+
+    def records(self, body: bytes, config: Config) -> Records:
+        """Raises Declined."""
+        return records_in(body, self._content_type, config)
+
+    def counted(self, reply: Reply) -> Response:
+        return json_reply(reply, 422 if reply["refused"] and not reply["accepted"] else 200)
+
+    def declined(self, declined: Declined) -> Response:
+        return json_reply({"error": str(declined)}, declined.status, ADVICE.get(declined.status))
 
 
 class Queue(Protocol):
-    limits: Limits
+    config: Config
 
     def reserve(self, size: int, own: int) -> None: ...
 
-    def submit(
-        self, body: bytes, headers: Headers, key: str | None, content_type: str, topic: str | None
-    ) -> Future[Reply]: ...
+    def submit(self, records: Records, body: bytes, key: str | None) -> Future[Reply]: ...
 
 
 class Ingest:
-    def __init__(self, token: SecretStr | None, inbox: Queue, topic: str | None = None) -> None:
-        self._token, self._topic = token, topic
-        self._inbox = inbox
+    def __init__(
+        self,
+        token: SecretStr | None,
+        inbox: Queue,
+        topic: str | None = None,
+        form: Callable[[Request], Form] = Form,
+    ) -> None:
+        self._token, self._inbox, self._topic, self._form = token, inbox, topic, form
 
     @property
     def _most(self) -> int:
-        return self._inbox.limits.body_bytes
+        return self._inbox.config.limits.body_bytes
 
     async def post(self, request: Request) -> Response:
+        form = self._form(request)
         try:
-            reply = await self._count(request)
+            return form.counted(await self._count(request, form))
         except Declined as declined:
-            return json_reply(
-                {"error": str(declined)}, declined.status, _ADVICE.get(declined.status)
-            )
-        return json_reply(reply, 422 if reply["refused"] and not reply["accepted"] else 200)
+            return form.declined(declined)
 
-    async def _count(self, request: Request) -> Reply:
+    async def _count(self, request: Request, form: Form) -> Reply:
         if self._token and not has_token(request, self._token):
             raise Declined(401, "Send `Authorization: Bearer` with `http.token`.")
         if not self._token and "origin" in request.headers and not _is_own_page(request):
@@ -86,23 +98,20 @@ class Ingest:
             body = await run_in_threadpool(self._unpacked, b"".join(pieces), request)
             self._inbox.reserve(len(body) - held, held)
             held = len(body)
-            headers = [
-                (n.decode(), v) for n, v in request.headers.raw if not n.startswith(_NOT_FOR_FIELDS)
-            ]
-            key = request.headers.get("idempotency-key")
-            stored = await run_in_threadpool(
-                self._inbox.submit,
-                body,
-                headers,
-                key,
-                request.headers.get("content-type", ""),
-                self._topic,
-            )
+            stored = await run_in_threadpool(self._submit, body, request, form)
             return await asyncio.wrap_future(stored)
         except (TimeoutError, ClientDisconnect):
             raise Declined(408, f"The body did not arrive within {_READ_SECONDS} s.") from None
         finally:
             self._inbox.reserve(-held, held)
+
+    def _submit(self, body: bytes, request: Request, form: Form) -> Future[Reply]:
+        records = form.records(body, self._inbox.config)
+        headers: Headers = [
+            (n.decode(), v) for n, v in request.headers.raw if not n.startswith(_NOT_FOR_FIELDS)
+        ]
+        records.topic, records.headers = self._topic, (lambda at: headers) if headers else None
+        return self._inbox.submit(records, body, request.headers.get("idempotency-key"))
 
     def _unpacked(self, body: bytes, request: Request) -> bytes:
         encoding = request.headers.get("content-encoding", "identity").lower()

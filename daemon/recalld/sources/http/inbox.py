@@ -6,26 +6,20 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from email.message import Message
 from hashlib import blake2b
 
-import webencodings
 from starlette.routing import Route
 
 from recalld.config.settings import REVIEWS, Config
-from recalld.errors import Failure
-from recalld.events.records import Headers, Records, Uncounted
+from recalld.events.records import Records, Uncounted
 from recalld.names import show
-from recalld.sources.files.frames import frame_or_records
-from recalld.sources.files.tables import known_columns, table_records
-from recalld.sources.files.text import PIECE, decoded
-from recalld.sources.http.endpoint import Declined, Ingest, Reply
+from recalld.sources.http.bodies import MOST_RECORDS, Declined
+from recalld.sources.http.endpoint import Ingest, Reply
+from recalld.sources.http.otlp import PATHS, Otlp
 from recalld.sources.source import BATCH_BYTES, BATCH_RECORDS, Batch, Opening, Source
 from recalld.store.codec import pack, unpack
 from recalld.store.store import Receipt, Store
 
-MOST_RECORDS = 100_000
-_TABLES = ("text/csv", "application/csv", "text/tab-separated-values")
 _BYTES_A_VALUE = 20
 """So that requests of many short rows fill a batch sooner."""
 
@@ -60,55 +54,33 @@ class Inbox(Source):
         return [
             Route("/v1/events", Ingest(self._token, self).post, methods=["POST"]),
             Route(REVIEWS, Ingest(self._token, self, REVIEWS).post, methods=["POST"]),
+            *(Route(p, Ingest(self._token, self, form=Otlp).post, methods=["POST"]) for p in PATHS),
         ]
 
     def reconfigure(self, config: Config) -> None:
-        self._config, self.limits, self._columns = config, config.limits, known_columns(config)
+        self.config = config
 
     def reserve(self, size: int, own: int) -> None:
         """Claim room for more bytes of a body, or give it back. A request alone always fits."""
         with self._changed:
-            if size > 0 and self._held > own and self._held + size > self.limits.queued_bytes:
+            if (
+                size > 0
+                and self._held > own
+                and self._held + size > self.config.limits.queued_bytes
+            ):
                 raise Declined(429, "recalld is behind (`limits.queued_bytes`). Try again shortly.")
             self._held += size
 
-    def submit(
-        self,
-        body: bytes,
-        headers: Headers,
-        key: str | None,
-        content_type: str,
-        topic: str | None = None,
-    ) -> Future[Reply]:
+    def submit(self, records: Records, body: bytes, key: str | None) -> Future[Reply]:
         """Called by any thread. This, or the future, may raise Declined."""
-        values: list[object] = []
-        (kind := Message())["content-type"] = content_type
-        is_table = kind.get_content_type() in _TABLES
-        encoding = kind.get_content_charset("utf-8") if is_table else "utf-8"
-        if not webencodings.lookup(encoding):
-            raise Declined(415, f"The charset {show(encoding)} is unknown.")
-        text = decoded((body[at : at + PIECE] for at in range(0, len(body), PIECE)), encoding)
-        if is_table:
-            pieces = table_records("the body,", text, self._columns, self.limits)
-        else:
-            pieces = frame_or_records("the body,", text, self._config)
-        try:
-            for records in pieces:
-                values += records.values
-                if len(values) > MOST_RECORDS:
-                    raise Declined(413, f"A request may hold {MOST_RECORDS:,} records at most.")
-        except (Failure, UnicodeError) as failure:
-            raise Declined(400, f"Nothing was counted: {failure}") from None
-        if not values:
+        if not records.values:
             empty = Future[Reply]()
             empty.set_result({"accepted": 0, "passed_over": 0, "refused": []})
             return empty
         # So that a refusal on the page can be traced to the request that it came in.
         name = f"HTTP request {show(key) if key else secrets.token_hex(4)}"
-        records = Records(values, lambda at: f"{name} record {at}", all_text=is_table, stream=name)
-        records.topic = topic
-        records.most_rows = max(MOST_RECORDS, self.limits.rows)
-        records.headers = (lambda at: headers) if headers else None
+        records.place, records.stream = lambda at: f"{name} record {at}", name
+        records.most_rows = max(MOST_RECORDS, self.config.limits.rows)
         hashed = _hash(key.encode()) if key else None
         request = _Request(
             records,

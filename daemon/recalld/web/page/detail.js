@@ -5,6 +5,7 @@ import { fill, html, offer, update } from "./dom.js";
 import {
   RATIOS, amount, badge, banner, choice, clock, figures, interval, link, mistakes, note, paged, percent, share, subject, table,
 } from "./parts.js";
+import { showReviewers } from "./reviewers.js";
 
 export function showDetail({ detail, models, now }) {
   const { scores, classes } = detail;
@@ -43,6 +44,7 @@ export function showDetail({ detail, models, now }) {
   fill("join", detail.join && figures(Object.entries(detail.join).map(([name, n]) => [name.replace("_", " "), amount(n)])));
   const inBreach = detail.breaches.some((each) => !each.end && each.examples.length);
   fill("examples", !inBreach && paged("examples", detail.examples, mistakes));
+  showReviewers(detail);
   showCurves(detail);
 }
 

@@ -1,0 +1,61 @@
+"""Counts how the people who answered one id agree and, under `vote`, finds their majority."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from recalld.events.ledger import Stat
+from recalld.join.entry import Answer, Prediction, Voter, Votes, newest
+from recalld.join.pairs import Pairs
+from recalld.join.terms import Meanings, TermsByModel
+
+NO_NAME = "(no name)"
+
+
+class Voting:
+    def __init__(self, terms: TermsByModel, meanings: Meanings, made: Pairs) -> None:
+        self._terms, self._meanings, self._made = terms, meanings, made
+
+    def standing(
+        self, key: bytes, prediction: Prediction, answers: Sequence[Answer], answered: int
+    ) -> Answer | None:
+        """The answer that stands; None for a tie. `answered` is when the first of them came."""
+        if len(answers) == 1 and not prediction.votes:
+            return answers[0]
+        model, terms = prediction.model, self._terms[prediction.model]
+        by_person = defaultdict[str, list[Answer]](list)
+        for answer in answers:
+            by_person[answer.who].append(answer)
+        cast = [
+            (self._meanings[model, answer.value, not answer.model], answer)
+            for answer in map(newest, by_person.values())
+        ]
+        # One answer that the model cannot take does not spoil the others' votes.
+        valid = [(meant, answer) for meant, answer in cast if isinstance(meant, str | tuple)]
+        tally = Counter(meant for meant, _ in valid)
+        leaders = [meant for meant, votes in tally.items() if votes == max(tally.values())]
+        tied, votes = terms.vote and len(leaders) > 1, None
+        if len(valid) > 1:
+            voters = [Voter(self._name(model, a), tally[meant] - 1) for meant, a in valid]
+            time, epoch = terms.dated(prediction, answered, self._made.epoch)
+            was = prediction.votes
+            votes = Votes(time, was.epoch if was else epoch, voters, tied)
+            if tied:
+                votes.taken_back = prediction.counted or (was.taken_back if was else None)
+        self._replace(key, prediction, votes)
+        if not (terms.vote and valid):
+            return newest(answers)
+        return None if tied else newest([a for meant, a in valid if meant == leaders[0]])
+
+    def withdraw(self, key: bytes, prediction: Prediction) -> None:
+        self._replace(key, prediction, None)
+
+    def _name(self, model: str, answer: Answer) -> str:
+        return self._made.listed(Stat.COMPARED, model, answer.reviewer or NO_NAME)
+
+    def _replace(self, key: bytes, prediction: Prediction, votes: Votes | None) -> None:
+        if votes != prediction.votes:
+            if prediction.votes:
+                self._made.emit_votes(key, prediction, prediction.votes, -1)
+            if votes:
+                self._made.emit_votes(key, prediction, votes, 1)
+            prediction.votes = votes

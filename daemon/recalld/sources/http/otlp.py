@@ -1,0 +1,88 @@
+"""`POST /v1/traces` and `/v1/logs`, with the replies that the OTLP specification asks for."""
+
+import base64
+from importlib import import_module
+from typing import Any
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from recalld.config.settings import Config
+from recalld.decoding.json_rows import parse_json
+from recalld.decoding.otlp import exported
+from recalld.errors import ConfigError, Refusal, require_extra
+from recalld.events.records import Records
+from recalld.replies import json_reply
+from recalld.sources.http.bodies import Declined, check_count, media_type
+from recalld.sources.http.endpoint import ADVICE, Form, Reply
+
+_PROTOBUF = "application/x-protobuf"
+PATHS = {"/v1/traces": ("trace", "rejectedSpans"), "/v1/logs": ("logs", "rejectedLogRecords")}
+
+
+class Otlp(Form):
+    def __init__(self, request: Request) -> None:
+        self._signal, self._rejected = PATHS["/v1/" + request.url.path.rpartition("/")[2]]
+        self._type = media_type(request.headers.get("content-type", "")).get_content_type()
+        self._items: list[int] = []
+
+    def records(self, body: bytes, config: Config) -> Records:
+        try:
+            if self._type == _PROTOBUF:
+                found = exported(self._decoded(body), lambda text: base64.b64decode(text).hex())
+            elif self._type == "application/json":
+                limits = config.limits.model_copy(update={"record_bytes": config.limits.body_bytes})
+                found = exported(parse_json(body or b"{}", limits))
+            else:
+                raise Declined(415, f"Send OTLP as {_PROTOBUF} or application/json.")
+        except Refusal as refusal:
+            raise Declined(400, f"Nothing was counted: {refusal}") from None
+        check_count(len(found))
+        self._items, times = [each.item for each in found], [each.time for each in found]
+        return Records([each.row for each in found], str, times=lambda: times, mixed=True)
+
+    def counted(self, reply: Reply) -> Response:
+        """What was refused must not be sent again, so that too is a 200."""
+        told = {}
+        if refused := reply["refused"]:
+            items = {self._items[each["index"]] for each in refused}
+            partly = {self._rejected: str(len(items)), "errorMessage": refused[0]["message"]}
+            told = {"partialSuccess": partly}
+        if self._type != _PROTOBUF:
+            return json_reply(told)
+        from google.protobuf.json_format import ParseDict
+
+        message = ParseDict(told, self._message("Response"))
+        return Response(message.SerializeToString(), media_type=_PROTOBUF)
+
+    def declined(self, declined: Declined) -> Response:
+        status, advice = declined.status, ADVICE.get(declined.status)
+        if self._type != _PROTOBUF or _lacking():
+            return json_reply({"message": str(declined)}, status, advice)
+        told = import_module("google.rpc.status_pb2").Status(message=str(declined))
+        return Response(told.SerializeToString(), status, advice, _PROTOBUF)
+
+    def _decoded(self, body: bytes) -> dict[str, Any]:
+        if lacking := _lacking():
+            raise Declined(415, f"{lacking}. Or have the exporter send JSON.")
+        from google.protobuf.json_format import MessageToDict
+        from google.protobuf.message import DecodeError
+
+        try:
+            return MessageToDict(self._message("Request").FromString(body))
+        except DecodeError:
+            raise Refusal("malformed", "the body is not an OTLP export in Protobuf.") from None
+
+    def _message(self, kind: str) -> Any:
+        name = self._signal
+        module = import_module(f"opentelemetry.proto.collector.{name}.v1.{name}_service_pb2")
+        return getattr(module, f"Export{name.title()}Service{kind}")()
+
+
+def _lacking() -> str | None:
+    try:
+        for module in ("opentelemetry.proto", "google.rpc"):
+            require_extra("otlp", module, "OTLP in Protobuf")
+    except ConfigError as error:
+        return str(error)
+    return None
