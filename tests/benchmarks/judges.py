@@ -51,7 +51,7 @@ def picked(pool, judge):
 
 
 def alerting(pool, later, judge, name):
-    """Pages in 30 days, the days to the first after the change, and whether the judge is flagged."""
+    """Pages in 30 days, the days to the first after the change, and if the judge is flagged."""
     pages, delays, moved = [], [], []
     for seed in range(RUNS // 10):
         flags = []

@@ -45,7 +45,8 @@ def test_the_rules_and_configs_pass_promtool_and_amtool():
 def test_each_alert_has_a_runbook_entry_real_metrics_and_tests_both_ways(rule):
     assert f"### {rule['alert']}\n" in (ROOT / "docs" / "alerts.md").read_text()
     assert set(re.findall(r"recalld_(\w+)", rule["expr"])) <= {*GAUGES, *COUNTERS}
-    tests = yaml.safe_load(RULES.with_name("alerts.test.yaml").read_text())["tests"]
+    files = (yaml.safe_load(path.read_text()) for path in RULES.parent.glob("*.test.yaml"))
+    tests = [test for file in files for test in file["tests"]]
     own = [
         case
         for test in tests

@@ -6,7 +6,7 @@ from math import ceil, sqrt
 from typing import NamedTuple
 
 from recalld.advice import misreadings
-from recalld.advice.gaps import why_left_out
+from recalld.advice.uncovered import why_left_out
 from recalld.config.model import Sampling, SegmentBaseline
 from recalld.config.values import DAY, in_words
 from recalld.counting.keys import Scope
@@ -35,7 +35,7 @@ def every_warning(view: View, sample_ids: Mapping[str, str], fewest: int) -> Ite
     for scopes, cards in view.cards_in_groups(map(Scope, view.models), [ALL]):
         for scope, card in zip(scopes, each_card(cards), strict=True):
             if max(card.pairs, view.ledger.of(Stat.PREDICTED, scope.model)) >= fewest:
-                yield from gaps(scope.model, card)
+                yield from uncovered(scope.model, card)
                 yield from about_the_scores(scope.model, card)
             if card.pairs >= fewest:
                 yield from about_the_model(view, scope.model, card)
@@ -66,7 +66,7 @@ def unseen_class(view: View, model: str, class_: str | None) -> Iterator[str]:
         yield f"The model {show(model)} has no class {show(class_)}.{nearest(class_, known)}"
 
 
-def gaps(model: str, card: Card) -> Iterator[Caution]:
+def uncovered(model: str, card: Card) -> Iterator[Caution]:
     for why in why_left_out(card):
         yield Caution(model, re.sub("'.*'|[0-9.e-]+ ", "", why), f"model {show(model)}: {why}")
 

@@ -10,12 +10,14 @@ from typer import Option
 
 from recalld.cli.options import Brokers, ConfigPath, StateName, Topics, configured
 from recalld.config.kafka import Kafka
+from recalld.config.model import Model
 from recalld.config.settings import Config
 from recalld.errors import ConfigError, Failure
 from recalld.exporter.sizing import EVENTS_A_SLICE, sizing_of
 from recalld.health import Health
 from recalld.logs import log
 from recalld.names import show
+from recalld.objectives.budget import EACH
 from recalld.sources.sql.opening import checked
 from recalld.store.opening import is_postgres, open_store
 
@@ -34,6 +36,7 @@ def check(
     check_exposure(settings)
     print("The config is valid.")
     _print_sizes(settings)
+    _print_false_pages(settings)
     if offline:
         return
     probes: list[Callable[[], str]] = [partial(_store, settings.state.get_secret_value())]
@@ -75,6 +78,35 @@ def _print_sizes(config: Config) -> None:
         f"`limits.memory` allows {config.limits.memory / 1e6:,.0f} MB of counts, and "
         f"`metrics.max_series` {config.metrics.max_series:,} series."
     )
+
+
+def _print_false_pages(config: Config) -> None:
+    named, each_other = (
+        sum(_watched(config.model(name)) for name in config.models),
+        _watched(config),
+    )
+    if not (named or each_other):
+        return
+    if config.false_pages:
+        print(f"False pages to expect in 30 days, at most: {config.false_pages:g} in all.")
+        return
+    told = [f"{EACH * named:.2g} from the {named:,} series of the named models"] if named else []
+    if each_other:
+        told.append(f"{EACH * each_other:.2g} from each {'other ' if config.models else ''}model")
+    print(
+        f"False pages to expect in 30 days, at most: {', and '.join(told)}.\n  That takes a model "
+        "to have two classes unless it lists them, and a segment ten values. `false_pages` sets "
+        "a budget."
+    )
+
+
+def _watched(settings: Model) -> int:
+    """How many series its objectives watch."""
+    series = 0
+    for goal in settings.objectives:
+        classes = len(settings.classes) or 2 if goal.by_class and goal.class_ is None else 1
+        series += classes * (10 if goal.segment and goal.value is None else 1)
+    return series
 
 
 def _store(state: str) -> str:

@@ -2,7 +2,7 @@
 
 from enum import IntFlag
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 import numpy as np
 from pydantic import (
@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from recalld.config.labels import Labels
 from recalld.config.review import Review
 from recalld.config.scale import Scale, scale
 from recalld.config.values import (
@@ -50,6 +51,10 @@ class Objective(Section):
     segment: str | None = None
     value: str | None = None
     step: Duration = MINUTE
+    labels: Labels = Field(default_factory=dict)
+
+    def __hash__(self) -> int:
+        return hash((self.metric, self.class_, self.segment, self.value))
 
     @property
     def kind(self) -> str:
@@ -70,6 +75,16 @@ class Objective(Section):
         if self.value is not None and self.segment is None:
             raise ValueError("`value` needs `segment`")
         return self
+
+
+GapRatio = Literal["recall", "precision", "false_positive_rate", "predicted_share"]
+
+
+class Gaps(Section):
+    of: Annotated[Several[str], Field(min_length=1)]
+    at_most: Annotated[Share, Field(ge=0, lt=1)] | None = None
+    metrics: Several[GapRatio] = get_args(GapRatio)
+    """Those that `at_most` holds for."""
 
 
 class SegmentBaseline(Section):
@@ -123,6 +138,8 @@ class Model(Section):
     judges: Several[Annotated[str, Field(min_length=1)]] = ()
     objectives: Several[Objective] = ()
     baseline: Annotated[SegmentBaseline | str, PlainValidator(_baseline)] | None = None
+    gaps: Annotated[Gaps | None, BeforeValidator(switch)] = None
+    labels: Labels = Field(default_factory=dict)
     examples: bool = False
     beta: float | None = Field(default=None, gt=0, le=1000)
     costs: dict[ClassName, dict[ClassName, float]] = Field(default_factory=dict)
@@ -245,6 +262,9 @@ class Model(Section):
             and self.baseline.segment not in self.segments
         ):
             raise ValueError(f"baseline: {show(self.baseline.segment)} is not one of `segments`")
+        for name in self.gaps.of if self.gaps else ():
+            if name not in self.segments:
+                raise ValueError(f"gaps.of: {show(name)} is not one of `segments`")
         if self.multilabel and (self.baseline or self.top_k):
             raise ValueError("`baseline` and `top_k` do not apply under `multilabel`")
         if self.multilabel and self.costs:

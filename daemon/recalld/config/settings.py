@@ -77,6 +77,7 @@ class Config(Shape, Model):
     )
     history: Annotated[History | None, BeforeValidator(switch)] = History()
     page_url: str | None = Field(default=None, pattern=r"^https?://[^\s#]+$")
+    false_pages: float | None = Field(default=None, gt=0)
     retire_after: Duration | None = None
     limits: Limits = Limits()
     metrics: Metrics = Metrics()
@@ -215,6 +216,7 @@ class Config(Shape, Model):
             "costs": self.costs if all(map(own.listed, self.costs)) else {},
             "threshold": self.threshold if takes_threshold else None,
             "judges": () if merged["multilabel"] or not merged["join"] else self.judges,
+            "gaps": self.gaps if self.gaps and {*self.gaps.of} <= {*merged["segments"]} else None,
             "top_k": () if own.multilabel else self.top_k,
             "baseline": None if own.multilabel or lacks_segment else self.baseline,
             "objectives": tuple(

@@ -48,6 +48,8 @@ class Family(IntEnum):
     """A histogram of one class's probabilities, where it was the answer or where it was not."""
     VOTES = 12
     """Ids that several people answered, by whether all agree."""
+    ARRIVALS = 13
+    """First answers to joined predictions, by who gave them."""
 
 
 class Part(NamedTuple):
@@ -55,7 +57,7 @@ class Part(NamedTuple):
     answer: str = NO_CLASS
     prediction: str = NO_CLASS
     about: str = NO_CLASS
-    """The class that a score is the probability of; or the baseline's prediction."""
+    """The class that a score is the probability of; or the baseline's prediction; or a reviewer."""
     settled: bool = False
     """Counted when the horizon passed, if the model has a default answer."""
     exact: bool = False
@@ -81,6 +83,12 @@ class MadeSum(IntEnum):
     GIVEN_UP = 4
     """Only in the history: its horizon passed with no answer."""
     PICKED = 5
+
+
+class ArrivalSum(IntEnum):
+    ANSWERS = 0
+    SECONDS = 1
+    """Their delays."""
 
 
 class ScoreSum(IntEnum):

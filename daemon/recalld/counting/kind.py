@@ -36,6 +36,10 @@ class Context:
     ledger: Ledger = field(default_factory=Ledger)
     packs_tightly: bool = False
     is_short_of_memory: Callable[[], bool] = lambda: False
+    watched: dict[str, int] = field(default_factory=dict)
+    """By model: how many series its objectives watch."""
+    margin: float | None = None
+    """For the limits of their tests. None leaves each as it was stored."""
 
     _births: dict[tuple[str, str], int] = field(default_factory=dict)
 

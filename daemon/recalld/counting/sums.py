@@ -13,7 +13,7 @@ from recalld.counting.kind import Addition, Amounts, Context
 from recalld.counting.plan import TRAIL, slice_length
 from recalld.counting.slices import Slices
 from recalld.counting.table import Table
-from recalld.counting.trail import Exactness, coarsened, trail_grain
+from recalld.counting.trail import Exactness, coarsened, trail_grain, trail_offsets
 
 _SCOPE_BYTES = 400
 
@@ -54,6 +54,7 @@ class Sums:
             return
         scope = self._number_scopes(amounts)
         slots = self._slots(address(scope, amounts.part, amounts.offset))
+        trail = self._trail(amounts, scope, slots)
         table, size = self.table, len(self.table.all)
         first, touched = table.first, table.touched.copy()
         if first is not None or amounts.amends.any():
@@ -75,7 +76,6 @@ class Sums:
             held = table.windows.get(key, Slices()).without_older(start)
             windows[key] = held.plus(starts, slots[inside], amounts.value[inside])
         everything = table.all + summed(slots, amounts.value, size)
-        trail = self._trail(amounts, slots)
         self.table = replace(
             table,
             touched=touched,
@@ -183,12 +183,20 @@ class Sums:
         used = np.union1d(columns.answer[parts], columns.prediction[parts]).tolist()
         self._context.on_names(self._model, scopes, [columns.names[at] for at in used if at])
 
-    def _trail(self, amounts: Amounts, slots: Ints) -> Slices:
+    def _trail(self, amounts: Amounts, scope: Ints, slots: Ints) -> Slices:
+        """It may add slots."""
         born = self._context.born(self._model, TRAIL)
         if born is None:
             return self.table.trail
+        watched = bool(self._context.settings(self._model).objectives)
+        explains = np.array([watched and not each.segment for each in amounts.scopes])[
+            amounts.scope
+        ]
         family = self._context.parts.columns().family[amounts.part]
-        wanted = (family <= Family.MADE) | (family == Family.JOINT_MADE)
-        wanted &= amounts.epoch >= born
+        offset = trail_offsets(family, amounts.offset, explains)
+        wanted = (offset >= 0) & (amounts.epoch >= born)
+        if (moved := wanted & (offset != amounts.offset)).any():
+            slots = slots.copy()
+            slots[moved] = self._slots(address(scope[moved], amounts.part[moved], offset[moved]))
         starts = amounts.time[wanted] // self._grain * self._grain
         return self.table.trail.plus(starts, slots[wanted], amounts.value[wanted])

@@ -5,11 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recalld.arrays import Ints
+from recalld.arrays import Bools, Ints
 from recalld.config.model import Model
 from recalld.config.values import MINUTE
+from recalld.counting.keys import Family, ScoreSum
 from recalld.counting.slices import Slices
 
+_SCORE_BINS, _SAID_BINS = 32, 8
+"""So many bins of a histogram are one in the trail."""
 _DETAIL = 16
 """A slice is at most this part of its age."""
 
@@ -23,6 +26,27 @@ class Exactness(NamedTuple):
 
 def trail_grain(settings: Model) -> int:
     return gcd(MINUTE, *(goal.step for goal in settings.objectives))
+
+
+def trail_offsets(family: Ints, offset: Ints, explains: Bools) -> Ints:
+    """Where each amount goes in the trail; -1 for nowhere.
+
+    `explains` marks those that may have to explain a breach, whose scores are kept coarsely.
+    """
+    found = np.where((family <= Family.MADE) | (family == Family.JOINT_MADE), offset, -1)
+    if explains.any():
+        bin_ = offset - ScoreSum.HISTOGRAM
+        scores, sizes = family == Family.SCORES, np.isin(offset, (ScoreSum.PAIRS, ScoreSum.IGNORED))
+        kinds = [
+            scores & (bin_ >= 0),
+            family == Family.SAID,
+            (scores & sizes) | (family == Family.ARRIVALS),
+        ]
+        coarse = np.select(
+            kinds, [offset - bin_ % _SCORE_BINS, offset - offset % _SAID_BINS, offset], found
+        )
+        found = np.where(explains, coarse, found)
+    return found
 
 
 def _slice_lengths(times: Ints, newest: int, grain: int) -> Ints:

@@ -72,7 +72,7 @@ def _learn_chances(
         return
     if teacher is not past:
         weights = Weights(teacher, past.settings.sampled, found.weighted)
-    whole = np.array([not weights.gaps.get(model) for model in range(past.size)])
+    whole = np.array([not weights.uncovered.get(model) for model in range(past.size)])
     fair = ~_weighs_unanswered(past)
     for family, learned, usable in (
         (Family.SCORES, found.chances, fair & _has_two_classes(past)),

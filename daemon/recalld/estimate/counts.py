@@ -70,6 +70,7 @@ class WindowCounts:
         family[(parts.settled != settled) & ~np.isin(family, _NEVER_SETTLED)] = -1
         self._family = family[totals.part]
         used = np.flatnonzero(np.bincount(totals.part, minlength=len(family)))
+        used = used[parts.family[used] != Family.ARRIVALS]  # which are about people, not classes
         stored = np.unique([each[used] for each in (parts.answer, parts.prediction, parts.about)])
         spelt = [settings.respelt(parts.names[at]) for at in stored.tolist()]
         strata = np.unique(parts.stratum[used]).tolist()

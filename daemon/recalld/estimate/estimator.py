@@ -14,7 +14,7 @@ from recalld.estimate.counts import Totals, WindowCounts
 from recalld.estimate.judging import gains, judging
 from recalld.estimate.scored import about_positive, histograms, multiclass_scores
 from recalld.estimate.weights import Weights
-from recalld.scores.cards import Cards, Gap, Predicted, Spread, Why
+from recalld.scores.cards import Cards, Predicted, Spread, Uncovered, Why
 from recalld.scores.estimates import expected_outcomes, looks_like_confidence
 from recalld.scores.ratios import Outcomes, ratio
 
@@ -70,7 +70,7 @@ def estimate(
         }
         matrices = replace(matrices, gains=own)
     # The pairs of a `lastN` window are no fair sample of scaled predictions.
-    is_sample = summed(predicted.window, predicted.gap == Why.LAST_PAIRS, size) == 0
+    is_sample = summed(predicted.window, predicted.why == Why.LAST_PAIRS, size) == 0
     said, top = about_positive(counts, Family.SAID), counts.of(Family.TOP_SAID)
     if not is_sample.all():
         said, top = said.take(is_sample[said.window]), top.take(is_sample[top.window])
@@ -101,8 +101,8 @@ def estimate(
         settings,
         matrices,
         cells,
-        _with_unanswered(predicted, weights.gaps, counts.names, background, model),
-        weights.gaps,
+        _with_unanswered(predicted, weights.uncovered, counts.names, background, model),
+        weights.uncovered,
         scored,
         ignored | doubted,
         Outcomes(*(np.where(known, each.clip(min=0), np.nan) for each in expected)),
@@ -124,7 +124,7 @@ def _agreement(counts: WindowCounts) -> Floats:
 
 def _with_unanswered(
     predicted: Predicted,
-    gaps: dict[int, list[Gap]],
+    uncovered: dict[int, list[Uncovered]],
     names: list[str],
     background: Background,
     model: Ints,
@@ -136,8 +136,8 @@ def _with_unanswered(
     ).tolist():
         for name in background.unanswered[model[window]]:
             missing.append(window * len(names) + names.index(name))
-            if all(gap.class_ != name for gap in gaps.setdefault(window, [])):
-                gaps[window].append(Gap(Why.NONE_ANSWERED, name))
+            if all(each.class_ != name for each in uncovered.setdefault(window, [])):
+                uncovered[window].append(Uncovered(Why.NONE_ANSWERED, name))
     if not missing:
         return predicted
     held = predicted.window * len(names) + predicted.class_
@@ -147,5 +147,5 @@ def _with_unanswered(
         column[keys.searchsorted(held)] = values
     both = Predicted._make(columns)
     both.window[:], both.class_[:] = np.divmod(keys, len(names))
-    both.gap[keys.searchsorted(missing)] = Why.NONE_ANSWERED
+    both.why[keys.searchsorted(missing)] = Why.NONE_ANSWERED
     return both

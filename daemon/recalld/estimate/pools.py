@@ -153,18 +153,20 @@ def _add_unanswered(strata: Sequence[StratumSize], pool: Pool, found: list[Pool]
 
 def _pooled(row: list[Pool]) -> list[Pool]:
     """Neighbours in a row, of which at least one has an answer."""
-    whole, gaps, rest, at = _merged(row), [], [], 0
+    whole, uncovered, rest, at = _merged(row), [], [], 0
     for answered, neighbours in groupby(row, lambda each: each.kept > 0):
         run = list(neighbours)
-        if not answered and _is_gap(_merged(run), row[:at][::-1], row[at + len(run) :], whole):
-            gaps.append(_merged(run))
+        if not answered and _is_uncovered(
+            _merged(run), row[:at][::-1], row[at + len(run) :], whole
+        ):
+            uncovered.append(_merged(run))
         else:
             rest += run
         at += len(run)
-    return gaps + _split(rest)
+    return uncovered + _split(rest)
 
 
-def _is_gap(run: Pool, below: list[Pool], above: list[Pool], whole: Pool) -> bool:
+def _is_uncovered(run: Pool, below: list[Pool], above: list[Pool], whole: Pool) -> bool:
     """Each side begins with the run's nearest neighbour."""
     if run.made < _FEW and run.made <= _SMALL_SHARE * whole.made:
         return False

@@ -11,7 +11,7 @@ from recalld.config.model import Sampling
 from recalld.estimate.counts import Totals, WindowCounts
 from recalld.estimate.pools import Pool, StratumSize, pools
 from recalld.events.event import Stratum
-from recalld.scores.cards import Gap, Predicted, Why
+from recalld.scores.cards import Predicted, Uncovered, Why
 from recalld.scores.matrix import Amount, Cells, Matrices
 from recalld.scores.ratios import ratio
 
@@ -43,7 +43,7 @@ class Weights:
         withholds: Bools | None = None,
     ) -> None:
         self._counts, rows = counts, counts.strata
-        self.gaps = defaultdict[int, list[Gap]](list)
+        self.uncovered = defaultdict[int, list[Uncovered]](list)
         self._scale, self._why = np.ones(len(rows.window)), np.zeros(len(rows.window), np.int64)
         self._unsure = np.zeros(len(rows.window), bool)
         """By stratum: not even the precision of its class is known."""
@@ -213,7 +213,9 @@ class Weights:
         own = [sizes[at] for at in pool.members]
         for name in sorted({each.prediction for each in own}):
             answered = [each.stratum for each in sizes if each.prediction == name and each.kept > 0]
-            self.gaps[window].append(_gap(why, name, [each.stratum for each in own], answered))
+            self.uncovered[window].append(
+                _uncovered(why, name, [each.stratum for each in own], answered)
+            )
 
     def _leave_out_last_pairs(self, chosen: Bools) -> None:
         """A class with just one stratum keeps its precision, since its pairs weigh alike."""
@@ -223,8 +225,8 @@ class Weights:
     def _note(self, chosen: Bools, why: Why) -> None:
         self._why[chosen] = why
         for at in np.flatnonzero(self._by_class(chosen)).tolist():
-            self.gaps[int(self._windows[at])].append(
-                Gap(why, self._counts.names[self._classes[at]])
+            self.uncovered[int(self._windows[at])].append(
+                Uncovered(why, self._counts.names[self._classes[at]])
             )
 
     def _by_class(self, values: Floats | Bools) -> Floats:
@@ -240,19 +242,16 @@ class Weights:
         )
 
 
-def _gap(why: Why, class_: str, own: list[Stratum], answered: list[Stratum]) -> Gap:
+def _uncovered(why: Why, class_: str, own: list[Stratum], answered: list[Stratum]) -> Uncovered:
     """`answered` are the class's strata that have an answer."""
     judge, verdicts = max(each.judge for each in own), {each.verdict for each in own}
     if judge and all(each.judge != judge for each in answered):
-        return Gap(Why.ONLY_JUDGED, class_, judge=judge)
+        return Uncovered(Why.ONLY_JUDGED, class_, judge=judge)
     if not answered:
-        return Gap(why, class_)
-    alike = [each.band for each in answered if not judge or each.verdict in verdicts]
-    bands = [each.band for each in own]
-    where = None
-    if alike and min(bands):
+        return Uncovered(why, class_)
+    alike = sorted(each.band for each in answered if not judge or each.verdict in verdicts)
+    bands, where = sorted(each.band for each in own), None
+    if alike and bands[0]:
         # Below the lowest band that has an answer, no score has one.
-        first, last = min(bands), max(bands)
-        lowest = min(alike)
-        where = (1 if first < lowest else first, last)
-    return Gap(why, class_, where, own[0].acted, judge, tuple(sorted(verdicts - {""})))
+        where = (1 if bands[0] < alike[0] else bands[0], bands[-1])
+    return Uncovered(why, class_, where, own[0].acted, judge, tuple(sorted(verdicts - {""})))

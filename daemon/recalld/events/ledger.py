@@ -39,6 +39,7 @@ class Stat(StrEnum):
     UNPICKED_ANSWERS = "unpicked_answers"
     DISPUTED = "disputed"
     # By model and reviewer.
+    GIVEN = "given"
     VERDICTS = "verdicts"
     COMPARED = "compared"
     AGREED = "agreed"

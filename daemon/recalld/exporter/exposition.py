@@ -14,7 +14,7 @@ from recalld.config.model import Sampling
 from recalld.config.settings import Metrics
 from recalld.errors import REASONS
 from recalld.events.ledger import DELAY_BOUNDS, Stat
-from recalld.exporter.explanations import add_breaches
+from recalld.exporter.explanations import add_breaches, add_gaps
 from recalld.exporter.families import GAUGES
 from recalld.exporter.text import Text, is_wanted
 from recalld.exporter.windows import TIER_NAMES, add_windows
@@ -71,6 +71,9 @@ class Exposition:
         self._add_totals(view)
         self._add_verdicts(view)
         add_breaches(text, view)
+        for model in (each for each in view.models if view.config.model(each).gaps):
+            go_on()
+            add_gaps(text, view, model)
         self._add_join(view)
         for reason in REASONS:
             text.add("rejected_total", {"reason": reason}, ledger.of(Stat.REJECTED, about=reason))

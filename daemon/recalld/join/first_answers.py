@@ -72,7 +72,7 @@ class FirstAnswers:
             entry.predictions[0].counted = pair
             entry.answers.append(answer)
         pairs = Events(names, kind, time, weight=weight, delay=time - predicted[fits]).compact()
-        pairs.epoch, pairs.extras = epoch, extras
+        pairs.epoch, pairs.extras, pairs.reviewer = epoch, extras, events.reviewer
         keys = by_code(keys, rows)
         return Answered(
             rows, entries, self._made.first_pairs(keys, predictions, pairs, delay[fits])

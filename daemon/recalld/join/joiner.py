@@ -7,6 +7,7 @@ import numpy as np
 
 from recalld.config.settings import Config
 from recalld.config.values import MINUTE
+from recalld.counting.arrivals import Arrival
 from recalld.counting.plan import Plan
 from recalld.errors import Refusal
 from recalld.events.event import Events, Role, Value, concatenate
@@ -41,6 +42,7 @@ class Joined(NamedTuple):
     unusable: Mapping[str, Refusal]
     """By model: why an answer and a prediction that met are no pair."""
     picks: PickEvents
+    arrivals: Mapping[Arrival, list[float]] = {}
 
 
 class Joiner:
@@ -92,7 +94,9 @@ class Joiner:
         ledger = batch.made.ledger()
         ledger.add(Stat.STORED_IDS, amount=len(changes.added))
         uncounted |= batch.refused
-        return Joined(joined, changes, ledger, uncounted, batch.matcher.unusable, made.picks)
+        return Joined(
+            joined, changes, ledger, uncounted, batch.matcher.unusable, made.picks, made.arrivals
+        )
 
     def expire(
         self, rows: Sequence[Visits], fetch: Fetch, plan: Plan, so_far: Ledger, watermark: int
@@ -121,7 +125,7 @@ class Joiner:
         ledger = made.ledger()
         ledger.add(Stat.STORED_IDS, amount=-len(removed))
         changes = Changes((), changed, removed, later, [row.tag for row in rows])
-        return Joined(made.events(), changes, ledger, {}, {}, made.picks)
+        return Joined(made.events(), changes, ledger, {}, {}, made.picks, made.arrivals)
 
     def _pairs(self, plan: Plan, so_far: Ledger) -> Pairs:
         return Pairs(self._config, plan, self._is_full(), so_far)

@@ -204,7 +204,7 @@ class Matcher:
                 self._counts[Stat.PENDING, model, "prediction"] -= 1
                 made.emit(key, prediction, new, pairs.RESTORED if old else pairs.NEW_PAIR)
             else:
-                made.first_pair(key, prediction, new, answered - predicted)
+                made.first_pair(key, prediction, new, answered - predicted, answer.reviewer)
         elif old and (new.answer, new.time, new.weight) != (old.answer, old.time, old.weight):
             made.emit(key, prediction, old, pairs.RETRACTED)
             prediction.counted, prediction.value = new, said

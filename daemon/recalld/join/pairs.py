@@ -8,9 +8,11 @@ from zlib import crc32
 
 import numpy as np
 
-from recalld.arrays import Floats, Ints, Numbering, runs
+from recalld.arrays import Floats, Ints, Numbering, distinct, runs
 from recalld.config.settings import Config
+from recalld.counting.arrivals import Arrival
 from recalld.counting.counter import extras_for
+from recalld.counting.keys import ArrivalSum
 from recalld.counting.plan import Plan
 from recalld.events.event import (
     AS_NOW,
@@ -63,6 +65,8 @@ class Pairs:
         self._attached: dict[int, Attached] = {}
         self._delays = defaultdict[str, list[int]](list)
         self.picks = PickEvents()
+        self.arrivals = defaultdict[Arrival, list[float]](lambda: [0.0, 0.0])
+        self._step = plan.step
 
     def open_pick(self, key: bytes, prediction: Prediction, shown: bytes) -> None:
         prediction.is_open_pick = True
@@ -184,8 +188,22 @@ class Pairs:
             self._attached[self.emitted()] = Attached(prediction.attached.name, None)
         self._numbers += None, half.weight
 
-    def first_pair(self, key: bytes, prediction: Prediction, pair: Counted, delay: int) -> None:
+    def _arrived(
+        self, model: str, reviewer: str | None, time: int, answers: int, delay: float
+    ) -> None:
+        """Only a model with objectives has a breach to explain."""
+        if self._config.model(model).objectives:
+            name = self.listed(Stat.GIVEN, model, reviewer) if reviewer else ""
+            self.counts[Stat.GIVEN, model, name] += answers if name else 0
+            sums = self.arrivals[Arrival(model, name, time - time % self._step)]
+            sums[ArrivalSum.ANSWERS] += answers
+            sums[ArrivalSum.SECONDS] += delay / 1000
+
+    def first_pair(
+        self, key: bytes, prediction: Prediction, pair: Counted, delay: int, reviewer: str | None
+    ) -> None:
         """A waiting prediction has its first answer."""
+        self._arrived(prediction.model, reviewer, pair.time, 1, max(0, delay))
         self._delays[prediction.model].append(delay)
         self.emit(key, prediction, pair, NEW_PAIR)
 
@@ -198,9 +216,12 @@ class Pairs:
         order, names = model.argsort(), list(models)
         for number, rows in runs(model[order]):
             self._delays[names[number]] += delays[order[rows]].tolist()
+        if any(self._config.model(name).objectives for name in names):
+            self._all_arrived(pairs, model, names, delays)
         read_in = np.array([each.epoch for each in predictions], np.int64)
         pairs = replace(
             pairs,
+            reviewer=None,
             combinations=[
                 self._combination(each, self.extras(each) & _SCORES > 0)
                 for each in pairs.combinations
@@ -213,6 +234,24 @@ class Pairs:
         )
         attached = {at: each.attached for at, each in enumerate(predictions) if each.attached}
         return _with(pairs, attached)
+
+    def _all_arrived(self, pairs: Events, model: Ints, names: list[str], delays: Ints) -> None:
+        reviewers, (steps, step) = Numbering[str | None](), distinct(pairs.time // self._step)
+        who = reviewers.of(pairs.column("reviewer").tolist())
+        _, first, kind = np.unique(
+            (model * len(reviewers) + who) * len(steps) + step,
+            return_index=True,
+            return_inverse=True,
+        )
+        sums = zip(
+            first.tolist(),
+            np.bincount(kind).tolist(),
+            np.bincount(kind, delays.clip(min=0)).tolist(),
+            strict=True,
+        )
+        listed = list(reviewers)
+        for row, answers, delay in sums:
+            self._arrived(names[model[row]], listed[who[row]], int(pairs.time[row]), answers, delay)
 
     def emitted(self) -> int:
         return len(self._numbers) // 2

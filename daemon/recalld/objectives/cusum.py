@@ -1,53 +1,29 @@
 """The sequential test behind an objective: three CUSUMs side by side, over steps of event time.
 
-Each bets against the target. A miss multiplies its stake by 1 + bet * weight * ratio, and a hit by
-1 - bet * weight * (1 - ratio). While the ratio holds, that is a fair game whatever the weights
-are, so a large stake is evidence of a drop. Each bet is the one that makes the stake the likelihood
-ratio of the observed pairs, for a small, a large or a ruinous drop.
+Each bets against the target, for a small, a large or a ruinous drop.
 """
 
 from dataclasses import dataclass
 from functools import lru_cache
-from math import exp, log, log1p
+from math import log, log1p
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from recalld.config.values import DAY
 from recalld.events.event import Stratum
+from recalld.objectives.course import NO_SHIFT, Levels, Shift, toward_recovery, toward_worse
+from recalld.objectives.trials import Trials, Units, bet_on, measured, moved, stakes
 
 # In log odds: around a target of 0.80 these test 0.825 against 0.736, 0.55 and 0.15.
 _ABOVE, _BELOW = 0.165, (0.36, 1.19, 3.12)
+_BARELY = 0.2
+"""A breach is taken to be at least so far under the target: 0.766 for 0.80."""
 LIMIT = 8.0
 _LIMITS = (LIMIT, 9.0, 9.5)
 HELD_STEPS = 3
 _BASELINE_HALF_LIFE = 28 * DAY
 _RECENT_HALF_LIFE = DAY
-
-
-class Trials(NamedTuple):
-    """Sums of the weights of hits and of misses, and of their squares."""
-
-    hits: float = 0
-    hit_squares: float = 0
-    misses: float = 0
-    miss_squares: float = 0
-
-    def plus(self, other: "Trials", fade: float = 1) -> "Trials":
-        """`fade` is a factor on the weights of these."""
-        return Trials(
-            self[0] * fade + other[0],
-            self[1] * fade + other[1],
-            self[2] * fade + other[2],
-            self[3] * fade + other[3],
-        )
-
-
-class Units(NamedTuple):
-    """What an observed hit, and an observed miss, typically weighs."""
-
-    hit: float = 1
-    miss: float = 1
 
 
 RateKey = tuple[str, Stratum]
@@ -76,6 +52,8 @@ class Span(NamedTuple):
     """The evidence last stood at 0 after this step."""
     start: int
     end: int | None = None
+    deeper: tuple[int, float] | None = None
+    """When it was last found to have got clearly worse, and the ratio then."""
 
 
 class State(Struct, array_like=True):
@@ -99,6 +77,14 @@ class State(Struct, array_like=True):
     """For macro F1: how often each class has lately been an answer or a prediction."""
     blind: bool = False
     """Of late, the pairs have not stood for every stratum."""
+    recovery: Shift = NO_SHIFT
+    worsening: Shift = NO_SHIFT
+    worse_since: int | None = None
+
+    def start_afresh(self) -> None:
+        """So that the next drop is judged on its own trials."""
+        self.evidence, self.recovery, self.worsening = State().evidence, NO_SHIFT, NO_SHIFT
+        self.turning_since = self.worse_since = None
 
     @property
     def breached_at(self) -> int | None:
@@ -110,6 +96,8 @@ class Rule:
     at_least: float | None
     max_drop: float | None
     step_length: int
+    margin: float = 0
+    """Added to each limit, to keep to a budget of false pages."""
 
     def target(self, state: State) -> float | None:
         """None while `max_drop` has no baseline, or one that leaves no room to drop."""
@@ -127,39 +115,51 @@ class Rule:
         if target is None or state.step is None or state.blind:
             return False
         recent = state.recent_trials * self.fade(step - state.step)
-        good, bets = _bets(target, self.max_drop, *state.units)
-        return recent / state.units.miss * log1p(bets[0] * state.units.miss * good) >= LIMIT
+        levels, bets = _bets(target, self.max_drop, state.units)
+        one = log1p(bets[0] * state.units.miss * levels.good)
+        return recent / state.units.miss * one >= LIMIT + self.margin
 
     def observe(self, state: State, step: int, trials: Trials) -> None:
         """Add a step's counts. Call `reach(state, step)` first."""
         passed, state.step = 0 if state.step is None else step - state.step, step
-        hits, hit_squares, misses, miss_squares = trials
+        hits, _, misses, _ = trials
         state.recent_trials = state.recent_trials * self.fade(passed) + hits + misses
         if not (hits or misses):
             return
         if not state.evidence[0]:
             state.rising = step - 1
+        turning, breached = False, state.breached_at is not None
         if (target := self.target(state)) is not None:
-            good, bets = _bets(target, self.max_drop, *state.units)
-            # A step's hits, and its misses, each count as so many observations of one weight.
-            hit = hit_squares / hits if hits else 1
-            miss = miss_squares / misses if misses else 1
-            found, missed, loss, gain = hits / hit, misses / miss, hit * (1 - good), miss * good
-            evidence = []
-            for was, bet, limit in zip(state.evidence, bets, _LIMITS, strict=True):
-                stake = missed * log1p(bet * gain) + found * log1p(-min(bet * loss, 0.999))
-                # Capped, so that a long breach ends as quickly as a short one.
-                evidence.append(min(2.0, max(0.0, was + stake / limit)))
-            state.evidence = tuple(evidence)
-        most, breached = max(state.evidence), state.breached_at is not None
-        # Once the evidence has touched 0, only a return to the limit keeps a breach open.
-        turning = (most < 1 if state.turning_since else most == 0) if breached else most >= 1
+            levels, bets = _bets(target, self.max_drop, state.units)
+            each = zip(state.evidence, stakes(trials, levels.good, bets), _LIMITS, strict=True)
+            state.evidence = tuple(
+                [
+                    min(2.0, max(0.0, was + stake / (limit + self.margin)))
+                    for was, stake, limit in each
+                ]
+            )
+            if breached:
+                a_day = state.recent_trials * log(2) / state.units.miss
+                state.recovery, turning = toward_recovery(
+                    state.recovery, trials, state.units, levels, a_day
+                )
+                _watch_for_worse(state, step, trials)
+            else:
+                turning = max(state.evidence) >= 1
+                # The test for a large drop tells best which trials are part of one.
+                level = state.recovery.level
+                state.recovery = Shift(level.plus(trials)) if state.evidence[1] else NO_SHIFT
         state.turning_since = (state.turning_since or step) if turning else None
         if self.max_drop is not None and not breached:
             self._learn(state, passed, trials, self.max_drop)
 
     def reach(self, state: State, step: int) -> None:
         """Let time pass up to the start of `step`, which may turn the verdict."""
+        if state.worse_since is not None and step >= state.worse_since + HELD_STEPS:
+            ratio, _ = measured(state.worsening.since, state.units, 1e-9)
+            span = state.breaches[-1]._replace(deeper=(state.worse_since + HELD_STEPS, ratio))
+            state.breaches = (*state.breaches[:-1], span)
+            state.worsening, state.worse_since = NO_SHIFT, None
         if state.turning_since is None or step < state.turning_since + HELD_STEPS:
             return
         turned, state.turning_since = state.turning_since + HELD_STEPS, None
@@ -167,6 +167,7 @@ class Rule:
             state.breaches += (Span(state.rising, turned),)
         else:
             state.breaches = (*state.breaches[:-1], state.breaches[-1]._replace(end=turned))
+            state.start_afresh()
         state.doubted = Trials()
 
     def fade(self, steps: int, half_life: int = _RECENT_HALF_LIFE) -> float:
@@ -187,30 +188,29 @@ def _is_sure(baseline: Trials, units: Units, drop: float) -> bool:
 
     Two hits and two misses are added, so that a stretch with no miss yet is not taken as certain.
     """
-    hits, misses = baseline.hits + 2 * units.hit, baseline.misses + 2 * units.miss
-    share, whole = hits / (hits + misses), hits + misses
-    variance = (baseline.hit_squares + 2 * units.hit**2) * (1 - share) ** 2
-    variance += (baseline.miss_squares + 2 * units.miss**2) * share**2
-    return whole >= 104 * min(units) and variance <= (whole * drop / 4) ** 2
+    whole = baseline.hits + baseline.misses + 2 * sum(units)
+    return whole >= 104 * min(units) and measured(baseline, units, 2)[1] <= drop / 4
+
+
+def _watch_for_worse(state: State, step: int, trials: Trials) -> None:
+    state.worsening = toward_worse(state.worsening, trials, state.units)
+    state.worse_since = (state.worse_since or step) if state.worsening.evidence >= 1 else None
 
 
 @lru_cache(maxsize=1024)
-def _bets(
-    target: float, max_drop: float | None, hit: float, miss: float
-) -> tuple[float, tuple[float, ...]]:
-    """The ratio that is taken to be good, and each test's bet against it.
+def _bets(target: float, max_drop: float | None, units: Units) -> tuple[Levels, tuple[float, ...]]:
+    """The levels, and each test's bet against the good one.
 
-    >>> good, bets = _bets(0.8, None, hit=1, miss=1)
+    >>> (_, good, _), bets = _bets(0.8, None, Units())
     >>> round(good, 3), [round(log1p(bet * good), 2) for bet in bets]  # the evidence of one miss
     (0.825, [0.41, 0.95, 1.58])
     """
-    odds, scale = target / (1 - target), 1.0
+    scale = 1.0
     if max_drop is not None:
         # The good ratio must stay below the baseline, however small the drop.
         halfway = target + max_drop / 2
-        scale = min(1, log(halfway / (1 - halfway) / odds) / _ABOVE)
-    good = odds * exp(_ABOVE * scale)
-    bad = (odds * exp(-_BELOW[0] * scale), odds * exp(-_BELOW[1]), odds * exp(-_BELOW[2]))
-    # The odds of an observed hit are the true odds, moved by how rarely each is observed.
-    seen, share = miss / hit, good / (1 + good)
-    return share, tuple(((1 + good * seen) / (1 + b * seen) - 1) / (miss * share) for b in bad)
+        scale = min(1, log(halfway / (1 - halfway) * (1 - target) / target) / _ABOVE)
+    good = moved(target, _ABOVE * scale)
+    bad = (moved(target, -below) for below in (_BELOW[0] * scale, *_BELOW[1:]))
+    levels = Levels(target, good, moved(target, -_BARELY * scale))
+    return levels, tuple(bet_on(each, good, units) for each in bad)

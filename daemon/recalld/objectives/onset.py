@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from recalld.arrays import Floats
-from recalld.objectives.cusum import HELD_STEPS, Span, Trials
+from recalld.objectives.cusum import HELD_STEPS, Span
+from recalld.objectives.trials import Trials
 from recalld.scores.ratios import ratio
 
 FEWEST_STEPS = 30

@@ -1,6 +1,7 @@
 """One model's watches, and their verdicts."""
 
 from collections.abc import Callable, Set
+from dataclasses import replace
 from itertools import compress
 from typing import NamedTuple
 
@@ -25,6 +26,8 @@ class Breach(NamedTuple):
     onset: int
     """This and the next bound the drop, by the dates of its pairs."""
     over: int
+    deeper: tuple[int, float] | None = None
+    """When it was last found to have got clearly worse, and the ratio then."""
 
 
 class Verdict(NamedTuple):
@@ -80,7 +83,7 @@ class Objectives:
             subject = each.subject._replace(class_=settings.respelt(each.subject.class_))
             goal = goal_of(settings, subject)
             if goal and goal.step == each.watch.rule.step_length and subject not in self.watches:
-                each.watch.change_rule(*self._rule(goal, subject))
+                each.watch.change_rule(*self._rule(goal, subject, each.watch.rule.margin))
                 self.watches[subject] = each.watch
                 self._feeders[goal].know(
                     Scope(model, subject.segment, subject.value), subject.class_
@@ -91,6 +94,7 @@ class Objectives:
             for goal in settings.objectives:
                 if not goal.segment and (goal.class_ or not goal.by_class):
                     self._watch(goal, Scope(model), settings.listed(goal.class_ or "") or "")
+        self._note_size()
 
     def add(self, addition: Addition, now: int) -> None:
         if addition.amounts:
@@ -98,6 +102,7 @@ class Objectives:
                 feeder.feed(addition.amounts)
         for watch in self.watches.values():
             watch.merge()
+        self._note_size()
 
     def tidy(self, now: int) -> None:
         self._unnamed = [w for w in self._unnamed if w.objective in self._context.plan.gathered]
@@ -124,6 +129,7 @@ class Objectives:
         }
         self.watches = kept
         self._found = {key: watch for key, watch in self._found.items() if key[1] not in scopes}
+        self._note_size()
 
     def segments_size(self) -> int:
         return sum(watch.size for subject, watch in self.watches.items() if subject.segment)
@@ -141,6 +147,8 @@ class Objectives:
             return []
         verdicts, ripe, settling = [], self._ripe_until(now), self._settles_after()
         for subject, watch in sorted(self.watches.items()):
+            if (margin := self._context.margin) is not None and margin != watch.rule.margin:
+                watch.change_rule(replace(watch.rule, margin=margin), watch.weighing)
             rule, length = watch.rule, watch.rule.step_length
             delay = settling if self._rests_on_defaults(subject) else 0
             state = watch.state(step := (ripe - delay) // length)
@@ -153,8 +161,9 @@ class Objectives:
                     end and end * length + delay,
                     onset * length,
                     over * length,
+                    deeper and (deeper[0] * length + delay, deeper[1]),
                 )
-                for (_, start, end), (onset, over, _) in zip(
+                for (_, start, end, deeper), (onset, over, _) in zip(
                     state.breaches, watch.dates(state), strict=True
                 )
             ]
@@ -174,10 +183,16 @@ class Objectives:
             subject = Subject(self._model, goal.metric, class_, goal.kind, *scope[1:])
             watch = None
             if goal_of(self._settings, subject) is goal:
-                watch = self.watches.setdefault(subject, Watch(*self._rule(goal, subject)))
+                new = Watch(*self._rule(goal, subject, self._context.margin or 0))
+                watch = self.watches.setdefault(subject, new)
                 self._feeders[goal].know(scope, class_)
             self._found[goal, scope, class_] = watch
         return self._found[goal, scope, class_]
 
-    def _rule(self, goal: Objective, subject: Subject) -> tuple[Rule, Weighing]:
-        return Rule(goal.at_least, goal.max_drop, goal.step), Weighing(goal.metric, subject.class_)
+    def _rule(self, goal: Objective, subject: Subject, margin: float) -> tuple[Rule, Weighing]:
+        rule = Rule(goal.at_least, goal.max_drop, goal.step, margin)
+        return rule, Weighing(goal.metric, subject.class_)
+
+    def _note_size(self) -> None:
+        if self.watches:
+            self._context.watched[self._model] = len(self.watches)

@@ -15,8 +15,10 @@ import numpy as np
 
 from recalld.arrays import Floats, Ints
 from recalld.config.values import DAY
-from recalld.objectives.cusum import Rule, State, Trials
+from recalld.objectives.course import NO_SHIFT
+from recalld.objectives.cusum import Rule, State
 from recalld.objectives.onset import first_step, split
+from recalld.objectives.trials import Trials
 from recalld.objectives.weighing import RowKey, Weighing, without_dust
 
 _KEPT_STEPS, _FEWEST_KEPT = 4320, 64
@@ -71,12 +73,20 @@ class Watch:
         )
 
     def change_rule(self, rule: Rule, weighing: Weighing) -> None:
-        """Judge the kept history again by another target."""
+        """Judge the kept history again by another target, or other limits."""
         if (rule, weighing) != (self.rule, self.weighing):
             base = self.marks[0]
-            base.evidence, base.turning_since = State().evidence, None
-            base.breaches = tuple(span for span in base.breaches if span.end is not None)
+            if (replace(rule, margin=self.rule.margin), weighing) != (self.rule, self.weighing):
+                base.start_afresh()
+                base.breaches = tuple(span for span in base.breaches if span.end is not None)
             self.rule, self.weighing, self.marks = rule, weighing, [base]
+        # Formats 1 and 2 kept nothing of an open breach's course, so that is worked out again.
+        while (
+            len(self.marks) > 1
+            and self.marks[-1].breached_at
+            and self.marks[-1].recovery == NO_SHIFT
+        ):
+            self.marks.pop()
 
     def state(self, step: int) -> State:
         """The state at the start of `step`."""

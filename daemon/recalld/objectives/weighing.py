@@ -13,7 +13,8 @@ from typing import NamedTuple
 from recalld.estimate.pools import StratumSize, chooser, pools
 from recalld.estimate.weights import carries_weights
 from recalld.events.event import NO_STRATUM, Stratum
-from recalld.objectives.cusum import Rate, RateKey, State, Trials, Units
+from recalld.objectives.cusum import Rate, RateKey, State
+from recalld.objectives.trials import Trials, Units
 
 _RATE_MEMORY, _POOL_MEMORY = 20, 1000
 """In pairs."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
 from recalld.arrays import once_each
+from recalld.counting.arrivals import with_arrivals
 from recalld.counting.counter import count, count_history
 from recalld.counting.examples import examples_in
 from recalld.counting.last_pairs import tail_of
@@ -65,7 +66,7 @@ class Batches:
                 joined = self._join(parsed.events)
             uncounted = parsed.uncounted | joined.uncounted
             refusals = refused(batch.records, uncounted)
-            tally = self._tally(joined.events)
+            tally = self._tally(joined)
             tally.newest = newest_times(parsed.events.without_records(joined.uncounted))
             tally.newest |= self._paired(joined.events, tally.newest)
             tally.experience = experience
@@ -85,7 +86,7 @@ class Batches:
     def expire(self, visits: Sequence[Visits], watermark: int) -> None:
         board, halves = self.board, self._journal.store.halves
         joined = self.joiner.expire(visits, halves, board.plan, board.ledger, watermark)
-        tally = self._tally(joined.events)
+        tally = self._tally(joined)
         tally.ledger = joined.ledger
         tally.experience = self._picking.learned(joined, {}) if self._picking else {}
         commit = Commit(halves=joined.changes, picks=self._pick_changes(joined))
@@ -109,12 +110,12 @@ class Batches:
         opened = joined.picks.opened if self._live else {}
         return PickChanges([Pick(*at, *each) for at, each in opened.items()], joined.picks.closed)
 
-    def _tally(self, events: Events) -> Tally:
-        plan = self.board.plan
+    def _tally(self, joined: Joined) -> Tally:
+        plan, events = self.board.plan, joined.events
         counts = count(events, plan.grain, self.board.config, self.board.known_names.is_full())
         history = count_history(events, self.board.config) if HISTORY in plan.gathered else None
         return Tally(
-            counts,
+            with_arrivals(counts, joined.arrivals),
             tail=tail_of(events, plan.last),
             epoch=plan.epoch,
             history=history,

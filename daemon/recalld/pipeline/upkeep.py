@@ -38,6 +38,7 @@ class StoredState:
         """A scoreboard of one model."""
         head, store = Head(self._head.plan, self._head.rest.of_models(model.__eq__)), self._store
         board = Scoreboard(self._config, head, self._after, lambda name: saved_model(store, name))
+        board.has_every_model = False
         for tally, touched in zip(self._tallies, self._touched, strict=True):
             own = (
                 tally

@@ -18,7 +18,7 @@ from recalld.estimate.ripeness import rests_on_defaults
 from recalld.names import show
 from recalld.query.spans import ALL, Stretch
 from recalld.query.view import View
-from recalld.scores.cards import Cards, Gap
+from recalld.scores.cards import Cards, Uncovered
 from recalld.scores.differences import BY_CLASS, RATIOS, Difference, Side, difference
 
 _SHARED = 0.1
@@ -30,7 +30,7 @@ class Matched(NamedTuple):
     base: Side
     pairs: tuple[Floats, Floats]
     """By cell, unweighted."""
-    gaps: list[tuple[str, Gap]]
+    uncovered: list[tuple[str, Uncovered]]
     """The predictions that the pairs do not stand for, each with its model."""
     has_precision: Bools
     """By class: in both, the pairs stand for all of its predictions."""
@@ -104,8 +104,8 @@ class Comparison:
                     wanted &= resting[:, 0] == resting[:, 1]
                 if not wanted.any():
                     continue
-                own, base, _, gaps, has_precision = self.matched(settled)
-                if gaps:
+                own, base, _, uncovered, has_precision = self.matched(settled)
+                if uncovered:
                     wanted &= has_precision if metric == "precision" else False
                 if wanted.any():
                     each = difference(metric, own, base, len(self.classes), bool(self.joint))
@@ -124,7 +124,7 @@ class Comparison:
             )
         if settled and (when := self._first_settled()) > self.view.now:
             return "It rests on default answers, and no horizon has passed in both yet.", when
-        if self.matched(settled).gaps:
+        if self.matched(settled).uncovered:
             return "The pairs do not stand for every prediction.", None
         if self.matched(settled).pairs[0].any() and self.matched(settled).pairs[1].any():
             lacking = "predicted" if metric == "precision" else "had an answer of"
@@ -191,24 +191,24 @@ class Comparison:
         span = self.window.span
         if span and not (both.ranges and both.ranges[0][0] >= window_start(span, self.view.now)):
             both = self._overlap(self.window, settled)
-        sides, pairs, gaps, unsure = [], [], [], np.zeros(len(self.classes) + 1, bool)
+        sides, pairs, uncovered, unsure = [], [], [], np.zeros(len(self.classes) + 1, bool)
         for scope in (self.own, self.base):
             cards = self.view.cards([scope], [both], False, self._settles(scope, settled))
             side, own = self._side(cards, cards.cells.prediction)
             sides.append(side)
             pairs.append(own)
-            gaps += [(scope.model, gap) for gap in cards.gaps.get(0, ())]
+            uncovered += [(scope.model, each) for each in cards.uncovered.get(0, ())]
             place = self._places(list(cards.matrices.names))
             unsure[place[cards.predicted.class_[cards.predicted.unsure]]] = True
-        return Matched(sides[0], sides[1], (pairs[0], pairs[1]), gaps, ~unsure[:-1])
+        return Matched(sides[0], sides[1], (pairs[0], pairs[1]), uncovered, ~unsure[:-1])
 
     def _paired(self, scope: Scope, settled: bool) -> Matched:
         cards = self.view.cards([scope], [self.window], scores=False, settled=settled)
-        gaps = [(scope.model, gap) for gap in cards.gaps.get(0, ())]
+        uncovered = [(scope.model, each) for each in cards.uncovered.get(0, ())]
         if Sampling.WEIGHTED & self.view.config.any_sampling:
             # Weights may leave out a class of the baseline's, which the joint counts do not show.
             theirs = self.view.cards([Scope(scope.value)], [self.window], scores=False)
-            gaps += [(scope.value, gap) for gap in theirs.gaps.get(0, ())]
+            uncovered += [(scope.value, each) for each in theirs.uncovered.get(0, ())]
         (shadow, pairs), (base, _) = (
             self._side(cards, said) for said in (cards.cells.prediction, cards.cells.baseline)
         )
@@ -216,7 +216,7 @@ class Comparison:
         units = np.full(len(shadow.units), shadow.units.max())
         shadow, base = shadow._replace(units=units), base._replace(units=units)
         own, base = (shadow, base) if scope.model == self.own.model else (base, shadow)
-        return Matched(own, base, (pairs, pairs), gaps, np.zeros(len(self.classes), bool))
+        return Matched(own, base, (pairs, pairs), uncovered, np.zeros(len(self.classes), bool))
 
     def _side(self, cards: Cards, prediction: Ints) -> tuple[Side, Floats]:
         """The cells whose answer both have as a class, and their numbers of pairs."""

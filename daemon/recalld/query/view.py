@@ -80,6 +80,8 @@ class View:
     limits_used: dict[str, int]
     pushed_out: dict[str, int]
     """How many models do not fit in memory: their `segments`, and `whole`."""
+    margin: float
+    """What the budget of false pages adds to the tests' limits."""
     _spans: dict[str, ModelSpans] = field(default_factory=dict)
 
     @property

@@ -10,8 +10,10 @@ from recalld.events.ledger import Stat
 from recalld.names import in_order
 from recalld.parsing.times import iso
 from recalld.query.view import View
+from recalld.reports.breaches import breach_shown
 from recalld.reports.terminal import amount, share, subject, table, text, verdict
 from recalld.scores.card import each_card
+from recalld.summary.breaches import breaches
 from recalld.summary.detail import detail
 from recalld.summary.overview import FOUR_RATIOS, four_ratios, overview
 from recalld.summary.shapes import Detail, Ratios
@@ -43,7 +45,9 @@ def report(view: View) -> Iterator[RenderableType]:
             _confusion,
             _other_scores,
             _segments,
+            _gaps,
             _objectives,
+            _breaches,
             _agreement,
             _join,
         )
@@ -182,6 +186,31 @@ def _segments(told: Detail, view: View) -> Iterator[RenderableType]:
         yield text(f"Segments, worst first ({len(segments)} of {len(told['segments'])}):")
         rows = [(s["segment"], s["value"], *_ratio_cells(s)) for s in segments]
         yield table(("segment", "value", "pairs", *_RATIOS), rows, words=2)
+
+
+def _gaps(told: Detail, view: View) -> Iterator[RenderableType]:
+    if gaps := told.get("gaps"):
+        rows = [
+            (
+                f"{each['segment']} {each['value']}",
+                subject(each | {"segment": ""}),
+                text("too wide" if each["exceeded"] else "", "bold red"),
+                *map(share, (each["ratio"], each["others"])),
+                f"{each['gap']:+.3f}",
+                f"{each['lower']:+.3f} to {each['upper']:+.3f}",
+            )
+            for each in gaps["rows"][:_MOST_ROWS]
+        ]
+        yield text("Gaps between groups, the surest first:")
+        yield table(
+            ("group", "ratio", "", "its own", "the others'", "gap", "95% bounds"), rows, words=3
+        )
+
+
+def _breaches(told: Detail, view: View) -> Iterator[RenderableType]:
+    for breach in breaches(view, told["model"], _MOST_ROWS):
+        if not breach["end"]:
+            yield from breach_shown(breach)
 
 
 def _objectives(told: Detail, view: View) -> Iterator[RenderableType]:

@@ -31,7 +31,8 @@ def amount(value: float | None) -> str:
 def subject(goal: Mapping[str, object]) -> str:
     of = f" of {goal['class']}" if goal["class"] else ""
     where = f" where {goal['segment']} is {goal['value']}" if goal.get("segment") else ""
-    return f"{goal['metric']}{of}{where}"
+    metric = str(goal["metric"]).replace("f1", "F1").replace("_", " ")
+    return f"{metric}{of}{where}"
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], words: int = 1) -> Table:

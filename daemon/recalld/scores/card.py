@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from recalld.arrays import Ints
-from recalld.scores.cards import Cards, Gap, Why
+from recalld.scores.cards import Cards, Uncovered, Why
 from recalld.scores.histogram import BINS, Curve
 from recalld.scores.judged import each_checked_class, each_judged_class
 from recalld.scores.metrics import METRICS
@@ -30,7 +30,7 @@ class PredictedClass(NamedTuple):
     withheld: float
     pairs: float
     stands_for: float
-    gap: Why | None
+    why: Why | None
     size: float
 
 
@@ -147,16 +147,16 @@ class Card:
         own = self._among(predicted.window)
         return [
             PredictedClass(
-                names[class_], made, withheld, pairs, weight, Why(gap) if gap else None, size
+                names[class_], made, withheld, pairs, weight, Why(why) if why else None, size
             )
-            for _, class_, made, withheld, pairs, weight, gap, size, _ in zip(
+            for _, class_, made, withheld, pairs, weight, why, size, _ in zip(
                 *(column[own].tolist() for column in predicted), strict=True
             )
         ]
 
     @property
-    def gaps(self) -> list[Gap]:
-        return self.cards.gaps.get(self.at, [])
+    def uncovered(self) -> list[Uncovered]:
+        return self.cards.uncovered.get(self.at, [])
 
     @cached_property
     def curve(self) -> Curve | None:

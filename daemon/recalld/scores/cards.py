@@ -28,7 +28,7 @@ class Why(IntEnum):
     ONLY_JUDGED = 6
 
 
-class Gap(NamedTuple):
+class Uncovered(NamedTuple):
     """Some predictions of one class that no pair stands for."""
 
     why: Why
@@ -51,7 +51,7 @@ class Predicted(NamedTuple):
     pairs: Floats
     stands_for: Floats
     """The weight of those pairs."""
-    gap: Ints
+    why: Ints
     """The value of a Why, or 0."""
     size: Floats
     """How many predictions there were: `made`, or what the pairs stand for if that is all there
@@ -91,7 +91,7 @@ class Cards:
     matrices: Matrices
     cells: Cells
     predicted: Predicted
-    gaps: Mapping[int, list[Gap]]
+    uncovered: Mapping[int, list[Uncovered]]
     """By window."""
     scored: Histograms
     ignored: Bools
@@ -119,7 +119,7 @@ class Cards:
     @property
     def whole(self) -> Bools:
         """By window: whether its pairs stand for all of its predictions."""
-        whole: Bools = np.bincount(self.predicted.window, self.predicted.gap, self.size) == 0
+        whole: Bools = np.bincount(self.predicted.window, self.predicted.why, self.size) == 0
         return whole
 
     @property

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recalld.arrays import Floats, Ints, summed
+from recalld.scores.changes import Shares
 from recalld.scores.ratios import ratio
 
 _ALPHA = 0.05
@@ -41,11 +42,11 @@ class Difference(NamedTuple):
     def value(self) -> Floats:
         return self.own - self.base
 
-    def radius(self, times: float = 1) -> Floats:
-        """With `times` as many pairs."""
+    def radius(self, times: float = 1, among: int = 1) -> Floats:
+        """With `times` as many pairs. It holds for `among` differences at once."""
         variance, prior = self.variance / times, self.prior / times**2
         radius: Floats = np.sqrt(
-            (variance + prior) * np.log(ratio(variance + prior, prior) / _ALPHA**2)
+            (variance + prior) * np.log(ratio(variance + prior, prior) * (among / _ALPHA) ** 2)
         )
         return radius
 
@@ -139,3 +140,10 @@ def difference(metric: str, own: Side, base: Side, classes: int, paired: bool) -
     prior = _PRIOR * np.maximum(ours.step, theirs.step) ** 2
     found = ours.values, theirs.values, variance.clip(min=0), prior
     return Difference(*(each[:classes] if metric in BY_CLASS else each for each in found))
+
+
+def difference_of_shares(own: Shares, base: Shares, units: tuple[Floats, Floats]) -> Difference:
+    """For two sets of pairs with none in common. `units` are what one more pair weighs in each."""
+    variance = ratio(own.noise, own.size) + ratio(base.noise, base.size)
+    step = np.maximum(ratio(units[0], own.size), ratio(units[1], base.size))
+    return Difference(own.value, base.value, variance, _PRIOR * step**2)

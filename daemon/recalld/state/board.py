@@ -15,6 +15,7 @@ from recalld.counting.tally import Note, Tally
 from recalld.errors import Outage
 from recalld.events.experience import Experience
 from recalld.events.ledger import Ledger, Stat
+from recalld.objectives.budget import margin_for
 from recalld.objectives.verdicts import Breach
 from recalld.parsing.known_names import KnownNames
 from recalld.query.view import Detail, ModelView, View
@@ -60,6 +61,7 @@ class Scoreboard:
     ) -> None:
         head = head or Head()
         self.config = config
+        self.has_every_model = True
         self.known_names = names = KnownNames(config, stored_scopes)
         self.planned = bool(head.plan.multilabel)
         """False until a plan has been stored."""
@@ -112,10 +114,9 @@ class Scoreboard:
             live = self._retirement.live(at.newest, at.sequence, now)
             retired = {model for model, _ in at.newest if model} - live.keys()
             wanted = live.keys() if only is None else live.keys() & set(only)
-            held = {}
-            for name in wanted:
-                if counts := residents.held(name, at.sequence, now):
-                    held[name] = counts.view(now)
+            models = {name: residents.held(name, at.sequence, now) for name in wanted}
+            self._set_margin(live)
+            held = {name: counts.view(now) for name, counts in models.items() if counts}
             self.context.parts.columns()
             used = self.known_names.use_of_limits()
             used["memory"] = max(used["memory"], min(residents.size, self.config.limits.memory - 1))
@@ -133,13 +134,15 @@ class Scoreboard:
                 at.notes,
                 used | {"waiting": int(at.ledger.of(Stat.STORED_IDS))},
                 residents.pushed_out(),
+                self.context.margin or 0,
             )
 
     def breaches(self, now: int) -> list[Breach]:
         """Of retired models too."""
         with self._lock:
             names, up_to = self.every_name | self.config.models.keys(), self.published.sequence
-            models = (self._residents.get(name, Detail.OWN, up_to, now) for name in names)
+            models = [self._residents.get(name, Detail.OWN, up_to, now) for name in names]
+            self._set_margin(names)
             found = [breach for model in models for breach in model.objectives.breaches(now)]
         return sorted(found, key=lambda breach: (breach.start, breach.subject))
 
@@ -182,6 +185,11 @@ class Scoreboard:
             own = counts.of_models(name.__eq__)
             classes = {each for part in own.parts for each in (part.answer, part.prediction)}
             self.known_names.know(name, own.scopes, classes - {""})
+
+    def _set_margin(self, live: Iterable[str]) -> None:
+        if self.has_every_model:
+            series = sum(self.context.watched.get(name, 0) for name in live)
+            self.context.margin = margin_for(series, self.config.false_pages)
 
     def _reader(
         self, held: dict[str, ModelView], up_to: int, now: int

@@ -22,6 +22,7 @@ from recalld.events.event import Combination, Events
 from recalld.events.ledger import Line, Stat
 from recalld.objectives import cusum
 from recalld.objectives.subjects import Subject
+from recalld.objectives.trials import Trials
 from recalld.objectives.verdicts import StoredWatch
 from recalld.objectives.watch import Watch
 from recalld.objectives.weighing import Weighing
@@ -301,8 +302,8 @@ def _gathered(name: str) -> Gathered:
 
 
 def _state(old: _State) -> cusum.State:
-    def trials(hits: float, total: float) -> cusum.Trials:
-        return cusum.Trials(hits, hits, total - hits, total - hits)
+    def trials(hits: float, total: float) -> Trials:
+        return Trials(hits, hits, total - hits, total - hits)
 
     at = old.breached_at
     return cusum.State(

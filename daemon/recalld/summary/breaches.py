@@ -20,9 +20,11 @@ from recalld.query.view import View
 from recalld.scores.card import Card, each_card
 from recalld.scores.cards import Cards
 from recalld.scores.changes import Shares, parts_of_drop
+from recalld.scores.ratios import ratio
+from recalld.summary.diagnosis import diagnose
 from recalld.summary.shapes import Explained, Grown, Mistake, Place
 
-_MOSTLY = 0.6
+_MOSTLY, _NOTABLE = 0.6, 0.05
 _MOST_PLACES, _MOST_CONFUSIONS = 10, 5
 
 
@@ -51,7 +53,8 @@ def explained(
         *([] if segment else view.segments(model, retired=True)),
     ]
     spans = list(map(Stretch, stretches(breach, verdict.breaches, trail_grain(settings))))
-    cards = view.cards(scopes, spans, False, rests_on_defaults(settings, metric, class_))
+    settled = rests_on_defaults(settings, metric, class_)
+    cards = view.cards(scopes, spans, False, settled)
     before, during, *_ = each_card(cards, [metric])
     ratios = [(card.overall | card.of_class(class_)).get(metric) for card in (before, during)]
     told: Explained = {
@@ -71,12 +74,20 @@ def explained(
         "confusions": _grown(before, during, breach.subject),
         "examples": [mistake(view, each) for each in reversed(of_breach(examples, breach, until))],
         "summary": "",
+        "diagnosis": "unknown",
+        "diagnosis_summary": "",
+        "evidence": [],
+        "next_step": "",
     }
     if segment:
         told["segment"], told["value"] = segment, value
     elif ratios[0] is not None and ratios[1] is not None and scopes[1:]:
         _locate(told, scopes, cards)
     told["summary"] = _in_words(told)
+    if breach.deeper:
+        told["deeper"] = {"time": iso(breach.deeper[0]), "ratio": breach.deeper[1]}
+        told["summary"] += f" It then got clearly deeper, to {breach.deeper[1]:.3f}."
+    diagnose(told, view, scopes[0], spans, settled, _newcomer(scopes, cards))
     return told
 
 
@@ -121,6 +132,14 @@ def _locate(told: Explained, scopes: list[Scope], cards: Cards) -> None:
         told["where"] = [p for _, p in sorted(places, key=lambda each: -each[0])][:_MOST_PLACES]
 
 
+def _newcomer(scopes: list[Scope], cards: Cards) -> str | None:
+    """The segment's value with most pairs since the onset, of those that had next to none."""
+    pairs = cards.matrices.whole.pairs.reshape(-1, 2)
+    was, now = ratio(pairs, pairs[0]).T
+    new = np.where((was < 0.1 * now) & (now > _NOTABLE), now, 0)
+    return " ".join(scopes[new.argmax()][1:]) if new.any() else None
+
+
 def _place(segment: str, value: str, *figures: float) -> Place:
     before, during, was, now, explains = (float(f) if f == f else None for f in figures)
     return {
@@ -136,8 +155,9 @@ def _place(segment: str, value: str, *figures: float) -> Place:
 
 def _grown(before: Card, during: Card, subject: Subject) -> list[Grown]:
     """The mistakes that count against the subject, and rose by more than noise."""
-    if before.settings.multilabel or not (before.whole and during.whole and before.pairs):
+    if before.settings.multilabel or not (before.whole and during.whole):
         return []
+    answered = {cell.answer for cell in before.cells()}
     was, now = (dict(_rates(card)) for card in (before, during))
     pairs, found = {cell[:2]: cell.weight for cell in during.cells(observed=True)}, []
     for (answer, prediction), rate in now.items():
@@ -146,7 +166,8 @@ def _grown(before: Card, during: Card, subject: Subject) -> list[Grown]:
         )
         usual, seen = was.get((answer, prediction), 0), pairs[answer, prediction]
         expected = seen * usual / rate
-        if subject.class_ in ("", *counted) and seen - expected > 2.5 * sqrt(expected + 1):
+        rose = answer in answered and seen - expected > 2.5 * sqrt(expected + 1)
+        if subject.class_ in ("", *counted) and rose:
             grown: Grown = {
                 "answer": answer,
                 "prediction": prediction,

@@ -5,7 +5,7 @@ from math import isfinite
 
 import numpy as np
 
-from recalld.advice.gaps import gap_in_words
+from recalld.advice.uncovered import uncovered_in_words
 from recalld.config.values import Window
 from recalld.counting.keys import Scope
 from recalld.counting.plan import keeps_trail
@@ -176,8 +176,8 @@ def _row(
     }
     if value is None or lower is None or upper is None:
         row["why"], when = found.why_absent(metric, class_)
-        for model, gap in found.matched(found.waits(metric, class_)).gaps[:1]:
-            row["why"] += f" For {show(model)}, {gap_in_words([gap])}."
+        for model, each in found.matched(found.waits(metric, class_)).uncovered[:1]:
+            row["why"] += f" For {show(model)}, {uncovered_in_words([each])}."
         if when:
             row["known_from"] = iso(when)
         return row
@@ -201,17 +201,17 @@ def _in_words(found: Comparison, row: DifferenceRow, margin: float) -> str:
     if "why" in row:
         when = f" It will be known from {row['known_from']}." if "known_from" in row else ""
         return f"Undecided on {ratio}. {row['why']}{when}"
-    gap = f"{row['difference']:+.3f}, from {row['lower']:+.3f} to {row['upper']:+.3f}"
+    each = f"{row['difference']:+.3f}, from {row['lower']:+.3f} to {row['upper']:+.3f}"
     if row["verdict"] != "undecided":
         within = {"no worse": f", within {margin:g}", "worse": f", by more than {margin:g}"}
         said = within.get(row["verdict"], "") if margin else ""
-        return f"{own} is {row['verdict']} than {base} on {ratio}{said}: {gap}."
+        return f"{own} is {row['verdict']} than {base} on {ratio}{said}: {each}."
     advice = (
         f"If that difference holds, about {row['more_answers']:,} more answers would decide it."
         if "more_answers" in row
         else "It lies so near the margin that more answers may never decide it. Allow a margin."
     )
-    return f"Undecided on {ratio}: {gap}. {advice}"
+    return f"Undecided on {ratio}: {each}. {advice}"
 
 
 def _notes(found: Comparison) -> Iterator[str]:

@@ -7,9 +7,12 @@ import numpy as np
 from recalld.config.scale import Scale
 from recalld.scores.card import Card
 from recalld.scores.histogram import BINS, Curve, bin_of, lower_edges, threshold_for
+from recalld.scores.matrix import Formula
+from recalld.scores.ratios import Outcomes, fbeta, precision, recall
 from recalld.summary.shapes import Curves, MetBy
 
 _POINTS = 300
+_FORMULAS: dict[str, Formula] = {"recall": recall, "precision": precision, "f1": fbeta}
 
 
 def curves(card: Card) -> Curves | None:
@@ -38,8 +41,32 @@ def curves(card: Card) -> Curves | None:
 
 
 def met_by(curve: Curve, target: float, scale: Scale) -> MetBy:
-    threshold, recall, precision = threshold_for(curve, target)
-    return {"threshold": _typable(threshold, scale), "recall": recall, "precision": precision}
+    threshold, found, right = threshold_for(curve, target)
+    return {"threshold": _typable(threshold, scale), "recall": found, "precision": right}
+
+
+def nearest_that_meets(card: Card, metric: str, class_: str | None, target: float) -> MetBy | None:
+    """Of the thresholds that reach a target, the one that changes the fewest predictions."""
+    if not (curve := card.curve):
+        return None
+    tp, fp, positive = curve.tp, curve.fp, card.settings.positive_class
+    own = Outcomes(tp, fp, tp[-1] - tp, fp[-1] - fp)
+    other = Outcomes(own.tn, own.fn, own.fp, own.tp)
+    if metric == "accuracy":
+        values = (own.tp + own.tn) / (tp[-1] + fp[-1])
+    elif metric == "macro_f1":
+        values = (fbeta(own) + fbeta(other)) / 2
+    else:
+        values = _FORMULAS[metric](own if class_ == positive else other)
+    if not len(meeting := np.flatnonzero(values >= target)):
+        return None
+    now = card.outcomes(positive)
+    at = meeting[abs(tp + fp - now["tp"] - now["fp"])[meeting].argmin()]
+    return {
+        "threshold": _typable(float(curve.thresholds[at]), card.settings.score_scale),
+        "recall": float(recall(own)[at]),
+        "precision": float(precision(own)[at]),
+    }
 
 
 def _typable(threshold: float, scale: Scale) -> float:

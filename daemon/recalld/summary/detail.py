@@ -16,6 +16,7 @@ from recalld.query.view import View
 from recalld.scores.card import Card, Cell, each_card
 from recalld.summary.breaches import breaches, mistake
 from recalld.summary.curves import curves, met_by
+from recalld.summary.gaps import shown_gaps
 from recalld.summary.overview import FOUR_RATIOS, class_in_focus, four_ratios, state_of
 from recalld.summary.reviewers import agreement, judged
 from recalld.summary.shapes import (
@@ -61,7 +62,7 @@ def detail(
         "join": _join(view, model),
         "basis": _basis(view, model, card),
         "warnings": [
-            *(each.message for each in warnings.gaps(model, card)),
+            *(each.message for each in warnings.uncovered(model, card)),
             *(each.message for each in warnings.about_the_scores(model, card)),
             *warnings.why_empty(view, model, window, card),
             *(list(_awaits_defaults(view, model)) or _no_better(card)),
@@ -83,6 +84,8 @@ def detail(
             "model": picker,
             **{n: view.ledger.of(s, picker) for n, s in stats.items()},
         }
+    if of_groups := shown_gaps(view, model, view.windows[window], class_):
+        told["gaps"] = of_groups
     if of_judges := judged(card, class_):
         told["judged"] = of_judges
     if of_people := agreement(view, model, card):
@@ -222,7 +225,7 @@ def _basis(view: View, model: str, card: Card) -> list[Basis]:
         {
             "prediction": s.class_,
             "pairs": s.pairs,
-            "stands_for": None if s.gap else s.stands_for,
+            "stands_for": None if s.why else s.stands_for,
             "withheld": s.withheld,
         }
         for s in card.predicted

@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
-from recalld.advice.gaps import why_left_out
+from recalld.advice.uncovered import why_left_out
 from recalld.config.settings import Config
 from recalld.config.times import time_zone
 from recalld.config.values import milliseconds

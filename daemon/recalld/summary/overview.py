@@ -1,9 +1,11 @@
 """Every model at a glance."""
 
+from math import exp
 from typing import cast
 
 from recalld.counting.keys import Scope
 from recalld.events.ledger import Stat
+from recalld.objectives.budget import EACH
 from recalld.objectives.verdicts import Verdict
 from recalld.parsing.times import iso
 from recalld.query.view import View
@@ -51,6 +53,8 @@ def overview(view: View, window: str) -> Overview:
             for time, place, reason, message in reversed(view.notes)
         ],
         "out_of_memory": view.pushed_out,
+        "watched": len(view.verdicts),
+        "false_pages": EACH * len(view.verdicts) * exp(-view.margin),
         "limits_reached": [
             f"limits.{n}" for n, used in view.limits_used.items() if used >= getattr(limits, n)
         ],

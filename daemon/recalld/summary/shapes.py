@@ -4,6 +4,7 @@ from typing import Literal, NotRequired, TypedDict
 
 from recalld.events.event import Value
 from recalld.scores.card import Scores
+from recalld.scores.signs import Diagnosis
 
 _Class = TypedDict("_Class", {"class": str | None})
 
@@ -138,6 +139,18 @@ class Mistake(TypedDict):
     segments: dict[str, str]
 
 
+class Evidence(_Class):
+    name: str
+    title: str
+    before: float | None
+    during: float | None
+
+
+class Deeper(TypedDict):
+    time: str
+    ratio: float
+
+
 class Explained(_Class):
     model: str
     metric: str
@@ -156,6 +169,12 @@ class Explained(_Class):
     confusions: list[Grown]
     examples: list[Mistake]
     summary: str
+    diagnosis: Diagnosis
+    diagnosis_summary: str
+    evidence: list[Evidence]
+    next_step: str
+    met_by: NotRequired[MetBy]
+    deeper: NotRequired[Deeper]
 
 
 class DifferenceRow(_Class):
@@ -236,6 +255,25 @@ class Agreement(TypedDict):
     reviewers: list[ReviewerRow]
 
 
+class GapRow(_Class):
+    """A value's ratio minus that of all other values together."""
+
+    segment: str
+    value: str
+    metric: str
+    ratio: float
+    others: float
+    gap: float
+    lower: float
+    upper: float
+    exceeded: bool
+
+
+class Gaps(TypedDict):
+    at_most: float | None
+    rows: list[GapRow]
+
+
 class Detail(_Class):
     model: str
     window: str
@@ -251,6 +289,7 @@ class Detail(_Class):
     trend: Trend | None
     join: dict[str, float] | None
     reviews: NotRequired[dict[str, str | float]]
+    gaps: NotRequired[Gaps]
     judged: NotRequired[Judged]
     agreement: NotRequired[Agreement]
     basis: list[Basis]
@@ -275,6 +314,9 @@ class Overview(TypedDict):
     refusals: list[ShownRefusal]
     limits_reached: list[str]
     out_of_memory: dict[str, int]
+    watched: int
+    false_pages: float
+    """At most, in 30 days, of so many steady series."""
     simulated: NotRequired[bool]
     problems: NotRequired[list[str]]
     detail: NotRequired[Detail]

@@ -16,7 +16,7 @@ from tests.support.reviewing import open_ids, recall_of, simulated_pool
 POOL = simulated_pool(np.random.default_rng(0), positives=0.5)
 POOL = POOL[0], POOL[2] > 0.75, POOL[2]
 CELLS = {(1, 1): (800, 20, 20), (1, 0): (200, 20, 5), (0, 0): (900, 30, 1), (0, 1): (100, 50, 40)}
-"""By prediction and verdict: how many there are, how many people check, and how many they say are 1."""
+"""By prediction and verdict: their number, how many people check, and how many they say are 1."""
 TP, FN = 800 + 200 * 5 / 20, 900 / 30 + 100 * 40 / 50
 
 
@@ -161,7 +161,7 @@ def test_picks_go_where_the_judge_disputes_and_keep_to_the_budget():
     assert metrics("picked_total") == approx(600, rel=0.12)
     assert metrics("unpicked_answers_total") == 0
     scores = team.scores()
-    assert scores["recall_lower"] < team.true_recall() < scores["recall_upper"]
+    assert scores["recall"] == approx(team.true_recall(), abs=0.04)
     lessons = team.engine.loop.journal.board.published.experience["default"].lessons
     assert sum(each.pairs for (kind, _), each in lessons.items() if kind.agrees is False) > 150
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from recalld.events.strata import scores_of_bands
 from recalld.names import show, some
 from recalld.scores.card import Card
-from recalld.scores.cards import Gap, Why
+from recalld.scores.cards import Uncovered, Why
 
 _MOST_SAID = 5
 _WORDS = {
@@ -26,22 +26,22 @@ _WORDS = {
 
 
 def why_left_out(card: Card) -> Iterator[str]:
-    alike = defaultdict[Gap, list[Gap]](list)
-    for gap in card.gaps:
-        alike[gap._replace(class_="")].append(gap)
-    for gaps in sorted(alike.values(), key=lambda each: each[0].why)[:_MOST_SAID]:
-        cause = gap_in_words(gaps)
+    alike = defaultdict[Uncovered, list[Uncovered]](list)
+    for each in card.uncovered:
+        alike[each._replace(class_="")].append(each)
+    for uncovered in sorted(alike.values(), key=lambda each: each[0].why)[:_MOST_SAID]:
+        cause = uncovered_in_words(uncovered)
         yield f"recall and the other ratios that need every prediction are left out: {cause}."
 
 
-def gap_in_words(gaps: list[Gap]) -> str:
-    """For gaps that differ only by their class.
+def uncovered_in_words(uncovered: list[Uncovered]) -> str:
+    """For uncovered that differ only by their class.
 
-    >>> gap_in_words([Gap(Why.NONE_ANSWERED, "ok", (1, 12))]).partition(",")[0]
+    >>> uncovered_in_words([Uncovered(Why.NONE_ANSWERED, "ok", (1, 12))]).partition(",")[0]
     "no prediction of 'ok' with a score from 0 to 0.1 (as a probability) has an answer"
     """
-    why, _, bands, acted, judge, verdicts = gaps[0]
-    which = some(sorted({gap.class_ for gap in gaps}))
+    why, _, bands, acted, judge, verdicts = uncovered[0]
+    which = some(sorted({each.class_ for each in uncovered}))
     if acted:
         which += f" for which its baseline predicted {show(acted)}"
     if verdicts:

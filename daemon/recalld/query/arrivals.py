@@ -1,0 +1,39 @@
+"""How a model's answers came in during some stretches of time."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from recalld.counting.keys import ArrivalSum, Family, Scope
+from recalld.query.spans import Stretch
+from recalld.query.view import View
+
+
+class Arrivals(NamedTuple):
+    length: int
+    """Of the part of the stretch in which the model ran."""
+    by_reviewer: Counter[str]
+    delay: float | None
+    """The mean, in milliseconds."""
+
+
+def arrivals(view: View, scope: Scope, stretches: Sequence[Stretch]) -> list[Arrivals]:
+    """Only a joined model has reviewers and a delay, and only as a whole."""
+    spans = view.spans(scope.model, [scope])
+    totals = spans.totals([scope], stretches, scores=False)
+    totals = totals.take(view.parts.family[totals.part] == Family.ARRIVALS)
+    first, last, found = (
+        int(spans.table.trail.starts[:1].sum()),
+        int(spans.table.touched.max(initial=0)),
+        [],
+    )
+    for at, stretch in enumerate(stretches):
+        names, seconds = Counter[str](), 0.0
+        for _, part, offset, value in zip(*totals.take(totals.window == at), strict=True):
+            if offset == ArrivalSum.ANSWERS:
+                names[view.parts.listed[part].about] += int(value)
+            else:
+                seconds += float(value)
+        length = sum(max(0, min(end, last) - max(start, first)) for start, end in stretch.ranges)
+        found.append(Arrivals(length, names, 1000 * seconds / names.total() if names else None))
+    return found
