@@ -32,10 +32,9 @@ fuzz: .venv/installed-dev
 
 generated: .venv/installed-dev
 	$(BIN)/python deploy/grafana/build.py
-	{ echo '# Made from ../prometheus/alerts.yaml by `make generated`.'; \
-	  printf 'apiVersion: monitoring.coreos.com/v1\nkind: PrometheusRule\n'; \
-	  printf 'metadata:\n  name: recalld\nspec:\n'; \
-	  sed 's/^./  &/' deploy/prometheus/alerts.yaml; } > deploy/kubernetes/prometheus-rule.yaml
+	for name in recalld service-monitor prometheus-rule; do \
+	  helm template recalld deploy/helm/recalld -s templates/$$name.yaml > deploy/kubernetes/$$name.yaml || exit; \
+	done
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -3,40 +3,56 @@
 import os
 import signal
 import threading
-from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from recalld.allocator import calm_collector, tune_malloc
+from recalld.config.http import Http
+from recalld.config.load import Flags, Loaded
 from recalld.config.settings import Config
 from recalld.config.values import wall_clock
-from recalld.errors import ConfigError, Outage
+from recalld.counting.plan import Plan
+from recalld.errors import Outage
+from recalld.exporter.silenced import silenced_alerts
 from recalld.health import Health
 from recalld.logs import log
 from recalld.pipeline.journal import Journal
 from recalld.pipeline.loop import Loop
+from recalld.pipeline.upkeep import StoredState
+from recalld.reloader import Reloader
 from recalld.sources.registry import SOURCES
 from recalld.sources.source import Opening, Source
 from recalld.store.opening import open_store
+from recalld.store.store import Store
 from recalld.web.routes import Routes
-from recalld.web.server import Server
+from recalld.web.server import Server, check_exposure
 
 _STOP_SECONDS = 4.5
 
 
 class Daemon(ExitStack):
-    """Serves from the moment that it is made. With `simulated`, its store ends with it."""
+    """Serves from the moment that it is made. With `simulated`, its store ends with it.
 
-    def __init__(self, config: Config, files: list[Path], simulated: bool = False) -> None:
+    `config` is what `path` and `flags` give without the included files.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        path: Path | None,
+        flags: Flags,
+        files: list[Path],
+        simulated: bool = False,
+    ) -> None:
         super().__init__()
         tune_malloc()
-        self._config = config
         self._health = health = Health()
-        self._stopping = self._reloading = False
+        self._reloader, self._stopping = Reloader(path, flags, health), False
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._on_stop)
-        signal.signal(signal.SIGHUP, self._on_hangup)
+        signal.signal(signal.SIGHUP, lambda *_: self._reloader.ask())
         with ExitStack() as parts:
             server = parts.enter_context(closing(Server(config)))
             state = config.state.get_secret_value()
@@ -44,6 +60,8 @@ class Daemon(ExitStack):
                 state = f"{parts.enter_context(TemporaryDirectory(prefix='recalld-'))}/demo.db"
             store = open_store(state)
             parts.callback(store.close)
+            self._first = config = self._with_included(config, store)
+            self._http = config.http
             opening, self._sources = (
                 Opening(config, store, health, files, simulated),
                 list[Source](),
@@ -52,44 +70,71 @@ class Daemon(ExitStack):
                 self._sources.append(parts.enter_context(closing(source)))
             self.loop = Loop(Journal(config, store), self._sources, health)
             health.waiting("store", "Loading the stored counts.")
-            routes = Routes(self.loop, health, config.http, state, simulated).all()
-            server.start([*(r for source in self._sources for r in source.routes()), *routes])
+            routes = Routes(self.loop, health, state, simulated).all()
+            self.endpoints = [*(r for source in self._sources for r in source.routes()), *routes]
+            server.start(self.endpoints, lambda: self._http)
             self.url = server.url
+            parts.callback(self._reloader.close)
             self.push(parts.pop_all())
 
-    def run(self, reload: Callable[[], Config]) -> None:
-        """Until SIGTERM or SIGINT. `reload` reads the config again, on SIGHUP."""
+    def run(self) -> None:
+        """Until SIGTERM or SIGINT."""
         calm_collector()
-        while not self._stopping:
-            self.loop.run(lambda: self._stopping or self._reloading)
-            if self._reloading:
-                self._reloading = False
-                self._reload(reload)
+        self.loop.soon(lambda: self._reloader.start(self._accept, self._hand_over))
+        self.loop.run(lambda: self._stopping)
         with suppress(Outage):
             if not self.loop.journal.store.shared:
                 self.loop.journal.save(wall_clock())
 
-    def _reload(self, reload: Callable[[], Config]) -> None:
-        try:
-            config, board = reload(), self.loop.journal.board
-            board.plan.check(config, sorted(board.every_name))
-        except ConfigError as error:
-            self._health.config_loaded = False
-            log.error("The config was not reloaded, and the old one stays: %s", error)
-            return
-        self._health.config_loaded = True
-        with suppress(Outage):
-            self.loop.journal.save(wall_clock())
-        self.loop.journal.reconfigure(config)
-        for source in self._sources:
-            source.reconfigure(config)
-        log.info("Reloaded the config.")
-        for key in ("listen", "state", "kafka", "sql", "http", "log"):
-            if getattr(config, key) != getattr(self._config, key):
-                log.warning("The change to `%s` takes a restart.", key)
+    def _with_included(self, alone: Config, store: Store) -> Config:
+        last_good, plan, models = dict[str, bytes](), Plan(), list[str]()
+        if alone.include:
+            stored = StoredState(alone, store)
+            last_good, plan, models = store.included_files(), stored.plan, stored.models
+        loaded = self._reloader.first(alone, last_good, lambda config: plan.check(config, models))
+        if alone.include:
+            store.put_included_files({name: file.raw for name, file in loaded.files.items()})
+        for warning in silenced_alerts(loaded.config):
+            log.warning("%s", warning)
+        return loaded.config
 
-    def _on_hangup(self, number: int, frame: object) -> None:
-        self._reloading = True
+    def _accept(self, config: Config) -> None:
+        board = self.loop.journal.board
+        board.plan.check(config, sorted(board.every_name))
+        check_exposure(
+            config.model_copy(
+                update={"listen": self._first.listen, "http": self._tokens_of(config)}
+            )
+        )
+
+    def _tokens_of(self, config: Config) -> Http:
+        """The rest of `http` takes a restart."""
+        return config.http.model_copy(
+            update={"ingest": self._first.http.ingest, "tls": self._first.http.tls}
+        )
+
+    def _hand_over(self, loaded: Loaded) -> None:
+        """Tokens change at once, even while the store is away."""
+        config, self._http = loaded.config, self._tokens_of(loaded.config)
+        for key in ("listen", "state", "kafka", "sql", "log"):
+            if getattr(config, key) != getattr(self._first, key):
+                log.warning("The change to `%s` takes a restart.", key)
+        if config.http != self._http:
+            log.warning("The change to `http` takes a restart, but for its tokens.")
+        for warning in silenced_alerts(config):
+            log.warning("%s", warning)
+        self.loop.soon(partial(self._follow, loaded))
+
+    def _follow(self, loaded: Loaded) -> None:
+        journal = self.loop.journal
+        journal.reconfigure(loaded.config, wall_clock())
+        for source in self._sources:
+            source.reconfigure(loaded.config)
+        log.info("Reloaded the config.")
+        if loaded.config.include:
+            journal.store.put_included_files(
+                {name: file.raw for name, file in loaded.files.items()}
+            )
 
     def _on_stop(self, number: int, frame: object) -> None:
         if not self._stopping:

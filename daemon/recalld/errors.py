@@ -51,6 +51,7 @@ REASONS = (
     "too_many_classes",
     "too_many_waiting",
     "too_many_reviewers",
+    "forbidden",
 )
 
 

@@ -1,6 +1,7 @@
 """What is wrong with this process now. The loop and sources write it; the routes read it."""
 
 import time
+from collections.abc import Mapping
 
 from recalld.logs import log
 
@@ -31,6 +32,8 @@ class Health:
         self.commits = 0
         self.commit_seconds = 0.0
         self.config_loaded = True
+        self.broken_files: Mapping[str, tuple[str, tuple[str, ...]]] = {}
+        """By path: what is wrong with an included file, and the models that it is about."""
 
     def report(self, part: str, problem: str | None) -> None:
         """Say what is wrong with a part, or that nothing is. Only a change is logged."""

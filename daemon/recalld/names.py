@@ -160,6 +160,15 @@ def in_order(name: str) -> tuple[bool, int, str]:
     return not name.isdecimal(), len(name) if name.isdecimal() else 0, name
 
 
+def is_pattern(name: str) -> bool:
+    return "*" in name or "?" in name
+
+
+def is_among(name: str, patterns: Iterable[str] | None) -> bool:
+    """None stands for every name."""
+    return patterns is None or any(matches(name, each) for each in patterns)
+
+
 def matches(name: str, pattern: str) -> bool:
     """A * stands for any text, and a ? for one character.
 

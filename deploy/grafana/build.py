@@ -7,13 +7,15 @@ from typing import Any
 from grafana_foundation_sdk.builders.dashboard import Dashboard, Row
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models.dashboard import Panel
-from panels import board, figure, graph, listing, setting, step, words
+from panels import board, figure, graph, label_filter, listing, setting, step, words
 
 JOB = 'cluster="$cluster",namespace="$namespace",job="$job"'
 WINDOW = f'{JOB},window="$window"'
-MODEL = f'{JOB},model="$model"'
+# Grafana's usual escaping doubles the backslash before a ', which then matches nothing.
+ITS_CLASS = "class=${class:doublequote}"
+MODEL = f"{JOB},model=${{model:doublequote}}"
 VIEW = f'{MODEL},window="$window"'
-CLASS = f'{VIEW},class="$class"'
+CLASS = f"{VIEW},{ITS_CLASS}"
 VERDICT = words({0: ("met", "green"), 1: ("breached", "red"), -1: ("too little data", "orange")})
 
 
@@ -41,6 +43,7 @@ def overview() -> Dashboard:
     url += "&${job:queryparam}&${datasource:queryparam}&${__url_time_range}"
     models.override_by_name("model", [setting("links", [{"title": "Open", "url": url}])])
     made = board("recalld-overview", "recalld: all models", {"window": f"recalld_samples{{{JOB}}}"})
+    made.with_variable(label_filter())
     for panel in (
         figure("Models", f"count({one('pairs_total', JOB, 'model')})"),
         figure(
@@ -64,7 +67,7 @@ def ratio_graph(title: str, name: str) -> Any:
     selector = VIEW if name == "accuracy" else CLASS
     lines = {name: one(name, selector)}
     lines |= {bound: one(f"{name}_{bound}", selector) for bound in ("lower", "upper")}
-    goal = f'{MODEL},metric="{name}"' + ("" if name == "accuracy" else ',class="$class"')
+    goal = f'{MODEL},metric="{name}"' + ("" if name == "accuracy" else f",{ITS_CLASS}")
     lines["objective ({{kind}})"] = one("objective", goal, "kind")
     if name == "accuracy":
         lines["always guessing the commonest"] = one("majority_accuracy", VIEW)
@@ -93,6 +96,11 @@ def differences(selector: str, by: str) -> dict[str, str]:
     }
 
 
+def gaps(by: str) -> dict[str, str]:
+    ends = {"gap": "", "at least": "_lower", "at most": "_upper"}
+    return {title: one(f"segment_gap{end}", CLASS, by) for title, end in ends.items()}
+
+
 def model() -> Dashboard:
     variables = {"model": f"recalld_pairs_total{{{JOB}}}", "window": f"recalld_samples{{{MODEL}}}"}
     variables |= {"class": f"recalld_true_positives_total{{{MODEL}}}"}
@@ -112,7 +120,9 @@ def model() -> Dashboard:
     goals["evidence"] = one("objective_evidence", MODEL, about)
     breaches = {
         "onset": f"1000 * {one('breach_onset_timestamp_seconds', MODEL, about)}",
+        "before": one("breach_ratio_before", MODEL, about),
         "since the onset": one("breach_ratio", MODEL, about),
+        "diagnosed": one("breach_diagnosis", MODEL, f"{about},diagnosis"),
         "explained by its leading segment": one(
             "breach_explained_ratio", MODEL, f"{about},segment,value"
         ),
@@ -178,8 +188,19 @@ def model() -> Dashboard:
             graph("Recall of $class, segments side by side", side_by_side),
             graph(
                 "Recall of $class, models side by side",
-                {"{{model}}": one("recall", f'{WINDOW},class="$class"', "model")},
+                {"{{model}}": one("recall", f"{WINDOW},{ITS_CLASS}", "model")},
                 span=24,
+            ),
+        ),
+        "Gaps between groups": (
+            listing("Each group against the others, for $class", gaps("segment,value,metric")),
+            graph(
+                "Gap in recall of $class",
+                {
+                    "{{segment}} {{value}}": one(
+                        "segment_gap", f'{CLASS},metric="recall"', "segment,value"
+                    )
+                },
             ),
         ),
         "Scores": (

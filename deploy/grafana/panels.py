@@ -58,6 +58,11 @@ def board(uid: str, title: str, variables: dict[str, str]) -> dashboard.Dashboar
     return made
 
 
+def label_filter() -> dashboard.AdHocVariable:
+    """Grafana adds what is chosen to every query, and a model's `labels` are on all its series."""
+    return dashboard.AdHocVariable("labels").id("labels").datasource(SOURCE)
+
+
 def _query(at: int, expression: str) -> prometheus.Dataquery:
     return prometheus.Dataquery().ref_id(chr(ord("A") + at)).datasource(SOURCE).expr(expression)
 
@@ -89,7 +94,7 @@ def listing(title: str, columns: dict[str, str], span: int = 12, tidy: bool = Tr
     panel.with_transformation(step("merge"))
     panel.with_transformation(step("organize", excludeByName={"Time": True}, renameByName=names))
     return panel.override_by_regexp(
-        "^(accuracy|precision|recall|F1|macro .*|at best|at worst|difference|target|since the "
+        "^(accuracy|precision|recall|F1|macro .*|at best|at worst|difference|gap|at least|at most|before|target|since the "
         "onset)$",
         [setting("decimals", 3)],
     )

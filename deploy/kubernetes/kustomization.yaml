@@ -1,4 +1,5 @@
 # kubectl apply -k deploy/kubernetes
+# `make generated` renders the other files from ../helm/recalld.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [recalld.yaml, service-monitor.yaml, prometheus-rule.yaml]

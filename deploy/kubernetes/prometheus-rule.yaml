@@ -1,59 +1,111 @@
-# Made from ../prometheus/alerts.yaml by `make generated`.
+---
+# Source: recalld/templates/prometheus-rule.yaml
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
   name: recalld
+  labels: {"release":"kube-prometheus-stack"}
 spec:
   # Replicas all serve the same global numbers, so these take a max over them, never a sum. Every
-  # target label but `instance` and `pod` is kept, so one deployment never hides another.
+  # target label but `instance` and `pod` is kept, so one deployment never hides another. So are a
+  # model's `labels`, which are on all of its series.
   # Only RecalldDown needs the job's name to contain "recalld".
   groups:
     - name: recalld-models
       rules:
         - alert: RecalldRecallDrop
-          # A missed scrape or a restart must not resolve the alert and page again.
+          # Of the breaches of one drop, only the first is an incident. The second part is for a scrape
+          # that leaves incidents out. The rest keep a missed scrape or a restart from paging again.
           expr: |
             max without (instance, pod, metric) (
-              (recalld_objective{metric="recall"} and recalld_objective_breached == 1)
+              recalld_incident{metric="recall"}
               or (
-                last_over_time(recalld_objective{metric="recall"}[5m])
-                and last_over_time(recalld_objective_breached[5m]) == 1
-                unless ignoring (instance, pod) recalld_objective_breached
+                recalld_objective{metric="recall"} and recalld_objective_breached == 1
+                unless on (cluster, namespace, job, model) recalld_incident
               )
+              or (
+                last_over_time(recalld_incident{metric="recall"}[5m])
+                or (
+                  last_over_time(recalld_objective{metric="recall"}[5m])
+                  and last_over_time(recalld_objective_breached[5m]) == 1
+                  unless on (cluster, namespace, job, model) last_over_time(recalld_incident[5m])
+                )
+              ) unless on (cluster, namespace, job, model) (recalld_objective_breached or recalld_pairs_total)
             )
-          labels: {severity: critical}
+          labels: {severity: '{{ or $labels.severity "critical" }}'}
           annotations:
             summary: Recall of {{ $labels.class }} has dropped in the model {{ $labels.model }}.
             description: &breach >-
-              {{ $own := printf "metric=%q" (or $labels.metric "recall") }}
+              {{ $metric := or $labels.metric "recall" }}{{ $own := printf "metric=%q" $metric }}
               {{- range $name, $text := $labels }}{{ $own = printf "%s,%s=%q" $own $name $text }}{{ end }}
               {{- $family := "recalld_breach" }}{{ if $labels.segment }}{{ $family = "recalld_segment_breach" }}{{ end -}}
-              It is {{ with printf "max(%s_ratio{%s})" $family $own | query }}{{ . | first | value | printf "%.3f" }}, {{ end -}}
+              It {{ with printf "max(%s_ratio_before{%s})" $family $own | query }}was {{ . | first | value | printf "%.3f" }} and {{ end -}}
+              is {{ with printf "max(%s_ratio{%s})" $family $own | query }}{{ . | first | value | printf "%.3f" }}, {{ end -}}
               under its {{ $labels.kind }} objective of {{ $value | printf "%.3f" }}, by more than noise explains.
               {{- with printf "min(%s_onset_timestamp_seconds{%s})" $family $own | query }}
               The drop began about {{ . | first | value | humanizeTimestamp | reReplaceAll " [+]0000" "" }}.{{ end }}
+              {{- with printf "%s_diagnosis{%s}" $family $own | query }}{{ $kind := . | first | label "diagnosis" }}
+              Diagnosis: {{ $kind }}
+              {{- if eq $kind "threshold" }} (the scores rank as before, but have moved)
+              {{- else if eq $kind "model" }} (its outputs have moved, and are worse)
+              {{- else if eq $kind "answers" }} (its outputs are as before, and the answers changed){{ end }}.{{ end }}
               {{- with printf "topk(1, recalld_breach_explained_ratio{%s})" $own | query }}
               {{ . | first | label "segment" }} {{ . | first | label "value" }} explains most of it.{{ end }}
               {{- $page := "" }}
               {{- with printf "%s_onset_timestamp_seconds{%s}" $family $own | query }}{{ $replica := . | first | label "instance" }}{{ $page = printf "http://%s" $replica }}
               {{- with printf "recalld_page_info{instance=%q}" $replica | query }}{{ $page = . | first | label "url" }}{{ end }}
-              {{ $page }}/#model={{ $labels.model | urlquery }}{{ with $labels.class }}&class={{ . | urlquery }}{{ end }}{{ end }}
+              {{ $page }}/#model={{ $labels.model | urlquery }}{{ with $labels.class }}&class={{ . | urlquery }}{{ end -}}
+              &breach={{ $metric }}&kind={{ $labels.kind }}
+              {{- with $labels.segment }}&segment={{ . | urlquery }}&value={{ $labels.value | urlquery }}{{ end }}{{ end }}
             runbook: docs/alerts.md#recalldrecalldrop
-
+  
         - alert: RecalldObjectiveBreached
           expr: |
             max without (instance, pod) (
-              (recalld_objective{metric!="recall"} and recalld_objective_breached == 1)
-              or (recalld_segment_objective and recalld_segment_objective_breached == 1)
+              recalld_incident{metric!="recall"}
+              or recalld_segment_incident
+              or (
+                (recalld_objective{metric!="recall"} and recalld_objective_breached == 1)
+                or (recalld_segment_objective and recalld_segment_objective_breached == 1)
+              ) unless on (cluster, namespace, job, model) (recalld_incident or recalld_segment_incident)
             )
-          labels: {severity: warning}
+          labels: {severity: '{{ or $labels.severity "warning" }}'}
           annotations:
             summary: >-
               The {{ $labels.metric }}{{ with $labels.class }} of {{ . }}{{ end }}{{ with $labels.segment }}
               where {{ . }} is {{ $labels.value }}{{ end }} has dropped in the model {{ $labels.model }}.
             description: *breach
             runbook: docs/alerts.md#recalldobjectivebreached
-
+  
+        - alert: RecalldBreachDeeper
+          expr: min without (instance, pod, metric, class, kind) (recalld_breach_deeper_ratio)
+          labels: {severity: warning}
+          annotations:
+            summary: A breach of the model {{ $labels.model }} has got deeper.
+            description: Its ratio has fallen further, to {{ $value | printf "%.3f" }}.
+            runbook: docs/alerts.md#recalldbreachdeeper
+  
+        - alert: RecalldGapTooWide
+          expr: max without (instance, pod, value, class) (abs(recalld_segment_gap_exceeded))
+          labels: {severity: warning}
+          annotations:
+            summary: The {{ $labels.metric }} of the model {{ $labels.model }} differs by {{ $labels.segment }}.
+            description: One group is {{ $value | printf "%.3f" }} from the others, surely more than `gaps.at_most`.
+            runbook: docs/alerts.md#recalldgaptoowide
+  
+        - alert: RecalldJudgeMoved
+          expr: |
+            min without (instance, pod, window) (
+              recalld_judge_accuracy_upper{window!="all"} and recalld_judge_samples >= 50
+            )
+            < max without (instance, pod, window) (recalld_judge_accuracy_lower{window="all"}) - 0.03
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: The judge of the model {{ $labels.model }} has moved.
+            description: It now agrees with people on {{ $value | humanizePercentage }} at best, clearly less than it used to.
+            runbook: docs/alerts.md#recalldjudgemoved
+  
         - alert: RecalldUnderTarget
           # A ratio a hair under its target never breaches. Windows of 12 hours and more show it.
           # With default answers, only recall is unbiased while answers are outstanding.
@@ -75,7 +127,7 @@ spec:
             summary: The {{ $labels.metric }}{{ with $labels.class }} of {{ . }}{{ end }} is under its target in the model {{ $labels.model }}.
             description: Over a long window it is at best {{ $value | printf "%.3f" }}.
             runbook: docs/alerts.md#recalldundertarget
-
+  
         - alert: RecalldChallengerWorse
           # Among hundreds of classes, some would be called worse by chance.
           expr: |
@@ -91,7 +143,7 @@ spec:
             summary: '{{ $labels.model }}{{ with $labels.value }} {{ . }}{{ end }} is worse than its baseline {{ $labels.baseline }}.'
             description: Its {{ $labels.metric }}{{ with $labels.class }} of {{ . }}{{ end }} differs by {{ $value | printf "%.3f" }} at best.
             runbook: docs/alerts.md#recalldchallengerworse
-
+  
         - alert: RecalldEstimatedRecallLow
           # Against the positive class's objective or, with none, 0.1 under its long-run estimate.
           expr: |
@@ -112,7 +164,7 @@ spec:
             summary: Recall is estimated to be low in the model {{ $labels.model }}.
             description: Its scores suggest {{ $value | printf "%.3f" }}. This is an estimate; the answers are not in yet.
             runbook: docs/alerts.md#recalldestimatedrecalllow
-
+  
         - alert: RecalldDrift
           expr: max without (instance, pod, window) (recalld_prediction_drift > 0.1 or recalld_score_drift > 0.1)
           for: 2m
@@ -121,7 +173,7 @@ spec:
             summary: The predictions of the model {{ $labels.model }} have drifted.
             description: They are {{ $value | printf "%.2f" }} from its own past, on a scale from 0 to 1.
             runbook: docs/alerts.md#recallddrift
-
+  
     # A silence is unusual if it is half as long again as the longest of the 15 days before it.
     - name: recalld-rhythm
       interval: 5m
@@ -144,7 +196,7 @@ spec:
             summary: Predictions of the model {{ $labels.model }} have stopped.
             description: The last one is {{ $value | humanizeDuration }} old.
             runbook: docs/alerts.md#recalldeventsstopped
-
+  
         - alert: RecalldReviewsUnanswered
           # Three days, so that a weekend is no cause.
           expr: |
@@ -157,10 +209,10 @@ spec:
             summary: Nobody reviews the picks of the model {{ $labels.model }}.
             description: "{{ $value }} are open, and none was answered in three days."
             runbook: docs/alerts.md#recalldreviewsunanswered
-
+  
         - alert: RecalldAnswersStopped
-          # A silence is a run of hours with one value of the counter. It takes three rises, or two
-          # weeks, to know a rhythm. The last part is for answers that have never matched.
+          # A silence is a run of hours with one value of the counter. It takes three rises, or nine
+          # days, to know a rhythm. The last part is for answers that have never matched.
           expr: |
             (
               count_over_time((
@@ -175,12 +227,12 @@ spec:
                 )[15d:1h]))
               and (
                 changes(max without (instance, pod) (recalld_answered_total)[15d:1h]) >= 3
-                or max without (instance, pod) (recalld_answered_total offset 14d)
+                or max without (instance, pod) (recalld_answered_total offset 9d)
               )
               or (
                 6 + (max without (instance, pod) (recalld_answered_total offset 6h) == 0)
                 and max without (instance, pod) (recalld_answered_total) == 0
-                and ignoring (model) max without (instance, pod, model, half) (recalld_pending{half="answer"}) >= 100
+                and on (cluster, namespace, job) (recalld_pending{half="answer"}) >= 100
               )
             )
             and max without (instance, pod) (increase(recalld_predictions_total[1d])) > 0
@@ -190,7 +242,7 @@ spec:
             summary: Answers for the model {{ $labels.model }} have stopped.
             description: It goes on predicting, and no answer has matched for about {{ $value }} hours or more.
             runbook: docs/alerts.md#recalldanswersstopped
-
+  
     - name: recalld-data
       rules:
         - alert: RecalldRefusalsHigh
@@ -203,7 +255,7 @@ spec:
             summary: recalld refuses many records.
             description: It refuses {{ $value | humanizePercentage }} of them, so the scores may be biased.
             runbook: docs/alerts.md#recalldrefusalshigh
-
+  
         - alert: RecalldLimitReached
           expr: max without (instance, pod) (recalld_limit_used >= recalld_limit)
           labels: {severity: warning}
@@ -211,7 +263,7 @@ spec:
             summary: recalld has reached {{ if eq $labels.limit "max_series" }}metrics{{ else }}limits{{ end }}.{{ $labels.limit }}.
             description: It holds {{ $value }}, and takes no more.
             runbook: docs/alerts.md#recalldlimitreached
-
+  
         - alert: RecalldRecordsLost
           # A loss is often found at start-up, so the rise is taken across instances.
           # A source that begins with / is a followed file, whose rotation alone is no loss.
@@ -232,7 +284,7 @@ spec:
               {{- else if $labels.source }}partitions were replaced or cut short
               {{- else }}times, lines were rotated out of reach or rows came too late{{ end }}.
             runbook: docs/alerts.md#recalldrecordslost
-
+  
     - name: recalld-daemon
       rules:
         - alert: RecalldLagGrowing
@@ -245,7 +297,17 @@ spec:
             summary: recalld is falling behind on the topic {{ $labels.topic }}.
             description: It is {{ $value | humanize }} records behind.
             runbook: docs/alerts.md#recalldlaggrowing
-
+  
+        - alert: RecalldConfigBroken
+          expr: |
+            max without (instance, pod) (recalld_config_file_broken or recalld_config_last_reload_successful == 0)
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: recalld cannot use {{ or $labels.file "its config" }} as it stands.
+            description: The last good settings stay. The page and the log say what is wrong, and on which line.
+            runbook: docs/alerts.md#recalldconfigbroken
+  
         - alert: RecalldNotReady
           expr: count without (instance, pod) (recalld_problem == 1)
           for: 5m
@@ -254,7 +316,7 @@ spec:
             summary: recalld has a problem with {{ $labels.part }}.
             description: Replicas affected, {{ $value }}. /readyz says what is wrong.
             runbook: docs/alerts.md#recalldnotready
-
+  
         - alert: RecalldDown
           # Every replica fails its scrape; or a deployment's targets are gone; or there never were any.
           expr: |

@@ -1,19 +1,24 @@
-# One replica on SQLite. For more, set `state` to a PostgreSQL URL from the secret, and scale.
+---
+# Source: recalld/templates/recalld.yaml
 apiVersion: v1
 kind: ConfigMap
 metadata:
   name: recalld
 data:
   config.yaml: |
-    listen: 0.0.0.0:9721
-    state: /var/lib/recalld/recalld.db
     kafka:
       bootstrap_servers: kafka:9092
-      topics: [predictions]
+      topics:
+      - predictions
+    listen: 0.0.0.0:9721
+    log:
+      format: json
     objectives:
-      - {metric: recall, max_drop: 0.05}
-    log: {format: json}
+    - max_drop: 0.05
+      metric: recall
+    state: /var/lib/recalld/recalld.db
 ---
+# Source: recalld/templates/recalld.yaml
 apiVersion: v1
 kind: Service
 metadata:
@@ -26,6 +31,7 @@ spec:
   ports:
     - {name: http, port: 9721, targetPort: http}
 ---
+# Source: recalld/templates/recalld.yaml
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -39,8 +45,11 @@ spec:
   template:
     metadata:
       labels: {app.kubernetes.io/name: recalld}
+      annotations:
+        checksum/config: 4e8637efb557a2a48d615079baf16c507e2acfe4b10a6262eefed7636fdad1a0
     spec:
       automountServiceAccountToken: false
+      enableServiceLinks: false
       terminationGracePeriodSeconds: 10
       securityContext:
         runAsNonRoot: true
@@ -49,10 +58,10 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: recalld
-          image: recalld:0.1.0  # build deploy/Dockerfile, and push it to your registry
+          image: "recalld:0.1.0"
           args: [run, -c, /etc/recalld/config.yaml]
           envFrom:
-            - secretRef: {name: recalld, optional: true}
+            - secretRef: {name: "recalld", optional: true}
           ports:
             - {name: http, containerPort: 9721}
           startupProbe:
@@ -66,16 +75,19 @@ spec:
             httpGet: {path: /readyz, port: http}
             timeoutSeconds: 5
           resources:
-            requests: {cpu: 250m, memory: 256Mi}
-            limits: {memory: 1216Mi}  # 256 MiB, and 2.5 times `limits.memory`; see docs/performance.md
+            limits:
+              memory: 1216Mi
+            requests:
+              cpu: 250m
+              memory: 256Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: config, mountPath: /etc/recalld, readOnly: true}
-            - {name: state, mountPath: /var/lib/recalld}
             - {name: tmp, mountPath: /tmp}
+            - {name: state, mountPath: /var/lib/recalld}
       volumes:
         - name: config
           configMap: {name: recalld}

@@ -324,3 +324,84 @@ tests:
               summary: The predictions of the model m have drifted.
               description: They are 0.15 from its own past, on a scale from 0 to 1.
               runbook: docs/alerts.md#recallddrift
+
+  - name: only the first breach of a drop alerts, with its labels and diagnosis, through a restart
+    interval: 1m
+    input_series:
+      - {series: 'recalld_objective{job="recalld",instance="a",team="pay",model="m",metric="recall",class="a",kind="at_least"}', values: 0.8x3 stale _ 0.8x3}
+      - {series: 'recalld_objective{job="recalld",instance="a",team="pay",model="m",metric="recall",class="b",kind="at_least"}', values: 0.8x3 stale _ 0.8x3}
+      - {series: 'recalld_objective{job="recalld",instance="a",team="pay",model="m",metric="accuracy",kind="at_least"}', values: 0.8x3 stale _ 0.8x3}
+      - {series: 'recalld_objective_breached{job="recalld",instance="a",team="pay",model="m",metric="recall",class="a",kind="at_least"}', values: 1x3 stale _ 0x3}
+      - {series: 'recalld_objective_breached{job="recalld",instance="a",team="pay",model="m",metric="recall",class="b",kind="at_least"}', values: 1x3 stale _ 0x3}
+      - {series: 'recalld_objective_breached{job="recalld",instance="a",team="pay",model="m",metric="accuracy",kind="at_least"}', values: 1x3 stale _ 0x3}
+      - {series: 'recalld_incident{job="recalld",instance="a",team="pay",severity="page",model="m",metric="recall",class="a",kind="at_least"}', values: 0.8x3 stale}
+      - {series: 'recalld_breach_ratio{job="recalld",instance="a",team="pay",severity="page",model="m",metric="recall",class="a",kind="at_least"}', values: 0.4x5}
+      - {series: 'recalld_breach_ratio_before{job="recalld",instance="a",team="pay",severity="page",model="m",metric="recall",class="a",kind="at_least"}', values: 0.9x5}
+      - {series: 'recalld_breach_onset_timestamp_seconds{job="recalld",instance="a",team="pay",severity="page",model="m",metric="recall",class="a",kind="at_least"}', values: 60x5}
+      - {series: 'recalld_breach_diagnosis{job="recalld",instance="a",team="pay",severity="page",model="m",metric="recall",class="a",kind="at_least",diagnosis="model"}', values: 1x5}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: RecalldObjectiveBreached}
+      - eval_time: 2m
+        alertname: RecalldRecallDrop
+        exp_alerts: &incident
+          - exp_labels: {job: recalld, team: pay, model: m, class: a, kind: at_least, severity: page}
+            exp_annotations:
+              summary: Recall of a has dropped in the model m.
+              description: >-
+                It was 0.900 and is 0.400, under its at_least objective of 0.800, by more than noise explains.
+                The drop began about 1970-01-01 00:01:00 UTC. Diagnosis: model (its outputs have moved, and are worse).
+                http://a/#model=m&class=a&breach=recall&kind=at_least
+              runbook: docs/alerts.md#recalldrecalldrop
+      - {eval_time: 5m, alertname: RecalldRecallDrop, exp_alerts: *incident}
+      - {eval_time: 7m, alertname: RecalldRecallDrop}
+
+  - name: a deeper breach, a wide gap, a judge that has moved and a broken file warn
+    interval: 1m
+    input_series:
+      - {series: 'recalld_breach_deeper_ratio{job="recalld",model="m",metric="recall",class="a",kind="at_least"}', values: _x10 0.2x30}
+      - {series: 'recalld_segment_gap_exceeded{job="recalld",model="m",metric="recall",class="a",segment="sex",value="f"}', values: _x10 -0.2x30}
+      - {series: 'recalld_segment_gap_exceeded{job="recalld",model="m",metric="recall",class="a",segment="sex",value="m"}', values: _x10 0.2x30}
+      - {series: 'recalld_judge_accuracy_lower{job="recalld",model="m",window="all"}', values: 0.93x40}
+      - {series: 'recalld_judge_accuracy_upper{job="recalld",model="m",window="5m"}', values: 0.5x40}
+      - {series: 'recalld_judge_samples{job="recalld",model="m",window="5m"}', values: 2x40}
+      - {series: 'recalld_judge_accuracy_upper{job="recalld",model="m",window="24h"}', values: 0.92x19 0.85x20}
+      - {series: 'recalld_judge_samples{job="recalld",model="m",window="24h"}', values: 100x40}
+      - {series: 'recalld_config_file_broken{job="recalld",file="pay.yaml",team="pay"}', values: _x10 1x30}
+      - {series: 'recalld_config_last_reload_successful{job="recalld"}', values: 1x40}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: RecalldBreachDeeper}
+      - {eval_time: 9m, alertname: RecalldGapTooWide}
+      - {eval_time: 9m, alertname: RecalldConfigBroken}
+      - {eval_time: 19m, alertname: RecalldJudgeMoved}
+      - eval_time: 38m
+        alertname: RecalldBreachDeeper
+        exp_alerts:
+          - exp_labels: {job: recalld, model: m, severity: warning}
+            exp_annotations:
+              summary: A breach of the model m has got deeper.
+              description: Its ratio has fallen further, to 0.200.
+              runbook: docs/alerts.md#recalldbreachdeeper
+      - eval_time: 38m
+        alertname: RecalldGapTooWide
+        exp_alerts:
+          - exp_labels: {job: recalld, model: m, metric: recall, segment: sex, severity: warning}
+            exp_annotations:
+              summary: The recall of the model m differs by sex.
+              description: One group is 0.200 from the others, surely more than `gaps.at_most`.
+              runbook: docs/alerts.md#recalldgaptoowide
+      - eval_time: 38m
+        alertname: RecalldJudgeMoved
+        exp_alerts:
+          - exp_labels: {job: recalld, model: m, severity: warning}
+            exp_annotations:
+              summary: The judge of the model m has moved.
+              description: It now agrees with people on 85% at best, clearly less than it used to.
+              runbook: docs/alerts.md#recalldjudgemoved
+      - eval_time: 38m
+        alertname: RecalldConfigBroken
+        exp_alerts:
+          - exp_labels: {job: recalld, file: pay.yaml, team: pay, severity: warning}
+            exp_annotations:
+              summary: recalld cannot use pay.yaml as it stands.
+              description: The last good settings stay. The page and the log say what is wrong, and on which line.
+              runbook: docs/alerts.md#recalldconfigbroken

@@ -82,7 +82,7 @@ def test_a_recall_drop_reaches_a_webhook_by_name_and_then_resolves(broker, run, 
         until(lambda: send(0.5) or received, what=alertmanager.log)
         until(lambda: send(0.9) or received[-1]["status"] == "resolved", what=alertmanager.log)
     assert [alert["status"] for alert in received] == ["firing", "resolved"]
-    for words in ("It is 0.", "The drop began about 20", f"{daemon.url}/#model=cards&class=fraud"):
+    for words in ("and is 0.", "The drop began about 20", f"{daemon.url}/#model=cards&class=fraud"):
         assert words in received[0]["annotations"]["description"]
     labels = received[0]["labels"]
     assert (labels["alertname"], labels["model"], labels["class"]) == (

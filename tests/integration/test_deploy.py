@@ -10,12 +10,10 @@ import sys
 from pathlib import Path
 
 import jsonschema
-import kubernetes_validate
 import pytest
 import yaml
 
-from recalld.config.settings import Limits
-from recalld.exporter.families import COUNTERS, GAUGES
+from recalld.exporter.families import COUNTERS, GAUGES, LEAN
 from recalld.sources.demo import CONFIG
 from tests.support.daemon import RECALLD, Recalld
 from tests.support.data import NoData
@@ -44,7 +42,8 @@ def test_the_rules_and_configs_pass_promtool_and_amtool():
 @pytest.mark.parametrize("rule", ALERTS, ids=lambda rule: rule["alert"])
 def test_each_alert_has_a_runbook_entry_real_metrics_and_tests_both_ways(rule):
     assert f"### {rule['alert']}\n" in (ROOT / "docs" / "alerts.md").read_text()
-    assert set(re.findall(r"recalld_(\w+)", rule["expr"])) <= {*GAUGES, *COUNTERS}
+    assert set(re.findall(r"recalld_(\w+)", str(rule["expr"]))) <= LEAN <= {*GAUGES, *COUNTERS}
+    assert all(int(days) < 10 for days in re.findall(r"offset (\d+)d", rule["expr"]))
     files = (yaml.safe_load(path.read_text()) for path in RULES.parent.glob("*.test.yaml"))
     tests = [test for file in files for test in file["tests"]]
     own = [
@@ -61,8 +60,6 @@ def test_the_generated_files_are_up_to_date(tmp_path):
     assert len(DASHBOARDS) == 3
     for path in DASHBOARDS:
         assert path.read_text() == (tmp_path / path.name).read_text(), "run `make generated`"
-    wrapped = yaml.safe_load((DEPLOY / "kubernetes" / "prometheus-rule.yaml").read_text())
-    assert wrapped["spec"] == yaml.safe_load(RULES.read_text()), "run `make generated`"
 
 
 def test_every_dashboard_query_returns_data_for_the_demo(broker, run, tmp_path):
@@ -78,11 +75,14 @@ def test_every_dashboard_query_returns_data_for_the_demo(broker, run, tmp_path):
         queries |= {each["expr"] for panel in board["panels"] for each in panel.get("targets", ())}
         variables = board["templating"]["list"]
         assert len({variable["id"] for variable in variables}) == len(variables)
-        for variable in variables[1:]:
+        for variable in (each for each in variables if each["type"] == "query"):
             series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
             queries.add(f'count_values("n", {series}) by ({label})')
 
     assert all('namespace="$namespace"' in query for query in queries if "build_info" not in query)
+    assert not any('"$class"' in query or '"$model"' in query for query in queries)
+    needed = re.findall(r"recalld_(\w+)", DASHBOARDS[-1].read_text() + json.dumps(ARGO))
+    assert DASHBOARDS[-1].stem == "overview" and set(needed) <= LEAN
 
     def has_data(query):
         # No one model of the demo has both segments and late answers, or every objective.
@@ -91,7 +91,8 @@ def test_every_dashboard_query_returns_data_for_the_demo(broker, run, tmp_path):
         for model, class_ in models.items():
             chosen = {"job": "recalld", "window": "5m", "model": model, "class": class_}
             chosen |= {"__rate_interval": "1m", "cluster": "", "namespace": ""}
-            found = prometheus.query(re.sub(r"\$(\w+)", lambda m, c=chosen: c[m[1]], query))
+            quoted = re.sub(r"\${(\w+):doublequote}", r'"$\1"', query)
+            found = prometheus.query(re.sub(r"\$(\w+)", lambda m, c=chosen: c[m[1]], quoted))
             if any(value == value for _, value in found):
                 return True
         return False
@@ -127,19 +128,6 @@ def test_the_compose_stack_is_valid_and_its_files_and_commands_exist(cli):
             assert cli(*shlex.split(service["command"]), "--help").status == 0
 
 
-def test_the_kubernetes_manifests_fit_the_api_schema_and_hold_a_valid_config(cli):
-    documents = list(yaml.safe_load_all((DEPLOY / "kubernetes" / "recalld.yaml").read_text()))
-    for document in documents:
-        kubernetes_validate.validate(document, kubernetes_validate.latest_version(), strict=True)
-    assert cli("check", "--offline", config=documents[0]["data"]["config.yaml"]).status == 0
-    [container] = documents[2]["spec"]["template"]["spec"]["containers"]
-    allowed = int(container["resources"]["limits"]["memory"].removesuffix("Mi")) * 2**20
-    assert allowed >= 2**28 + 2.5 * Limits().memory
-    monitor = yaml.safe_load((DEPLOY / "kubernetes" / "service-monitor.yaml").read_text())["spec"]
-    assert monitor["selector"]["matchLabels"] == documents[1]["metadata"]["labels"]
-    assert monitor["endpoints"][0]["port"] == documents[1]["spec"]["ports"][0]["name"]
-
-
 def test_one_setting_labels_every_manifest_for_kube_prometheus_stack():
     folder = DEPLOY / "kubernetes"
     kustomization = yaml.safe_load((folder / "kustomization.yaml").read_text())
@@ -163,13 +151,23 @@ def test_the_argo_template_fits_that_projects_schema():
     jsonschema.validate(ARGO, closed(version["schema"]["openAPIV3Schema"]))
 
 
+def test_the_argo_template_is_valid_as_a_step_and_never_passes_undecided():
+    """By the rules of Argo Rollouts 1.8: ValidateMetric, and assessMetricStatus at `count`."""
+    [metric] = ARGO["spec"]["metrics"]
+    assert metric["interval"] and metric["count"] >= metric["inconclusiveLimit"]
+    assert metric["count"] >= metric["failureLimit"] + metric["consecutiveSuccessLimit"]
+    assert metric["consecutiveSuccessLimit"] > 0 and metric["failureLimit"] >= 0
+
+
 @pytest.mark.parametrize("value", ["", "v2"])
 def test_the_argo_gate_passes_fails_and_waits(tmp_path, value):
     given = {each["name"]: each.get("value") for each in ARGO["spec"]["args"]}
     given |= {"model": "new", "class": "fraud", "value": value}
     query = ARGO["spec"]["metrics"][0]["provider"]["prometheus"]["query"]
     query = re.sub(r"{{args\.(\w+)}}", lambda found: given[found[1]], query)
-    labels = f'model="new",value="{value}",metric="recall",class="fraud",window="all"'
+    labels = (
+        f'model="new",value="{value}",metric="recall",class="fraud",window="all",namespace="ml"'
+    )
     bounds = {"lower": "_ -0.05 -0.005 -0.09", "upper": "_ 0.05 0.03 -0.02"}
     family = f"recalld_{'segment_' * bool(value)}difference"
     test = {

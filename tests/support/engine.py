@@ -64,7 +64,7 @@ class Engine:
     def reload(self, **config):
         """As on SIGHUP."""
         self.config = parse_config(config)
-        self.loop.journal.reconfigure(self.config)
+        self.loop.journal.reconfigure(self.config, self.now)
         self.loop.turn()
         return self
 

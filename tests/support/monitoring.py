@@ -38,11 +38,16 @@ class Prometheus(Program):
 
 
 class Alertmanager(Program):
-    def __init__(self, folder, webhook):
+    def __init__(self, folder, webhook, teams=()):
+        """Each team's alerts go to its own path."""
         self.address = f"127.0.0.1:{free_port()}"
         config = yaml.safe_load(RULES.with_name("alertmanager.yaml").read_text())
         config["route"] |= {"group_wait": "0s", "group_interval": "1s"}
         config["receivers"][0]["webhook_configs"] = [{"url": webhook, "send_resolved": True}]
+        config["route"]["routes"] = [{"matchers": [f'team="{t}"'], "receiver": t} for t in teams]
+        config["receivers"] += [
+            {"name": t, "webhook_configs": [{"url": f"{webhook}/{t}"}]} for t in teams
+        ]
         (folder / "alertmanager.yaml").write_text(yaml.safe_dump(config))
         command = [find("prometheus-alertmanager", "alertmanager"), "--cluster.listen-address="]
         command += [f"--config.file={folder}/alertmanager.yaml", f"--storage.path={folder}/alerts"]

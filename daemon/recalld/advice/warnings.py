@@ -164,7 +164,7 @@ def _overruled_time(view: View, model: str, past: Card) -> Iterator[tuple[str, s
 
 
 def _unseen_baseline(view: View, model: str, past: Card) -> Iterator[tuple[str, str]]:
-    baseline = view.config.baseline_of(model)
+    baseline = view.baseline_of(model)
     if isinstance(baseline, SegmentBaseline):
         name = baseline.value
         known = {s.value for s in view.segments(model) if s.segment == baseline.segment}

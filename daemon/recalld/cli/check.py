@@ -8,18 +8,23 @@ from typing import Annotated
 
 from typer import Option
 
-from recalld.cli.options import Brokers, ConfigPath, StateName, Topics, configured
+from recalld.cli.options import Brokers, ConfigPath, StateName, Topics, flags_of
 from recalld.config.kafka import Kafka
+from recalld.config.load import load_strictly
 from recalld.config.model import Model
 from recalld.config.settings import Config
 from recalld.errors import ConfigError, Failure
-from recalld.exporter.sizing import EVENTS_A_SLICE, sizing_of
+from recalld.exporter.silenced import silenced_alerts
+from recalld.exporter.sizing import EVENTS_A_SLICE, Size, sizing_of
 from recalld.health import Health
 from recalld.logs import log
-from recalld.names import show
+from recalld.names import is_pattern, show
 from recalld.objectives.budget import EACH
+from recalld.reports.settings import origins
 from recalld.sources.sql.opening import checked
 from recalld.store.opening import is_postgres, open_store
+
+_MOST_LISTED = 20
 
 
 def check(
@@ -27,15 +32,32 @@ def check(
     state: StateName = None,
     brokers: Brokers = None,
     topics: Topics = None,
+    models: Annotated[
+        list[str] | None,
+        Option("--model", help="Show this model's settings, and where each is from."),
+    ] = None,
     offline: Annotated[bool, Option("--offline", help="Check the config alone.")] = False,
 ) -> None:
     """Validate the config, estimate its series and memory, and reach its sources and store."""
     from recalld.web.server import check_exposure
 
-    settings = configured(config, state, brokers, topics)
+    loaded = load_strictly(config, flags_of(state, brokers, topics))
+    settings = loaded.config
     check_exposure(settings)
     print("The config is valid.")
-    _print_sizes(settings)
+    for warning in silenced_alerts(settings):
+        log.warning("%s", warning)
+    listed = list(settings.models)
+    if not models and len(listed) > _MOST_LISTED:
+        print(f"`models` has {len(listed):,} entries. Give --model for any but these.")
+    for model in models or (*listed[:_MOST_LISTED], ""):
+        _print_sizes(settings, model)
+        for line in origins(loaded, str(config), model) if model else ():
+            print(f"    {line}")
+    print(
+        f"`limits.memory` allows {settings.limits.memory / 1e6:,.0f} MB of counts, and "
+        f"`metrics.max_series` {settings.metrics.max_series:,} series."
+    )
     _print_false_pages(settings)
     if offline:
         return
@@ -58,39 +80,49 @@ def check(
         raise SystemExit(1)
 
 
-def _print_sizes(config: Config) -> None:
-    for model in (*config.models, "any other"):
-        classes, series, memory = sizing_of(config, model)
-        name = f"Model {show(model)}" if model in config.models else "Each other model"
-        told = f"{name if config.models else 'Each model'}: up to {series.whole:,} series"
-        told += "" if config.model(model).classes else f" if it has {classes} classes"
-        held = f"About {memory.whole / 1e6:,.2f} MB of counts"
-        if segments := len(config.model(model).segments):
-            values = segments * (config.limits.segment_values + 2)
-            most = series.whole + series.per_segment_value * values
-            told += (
-                f", and {series.per_segment_value:,} for each segment value ({most:,} in "
-                f"all at the limit)"
-            )
-            held += f", and {memory.per_segment_value / 1e6:,.2f} MB for each segment value"
-        print(f"{told}.\n  {held}, with {EVENTS_A_SLICE} events in every slice of every window.")
-    print(
-        f"`limits.memory` allows {config.limits.memory / 1e6:,.0f} MB of counts, and "
-        f"`metrics.max_series` {config.metrics.max_series:,} series."
+def _print_sizes(config: Config, model: str) -> None:
+    """The empty name stands for all that no entry applies to."""
+    name = f"Each model {show(model)}" if is_pattern(model) else f"Model {show(model)}"
+    if not model:
+        name, model = "Each other model" if config.models else "Each model", "any other"
+    lean, segments = config.metrics.lean, len(config.model(model).segments)
+    values = segments * (config.limits.segment_values + 2)
+    classes, series, memory = sizing_of(config, model)
+    other = config.model_copy(
+        update={"metrics": config.metrics.model_copy(update={"lean": not lean})}
     )
+
+    def counted(size: Size) -> str:
+        told = f"up to {size.whole:,} series"
+        told += "" if config.model(model).classes else f" if it has {classes} classes"
+        if segments:
+            most = size.whole + size.per_segment_value * values
+            told += f", and {size.per_segment_value:,} for each segment value"
+            told += f" ({most:,} in all at the limit)"
+        return told
+
+    held = f"About {memory.whole / 1e6:,.2f} MB of counts"
+    if segments:
+        held += f", and {memory.per_segment_value / 1e6:,.2f} MB for each segment value"
+    print(f"{name}: {counted(series)}.")
+    either = counted(sizing_of(other, model).series)
+    print(f"  {'Without' if lean else 'With'} `metrics.lean`: {either}.")
+    print(f"  {held}, with {EVENTS_A_SLICE} events in every slice of every window.")
 
 
 def _print_false_pages(config: Config) -> None:
     named, each_other = (
-        sum(_watched(config.model(name)) for name in config.models),
+        sum(_watched(config.model(name)) for name in config.named),
         _watched(config),
     )
-    if not (named or each_other):
+    patterns = {key: _watched(config.model(key)) for key in config.models if is_pattern(key)}
+    if not (named or each_other or any(patterns.values())):
         return
     if config.false_pages:
         print(f"False pages to expect in 30 days, at most: {config.false_pages:g} in all.")
         return
     told = [f"{EACH * named:.2g} from the {named:,} series of the named models"] if named else []
+    told += [f"{EACH * n:.2g} from each model {show(key)}" for key, n in patterns.items() if n]
     if each_other:
         told.append(f"{EACH * each_other:.2g} from each {'other ' if config.models else ''}model")
     print(

@@ -1,7 +1,6 @@
 """`recalld compare`."""
 
 import json
-import os
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,10 +8,10 @@ from rich.console import Group
 from typer import Argument, Option
 
 from recalld.cli.options import ConfigPath, Encoding, configured
+from recalld.cli.remote import Url, ask
 from recalld.cli.replay import replay
-from recalld.config.load import load_config
-from recalld.config.settings import Config
-from recalld.errors import ConfigError, Failure
+from recalld.config.load import load_alone, load_config
+from recalld.errors import ConfigError
 from recalld.reports import terminal
 from recalld.reports.comparison import comparison_shown
 from recalld.summary.comparison import comparisons
@@ -26,9 +25,7 @@ def compare(
     model: Annotated[str, Argument(help="The new model, or the one that has the versions.")],
     files: Annotated[list[Path] | None, Argument(metavar="[FILE...]")] = None,
     config: ConfigPath = None,
-    url: Annotated[
-        str | None, Option(help="Ask this daemon. Its token goes in RECALLD_TOKEN.")
-    ] = None,
+    url: Url = None,
     baseline: Annotated[str | None, Option(help="A model, or SEGMENT=VALUE.")] = None,
     value: Annotated[str | None, Option(help="One value of that segment, not each.")] = None,
     metric: Annotated[Ratio | None, Option(help="The ratio that decides.")] = None,
@@ -43,10 +40,11 @@ def compare(
         raise ConfigError("Give either files or --url.")
     asked = {"model": model, "baseline": baseline, "value": value, "metric": metric}
     asked |= {"class": class_, "margin": margin, "window": window}
-    settings = configured(config)
     if url:
-        found = _fetched(url, asked, settings)
+        token = load_alone(config, {}).http.read_token
+        found: list[Compared] = ask(url, "GET", "/v1/compare", asked, token)
     else:
+        settings = configured(config)
         if baseline:
             segment, equals, of_segment = baseline.partition("=")
             by_segment = equals and segment in settings.model(model).segments
@@ -65,25 +63,3 @@ def compare(
             Group(*(line for each in found for line in comparison_shown(each)))
         )
     raise SystemExit({"worse": _WORSE, "undecided": _UNDECIDED}.get(worst["verdict"], 0))
-
-
-def _fetched(url: str, asked: dict[str, str | None], config: Config) -> list[Compared]:
-    import httpx  # few need it, and it is slow to load
-
-    own = config.http.read_token
-    token = os.environ.get("RECALLD_TOKEN") or (own and own.get_secret_value())
-    try:
-        reply = httpx.get(
-            f"{url if '://' in url else f'http://{url}'}".rstrip("/") + "/v1/compare",
-            params={key: value for key, value in asked.items() if value},
-            headers={"Authorization": f"Bearer {token}"} if token else None,
-            timeout=60,
-        )
-        if reply.status_code == 401:
-            raise Failure("The daemon wants its `http.read_token`. Put it in RECALLD_TOKEN.")
-        if reply.status_code == 400:
-            raise ConfigError(reply.json()["error"])
-        found: list[Compared] = reply.raise_for_status().json()
-    except (httpx.HTTPError, httpx.InvalidURL, ValueError, LookupError) as error:
-        raise Failure(f"No recalld gave an answer at --url ({type(error).__name__}).") from None
-    return found

@@ -3,13 +3,13 @@
 import threading
 import time
 from contextlib import closing, suppress
-from functools import partial
 
 from rich.live import Live
 
-from recalld.cli.options import Brokers, Listen, Topics, configured
+from recalld.cli.options import Brokers, Listen, Topics, flags_of
+from recalld.config.http import Http
 from recalld.config.kafka import Kafka
-from recalld.config.settings import Http
+from recalld.config.load import load_config
 from recalld.config.values import wall_clock
 from recalld.errors import ConfigError
 from recalld.pipeline.loop import Loop
@@ -24,8 +24,8 @@ def demo(listen: Listen = None, brokers: Brokers = None, topics: Topics = None) 
     """Run on a simulated stream whose recall drops. With --topic, send it to Kafka instead."""
     from recalld.daemon import Daemon
 
-    load = partial(configured, CONFIG, None, brokers, topics, listen)
-    config, screen = load(), terminal.console()
+    flags = flags_of(None, brokers, topics, listen)
+    config, screen = load_config(CONFIG, flags), terminal.console()
     if brokers and not topics:
         raise ConfigError("--brokers needs --topic, to send the simulated stream to.")
     if topics:
@@ -33,14 +33,14 @@ def demo(listen: Listen = None, brokers: Brokers = None, topics: Topics = None) 
         return
     if config.listen[0] in ("127.0.0.1", "localhost", "::1"):  # so that the review screen works
         config = config.model_copy(update={"http": Http(ingest=True)})
-    with Daemon(config, [], simulated=True) as daemon:
+    with Daemon(config, CONFIG, flags, [], simulated=True) as daemon:
         screen.print(
             "Everything here is simulated. In 15 seconds, `fraud` loses recall for a minute."
         )
         screen.print(f"Status page: {daemon.url}/   Metrics: {daemon.url}/metrics   Stop: Ctrl-C\n")
         with Live(console=screen, auto_refresh=False) as live:
             threading.Thread(target=_show, args=(daemon.loop, live), daemon=True).start()
-            daemon.run(load)
+            daemon.run()
 
 
 def _show(loop: Loop, live: Live) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from recalld.config.load import load_config
+from recalld.config.load import Flags, load_config
 from recalld.config.settings import Config
 
 ConfigPath = Annotated[Path | None, Option("--config", "-c", help="A YAML config file.")]
@@ -30,13 +30,21 @@ Rehearse = Annotated[
 Encoding = Annotated[str, Option(help="The encoding of text files with no byte-order mark.")]
 
 
+def flags_of(
+    state: str | None = None,
+    brokers: str | None = None,
+    topics: list[str] | None = None,
+    listen: str | None = None,
+) -> Flags:
+    flags: dict[tuple[str, ...], object] = {("state",): state, ("listen",): listen}
+    flags |= {("kafka", "bootstrap_servers"): brokers, ("kafka", "topics"): ",".join(topics or ())}
+    return flags
+
+
 def configured(
     path: Path | None,
     state: str | None = None,
     brokers: str | None = None,
     topics: list[str] | None = None,
-    listen: str | None = None,
 ) -> Config:
-    flags: dict[tuple[str, ...], object] = {("state",): state, ("listen",): listen}
-    flags |= {("kafka", "bootstrap_servers"): brokers, ("kafka", "topics"): ",".join(topics or ())}
-    return load_config(path, flags)
+    return load_config(path, flags_of(state, brokers, topics))

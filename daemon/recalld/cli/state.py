@@ -1,7 +1,6 @@
 """`recalld state`."""
 
 from contextlib import closing
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated
 
@@ -9,11 +8,13 @@ import typer
 from typer import Argument, Option
 
 from recalld.cli.options import Brokers, ConfigPath, StateName, Topics, configured
+from recalld.cli.remote import Url, ask
 from recalld.config.values import wall_clock
 from recalld.errors import ConfigError, Failure
 from recalld.events.ledger import Stat
 from recalld.parsing.times import iso
 from recalld.pipeline import upkeep
+from recalld.pipeline.forgetting import chosen
 from recalld.reports.terminal import amount, console, table
 from recalld.store.migration import copy
 from recalld.store.opening import open_existing, open_store, readable
@@ -79,23 +80,23 @@ def forget(
     objectives: Annotated[
         bool, Option("--objectives", help="Keep the counts; reset only verdicts and baselines.")
     ] = False,
+    url: Url = None,
 ) -> None:
-    """Remove all that is stored of some models. Stop the daemon first."""
-    settings, now = configured(config, state), wall_clock()
-    with closing(open_existing(settings, "alone")) as store:
-        stored = upkeep.StoredState(settings, store)
-        chosen = {
-            model
-            for model in stored.models
-            if model in patterns or any("*" in p and fnmatchcase(model, p) for p in patterns)
-        }
-        if not chosen:
-            raise Failure("No stored model has that name. `recalld state show` lists them.")
-        if objectives:
-            stored.forget_objectives(chosen.__contains__, now)
-        else:
-            stored.forget_models(chosen.__contains__)
-    models = "1 model" if len(chosen) == 1 else f"{len(chosen):,} models"
+    """Remove all that is stored of some models. Give --url, or stop the daemon first."""
+    if url:
+        asked = {"model": patterns, "objectives": objectives and "true"}
+        names: list[str] = ask(url, "POST", "/v1/forget", asked)["models"]
+    else:
+        settings = configured(config, state)
+        with closing(open_existing(settings, "alone")) as store:
+            stored = upkeep.StoredState(settings, store)
+            if not (names := chosen(stored.models, patterns)):
+                raise Failure("No stored model has that name. `recalld state show` lists them.")
+            if objectives:
+                stored.forget_objectives(names, wall_clock())
+            else:
+                stored.forget_models(set(names).__contains__)
+    models = "1 model" if len(names) == 1 else f"{len(names):,} models"
     print(f"Forgot the objectives of {models}." if objectives else f"Forgot {models}.")
 
 

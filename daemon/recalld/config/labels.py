@@ -13,6 +13,7 @@ _OURS = [
     "baseline",
     "class",
     "diagnosis",
+    "file",
     "half",
     "k",
     "kind",

@@ -1,86 +1,99 @@
-"""Reads a YAML file and the command's flags into a Config."""
+"""Reads a config: its file, the command's flags, and the files that it includes."""
 
-import os
-import re
-from itertools import chain
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, NamedTuple
 
-import yaml
-from pydantic import ValidationError
-
+from recalld.config.included import Broken, Included, included_files
 from recalld.config.settings import Config
+from recalld.config.values import Invalid, validated
+from recalld.config.yaml_file import mapping_in, read_bytes
 from recalld.errors import ConfigError
-from recalld.names import show
 
-_MOST_BYTES = 2**20
-_MOST_VALUES = 500_000
-_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
+Flags = Mapping[tuple[str, ...], Any]
+"""Maps paths of keys to values that replace the file's."""
 
 
-class _Loader(yaml.SafeLoader):
-    """Leaves scalars as text, so that the classes `no` and `007` are not read as false and 7."""
-
-    yaml_implicit_resolvers: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
-        first: [pair for pair in pairs if pair[0].endswith((":null", ":merge"))]
-        for first, pairs in yaml.SafeLoader.yaml_implicit_resolvers.items()
-    }
-
-    def compose_document(self) -> Any:
-        document = super().compose_document()
-        if document:
-            _values_in(document, {})
-        return document
-
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        node = super().compose_mapping_node(anchor)
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    raise _at(key, f"the key {show(key.value)} is given twice")
-                seen.add(key.value)
-        return node
-
-    def text(self, node: yaml.ScalarNode) -> str:
-        def read(found: re.Match[str]) -> str:
-            if found[1]:
-                return found[0][1:]
-            if found[2] not in os.environ:
-                raise _at(node, f"the environment variable {found[2]} is not set")
-            return os.environ[found[2]]
-
-        return _VARIABLE.sub(read, node.value).strip()
+class Loaded(NamedTuple):
+    config: Config
+    files: dict[str, Included] = {}  # noqa: RUF012
+    """By path: what is in force of each included file."""
+    broken: dict[str, Broken] = {}  # noqa: RUF012
 
 
-_Loader.add_constructor("tag:yaml.org,2002:str", _Loader.text)
+def load_config(path: Path | None, flags: Flags | None = None) -> Config:
+    """Raises ConfigError, also for an included file."""
+    return load_strictly(path, flags).config
 
 
-def _values_in(node: yaml.Node, counted: dict[int, int]) -> int:
-    """With every alias written out, but measured without doing so."""
-    if id(node) not in counted:
-        counted[id(node)] = _MOST_VALUES  # as it is found again only if it holds itself
-        inner = [] if isinstance(node, yaml.ScalarNode) else node.value
-        inner = list(chain.from_iterable(inner)) if isinstance(node, yaml.MappingNode) else inner
-        own = len(node.value) // 10 if isinstance(node, yaml.ScalarNode) else 0
-        counted[id(node)] = 1 + own + sum(_values_in(each, counted) for each in inner)
-    if counted[id(node)] > _MOST_VALUES:
-        raise _at(
-            node, f"its aliases expand to over {_MOST_VALUES:,} values, the limit for a config"
-        )
-    return counted[id(node)]
+def load_strictly(path: Path | None, flags: Flags | None = None) -> Loaded:
+    loaded = load_with_included(path, flags or {})
+    if loaded.broken:
+        raise ConfigError("\n".join(each.message for each in loaded.broken.values()))
+    return loaded
 
 
-def _at(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
-    return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
-
-
-def load_config(path: Path | None, flags: dict[tuple[str, ...], Any] | None = None) -> Config:
-    """`flags` maps paths of keys to values that replace the file's. Raises ConfigError."""
-    given = _read(path) if path else {}
-    for keys, value in (flags or {}).items():
-        given = _with(given, keys, value) if value else given
+def load_alone(path: Path | None, flags: Flags) -> Config:
+    """Without the files that it includes."""
+    given = _with_flags(mapping_in(read_bytes(path), path) if path else {}, flags, of_models=False)
     return parse_config(given, f"{path}: " if path else "")
+
+
+def load_with_included(
+    path: Path | None,
+    flags: Flags,
+    last_good: Mapping[str, bytes] = {},
+    accept: Callable[[Config], None] = lambda config: None,
+) -> Loaded:
+    """Raises ConfigError only for the main file. `accept` may raise it too.
+
+    An included file that is broken, or cannot go with the rest, keeps its `last_good` text.
+    """
+    where = f"{path}: " if path else ""
+    given = mapping_in(read_bytes(path), path) if path else {}
+
+    def build(files: Mapping[str, Included]) -> Config:
+        blocks = {
+            key: block for _, file in sorted(files.items()) for key, block in file.blocks.items()
+        }
+        whole = given | {"models": (given.get("models") or {}) | blocks} if blocks else given
+        config = validated(Config, _with_flags(whole, flags))
+        accept(config)
+        return config
+
+    if not (path and given.get("include")):
+        try:
+            return Loaded(build({}))
+        except Invalid as invalid:
+            raise ConfigError(f"{where}{invalid}") from None
+    alone = load_alone(path, flags)
+    kept, wanted, broken = included_files(path, alone, last_good)
+    for files in (wanted, kept, {}):
+        try:
+            config = build(files)
+            break
+        except ConfigError as error:
+            failure = error
+    else:
+        raise ConfigError(f"{where}{failure}")
+    clashes: dict[str, Broken] = {}
+    # Each change is tried alone; and twice, since one file may need another.
+    for name in 2 * sorted(wanted.keys() | files.keys()):
+        if wanted.get(name) != files.get(name):
+            tried = {n: file for n, file in (files | {name: wanted.get(name)}).items() if file}
+            try:
+                config, files = build(tried), tried
+                clashes.pop(name, None)
+            except ConfigError as error:
+                clashes[name] = Broken.of(name, wanted.get(name), files.get(name), error)
+    return Loaded(config, files, clashes | broken)
+
+
+def _with_flags(given: dict[str, Any], flags: Flags, of_models: bool = True) -> dict[str, Any]:
+    for keys, value in flags.items():
+        if value and (of_models or keys[0] != "models"):
+            given = _with(given, keys, value)
+    return given
 
 
 def _with(given: Any, keys: tuple[str, ...], value: object) -> Any:
@@ -93,38 +106,6 @@ def _with(given: Any, keys: tuple[str, ...], value: object) -> Any:
 
 def parse_config(given: dict[str, Any], where: str = "") -> Config:
     try:
-        return Config.model_validate(given)
-    except ValidationError as invalid:
-        # Pydantic's own text quotes the input, which may be a secret.
-        error = invalid.errors()[0]
-        key = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in error["loc"])[1:]
-        problem = error["msg"].removeprefix("Value error, ").replace("Input should", "should")
-        if error["type"] in ("model_type", "dict_type"):
-            problem = "should be a mapping of `key: value`"
-        raise ConfigError(f"{where}{key and key + ': '}{problem.rstrip('.')}.") from None
-
-
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        with path.open("rb") as file:
-            raw = file.read(_MOST_BYTES + 1)
-        if len(raw) > _MOST_BYTES:
-            raise ConfigError(f"{path} is over 1 MiB, too large for a config.")
-        documents = [doc for doc in yaml.load_all(raw, _Loader) if doc is not None]
-    except OSError as error:
-        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
-        if "expected ':'" in str(error.problem):
-            hint = " After each colon goes a plain space, not a non-breaking one."
-        if "got '{'" in str(error.problem):
-            hint = ' Inside {...} or [...], put "${NAME}" in quotes.'
-        raise ConfigError(f"{path} line {line}: {error.problem}.{hint}") from None
-    except yaml.YAMLError:
-        raise ConfigError(f"{path} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from None
-    except RecursionError:
-        raise ConfigError(f"{path} is nested too deeply for a config.") from None
-    if len(documents) > 1 or (documents and not isinstance(documents[0], dict)):
-        raise ConfigError(f"{path} should hold one mapping of `key: value`, with the space.")
-    return documents[0] if documents else {}
+        return validated(Config, given)
+    except Invalid as invalid:
+        raise ConfigError(f"{where}{invalid}") from None

@@ -229,6 +229,10 @@ class Model(Section):
     def _as_chance(self, score: float) -> float:
         return float(self.score_scale.chances(np.array([score], float))[0])
 
+    def is_like(self, other: "Model") -> bool:
+        """Whether they set the same for a model, whatever else a whole config holds."""
+        return all(getattr(self, key) == getattr(other, key) for key in Model.model_fields)
+
     def is_scored(self, *classes: object) -> bool:
         """Whether `score` is known to be the probability of `positive`, given these classes."""
         binary = self.positive is not None or all(name in ("0", "1", None) for name in classes)

@@ -1,35 +1,25 @@
 """The whole config."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property, reduce
 from operator import or_
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, FilePath, PositiveInt, SecretStr, model_validator
+from pydantic import BeforeValidator, Field, PositiveInt, SecretStr, model_validator
 
 from recalld.config.history import History
+from recalld.config.http import Http
 from recalld.config.kafka import Kafka
+from recalld.config.layers import Layers
 from recalld.config.model import Join, Model, Sampling, SegmentBaseline
 from recalld.config.review import Review
 from recalld.config.shape import Fields, Shape
 from recalld.config.sql import Sql
 from recalld.config.values import Duration, Section, Several, Window, address, switch, window
+from recalld.names import is_pattern
 
 REVIEWS = "/v1/reviews"
 """Stands for the topic of the answers that are posted there, which `fields` does not apply to."""
-
-
-class ServerTls(Section):
-    cert: FilePath
-    key: FilePath
-
-
-class Http(Section):
-    ingest: bool = False
-    token: SecretStr | None = Field(default=None, min_length=1)
-    allow_anonymous: bool = False
-    read_token: SecretStr | None = Field(default=None, min_length=1)
-    tls: ServerTls | None = None
 
 
 class Limits(Section):
@@ -52,6 +42,7 @@ class Limits(Section):
 class Metrics(Section):
     include: Several[str] = ("*",)
     exclude: Several[str] = ()
+    lean: bool = False
     confusion_cells: int = Field(default=100, ge=0)
     max_series: PositiveInt = 1_000_000
 
@@ -61,6 +52,14 @@ class Log(Section):
     level: Annotated[
         Literal["debug", "info", "warning", "error"], BeforeValidator(lambda v: str(v).lower())
     ] = "info"
+
+
+class _Computed(dict[str, Model]):
+    def __init__(self, work: Callable[[str], Model]) -> None:
+        self._work = work
+
+    def __missing__(self, name: str) -> Model:
+        return self.setdefault(name, self._work(name))
 
 
 class Config(Shape, Model):
@@ -75,6 +74,7 @@ class Config(Shape, Model):
     models: dict[str, Annotated[Model, BeforeValidator(lambda v: v or {})]] = Field(
         default_factory=dict
     )
+    include: Several[Annotated[str, Field(min_length=1)]] = ()
     history: Annotated[History | None, BeforeValidator(switch)] = History()
     page_url: str | None = Field(default=None, pattern=r"^https?://[^\s#]+$")
     false_pages: float | None = Field(default=None, gt=0)
@@ -88,13 +88,22 @@ class Config(Shape, Model):
         return tuple(dict.fromkeys((*self.windows, Window("all"))))
 
     @cached_property
-    def _merged(self) -> dict[str, Model]:
-        return {name: self._inherit(own) for name, own in self.models.items()}
+    def layers(self) -> Layers:
+        return Layers(self, self.models, self._check_model)
+
+    @cached_property
+    def _by_name(self) -> Mapping[str, Model]:
+        return self.layers
+
+    @cached_property
+    def named(self) -> frozenset[str]:
+        """The models that `models` lists by their exact name."""
+        return frozenset(name for name in self.models if not is_pattern(name))
 
     @cached_property
     def every_model(self) -> tuple[Model, ...]:
-        """The general settings, then each named model's."""
-        return (self, *self._merged.values())
+        """The general settings, then those of each name and pattern."""
+        return (self, *map(self.model, self.models))
 
     @cached_property
     def longest_horizon(self) -> int:
@@ -102,7 +111,7 @@ class Config(Shape, Model):
         return max((model.join.horizon for model in self.every_model if model.join), default=0)
 
     def model(self, name: str) -> Model:
-        return self._merged.get(name, self)
+        return self._by_name[name]
 
     @cached_property
     def any_sampling(self) -> Sampling:
@@ -118,6 +127,15 @@ class Config(Shape, Model):
     def any_judges(self) -> tuple[str, ...]:
         """The patterns of every model."""
         return tuple({pattern: None for model in self.every_model for pattern in model.judges})
+
+    @cached_property
+    def has_labels(self) -> bool:
+        return any(model.labels for model in self.every_model)
+
+    def differs_only_by_models(self, other: "Config") -> bool:
+        """Or by what no count depends on."""
+        rest = Config.model_fields.keys() - {"models", "include", "http", "page_url", "false_pages"}
+        return all(getattr(self, key) == getattr(other, key) for key in rest)
 
     @cached_property
     def keeps_examples(self) -> bool:
@@ -171,11 +189,12 @@ class Config(Shape, Model):
             own = {key: getattr(settings, key) for key in type(settings).model_fields}
             return own | changes(name, settings)
 
-        general = fields("", self)
-        general["models"] = {
-            name: Model.model_construct(**fields(name, each)) for name, each in self._merged.items()
-        }
-        return Config.model_construct(**general)
+        def changed(name: str) -> Model:
+            return Model.model_construct(**fields(name, self.model(name)))
+
+        config = Config.model_construct(**fields("", self))
+        vars(config)["_by_name"] = _Computed(changed)
+        return config
 
     def assumed_sampling(self, model: str) -> Sampling:
         """For a half that formats 1 and 2 stored, which does not say its own."""
@@ -189,57 +208,18 @@ class Config(Shape, Model):
         own = (shapes | {each.place: each for each in self.sql}).get(topic)
         return own.under(self) if own else self
 
-    def _inherit(self, own: Model) -> Model:
-        given = own.model_fields_set
-        merged: dict[str, Any] = {
-            key: getattr(own if key in given else self, key) for key in Model.model_fields
-        }
-        if own.join and self.join:
-            merged["join"] = self.join.model_copy(update=own.join.model_dump(exclude_unset=True))
-        if own.review and self.review:
-            settings = {key: getattr(own.review, key) for key in own.review.model_fields_set}
-            merged["review"] = self.review.model_copy(update=settings)
-        # A general setting about a class or segment that this model lacks is not about this model.
-        lacks_segment = (
-            isinstance(self.baseline, SegmentBaseline)
-            and self.baseline.segment not in merged["segments"]
-        )
-        if isinstance(self.threshold, dict):
-            takes_threshold = merged["multilabel"] and all(map(own.listed, self.threshold))
-        elif merged["multilabel"] or self.multilabel:
-            takes_threshold = merged["multilabel"] == self.multilabel
-        else:
-            takes_threshold = len(own.classes) <= 2
-        fits: dict[str, Any] = {
-            "positive": self.positive if self.positive and own.listed(self.positive) else None,
-            "aliases": {k: v for k, v in self.aliases.items() if v is None or own.listed(v)},
-            "costs": self.costs if all(map(own.listed, self.costs)) else {},
-            "threshold": self.threshold if takes_threshold else None,
-            "judges": () if merged["multilabel"] or not merged["join"] else self.judges,
-            "gaps": self.gaps if self.gaps and {*self.gaps.of} <= {*merged["segments"]} else None,
-            "top_k": () if own.multilabel else self.top_k,
-            "baseline": None if own.multilabel or lacks_segment else self.baseline,
-            "objectives": tuple(
-                goal
-                for goal in self.objectives
-                if (goal.class_ is None or own.listed(goal.class_))
-                and (goal.segment is None or goal.segment in merged["segments"])
-            ),
-        }
-        return Model.model_construct(**merged | {k: v for k, v in fits.items() if k not in given})
-
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if len({each.place for each in self.sql}) < len(self.sql):
             raise ValueError(
                 "sql: give each `query`, and each table that is listed twice, a `name`"
             )
-        if self.kafka.review_topic and not self.has_reviews:
+        if self.kafka.review_topic and not (self.has_reviews or self.include):
             raise ValueError("`kafka.review_topic` needs `review`")
         self._check_model(self)
-        for name, model in self._merged.items():
+        for name in self.models:
             try:
-                self._check_model(model)
+                self._check_model(self.model(name))
                 self._check_baselines(name)
             except ValueError as error:
                 raise ValueError(f"models.{name}: {error}") from None
@@ -256,11 +236,14 @@ class Config(Shape, Model):
                 raise ValueError(f"baseline: {baseline} is `multilabel`, so it cannot be compared")
             chain.append(baseline)
 
+    @cached_property
+    def _sources(self) -> list[Shape]:
+        sources = [each.under(self) for each in (*self.kafka.topics, *self.sql)]
+        return [*sources, self] if self.http.ingest or not sources else sources
+
     def _check_model(self, settings: Model) -> None:
         settings.check()
-        sources = [each.under(self) for each in (*self.kafka.topics, *self.sql)]
-        if self.http.ingest or not sources:
-            sources.append(self)
+        sources = self._sources
         if (settings.judges or (settings.join and settings.join.vote)) and not self.names_reviewers:
             raise ValueError(
                 f"`{'judges' if settings.judges else 'join.vote'}` needs `fields.reviewer`, the "

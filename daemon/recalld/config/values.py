@@ -3,11 +3,12 @@
 import difflib
 import re
 import time
+from collections.abc import Sequence
 from typing import Annotated, Any, NamedTuple, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from recalld.errors import Refusal
+from recalld.errors import ConfigError, Refusal
 from recalld.names import class_name, show
 
 SECOND, MINUTE, HOUR, DAY = 1000, 60_000, 3_600_000, 86_400_000
@@ -53,6 +54,34 @@ class Section(BaseModel):
             for key, value in given.items()
             if value is not None or key == "join"
         }
+
+
+class Invalid(ConfigError):
+    """`keys` lead to the setting that is wrong."""
+
+    def __init__(self, message: str, keys: Sequence[str | int]) -> None:
+        super().__init__(message)
+        self.keys = keys
+
+
+_S = TypeVar("_S", bound=Section)
+
+
+def validated(kind: type[_S], given: object) -> _S:
+    """Raises Invalid."""
+    try:
+        return kind.model_validate(given)
+    except ValidationError as invalid:
+        # Pydantic's own text quotes the input, which may be a secret.
+        error = invalid.errors()[0]
+        key = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in error["loc"])[1:]
+        problem = error["msg"].removeprefix("Value error, ").replace("Input should", "should")
+        if error["type"] in ("model_type", "dict_type"):
+            problem = "should be a mapping of `key: value`"
+        unknown = re.findall(r"^unknown key '(.*?)'", problem)
+        raise Invalid(
+            f"{key and key + ': '}{problem.rstrip('.')}.", [*error["loc"], *unknown]
+        ) from None
 
 
 def milliseconds(text: object) -> int:

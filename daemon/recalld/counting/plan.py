@@ -3,7 +3,7 @@
 A plan is committed like a tally, so every replica changes to it at the same point of the journal.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from math import gcd
 
 from msgspec import Struct
@@ -13,7 +13,7 @@ from recalld.config.model import Objective
 from recalld.config.settings import Config
 from recalld.config.values import DAY, MINUTE, SECOND
 from recalld.errors import ConfigError
-from recalld.names import show
+from recalld.names import matches, show
 
 KEPT_UNNAMED = 7 * DAY
 """How long something is kept once the config no longer names it."""
@@ -44,6 +44,12 @@ class Plan(Struct, frozen=True):
     by_model: dict[str, dict[str, int]] = {}
     """When each of a model's objectives, and its trail, was born. The empty name stands for all
     other models. Formats 1 and 2 lack it: they kept one birth for all models, in `gathered`."""
+    patterns: list[str] = []
+    """Those of `models`, in order. They are keys above, as names are."""
+    reset: dict[str, int] = {}
+    """By model: the epoch in which its objectives last started afresh."""
+    forgotten: dict[str, tuple[int, int]] = {}
+    """By model: the epoch and time at which it was forgotten. Earlier halves are passed over."""
 
     @property
     def windows(self) -> list[Gathered]:
@@ -71,10 +77,17 @@ class Plan(Struct, frozen=True):
 
     def born(self, model: str, name: str) -> int | None:
         """The epoch from which on a model's objective or TRAIL holds pairs, if it is gathered."""
+        if model in self.by_model:
+            return self.by_model[model].get(name)
         if self.by_model:
-            return self.by_model.get(model, self.by_model[_EVERY_MODEL]).get(name)
+            layers = (self.by_model.get(key, {}) for key in self._keys_for(model))
+            return next((own[name] for own in layers if name in own), None)
         names = (_trail_name(model), TRAIL) if name == TRAIL else (name,)
         return min((self.gathered[n].born for n in names if n in self.gathered), default=None)
+
+    def _keys_for(self, model: str) -> list[str]:
+        """The strongest first."""
+        return [model, *(p for p in reversed(self.patterns) if matches(model, p)), _EVERY_MODEL]
 
     def covers(self, config: Config) -> bool:
         return named_by(config).keys() <= self.gathered.keys()
@@ -95,35 +108,61 @@ class Plan(Struct, frozen=True):
             wanted[model] = {name: self.born(model, name) for name in names}
         grows = not self.covers(config) or any(None in own.values() for own in wanted.values())
         epoch = self.epoch + 1 if grows and not first else self.epoch
+        patterns = [key for key in config.models if key not in config.named]
         by_model = {
             model: {name: epoch if born is None else born for name, born in own.items()}
             for model, own in wanted.items()
-            if model == _EVERY_MODEL or own != wanted[_EVERY_MODEL]
+            if model == _EVERY_MODEL
+            or own != wanted[_EVERY_MODEL]
+            or any(matches(model, each) for each in patterns)
         }
         gathered = {
             name: replace(each, born=self.gathered[name].born if name in self.gathered else epoch)
             for name, each in named.items()
         } | unnamed
         multilabel: dict[str, bool | None] = {
-            name: config.model(name).multilabel for name in (_EVERY_MODEL, *config.models)
+            name: config.model(name).multilabel
+            for name in (_EVERY_MODEL, *config.models)
+            if name not in patterns or "multilabel" in config.models[name].model_fields_set
         }
-        return Plan(epoch, gathered, multilabel, self.first_positives, by_model)
+        reach = config.longest_horizon + 2 * KEPT_UNNAMED
+        forgotten = {model: at for model, at in self.forgotten.items() if now < at[1] + reach}
+        return Plan(
+            epoch,
+            gathered,
+            multilabel,
+            self.first_positives,
+            by_model,
+            patterns,
+            self.reset,
+            forgotten,
+        )
 
-    def without_objectives(self, config: Config, models: Iterable[str]) -> "Plan":
-        """The next plan that follows a config will then have these models' objectives born anew."""
-        by_model = self.by_model or self.following(config, now=0).by_model
+    def without_objectives(self, config: Config, models: Collection[str], now: int) -> "Plan":
+        """The plan in which these models' objectives start afresh."""
+        by_model = self.by_model or self.following(config, now).by_model
         by_model = by_model | {
             model: {} if (born := self.born(model, TRAIL)) is None else {TRAIL: born}
             for model in models
         }
-        return replace(self, by_model=by_model)
+        epoch = self.epoch + 1
+        reset = self.reset | dict.fromkeys(models, epoch)
+        return replace(self, epoch=epoch, by_model=by_model, reset=reset).following(config, now)
+
+    def without_models(self, models: Collection[str], now: int) -> "Plan":
+        forgotten = self.forgotten | dict.fromkeys(models, (self.epoch + 1, now))
+        return replace(self, epoch=self.epoch + 1, forgotten=forgotten)
+
+    def is_forgotten(self, model: str, epoch: int) -> bool:
+        """Whether what was read of the model in this epoch is."""
+        return model in self.forgotten and epoch < self.forgotten[model][0]
 
     def check(self, config: Config, models: Iterable[str]) -> None:
         """Raise ConfigError if the counts of one of these models could not follow the config."""
         if not self.multilabel:
             return
         for model in models:
-            was = self.multilabel.get(model, self.multilabel[_EVERY_MODEL])
+            was = next(self.multilabel[k] for k in self._keys_for(model) if k in self.multilabel)
             if was is not None and was != config.model(model).multilabel:
                 raise ConfigError(
                     f"model {show(model)} is stored {'with' if was else 'without'} `multilabel`, "

@@ -99,6 +99,10 @@ class Note(NamedTuple):
     place: str
     reason: str
     message: str
+    model: str = ""
+    """That which the record names, if that could be read."""
+    sender: str = ""
+    """The name of the team's token that posted it."""
 
 
 PAIRED = "pair"
@@ -123,6 +127,8 @@ class Tally:
     examples: list[Example] = field(default_factory=list)
     experience: dict[str, Experience] = field(default_factory=dict)
     """By the model that picks."""
+    forgotten: list[str] = field(default_factory=list)
+    """Models of which all earlier tallies no longer count."""
 
     def of_models(self, wanted: Callable[[str], bool]) -> "Tally":
         """Only what is about the wanted models, or about none."""
@@ -138,6 +144,7 @@ class Tally:
             },
             newest={key: time for key, time in self.newest.items() if wanted(key[0]) or not key[0]},
             tail=tail,
+            notes=[note for note in self.notes if wanted(note.model) or not note.model],
             examples=[each for each in self.examples if wanted(each.names.model)],
             experience={model: each for model, each in self.experience.items() if wanted(model)},
             history=self.history and self.history.of_models(wanted),

@@ -135,6 +135,8 @@ class Events:
     extras: NDArray[np.int64] | None = None
     """The Extras that hold the pair, or are to."""
     reviewer: NDArray[np.object_] | None = None
+    serves: NDArray[np.object_] | None = None
+    """The patterns of the only models that an answer may serve."""
     offer: NDArray[np.object_] | None = None
     """An Offer, for each prediction that is or may yet be picked."""
     segment_codes: NDArray[np.int32] | None = None
@@ -155,7 +157,7 @@ class Events:
 
     def for_counting(self) -> "Events":
         """Without the columns that only the join reads."""
-        names = ("id", "timed", "claimed", "stream", "origin", "reviewer", "offer")
+        names = ("id", "timed", "claimed", "stream", "origin", "reviewer", "serves", "offer")
         none: dict[str, Any] = dict.fromkeys(names)
         return replace(self, **none)
 
@@ -208,6 +210,7 @@ _DEFAULTS = {
     "name": None,
     "chances": None,
     "reviewer": None,
+    "serves": None,
     "offer": None,
     "timed": True,
     "origin": 0,

@@ -32,6 +32,15 @@ class Frame(NamedTuple):
     """The name of a Protobuf message; None if the body begins with its place."""
 
 
+class Sender(NamedTuple):
+    """The team's token that some records were posted with."""
+
+    name: str
+    models: tuple[str, ...] | None
+    """Patterns; None for every model."""
+    may_predict: bool
+
+
 @dataclass
 class Records:
     """Consecutive records of one topic, file or request.
@@ -60,12 +69,15 @@ class Records:
     """The stream never repeats a record, so one that is like an earlier one is a change back."""
     mixed: bool = False
     """Most are about something else, so one with no half is passed over and not refused."""
+    sender: Sender | None = None
 
 
 class Refused(NamedTuple):
     records: Records
     at: int
     refusal: Refusal
+    number: int
+    """Through the batch."""
 
     @property
     def place(self) -> str:
@@ -78,5 +90,5 @@ def refused(batch: Sequence[Records], uncounted: Uncounted) -> list[Refused]:
     for number in sorted(uncounted):
         if refusal := uncounted[number]:
             part = bisect_right(starts, number) - 1
-            found.append(Refused(batch[part], number - starts[part], refusal))
+            found.append(Refused(batch[part], number - starts[part], refusal, number))
     return found

@@ -1,6 +1,7 @@
 """A view, and the daemon's health, as Prometheus metrics. Ratios are worked out on each scrape."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import accumulate
 
 import numpy as np
@@ -31,6 +32,12 @@ _PLAIN_COUNTERS = {
 _TOTALS = ("true_positives_total", "false_positives_total", "false_negatives_total")
 _OWN_SERIES = 60
 """Room that is left under `metrics.max_series` for the daemon's own."""
+
+
+def _labels_of(view: View, model: str | None) -> Mapping[str, str] | None:
+    if model:
+        return view.config.model(model).labels
+    return None if view.team else {}
 
 
 class Exposition:
@@ -68,6 +75,8 @@ class Exposition:
     ) -> None:
         """`live` adds what only a running daemon has to tell. `go_on` may raise, to give up."""
         text, ledger = self._text, view.ledger
+        if view.team or view.config.has_labels:
+            text.labels_of = partial(_labels_of, view)
         self._add_totals(view)
         self._add_verdicts(view)
         add_breaches(text, view)
@@ -88,6 +97,15 @@ class Exposition:
             text.add("limit", {"limit": "max_series"}, most)
             used = max(text.series, most) if self.shed else text.series
             text.add("limit_used", {"limit": "max_series"}, used)
+
+    def add_broken_files(self, view: View, broken: Mapping[str, tuple[str, Sequence[str]]]) -> None:
+        """Each has the labels that all of its models share, so that their team is told."""
+        self._text.labels_of = lambda model: {}
+        for path, (_, models) in broken.items():
+            if view.team is None or any(map(view.sees, models)):
+                labels = [set(view.config.model(name).labels.items()) for name in models]
+                shared = dict(set.intersection(*labels)) if labels else {}
+                self._text.add("config_file_broken", shared | {"file": path}, 1)
 
     def add_health(self, health: Health) -> None:
         self._gauge("build_info", ["version"], {(__version__,): 1})

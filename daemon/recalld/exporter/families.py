@@ -33,7 +33,7 @@ GAUGES = {
     "reviews_open": "Picks that wait for a review.",
     "disputed": "Ids whose votes are tied, and that are therefore no pair.",
     "join_horizon_seconds": "How long a half waits.",
-    "model_info": "The class that the model's scores and estimates are about.",
+    "model_info": "The model's `labels`, and the class that its scores are about.",
     "last_event_timestamp_seconds": "Time of the latest prediction or answer.",
     "retired_models": "Models that are idle, and kept only in the store.",
     "models_out_of_memory": "Models of which `limits.memory` keeps a part in the store alone.",
@@ -44,7 +44,8 @@ GAUGES = {
     "problem": "1 while a part is failing. /readyz has the message.",
     "consumer_lag_records": "Offsets between the committed position and the partition's end.",
     "last_commit_timestamp_seconds": "When this replica last committed.",
-    "config_last_reload_successful": "0 if the last SIGHUP met a bad config.",
+    "config_file_broken": "1 for an included file that is not in force as it stands.",
+    "config_last_reload_successful": "0 if the last reload met a bad config.",
 }
 
 COUNTERS = {
@@ -73,3 +74,58 @@ COUNTERS = {
 }
 
 HISTOGRAMS = {"answer_delay_seconds": "Time from a prediction to its first answer."}
+
+LEAN = frozenset(
+    [
+        *(prefix + name for name in _OBJECTIVES for prefix in ("", "segment_")),
+        *[
+            "samples",
+            "accuracy",
+            "macro_precision",
+            "macro_recall",
+            "macro_f1",
+            "recall",
+            "pairs_total",
+            "model_info",
+            "recall_upper",
+            "precision_upper",
+            "f1_upper",
+            "accuracy_upper",
+            "macro_f1_upper",
+            "estimated_recall",
+            "estimated_samples",
+            "prediction_drift",
+            "score_drift",
+            "judge_samples",
+            "judge_accuracy_lower",
+            "judge_accuracy_upper",
+            "segment_gap_exceeded",
+            "breach_explained_ratio",
+            "page_info",
+            "last_event_timestamp_seconds",
+            "predictions_total",
+            "answered_total",
+            "defaulted_total",
+            "pending",
+            "reviews_open",
+            "records_total",
+            "rejected_total",
+            "lost_offsets_total",
+            "source_restarts_total",
+            "source_gaps_total",
+            "limit",
+            "limit_used",
+            "build_info",
+            "ready",
+            "problem",
+            "consumer_lag_records",
+            "config_file_broken",
+            "config_last_reload_successful",
+        ],
+    ]
+) - {
+    f"{prefix}{name}"
+    for name in ("objective_evidence", "difference")
+    for prefix in ("", "segment_")
+}
+"""What the rules, the release gate and the overview need."""

@@ -1,7 +1,7 @@
 """Prometheus' text format, many series at a time. The tests hold it to prometheus-client's."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cache
 from operator import add
@@ -11,7 +11,7 @@ import zstandard
 
 from recalld.compression import compressed
 from recalld.config.settings import Metrics
-from recalld.exporter.families import COUNTERS, GAUGES, HISTOGRAMS
+from recalld.exporter.families import COUNTERS, GAUGES, HISTOGRAMS, LEAN
 
 _KINDS = {"gauge": GAUGES, "counter": COUNTERS, "histogram": HISTOGRAMS}
 _ESCAPES = str.maketrans({"\\": "\\\\", "\n": "\\n", '"': '\\"'})
@@ -31,7 +31,7 @@ def is_wanted(settings: Metrics, name: str) -> bool:
         any(fnmatchcase(name, pattern.removeprefix("recalld_")) for pattern in patterns)
         for patterns in (settings.include, settings.exclude)
     )
-    return included and not excluded
+    return included and not excluded and (name in LEAN or not settings.lean)
 
 
 class Text:
@@ -39,6 +39,8 @@ class Text:
 
     def __init__(self, settings: Metrics) -> None:
         self.series = 0
+        self.labels_of: Callable[[str | None], Mapping[str, str] | None] = lambda model: {}
+        """The further labels of a model's series, or of those about none. None leaves them out."""
         self._settings = settings
         self._runs = defaultdict[str, list[bytes]](list)
         self._lines = defaultdict[str, list[bytes]](list)
@@ -47,7 +49,9 @@ class Text:
         self, name: str, labels: Mapping[str, str], value: float | None, suffix: str = ""
     ) -> None:
         if value is not None and is_wanted(self._settings, name):
-            inside = b",".join(label(*each) for each in sorted(labels.items()))
+            if (more := self.labels_of(labels.get("model"))) is None:
+                return
+            inside = b",".join(label(*each) for each in sorted({**more, **labels}.items()))
             series = f"recalld_{name}{suffix}".encode() + (b"{%b}" % inside if inside else b"")
             self._lines[name].append(b"%b %r\n" % (series, float(value)))
             self.series += 1

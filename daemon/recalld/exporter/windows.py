@@ -1,6 +1,6 @@
 """The series of every model's windows, within `metrics.max_series`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import compress, groupby
 from operator import add
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recalld.arrays import Floats, Ints
-from recalld.config.values import Window
+from recalld.config.settings import Config
 from recalld.counting.keys import Scope
 from recalld.exporter.explanations import add_differences
 from recalld.exporter.text import Text, is_wanted, label
@@ -45,6 +45,8 @@ class _Tiers:
         self._view, self._text, self._settings = view, text, view.config.metrics
         self._runs: list[_Run] = []
         self._differences = {of_segments: Text(self._settings) for of_segments in (False, True)}
+        for each in self._differences.values():
+            each.labels_of = text.labels_of
         self.sizes = dict.fromkeys((_KEPT, *TIER_NAMES), 0)
         """How many series each tier has that is not shed."""
 
@@ -60,6 +62,13 @@ class _Tiers:
             for m in metrics
             if m.applies(cards.settings) and (of_segments, m.detail) in self.sizes
         ]
+        if self._settings.lean:  # an upper end is there to be held against an objective
+            watched = {f"{goal.metric}_upper" for goal in cards.settings.objectives}
+            own = [
+                m
+                for m in own
+                if m.name in watched | {"judge_accuracy_upper"} or not m.name.endswith("_upper")
+            ]
         for series_of, alike in groupby(own, lambda metric: metric.series):
             self._runs.append(run := _Run(group.scopes, series_of(cards), {}))
             for metric in alike:
@@ -90,7 +99,7 @@ class _Tiers:
             go_on()
             of_segments = bool(scopes[0].segment)
             kept = [metric for metric in by_metric if (of_segments, metric.detail) in self.sizes]
-            labels = _labels(scopes, self._view.config.every_window, series) if kept else []
+            labels = _labels(scopes, self._view.config, series) if kept else []
             for metric in kept:
                 known = np.isfinite(values := by_metric[metric])
                 some = labels if known.all() else list(compress(labels, known.tolist()))
@@ -140,13 +149,17 @@ def _add_segments(
 
 def _add_info(text: Text, group: ScopeCards) -> None:
     scored = group.cards.scored.pairs.any(axis=1).reshape(len(group.scopes), -1).any(axis=1)
-    for scope in compress(group.scopes, np.ravel(scored)):
-        labels = {"model": scope.model, "positive": group.cards.settings.positive_class}
-        text.add("model_info", labels, 1)
+    settings = group.cards.settings
+    for scope, has_scores in zip(group.scopes, np.ravel(scored), strict=True):
+        if has_scores or settings.labels:
+            positive = settings.positive_class if has_scores else ""
+            text.add("model_info", {"model": scope.model, "positive": positive}, 1)
 
 
-def _labels(scopes: list[Scope], windows: Sequence[Window], series: Series) -> list[bytes]:
-    """In the order of their names, as prometheus-client has them."""
+def _labels(scopes: list[Scope], config: Config, series: Series) -> list[bytes]:
+    """Ours are in the order of their names, as prometheus-client has them."""
+    windows, teams = config.every_window, config.model(scopes[0].model).labels
+    more = b"".join(b",%b" % label(*each) for each in teams.items())
     scope = series.window // len(windows)
     models = [label("model", each.model) for each in scopes]
     values = [
@@ -155,7 +168,7 @@ def _labels(scopes: list[Scope], windows: Sequence[Window], series: Series) -> l
         else b""
         for each in scopes
     ]
-    lasts = [b",%b} " % label("window", window.name) for window in windows]
+    lasts = [b",%b%b} " % (label("window", window.name), more) for window in windows]
     ends = [value + last for value in values for last in lasts]
     before = [_spelt(own, b"%b,") for own in series.labels if own.name < "model"]
     after = [_spelt(own, b",%b") for own in series.labels if own.name > "model"]

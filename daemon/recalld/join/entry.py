@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 import msgspec
 import numpy as np
 
+from recalld.counting.plan import Plan
 from recalld.events.event import AS_NOW, NO_STRATUM, Segments, Stratum, Value
 from recalld.events.experience import Offer
 
@@ -103,6 +104,8 @@ class Answer(msgspec.Struct, array_like=True, gc=False):
     served: tuple[str, ...] = ()
     """The models whose prediction it answered, where that is no longer kept."""
     reviewer: str | None = None
+    serves: tuple[str, ...] | None = None
+    """The patterns of the only models that it may serve."""
 
     @property
     def who(self) -> str:
@@ -163,8 +166,14 @@ def newest(answers: Sequence[Answer]) -> Answer:
     return [each for each in answers if (rank(each)[:2], each.stream) == moment][-1]
 
 
-def in_time_order(entry: Entry) -> Entry:
-    """Format 1 kept halves in the order of reading."""
+def opened(body: bytes, plan: Plan) -> Entry:
+    """Without the predictions of models that have been forgotten since."""
+    entry = decode(body)
+    if plan.forgotten:
+        entry.predictions = [
+            p for p in entry.predictions if not plan.is_forgotten(p.model, p.epoch)
+        ]
+    # Format 1 kept halves in the order of reading.
     entry.predictions.sort(key=when)
     entry.answers.sort(key=when)
     return entry

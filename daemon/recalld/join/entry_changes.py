@@ -20,7 +20,7 @@ from recalld.join.entry import (
     decode,
     encode,
     in_key_order,
-    in_time_order,
+    opened,
 )
 from recalld.join.expiry import Expiry
 from recalld.join.first_answers import FirstAnswers
@@ -29,6 +29,7 @@ from recalld.join.matcher import Matcher, waiting_answers
 from recalld.join.pairs import Pairs
 from recalld.join.schedule import Changes, scheduled
 from recalld.join.terms import Meanings, TermsByModel
+from recalld.names import is_among
 from recalld.parsing.reviewers import is_judge
 
 
@@ -102,7 +103,11 @@ class EntryChanges:
     ) -> tuple[Ints, Events]:
         """Which of these lone answers were first ones, and their pairs."""
         bodies = list(map(stored.__getitem__, keys))
-        rows, entries, made = self._first_answers.answer(events, keys, list(map(decode, bodies)))
+        plan = self.made.plan
+        given = (
+            [opened(each, plan) for each in bodies] if plan.forgotten else list(map(decode, bodies))
+        )
+        rows, entries, made = self._first_answers.answer(events, keys, given)
         for at in np.flatnonzero(self._deadlines(events)[rows] < self._soonest).tolist():
             entries[at].kept_until = self._soonest
         self._changed += zip(
@@ -114,16 +119,20 @@ class EntryChanges:
         """For each event that it makes, the row of the one that caused it."""
         events, matcher, made_before = events.compact(), self.matcher, []
         halves = self._halves.predictions(events), self._halves.answers(events)
-        opened: dict[bytes, tuple[Entry, set[str], int | None]] = {}
+        held: dict[bytes, tuple[Entry, set[str], int | None]] = {}
         origins = events.column("origin").tolist()
         for key, origin, prediction, answer in zip(keys, origins, *halves, strict=True):
             made_before.append(self.made.emitted())
-            if key not in opened:
+            if key not in held:
                 was = stored.get(key)
-                entry = in_time_order(decode(was)) if was else Entry()
-                due = self._expiry.due(entry, self._soonest) if was else None
-                opened[key] = entry, waiting_answers(entry), due
-            entry = opened[key][0]
+                entry = opened(was, self.made.plan) if was else Entry()
+                due = (
+                    self._expiry.due(entry, self._soonest)
+                    if entry.predictions or entry.answers
+                    else None
+                )
+                held[key] = entry, waiting_answers(entry), due
+            entry = held[key][0]
             if prediction.value is not None:
                 matcher.predict(key, entry, prediction)
                 self._hold(entry, prediction)
@@ -135,7 +144,7 @@ class EntryChanges:
                     continue
                 self._note_if_unpicked(entry, answer)
                 self._hold(entry, answer)
-        for key, state in opened.items():
+        for key, state in held.items():
             self._close(key, stored.get(key), *state)
         return np.searchsorted(made_before, np.arange(self.made.emitted()), "right") - 1
 
@@ -147,7 +156,7 @@ class EntryChanges:
             return
         predicted = {each.model for each in entry.predictions if each.weight or each.offer}
         for_others = any(not each.stratum.by_picks for each in entry.predictions)
-        for model in self._pickers:
+        for model in (each for each in self._pickers if is_among(each, answer.serves)):
             if model not in predicted and (
                 answer.model == model or not (answer.model or for_others or predicted)
             ):

@@ -14,6 +14,7 @@ from recalld.join.entry import Counted, Entry, Prediction
 from recalld.join.halves import Halves, by_code, optional
 from recalld.join.pairs import Pairs
 from recalld.join.terms import Meanings, TermsByModel
+from recalld.names import is_among
 from recalld.parsing.reviewers import is_judge
 
 
@@ -36,6 +37,9 @@ class FirstAnswers:
         if events.reviewer is not None and (judges := self._terms.config.any_judges):
             given = zip(waiting, events.reviewer.tolist(), strict=True)
             waiting = [None if is_judge(reviewer, judges) else each for each, reviewer in given]
+        if events.serves is not None:
+            given = zip(waiting, events.serves.tolist(), strict=True)
+            waiting = [p if p and is_among(p.model, serves) else None for p, serves in given]
         rows = np.flatnonzero([each is not None for each in waiting])
         predictions, events = list(filter(None, waiting)), events.take(rows)
         kinds = Numbering[tuple[Any, ...]]()

@@ -63,6 +63,7 @@ class Halves:
             repeat(False),
             repeat(()),
             repeat(None) if events.reviewer is None else events.reviewer.tolist(),
+            repeat(None) if events.serves is None else events.serves.tolist(),
         )
         return list(made)
 

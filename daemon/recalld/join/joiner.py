@@ -17,11 +17,10 @@ from recalld.join.entry import (
     Answer,
     Entry,
     Prediction,
-    decode,
     encode,
     in_key_order,
-    in_time_order,
     keys_of,
+    opened,
 )
 from recalld.join.entry_changes import EntryChanges
 from recalld.join.expiry import Expiry
@@ -108,7 +107,7 @@ class Joiner:
         visits = {key: time for key, time in visits.items() if time >= watermark}
         unjoined_until = plan.keeps_unjoined_until
         for key, was in sorted(fetch(due).items()):
-            entry = in_time_order(decode(was))
+            entry = opened(was, plan)
             until = entry.kept_until
             if unjoined_until and not self._all_join(entry):
                 until = max(until, unjoined_until)

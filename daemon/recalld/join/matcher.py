@@ -12,6 +12,7 @@ from recalld.join.judging import Judging
 from recalld.join.pairs import Pairs
 from recalld.join.terms import Meanings, TermsByModel
 from recalld.join.votes import Voting
+from recalld.names import is_among
 from recalld.parsing.reviewers import is_judge
 
 _MOST_ANSWERS = 16
@@ -51,7 +52,7 @@ class Matcher:
         rivals = [
             a
             for a in around(entry.answers, new, reach)
-            if a.model == new.model and near(a, new, reach)
+            if a.model == new.model and (a.model or a.serves == new.serves) and near(a, new, reach)
         ]
         if rivals and self._terms.config.names_reviewers:
             self._check_room(new, rivals)
@@ -116,6 +117,8 @@ class Matcher:
     def _fits(self, answer: Answer, prediction: Prediction) -> bool:
         model = prediction.model
         is_for_it = answer.model in (ANY_MODEL, model, self._terms[model].picker)
+        if answer.serves and not answer.model:
+            is_for_it = is_among(model, answer.serves)
         if not is_for_it or model in answer.served:
             return False
         return near(prediction, answer, self._terms[model].horizon)

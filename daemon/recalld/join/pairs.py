@@ -55,7 +55,7 @@ class Pairs:
         self._listed: dict[tuple[Stat, str], set[str]] = {}
         self._extras_by_model: dict[str, int] = {}
         self.counts = defaultdict[tuple[Stat, str, str], float](float)
-        self.epoch = plan.epoch
+        self.plan, self.epoch = plan, plan.epoch
         self._config, self._first_positives = config, plan.first_positives
         self._needs_ref = bool(plan.last)
         self._places: dict[tuple[object, ...], int] = {}

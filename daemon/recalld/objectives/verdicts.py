@@ -56,6 +56,8 @@ class StoredWatch(NamedTuple):
     objective: str
     """Its name in the plan."""
     watch: Watch
+    reset: int = 0
+    """The epoch in which its model's objectives had last started afresh."""
 
 
 class Objectives:
@@ -79,7 +81,8 @@ class Objectives:
         self.watches: dict[Subject, Watch] = {}
         self._unnamed: list[StoredWatch] = []
         """Those that the config no longer names. They wait, unfed, while the plan keeps them."""
-        for each in stored or ():
+        self.reset = context.plan.reset.get(model, 0)
+        for each in (each for each in stored or () if each.reset >= self.reset):
             subject = each.subject._replace(class_=settings.respelt(each.subject.class_))
             goal = goal_of(settings, subject)
             if goal and goal.step == each.watch.rule.step_length and subject not in self.watches:
@@ -90,7 +93,7 @@ class Objectives:
                 )
             else:
                 self._unnamed.append(each)
-        if model in context.config.models:
+        if model in context.config.named:
             for goal in settings.objectives:
                 if not goal.segment and (goal.class_ or not goal.by_class):
                     self._watch(goal, Scope(model), settings.listed(goal.class_ or "") or "")
@@ -139,7 +142,11 @@ class Objectives:
 
     def stored(self) -> list[StoredWatch]:
         goals = ((goal_of(self._settings, subject), subject) for subject in self.watches)
-        named = [StoredWatch(s, objective_name(g), self.watches[s].copy()) for g, s in goals if g]
+        named = [
+            StoredWatch(s, objective_name(g), self.watches[s].copy(), self.reset)
+            for g, s in goals
+            if g
+        ]
         return named + self._unnamed
 
     def view(self, now: int) -> list[Verdict]:
@@ -194,5 +201,5 @@ class Objectives:
         return rule, Weighing(goal.metric, subject.class_)
 
     def _note_size(self) -> None:
-        if self.watches:
+        if self.watches or self._model in self._context.watched:
             self._context.watched[self._model] = len(self.watches)

@@ -60,6 +60,9 @@ class KnownNames:
         self._own_bytes = self._segment_bytes = 0
         self._admitted: list[tuple[str, str | None, str]] = []
 
+    def reconfigure(self, config: Config) -> None:
+        self._config = config
+
     def know(self, model: str, scopes: Iterable[Sequence[str]], classes: Iterable[str]) -> None:
         self._models.setdefault(model, {})
         for _, segment, value in scopes:
@@ -138,7 +141,7 @@ class KnownNames:
         known = held[_CLASSES].names if held and _CLASSES in held else set()
         if held is not None and classes <= known:
             return
-        if held is None and model not in self._config.models and model not in self.ever:
+        if held is None and model not in self._config.named and model not in self.ever:
             self._check_room_for(model)
         new, listed = sorted(classes - known), bool(self._config.model(model).classes)
         for key, count in (("classes", len(known)), ("total_classes", self._class_count)):

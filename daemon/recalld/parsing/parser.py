@@ -23,6 +23,7 @@ from recalld.parsing.layout import Layout
 from recalld.parsing.lists import READ_BY_ROW, flatten, has_lists
 from recalld.parsing.reviewers import reviewers
 from recalld.parsing.segments import Segments
+from recalld.parsing.senders import hold_to_sender, model_named, refuse_others_models
 from recalld.parsing.sheet import Parsed, Sheet
 from recalld.parsing.warnings import Warnings
 
@@ -74,6 +75,8 @@ class Parser:
             _pass_over_others(found, len(records.values), uncounted)
         if "served" in found:
             self._name_served(found, parsed)
+        if records.sender and "model" in found:
+            refuse_others_models(found["model"], records.sender, uncounted)
         sheet = self._flat(records, layout, found, uncounted, rows.flat)
         columns = sheet.columns
         origin = np.array(columns["record"], int) if "record" in columns else np.arange(sheet.size)
@@ -123,6 +126,9 @@ class Parser:
             kept = np.flatnonzero(~skipped)
             events = events.take(kept)
             parsed.uncounted |= {parsed.size + at: why for at, why in uncounted.items()}
+            if self._config.http.tokens and "model" in found:
+                named = {parsed.size + at: model_named(found["model"][at]) for at in uncounted}
+                parsed.refused_models |= named
         if len(events):
             self._warnings.check_times(sheet, kept, events, wall, parsed)
             self._warnings.check_scores(sheet, kept, events, parsed)
@@ -134,12 +140,12 @@ class Parser:
         served = columns.pop("served")
         given = columns.get("model") or [None] * len(served)
         unnamed = (name for name, own in zip(served, given, strict=True) if name and not own)
-        first = next((name for name in unnamed if name not in self._config.models), None)
+        first = next((name for name in unnamed if name not in self._config.named), None)
         default = parsed.default_model or self._default_model()
         if first and not default:
             default = parsed.default_model = first
         columns["model"] = [
-            own or (name if name != default or name in self._config.models else None)
+            own or (name if name != default or name in self._config.named else None)
             for name, own in zip(served, given, strict=True)
         ]
 
@@ -192,6 +198,8 @@ class Parser:
                 sheet.ignored.add(row)
             else:
                 sheet.faults[row] = refusal
+        if sheet.records.sender:
+            hold_to_sender(events, sheet.records.sender, sheet.faults)
         self._segments.read([columns.get(name) for name in layout.segments], events, sheet.faults)
         if self._config.longest_horizon:
             events.id = join_ids(sheet, events, self._config)

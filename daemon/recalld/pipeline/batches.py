@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 
 from recalld.arrays import once_each
@@ -27,6 +27,7 @@ from recalld.parsing.sheet import Parsed
 from recalld.pipeline.journal import Journal
 from recalld.pipeline.picking import Picking
 from recalld.sources.source import Batch, Source
+from recalld.state.board import Scoreboard
 from recalld.store.picks import Pick, PickChanges
 from recalld.store.store import Commit, Conflict
 
@@ -34,12 +35,13 @@ _SHOWN_PER_REASON = 3
 
 
 class Batches:
-    """Made anew for each scoreboard, since it holds the config."""
+    """Made anew for each scoreboard and each config."""
 
     def __init__(
         self, journal: Journal, health: Health, clock: Callable[[], int], live: bool
     ) -> None:
         self.board = board = journal.board
+        self._config = board.config
         self.newest = 0
         """The latest time that a record can be trusted to have reached."""
         self._journal, self._health, self._clock, self._live = journal, health, clock, live
@@ -49,6 +51,9 @@ class Batches:
         )
         self._picking = Picking(board.config, live) if board.config.has_reviews else None
         self._warnings = Throttle(burst=_SHOWN_PER_REASON)
+
+    def are_for(self, board: Scoreboard) -> bool:
+        return board is self.board and board.config is self._config
 
     def now(self) -> int:
         return self._clock() if self._live or not self.newest else self.newest
@@ -70,7 +75,7 @@ class Batches:
             tally.newest = newest_times(parsed.events.without_records(joined.uncounted))
             tally.newest |= self._paired(joined.events, tally.newest)
             tally.experience = experience
-            tally.notes = self._notes(refusals)
+            tally.notes = self._notes(refusals, parsed.refused_models)
             tally.ledger = _ledger(batch, parsed, joined, refusals, len(uncounted))
             receipts = source.seal(batch, uncounted, self._clock())
             with suppress(Conflict):  # another replica met one of these ids: join them again
@@ -136,13 +141,16 @@ class Batches:
                 found[model, PAIRED] = latest
         return found
 
-    def _notes(self, refusals: list[Refused]) -> list[Note]:
-        notes, seen = [], Counter[str]()
+    def _notes(self, refusals: list[Refused], models: Mapping[int, str]) -> list[Note]:
+        notes, seen = [], Counter[object]()
         for each in refusals:
             reason = each.refusal.reason
-            seen[reason] += 1
-            if seen[reason] <= _SHOWN_PER_REASON:
-                notes.append(Note(self._clock(), each.place, reason, str(each.refusal)))
+            model, sender = models.get(each.number, ""), each.records.sender
+            team = sender.name if sender else self._config.http.team_of(model)
+            seen[reason, team] += 1
+            if seen[reason, team] <= _SHOWN_PER_REASON:
+                told = each.place, reason, str(each.refusal)
+                notes.append(Note(self._clock(), *told, model, sender.name if sender else ""))
         return notes
 
     def _commit(self, tally: Tally, commit: Commit) -> None:

@@ -1,7 +1,10 @@
 """Keeps a scoreboard equal to what a store has committed."""
 
+from contextlib import suppress
+
 from recalld.config.settings import Config
 from recalld.counting.tally import Tally
+from recalld.errors import Outage
 from recalld.pipeline.chores import Chores
 from recalld.pipeline.loading import saved_model, stored_models, stored_scopes
 from recalld.state.board import Scoreboard
@@ -54,9 +57,15 @@ class Journal:
         if self.chores:
             self.chores.finish(now, whole)
 
-    def reconfigure(self, config: Config) -> None:
-        """The next `catch_up` builds a scoreboard for this config."""
-        self._config, self._sequence = config, None
+    def reconfigure(self, config: Config, now: int) -> None:
+        """If more than its models differ, the next `catch_up` builds a scoreboard for it."""
+        if self._sequence is not None and config.differs_only_by_models(self._config):
+            self.board.reconfigure(config)
+        else:
+            with suppress(Outage):
+                self.save(now)
+            self._sequence = None
+        self._config = config
 
     def _apply(self, tally: Tally, now: int) -> None:
         self.board.apply(tally, now)

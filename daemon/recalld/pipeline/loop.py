@@ -2,12 +2,15 @@
 
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from typing import Any, TypeVar
 
 from recalld.advice.warnings import Caution, every_warning
 from recalld.config.values import SECOND, wall_clock
 from recalld.counting.tally import Tally
-from recalld.errors import Outage
+from recalld.errors import Failure, Outage
 from recalld.events.ledger import Stat
 from recalld.health import Health
 from recalld.join.schedule import VISITS_IN_A_ROW
@@ -23,6 +26,7 @@ from recalld.store.store import Commit
 _EXPIRE_EVERY = SECOND
 _WARN_EVERY = 30 * SECOND
 _VISITS_AT_ONCE = BATCH_RECORDS // VISITS_IN_A_ROW
+_T = TypeVar("_T")
 
 
 class Loop:
@@ -42,6 +46,7 @@ class Loop:
         self._batches = Batches(journal, health, clock, live)
         self._warnings = Once()
         self._busy = False
+        self._errands: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
         self._expired_at, self._warn_at = 0, clock() + 5 * SECOND
 
     @property
@@ -56,12 +61,21 @@ class Loop:
         """Any thread may call this."""
         return self.journal.board.view(self.now(), only)
 
+    def soon(self, work: Callable[[], _T]) -> Future[_T]:
+        """Any thread may call this, to have the loop do something between two batches."""
+        self._errands.append((work, done := Future[_T]()))
+        return done
+
     def turn(self) -> None:
         """Take one batch from each source. Raises Outage only for the store."""
         self.journal.catch_up(self.now())
         self._planner.follow(self._clock())
+        if self._errands:
+            self._do_errands()
+            self.journal.catch_up(self.now())
+            self._planner.follow(self._clock())
         self._health.waiting("store", None)
-        if self.journal.board is not self._batches.board:
+        if not self._batches.are_for(self.journal.board):
             self._batches = Batches(self.journal, self._health, self._clock, self._live)
         hurry, self._busy, began = self._busy, False, time.thread_time()
         self._sources.take(self._batches.count, hurry)
@@ -103,6 +117,15 @@ class Loop:
         for warning in found:
             self._warnings.warn((warning.model, warning.name), warning.message)
         return found
+
+    def _do_errands(self) -> None:
+        while self._errands:
+            work, done = self._errands.popleft()
+            if done.set_running_or_notify_cancel():
+                try:
+                    done.set_result(work())
+                except Failure as failure:
+                    done.set_exception(failure)
 
     def _warn_beside(self) -> None:
         """It reads every model, so it takes a thread as any reader does, and rests long after."""

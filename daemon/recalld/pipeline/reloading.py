@@ -1,6 +1,8 @@
 """Makes what the store gathers follow the config."""
 
+from recalld.config.settings import Config
 from recalld.config.values import HOUR
+from recalld.counting.plan import Plan
 from recalld.counting.tally import Tally
 from recalld.logs import log
 from recalld.pipeline.journal import Journal
@@ -12,23 +14,31 @@ class Planner:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._board: Scoreboard | None = None
+        self._config: Config | None = None
+        self._plan: Plan | None = None
         self._followed_at = 0
 
     def follow(self, now: int) -> None:
         """Commit a plan for the config, if it needs another. Raises ConfigError or Outage."""
         board = self._journal.board
         config, plan = board.config, board.plan
-        if board is self._board and plan.covers(config) and now - self._followed_at < HOUR:
+        is_new = board is not self._board or config is not self._config
+        if (
+            not is_new
+            and now - self._followed_at < HOUR
+            and (plan is self._plan or plan.covers(config))
+        ):
+            self._plan = plan
             return
         if board is not self._board:
             plan.check(config, sorted(board.every_name))
         wanted = plan.following(config, now)
         # Replicas with different configs must not overrule each other every hour.
-        needed = board is not self._board or wanted.gathered.keys() != plan.gathered.keys()
+        needed = is_new or wanted.gathered.keys() != plan.gathered.keys()
         if (wanted != plan and needed) or not board.planned:
             commit = Commit(sooner_by=plan.sooner_by(wanted))
             self._journal.commit(Tally(plan=wanted), commit, now)
             if board.every_name:
                 for change in plan.changes(wanted):
                     log.warning("%s", change)
-        self._board, self._followed_at = board, now
+        self._board, self._config, self._followed_at = board, config, now

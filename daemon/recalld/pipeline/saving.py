@@ -65,11 +65,11 @@ class Saver:
             yield True
         read = [Stamp(sequence, len(each)) for sequence, each in additions]
         with store.saving() as may:
-            # Else another replica has been at it, or is.
+            # Else another replica has been at it, or is; or it was forgotten.
             if (
                 may
                 and store.addition_sizes(name)[: len(read)] == read
-                and (store.model_size(name).sequence <= saved.sequence)
+                and store.model_size(name).sequence == (whole[0] if whole else 0)
             ):
                 heard = int(sums.table.heard.max(initial=0)) if sums else 0
                 store.put_model(name, saved.sequence, heard, body)

@@ -9,11 +9,11 @@ from recalld.events.ledger import Ledger, Stat
 from recalld.join.entry import decode, encode
 from recalld.join.schedule import Changes
 from recalld.pipeline.loading import saved_model, stored_models
-from recalld.query.view import Detail, View
+from recalld.query.view import View
 from recalld.state.board import Scoreboard
 from recalld.store.codec import Unreadable, pack, unpack
 from recalld.store.shapes import Head
-from recalld.store.store import Move, Store
+from recalld.store.store import Commit, Move, Store
 
 
 class StoredState:
@@ -31,7 +31,10 @@ class StoredState:
         self._touched = [
             {s.model for s in t.counts.scopes} if t.counts else set() for t in self._tallies
         ]
-        named = {model for tally in (self._head.rest, *self._tallies) for model, _ in tally.newest}
+        named = set[str]()
+        for tally in (self._head.rest, *self._tallies):
+            named = named.difference(tally.forgotten).union(model for model, _ in tally.newest)
+        self.plan = next((t.plan for t in reversed(self._tallies) if t.plan), self._head.plan)
         self.models = sorted((named | stored_models(store).keys()) - {""})
 
     def board(self, model: str, now: int) -> Scoreboard:
@@ -43,7 +46,7 @@ class StoredState:
             own = (
                 tally
                 if model in touched
-                else Tally(None, tally.ledger, tally.newest, plan=tally.plan)
+                else replace(tally, counts=None, history=None, tail=None, examples=[])
             )
             board.apply(own.of_models(model.__eq__), now)
         board.open({model: 0}, now)
@@ -68,22 +71,10 @@ class StoredState:
             for sequence, tally in enumerate(self._tallies, self._after + 1):
                 store.put_tally(sequence, pack(tally.of_models(lambda model: not chosen(model))))
 
-    def forget_objectives(self, chosen: Callable[[str], bool], now: int) -> None:
+    def forget_objectives(self, models: list[str], now: int) -> None:
         """End their breaches, and let their baselines be learned again."""
-        bodies = {}
-        for model in filter(chosen, self.models):
-            with self.board(model, now).if_free() as residents:
-                assert residents
-                counts = residents.get(model, Detail.WHOLE, self.sequence, now)
-            without = replace(counts.stored(), objectives=None, examples=None)
-            bodies[model] = int(counts.sums.table.heard.max(initial=0)), pack(without)
-        with self._store.transaction():
-            for model, (heard, body) in bodies.items():
-                self._store.put_model(model, self.sequence, heard, body)
-            # They start empty, so they must take no correction of the pairs that they held.
-            plan = next((t.plan for t in reversed(self._tallies) if t.plan), self._head.plan)
-            plan = plan.without_objectives(self._config, filter(chosen, self.models))
-            self._store.append(pack(Tally(plan=plan)))
+        plan = self.plan.without_objectives(self._config, models, now)
+        self._store.commit(Commit(tally=pack(Tally(plan=plan))))
 
 
 def start_over(store: Store, moves: Sequence[Move]) -> None:

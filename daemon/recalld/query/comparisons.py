@@ -38,7 +38,7 @@ class Matched(NamedTuple):
 
 def configured(view: View, model: str) -> Iterator[tuple[Scope, Scope]]:
     """What the config compares of a model, and with what."""
-    baseline = view.config.baseline_of(model)
+    baseline = view.baseline_of(model)
     if isinstance(baseline, SegmentBaseline):
         base = Scope(model, baseline.segment, baseline.value)
         yield from (

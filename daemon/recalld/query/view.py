@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from recalld.config.model import Sampling
+from recalld.config.model import Sampling, SegmentBaseline
 from recalld.config.settings import Config
 from recalld.config.values import Window
 from recalld.counting.addresses import PartColumns, Parts, part_of
@@ -25,6 +25,7 @@ from recalld.estimate.counts import Totals, WindowCounts
 from recalld.estimate.estimator import Windows, estimate
 from recalld.events.event import Events
 from recalld.events.ledger import Ledger
+from recalld.names import is_among
 from recalld.objectives.verdicts import Verdict, idle_values
 from recalld.query.spans import ALL, EVER, FIRST_COUNTED, ModelSpans, Moment, Span
 from recalld.scores.cards import Cards
@@ -82,7 +83,36 @@ class View:
     """How many models do not fit in memory: their `segments`, and `whole`."""
     margin: float
     """What the budget of false pages adds to the tests' limits."""
+    team: tuple[str, ...] | None = None
+    """The patterns of the only models that its reader may see."""
     _spans: dict[str, ModelSpans] = field(default_factory=dict)
+
+    def for_team(self, patterns: tuple[str, ...], token: str) -> "View":
+        """With nothing about other models, or about all of them together."""
+        sees = cache(lambda model: bool(model) and is_among(model, patterns))
+        return replace(
+            self,
+            live={model: had for model, had in self.live.items() if sees(model)},
+            retired=set(filter(sees, self.retired)),
+            ledger=Ledger({line: n for line, n in self.ledger.items() if sees(line.model)}),
+            every_newest={key: time for key, time in self.every_newest.items() if sees(key[0])},
+            notes=[
+                n
+                for n in self.notes
+                if n.sender == token or (sees(n.model) and n.reason != "forbidden")
+            ],
+            limits_used={},
+            pushed_out={},
+            team=patterns,
+        )
+
+    def sees(self, model: str) -> bool:
+        return is_among(model, self.team)
+
+    def baseline_of(self, model: str) -> SegmentBaseline | str | None:
+        """None too if it is another team's."""
+        baseline = self.config.baseline_of(model)
+        return None if isinstance(baseline, str) and not self.sees(baseline) else baseline
 
     @property
     def parts(self) -> PartColumns:

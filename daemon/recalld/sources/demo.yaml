@@ -7,6 +7,8 @@ models:
     positive: fraud
     segments: {version: version, country: country}
     baseline: {segment: version, value: v1}
+    labels: {team: payments}
+    gaps: {of: [country]}
     examples: true
     costs: {fraud: {legit: 80}, legit: {fraud: 3}}
     objectives:

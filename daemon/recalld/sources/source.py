@@ -4,8 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from recalld.access import Endpoint
 from recalld.config.settings import Config
 from recalld.events.ledger import Ledger
 from recalld.events.records import Records, Uncounted
@@ -61,8 +62,8 @@ class Source(ABC):
         """A time such that all that had been sent by then is committed; None if none is known."""
         return now
 
-    def routes(self) -> list[Any]:
-        """Starlette routes through which it takes records."""
+    def routes(self) -> list[Endpoint]:
+        """Those through which it takes records."""
         return []
 
     def reconfigure(self, config: Config) -> None:

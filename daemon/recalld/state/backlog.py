@@ -121,6 +121,11 @@ class Backlog:
             self._shares[model] = Shares(gone[-1].sequence, shares.held[len(gone) :])
             self.size -= sum(each.size for each in gone)
 
+    def forget(self, model: str, sequence: int) -> None:
+        """Counts in memory then miss something, so they are read anew from the store."""
+        self.drop(model, sequence)
+        self._shares[model] = Shares(sequence)
+
     def tally(self, model: str, shares: Sequence[Share], segments: bool = True) -> Tally:
         """All of them as one. Without `segments`, it is only good for the model's own sums."""
         tally = Tally(self._counts(model, [each.amounts for each in shares], segments))

@@ -1,7 +1,7 @@
 """The sum of all committed tallies."""
 
 import threading
-from collections import defaultdict
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
@@ -60,7 +60,6 @@ class Scoreboard:
         forgets: bool = True,
     ) -> None:
         head = head or Head()
-        self.config = config
         self.has_every_model = True
         self.known_names = names = KnownNames(config, stored_scopes)
         self.planned = bool(head.plan.multilabel)
@@ -73,9 +72,20 @@ class Scoreboard:
         self.most_backlog = min(_MOST_BACKLOG, config.limits.memory // 4 + 1)
         self.published = Published(sequence, plan, Ledger(), {}, [], {})
         self._residents = Residents(self.context, self.backlog, names, load)
-        self._retirement = Retirement(config, self._residents)
+        self._retirement = Retirement(self.context, self._residents)
         self._lock, self._is_stored = threading.Lock(), load is not None
+        self._forgotten: deque[str] = deque()
+        """Those that are still to be taken out of memory."""
         self._publish(head.rest, sequence)
+
+    @property
+    def config(self) -> Config:
+        return self.context.config
+
+    def reconfigure(self, config: Config) -> None:
+        """For one that differs only by its models. Each follows when its counts are next needed."""
+        self.context.config = config
+        self.known_names.reconfigure(config)
 
     @property
     def plan(self) -> Plan:
@@ -93,6 +103,7 @@ class Scoreboard:
     def open(self, stored: Mapping[str, int], now: int) -> None:
         """Load these models, given with their latest times, unless they are retired."""
         with self._lock:
+            self._let_forgotten_go()
             self._residents.stored.update(stored)
             self._retirement.heard_before(stored)
             at = self.published
@@ -101,9 +112,15 @@ class Scoreboard:
 
     def apply(self, tally: Tally, now: int) -> None:
         sequence = self.published.sequence + 1
+        if tally.epoch < self.plan.epoch and self.plan.forgotten and not tally.plan:
+            # Another replica counted it while a model was being forgotten.
+            tally = tally.of_models(lambda model: not self.plan.is_forgotten(model, tally.epoch))
+        if tally.forgotten:
+            self._forget(tally.forgotten, sequence)
         self.backlog.add(tally, sequence)
         self.planned |= tally.plan is not None
         self._publish(tally, sequence)
+        self._forgotten.extend(tally.forgotten)
         if not self._is_stored and self.backlog.size > self.most_backlog // 16:
             self.tidy_all(now, tidying=False)
 
@@ -111,7 +128,7 @@ class Scoreboard:
         """With `only`, the view has no other model."""
         with self._lock:
             at, residents = self.published, self._residents
-            live = self._retirement.live(at.newest, at.sequence, now)
+            live = self._live(at, now)
             retired = {model for model, _ in at.newest if model} - live.keys()
             wanted = live.keys() if only is None else live.keys() & set(only)
             models = {name: residents.held(name, at.sequence, now) for name in wanted}
@@ -140,7 +157,7 @@ class Scoreboard:
     def breaches(self, now: int) -> list[Breach]:
         """Of retired models too."""
         with self._lock:
-            names, up_to = self.every_name | self.config.models.keys(), self.published.sequence
+            names, up_to = self.every_name | self.config.named, self.published.sequence
             models = [self._residents.get(name, Detail.OWN, up_to, now) for name in names]
             self._set_margin(names)
             found = [breach for model in models for breach in model.objectives.breaches(now)]
@@ -160,7 +177,7 @@ class Scoreboard:
 
     def retire(self, now: int) -> None:
         """Call inside `if_free`."""
-        self._retirement.live(self.published.newest, self.published.sequence, now)
+        self._live(self.published, now)
 
     def forget_if_retired(self, name: str) -> None:
         """Call inside `if_free`, after working on its stored counts."""
@@ -185,6 +202,31 @@ class Scoreboard:
             own = counts.of_models(name.__eq__)
             classes = {each for part in own.parts for each in (part.answer, part.prediction)}
             self.known_names.know(name, own.scopes, classes - {""})
+
+    def _forget(self, models: list[str], sequence: int) -> None:
+        was, gone = self.published, set(models)
+        rest = was.head().rest.of_models(lambda model: model not in gone)
+        # Answers that wait stay in the join until their horizon.
+        waiting = {
+            k: n for k, n in was.ledger.items() if (k.stat, k.about) == (Stat.PENDING, "answer")
+        }
+        self.published = was._replace(
+            ledger=Ledger(rest.ledger | waiting),
+            newest=rest.newest,
+            notes=rest.notes,
+            experience=rest.experience,
+        )
+        for name in models:
+            self.backlog.forget(name, sequence)
+            self.known_names.ever.discard(name)
+
+    def _let_forgotten_go(self) -> None:
+        while self._forgotten:
+            self._retirement.forget(self._forgotten.popleft())
+
+    def _live(self, at: Published, now: int) -> dict[str, bool]:
+        self._let_forgotten_go()
+        return self._retirement.live(at.newest, at.sequence, now)
 
     def _set_margin(self, live: Iterable[str]) -> None:
         if self.has_every_model:
@@ -225,11 +267,14 @@ class Scoreboard:
         if len(newest) > len(was.newest):
             self.known_names.ever.update(model for model, _ in tally.newest)
         if tally.notes:
-            # A flood of one kind must not push out the only record of another.
-            kept, seen = [], defaultdict[str, int](int)
+            # A flood of one kind, or one team, must not push out the only record of another.
+            kept, seen, config = [], Counter[object](), self.config
             for note in reversed(notes + tally.notes):
-                seen[note.reason] += 1
-                if seen[note.reason] <= _NOTES_PER_REASON:
+                team = (
+                    (note.sender or config.http.team_of(note.model)) if config.http.tokens else ""
+                )
+                seen[note.reason, team] += 1
+                if seen[note.reason, team] <= _NOTES_PER_REASON:
                     kept.append(note)
             notes = kept[::-1]
         self.context.plan, self.context.ledger = tally.plan or was.plan, ledger

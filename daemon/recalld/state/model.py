@@ -55,6 +55,20 @@ class ModelCounts:
         }
         self._kinds = {"sums": self.sums, **self._others}
 
+    def following_config(self) -> "ModelCounts":
+        """Itself; or the same counts under other settings, or with fresh objectives."""
+        context, name = self._context, self._name
+        if (settings := context.settings(name)) is not self._settings and settings.is_like(
+            self._settings
+        ):
+            self._settings = settings
+        if settings is self._settings and context.plan.reset.get(name, 0) <= self.objectives.reset:
+            return self
+        stored = StoredModel(**{kind: count.stored() for kind, count in self._kinds.items()})
+        model = ModelCounts(name, context, stored, self.sequence)
+        model.detail, model._dropped, model._edges = self.detail, self._dropped, self._edges
+        return model
+
     @property
     def needs_segments(self) -> bool:
         """Whether their amounts change anything that it holds."""

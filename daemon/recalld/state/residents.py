@@ -74,11 +74,11 @@ class Residents:
             model = self._started(name, Saved(0, StoredModel()), self._worth(name, now))
         if not model:
             return None
-        was = model.sequence
+        was, model, before = model.sequence, model.following_config(), model
         if was < shares.after or not self._catch_up(model, name, shares, up_to, now):
             self._let_go(name)
             return None
-        if is_new or was != model.sequence:
+        if is_new or was != model.sequence or model is not before:
             self._keep(name, model, now)
         return model
 

@@ -12,6 +12,7 @@ TABLES = {
     "visits": ("tag", "due", "body"),
     "picks": ("model", "key", "time", "sent", "body"),
     "receipts": ("key", "time", "body"),
+    "files": ("path", "body"),
 }
 """Each table's columns. Its name in the database begins with `recalld_`."""
 
@@ -28,7 +29,7 @@ def tables_of(version: int) -> dict[str, tuple[str, ...]]:
     return {
         name: each
         for name, each in TABLES.items()
-        if version > 2 or name not in ("additions", "picks")
+        if version > 2 or name not in ("additions", "picks", "files")
     }
 
 
@@ -78,6 +79,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         " time BIGINT NOT NULL, sent BIGINT NOT NULL, body {bytes} NOT NULL,"
         " PRIMARY KEY (model, key))",
         "CREATE INDEX recalld_picks_unsent ON recalld_picks (sent)",
+        "CREATE TABLE recalld_files (path {bytes} PRIMARY KEY, body {bytes} NOT NULL)",
         CONVERT,
     ),
 )

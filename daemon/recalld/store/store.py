@@ -1,7 +1,8 @@
 """What both back ends do, in the SQL that they share. Counts are only bytes here."""
 
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple
@@ -54,6 +55,8 @@ class Commit:
     spent: tuple[bytes, bytes] | None = None
     """Drop the receipts from the first key on, and before the second."""
     picks: PickChanges = field(default_factory=PickChanges)
+    forgotten: Sequence[str] = ()
+    """Models to remove. It raises Conflict while another process is saving."""
 
 
 class Stored(NamedTuple):
@@ -100,6 +103,8 @@ class Store(ABC):
         Raises Fenced or Conflict. After an Outage either may have happened: read the store again.
         """
         with self.transaction():
+            if commit.forgotten and not self._lock_snapshot():
+                raise Conflict
             for move in sorted(commit.moves):
                 if not self.move(move):
                     raise Fenced(move.place)
@@ -112,7 +117,12 @@ class Store(ABC):
             if commit.halves:
                 self.change_halves(commit.halves)
             self.picks.change(commit.picks)
-            return None if commit.tally is None else self.append(commit.tally)
+            for name in commit.forgotten:
+                self.remove_model(name)
+            sequence = None if commit.tally is None else self.append(commit.tally)
+            for name in commit.forgotten:
+                self.drop_additions(name, sequence or 0)  # so that no replica saves what it held
+            return sequence
 
     def append(self, tally: bytes) -> int:
         """Call inside a transaction. Returns the tally's number in the journal."""
@@ -264,9 +274,26 @@ class Store(ABC):
         self.run("DELETE FROM recalld_history WHERE hourly IN (0, 1) AND finish < ?", before)
 
     def empty(self) -> None:
-        """Remove all but the positions and receipts."""
-        for table in schema.TABLES.keys() - {"head", "positions", "receipts"}:
+        """Remove all but the positions, receipts and included files."""
+        for table in schema.TABLES.keys() - {"head", "positions", "receipts", "files"}:
             self.run(f"DELETE FROM recalld_{table}")
+
+    def included_files(self) -> dict[str, bytes]:
+        """The last good text of each file that the config includes."""
+        rows = self.run("SELECT path, body FROM recalld_files").fetchall()
+        return {os.fsdecode(bytes(path)): bytes(body) for path, body in rows}
+
+    def put_included_files(self, files: Mapping[str, bytes]) -> None:
+        insert = (
+            "INSERT INTO recalld_files VALUES (?, ?) "
+            "ON CONFLICT (path) DO UPDATE SET body = excluded.body"
+        )
+        with self.transaction():
+            held = self.included_files()
+            for path in sorted(held.keys() - files.keys()):
+                self.run("DELETE FROM recalld_files WHERE path = ?", os.fsencode(path))
+            for path in sorted(p for p in files if files[p] != held.get(p)):
+                self.run(insert, os.fsencode(path), files[path])
 
     def positions(self) -> dict[str, Position]:
         rows = self.run("SELECT place, next, mark FROM recalld_positions").fetchall()

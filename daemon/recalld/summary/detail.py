@@ -74,7 +74,7 @@ def detail(
         "calibration": card.reliability,
         "predicted": _predicted(card, past),
     }
-    if (picker := view.config.picker_of(model)) is not None:
+    if (picker := view.config.picker_of(model)) is not None and view.sees(picker):
         stats = {
             "open": Stat.OPEN_PICKS,
             "picked": Stat.PICKED,
@@ -118,7 +118,7 @@ def _predicted(card: Card, past: Card) -> list[PredictedShare]:
 
 
 def _sides(view: View, model: str) -> Sides:
-    values, baseline = defaultdict[str, list[str]](list), view.config.baseline_of(model)
+    values, baseline = defaultdict[str, list[str]](list), view.baseline_of(model)
     for scope in view.segments(model):
         values[scope.segment].append(scope.value)
     if isinstance(baseline, SegmentBaseline):

@@ -1,5 +1,6 @@
 """Every model at a glance."""
 
+from itertools import islice
 from math import exp
 from typing import cast
 
@@ -8,6 +9,7 @@ from recalld.events.ledger import Stat
 from recalld.objectives.budget import EACH
 from recalld.objectives.verdicts import Verdict
 from recalld.parsing.times import iso
+from recalld.query.spans import ALL
 from recalld.query.view import View
 from recalld.scores.card import Card, each_card
 from recalld.summary.shapes import ModelRow, Overview, Ratios
@@ -26,17 +28,24 @@ _WORST_FIRST = ("breached", "met", "too little data")
 def overview(view: View, window: str) -> Overview:
     named = {*view.models, *(verdict.subject.model for verdict in view.verdicts)}
     rows: list[ModelRow] = []
-    for scopes, cards in view.cards_in_groups(
-        map(Scope, sorted(named)), [view.windows[window]], scores=False
-    ):
-        for (model, _, _), card in zip(scopes, each_card(cards, FOUR_RATIOS), strict=True):
+    spans = list(dict.fromkeys([view.windows[window], ALL]))  # drift is from the model's past
+    for scopes, cards in view.cards_in_groups(map(Scope, sorted(named)), spans, scores=False):
+        own = islice(each_card(cards, {*FOUR_RATIOS, "prediction_drift"}), 0, None, len(spans))
+        for (model, _, _), card in zip(scopes, own, strict=True):
             states, class_ = (
                 set(map(state_of, view.verdicts_of(model))),
                 class_in_focus(view, model),
             )
             state = next((state for state in _WORST_FIRST if state in states), None)
             rows.append(
-                {"model": model, "verdict": state, "class": class_, **four_ratios(card, class_)}
+                {
+                    "model": model,
+                    "verdict": state,
+                    "class": class_,
+                    "labels": card.settings.labels,
+                    "drift": card.overall.get("prediction_drift"),
+                    **four_ratios(card, class_),
+                }
             )
     limits = view.config.limits
     return {
@@ -50,7 +59,7 @@ def overview(view: View, window: str) -> Overview:
         "rejected": view.ledger.by_about(Stat.REJECTED),
         "refusals": [
             {"time": iso(time), "place": place, "reason": reason, "message": message}
-            for time, place, reason, message in reversed(view.notes)
+            for time, place, reason, message, *_ in reversed(view.notes)
         ],
         "out_of_memory": view.pushed_out,
         "watched": len(view.verdicts),

@@ -30,6 +30,8 @@ class Ratios(TypedDict):
 class ModelRow(Ratios, _Class):
     model: str
     verdict: str | None
+    labels: dict[str, str]
+    drift: float | None
 
 
 class SegmentRow(Ratios):
@@ -317,6 +319,8 @@ class Overview(TypedDict):
     watched: int
     false_pages: float
     """At most, in 30 days, of so many steady series."""
+    token: NotRequired[dict[str, str | bool]]
+    broken_files: NotRequired[list[str]]
     simulated: NotRequired[bool]
     problems: NotRequired[list[str]]
     detail: NotRequired[Detail]

@@ -1,8 +1,9 @@
 """The JSON routes. Each takes the query's parameters, and may raise Failure."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 
+from recalld.access import Grant
 from recalld.errors import ConfigError, Failure
 from recalld.names import class_name, nearest, show
 from recalld.pipeline.history import StoredHistory, read_history
@@ -32,14 +33,19 @@ class NotFound(Failure):
     pass
 
 
+def view_for(loop: Loop, grant: Grant, only: Sequence[str] | None = None) -> View:
+    view = loop.view(only)
+    return view if grant.models is None else view.for_team(grant.models, grant.name)
+
+
 class Questions:
     """`state` names the store, which each question about the history opens for itself."""
 
     def __init__(self, loop: Loop, state: str) -> None:
         self._loop, self._state = loop, state
 
-    def scores(self, asked: Asked) -> Overview:
-        view = self._loop.view()
+    def scores(self, asked: Asked, grant: Grant) -> Overview:
+        view = view_for(self._loop, grant)
         window = asked.get("window") or next(iter(view.windows))
         if window not in view.windows:
             raise NotFound(
@@ -50,16 +56,20 @@ class Questions:
             data["detail"] = detail(view, model, window, self._class(view, model, asked), live=True)
         return data
 
-    def breaches(self, asked: Asked) -> list[Explained]:
-        view = self._loop.view()
+    def breaches(self, asked: Asked, grant: Grant) -> list[Explained]:
+        view = view_for(self._loop, grant)
         return breaches(view, self._model(view, asked), _MOST_BREACHES)
 
-    def compare(self, asked: Asked) -> list[Compared]:
-        return comparisons(self._loop.view(), asked)
+    def compare(self, asked: Asked, grant: Grant) -> list[Compared]:
+        return comparisons(view_for(self._loop, grant), asked)
 
-    def history(self, asked: Asked) -> list[HistoryRow]:
+    def history(self, asked: Asked, grant: Grant) -> list[HistoryRow]:
         only = asked.get("model")
-        view, rows, size = self._loop.view([only] if only else None), list[HistoryRow](), 0
+        view, rows, size = (
+            view_for(self._loop, grant, [only] if only else None),
+            list[HistoryRow](),
+            0,
+        )
         with self._history(view, asked) as (stored, question, models):
             for model in models:
                 found = past(stored, view.config, model, question, view)
@@ -70,10 +80,10 @@ class Questions:
                 rows += history_rows(found, question)
         return rows
 
-    def periods(self, asked: Asked) -> list[Period]:
+    def periods(self, asked: Asked, grant: Grant) -> list[Period]:
         """The page's history: one model's four ratios."""
         model = asked.get("model") or ""
-        view = self._loop.view([model])
+        view = view_for(self._loop, grant, [model])
         with self._history(view, asked | {"model": model}) as (stored, question, _):
             found = past(stored, view.config, model, question, view)
         return period_points(found, question, question.class_ or class_in_focus(view, model))
@@ -86,7 +96,11 @@ class Questions:
         if not config.history:
             raise NotFound("`history` is off in the config.")
         known = sorted({name for name, _ in view.every_newest if name})
-        if model is not None and model not in known and model not in config.models:
+        if (
+            model is not None
+            and model not in known
+            and not (model in config.named and view.sees(model))
+        ):
             raise NotFound(f"There is no model {show(model)}.{nearest(model, known)}")
         question = Question.of(config, asked, view.now)._replace(
             kept_from=view.now - config.history.keep

@@ -1,10 +1,14 @@
 """The queue of picks, and what the review screen asks."""
 
+from collections.abc import Iterable
 from contextlib import closing
+from heapq import nsmallest
+from operator import attrgetter
 from typing import Any
 
 from starlette.responses import Response
 
+from recalld.access import Grant
 from recalld.errors import ConfigError
 from recalld.events.ledger import Stat
 from recalld.join.entry import decode, keys_of
@@ -28,20 +32,25 @@ class Reviews:
     def __init__(self, loop: Loop, state: str) -> None:
         self._loop, self._state = loop, state
 
-    def queue(self, asked: Asked) -> object:
+    def queue(self, asked: Asked, grant: Grant) -> object:
         form, limit = asked.get("format") or "json", asked.get("limit") or str(_MOST)
         if form not in ("json", "csv", "label-studio"):
             raise ConfigError(f"format: {show(form)} is not json, csv or label-studio.")
         if not (limit.isdecimal() and len(limit) < 10 and 0 < int(limit) <= _MOST):
             raise ConfigError(f"limit: {show(limit)} is not a number from 1 to {_MOST:,}.")
-        picks = self._open(self._picker(asked) if asked.get("model") else None, int(limit))
+        models: Iterable[str | None] = [None]
+        if asked.get("model"):
+            models = [self._picker(asked, grant)]
+        elif grant.models is not None:
+            models = [each for each in self._loop.journal.board.every_name if grant.sees(each)]
+        picks = self._open(models, int(limit))
         if form == "csv":
             body = as_csv(list(map(flat, picks)), first=("id", "model", "time"))
             return Response(body, headers=_SAVE_AS, media_type="text/csv")
         return list(map(label_studio_task, picks)) if form == "label-studio" else picks
 
-    def screen(self, asked: Asked) -> dict[str, Any]:
-        model = self._picker(asked)
+    def screen(self, asked: Asked, grant: Grant) -> dict[str, Any]:
+        model = self._picker(asked, grant)
         view = self._loop.view([model])
         settings = view.config.model(model)
         seen = {*view.classes(model), *view.predicted_classes(model)}
@@ -49,7 +58,7 @@ class Reviews:
             seen |= {settings.positive_class, settings.negative_class or settings.positive_class}
         return {
             "model": model,
-            "picks": self._open(model, _OFFERED),
+            "picks": self._open([model], _OFFERED),
             "open": view.ledger.of(Stat.OPEN_PICKS, model),
             "classes": settings.classes or sorted(seen, key=in_order),
             "closed": bool(settings.classes),
@@ -58,9 +67,9 @@ class Reviews:
             "needs_name": bool(settings.join and settings.join.vote),
         }
 
-    def prediction(self, asked: Asked) -> dict[str, Any]:
+    def prediction(self, asked: Asked, grant: Grant) -> dict[str, Any]:
         """It is told only once the pick has an answer, since it sways people."""
-        model, [key] = self._picker(asked), keys_of([asked.get("id") or ""])
+        model, [key] = self._picker(asked, grant), keys_of([asked.get("id") or ""])
         with closing(open_store(self._state, "read")) as store:
             body = store.halves([key]).get(key)
         scale = self._loop.journal.board.config.model(model).score_scale
@@ -70,15 +79,16 @@ class Reviews:
                 return {"prediction": each.value, "score": score}
         raise NotFound("That pick has no answer.")
 
-    def _open(self, model: str | None, most: int) -> list[dict[str, Any]]:
+    def _open(self, models: Iterable[str | None], most: int) -> list[dict[str, Any]]:
         with closing(open_store(self._state, "read")) as store:
-            return [pick.listed() for pick in store.picks.open(model, min(most, _MOST))]
+            picks = (pick for model in models for pick in store.picks.open(model, most))
+            return [pick.listed() for pick in nsmallest(most, picks, key=attrgetter("key"))]
 
-    def _picker(self, asked: Asked) -> str:
+    def _picker(self, asked: Asked, grant: Grant) -> str:
         board, model = self._loop.journal.board, asked.get("model") or ""
-        known = board.every_name | board.config.models.keys()
-        if model not in known and model != "default":
+        known = set(filter(grant.sees, board.every_name | board.config.named))
+        if model not in known and not (model == "default" and grant.sees(model)):
             raise NotFound(f"There is no model {show(model)}.{nearest(model, known)}")
-        if (picker := board.config.picker_of(model)) is None:
+        if (picker := board.config.picker_of(model)) is None or not grant.sees(picker):
             raise NotFound(f"The model {show(model)} has no `review` in the config.")
         return picker

@@ -11,6 +11,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from recalld.access import Grant
 from recalld.exporter.exposition import Exposition
 
 _TEXT_FORMAT = b"text/plain; version=0.0.4; charset=utf-8"
@@ -33,20 +34,23 @@ class _Rendering:
 
 
 class Scrapes:
-    """`render` runs on a thread of its own, and calls its argument now and then."""
+    """`render` runs on a thread of its own, and calls its last argument now and then."""
 
-    def __init__(self, render: Callable[[Callable[[], None]], Exposition]) -> None:
+    def __init__(self, render: Callable[[Grant, Callable[[], None]], Exposition]) -> None:
         self._render = render
         self._thread = ThreadPoolExecutor(1, "scrape")
-        self._current = _Rendering(waiting=0)
+        self._current: dict[object, _Rendering] = {}
+        """By the models that its readers see."""
 
-    async def get(self, request: Request) -> Response:
-        rendering = self._current
-        if rendering.waiting and rendering.done and not rendering.done.done():
+    async def get(self, request: Request, grant: Grant) -> Response:
+        rendering = self._current.get(grant.models)
+        if rendering and rendering.waiting and rendering.done and not rendering.done.done():
             rendering.waiting += 1
         else:
-            rendering = self._current = _Rendering()
-            rendering.done = asyncio.wrap_future(self._thread.submit(self._render, rendering.go_on))
+            rendering = self._current[grant.models] = _Rendering()
+            rendering.done = asyncio.wrap_future(
+                self._thread.submit(self._render, grant, rendering.go_on)
+            )
             # An abandoned one ends in an exception that nobody else looks at.
             rendering.done.add_done_callback(lambda done: done.cancelled() or done.exception())
         done, gone = rendering.done, asyncio.ensure_future(_hung_up(request))

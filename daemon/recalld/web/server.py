@@ -3,15 +3,22 @@
 import ipaddress
 import socket
 import threading
+from collections.abc import Callable
 
 import uvicorn
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.middleware.gzip import GZipMiddleware
-from starlette.routing import BaseRoute
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Mount, Route
+from starlette.staticfiles import StaticFiles
 
+from recalld.access import Denied, Endpoint, grant_for
+from recalld.config.http import Http
 from recalld.config.settings import Config
 from recalld.errors import ConfigError, Failure
+from recalld.web.routes import PAGE
 
 
 def check_exposure(config: Config) -> None:
@@ -21,11 +28,22 @@ def check_exposure(config: Config) -> None:
         local = ipaddress.ip_address(host).is_loopback
     except ValueError:
         local = host == "localhost"
-    if http.ingest and not (local or http.token or http.allow_anonymous):
+    if http.ingest and not (local or http.token or http.tokens or http.allow_anonymous):
         raise ConfigError(
             f"`http.ingest` on {host} would let anyone on the network change the scores. "
             "Set `http.token`, or `http.allow_anonymous: true`."
         )
+
+
+def _guarded(endpoint: Endpoint, http: Callable[[], Http]) -> Route:
+    async def handle(request: Request) -> Response:
+        try:
+            grant = grant_for(request, http(), endpoint.right)
+        except Denied as denied:
+            return endpoint.deny(request, denied)
+        return await endpoint.handle(request, grant)
+
+    return Route(endpoint.path, handle, methods=[endpoint.method])
 
 
 class Server:
@@ -47,7 +65,10 @@ class Server:
         self.url = f"{scheme}://{shown}:{self._socket.getsockname()[1]}"
         self._running: tuple[uvicorn.Server, threading.Thread] | None = None
 
-    def start(self, routes: list[BaseRoute]) -> None:
+    def start(self, endpoints: list[Endpoint], http: Callable[[], Http]) -> None:
+        """`http` gives the tokens as they are now."""
+        routes: list[BaseRoute] = [_guarded(each, http) for each in endpoints]
+        routes.append(Mount("/page", StaticFiles(directory=PAGE)))
         settings = uvicorn.Config(
             Starlette(routes=routes, middleware=[Middleware(GZipMiddleware, compresslevel=1)]),
             log_config=None,

@@ -10,14 +10,14 @@ from contextlib import suppress
 from ipaddress import ip_address
 from typing import Any, Protocol
 
-from pydantic import SecretStr
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
+from recalld.access import Denied, Endpoint, Grant, Right
 from recalld.config.settings import Config
-from recalld.events.records import Headers, Records
-from recalld.replies import has_token, json_reply
+from recalld.events.records import Headers, Records, Sender
+from recalld.replies import json_reply
 from recalld.sources.http.bodies import Declined, records_in
 
 _READ_SECONDS = 60
@@ -46,7 +46,8 @@ class Form:
         return records_in(body, self._content_type, config)
 
     def counted(self, reply: Reply) -> Response:
-        return json_reply(reply, 422 if reply["refused"] and not reply["accepted"] else 200)
+        reasons = set() if reply["accepted"] else {each["reason"] for each in reply["refused"]}
+        return json_reply(reply, 403 if reasons == {"forbidden"} else 422 if reasons else 200)
 
     def declined(self, declined: Declined) -> Response:
         return json_reply({"error": str(declined)}, declined.status, ADVICE.get(declined.status))
@@ -62,29 +63,29 @@ class Queue(Protocol):
 
 class Ingest:
     def __init__(
-        self,
-        token: SecretStr | None,
-        inbox: Queue,
-        topic: str | None = None,
-        form: Callable[[Request], Form] = Form,
+        self, inbox: Queue, topic: str | None = None, form: Callable[[Request], Form] = Form
     ) -> None:
-        self._token, self._inbox, self._topic, self._form = token, inbox, topic, form
+        self._inbox, self._topic, self._form = inbox, topic, form
+
+    def at(self, path: str, right: Right) -> Endpoint:
+        return Endpoint(path, right, self._post, "POST", self._deny)
+
+    def _deny(self, request: Request, denied: Denied) -> Response:
+        return self._form(request).declined(Declined(denied.status, str(denied)))
 
     @property
     def _most(self) -> int:
         return self._inbox.config.limits.body_bytes
 
-    async def post(self, request: Request) -> Response:
+    async def _post(self, request: Request, grant: Grant) -> Response:
         form = self._form(request)
         try:
-            return form.counted(await self._count(request, form))
+            return form.counted(await self._count(request, form, grant))
         except Declined as declined:
             return form.declined(declined)
 
-    async def _count(self, request: Request, form: Form) -> Reply:
-        if self._token and not has_token(request, self._token):
-            raise Declined(401, "Send `Authorization: Bearer` with `http.token`.")
-        if not self._token and "origin" in request.headers and not _is_own_page(request):
+    async def _count(self, request: Request, form: Form, grant: Grant) -> Reply:
+        if not grant.name and "origin" in request.headers and not _is_own_page(request):
             raise Declined(403, "A web page may post only with `http.token`.")
         self._check_size(int(request.headers.get("content-length", 0)))
         pieces, held = [], 0
@@ -98,19 +99,21 @@ class Ingest:
             body = await run_in_threadpool(self._unpacked, b"".join(pieces), request)
             self._inbox.reserve(len(body) - held, held)
             held = len(body)
-            stored = await run_in_threadpool(self._submit, body, request, form)
+            stored = await run_in_threadpool(self._submit, body, request, form, grant)
             return await asyncio.wrap_future(stored)
         except (TimeoutError, ClientDisconnect):
             raise Declined(408, f"The body did not arrive within {_READ_SECONDS} s.") from None
         finally:
             self._inbox.reserve(-held, held)
 
-    def _submit(self, body: bytes, request: Request, form: Form) -> Future[Reply]:
+    def _submit(self, body: bytes, request: Request, form: Form, grant: Grant) -> Future[Reply]:
         records = form.records(body, self._inbox.config)
         headers: Headers = [
             (n.decode(), v) for n, v in request.headers.raw if not n.startswith(_NOT_FOR_FIELDS)
         ]
         records.topic, records.headers = self._topic, (lambda at: headers) if headers else None
+        if grant.is_teams:
+            records.sender = Sender(grant.name, grant.models, Right.POST in grant.rights)
         return self._inbox.submit(records, body, request.headers.get("idempotency-key"))
 
     def _unpacked(self, body: bytes, request: Request) -> bytes:

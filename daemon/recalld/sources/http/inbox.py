@@ -8,8 +8,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from hashlib import blake2b
 
-from starlette.routing import Route
-
+from recalld.access import Endpoint, Right
 from recalld.config.settings import REVIEWS, Config
 from recalld.events.records import Records, Uncounted
 from recalld.names import show
@@ -41,7 +40,6 @@ def opened(opening: Opening) -> Iterator[Source]:
 
 class Inbox(Source):
     def __init__(self, config: Config, store: Store) -> None:
-        self._token = config.http.token
         self.reconfigure(config)
         self._store = store
         self._changed = threading.Condition()
@@ -50,11 +48,11 @@ class Inbox(Source):
         self._held = 0
         self._closed = False
 
-    def routes(self) -> list[Route]:
+    def routes(self) -> list[Endpoint]:
         return [
-            Route("/v1/events", Ingest(self._token, self).post, methods=["POST"]),
-            Route(REVIEWS, Ingest(self._token, self, REVIEWS).post, methods=["POST"]),
-            *(Route(p, Ingest(self._token, self, form=Otlp).post, methods=["POST"]) for p in PATHS),
+            Ingest(self).at("/v1/events", Right.POST),
+            Ingest(self, REVIEWS).at(REVIEWS, Right.ANSWER),
+            *(Ingest(self, form=Otlp).at(path, Right.POST) for path in PATHS),
         ]
 
     def reconfigure(self, config: Config) -> None:
@@ -81,7 +79,9 @@ class Inbox(Source):
         name = f"HTTP request {show(key) if key else secrets.token_hex(4)}"
         records.place, records.stream = lambda at: f"{name} record {at}", name
         records.most_rows = max(MOST_RECORDS, self.config.limits.rows)
-        hashed = _hash(key.encode()) if key else None
+        # Each team has keys of its own, or one could read another's reply.
+        team = f"\0{records.sender.name}" if records.sender else ""
+        hashed = _hash(f"{key}{team}".encode()) if key else None
         request = _Request(
             records,
             max(len(body), _BYTES_A_VALUE * body.count(b",")),

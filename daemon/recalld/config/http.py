@@ -1,0 +1,57 @@
+"""The `http` setting: who may read, post and manage."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, FilePath, SecretStr, model_validator
+
+from recalld.config.values import Section, Several
+from recalld.names import matches
+
+
+class ServerTls(Section):
+    cert: FilePath
+    key: FilePath
+
+
+class Token(Section):
+    token: SecretStr = Field(min_length=1)
+    token_file: str | None = None
+    name: str | None = Field(default=None, max_length=100)
+    models: Annotated[Several[str], Field(min_length=1)] = ("*",)
+    may: Several[Literal["read", "post", "review", "manage"]] = ("read",)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_file(cls, given: Any) -> Any:
+        if not (isinstance(given, dict) and given.get("token_file")):
+            return given
+        if given.get("token"):
+            raise ValueError("give either `token` or `token_file`")
+        try:
+            return given | {"token": Path(given["token_file"]).read_text().strip()}
+        except (OSError, UnicodeError, TypeError):
+            raise ValueError("token_file: it cannot be read as text") from None
+
+
+class Http(Section):
+    ingest: bool = False
+    token: SecretStr | None = Field(default=None, min_length=1)
+    allow_anonymous: bool = False
+    read_token: SecretStr | None = Field(default=None, min_length=1)
+    tokens: Several[Token] = ()
+    tls: ServerTls | None = None
+
+    def team_of(self, model: str) -> tuple[bool, ...]:
+        """Equal for models that the same tokens see."""
+        return tuple(any(matches(model, p) for p in each.models) for each in self.tokens)
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        secrets = [each.token for each in self.tokens]
+        if len(set(secrets)) < len(secrets) or {self.token, self.read_token} & set(secrets):
+            raise ValueError("tokens: two have the same secret. Give each its own")
+        names = [each.name for each in self.tokens if each.name]
+        if len(set(names)) < len(names):
+            raise ValueError("tokens: two have the same `name`")
+        return self

@@ -1,0 +1,22 @@
+{{- if .Values.serviceMonitor.enabled }}
+{{- if and (or .Values.tokens (dig "http" "read_token" "" .Values.config)) (not .Values.serviceMonitor.token.secret) }}
+{{- fail "Reading takes a token, so set serviceMonitor.token.secret." }}
+{{- end -}}
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: {{ include "recalld.name" . }}
+  labels: {{ toJson .Values.monitoringLabels }}
+spec:
+  selector:
+    matchLabels: { {{- include "recalld.labels" . -}} }
+  endpoints:
+    - port: http
+      interval: {{ .Values.serviceMonitor.interval }}
+      {{- with .Values.serviceMonitor.token }}
+      {{- if .secret }}
+      authorization:
+        credentials: {name: {{ quote .secret }}, key: {{ quote .key }}}
+      {{- end }}
+      {{- end }}
+{{- end }}

@@ -1,0 +1,61 @@
+image:
+  repository: recalld  # build deploy/Dockerfile, and push it to your registry
+  tag: ""  # by default, the chart's appVersion
+  pullSecrets: []
+
+# recalld's config. The chart adds `listen`, `state` and, for teams, `include` and `http.tokens`.
+config:
+  kafka:
+    bootstrap_servers: kafka:9092
+    topics: [predictions]
+  objectives:
+    - {metric: recall, max_drop: 0.05}
+  log: {format: json}
+
+# More than one needs `postgres`.
+replicas: 1
+
+# With a Secret that holds a postgresql:// URL, the state is kept there and no volume is made.
+postgres:
+  secret: ""
+  key: url
+
+persistence:
+  size: 5Gi
+  storageClass: ""
+
+# Secrets whose keys become environment variables, for ${NAME} in `config`. Each may be absent.
+envSecrets: [recalld]
+
+# ConfigMaps whose *.yaml keys hold `models`. Each may be absent, and a change needs no restart.
+teams: []
+
+# Each is {name, secret, key, models, may}. A changed Secret needs no restart.
+tokens: []
+
+# By default, the limit on memory is 256 MiB and 2.5 times `limits.memory`.
+resources:
+  requests: {cpu: 250m, memory: 256Mi}
+
+# kube-prometheus-stack ignores a ServiceMonitor or PrometheusRule without the name of its own
+# release in this label. `helm list -A` shows it.
+monitoringLabels: {release: kube-prometheus-stack}
+
+serviceMonitor:
+  enabled: true
+  interval: 15s
+  # The Secret with a token that may read every model, if reading takes one.
+  token: {secret: "", key: token}
+
+rules:
+  enabled: true
+
+# A ConfigMap for Grafana's sidecar.
+dashboards:
+  enabled: true
+  labels: {grafana_dashboard: "1"}
+
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
