@@ -6,7 +6,7 @@ import math
 import re
 import reprlib
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from fnmatch import fnmatchcase
@@ -145,8 +145,26 @@ def shown_id(name: str) -> str:
     return name.replace(_PART, ", ").replace("\0", " row ")[:256]
 
 
-def some(names: list[str]) -> str:
-    return ", ".join(map(show, names[:4])) + (", ..." if len(names) > 4 else "")
+def some(names: Sequence[str]) -> str:
+    """
+    >>> some(["a", "b"]), some("abcdefg")
+    ("'a' and 'b'", "'a', 'b', 'c', 'd' and 3 more")
+    """
+    rest = [f"{len(names) - 4:,} more"] if len(names) > 4 else []
+    return listed([*map(show, names[:4]), *rest])
+
+
+def listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
+
+
+def counted(number: float, thing: str) -> str:
+    """
+    >>> counted(1, "pair"), counted(1200, "pair"), counted(2, "class")
+    ('1 pair', '1,200 pairs', '2 classes')
+    """
+    ending = "" if round(number) == 1 else "es" if thing.endswith(("s", "ch")) else "s"
+    return f"{number:,.0f} {thing}{ending}"
 
 
 def nearest(name: str, known: Iterable[str]) -> str:

@@ -93,8 +93,6 @@ def listing(title: str, columns: dict[str, str], span: int = 12, tidy: bool = Tr
     names["Value"] = next(iter(columns))
     panel.with_transformation(step("merge"))
     panel.with_transformation(step("organize", excludeByName={"Time": True}, renameByName=names))
-    return panel.override_by_regexp(
-        "^(accuracy|precision|recall|F1|macro .*|at best|at worst|difference|gap|at least|at most|before|target|since the "
-        "onset)$",
-        [setting("decimals", 3)],
-    )
+    ratios = "accuracy|precision|recall|F1|macro .*|at best|at worst|difference|gap"
+    of_breaches = "at least|at most|before|target|since the onset"
+    return panel.override_by_regexp(f"^({ratios}|{of_breaches})$", [setting("decimals", 3)])

@@ -260,7 +260,7 @@ tests:
               description: >-
                 It is 0.610, under its at_least objective of 0.800, by more than noise explains.
                 The drop began about 2025-11-02 00:00:00 UTC. country DE explains most of it.
-                http://a:9721/#model=m+%22%261&class=c
+                http://a:9721/#model=m+%22%261&class=c&breach=recall&kind=at_least
               runbook: docs/alerts.md#recalldrecalldrop
       - eval_time: 4m
         alertname: RecalldRecallDrop
@@ -271,7 +271,7 @@ tests:
               description: >-
                 It is 0.610, under its at_least objective of 0.800, by more than noise explains.
                 The drop began about 2025-11-02 00:00:00 UTC. country DE explains most of it.
-                https://recalld.example/#model=m+%22%261&class=c
+                https://recalld.example/#model=m+%22%261&class=c&breach=recall&kind=at_least
               runbook: docs/alerts.md#recalldrecalldrop
 
   - name: a long window that is surely under the target warns, unless it pages already

@@ -6,50 +6,13 @@ import time
 
 import pytest
 import trustme
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.support.engine import pair, said, told
-from tests.support.programs import find, until
+from tests.support.programs import until
 
 pytestmark = pytest.mark.xdist_group("page")
 OPEN = {"http": {"ingest": True}}
-QUIET = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-]
-expect.set_options(timeout=20_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = find("chromium", "chromium-browser", "google-chrome")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=QUIET)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens the page, and afterwards checks that it threw nothing and asked no other host."""
-    faults, pages = [], []
-
-    def call(daemon, address="", **options):
-        pages.append(page := browser.new_page(**options))
-        page.on("pageerror", faults.append)
-        page.on(
-            "console", lambda said: "Content Security" in said.text and faults.append(said.text)
-        )
-        page.on(
-            "request", lambda asked: asked.url.startswith(daemon.url) or faults.append(asked.url)
-        )
-        page.goto(f"{daemon.url}/{address}")
-        return page
-
-    yield call
-    for page in pages:
-        page.close()
-    assert not faults
 
 
 def test_the_page_starts_empty_updates_live_and_says_when_the_daemon_is_gone(run, visit):
@@ -66,7 +29,7 @@ def test_the_page_starts_empty_updates_live_and_says_when_the_daemon_is_gone(run
     expect(page).to_have_title("(1 breached) recalld")
     page.get_by_role("link", name="1h", exact=True).click()
     expect(page.locator("#ratios .big.bad")).to_have_text("0.030")
-    page.get_by_label("Class").select_option("0")
+    page.get_by_role("combobox", name="Class").select_option("0")
     expect(page.locator("#ratios")).to_contain_text("Recall of 0")
     daemon.kill()
     expect(page.get_by_role("alert")).to_contain_text("does not answer")
@@ -81,7 +44,7 @@ def test_markup_in_any_name_stays_text(run, visit):
     page = visit(daemon)
     expect(page.locator("#name")).to_have_text(nasty)
     expect(page.locator("#matrix th").nth(1)).to_have_attribute("title", nasty)
-    for part in ("#models", "#classes", "#confusions", "#segments"):
+    for part in ("#models", "#classes", "#segments"):
         expect(page.locator(part)).to_contain_text(nasty)
     expect(page.locator("#refusals")).to_contain_text("<img src=x>")
     assert page.locator("img").count() == 0 and page.title() == "recalld"
@@ -97,7 +60,7 @@ def test_a_thousand_classes_and_many_models_fit_on_a_phone(run, visit, scheme, p
     page = visit(
         daemon, f"#model={'a' * 200}", viewport={"width": 360, "height": 700}, color_scheme=scheme
     )
-    expect(page.locator("#matrix")).to_contain_text("980 are left out")
+    expect(page.locator("#matrix")).to_contain_text("Classes left out: 980")
     expect(page.locator("#classes")).to_contain_text("of 1,000")
     expect(page.locator("#classes td:nth-child(4)")).to_have_text(["0.000"] * 10)
     expect(page.locator("#matrix td[title='answer class 1, prediction class 0: 1']")).to_have_count(
@@ -133,16 +96,20 @@ def test_segments_curves_estimates_and_the_threshold_slider(run, visit):
     page = visit(daemon)
     # One miss in one pair is a recall of 0, and still not the worst.
     expect(page.locator("#segments td:nth-child(2)")).to_have_text(["v2", "tiny", "v1"])
+    page.get_by_role("link", name="Compare").click()
     page.get_by_label("First").select_option("version v1")
     page.get_by_label("Second").select_option("version v2")
     expect(page.locator("#comparison tr", has_text="recall")).to_contain_text("beyond noise")
     expect(page.locator("#estimates")).to_contain_text("≈")
     expect(page.locator("#curves svg")).to_have_count(3)
+    page.get_by_role("link", name="Scores", exact=True).click()
     slider = page.get_by_role("slider")
     slider.press("Home")
-    expect(page.locator("#at-threshold")).to_contain_text("recall 1.000 and precision 0.500")
+    expect(page.locator("#at-threshold")).to_contain_text(
+        "recall of 1.000 and a precision of 0.500"
+    )
     slider.press("End")
-    expect(page.locator("#at-threshold")).to_contain_text("precision 1.000")
+    expect(page.locator("#at-threshold")).to_contain_text("precision of 1.000")
     assert daemon.http.get("/v1/scores?model=nobody").status_code == 404
 
 
@@ -161,13 +128,15 @@ def test_a_breach_shows_its_onset_its_segment_its_examples_and_the_threshold_tha
     ]
     daemon.post([*events, {"answer": 0, "score": 0.1}])
     page = visit(daemon, "#model=default&window=all")
-    for words in ("site b explains 100%", "The drop began about", "minutes ago", "e1"):
+    for words in ("site b explains 100%", "It began about", "minutes ago", "e1"):
         expect(page.locator("#breaches")).to_contain_text(words)
     expect(page.locator("#ratios rect.onset")).to_have_count(1)
     expect(page.locator("#objectives")).to_contain_text("Met by a threshold of")
     expect(page.locator("#at-threshold")).to_have_text(
-        "0.7 gives 1 recall 0.925 and precision 1.000"
+        "0.7, the model's own, gives the class 1 a recall of 0.925 and a precision of 1.000."
     )
+    expect(page.locator("#breaches")).to_contain_text("Diagnosis: ")
+    page.get_by_role("link", name="History").click()
     page.get_by_role("link", name="hour", exact=True).click()
     expect(page.locator("#history svg")).to_have_count(3)
     expect(page.locator("#history tbody tr").first).to_contain_text("incomplete")
@@ -188,6 +157,8 @@ def test_every_breach_and_the_worst_model_are_listed_and_the_rest_are_sorted_and
     expect(rows.first.get_by_role("link")).to_have_text("m0")
     page.locator("#models").get_by_role("button", name="Next").click()
     expect(rows.first.get_by_role("link")).to_have_text("m25")
+    page.locator("#models").get_by_role("link", name="recall", exact=True).click()
+    expect(page.locator("#models .pager")).to_contain_text("1 to 25 of")
 
 
 def test_focus_a_selection_and_a_click_hold_through_a_refresh(run, visit):
@@ -262,12 +233,12 @@ def test_the_comparison_keeps_its_class_its_pair_and_its_link(run, visit):
     page = visit(daemon, "#model=new&class=dog")
     for words in (
         "new is better than old on recall of dog",
-        "Paired, on the 60",
+        "Paired, on 60 answered ids",
         "59 / 0 / 0",
         "macro F1",
     ):
         expect(page.locator("#comparison")).to_contain_text(words)
-    page = visit(daemon, "#model=old")
+    page = visit(daemon, "#model=old&part=compare&over=5m")
     page.get_by_label("First").select_option("version v2")
     page.get_by_label("Second").select_option("version v1")
     expect(visit(daemon, "#" + page.url.partition("#")[2]).locator("#comparison")).to_contain_text(
@@ -325,7 +296,7 @@ def test_a_reviewer_answers_skips_and_undoes_on_a_phone(run, visit, token):
     page = visit(daemon, viewport={"width": 360, "height": 700})
     page.get_by_text("Review the open picks").click()
     if token:
-        page.get_by_label("Token for posting").fill(token)
+        page.get_by_label("Token").fill(token)
         page.locator("#name").focus()
         page.keyboard.press("Tab")
     item, left = page.locator("#item"), page.locator("#left")
@@ -346,3 +317,38 @@ def test_a_reviewer_answers_skips_and_undoes_on_a_phone(run, visit, token):
     page.get_by_role("button", name="spam").click()
     expect(page.locator("#progress")).to_contain_text("Recall of spam lies from")
     daemon.until(lambda m: m("corrected_total") == 1 and m("samples") == 1)
+
+
+def test_a_team_signs_in_filters_by_label_and_is_asked_before_it_forgets(run, visit, tmp_path):
+    (tmp_path / "pay.yaml").write_text("models: {pay-a: {labels: {tier: gold}}, pay-b: {}}")
+    tokens = [
+        {"token": "sécret", "name": "payments", "models": "pay-*", "may": "read, manage"},
+        {"token": "all", "models": "*", "may": "post"},
+    ]
+    daemon = run({"include": "pay.yaml", "http": {"ingest": True, "tokens": tokens}}).ready()
+    events = [pair(1, 1, model=name) for name in ("pay-a", "pay-b", "hidden")]
+    daemon.post(events, Authorization="Bearer all")
+    (tmp_path / "pay.yaml").write_text("models:\n  pay-a: {bta: 2}")
+    page = visit(daemon)
+    for secret, words in (("wrong", "does not know that token"), ("sécret", "Token: payments")):
+        page.get_by_label("Your team's token").fill(secret)
+        page.get_by_role("button", name="Sign in").click()
+        expect(page.locator("body")).to_contain_text(words)
+    models = page.locator("#models tbody a")
+    expect(models).to_have_text(["pay-a", "pay-b"])
+    expect(page.locator("#notices")).to_contain_text("pay.yaml line 2")
+    page.get_by_label("Label").select_option("tier=gold")
+    expect(models).to_have_text(["pay-a"])
+    page.get_by_role("link", name="Manage").click()
+    page.once("dialog", lambda asked: asked.dismiss())
+    page.get_by_role("button", name="Forget this model").click()
+    page.once("dialog", lambda asked: asked.accept())
+    page.get_by_role("button", name="Accept the present level").click()
+    expect(page.locator("#managed")).to_have_text("Done.")
+    assert "reset the objectives of 'pay-a'" in daemon.log() and "forgot" not in daemon.log()
+    page.once("dialog", lambda asked: asked.accept())
+    page.get_by_role("button", name="Forget this model").click()
+    expect(page.locator("#models")).to_contain_text("No model has the label")
+    assert "cret" not in page.url + daemon.log()
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_role("button", name="Sign in")).to_be_visible()

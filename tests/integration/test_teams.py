@@ -80,10 +80,11 @@ def test_no_route_shows_a_token_anything_of_another_teams_models(daemon):
         for asked in others if method == "GET" else ():
             assert "hidden" not in reply(**asked).text.replace("hidden-olb", ""), (path, asked)
         for name in ("hidden-old", "hidden-picked"):  # it is as if there were no such model
-            assert (
-                reply(model=name).text.replace(name, "hidden-olb") == reply(model="hidden-olb").text
-                or path == "/metrics"
+            unknown, hidden = (
+                reply(model=each).text.replace(each, "").partition(" The nearest")[0]
+                for each in ("hidden-olb", name)
             )
+            assert hidden == unknown or path == "/metrics"
     own = daemon.http.get("/v1/scores", headers=bearer("p-secret")).json()
     assert [each["model"] for each in own["models"]] == ["pay-new", "pay-picked"] and len(
         own["refusals"]

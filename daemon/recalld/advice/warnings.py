@@ -12,6 +12,7 @@ from recalld.config.values import DAY, in_words
 from recalld.counting.keys import Scope
 from recalld.events.ledger import Stat
 from recalld.names import nearest, show, shown_id, some
+from recalld.objectives.subjects import Subject
 from recalld.query.spans import ALL
 from recalld.query.view import View
 from recalld.scores.card import Card, PredictedClass, each_card
@@ -81,6 +82,15 @@ def why_empty(view: View, model: str, window: str, card: Card) -> Iterator[str]:
         )
 
 
+def why_no_pairs(view: View, model: str, window: str, card: Card) -> Iterator[str]:
+    waiting = view.ledger.of(Stat.PENDING, model, "prediction")
+    if waiting and not (card.pairs or card.uncovered or card.settings.default_answer):
+        yield (
+            f"There is no pair in the window {window} yet, and so no ratio. Predictions that "
+            f"wait for their answers: {waiting:,.0f}."
+        )
+
+
 def judge_has_moved(card: Card, past: Card) -> Iterator[str]:
     now, ever = card.overall, past.overall
     if now.get("judge_samples", 0) < _FEWEST_CHECKED:
@@ -92,8 +102,8 @@ def judge_has_moved(card: Card, past: Card) -> Iterator[str]:
         )
 
 
-def reviews_needed(view: View, model: str) -> Iterator[str]:
-    """For each objective that sampled answers leave too unsure to judge."""
+def reviews_needed(view: View, model: str) -> Iterator[tuple[Subject, str]]:
+    """Each objective that sampled answers leave too unsure to judge, and what would do."""
     timed = [window for window in view.config.windows if window.span]
     verdicts = [
         v for v in view.verdicts_of(model) if not v.subject.segment and v.breached_since is None
@@ -122,10 +132,8 @@ def reviews_needed(view: View, model: str) -> Iterator[str]:
             a_day = min(most, card.pairs * times) * DAY / window.span
             advice = f"A `review.per_day` of about {_rounded(a_day)}, if all are answered,"
         name = f"{metric} of {show(class_)}" if class_ else metric
-        yield (
-            f"Over {window.name}, {name} lies from {lower:.2f} to {upper:.2f}, too wide to judge "
-            f"its objective. {advice} would do."
-        )
+        said = f"Over {window.name}, {name} lies from {lower:.2f} to {upper:.2f}"
+        yield verdict.subject, f"{said}, too wide to judge its objective. {advice} would do."
 
 
 def _rounded(number: float) -> str:

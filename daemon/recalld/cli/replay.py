@@ -13,7 +13,7 @@ from recalld.errors import ConfigError, Failure
 from recalld.events.ledger import Stat
 from recalld.health import Health
 from recalld.logs import log
-from recalld.names import show
+from recalld.names import counted, show, some
 from recalld.pipeline.journal import Journal
 from recalld.pipeline.loop import Loop
 from recalld.sources.files.in_time_order import InTimeOrder
@@ -74,7 +74,7 @@ def replay(
     view = loop.view()
     records, rejected = int(view.ledger.of(Stat.RECORDS)), view.ledger.by_about(Stat.REJECTED)
     if view.retired:
-        log.warning("Left out, as idle for `retire_after`: %s.", show(sorted(view.retired)))
+        log.warning("Left out, as idle for `retire_after`: %s.", some(sorted(view.retired)))
     if rejected:
         reasons = ", ".join(f"{reason} {n:,.0f}" for reason, n in rejected.items())
         log.warning(
@@ -92,5 +92,5 @@ def replay(
         )
         if view.ledger.of(Stat.PASSED_OVER) == records and config.where:
             waiting = " All were passed over: check `where`."
-        raise Failure(f"No pair could be counted in {records:,} records.{waiting}")
+        raise Failure(f"No pair could be counted in {counted(records, 'record')}.{waiting}")
     return loop, int(sum(rejected.values()))

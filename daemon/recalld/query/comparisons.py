@@ -127,8 +127,14 @@ class Comparison:
         if self.matched(settled).uncovered:
             return "The pairs do not stand for every prediction.", None
         if self.matched(settled).pairs[0].any() and self.matched(settled).pairs[1].any():
-            lacking = "predicted" if metric == "precision" else "had an answer of"
-            return f"One of the two has never {lacking} {show(class_)}.", None
+            side = self.matched(settled).own
+            half, held = "answer", side.answer
+            if metric == "precision":
+                half, held = "prediction", side.prediction
+            has_it = class_ in self.classes and self.classes.index(class_) in held
+            scope = self.base if has_it else self.own
+            name = show(scope.value or scope.model)
+            return f"{name} has no pair whose {half} is {show(class_)}.", None
         if self.joint:
             return f"No shared id has an answer in {self.window.name}.", None
         for scope in (self.own, self.base):

@@ -30,8 +30,8 @@ class Past:
     predictions: list[int]
     complete: list[bool]
     """No answer can still change it."""
-    total: Cards
-    """One card for all of it."""
+    totals: Cards
+    """For each scope in order, one card for all of its periods."""
     too_coarse_until: int | None
     """The periods before this time are left out, since what is stored lies across their bounds."""
 
@@ -68,7 +68,10 @@ def past_of(
     cards = estimate(
         settings, parts.columns(), totals, Windows.of_one_model(len(found)), background
     )
-    total = estimate(settings, parts.columns(), whole, Windows.of_one_model(1), background)
+    by_scope = totals._replace(window=np.argsort(order)[counts.scope])
+    total = estimate(
+        settings, parts.columns(), by_scope, Windows.of_one_model(len(order)), background
+    )
     over = np.isin(totals.offset, (MadeSum.WITHHELD, MadeSum.GIVEN_UP))
     sign = np.select([totals.offset == MadeSum.ALL, over], [1, -1], 0)
     by_picks = np.array([each.stratum.by_picks for each in counts.parts], bool)[counts.part]

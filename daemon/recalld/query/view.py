@@ -246,7 +246,7 @@ class View:
             past = np.where(np.tile([bool(each.span) for each in windows], len(scopes)), own, -1)
         about = Windows(
             np.arange(len(by_model)).repeat([len(own) * len(spans) for own in by_model.values()]),
-            np.tile([bool(each.last) for each in windows], len(scopes)),
+            np.tile(np.array([each.last for each in windows], bool), len(scopes)),
             past,
         )
         is_said = np.isin(self.parts.family, (Family.SAID, Family.TOP_SAID))

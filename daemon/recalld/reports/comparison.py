@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 
+from recalld.names import counted
 from recalld.reports.terminal import amount, share, subject, table, text
 from recalld.summary.shapes import Compared, DifferenceRow
 
@@ -13,7 +14,7 @@ _COLOURS = {"better": "green", "no worse": "green", "worse": "red", "undecided":
 def comparison_shown(told: Compared) -> Iterator[RenderableType]:
     own, base = told["value"] or told["model"], told["baseline"]
     how = (
-        f"paired, on the {amount(told['pairs'])} answered ids that both predicted"
+        f"paired, on {counted(told['pairs'], 'answered id')} that both predicted"
         if told["kind"] == "paired"
         else f"unpaired, on {amount(told['pairs'])} and {amount(told['baseline_pairs'])} pairs "
         "from the time in which both ran"

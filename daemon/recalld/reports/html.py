@@ -1,6 +1,7 @@
 """One self-contained file to send to a colleague. It has no script, and asks for nothing."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from recalld.parsing.times import iso
 from recalld.pipeline.history import StoredHistory
 from recalld.query.view import View
+from recalld.reports.charts import chart
 from recalld.reports.terminal import amount, share, subject
 from recalld.scores.card import each_card
 from recalld.scores.changes import Shares
@@ -17,7 +19,8 @@ from recalld.scores.ratios import ratio
 from recalld.summary.breaches import breaches
 from recalld.summary.detail import confusion_grid, detail
 from recalld.summary.history import Question, past, period_points
-from recalld.summary.overview import class_in_focus
+from recalld.summary.overview import class_in_focus, four_ratios
+from recalld.summary.shapes import Period
 
 _MOST_ROWS = 10
 _MOST_BREACHES = 50
@@ -26,43 +29,69 @@ _MOST_BREACHES = 50
 def html_report(
     stored: StoredHistory, views: Iterable[tuple[str, View | None]], asked: Question
 ) -> str:
-    loader = FileSystemLoader(Path(__file__).parent)
+    def clock(time: str) -> str:
+        return f"{datetime.fromisoformat(time).astimezone(asked.periods.zone):%Y-%m-%d %H:%M}"
+
     pages = Environment(
-        loader=loader,
+        loader=FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters |= {"share": share, "amount": amount, "subject": subject}
-    models = (_model(stored, view, model, asked) for model, view in views if view)
+    pages.filters |= {"share": share, "amount": amount, "subject": subject, "clock": clock}
+    sections = [
+        each for model, view in views if view for each in _sections(stored, view, model, asked)
+    ]
     return pages.get_template("report.html").render(
-        models=[each for each in models if each["points"]],
+        sections=sorted(sections, key=lambda each: not each["open"]),
+        chart=chart,
         by=asked.periods.by,
         zone=asked.periods.zone,
         now=iso(asked.now),
+        until=min(asked.until, asked.periods.start(asked.now)),
     )
 
 
-def _model(stored: StoredHistory, view: View, model: str, asked: Question) -> dict[str, Any]:
-    class_ = asked.class_ or class_in_focus(view, model)
-    asked = asked._replace(segment="", value=None)
-    found = past(stored, view.config, model, asked, view)
-    [total] = each_card(found.total)
-    first, last = iso(found.starts[0] if found.starts else 0), iso(asked.until)
-    return {
-        "name": model,
-        "class": class_,
-        "points": period_points(found, asked, class_),
-        "matrix": confusion_grid(total),
-        "segments": _changed(stored, view, model, asked, found.starts[-2:], class_),
-        "detail": detail(view, model, "all", class_),
-        "breaches": [
+def _sections(
+    stored: StoredHistory, view: View, model: str, asked: Question
+) -> Iterator[dict[str, Any]]:
+    """One for the model or, if a segment is asked for, one for each of its values."""
+    named = asked.class_ and view.config.model(model).respelt(asked.class_)
+    class_ = named or class_in_focus(view, model)
+    found, told = past(stored, view.config, model, asked, view), detail(view, model, "all", class_)
+    every_breach = breaches(view, model, _MOST_BREACHES)
+    for scope, total in zip(sorted(set(found.scopes)), each_card(found.totals), strict=True):
+        if asked.value not in (None, scope.value):
+            continue
+        points = period_points(found, asked, class_, scope.value)
+        first, last = iso(points[0]["time"]), iso(asked.until)
+        own = [
             each
-            for each in breaches(view, model, _MOST_BREACHES)
-            if each["onset"] < last and (each["end"] or last) > first
-        ],
-    }
+            for each in every_breach
+            if _bears_on(each, *scope[1:])
+            and each["onset"] < last
+            and (each["end"] or last) > first
+        ]
+        compared = points[-2:] if len(points) > 1 and not scope.segment else []
+        yield {
+            "name": f"{model}, where {scope.segment} is {scope.value}" if scope.segment else model,
+            "is_whole": not scope.segment,
+            "class": class_,
+            "points": points,
+            "total": four_ratios(total, class_),
+            "matrix": confusion_grid(total),
+            "segments": _changed(stored, view, model, asked, compared, class_),
+            "detail": told,
+            "objectives": [each for each in told["objectives"] if _bears_on(each, *scope[1:])],
+            "open": [each for each in own if not each["end"]],
+            "ended": [each for each in own if each["end"]],
+        }
+
+
+def _bears_on(goal: Mapping[str, object], segment: str, value: str) -> bool:
+    own = goal.get("segment"), goal.get("value")
+    return not (segment and own[0]) or own == (segment, value)
 
 
 def _changed(
@@ -70,31 +99,22 @@ def _changed(
     view: View,
     model: str,
     asked: Question,
-    starts: list[int],
+    points: list[Period],
     class_: str | None,
 ) -> list[dict[str, Any]]:
-    """The segment values whose recall, or accuracy, moved most surely between the last two
-    periods."""
-    if len(starts) < 2:
-        return []
-    rows = []
-    for segment in view.config.model(model).segments:
-        found = past(
-            stored, view.config, model, asked._replace(segment=segment, since=starts[0]), view
-        )
+    """The segment values whose recall, or accuracy, moved most surely between two periods."""
+    starts, rows = [each["time"] for each in points], []
+    for segment in view.config.model(model).segments if starts else ():
+        question = asked._replace(segment=segment, since=starts[0])
+        found = past(stored, view.config, model, question, view)
         shares = Shares.of(found.cards.matrices, "recall", class_ or "")
         values, noise = np.where(found.cards.whole, shares.value, np.nan), shares.variance
         places = {key: at for at, key in enumerate(zip(found.scopes, found.starts, strict=True))}
         for scope in sorted(set(found.scopes)):
             was, now = (places.get((scope, start)) for start in starts)
-            if (
-                was is not None
-                and now is not None
-                and abs(change := values[now] - values[was]) >= 0
-            ):
-                sureness = abs(
-                    float(np.nan_to_num(ratio(change, np.sqrt(noise[now] + noise[was]))))
-                )
-                figures = {"before": values[was], "after": values[now], "sureness": sureness}
-                rows.append({"segment": segment, "value": scope.value, **figures})
+            if was is None or now is None or np.isnan(change := values[now] - values[was]):
+                continue
+            sureness = abs(float(np.nan_to_num(ratio(change, np.sqrt(noise[now] + noise[was])))))
+            figures = {"before": values[was], "after": values[now], "sureness": sureness}
+            rows.append({"segment": segment, "value": scope.value, **figures})
     return sorted(rows, key=lambda row: -row["sureness"])[:_MOST_ROWS]

@@ -7,7 +7,7 @@ from rich.console import RenderableType
 
 from recalld.counting.keys import Scope
 from recalld.events.ledger import Stat
-from recalld.names import in_order
+from recalld.names import counted, in_order
 from recalld.parsing.times import iso
 from recalld.query.view import View
 from recalld.reports.breaches import breach_shown
@@ -36,7 +36,7 @@ class Report(TypedDict):
 def report(view: View) -> Iterator[RenderableType]:
     for model in view.models:
         told = detail(view, model, "all")
-        yield text(f"Model {model}: {amount(told['scores']['samples'])} pairs", "bold")
+        yield text(f"Model {model}: {counted(told['scores']['samples'], 'pair')}", "bold")
         parts = (
             _windows,
             _judged,
@@ -139,10 +139,8 @@ def _classes(told: Detail, view: View) -> Iterator[RenderableType]:
         told["classes"], key=lambda c: in_order(str(c["class"]))
     )
     if len(classes) > _MOST_ROWS:
-        yield text(f"The {_MOST_ROWS} of {len(classes):,} classes with the lowest recall:")
-        classes = sorted(classes, key=lambda c: (c.get("recall", 2), -c.get("support", 0)))[
-            :_MOST_ROWS
-        ]
+        yield text(f"The {_MOST_ROWS} of {len(classes):,} classes whose recall is most surely low:")
+        classes = sorted(classes, key=lambda c: c.get("recall_upper", 2))[:_MOST_ROWS]
     ratios, counts = ("precision", "recall", "f1"), ("support", "tp", "fp", "fn", "tn")
     rows = [
         (
@@ -158,15 +156,16 @@ def _classes(told: Detail, view: View) -> Iterator[RenderableType]:
 
 
 def _confusion(told: Detail, view: View) -> Iterator[RenderableType]:
+    unit = told["unit"]
     if told["matrix"] and len(told["classes"]) <= _WIDEST_MATRIX:
         names, rows = told["matrix"]["classes"], told["matrix"]["rows"]
         lines = [(name, *map(amount, row)) for name, row in zip(names, rows, strict=True)]
-        yield text("Confusion matrix:")
+        yield text(f"Confusion matrix, in {unit}:")
         yield table(("answer \\ prediction", *names), lines)
     elif told["confusions"]:
         lines = [(c["answer"], c["prediction"], amount(c["weight"])) for c in told["confusions"]]
         yield text("The commonest confusions:")
-        yield table(("answer", "prediction", "pairs"), lines, words=2)
+        yield table(("answer", "prediction", unit), lines, words=2)
 
 
 def _other_scores(told: Detail, view: View) -> Iterator[RenderableType]:

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from recalld.arrays import Bools, Floats, summed
+from recalld.scores import ratios
 from recalld.scores.matrix import Matrices
-from recalld.scores.ratios import fbeta, ratio
+from recalld.scores.ratios import ratio
 
 _Z = 1.959963984540054
 _FEW = 4
@@ -85,16 +86,29 @@ def f1(matrices: Matrices) -> Bounds:
     return Bounds(*(2 * share / (1 + share) for share in shares))
 
 
+def macro_precision(matrices: Matrices) -> Bounds:
+    return _macro(matrices, ratios.precision(matrices.outcomes), precision(matrices), 1)
+
+
+def macro_recall(matrices: Matrices) -> Bounds:
+    return _macro(matrices, ratios.recall(matrices.outcomes), recall(matrices), 1)
+
+
 def macro_f1(matrices: Matrices) -> Bounds:
-    """The classes' own margins, added in squares. One mistake harms two classes, which widens
-    it."""
-    scores, each = np.nan_to_num(fbeta(matrices.outcomes)), f1(matrices)
+    """One mistake harms the F1 of two classes, which widens it."""
+    scores = np.nan_to_num(ratios.fbeta(matrices.outcomes))
+    widening = 1 if matrices.multilabel else _widening(matrices, scores)
+    return _macro(matrices, scores, f1(matrices), widening)
+
+
+def _macro(matrices: Matrices, scores: Floats, each: Bounds, widening: Floats | float) -> Bounds:
+    """The classes' own margins, added in squares."""
     margins = np.nan_to_num(scores - each.lower), np.nan_to_num(each.upper - scores)
-    classes, mean = matrices.by_window(np.ones(len(scores))), matrices.by_window(scores)
+    classes = matrices.by_window(np.ones(len(scores)))
+    mean = matrices.by_window(np.nan_to_num(scores))
     if matrices.multilabel:  # how its classes move together is not known
         below, above = map(matrices.by_window, margins)
     else:
-        widening = _widening(matrices, scores)
         below, above = (np.sqrt(matrices.by_window(m**2) * widening) for m in margins)
     return Bounds(ratio(mean - below, classes).clip(0, 1), ratio(mean + above, classes).clip(0, 1))
 

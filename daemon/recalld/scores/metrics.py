@@ -110,8 +110,10 @@ def _single(settings: Model) -> bool:
     return not settings.multilabel
 
 
-def _bounded(metric: Metric, interval: Callable[[Matrices], Bounds]) -> Iterator[Metric]:
-    """A metric, and the two ends of its interval."""
+def _bounded(
+    metric: Metric, interval: Callable[[Matrices], Bounds], of_segments: bool = True
+) -> Iterator[Metric]:
+    """A metric, and the two ends of its interval. `of_segments` is for the ends."""
 
     def end(cards: Cards, at: int) -> Floats:
         return np.where(np.isnan(metric.formula(cards)), np.nan, cards.once(interval)[at])
@@ -122,6 +124,7 @@ def _bounded(metric: Metric, interval: Callable[[Matrices], Bounds]) -> Iterator
             name=f"{metric.name}_{name}",
             help=f"The {name} end of the 95% interval of {metric.name.replace('_', ' ')}.",
             formula=partial(end, at=at),
+            of_segments=of_segments,
             detail=Fineness.SCORES,
         )
 
@@ -139,6 +142,12 @@ def _averages() -> Iterator[Metric]:
         "micro": (matrix.micro, "The {} of all classes pooled."),
     }
 
+    bounds = {
+        "macro_precision": intervals.macro_precision,
+        "macro_recall": intervals.macro_recall,
+        "macro_f1": intervals.macro_f1,
+    }
+
     def row(prefix: str, key: str) -> Metric:
         (average, text), (name, formula) = averages[prefix], formulas[key]
         return Metric(
@@ -150,7 +159,10 @@ def _averages() -> Iterator[Metric]:
         )
 
     for metric in (row(prefix, key) for prefix in averages for key in formulas):
-        yield from _bounded(metric, intervals.macro_f1) if metric.name == "macro_f1" else [metric]
+        if metric.name in bounds:
+            yield from _bounded(metric, bounds[metric.name], metric.name == "macro_f1")
+        else:
+            yield metric
 
 
 _core = partial(Metric, detail=Fineness.CORE)

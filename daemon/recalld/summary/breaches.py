@@ -1,7 +1,7 @@
 """Each breach with its explanation: since when, where, and which."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from math import sqrt
 
 import numpy as np
@@ -28,12 +28,25 @@ _MOSTLY, _NOTABLE = 0.6, 0.05
 _MOST_PLACES, _MOST_CONFUSIONS = 10, 5
 
 
-def breaches(view: View, model: str | None = None, most: int | None = None) -> list[Explained]:
-    """In order of time. With `most`, the open ones and then the newest."""
+def breaches(
+    view: View,
+    model: str | None = None,
+    most: int | None = None,
+    wanted: Mapping[str, str] | None = None,
+) -> list[Explained]:
+    """In order of time. With `most`, the open ones and then the newest.
+
+    Before those comes the newest one whose subject has all that is `wanted`.
+    """
     verdicts = view.verdicts if model is None else view.verdicts_of(model)
     found = [(breach, verdict) for verdict in verdicts for breach in verdict.breaches]
     if most:
-        found = sorted(found, key=lambda each: (each[0].end is None, each[0].start))[-most:]
+        found.sort(key=lambda each: (each[0].end is None, each[0].start))
+        asked = (wanted or {}).items()
+        if fitting := [each for each in found if asked <= each[0].subject._asdict().items()]:
+            found.remove(fitting[-1])
+            found.append(fitting[-1])
+        found = found[-most:]
     examples = defaultdict[Subject, list[Example]](list)
     for name in {breach.subject.model for breach, _ in found}:
         for each in sorted(view.counts(name).examples, key=lambda each: each.time):

@@ -10,7 +10,7 @@ from recalld.config.values import Window
 from recalld.counting.keys import Scope
 from recalld.counting.plan import keeps_trail
 from recalld.errors import ConfigError
-from recalld.names import class_name, nearest, show
+from recalld.names import class_name, listed, nearest, show, some
 from recalld.parsing.times import iso
 from recalld.query.comparisons import Comparison, configured
 from recalld.query.view import View
@@ -143,7 +143,7 @@ def _compared(found: Comparison, metric: str, class_: str | None, margin: float)
         "baseline_pairs": theirs,
         "margin": margin,
         **gate,
-        "summary": _in_words(found, gate, margin),
+        "summary": _in_words(found, gate, margin) + _worse_elsewhere(gate, rows),
         "ratios": rows,
         "notes": list(_notes(found)),
         "examples": {"wins": _examples(found, True), "losses": _examples(found, False)},
@@ -197,7 +197,7 @@ def _row(
 
 def _in_words(found: Comparison, row: DifferenceRow, margin: float) -> str:
     own, base = (scope.value or scope.model for scope in (found.own, found.base))
-    ratio = row["metric"].replace("_f1", " F1") + (f" of {row['class']}" if row["class"] else "")
+    ratio = _name(row)
     if "why" in row:
         when = f" It will be known from {row['known_from']}." if "known_from" in row else ""
         return f"Undecided on {ratio}. {row['why']}{when}"
@@ -209,9 +209,19 @@ def _in_words(found: Comparison, row: DifferenceRow, margin: float) -> str:
     advice = (
         f"If that difference holds, about {row['more_answers']:,} more answers would decide it."
         if "more_answers" in row
-        else "It lies so near the margin that more answers may never decide it. Allow a margin."
+        else "The two are so close that more answers may never decide it. If a small loss would "
+        f"do no harm, allow a margin of, say, {margin + 0.01:g}."
     )
     return f"Undecided on {ratio}: {each}. {advice}"
+
+
+def _worse_elsewhere(gate: DifferenceRow, rows: list[DifferenceRow]) -> str:
+    worse = [_name(row) for row in rows if row["verdict"] == "worse"]
+    return f" But it is worse on {listed(worse)}." if worse and gate["verdict"] != "worse" else ""
+
+
+def _name(row: DifferenceRow) -> str:
+    return row["metric"].replace("_f1", " F1") + (f" of {row['class']}" if row["class"] else "")
 
 
 def _notes(found: Comparison) -> Iterator[str]:
@@ -222,7 +232,7 @@ def _notes(found: Comparison) -> Iterator[str]:
             "`baseline` in the config."
         )
     if found.unshared:
-        yield f"They are compared on the classes that they share, so not on {show(found.unshared)}."
+        yield f"They are compared on the classes that they share, so not on {some(found.unshared)}."
     related = (
         config.baseline_of(own.model) == base.model or config.baseline_of(base.model) == own.model
     )

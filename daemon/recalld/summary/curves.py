@@ -15,29 +15,59 @@ _POINTS = 300
 _FORMULAS: dict[str, Formula] = {"recall": recall, "precision": precision, "f1": fbeta}
 
 
-def curves(card: Card) -> Curves | None:
+def curves(card: Card, chosen: float | None = None) -> Curves | None:
+    """The model's own threshold is among its points, and so is a `chosen` one."""
     if not (whole := card.curve):
         return None
-    found, alarms, cutoff = whole.tp / whole.tp[-1], whole.fp / whole.fp[-1], card.settings.cutoff
-    # Even steps along the ROC curve, which is where the scores are; and the model's own threshold.
-    along = (found + alarms).searchsorted(np.linspace(0, 2, _POINTS)).clip(max=len(found) - 1)
-    edge = lower_edges(BINS)[bin_of(np.array([cutoff]))[0]]
-    own = int(np.count_nonzero(whole.thresholds >= edge)) - 1
-    shown = np.union1d(along, [own] if own >= 0 else along)
-    curve = Curve(*(column[shown] for column in whole))
-    scale = card.settings.score_scale
-    thresholds = [
-        scale.sent(cutoff) if at == own else _typable(t, scale)
-        for at, t in zip(shown, curve.thresholds.tolist(), strict=True)
-    ]
+    scale, own = card.settings.score_scale, _own_threshold(card, whole)
+    # Even steps along the ROC curve, which is where the scores are.
+    along = whole.tp / whole.tp[-1] + whole.fp / whole.fp[-1]
+    steps = np.unique(along.searchsorted(np.linspace(0, 2, _POINTS)).clip(max=len(along) - 1))
+    named = [own] if chosen is None or chosen == own else [own, chosen]
+    points = [(_place(whole, _chance(each, scale)), each) for each in named]
+    points = [(at, each) for at, each in points if at >= 0]
+    others = np.setdiff1d(steps, [at for at, _ in points]).tolist()
+    points += [(at, _typable(float(whole.thresholds[at]), scale)) for at in others]
+    shown = [at for at, _ in sorted(points)]
     return {
         "positive": card.settings.positive_class,
-        "threshold": scale.sent(cutoff),
-        "thresholds": thresholds,
-        "tp": curve.tp.tolist(),
-        "fp": curve.fp.tolist(),
+        "threshold": own,
+        "thresholds": [each for _, each in sorted(points)],
+        "tp": whole.tp[shown].tolist(),
+        "fp": whole.fp[shown].tolist(),
         "calibration": card.cards.scored.reliability(card.at),
     }
+
+
+def _own_threshold(card: Card, curve: Curve) -> float:
+    """As the config says, or else a round number that flags as many as the model does."""
+    settings, now = card.settings, card.outcomes(card.settings.positive_class)
+    flagged = (now["tp"] + now["fp"]) / sum(now.values())
+    if settings.threshold is not None or not flagged:
+        return settings.score_scale.sent(settings.cutoff)
+    shares = (curve.tp + curve.fp) / (curve.tp[-1] + curve.fp[-1])
+    at = int(abs(shares - flagged).argmin())
+    lowest = float(curve.thresholds[at])
+    # The model's cut may lie inside a bin, which is then flagged in part.
+    near = 1 if abs(shares[at] - flagged) > 1e-9 else 0
+    for each in (0.5, *(r(lowest * 10**d) / 10**d for d in range(1, 7) for r in (round, floor))):
+        if abs(_place(curve, each) - at) <= near and _place(curve, each) >= 0:
+            return settings.score_scale.sent(each)
+    return _typable(lowest, settings.score_scale)
+
+
+def _chance(score: float, scale: Scale) -> float:
+    return float(scale.chances(np.array([score]))[0])
+
+
+def _place(curve: Curve, chance: float) -> int:
+    """The point of the curve that a threshold gives; -1 if it lies over every score."""
+    if chance > 1:
+        return -1
+    # What `_typable` rounded down from a bin's edge still stands for that bin.
+    nudged = chance + 2e-5 * min(chance, 1 - chance)
+    edge = lower_edges(BINS)[bin_of(np.array([nudged]))[0]]
+    return int(np.count_nonzero(curve.thresholds >= edge)) - 1
 
 
 def met_by(curve: Curve, target: float, scale: Scale) -> MetBy:

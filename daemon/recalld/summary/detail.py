@@ -1,52 +1,63 @@
 """One model in one window."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from recalld.advice import warnings
 from recalld.config.model import Sampling, SegmentBaseline
 from recalld.counting.keys import Scope
-from recalld.counting.plan import slice_length
 from recalld.events.ledger import Stat
 from recalld.names import in_order, show
 from recalld.objectives.verdicts import Verdict
 from recalld.parsing.times import iso
-from recalld.query.spans import ALL, Stretch
+from recalld.query.spans import ALL
 from recalld.query.view import View
 from recalld.scores.card import Card, Cell, each_card
+from recalld.summary.absent import absent
 from recalld.summary.breaches import breaches, mistake
 from recalld.summary.curves import curves, met_by
+from recalld.summary.drift import drift_in_words, predicted_shares
 from recalld.summary.gaps import shown_gaps
-from recalld.summary.overview import FOUR_RATIOS, class_in_focus, four_ratios, state_of
+from recalld.summary.overview import FOUR_RATIOS, class_in_focus, four_ratios, states_of
 from recalld.summary.reviewers import agreement, judged
 from recalld.summary.shapes import (
     Basis,
     Detail,
     Goal,
     Grid,
-    Point,
-    PredictedShare,
     SegmentRow,
     Sides,
-    Trend,
 )
+from recalld.summary.trend import trend
 
 _MATRIX_CLASSES = 20
 _LISTED = 10
 
 
+class Chosen(NamedTuple):
+    """What the page's reader has chosen, beside the model, window and class."""
+
+    threshold: float | None
+    breach: Mapping[str, str]
+    """Parts of a breach's subject, as an alert's link gives them."""
+
+
 def detail(
-    view: View, model: str, window: str, class_: str | None = None, live: bool = False
+    view: View, model: str, window: str, class_: str | None = None, live: Chosen | None = None
 ) -> Detail:
     """`class_` is the class that the four ratios are about. `live` adds what the page shows."""
     card, past = each_card(view.cards([Scope(model)], [view.windows[window], ALL]))
     class_ = class_ or class_in_focus(view, model)
     mistakes = [cell for cell in _cells(card) if cell.answer != cell.prediction]
+    ratios, states = four_ratios(card, class_), states_of(view, model)
+    is_weighted = card.cells() != card.cells(observed=True)
     told: Detail = {
         "model": model,
         "window": window,
         "class": class_,
-        "ratios": four_ratios(card, class_),
+        "ratios": ratios,
+        "absent": absent(card, ratios, class_, window),
         "scores": card.overall,
         "classes": [
             {"class": name, **card.of_class(name), **card.outcomes(name)} for name in card.rows
@@ -55,24 +66,27 @@ def detail(
         "confusions": [
             {"answer": a, "prediction": p, "weight": w} for a, p, w in mistakes[:_LISTED]
         ],
-        "objectives": [_objective(verdict, card) for verdict in view.verdicts_of(model)],
+        "objectives": [_objective(v, states[v.subject], card) for v in view.verdicts_of(model)],
         "segments": _segments(view, model, window, class_),
-        "curves": curves(card),
-        "trend": _trend(view, model, window, class_) if live else None,
+        "curves": curves(card, live.threshold if live else None),
+        "trend": trend(view, model, window, class_) if live else None,
         "join": _join(view, model),
         "basis": _basis(view, model, card),
+        "unit": "estimated predictions" if is_weighted else "pairs",
         "warnings": [
             *(each.message for each in warnings.uncovered(model, card)),
             *(each.message for each in warnings.about_the_scores(model, card)),
             *warnings.why_empty(view, model, window, card),
+            *warnings.why_no_pairs(view, model, window, card),
             *(list(_awaits_defaults(view, model)) or _no_better(card)),
             *(each.message for each in warnings.about_the_model(view, model, past) if past.pairs),
             *warnings.judge_has_moved(card, past),
-            *warnings.reviews_needed(view, model),
+            *(advice for _, advice in warnings.reviews_needed(view, model)),
             *warnings.unseen_class(view, model, class_),
         ],
         "calibration": card.reliability,
-        "predicted": _predicted(card, past),
+        "predicted": predicted_shares(card, past),
+        "drift_summary": drift_in_words(card, past),
     }
     if (picker := view.config.picker_of(model)) is not None and view.sees(picker):
         stats = {
@@ -95,26 +109,12 @@ def detail(
         told["examples"] = [
             mistake(view, each) for each in sorted(own, key=lambda e: -e.time)[:_LISTED]
         ]
-        told["breaches"], told["sides"] = breaches(view, model, _LISTED), _sides(view, model)
+        wanted = dict(live.breach)
+        if class_ and wanted.get("metric") not in ("accuracy", "macro_f1"):
+            wanted["class_"] = class_
+        told["breaches"] = breaches(view, model, _LISTED, wanted)
+        told["sides"] = _sides(view, model)
     return told
-
-
-def _predicted(card: Card, past: Card) -> list[PredictedShare]:
-    """The classes whose share of the predictions is furthest from that of the model's past."""
-    now, ever = (
-        {said.class_: said.size for said in each.predicted if said.class_} for each in (card, past)
-    )
-    made, before = sum(now.values()), sum(ever.values()) - sum(now.values())
-    rows: list[PredictedShare] = [
-        {
-            "class": name,
-            "share": now.get(name, 0) / made,
-            "usual": (n - now.get(name, 0)) / before if before >= 1 else None,
-        }
-        for name, n in ever.items()
-        if made and not card.settings.multilabel
-    ]
-    return sorted(rows, key=lambda row: -abs(row["share"] - (row["usual"] or 0)))[:_LISTED]
 
 
 def _sides(view: View, model: str) -> Sides:
@@ -130,7 +130,7 @@ def _cells(card: Card) -> list[Cell]:
     return card.cells() if card.whole and not card.settings.multilabel else []
 
 
-def _objective(verdict: Verdict, card: Card) -> Goal:
+def _objective(verdict: Verdict, state: str, card: Card) -> Goal:
     _, metric, class_, kind, segment, value = verdict.subject
     told: Goal = {
         "metric": metric,
@@ -138,7 +138,7 @@ def _objective(verdict: Verdict, card: Card) -> Goal:
         "kind": kind,
         "segment": segment,
         "value": value,
-        "state": state_of(verdict),
+        "state": state,
         "target": verdict.target,
         "evidence": verdict.evidence,
         "since": None if verdict.breached_since is None else iso(verdict.breached_since),
@@ -175,32 +175,6 @@ def _segments(view: View, model: str, window: str, class_: str | None) -> list[S
     return sorted(
         rows, key=lambda r: r.get("recall_upper", 2) if class_ else r.get("accuracy_upper", 2)
     )
-
-
-def _trend(view: View, model: str, name: str, class_: str | None) -> Trend | None:
-    """It borrows a longer window if its own is no span of time, or began after an open drop."""
-    onsets = [b.onset for v in view.verdicts_of(model) for b in v.breaches if b.end is None]
-    wanted = max(view.windows[name].span or 2**62, view.now - min(onsets, default=view.now))
-    spans = sorted(view.config.every_window, key=lambda each: each.span)
-    window = next((each for each in spans if each.span >= wanted), spans[-1])
-    if not window.span:
-        return None
-    starts, length = view.spans(model).slices(window).starts.tolist(), slice_length(window.span)
-    slices = [Stretch([(start, start + length)], window) for start in starts]
-    cards = view.cards([Scope(model)], slices, scores=False)
-    points: list[Point] = [
-        {"time": start, **four_ratios(card, class_)}
-        for start, card in zip(starts, each_card(cards, FOUR_RATIOS), strict=True)
-        if card.pairs
-    ]
-    if len(points) > 1 and points[-1]["samples"] < points[-2]["samples"] / 2:
-        points.pop()  # a slice that has just begun would draw a spike of noise
-    return {
-        "window": window.name,
-        "start": view.now - window.span,
-        "end": view.now,
-        "points": points,
-    }
 
 
 def _join(view: View, model: str) -> dict[str, float] | None:

@@ -215,6 +215,6 @@ def _look_at_model(told: Explained, new: str | None) -> str:
     if new:
         return f"{new} appeared at the onset. Look at it first, or roll it back."
     grown = [f"{each['answer']} taken for {each['prediction']}" for each in told["confusions"][:3]]
-    return "Look for a release or a broken input at the onset." + (
-        f" These mistakes grew: {'; '.join(grown)}." if grown else ""
-    )
+    where = "".join(f" where {p['segment']} is {p['value']}" for p in told["where"][:1])
+    mistakes = f" These mistakes grew: {'; '.join(grown)}." if grown else ""
+    return f"Look for a release or a broken input at the onset{where and ','}{where}.{mistakes}"

@@ -108,18 +108,30 @@ def history_rows(found: Past, asked: Question) -> Iterator[HistoryRow]:
             }
 
 
-def period_points(found: Past, asked: Question, class_: str | None) -> list[Period]:
-    """The four ratios of each period."""
-    return [
+def period_points(
+    found: Past, asked: Question, class_: str | None, value: str = ""
+) -> list[Period]:
+    """The four ratios of each period that holds something, for one value of the segment."""
+    periods = asked.periods
+    points: list[Period] = [
         {
-            "time": start,
-            "period": asked.periods.name(start),
+            "time": found.starts[card.at],
+            "end": periods.end(found.starts[card.at]),
+            "period": periods.name(found.starts[card.at]),
             "predictions": found.predictions[card.at],
             "complete": found.complete[card.at],
+            "silence": None,
             **four_ratios(card, class_),
         }
-        for start, card in zip(found.starts, each_card(found.cards, FOUR_RATIOS), strict=True)
+        for card in each_card(found.cards, FOUR_RATIOS)
+        if found.scopes[card.at].value == value
     ]
+    # The period that is under way may have only just begun.
+    until = min(asked.until, periods.start(asked.now))
+    for point, resumes in zip(points, [*(p["time"] for p in points[1:]), until], strict=False):
+        if point["end"] < resumes:
+            point["silence"] = periods.name(point["end"]), periods.name(periods.start(resumes - 1))
+    return points
 
 
 def row_count(found: Past, asked: Question) -> int:

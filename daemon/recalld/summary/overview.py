@@ -1,25 +1,26 @@
 """Every model at a glance."""
 
-from itertools import islice
 from math import exp
 from typing import cast
 
+from recalld.advice.warnings import reviews_needed
 from recalld.counting.keys import Scope
 from recalld.events.ledger import Stat
 from recalld.objectives.budget import EACH
-from recalld.objectives.verdicts import Verdict
+from recalld.objectives.subjects import Subject
 from recalld.parsing.times import iso
 from recalld.query.spans import ALL
 from recalld.query.view import View
 from recalld.scores.card import Card, each_card
+from recalld.summary.drift import drift_in_words
 from recalld.summary.shapes import ModelRow, Overview, Ratios
 
 _OF_CLASS = ("precision", "recall", "f1")
 _ENDS = ("_lower", "_upper")
 FOUR_RATIOS = {
     "samples",
-    *(name + end for name in ("accuracy", "macro_f1", *_OF_CLASS) for end in ("", *_ENDS)),
-    *(f"macro_{name}" for name in _OF_CLASS),
+    *(name + end for name in ("accuracy", *_OF_CLASS) for end in ("", *_ENDS)),
+    *(f"macro_{name}{end}" for name in _OF_CLASS for end in ("", *_ENDS)),
 }
 """The metrics that `four_ratios` reads."""
 _WORST_FIRST = ("breached", "met", "too little data")
@@ -30,26 +31,14 @@ def overview(view: View, window: str) -> Overview:
     rows: list[ModelRow] = []
     spans = list(dict.fromkeys([view.windows[window], ALL]))  # drift is from the model's past
     for scopes, cards in view.cards_in_groups(map(Scope, sorted(named)), spans, scores=False):
-        own = islice(each_card(cards, {*FOUR_RATIOS, "prediction_drift"}), 0, None, len(spans))
-        for (model, _, _), card in zip(scopes, own, strict=True):
-            states, class_ = (
-                set(map(state_of, view.verdicts_of(model))),
-                class_in_focus(view, model),
-            )
-            state = next((state for state in _WORST_FIRST if state in states), None)
-            rows.append(
-                {
-                    "model": model,
-                    "verdict": state,
-                    "class": class_,
-                    "labels": card.settings.labels,
-                    "drift": card.overall.get("prediction_drift"),
-                    **four_ratios(card, class_),
-                }
-            )
+        own = list(each_card(cards, {*FOUR_RATIOS, "prediction_drift"}))
+        each = own[:: len(spans)], own[len(spans) - 1 :: len(spans)]
+        for scope, card, past in zip(scopes, *each, strict=True):
+            rows.append(_row(view, scope.model, card, past))
     limits = view.config.limits
     return {
         "now": iso(view.now),
+        "timezone": view.config.history.timezone.key if view.config.history else "UTC",
         "window": window,
         "windows": list(view.windows),
         "models": sorted(rows, key=lambda row: row["model"]),
@@ -67,6 +56,18 @@ def overview(view: View, window: str) -> Overview:
         "limits_reached": [
             f"limits.{n}" for n, used in view.limits_used.items() if used >= getattr(limits, n)
         ],
+    }
+
+
+def _row(view: View, model: str, card: Card, past: Card) -> ModelRow:
+    states, class_ = set(states_of(view, model).values()), class_in_focus(view, model)
+    return {
+        "model": model,
+        "verdict": next((state for state in _WORST_FIRST if state in states), None),
+        "class": class_,
+        "labels": card.settings.labels,
+        "drift_summary": drift_in_words(card, past),
+        **four_ratios(card, class_),
     }
 
 
@@ -95,5 +96,14 @@ def class_in_focus(view: View, model: str) -> str | None:
     return settings.positive_class if binary and (known or settings.positive) else None
 
 
-def state_of(verdict: Verdict) -> str:
-    return _WORST_FIRST[0 if verdict.breached_since is not None else 2 - verdict.enough_data]
+def states_of(view: View, model: str) -> dict[Subject, str]:
+    """An objective is not called met while its interval is too wide to say so."""
+    unsure, states = dict(reviews_needed(view, model)), {}
+    for verdict in view.verdicts_of(model):
+        if verdict.breached_since is not None:
+            states[verdict.subject] = "breached"
+        elif verdict.enough_data and verdict.subject not in unsure:
+            states[verdict.subject] = "met"
+        else:
+            states[verdict.subject] = "too little data"
+    return states

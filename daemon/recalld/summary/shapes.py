@@ -31,7 +31,7 @@ class ModelRow(Ratios, _Class):
     model: str
     verdict: str | None
     labels: dict[str, str]
-    drift: float | None
+    drift_summary: str | None
 
 
 class SegmentRow(Ratios):
@@ -41,12 +41,15 @@ class SegmentRow(Ratios):
 
 class Point(Ratios):
     time: int
+    end: int
 
 
 class Period(Point):
     period: str
     predictions: int
     complete: bool
+    silence: tuple[str, str] | None
+    """The first and last of the periods right after it that hold nothing."""
 
 
 class Trend(TypedDict):
@@ -280,6 +283,7 @@ class Detail(_Class):
     model: str
     window: str
     ratios: Ratios
+    absent: dict[str, str]
     scores: Scores
     classes: list[dict[str, str | float]]
     """Each has `class`, and its scores and outcomes by name."""
@@ -295,10 +299,13 @@ class Detail(_Class):
     judged: NotRequired[Judged]
     agreement: NotRequired[Agreement]
     basis: list[Basis]
+    unit: str
+    """What the matrix counts: `pairs`, or `estimated predictions`."""
     warnings: list[str]
     calibration: list[tuple[float, float, float]]
     """For each bucket in use: its mean probability, the share that came true, and its weight."""
     predicted: list[PredictedShare]
+    drift_summary: str | None
     breaches: NotRequired[list[Explained]]
     examples: NotRequired[list[Mistake]]
     sides: NotRequired[Sides]
@@ -306,6 +313,7 @@ class Detail(_Class):
 
 class Overview(TypedDict):
     now: str
+    timezone: str
     window: str
     windows: list[str]
     models: list[ModelRow]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from math import isfinite
 
 from recalld.access import Grant
 from recalld.errors import ConfigError, Failure
@@ -12,7 +13,7 @@ from recalld.query.view import View
 from recalld.store.opening import open_store
 from recalld.summary.breaches import breaches
 from recalld.summary.comparison import comparisons
-from recalld.summary.detail import detail
+from recalld.summary.detail import Chosen, detail
 from recalld.summary.history import (
     HistoryRow,
     Question,
@@ -38,6 +39,17 @@ def view_for(loop: Loop, grant: Grant, only: Sequence[str] | None = None) -> Vie
     return view if grant.models is None else view.for_team(grant.models, grant.name)
 
 
+def _chosen(asked: Asked) -> Chosen:
+    try:
+        threshold = float(asked.get("threshold") or "nan")
+    except ValueError:
+        raise ConfigError(f"threshold: {show(asked['threshold'])} is not a number.") from None
+    breach = {}
+    if metric := asked.get("breach"):
+        breach = {"metric": metric} | {key: asked.get(key) or "" for key in ("segment", "value")}
+    return Chosen(threshold if isfinite(threshold) else None, breach)
+
+
 class Questions:
     """`state` names the store, which each question about the history opens for itself."""
 
@@ -53,7 +65,8 @@ class Questions:
             )
         data = overview(view, window)
         if model := self._model(view, asked):
-            data["detail"] = detail(view, model, window, self._class(view, model, asked), live=True)
+            class_ = self._class(view, model, asked)
+            data["detail"] = detail(view, model, window, class_, _chosen(asked))
         return data
 
     def breaches(self, asked: Asked, grant: Grant) -> list[Explained]:
@@ -86,7 +99,8 @@ class Questions:
         view = view_for(self._loop, grant, [model])
         with self._history(view, asked | {"model": model}) as (stored, question, _):
             found = past(stored, view.config, model, question, view)
-        return period_points(found, question, question.class_ or class_in_focus(view, model))
+        class_ = self._class(view, model, asked) or class_in_focus(view, model)
+        return period_points(found, question, class_)
 
     @contextmanager
     def _history(

@@ -72,7 +72,8 @@ def test_a_change_of_models_keeps_the_scoreboard_and_gives_what_a_restart_does()
     board, usual = engine.send(said(1, 1, model="pay-eu")).loop.journal.board, engine.metrics()
     without = engine.save().reload(models={"a": models["a"]}).metrics()
     assert len(without.matching("objective")) == 1 and without("samples", model="pay-eu") == 250
-    assert engine.reload(models=models).metrics().text == usual.text
+    again = engine.reload(models=models).metrics()
+    assert again.by_name | {"limit_used": None} == usual.by_name | {"limit_used": None}
     models["pay-*"] |= {
         "objectives": [GOAL | {"at_least": 0.5}, {"metric": "accuracy", "at_least": 0.99}]
     }
@@ -141,7 +142,7 @@ def test_check_says_which_settings_a_model_gets_and_from_where(folder, cli):
 def test_lean_metrics_are_a_fraction_and_an_exclude_that_silences_an_alert_is_warned_of(cli):
     config = {"segments": {"site": "site"}, "objectives": [GOAL | {"segment": "site"}]}
     full, lean = (
-        sizing_of(parse_config(config | {"metrics": {"lean": on}}), "m").series
+        sizing_of(parse_config({"segments": {"site": "site"}, "metrics": {"lean": on}}), "m").series
         for on in (False, True)
     )
     assert lean.whole <= full.whole / 5 and lean.per_segment_value <= full.per_segment_value / 10

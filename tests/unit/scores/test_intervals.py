@@ -22,7 +22,9 @@ def truths(shares):
     tp, said, true = np.diag(shares), shares.sum(axis=0), shares.sum(axis=1)
     f1 = 2 * tp / (said + true)
     of_class = {"recall": tp[1] / true[1], "precision": tp[1] / said[1], "f1": f1[1]}
-    return of_class | {"macro_f1": f1.mean(), "accuracy": tp.sum() / shares.sum()}
+    macro = {"f1": f1, "recall": tp / true, "precision": tp / said}
+    of_all = {f"macro_{name}": each.mean() for name, each in macro.items()}
+    return of_class | of_all | {"accuracy": tp.sum() / shares.sum()}
 
 
 def simulated(shares, positives, rate_of, how="weight"):

@@ -8,6 +8,7 @@ import pytest
 from recalld.config.values import DAY, HOUR, MINUTE
 from recalld.counting.examples import KEPT
 from recalld.store.opening import open_store
+from recalld.summary.detail import Chosen
 from tests.support.engine import NOW, Engine, pair, said, told
 from tests.support.simulation import onset_errors
 
@@ -112,7 +113,7 @@ def test_an_example_has_its_fields_through_the_join_and_goes_when_it_is_correcte
         told("a", 1), told("b", 1)
     )
     engine.wait(MINUTE).send(told("b", 0))
-    assert engine.detail(live=True)["examples"] == [
+    assert engine.detail(live=Chosen(None, {}))["examples"] == [
         {
             "id": "a",
             "time": "2025-11-02T00:00:00Z",
@@ -133,7 +134,9 @@ def test_ids_are_kept_only_when_asked_never_exported_and_forgotten(cli):
         assert "p9999" not in engine.metrics().text
     assert cli("state", "forget", "default", "--state", "s.db").status == 0
     with closing(open_store("s.db")) as store:
-        assert Engine(store, **CONFIG).send(pair(1, 1)).detail(live=True)["examples"] == []
+        assert (
+            Engine(store, **CONFIG).send(pair(1, 1)).detail(live=Chosen(None, {}))["examples"] == []
+        )
 
 
 def test_the_alerts_series_carry_the_onset_the_ratio_and_the_leading_segment():

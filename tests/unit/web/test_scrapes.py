@@ -5,8 +5,8 @@ from contextlib import closing
 
 import httpx
 import pytest
-from starlette.routing import Route
 
+from recalld.access import Endpoint, Right
 from recalld.config.load import parse_config
 from recalld.exporter.exposition import Exposition
 from recalld.health import Health
@@ -23,7 +23,7 @@ class Slow:
         self.begun, self.ended, self.finish = 0, [], threading.Event()
         self.scrapes = Scrapes(self.render)
 
-    def render(self, go_on):
+    def render(self, grant, go_on):
         self.begun += 1
         try:
             while not self.finish.wait(0.01):
@@ -37,7 +37,7 @@ class Slow:
 @pytest.fixture
 def slow():
     with closing(Server((made := Slow()).config)) as server:
-        server.start([Route("/metrics", made.scrapes.get)])
+        server.start([Endpoint("/metrics", Right.READ, made.scrapes.get)], lambda: made.config.http)
         made.url = f"{server.url}/metrics"
         yield made
 
@@ -45,7 +45,7 @@ def slow():
 def test_scrapes_that_overlap_share_one_rendering(slow):
     with ThreadPoolExecutor(6) as pool:
         replies = [pool.submit(httpx.get, slow.url, timeout=60, trust_env=False) for _ in range(6)]
-        until(lambda: slow.scrapes._current.waiting == 6)
+        until(lambda: slow.begun and slow.scrapes._current[None].waiting == 6)
         slow.finish.set()
     assert {"recalld_ready 1.0" in reply.result().text for reply in replies} == {True}
     assert slow.begun == 1

@@ -47,7 +47,7 @@ _LEFT_OUT = ("recalld.left_out", b"too large")
 
 
 def _letter(refused: Refused) -> Letter:
-    records, at, _ = refused
+    records, at = refused.records, refused.at
     own = (records.headers and records.headers(at)) or ()
     return Letter(
         records.key(at) if records.key else None, records.values[at], [*own, *_about(refused)]

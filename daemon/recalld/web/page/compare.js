@@ -1,10 +1,12 @@
+import { address, choice } from "./address.js";
+import { ask } from "./api.js";
 import { $, fill, html, offer } from "./dom.js";
-import { address, amount, ask, badge, choice, clock, note, share, signed, subject, table } from "./parts.js";
+import { amount, badge, banner, clock, counted, note, share, signed, subject, table } from "./parts.js";
 
-let asked = null;
+let asked = { question: null, at: null };
 
 /** Two models, or two values of one of the shown model's segments. The daemon does the sums. */
-export async function showComparison({ models, detail, window }, heardAt) {
+export async function showComparison({ models, detail, windows }, heardAt) {
   const sides = new Map([
     ...Object.entries(detail.sides.values).flatMap(([segment, values]) => values.map((value) => [`${segment} ${value}`, { segment, value }])),
     ...models.map(({ model }) => [`model ${model}`, { model }]),
@@ -15,10 +17,13 @@ export async function showComparison({ models, detail, window }, heardAt) {
     const options = [...new Set([...sides.keys(), names[at]])].filter(Boolean).map((name) => [name, name]);
     offer(id, [["", "choose…"], ...options], names[at]);
   });
+  const terms = showTerms(detail, windows);
   const [left, right] = names.map((name) => sides.get(name));
-  const key = JSON.stringify([names, detail.model, choice().get("class"), window, heardAt]);
-  if (key === asked) return;
-  asked = key;
+  const question = JSON.stringify([names, detail.model, terms]);
+  if (question === asked.question && heardAt === asked.at) return;
+  // An answer to another question must never stand under these names.
+  if (question !== asked.question) fill("comparison", note("Loading."));
+  const own = (asked = { question, at: heardAt });
   const unknown = names.find((name) => name && !sides.has(name));
   if (unknown) return fill("comparison", note(`There is no “${unknown}” to compare.`));
   if (sides.size < 2) return fill("comparison");
@@ -26,8 +31,19 @@ export async function showComparison({ models, detail, window }, heardAt) {
   const pair = right.model
     ? { model: right.model, baseline: left.model }
     : { model: detail.model, value: right.value, baseline: `${left.segment}=${left.value}` };
-  const found = await ask("v1/compare", { ...pair, window, class: choice().get("class") }).catch(() => null);
-  if (found && key === asked) fill("comparison", found.error ? note(found.error) : comparison(found[0]));
+  const found = await ask("v1/compare", { ...pair, ...terms }).catch(() => ({ error: "recalld did not answer, so the two are not compared." }));
+  if (own.question === asked.question) fill("comparison", found.error ? banner("warn", found.error) : comparison(found[0]));
+}
+
+/** The ratio that decides, the margin and the window. */
+function showTerms({ class: class_ }, windows) {
+  const metrics = [...(class_ ? ["recall", "precision"] : []), "accuracy", "macro_f1"];
+  const metric = metrics.find((each) => each === choice().get("metric")) ?? metrics[0];
+  const [margin, window] = [choice().get("margin") ?? "", choice().get("over") ?? "all"];
+  offer("metric", metrics.map((each) => [each, subject({ metric: each, class: ["recall", "precision"].includes(each) && class_ })]), metric);
+  offer("over", ["all", ...windows.filter((each) => !/^(all$|last)/.test(each))].map((each) => [each, each]), window);
+  if (document.activeElement !== $("margin")) $("margin").value = margin;
+  return { metric, margin, window, class: choice().get("class") };
 }
 
 function usualPair({ model, sides: { baseline, values } }) {
@@ -54,13 +70,16 @@ function comparison(told) {
     html("p", { class: "lead" }, told.summary),
     table(headings, told.ratios.map(row), 2, (cells) => cells.slice(0, 1)),
     note(paired
-      ? `Paired, on the ${amount(told.pairs)} answered ids that both predicted in ${told.window}.`
-      : `Unpaired, on ${amount(told.baseline_pairs)} and ${amount(told.pairs)} pairs from the time in ${told.window} in which both ran.`,
+      ? `Paired, on ${counted(told.pairs, "answered id")} that both predicted, in the window ${told.window}.`
+      : `Unpaired, on ${amount(told.baseline_pairs)} and ${amount(told.pairs)} pairs from the time when both ran, in the window ${told.window}.`,
     " The bounds hold however often they are read."),
     [...absent, ...told.notes, ...ids].map((text) => note(text)),
   ];
 }
 
+for (const id of ["metric", "margin", "over"]) {
+  $(id).addEventListener("change", () => location.assign(address({ [id]: $(id).value.trim() })));
+}
 for (const id of ["left", "right"]) {
   $(id).addEventListener("change", () => location.assign(address({ left: $("left").value, right: $("right").value })));
 }

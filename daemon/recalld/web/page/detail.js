@@ -1,66 +1,86 @@
+import { choice, link, toClass } from "./address.js";
 import { showBreaches } from "./breaches.js";
-import { heatMap, trendLine } from "./charts.js";
+import { trendLine } from "./charts.js";
 import { showCurves } from "./curves.js";
 import { fill, html, offer, update } from "./dom.js";
+import { gapWarning, showGaps } from "./gaps.js";
+import { heatMap } from "./matrix.js";
 import {
-  RATIOS, amount, badge, banner, choice, clock, figures, interval, link, mistakes, note, paged, percent, share, subject, table,
+  RATIOS, amount, badge, banner, clock, counted, figures, interval, listed, mistakes, note, paged, percent, share, subject, titled,
 } from "./parts.js";
 import { showReviewers } from "./reviewers.js";
 
-export function showDetail({ detail, models, now }) {
-  const { scores, classes } = detail;
+const JOIN = {
+  predicted: "predictions", answered: "answered", defaulted: "given the default answer", corrected: "corrected",
+  withheld: "withheld", unusable: "with an unusable answer", pending: "waiting", expired: "never answered", repeated: "sent again",
+  answers_pending: "answers that wait for a prediction", answers_expired: "answers that found none", answers_repeated: "answers sent again",
+};
+const named = (name) => link(toClass(name), name, name === choice().get("class"));
+
+export function showDetail({ detail, models, now, watched, false_pages: falsePages }) {
   const chosen = choice().get("class") ?? "";
-  const names = [...new Set([...classes.map((each) => each.class), chosen])].filter(Boolean).sort();
+  const names = [...new Set([...detail.classes.map((each) => each.class), chosen])].filter(Boolean).sort();
   const usual = models.find((each) => each.model === detail.model)?.class ?? "macro average";
-  const named = (name) => link({ class: name }, name, name === chosen);
   update("name", detail.model);
   offer("class", [["", `default (${usual})`], ...names.map((name) => [name, name])], chosen);
-  update("warnings", detail.warnings.map((said) => banner("warn", said)));
-  update("ratios", Object.keys(RATIOS).map((ratio) => ratioCard(detail, ratio)));
   showBreaches(detail, now);
-
+  update("warnings", gapWarning(detail),
+    detail.drift_summary && banner("warn", `Drift: ${detail.drift_summary}`), detail.warnings.map((said) => banner("warn", said)));
+  update("ratios", Object.keys(RATIOS).map((ratio) => ratioCard(detail, ratio)));
   const goals = detail.objectives.toSorted((a, b) => !!b.since - !!a.since || b.evidence - a.evidence);
-  fill("objectives", listed("objectives", goals, ["objective", "verdict", "target", "evidence"], objectiveRow, 2));
+  fill("objectives", listed("objectives", goals, ["objective", "verdict", "target", "evidence"], objectiveRow, 2, 5),
+    goals.length > 0 && note("A breach opens when the evidence of a drop fills its bar, and stays there for three steps. ",
+      `If every model is steady, expect at most ${Number(falsePages.toPrecision(2))} false pages in 30 days from all ${counted(watched, "watched ratio")}.`));
+  showGaps(detail);
+  showReviewers(detail);
+  showMistakes(detail);
+  showCurves(detail);
+  showBeforeAnswers(detail);
+  showAnswers(detail);
+}
+
+function showMistakes(detail) {
+  const { classes, unit } = detail;
+  fill("matrix", detail.matrix && heatMap(detail.matrix, new Map(classes.map((c) => [c.class, c.support])), unit));
+  fill("confusions", classes.length > 2 && listed("confusions", detail.confusions, ["answer", "prediction", unit],
+    (cell) => [named(cell.answer), named(cell.prediction), amount(cell.weight)], 2));
+  const worst = classes.toSorted((a, b) => (a.recall_upper ?? 2) - (b.recall_upper ?? 2) || (a.recall ?? 2) - (b.recall ?? 2));
+  fill("classes", listed("classes", worst, ["class", unit === "pairs" ? "members" : "estimated members", "precision", "recall", "F1"],
+    (c) => [named(c.class), amount(c.support), share(c.precision), share(c.recall), share(c.f1)], 1));
+  const ranked = detail.class ? "recall" : "accuracy";
+  fill("segments", listed("segments", detail.segments, ["segment", "value", "pairs", titled(ranked, detail.class), "95% interval"],
+    (s) => [s.segment, s.value, amount(s.samples), share(s[ranked]), interval(s, ranked)], 2));
+  const inBreach = detail.breaches.some((each) => !each.end && each.examples.length);
+  fill("examples", !inBreach && paged("examples", detail.examples, mistakes));
+}
+
+function showBeforeAnswers({ scores, predicted }) {
   const estimated = Object.keys(RATIOS).filter((ratio) => `estimated_${ratio}` in scores);
   fill("estimates", figures(estimated.map((r) => [RATIOS[r], `≈ ${share(scores[`estimated_${r}`])}`])));
   const drifts = ["prediction_drift", "score_drift"].filter((name) => name in scores);
   fill("drift", figures(drifts.map((name) => [name.replace("_", " "), share(scores[name])])),
-    listed("drift", detail.predicted, ["class", "of the predictions", "before"],
-      (each) => [named(each.class), percent(each.share), percent(each.usual)], 1));
-  const { model, ...picks } = detail.reviews ?? {};
-  fill("reviews", model && [figures(Object.entries(picks).map(([name, n]) => [name.replace("_", " "), amount(n)])),
-    html("a", { href: `review#${new URLSearchParams({ model })}` }, "Review the open picks")]);
-  fill("basis", listed("basis", detail.basis, ["prediction", "pairs observed", "they stand for", "withheld"],
-    (each) => [each.prediction || "(any)", amount(each.pairs), amount(each.stands_for), amount(each.withheld)], 1));
-  fill("matrix", detail.matrix && heatMap(detail.matrix, new Map(classes.map((c) => [c.class, c.support]))));
-  fill("confusions", listed("confusions", detail.confusions, ["answer", "prediction", "pairs"],
-    (cell) => [named(cell.answer), named(cell.prediction), amount(cell.weight)], 2));
-  const worst = classes.toSorted((a, b) => (a.recall ?? 2) - (b.recall ?? 2) || b.support - a.support);
-  fill("classes", listed("classes", worst, ["class", "support", "precision", "recall", "F1"],
-    (c) => [named(c.class), amount(c.support), share(c.precision), share(c.recall), share(c.f1)], 1));
-  const ranked = detail.class ? "recall" : "accuracy";
-  fill("segments", listed("segments", detail.segments, ["segment", "value", "pairs", ranked, "95% interval"],
-    (s) => [s.segment, s.value, amount(s.samples), share(s[ranked]), interval(s, ranked)], 2));
-  fill("join", detail.join && figures(Object.entries(detail.join).map(([name, n]) => [name.replace("_", " "), amount(n)])));
-  const inBreach = detail.breaches.some((each) => !each.end && each.examples.length);
-  fill("examples", !inBreach && paged("examples", detail.examples, mistakes));
-  showReviewers(detail);
-  showCurves(detail);
+    listed("drift", predicted, ["class", "of the predictions", "before"], (each) => [named(each.class), percent(each.share), percent(each.usual)], 1));
 }
 
-const listed = (name, items, headings, row, words) => paged(name, items, (some) => table(headings, some.map(row), words));
+function showAnswers({ reviews, basis, join }) {
+  fill("reviews", reviews && [
+    figures([["open picks", amount(reviews.open)], ["picked so far", amount(reviews.picked)], ["answers to no pick", amount(reviews.unpicked_answers)]]),
+    html("a", { href: `review#${new URLSearchParams({ model: reviews.model })}` }, "Review the open picks"),
+  ]);
+  fill("basis", listed("basis", basis, ["prediction", "pairs observed", "they stand for", "withheld"],
+    (each) => [each.prediction || "(any)", amount(each.pairs), amount(each.stands_for), amount(each.withheld)], 1));
+  fill("join", join && figures(Object.entries(join).filter(([, n]) => n).map(([name, n]) => [JOIN[name], amount(n)])));
+}
 
 function ratioCard(detail, ratio) {
-  const whole = ratio === "accuracy";
   const metric = ratio === "f1" && !detail.class ? "macro_f1" : ratio;
   const isAbout = (each) => each.metric === metric && !each.segment && (!each.class || each.class === detail.class);
   const breach = detail.breaches.find((each) => !each.end && isAbout(each));
-  const about = whole ? "" : detail.class ? ` of ${detail.class}` : ", macro average";
   const range = interval(detail.ratios, ratio);
   return html("section", { class: "card" },
-    html("h3", {}, RATIOS[ratio] + about),
+    html("h3", {}, titled(ratio, detail.class)),
     html("p", { class: breach ? "big bad" : "big" }, share(detail.ratios[ratio])),
-    note(range && `95%: ${range}`),
+    note(range ? `95%: ${range}` : detail.absent[ratio]),
     detail.trend && trendLine(detail.trend, ratio, detail.objectives.find(isAbout)?.target, breach && new Date(breach.onset)));
 }
 
@@ -71,5 +91,5 @@ function objectiveRow(goal) {
   const { threshold, recall, precision } = goal.met_by ?? {};
   const about = html("div", {}, subject(goal) + (goal.kind === "max_drop" ? " (against its past)" : ""),
     goal.met_by && note(`Met by a threshold of ${threshold}: recall ${share(recall)}, precision ${share(precision)}.`));
-  return [about, verdict, share(goal.target), evidence];
+  return [about, verdict, goal.target == null ? "learning" : share(goal.target), evidence];
 }

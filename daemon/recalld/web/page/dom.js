@@ -1,7 +1,7 @@
 // Elements are built from text nodes only, so a class or model name can never become markup.
 
 export const $ = (id) => document.getElementById(id);
-const present = (children) => children.flat(3).filter((child) => child != null && child !== false);
+const present = (children) => children.flat(Infinity).filter((child) => child != null && child !== false);
 
 function build(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {

@@ -1,37 +1,47 @@
+import { choice, link } from "./address.js";
+import { ask } from "./api.js";
 import { periodChart } from "./charts.js";
 import { fill, html, update } from "./dom.js";
-import { RATIOS, amount, ask, choice, interval, link, note, paged, share, table } from "./parts.js";
+import { RATIOS, amount, banner, interval, note, paged, share, table, titled, zone } from "./parts.js";
 
 const SINCE = { hour: "72h", day: "90d", week: "371d", month: "3650d" };
 const REFRESH_MS = 15000;
 let shown = { key: null, at: 0, periods: [] };
 
-export async function showHistory({ model, class: class_ }) {
+export async function showHistory({ model, class: class_ }, now) {
   const by = choice().get("by") ?? "day";
   const key = JSON.stringify([model, class_, by]);
   update("periods", Object.keys(SINCE).map((name) => link({ by: name }, name, name === by)));
   if (key !== shown.key || Date.now() - shown.at > REFRESH_MS) {
     const own = (shown = { key, at: Date.now(), periods: key === shown.key ? shown.periods : null });
-    draw(by, class_);
-    own.periods = await ask("page/periods", { model, class: class_, by, since: SINCE[by] }).catch(() => own.periods);
+    draw(by, class_, now);
+    own.periods = await ask("page/periods", { model, class: class_, by, since: SINCE[by] })
+      .catch(() => ({ error: "recalld did not answer, so the history is not shown." }));
     if (own !== shown) return;
   }
-  draw(by, class_);
+  draw(by, class_, now);
 }
 
-function draw(by, class_) {
+function draw(by, class_, now) {
   const { periods } = shown;
-  if (!periods?.length) return fill("history", note(periods?.error ?? (periods ? "There is no history yet." : "Loading.")));
-  const name = (each) => each.period.slice(0, { hour: 16, month: 7 }[by] ?? 10).replace("T", " ");
+  if (!periods?.length) return fill("history", note(periods?.error ?? (periods ? `There is no history in the last ${SINCE[by]}.` : "Loading.")));
+  const name = (period) => period.slice(0, { hour: 16, month: 7 }[by] ?? 10).replace("T", " ");
   const ratio = class_ ? "recall" : "accuracy";
+  const headings = [by, "", "predictions", "pairs", ...Object.keys(RATIOS).map((r) => titled(r, class_)), `${ratio}'s 95% interval`];
   const row = (each) => [
-    name(each), each.complete ? "" : html("span", { class: "badge warn" }, "incomplete"), amount(each.predictions), amount(each.samples),
+    name(each.period), each.complete ? "" : html("span", { class: "badge warn" }, "incomplete"), amount(each.predictions), amount(each.samples),
     ...Object.keys(RATIOS).map((r) => share(each[r])), interval(each, ratio),
   ];
-  const headings = [by, "", "predictions", "pairs", "accuracy", "precision", "recall", "F1", `${ratio}'s 95% interval`];
+  const silent = ({ silence }) => [
+    [...new Set(silence.map(name))].join(" to "), html("span", { class: "faint" }, "no events"), ...headings.slice(2).map(() => null),
+  ];
+  const rows = periods.flatMap((each) => (each.silence ? [row(each), silent(each)] : [row(each)])).reverse();
+  const { silence } = periods.at(-1);
   fill("history",
-    periods.length > 1 && html("div", { class: "grid three" }, ["recall", "precision", "accuracy"].map((r) => periodChart(periods, r, RATIOS[r], name))),
-    html("div", { class: "scroll", "data-key": "rows" },
-      paged("history", periods.toReversed(), (some) => table(headings, some.map(row), 2, (cells) => cells.slice(0, 1)), 7)),
-    note(`By the time of the prediction, at UTC${periods.at(-1).period.slice(19)}. Answers can still change an incomplete ${by}.`));
+    silence && banner("warn", `There has been no event from ${name(silence[0])} on.`),
+    (periods.length > 1 || silence) && html("div", { class: "grid three" },
+      ["recall", "precision", "accuracy"].map((r) => periodChart(periods, r, titled(r, class_), name, new Date(now)))),
+    html("div", { class: "scroll", "data-key": "rows" }, paged("history", rows, (some) => table(headings, some, 2, (cells) => cells.slice(0, 1)), 7)),
+    note(`A pair counts in the ${by} of its prediction, in ${zone.name}. Answers can still change an incomplete ${by}. `,
+      "Tap a chart, or use the arrow keys, to read a point."));
 }

@@ -6,15 +6,23 @@ export const share = (value) => (value == null ? "–" : value.toFixed(3));
 export const signed = (value) => (value > 0 ? "+" : "") + share(value);
 export const percent = (value) => (value == null ? "–" : `${(100 * value).toFixed(1)}%`);
 export const amount = (value) => value?.toLocaleString("en", { maximumFractionDigits: 2 }) ?? "–";
-export const clock = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
+export const counted = (number, thing) => `${amount(number)} ${thing}${number === 1 ? "" : "s"}`;
 export const note = (...text) => html("p", { class: "note" }, ...text);
 export const banner = (tone, ...text) => html("p", { class: `banner ${tone}` }, ...text);
 export const interval = (ratios, ratio) =>
   `${ratio}_lower` in ratios ? `${share(ratios[`${ratio}_lower`])} to ${share(ratios[`${ratio}_upper`])}` : "";
 
 export const subject = (goal) =>
-  goal.metric.replace("_f1", " F1").replace("f1", "F1") + (goal.class ? ` of ${goal.class}` : "") +
-  (goal.segment ? `, ${goal.segment} ${goal.value}` : "");
+  goal.metric.replace("f1", "F1").replaceAll("_", " ") + (goal.class ? ` of ${goal.class}` : "") +
+  (goal.segment ? ` where ${goal.segment} is ${goal.value}` : "");
+
+/** With no class, precision, recall and F1 are macro averages. */
+export const titled = (ratio, class_) => RATIOS[ratio] + (ratio === "accuracy" ? "" : class_ ? ` of ${class_}` : ", macro average");
+
+/** Every time is shown in the zone of the daemon's history, so that all agree with its days. */
+export const zone = { name: "UTC" };
+export const clock = (time, timeStyle = "medium") =>
+  new Date(time).toLocaleString("en-GB", { dateStyle: "medium", timeStyle, timeZone: zone.name });
 
 export function span(milliseconds) {
   const units = [["days", 864e5], ["hours", 36e5], ["minutes", 6e4]];
@@ -22,25 +30,23 @@ export function span(milliseconds) {
   return `${Math.max(0, Math.round(milliseconds / size))} ${name}`;
 }
 
-const TONES = { breached: "bad", worse: "bad", met: "good", better: "good", "no worse": "good" };
+const TONES = { breached: "bad", worse: "bad", met: "good", better: "good", "too wide": "bad", "no worse": "good" };
 export const badge = (state) =>
   state ? html("span", { class: `badge ${TONES[state] ?? "warn"}` }, state) : html("span", { class: "faint" }, "none set");
 
-// What is chosen lives in the address, so that a view can be linked to.
-export const choice = () => new URLSearchParams(location.hash.slice(1));
-
-export function address(changes) {
-  const wanted = Object.entries({ ...Object.fromEntries(choice()), ...changes });
-  return `#${new URLSearchParams(wanted.filter(([, value]) => value))}`;
-}
-
-export const link = (changes, text, current) => html("a", { href: address(changes), "aria-current": current }, text);
-
-/** The first `words` columns are set left, and the rest right. They also tell a row from others. */
+/**
+ * The first `words` columns are set left, and the rest right. They also tell a row from others.
+ * On a phone, a row of over four cells becomes a few lines, in which each figure has its heading.
+ */
 export function table(headings, rows, words = 1, key = (row) => row.slice(0, words)) {
-  const cells = (tag, row) => row.map((cell, at) => html(tag, at < words ? { class: "words" } : {}, cell));
-  const line = (row) => html("tr", { "data-key": key(row).map((cell) => cell?.firstChild?.textContent ?? cell) }, cells("td", row));
-  return html("table", {}, html("thead", {}, html("tr", {}, cells("th", headings))), html("tbody", {}, rows.map(line)));
+  const cell = (tag) => (content, at) => html(tag, {
+    class: at < words ? "words" : null,
+    "data-heading": at > 0 && typeof headings[at] === "string" ? headings[at] : null,
+  }, content);
+  const line = (row) => html("tr", { "data-key": key(row).map((each) => each?.firstChild?.textContent ?? each) }, row.map(cell("td")));
+  const isWide = headings.length > 4 && typeof headings[0] === "string";
+  return html("table", { class: isWide ? "wide" : null },
+    html("thead", {}, html("tr", {}, headings.map(cell("th")))), html("tbody", {}, rows.map(line)));
 }
 
 export function figures(pairs) {
@@ -65,6 +71,9 @@ export function paged(name, items, draw, size = 10) {
   ];
 }
 
+export const listed = (name, items, headings, row, words, size) =>
+  paged(name, items, (some) => table(headings, some.map(row), words), size);
+
 export function mistakes(examples) {
   const scored = examples.some((each) => each.score != null);
   const names = Object.keys(examples[0].segments);
@@ -75,10 +84,3 @@ export function mistakes(examples) {
   return table(["id", "time", "answer", "prediction", ...names, ...(scored ? ["score"] : [])], examples.map(row), 4 + names.length);
 }
 
-/** The reply's JSON. For a status that is not 200, it has `error`. */
-export async function ask(path, query) {
-  const given = Object.entries(query).filter(([, value]) => value);
-  const url = new URL(`${path}?${new URLSearchParams(given)}`, location.origin + location.pathname);
-  const reply = await fetch(url, { signal: AbortSignal.timeout(30000) });
-  return reply.status === 401 ? { error: "recalld wants its read token. Reload the page." } : reply.json();
-}

@@ -1,6 +1,8 @@
 // The review screen: one pick at a time, with no sign of what the model said until it is answered.
+import { choice } from "./address.js";
+import { ask, token } from "./api.js";
 import { $, html, update } from "./dom.js";
-import { amount, ask, choice, interval, note, share } from "./parts.js";
+import { amount, interval, note, share } from "./parts.js";
 
 const KEYS = [..."1234567890"];
 const AMONG = 30;
@@ -15,22 +17,13 @@ let firstInterval = null;
 let busy = false;
 
 async function call(path, query, body) {
-  const token = $("token").value.trim();
-  const url = new URL(`${path}?${new URLSearchParams(query)}`, location.origin + location.pathname);
-  const reply = await fetch(url, {
-    method: body ? "POST" : "GET",
-    body: body && JSON.stringify(body),
-    headers: token ? { Authorization: `Bearer ${token}` } : {},
-    signal: AbortSignal.timeout(30000),
-  }).catch(() => {
-    throw new Error("recalld does not answer. Try again.");
-  });
-  if (reply.status === 401) {
+  const options = { method: body ? "POST" : "GET", body, secret: $("token").value.trim() || token.get() };
+  const data = await ask(path, query, options).catch(() => ({ error: "recalld does not answer. Try again." }));
+  if ([401, 403].includes(data.status)) {
     $("asks-token").hidden = false;
-    throw new Error("Reviewing needs the token for posting.");
+    throw new Error("Type a token that may review.");
   }
-  const data = await reply.json();
-  if (!reply.ok) throw new Error(data.error ?? data.refused[0].message);
+  if (data.error) throw new Error(data.error);
   return data;
 }
 

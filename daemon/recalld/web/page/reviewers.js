@@ -1,6 +1,6 @@
 // Who answered: the judge beside the people, and the people beside each other.
 import { fill, html } from "./dom.js";
-import { RATIOS, amount, figures, note, paged, percent, share, table } from "./parts.js";
+import { RATIOS, amount, figures, listed, note, percent, share, table } from "./parts.js";
 
 export function showReviewers(detail) {
   fill("judged", detail.judged && judged(detail));
@@ -26,8 +26,8 @@ function judged({ ratios, judged: { model, judge, judges }, class: class_ }) {
 function agreement({ all_agree: allAgree, disputed, disputed_ids: ids, reviewers }) {
   return [
     figures([["ids on which all agree", percent(allAgree)], ["ties, which are no pairs", amount(disputed)]]),
-    paged("reviewers", reviewers, (some) => table(["reviewer", "compared", "agrees with the others"],
-      some.map((each) => [each.reviewer, amount(each.compared), percent(each.agreement)]))),
+    listed("reviewers", reviewers, ["reviewer", "compared", "agrees with the others"],
+      (each) => [each.reviewer, amount(each.compared), percent(each.agreement)]),
     ids.length > 0 && note(`Another answer would settle these: ${ids.join(", ")}`),
   ];
 }
