@@ -80,7 +80,13 @@ def test_no_message_holds_a_secret(cli, monkeypatch, text):
 
 @pytest.mark.parametrize("path", sorted((ROOT / "config").glob("*.yaml")), ids=lambda p: p.name)
 def test_each_example_config_is_valid(cli, monkeypatch, path):
-    for name in ("RECALLD_TOKEN", "KAFKA_PASSWORD", "DATABASE_URL"):
-        monkeypatch.setenv(name, "set")
+    for name in (
+        "RECALLD_TOKEN",
+        "KAFKA_PASSWORD",
+        "DATABASE_URL",
+        "SCRAPE_TOKEN",
+        "PAYMENTS_TOKEN",
+    ):
+        monkeypatch.setenv(name, name.lower())
     result = cli("check", "-c", path, "--offline")
     assert result.status == 0 and "series" in result.out, result.err

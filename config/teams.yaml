@@ -1,0 +1,9 @@
+# One recalld for many teams. Each has a file in teams/, and a token for its own models.
+listen: 0.0.0.0:9721
+include: [teams/*.yaml]
+false_pages: 1
+http:
+  ingest: true
+  tokens:
+    - {name: prometheus, token: "${SCRAPE_TOKEN}", models: ["*"], may: [read]}
+    - {name: payments, token: "${PAYMENTS_TOKEN}", models: ["pay-*"], may: [read, post, review, manage]}
