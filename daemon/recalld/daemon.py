@@ -120,7 +120,7 @@ class Daemon(ExitStack):
             if getattr(config, key) != getattr(self._first, key):
                 log.warning("The change to `%s` takes a restart.", key)
         if config.http != self._http:
-            log.warning("The change to `http` takes a restart, but for its tokens.")
+            log.warning("The change to `http` takes a restart. Only its tokens change now.")
         for warning in silenced_alerts(config):
             log.warning("%s", warning)
         self.loop.soon(partial(self._follow, loaded))

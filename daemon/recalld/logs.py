@@ -47,7 +47,7 @@ class Throttle:
         began, seen = self._kinds.get(kind, (self._clock(), 0))
         if self._clock() - began >= 60:
             if seen > self._burst:
-                message += f" ({seen - self._burst} more like it were not logged.)"
+                message += f" (Others like it that were not logged: {seen - self._burst}.)"
             began, seen = self._clock(), 0
         if seen < self._burst:
             log.warning("%s", message)

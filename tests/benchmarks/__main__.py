@@ -14,6 +14,7 @@ NAMES = (
     "shapes",
     "scrape",
     "scale",
+    "teams",
     "freshness",
     "files",
     "posting",

@@ -148,7 +148,7 @@ def test_drift_gaps_and_each_dash_get_a_sentence(daemon, visit):
     for model, part, words in (
         ("groups", "#warnings", "recall of 1 where sex is"),
         ("waiting", "#warnings", "wait for their answers: 7"),
-        ("waiting", "#ratios", "There is no pair in 5m"),
+        ("waiting", "#ratios", "There is no pair in the window 5m"),
         ("named", "#score-figures", "set `positive`"),
         ("ranked", "#classes tbody tr:first-child", "often"),
     ):

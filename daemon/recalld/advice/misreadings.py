@@ -22,8 +22,7 @@ def about_the_classes(past: Card) -> Iterator[tuple[str, str]]:
             REGRESSION,
             (
                 f"{sides} look like a regression's amounts, and recalld scores only classifiers. "
-                f"If "
-                "they are classes, list them in `classes`."
+                "If they are classes, list them in `classes`."
             ),
         )
     elif answers and predictions and answers.isdisjoint(predictions):
@@ -54,12 +53,10 @@ def about_the_scores(card: Card) -> Iterator[tuple[str, str]]:
         yield (
             "confidence",
             (
-                f"its score is high whatever it predicts, or when it does not predict "
-                f"{positive}, so "
-                "the score metrics are left out. If it is the confidence in the predicted "
-                "class, name "
-                "it in `fields.confidence`. If it is for the other class, set `score_scale: [1, "
-                "0]`."
+                f"its score is high whatever it predicts, or when it does not predict {positive}, "
+                "so the score metrics are left out. If it is the confidence in the predicted "
+                "class, name it in `fields.confidence`. If it is for the other class, set "
+                "`score_scale: [1, 0]`."
             ),
         )
     elif cards.ignored[card.at] or (cards.multiclass and cards.multiclass.ignored[card.at]):
@@ -68,8 +65,7 @@ def about_the_scores(card: Card) -> Iterator[tuple[str, str]]:
             (
                 "many of its scores are no probabilities, and the rest are no fair sample, so the "
                 "score metrics are left out. Set `score_scale` to `logit` or `[low, high]`, or "
-                "name "
-                "the right `fields.score` or `fields.confidence`."
+                "name the right `fields.score` or `fields.confidence`."
             ),
         )
 

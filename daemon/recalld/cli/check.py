@@ -18,7 +18,7 @@ from recalld.exporter.silenced import silenced_alerts
 from recalld.exporter.sizing import EVENTS_A_SLICE, Size, sizing_of
 from recalld.health import Health
 from recalld.logs import log
-from recalld.names import is_pattern, show
+from recalld.names import counted, is_pattern, show
 from recalld.objectives.budget import EACH
 from recalld.reports.settings import origins
 from recalld.sources.sql.opening import checked
@@ -92,7 +92,7 @@ def _print_sizes(config: Config, model: str) -> None:
         update={"metrics": config.metrics.model_copy(update={"lean": not lean})}
     )
 
-    def counted(size: Size) -> str:
+    def described(size: Size) -> str:
         told = f"up to {size.whole:,} series"
         told += "" if config.model(model).classes else f" if it has {classes} classes"
         if segments:
@@ -104,8 +104,8 @@ def _print_sizes(config: Config, model: str) -> None:
     held = f"About {memory.whole / 1e6:,.2f} MB of counts"
     if segments:
         held += f", and {memory.per_segment_value / 1e6:,.2f} MB for each segment value"
-    print(f"{name}: {counted(series)}.")
-    either = counted(sizing_of(other, model).series)
+    print(f"{name}: {described(series)}.")
+    either = described(sizing_of(other, model).series)
     print(f"  {'Without' if lean else 'With'} `metrics.lean`: {either}.")
     print(f"  {held}, with {EVENTS_A_SLICE} events in every slice of every window.")
 
@@ -126,8 +126,8 @@ def _print_false_pages(config: Config) -> None:
     if each_other:
         told.append(f"{EACH * each_other:.2g} from each {'other ' if config.models else ''}model")
     print(
-        f"False pages to expect in 30 days, at most: {', and '.join(told)}.\n  That takes a model "
-        "to have two classes unless it lists them, and a segment ten values. `false_pages` sets "
+        f"False pages to expect in 30 days, at most: {', and '.join(told)}.\n  That assumes two "
+        "classes for a model that lists none, and ten values for a segment. `false_pages` sets "
         "a budget."
     )
 
@@ -162,7 +162,10 @@ def _kafka(kafka: Kafka) -> str:
         ):
             if topic and not cluster.topics([topic]):
                 raise Failure(f"The {kind} topic {topic} does not exist.")
-    sizes = (f"{name} ({len(info.has_leader)} partitions)" for name, info in survey.topics.items())
+    sizes = (
+        f"{name} ({counted(len(info.has_leader), 'partition')})"
+        for name, info in survey.topics.items()
+    )
     return f"Kafka has {', '.join(sizes)}."
 
 

@@ -74,13 +74,16 @@ def replay(
     view = loop.view()
     records, rejected = int(view.ledger.of(Stat.RECORDS)), view.ledger.by_about(Stat.REJECTED)
     if view.retired:
-        log.warning("Left out, as idle for `retire_after`: %s.", some(sorted(view.retired)))
+        log.warning(
+            "These models are left out, since they were idle for `retire_after`: %s.",
+            some(sorted(view.retired)),
+        )
     if rejected:
         reasons = ", ".join(f"{reason} {n:,.0f}" for reason, n in rejected.items())
         log.warning(
-            "Refused %s of %s records: %s.",
+            "Refused %s of %s: %s.",
             f"{sum(rejected.values()):,.0f}",
-            f"{records:,}",
+            counted(records, "record"),
             reasons,
         )
     if not records:
@@ -88,7 +91,9 @@ def replay(
     judged_or_tied = view.ledger.by_about(Stat.VERDICTS) or view.ledger.by_about(Stat.DISPUTED)
     if not (judged_or_tied or any(each.whole.pairs.any() for _, each in view.first_counted())):
         waiting = (
-            " Halves are waiting: is a file missing?" if view.ledger.by_about(Stat.PENDING) else ""
+            " Some wait for their answer or prediction: is a file missing?"
+            if view.ledger.by_about(Stat.PENDING)
+            else ""
         )
         if view.ledger.of(Stat.PASSED_OVER) == records and config.where:
             waiting = " All were passed over: check `where`."

@@ -36,7 +36,7 @@ def sample(
             if (refusals := refusals + 1) <= 3:
                 log.warning("%s: %s", each.place, each.refusal)
     if refusals:
-        log.warning("Refused %s records, which cannot be picked.", f"{refusals:,}")
+        log.warning("Records that were refused, and so cannot be picked: %s.", f"{refusals:,}")
     if len(drawn.models) > 1:
         raise ConfigError(f"The files hold the models {some(sorted(drawn.models))}. Give --model.")
     if not drawn.models:

@@ -12,6 +12,7 @@ from recalld.cli.remote import Url, ask
 from recalld.config.values import wall_clock
 from recalld.errors import ConfigError, Failure
 from recalld.events.ledger import Stat
+from recalld.names import counted
 from recalld.parsing.times import iso
 from recalld.pipeline import upkeep
 from recalld.pipeline.forgetting import chosen
@@ -96,7 +97,7 @@ def forget(
                 stored.forget_objectives(names, wall_clock())
             else:
                 stored.forget_models(set(names).__contains__)
-    models = "1 model" if len(names) == 1 else f"{len(names):,} models"
+    models = counted(len(names), "model")
     print(f"Forgot the objectives of {models}." if objectives else f"Forgot {models}.")
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from recalld.errors import ConfigError, Refusal
-from recalld.names import class_name, show
+from recalld.names import class_name, counted, show
 
 SECOND, MINUTE, HOUR, DAY = 1000, 60_000, 3_600_000, 86_400_000
 """Every time and duration in recalld is a whole number of milliseconds."""
@@ -108,9 +108,9 @@ def in_words(length: float) -> str:
     >>> in_words(90 * MINUTE), in_words(3 * DAY)
     ('90 minutes', '3 days')
     """
-    units = {"days": DAY, "hours": HOUR, "minutes": MINUTE}
-    name = next((name for name, size in units.items() if length >= 2 * size), "seconds")
-    return f"{length / units.get(name, SECOND):,.0f} {name}"
+    units = {"day": DAY, "hour": HOUR, "minute": MINUTE}
+    name = next((name for name, size in units.items() if length >= 2 * size), "second")
+    return counted(length / units.get(name, SECOND), name)
 
 
 class Window(NamedTuple):

@@ -15,6 +15,12 @@ from recalld.names import show
 _MOST_BYTES = 2**20
 _MOST_VALUES = 500_000
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
+_HINTS = {
+    "'\\t'": " Indent with spaces, not tabs.",
+    "expected ':'": " After each colon goes a plain space, not a non-breaking one.",
+    "got '{'": ' Inside {...} or [...], put "${NAME}" in quotes.',
+    "character '`'": " Leave out Markdown's ``` lines, and quote a value that begins with `.",
+}
 
 
 class _Loader(yaml.SafeLoader):
@@ -105,11 +111,9 @@ def mapping_in(raw: bytes, path: Path | str, included: bool = False) -> dict[str
         documents = [each for each in every if each is not None]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
-        if "expected ':'" in str(error.problem):
-            hint = " After each colon goes a plain space, not a non-breaking one."
-        if "got '{'" in str(error.problem):
-            hint = ' Inside {...} or [...], put "${NAME}" in quotes.'
+        hint = next((hint for sign, hint in _HINTS.items() if sign in str(error.problem)), "")
+        if not hint and re.search(":\u00a0", raw.decode(errors="replace")):
+            hint = _HINTS["expected ':'"]
         raise ConfigError(f"{path} line {line}: {error.problem}.{hint}") from None
     except yaml.YAMLError:
         raise ConfigError(f"{path} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from None

@@ -186,7 +186,7 @@ class Plan(Struct, frozen=True):
         """What to tell the operator."""
         was, now = self.gathered, later.gathered
         if new := [each.what for name, each in now.items() if name not in was and not each.horizon]:
-            yield f"The stored counts are kept. New, and so not full: {'; '.join(new)}."
+            yield f"The stored counts are kept. These are new, and start empty: {'; '.join(new)}."
         if unnamed := [
             each.what
             for name, each in now.items()

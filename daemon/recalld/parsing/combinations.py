@@ -122,9 +122,8 @@ class Combinations(dict[tuple[Any, ...], int]):
             withheld = False
             self._once.warn(
                 ("withheld", model),
-                f"model {show(model)}: a record is marked as withheld, yet has an "
-                f"answer, so it counts "
-                "as a pair. If that answer is only assumed, leave it empty.",
+                f"model {show(model)}: a record is marked as withheld, yet has an answer, so it "
+                "counts as a pair. If that answer is only assumed, leave it empty.",
             )
         if len(lacking) > bool(settings.join or withheld):
             if answer is None and not isinstance(raw_answer, tuple) and class_name(raw_answer):

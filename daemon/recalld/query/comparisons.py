@@ -123,7 +123,7 @@ class Comparison:
                 None,
             )
         if settled and (when := self._first_settled()) > self.view.now:
-            return "It rests on default answers, and no horizon has passed in both yet.", when
+            return "It rests on default answers, which come only once the horizon has passed.", when
         if self.matched(settled).uncovered:
             return "The pairs do not stand for every prediction.", None
         if self.matched(settled).pairs[0].any() and self.matched(settled).pairs[1].any():
@@ -136,12 +136,12 @@ class Comparison:
             name = show(scope.value or scope.model)
             return f"{name} has no pair whose {half} is {show(class_)}.", None
         if self.joint:
-            return f"No shared id has an answer in {self.window.name}.", None
+            return f"No shared id has an answer in the window {self.window.name}.", None
         for scope in (self.own, self.base):
             if not len(self._times_of_pairs(scope, self.window, settled)):
                 name, pairs = scope.value or scope.model, "settled pairs" if settled else "pairs"
                 return f"{show(name)} has no {pairs} in {self.window.name}.", None
-        return f"They never ran at the same time in {self.window.name}.", None
+        return f"They never ran at the same time in the window {self.window.name}.", None
 
     @cached_property
     def _classes(self) -> list[set[str]]:

@@ -10,7 +10,7 @@ from recalld.config.settings import Config
 from recalld.events.chances import unpack_chances
 from recalld.events.event import Events
 from recalld.events.records import WRITTEN, Records
-from recalld.names import show, shown_id
+from recalld.names import counted, show, shown_id
 from recalld.parsing.known_names import KnownNames
 from recalld.parsing.parser import Parser
 from recalld.parsing.times import iso
@@ -73,4 +73,4 @@ def _events(events: Events) -> Iterator[str]:
         timed = "" if events.column("timed")[row] else " (when read)"
         yield ", ".join([*told, f"time {iso(int(events.time[row]))}{timed}"])
     if len(events) > 10:
-        yield f"and {len(events) - 10} more rows"
+        yield f"and {counted(len(events) - 10, 'more row')}"

@@ -9,14 +9,14 @@ def absent(card: Card, ratios: Ratios, class_: str | None, window: str) -> dict[
     if card.uncovered:
         usual = "Some predictions have no answer that stands for them."
     elif not card.pairs:
-        usual = f"There is no pair in {window}."
+        usual = f"There is no pair in the window {window}."
     else:
         usual = ""
     own = {
         "accuracy": "",
-        "precision": f"No pair in {window} has the prediction {class_}.",
-        "recall": f"No pair in {window} has the answer {class_}.",
-        "f1": f"No pair in {window} holds {class_}.",
+        "precision": f"No pair in this window has the prediction {class_}.",
+        "recall": f"No pair in this window has the answer {class_}.",
+        "f1": f"No pair in this window holds {class_}.",
     }
     found = {name: usual or why for name, why in own.items() if ratios.get(name) is None}
     if not card.reliability and not card.settings.multilabel:

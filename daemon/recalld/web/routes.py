@@ -95,7 +95,7 @@ class Routes:
     async def _healthz(self, request: Request, grant: Grant) -> Response:
         if self._health.alive():
             return PlainTextResponse("ok\n")
-        return PlainTextResponse("The loop has not turned for five minutes.\n", 503)
+        return PlainTextResponse("recalld has been stuck for five minutes.\n", 503)
 
     async def _readyz(self, request: Request, grant: Grant) -> Response:
         problems = self._health.unready()

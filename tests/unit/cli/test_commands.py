@@ -131,4 +131,4 @@ def test_warnings_of_one_kind_are_limited_and_the_rest_are_counted(caplog):
         throttle.warn("kind", "bad")
     seconds[0] = 61
     throttle.warn("kind", "bad")
-    assert caplog.messages == ["bad", "bad", "bad (8 more like it were not logged.)"]
+    assert caplog.messages == ["bad", "bad", "bad (Others like it that were not logged: 8.)"]

@@ -25,6 +25,8 @@ def load(tmp_path):
         ("classes: [a, b, c]\nthreshold: 0.5", "`threshold` needs two `classes`"),
         ("fields:\n  weight:", "fields: `weight` is empty"),
         ("state: a\nwindows:\u00a0[5m]\nbeta: 1", "non-breaking"),
+        ("state:\u00a0a\nbeta: 1", "non-breaking"),
+        ("```yaml\nbeta: 1\n```", "Markdown"),
         ("windows: [5]", "not a duration"),
         ("windows: [1M]", "not a duration"),
         ("windows: [5m]\nwindows: [1h]", "line 2: the key 'windows' is given twice"),
