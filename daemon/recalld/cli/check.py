@@ -88,9 +88,6 @@ def _print_sizes(config: Config, model: str) -> None:
     lean, segments = config.metrics.lean, len(config.model(model).segments)
     values = segments * (config.limits.segment_values + 2)
     classes, series, memory = sizing_of(config, model)
-    other = config.model_copy(
-        update={"metrics": config.metrics.model_copy(update={"lean": not lean})}
-    )
 
     def described(size: Size) -> str:
         told = f"up to {size.whole:,} series"
@@ -104,8 +101,8 @@ def _print_sizes(config: Config, model: str) -> None:
     held = f"About {memory.whole / 1e6:,.2f} MB of counts"
     if segments:
         held += f", and {memory.per_segment_value / 1e6:,.2f} MB for each segment value"
-    print(f"{name}: {described(series)}.")
-    either = described(sizing_of(other, model).series)
+    print(f"{name}: {described(series[lean])}.")
+    either = described(series[not lean])
     print(f"  {'Without' if lean else 'With'} `metrics.lean`: {either}.")
     print(f"  {held}, with {EVENTS_A_SLICE} events in every slice of every window.")
 

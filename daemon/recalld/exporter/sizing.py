@@ -1,5 +1,6 @@
 """How many series a config makes, and how much memory, found by counting a made-up model."""
 
+from dataclasses import replace
 from itertools import islice, permutations
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from recalld.events.event import Combination, Events, Role
 from recalld.events.strata import stratified
 from recalld.exporter.exposition import Exposition
 from recalld.exporter.text import label
+from recalld.query.view import View
 from recalld.state.board import Scoreboard
 
 _TIME = 10**12
@@ -29,29 +31,32 @@ class Size(NamedTuple):
 
 class Sizing(NamedTuple):
     classes: int
-    series: Size
+    series: dict[bool, Size]
+    """By `metrics.lean`."""
     bytes: Size
 
 
 def sizing_of(config: Config, model: str) -> Sizing:
     """For one model. One whose classes are learned is taken to have two."""
-    unbounded = config.metrics.model_copy(update={"max_series": 2**62})
-    config = config.model_copy(update={"metrics": unbounded})
-    settings, own = config.model(model), label("model", model)
+    settings = config.model(model)
     classes = settings.classes or (settings.negative_class or "0", settings.positive_class)
-    board, exposition = _filled(config, model, classes, segmented=True), Exposition(unbounded)
-    exposition.add_scores(board.view(_TIME), live=True)
-    lines = [line for line in exposition.text().splitlines() if own in line]
-    by_segment, segments = (
-        sum(b'segment="' in line for line in lines),
-        max(1, len(settings.segments)),
-    )
-    whole, with_values = (
-        each.view(_TIME).limits_used["memory"]
-        for each in (_filled(config, model, classes, False), board)
-    )
-    series = Size(len(lines) - by_segment, -(-by_segment // segments))
+    segments = max(1, len(settings.segments))
+    view = plain = _filled(config, model, classes, segmented=True).view(_TIME)
+    if settings.segments:
+        plain = _filled(config, model, classes, segmented=False).view(_TIME)
+    whole, with_values = plain.limits_used["memory"], view.limits_used["memory"]
+    series = {lean: _series(view, model, lean, segments) for lean in (False, True)}
     return Sizing(len(classes), series, Size(whole, (with_values - whole) // segments))
+
+
+def _series(view: View, model: str, lean: bool, segments: int) -> Size:
+    metrics = view.config.metrics.model_copy(update={"max_series": 2**62, "lean": lean})
+    exposition = Exposition(metrics)
+    config = view.config.model_copy(update={"metrics": metrics})
+    exposition.add_scores(replace(view, config=config), live=True)
+    lines = [line for line in exposition.text().splitlines() if label("model", model) in line]
+    by_segment = sum(b'segment="' in line for line in lines)
+    return Size(len(lines) - by_segment, -(-by_segment // segments))
 
 
 def _filled(config: Config, model: str, classes: tuple[str, ...], segmented: bool) -> Scoreboard:

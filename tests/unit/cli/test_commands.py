@@ -49,7 +49,7 @@ def test_strict_fails_on_a_refused_record_but_still_prints(cli, tmp_path):
     name = write(tmp_path, [pair(1, 1), {}])
     assert cli("report", name).status == 0
     result = cli("report", name, "--strict")
-    assert result.status == 1 and "1 pairs" in result.out and "Refused 1 of 2" in result.err
+    assert result.status == 1 and "1 pair\n" in result.out and "Refused 1 of 2" in result.err
 
 
 @pytest.mark.parametrize(

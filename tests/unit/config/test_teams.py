@@ -141,10 +141,7 @@ def test_check_says_which_settings_a_model_gets_and_from_where(folder, cli):
 
 def test_lean_metrics_are_a_fraction_and_an_exclude_that_silences_an_alert_is_warned_of(cli):
     config = {"segments": {"site": "site"}, "objectives": [GOAL | {"segment": "site"}]}
-    full, lean = (
-        sizing_of(parse_config({"segments": {"site": "site"}, "metrics": {"lean": on}}), "m").series
-        for on in (False, True)
-    )
+    full, lean = sizing_of(parse_config({"segments": {"site": "site"}}), "m").series.values()
     assert lean.whole <= full.whole / 5 and lean.per_segment_value <= full.per_segment_value / 10
     assert not cli("check", "--offline", config=config | {"metrics": {"lean": True}}).err
     silenced = cli("check", "--offline", config=config | {"metrics": {"exclude": "segment_*"}})

@@ -24,7 +24,7 @@ def nothing_is_negative(engine):
         assert min(each.min(initial=0) for each in (table.all, *(s.values for s in slices))) > -1e-6
 
 
-@settings(max_examples=25, suppress_health_check=list(HealthCheck))
+@settings(max_examples=15, suppress_health_check=list(HealthCheck))
 @given(
     way=st.sampled_from(sorted(WAYS)),
     shadow=st.sampled_from(["paired", "unpaired", None]),

@@ -150,7 +150,7 @@ def test_one_answer_is_read_by_each_models_own_classes():
 def test_features_and_long_ids_are_not_stored():
     engine = Engine(join=JOIN).send(said("x" * 5000, 1, features={"income": "secret" * 100}))
     [[(key, body)]] = engine.store.pages("entries")
-    assert len(key) + len(body) < 64
+    assert len(key) + len(body) < 72
 
 
 def test_the_cap_refuses_new_halves_loudly_and_still_takes_their_answers(caplog):

@@ -30,8 +30,7 @@ def live(engine, recalls, size=100, **more):
 @pytest.mark.parametrize("objective", [AT_LEAST, MAX_DROP])
 def test_a_drop_is_one_breach_that_ends_by_itself(objective):
     verdicts = live(Engine(objectives=[objective]), [0.87] * 12 + [0.6] * 6 + [0.87] * 10)
-    assert verdicts[:22] == [0] * 14 + [1] * 8
-    assert verdicts[22:] == sorted(verdicts[22:], reverse=True) and verdicts[-1] == 0
+    assert verdicts == [0] * 14 + [1] * 6 + [0] * 8
 
 
 def test_one_terrible_minute_pages_nobody_once_the_next_ones_are_good():
@@ -89,8 +88,8 @@ def test_a_breach_and_its_baseline_outlive_the_history_that_is_kept():
     engine.wait(6000 * MINUTE).send(*(e for time in times for e in minute(time, 0.5, 2)))
     engine.save()
     engine.restart()
-    [(_, _, watch)] = engine.stored().objectives
-    assert len(watch.rows) < 4700
+    [stored] = engine.stored().objectives
+    assert len(stored.watch.rows) < 4700
     assert engine.view().verdicts[0][:3] == before[:3]
 
 

@@ -64,7 +64,9 @@ def test_two_replicas_share_a_table(table_url, postgres):
             for engine in engines * 2:
                 engine.wait(10 * SECOND)
         until(lambda: [each.wait(SECOND).pairs() for each in engines] == [270, 270], pause=0)
-        assert [each.poll().pairs() for each in engines[:1]] == [270]
+        engines[0].source.rewind()
+        engines[0].loop.turn()  # if the other moved last, it leaves this scan to that one
+        assert engines[0].poll().pairs() == 270
 
 
 @on(*EVERY_DATABASE)

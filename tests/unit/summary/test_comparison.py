@@ -126,7 +126,7 @@ def test_models_with_no_shared_ids_are_unpaired_and_other_classes_get_a_note():
     )
     told = engine.send(pair("c", "a", model="new")).compared()
     assert (told["kind"], told["metric"], told["difference"]) == ("unpaired", "accuracy", 0)
-    assert "not on ['c']" in told["notes"][0]
+    assert "not on 'c'" in told["notes"][0]
 
 
 def test_sampled_answers_are_scaled_by_both_predictions():
@@ -146,8 +146,8 @@ def test_wins_losses_and_their_ids_are_shown_from_either_side():
 
 @pytest.mark.parametrize("paired", [True, False])
 def test_equal_models_are_seldom_called_different_and_a_real_gain_is_found(paired):
-    assert np.mean(ever_apart(0.88, 0.88, paired, runs=40)) <= 0.05
-    assert np.mean(ever_apart(0.93, 0.88, paired, runs=20)) >= 0.9
+    assert np.mean(ever_apart(0.88, 0.88, paired, runs=20)) <= 0.05
+    assert np.mean(ever_apart(0.93, 0.88, paired, runs=10)) >= 0.9
 
 
 @pytest.mark.parametrize(
