@@ -4,14 +4,14 @@ import numpy as np
 
 from recalld.arrays import Floats, Ints, greatest, summed
 from recalld.estimate.counts import WindowCounts
-from recalld.scores.cards import Judge, Judging
+from recalld.scores.cards import Judge, JudgeCards
 from recalld.scores.matrix import Amount, Cells, Matrices
 from recalld.scores.ratios import ratio
 
 _MOST_CLASSES = 20
 
 
-def judging(counts: WindowCounts, cells: Cells) -> Judging:
+def judging(counts: WindowCounts, cells: Cells) -> JudgeCards:
     """`cells` weigh what they stand for."""
     rows, verdict = counts.strata, counts.verdict
     own = (verdict[rows.stratum] > 0) & (rows.made > 0)
@@ -35,7 +35,7 @@ def judging(counts: WindowCounts, cells: Cells) -> Judging:
         )
         verdicts = summed(said.window, made * (names[stratum] == name), counts.size)
         judges[name] = Judge(verdicts, next(sums), ratio(*sums))
-    return Judging(counts.matrices(said), counts.matrices(checked), judges)
+    return JudgeCards(counts.matrices(said), counts.matrices(checked), judges)
 
 
 def gains(cells: Cells, group: Ints, matrices: Matrices) -> dict[str, Floats]:

@@ -94,18 +94,15 @@ class Matcher:
     def _take_its_place(self, entry: Entry, new: Answer, rivals: list[Answer]) -> bool:
         """Rank a new answer among the others. Returns False if it adds nothing to them."""
         same = [a for a in rivals if a.value == new.value and new.weight in (None, a.weight)]
+        sent = new.claimed or new.time
         if same:
             self._counts[Stat.REPEATED, new.model, "answer"] += 1
-            sent = new.claimed or new.time
             if new.stream >= 0 and any((a.claimed or a.time) == sent for a in same):
                 return False
         for old in rivals:
             if new.claimed and old.claimed and new.claimed != old.claimed:
                 min(old, new, key=lambda answer: answer.claimed).superseded = True
-            elif new.stream and (old.stream, old.claimed or old.time) == (
-                new.stream,
-                new.claimed or new.time,
-            ):
+            elif new.stream and old.stream == new.stream and (old.claimed or old.time) == sent:
                 old.superseded = True
         # A repeat at another time is kept: it may be newer than a correction not yet read.
         if len(rivals) >= _MOST_ANSWERS:

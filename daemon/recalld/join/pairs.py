@@ -290,10 +290,9 @@ class Pairs:
         positive = names.positive or self._first_positives.get(names.model)
         if positive and names.answer is not None:
             # Spelt as this pair's answer is, which under a retraction may be an earlier spelling.
-            same = isinstance(names.answer, str) and settings.respelt(
-                names.answer
-            ) == settings.respelt(positive)
-            positive = str(names.answer) if same else positive
+            answer, respelt = names.answer, settings.respelt
+            if isinstance(answer, str) and respelt(answer) == respelt(positive):
+                positive = answer
         return names._replace(positive=positive if scored else None)
 
 

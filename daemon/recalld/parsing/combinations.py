@@ -18,7 +18,7 @@ _YES, _NO = ("1", "yes", "y", "t"), ("0", "no", "n", "f")
 _MOST_REMEMBERED = 100_000
 
 
-class Side(Enum):
+class ScoreSide(Enum):
     """Stands in for a missing prediction: where the record's score lies."""
 
     __hash__ = object.__hash__  # Enum's own is written in Python, and this is hashed for each event
@@ -107,7 +107,7 @@ class Combinations(dict[tuple[Any, ...], int]):
         model = named or DEFAULT_MODEL
         settings = self._config.model(model)
         joins = bool(settings.join if named else self._config.longest_horizon)
-        if not isinstance(raw_prediction, Side):
+        if not isinstance(raw_prediction, ScoreSide):
             prediction = resolve(settings, "prediction", raw_prediction)
         elif joins and settings.threshold is None and raw_answer not in (None, ""):
             prediction = None  # an answer that repeats the score is still only an answer
@@ -138,10 +138,10 @@ class Combinations(dict[tuple[Any, ...], int]):
         positive = settings.positive_class if settings.is_scored(answer, prediction) else None
         return Combination(model, answer, prediction, (), positive, withheld)
 
-    def _decide(self, model: str, settings: Model, side: Side) -> str:
+    def _decide(self, model: str, settings: Model, side: ScoreSide) -> str:
         if settings.negative_class is None or settings.multilabel:
             raise Lacking("prediction")
-        if side is Side.NO_PROBABILITY:
+        if side is ScoreSide.NO_PROBABILITY:
             raise Refusal(
                 "bad_score",
                 "the score decides the prediction, but is not from 0 to 1, or within "
@@ -153,7 +153,7 @@ class Combinations(dict[tuple[Any, ...], int]):
                 f"model {show(model)}: a record has a score and no prediction, so a score of 0.5 "
                 "or more predicts the positive class. Set `threshold` to the model's own.",
             )
-        return settings.positive_class if side is Side.ABOVE else settings.negative_class
+        return settings.positive_class if side is ScoreSide.ABOVE else settings.negative_class
 
     def _shared(self, raw_answer: object) -> Value:
         if isinstance(raw_answer, tuple):

@@ -16,7 +16,7 @@ from recalld.events.event import Events, concatenate
 from recalld.events.records import Records, Uncounted
 from recalld.events.strata import stratified
 from recalld.parsing import numbers, times
-from recalld.parsing.combinations import Combinations, Ignored, Lacking, Side
+from recalld.parsing.combinations import Combinations, Ignored, Lacking, ScoreSide
 from recalld.parsing.ids import join_ids
 from recalld.parsing.known_names import KnownNames
 from recalld.parsing.layout import Layout
@@ -27,7 +27,7 @@ from recalld.parsing.senders import hold_to_sender, model_named, refuse_others_m
 from recalld.parsing.sheet import Parsed, Sheet
 from recalld.parsing.warnings import Warnings
 
-_SIDES = list(Side)
+_SIDES = list(ScoreSide)
 _FOR_ROOM = ("too_many_models", "too_many_classes")
 
 

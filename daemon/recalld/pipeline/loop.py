@@ -17,8 +17,8 @@ from recalld.join.schedule import VISITS_IN_A_ROW
 from recalld.logs import Once
 from recalld.pipeline.batches import Batches
 from recalld.pipeline.journal import Journal
+from recalld.pipeline.planning import Planner
 from recalld.pipeline.reading import RETRY_SECONDS, Sources
-from recalld.pipeline.reloading import Planner
 from recalld.query.view import View
 from recalld.sources.source import BATCH_RECORDS, Source
 from recalld.store.store import Commit

@@ -12,7 +12,7 @@ from recalld.counting.history import history_in
 from recalld.counting.tally import added_up
 from recalld.pipeline.history import age_history, write_history
 from recalld.pipeline.loading import opened, tallies_in
-from recalld.query.view import Detail
+from recalld.query.view import Extent
 from recalld.state.additions import in_portions
 from recalld.state.board import Scoreboard
 from recalld.state.model import ModelCounts
@@ -87,7 +87,7 @@ class Saver:
                 now = self._now()
                 if residents and model is None:
                     model = residents.held(name, saved.sequence, now)
-                    if model and (model.sequence, model.detail) == (saved.sequence, Detail.WHOLE):
+                    if model and (model.sequence, model.detail) == (saved.sequence, Extent.WHOLE):
                         portions = iter([])
                     else:
                         model = ModelCounts(name, board.context, saved.counts, saved.sequence)

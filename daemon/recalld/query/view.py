@@ -36,7 +36,7 @@ _MOST_AT_ONCE = 150_000
 ScopesByModel = Mapping[str, Sequence[Scope]]
 
 
-class Detail(IntEnum):
+class Extent(IntEnum):
     """How much of a model's counts."""
 
     OWN = 1
@@ -52,7 +52,7 @@ class ModelView(NamedTuple):
     objectives: list[Verdict] = []  # noqa: RUF012
     examples: list[Example] = []  # noqa: RUF012
     ripe_until: int = EVER
-    detail: Detail = Detail.WHOLE
+    detail: Extent = Extent.WHOLE
 
 
 class ScopeCards(NamedTuple):
@@ -71,7 +71,7 @@ class View:
     live: dict[str, bool]
     """The models that can be read, and whether each has had an event."""
     retired: set[str]
-    read: Callable[[str, Detail], ModelView]
+    read: Callable[[str, Extent], ModelView]
     """It may go to the store. What is read so may be a few tallies newer than the rest."""
     count_values: Callable[[str], int]
     """About how many segment values a model has, without reading them."""
@@ -137,7 +137,7 @@ class View:
     def windows(self) -> dict[str, Window]:
         return {window.name: window for window in self.config.every_window}
 
-    def counts(self, model: str, detail: Detail = Detail.OWN) -> ModelView:
+    def counts(self, model: str, detail: Extent = Extent.OWN) -> ModelView:
         return self.read(model, detail) if model in self.live else ModelView()
 
     def verdicts_of(self, model: str) -> list[Verdict]:
@@ -147,7 +147,7 @@ class View:
         shown = {Scope(model), *self.segments(model)}
         return [v for v in verdicts if Scope(model, v.subject.segment, v.subject.value) in shown]
 
-    def table(self, model: str, detail: Detail = Detail.OWN) -> Table:
+    def table(self, model: str, detail: Extent = Extent.OWN) -> Table:
         return self.counts(model, detail).sums
 
     def classes(self, model: str) -> list[str]:
@@ -169,7 +169,7 @@ class View:
         settings, retire_after = self.config.model(model), self.config.retire_after
         if not settings.segments:
             return []
-        counts = self.counts(model, Detail.WHOLE if retired else Detail.CURRENT)
+        counts = self.counts(model, Extent.WHOLE if retired else Extent.CURRENT)
         scopes = {scope for scope in counts.sums.scopes if scope.segment in settings.segments}
         if retire_after and not retired:
             scopes -= idle_values(settings, counts.sums, counts.objectives, self.now - retire_after)
@@ -210,9 +210,9 @@ class View:
     def spans(self, model: str, scopes: Collection[Scope] = ()) -> ModelSpans:
         """Of counts that hold these scopes. The last few are kept, for comparisons ask again."""
         values = {scope for scope in scopes if scope.segment}
-        counts = self.counts(model, Detail.CURRENT if values else Detail.OWN)
-        if values and counts.detail < Detail.WHOLE and not values <= set(counts.sums.scopes):
-            counts = self.counts(model, Detail.WHOLE)
+        counts = self.counts(model, Extent.CURRENT if values else Extent.OWN)
+        if values and counts.detail < Extent.WHOLE and not values <= set(counts.sums.scopes):
+            counts = self.counts(model, Extent.WHOLE)
         spans = self._spans.pop(model, None)
         if not spans or spans.table is not counts.sums:
             moment = Moment(self.config, self.plan, self.now, self.parts, self.numbering.numbers)

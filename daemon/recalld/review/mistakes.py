@@ -25,7 +25,7 @@ _OWN_MISTAKES = 6.0
 _FEW_CLASSES = 5
 
 
-class Mistakes:
+class MistakeRates:
     def __init__(self, settings: Model, lessons: Mapping[tuple[Kind, str], Lesson]) -> None:
         self._settings = settings
         self._reviews = defaultdict[Kind, list[float]](lambda: [0.0, 0.0])

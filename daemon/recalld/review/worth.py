@@ -10,7 +10,7 @@ from math import sqrt
 
 from recalld.config.model import Model
 from recalld.events.experience import Kind, Lesson
-from recalld.review.mistakes import Mistakes
+from recalld.review.mistakes import MistakeRates
 
 _FIRST_RATIO, _FIRST_PAIRS = 0.8, 10
 """What a ratio is taken to be before any review, and how many reviews that is worth."""
@@ -22,7 +22,7 @@ class Worth:
     def __init__(
         self, settings: Model, lessons: Mapping[tuple[Kind, str], Lesson], predicted: set[str]
     ) -> None:
-        self._settings, self._mistakes = settings, Mistakes(settings, lessons)
+        self._settings, self._mistakes = settings, MistakeRates(settings, lessons)
         self._cells, self._answers, self._said = (
             Counter[tuple[str, str]](),
             Counter[str](),

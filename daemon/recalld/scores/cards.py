@@ -77,7 +77,7 @@ class Judge(NamedTuple):
     accuracy: Floats
 
 
-class Judging(NamedTuple):
+class JudgeCards(NamedTuple):
     model: Matrices
     """The verdicts as if they were answers."""
     judge: Matrices
@@ -106,7 +106,7 @@ class Cards:
     """By window: the one that holds all of its scope's past; -1 where no drift is measured."""
     unit: Floats
     """By window: the most that one prediction stands for."""
-    judging: Judging | None
+    judging: JudgeCards | None
     agreement: Floats
     """By window: of the ids that several people answered, the share on which all agree."""
     most_cells: int = 0

@@ -1,6 +1,7 @@
 """Makes one model's tallies ready to be added to its counts."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,18 +12,27 @@ from recalld.counting.kind import Addition, Amounts
 from recalld.counting.tally import Tally
 
 _ADDED_AT_ONCE = 50_000
+_T = TypeVar("_T")
 
 
-def in_portions(tallies: Iterable[Tally]) -> Iterator[list[Tally]]:
-    """So that adding one takes little time and memory."""
+def portions(things: Iterable[_T], size_of: Callable[[_T], int], most: int) -> Iterator[list[_T]]:
+    """So that working on one takes little time and memory.
+
+    >>> list(portions("abc", lambda letter: 2, most=3))
+    [['a', 'b'], ['c']]
+    """
     portion, size = [], 0
-    for tally in tallies:
-        portion.append(tally)
-        if (size := size + len(tally.counts or ())) > _ADDED_AT_ONCE:
+    for each in things:
+        portion.append(each)
+        if (size := size + size_of(each)) > most:
             yield portion
             portion, size = [], 0
     if portion:
         yield portion
+
+
+def in_portions(tallies: Iterable[Tally]) -> Iterator[list[Tally]]:
+    return portions(tallies, lambda tally: len(tally.counts or ()), _ADDED_AT_ONCE)
 
 
 def addition_of(tallies: Sequence[Tally], parts: Parts) -> Addition:

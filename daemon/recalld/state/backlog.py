@@ -14,6 +14,7 @@ from recalld.counting.keys import Part, Scope
 from recalld.counting.last_pairs import by_model
 from recalld.counting.tally import PAIRED, Counts, Tally
 from recalld.events.event import Events, concatenate
+from recalld.state.additions import portions
 
 _AMOUNT = np.dtype(
     [
@@ -48,7 +49,7 @@ class Share(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Shares:
+class ModelBacklog:
     after: int = 0
     """The last that was dropped, since the store has it."""
     held: list[Share] = field(default_factory=list)
@@ -58,15 +59,7 @@ class Shares:
         return [each for each in self.held if after < each.sequence <= up_to]
 
     def portions(self, after: int, up_to: int) -> Iterator[list[Share]]:
-        """So that working on one takes little time and memory."""
-        portion, size = [], 0
-        for each in self.between(after, up_to):
-            portion.append(each)
-            if (size := size + len(each.amounts)) > _PORTION_BYTES:
-                yield portion
-                portion, size = [], 0
-        if portion:
-            yield portion
+        return portions(self.between(after, up_to), lambda each: len(each.amounts), _PORTION_BYTES)
 
 
 class _Listed(Numbering[_T], Generic[_T]):
@@ -85,7 +78,7 @@ class Backlog:
 
     def __init__(self) -> None:
         self.size = 0
-        self._shares: dict[str, Shares] = {}
+        self._shares: dict[str, ModelBacklog] = {}
         self._values, self._parts = _Listed[tuple[str, str]](), _Listed[Part]()
 
     def add(self, tally: Tally, sequence: int) -> None:
@@ -104,12 +97,12 @@ class Backlog:
                 tally.newest.get((model, PAIRED), 0),
             )
             if model not in self._shares:
-                self._shares[model] = Shares()
+                self._shares[model] = ModelBacklog()
             self._shares[model].held.append(share)
             self.size += share.size
 
-    def of(self, model: str) -> Shares:
-        return self._shares.get(model) or Shares()
+    def of(self, model: str) -> ModelBacklog:
+        return self._shares.get(model) or ModelBacklog()
 
     def models(self) -> list[str]:
         """Those that have a share."""
@@ -118,13 +111,13 @@ class Backlog:
     def drop(self, model: str, up_to: int) -> None:
         shares = self.of(model)
         if gone := shares.between(0, up_to):
-            self._shares[model] = Shares(gone[-1].sequence, shares.held[len(gone) :])
+            self._shares[model] = ModelBacklog(gone[-1].sequence, shares.held[len(gone) :])
             self.size -= sum(each.size for each in gone)
 
     def forget(self, model: str, sequence: int) -> None:
         """Counts in memory then miss something, so they are read anew from the store."""
         self.drop(model, sequence)
-        self._shares[model] = Shares(sequence)
+        self._shares[model] = ModelBacklog(sequence)
 
     def tally(self, model: str, shares: Sequence[Share], segments: bool = True) -> Tally:
         """All of them as one. Without `segments`, it is only good for the model's own sums."""

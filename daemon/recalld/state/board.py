@@ -18,7 +18,7 @@ from recalld.events.ledger import Ledger, Stat
 from recalld.objectives.budget import margin_for
 from recalld.objectives.verdicts import Breach
 from recalld.parsing.known_names import KnownNames
-from recalld.query.view import Detail, ModelView, View
+from recalld.query.view import Extent, ModelView, View
 from recalld.state.backlog import Backlog
 from recalld.state.residents import Residents, Saved
 from recalld.state.retirement import Retirement
@@ -108,7 +108,7 @@ class Scoreboard:
             self._retirement.heard_before(stored)
             at = self.published
             for name in self._retirement.live(at.newest, at.sequence, now, quietly=True):
-                self._residents.get(name, Detail.OWN, at.sequence, now)
+                self._residents.get(name, Extent.OWN, at.sequence, now)
 
     def apply(self, tally: Tally, now: int) -> None:
         sequence = self.published.sequence + 1
@@ -158,7 +158,7 @@ class Scoreboard:
         """Of retired models too."""
         with self._lock:
             names, up_to = self.every_name | self.config.named, self.published.sequence
-            models = [self._residents.get(name, Detail.OWN, up_to, now) for name in names]
+            models = [self._residents.get(name, Extent.OWN, up_to, now) for name in names]
             self._set_margin(names)
             found = [breach for model in models for breach in model.objectives.breaches(now)]
         return sorted(found, key=lambda breach: (breach.start, breach.subject))
@@ -235,17 +235,17 @@ class Scoreboard:
 
     def _reader(
         self, held: dict[str, ModelView], up_to: int, now: int
-    ) -> Callable[[str, Detail], ModelView]:
+    ) -> Callable[[str, Extent], ModelView]:
         failed = False
 
         @lru_cache(2)
-        def read_back(name: str, detail: Detail) -> ModelView:
+        def read_back(name: str, detail: Extent) -> ModelView:
             with self._lock:
                 counts = self._residents.get(name, detail, up_to, now)
                 self.context.parts.columns()
                 return counts.view(now)
 
-        def read(name: str, detail: Detail) -> ModelView:
+        def read(name: str, detail: Extent) -> ModelView:
             """While the store is away, what only it has is left out."""
             nonlocal failed
             if not failed and (name not in held or held[name].detail < detail):

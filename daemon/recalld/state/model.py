@@ -14,7 +14,7 @@ from recalld.estimate.ripeness import ripe_until, settles_after
 from recalld.objectives.mistakes import Mistakes
 from recalld.objectives.stretches import exactness
 from recalld.objectives.verdicts import Objectives, idle_values
-from recalld.query.view import Detail, ModelView
+from recalld.query.view import Extent, ModelView
 from recalld.state.additions import addition_of
 from recalld.store.shapes import StoredModel
 
@@ -33,7 +33,7 @@ class ModelCounts:
     def __init__(self, name: str, context: Context, stored: StoredModel, sequence: int) -> None:
         self.sequence = sequence
         """The number of the last tally that it holds."""
-        self.detail = Detail.WHOLE
+        self.detail = Extent.WHOLE
         self._name, self._context, self._settings = name, context, context.settings(name)
         self._edges: list[int] = []
         self._dropped: set[Scope] = set()
@@ -72,7 +72,7 @@ class ModelCounts:
     @property
     def needs_segments(self) -> bool:
         """Whether their amounts change anything that it holds."""
-        return self.detail > Detail.OWN or any(goal.segment for goal in self._settings.objectives)
+        return self.detail > Extent.OWN or any(goal.segment for goal in self._settings.objectives)
 
     def can_add(self, tally: Tally) -> bool:
         """False if a value comes back that it has let go of."""
@@ -80,7 +80,7 @@ class ModelCounts:
 
     def add(self, tallies: Sequence[Tally], now: int) -> None:
         addition = own = addition_of(tallies, self._context.parts)
-        if addition.amounts and self.detail is Detail.OWN:
+        if addition.amounts and self.detail is Extent.OWN:
             scopes = addition.amounts.scopes
             if not all(kept := [not scope.segment for scope in scopes]):
                 self._context.on_names(self._name, scopes, [])
@@ -102,7 +102,7 @@ class ModelCounts:
         return ModelView(**seen, ripe_until=self._ripe_until(now), detail=self.detail)
 
     def stored(self) -> StoredModel:
-        assert self.detail is Detail.WHOLE
+        assert self.detail is Extent.WHOLE
         return StoredModel(**{name: kind.stored() for name, kind in self._kinds.items()})
 
     def sizes(self) -> Sizes:
@@ -118,13 +118,13 @@ class ModelCounts:
         self.sums.keep_only(lambda scope: scope not in idle)
         self.objectives.drop(idle)
         self._dropped |= idle
-        self.detail = min(self.detail, Detail.CURRENT)
+        self.detail = min(self.detail, Extent.CURRENT)
 
     def drop_segments(self) -> None:
         """Their objectives stay, as every scrape needs the verdicts."""
         if any(scope.segment for scope in self.sums.table.scopes):
             self.sums.keep_only(lambda scope: not scope.segment)
-        self.detail = Detail.OWN
+        self.detail = Extent.OWN
 
     def _exactness(self, now: int) -> Exactness:
         """A breach is explained from the counts before and after its onset. So is a comparison."""

@@ -10,9 +10,9 @@ from recalld.counting.kind import Context
 from recalld.counting.tally import Tally
 from recalld.logs import Once
 from recalld.parsing.known_names import KnownNames
-from recalld.query.view import Detail
+from recalld.query.view import Extent
 from recalld.state.additions import in_portions
-from recalld.state.backlog import Backlog, Shares
+from recalld.state.backlog import Backlog, ModelBacklog
 from recalld.state.model import ModelCounts, Sizes
 from recalld.store.shapes import StoredModel
 
@@ -55,7 +55,7 @@ class Residents:
         """When last seen, of those that are not in memory too."""
         self._own = self._largest = 0
         self._read_at: dict[str, int] = {}
-        self._pushed_out: dict[str, Detail | None] = {}
+        self._pushed_out: dict[str, Extent | None] = {}
         self._edges: dict[str, list[int]] = {}
         self._once = Once()
 
@@ -82,9 +82,9 @@ class Residents:
             self._keep(name, model, now)
         return model
 
-    def get(self, name: str, detail: Detail, up_to: int, now: int) -> ModelCounts:
+    def get(self, name: str, detail: Extent, up_to: int, now: int) -> ModelCounts:
         """With at least this detail. Raises Outage."""
-        if detail > Detail.OWN:
+        if detail > Extent.OWN:
             self._read_at[name] = now
         held = self.held(name, up_to, now)
         if held and held.detail >= detail:
@@ -99,7 +99,7 @@ class Residents:
         if not held or self._has_room_for(name):
             self._keep(name, model, now, as_it_is=True)
         else:
-            self._note_pushed_out(name, Detail.OWN)
+            self._note_pushed_out(name, Extent.OWN)
         return model
 
     def tidy(self, name: str, up_to: int, now: int) -> None:
@@ -136,15 +136,15 @@ class Residents:
         self._largest = max((sum(size) - size.own for size in self._sizes.values()), default=0)
         self._known_names.measured(self._own, self._largest)
 
-    def _started(self, name: str, saved: Saved, detail: Detail) -> ModelCounts:
+    def _started(self, name: str, saved: Saved, detail: Extent) -> ModelCounts:
         model = ModelCounts(name, self._context, saved.counts, saved.sequence)
-        if detail is Detail.OWN:
+        if detail is Extent.OWN:
             self._measure(name, model)
             model.drop_segments()
         return model
 
     def _catch_up(
-        self, model: ModelCounts, name: str, shares: Shares, up_to: int, now: int
+        self, model: ModelCounts, name: str, shares: ModelBacklog, up_to: int, now: int
     ) -> bool:
         """False if the model cannot take them."""
         for some in shares.portions(model.sequence, up_to):
@@ -155,17 +155,17 @@ class Residents:
             model.sequence = some[-1].sequence
         return True
 
-    def _worth(self, name: str, now: int) -> Detail:
+    def _worth(self, name: str, now: int) -> Extent:
         """What is worth holding of a model."""
         is_read = name in self._read_at and now - self._read_at[name] < _UNREAD_FOR
         settings = self._context.settings(name)
         retires = self._context.config.retire_after and any(g.segment for g in settings.objectives)
         if is_read or retires or not (self._load and settings.segments):
-            return Detail.WHOLE
+            return Extent.WHOLE
         return (
-            Detail.WHOLE
+            Extent.WHOLE
             if self.size + self._backlog.size <= _UNREAD_UP_TO * self._limit
-            else Detail.OWN
+            else Extent.OWN
         )
 
     def _has_room_for(self, name: str) -> bool:
@@ -174,11 +174,11 @@ class Residents:
 
     def _keep(self, name: str, model: ModelCounts, now: int, as_it_is: bool = False) -> None:
         """With `as_it_is`, a caller is about to read it, so it may leave but not be changed."""
-        if not as_it_is and model.detail > Detail.OWN and self._worth(name, now) is Detail.OWN:
+        if not as_it_is and model.detail > Extent.OWN and self._worth(name, now) is Extent.OWN:
             self._measure(name, model)
             model.drop_segments()
         self._hold(name, model)
-        if model.detail > Detail.OWN or self._pushed_out.get(name, Detail.OWN) is None:
+        if model.detail > Extent.OWN or self._pushed_out.get(name, Extent.OWN) is None:
             self._pushed_out.pop(name, None)
         while self._load and self.size + self._known_names.size > self._limit:
             other = next((n for n in self._with_segments if not as_it_is or n != name), None)
@@ -188,7 +188,7 @@ class Residents:
                 break
             self._held[other].drop_segments()
             self._hold(other, self._held[other])
-            self._note_pushed_out(other, Detail.OWN)
+            self._note_pushed_out(other, Extent.OWN)
 
     def _hold(self, name: str, model: ModelCounts) -> None:
         self._let_go(name)
@@ -196,7 +196,7 @@ class Residents:
         self._held[name], self._taken[name] = model, sum(size)
         self.size += sum(size)
         self._context.packs_tightly = self.size > self._limit / 2
-        if model.detail > Detail.OWN and size.segments:
+        if model.detail > Extent.OWN and size.segments:
             self._with_segments[name] = None
 
     def _let_go(self, name: str) -> None:
@@ -206,14 +206,14 @@ class Residents:
 
     def _measure(self, name: str, model: ModelCounts) -> Sizes:
         size, was = model.sizes(), self._sizes.get(name, Sizes())
-        segments = size.segments if model.detail > Detail.OWN else was.segments
+        segments = size.segments if model.detail > Extent.OWN else was.segments
         self._sizes[name] = size._replace(segments=segments)
         self._own += size.own - was.own
         self._largest = max(self._largest, segments + size.segments_objectives)
         self._known_names.measured(self._own, self._largest)
         return size
 
-    def _note_pushed_out(self, name: str, left: Detail | None) -> None:
+    def _note_pushed_out(self, name: str, left: Extent | None) -> None:
         self._pushed_out[name] = left
         self._once.warn(
             left,

@@ -8,7 +8,7 @@ from recalld.counting.kind import Context
 from recalld.errors import Outage
 from recalld.logs import log
 from recalld.names import show
-from recalld.query.view import Detail
+from recalld.query.view import Extent
 from recalld.state.residents import Residents
 
 
@@ -67,6 +67,6 @@ class Retirement:
         if not self._context.settings(name).objectives:
             return False
         with suppress(Outage):
-            counts = self._residents.get(name, Detail.OWN, up_to, now)
+            counts = self._residents.get(name, Extent.OWN, up_to, now)
             return any(breach.end is None for breach in counts.objectives.breaches(now))
         return True

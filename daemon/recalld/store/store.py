@@ -167,11 +167,8 @@ class Store(ABC):
         return int(self.run("SELECT sequence FROM recalld_head").fetchone()[0])
 
     def journal(self, after: int, up_to: int = 2**62) -> list[bytes]:
-        select = (
-            "SELECT body FROM recalld_journal WHERE sequence > ? AND sequence <= ? ORDER BY "
-            "sequence"
-        )
-        return [body for [body] in self.run(select, after, up_to).fetchall()]
+        select = "SELECT body FROM recalld_journal WHERE sequence > ? AND sequence <= ?"
+        return [body for [body] in self.run(f"{select} ORDER BY sequence", after, up_to).fetchall()]
 
     def drop_journal(self, up_to: int) -> None:
         self.run("DELETE FROM recalld_journal WHERE sequence <= ?", up_to)
@@ -263,8 +260,8 @@ class Store(ABC):
 
     def put_day(self, model: str, day: StoredDay) -> None:
         self.run(
-            "INSERT INTO recalld_history VALUES (?, ?, ?, ?, ?) ON CONFLICT (model, start) DO "
-            "UPDATE"
+            "INSERT INTO recalld_history VALUES (?, ?, ?, ?, ?)"
+            " ON CONFLICT (model, start) DO UPDATE"
             " SET finish = excluded.finish, hourly = excluded.hourly, body = excluded.body",
             model.encode(),
             *day,

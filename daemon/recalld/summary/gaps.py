@@ -11,7 +11,7 @@ from recalld.config.values import Window
 from recalld.estimate.ripeness import rests_on_defaults
 from recalld.query.view import View
 from recalld.scores.gaps import gaps
-from recalld.summary.shapes import GapRow, Gaps
+from recalld.summary.shapes import GapRow, ShownGaps
 
 _MOST_CLASSES, _MOST_SHOWN = 20, 200
 
@@ -60,7 +60,7 @@ def _classes(view: View, model: str) -> list[str]:
     return sorted({settings.respelt(name) for name in named if name})
 
 
-def shown_gaps(view: View, model: str, window: Window, class_: str | None) -> Gaps | None:
+def shown_gaps(view: View, model: str, window: Window, class_: str | None) -> ShownGaps | None:
     """The surest first. Of other classes than the one in view, only those that are too wide."""
     if not (settings := view.config.model(model).gaps):
         return None

@@ -274,7 +274,7 @@ class GapRow(_Class):
     exceeded: bool
 
 
-class Gaps(TypedDict):
+class ShownGaps(TypedDict):
     at_most: float | None
     rows: list[GapRow]
 
@@ -295,7 +295,7 @@ class Detail(_Class):
     trend: Trend | None
     join: dict[str, float] | None
     reviews: NotRequired[dict[str, str | float]]
-    gaps: NotRequired[Gaps]
+    gaps: NotRequired[ShownGaps]
     judged: NotRequired[Judged]
     agreement: NotRequired[Agreement]
     basis: list[Basis]

@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 from recalld.config.values import HOUR, MINUTE
-from recalld.query.view import Detail
+from recalld.query.view import Extent
 from recalld.store.opening import open_store
 from tests.support.engine import Engine, pair, said, told
 
@@ -24,7 +24,7 @@ def change(request):
 
 def least(engine):
     view = engine.view()
-    return min(view.table(m, Detail.WHOLE).all.min() for m in view.models)
+    return min(view.table(m, Extent.WHOLE).all.min() for m in view.models)
 
 
 def both(name, answer, new, old):
