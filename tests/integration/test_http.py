@@ -13,6 +13,7 @@ import pytest
 import trustme
 
 from recalld.config.load import parse_config
+from recalld.events.records import Records
 from recalld.sources.http.endpoint import Declined
 from recalld.sources.http.inbox import Inbox
 from tests.support.daemon import Recalld
@@ -116,11 +117,11 @@ def test_a_body_that_finds_the_queue_full_gets_429(run):
 
 def test_a_request_that_meets_a_stopping_daemon_is_told_to_retry():
     inbox = Inbox(parse_config({}), store=None)
-    waiting = inbox.submit(b"{}", (), None, "")
+    waiting = inbox.submit(Records([HIT], str), b"{}", None)
     inbox.close()
     assert waiting.exception().status == 503
     with pytest.raises(Declined):
-        inbox.submit(b"{}", (), None, "")
+        inbox.submit(Records([HIT], str), b"{}", None)
 
 
 def test_a_full_disk_is_said_and_outlived_with_no_count_lost(run, tmp_path):
