@@ -31,7 +31,7 @@ from tests.support.released import released
 HERE = Path(__file__).parent
 WAITING = int(os.environ.get("WAITING", 10_000_000))
 PREDICTIONS = 400_000
-SQLITE, RELEASED, STREAMS = "recalld, SQLite", "the release, SQLite", "Kafka Streams, RocksDB"
+SQLITE, RELEASED, STREAMS = "recalld, SQLite", "the last release, SQLite", "Kafka Streams, RocksDB"
 POSTGRES = "recalld, PostgreSQL (with the server's CPU)"
 
 
@@ -168,12 +168,12 @@ def main(folder):
         old = run_daemon(folder, broker, copy, answered, env=released(1))
         own = folder / "own.db"
         subprocess.run([*RECALLD, "state", "backup", own, "--state", crowded], check=True)
-        files = {SQLITE: own, f"{SQLITE}, on the release's file": crowded}
+        files = {SQLITE: own, f"{SQLITE}, on a file of format 1": crowded}
         new = {name: run_daemon(folder, broker, str(db), answered) for name, db in files.items()}
     table(
-        (f"with {WAITING:,} waiting", "halves per CPU second", "peak MB", "of the release"),
+        (f"with {WAITING:,} waiting", "halves per CPU second", "peak MB", "of the first release"),
         [
             (name, f"{each[0]:,.0f}", f"{each.megabytes:.0f}", f"{each[0] / old[0]:.2f}")
-            for name, each in (new | {RELEASED: old}).items()
+            for name, each in (new | {"the first release, SQLite": old}).items()
         ],
     )

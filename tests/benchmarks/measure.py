@@ -40,11 +40,11 @@ def watch(program, progress, start, end):
 
 
 class Watched(Recalld):
-    """A daemon with its own SQLite file, scraped every 15 s as Prometheus would."""
+    """A daemon with its own SQLite file, scraped `every` so many seconds as Prometheus would."""
 
-    def __init__(self, folder, config, **options):
+    def __init__(self, folder, config, every=15, **options):
         self.state = folder / f"{time.time_ns()}.db"
-        self.scrapes = []
+        self.every, self.scrapes = every, []
         super().__init__(folder, config | {"state": str(self.state)}, **options)
 
     def start(self):
@@ -60,7 +60,7 @@ class Watched(Recalld):
             except Exception:
                 return
             self.scrapes.append((time.perf_counter() - began, series))
-            time.sleep(max(0, 15 - self.scrapes[-1][0]))
+            time.sleep(max(0, self.every - self.scrapes[-1][0]))
 
     def progress(self):
         with closing(sqlite3.connect(f"file:{self.state}?mode=ro", uri=True)) as database:

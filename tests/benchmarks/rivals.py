@@ -18,6 +18,7 @@ from tests.support.released import released
 HERE = Path(__file__).parent
 RIVER, LEAN = "kafka-python script, River", "kafka-python script, lean"
 PYTHON, FAST, STREAMS = "recalld, kafka-python", "recalld, librdkafka", "Kafka Streams"
+OFTEN, FIRST = f"{FAST}, scraped every second", "the first release, scraped every second"
 BARE_PYTHON, BARE_FAST = "bare loop, kafka-python", "bare loop, librdkafka"
 # Each is timed between two counts, after a warm-up, for some seconds.
 SCRIPTS = {
@@ -35,6 +36,8 @@ RATIOS = (
     (FAST, LEAN),
     (FAST, BARE_FAST),
     (FAST, STREAMS),
+    (OFTEN, FAST),
+    (OFTEN, FIRST),
     *((name, f"{name}, released") for name in DAEMONS),
 )
 
@@ -80,6 +83,10 @@ def main(folder):
                 speeds[name] += run_daemon(folder, config, stream, *span)[0]
                 was = run_daemon(folder, config, stream, *span, env=released())
                 speeds[f"{name}, released"] += was[0]
+            client, *span = DAEMONS[FAST]
+            config = {"kafka": kafka_config(broker, topic, client=client)}
+            for name, options in ((OFTEN, {}), (FIRST, {"env": released(1)})):
+                speeds[name] += run_daemon(folder, config, stream, *span, every=1, **options)[0]
         speeds_table(speeds)
         rows = [(f"{a} / {b}", ratio(speeds[a], speeds[b])) for a, b in RATIOS]
         rows.append((f"memory: {FAST} / {STREAMS}", ratio(speeds[FAST], speeds[STREAMS], 2)))
