@@ -10,7 +10,7 @@ demo: .venv/installed
 	$(BIN)/recalld demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n 2 $(TESTS)
+	$(BIN)/pytest -n 3 $(TESTS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
