@@ -15,7 +15,8 @@ def tune_malloc() -> None:
         # One batch's arrays serve the next, and need not be mapped and zeroed again.
         _GLIBC.mallopt(_MMAP_THRESHOLD, 4 * 2**20)
         _GLIBC.mallopt(_TRIM_THRESHOLD, 16 * 2**20)
-        # What one thread frees, another should be able to use.
+        # What one thread frees, another should be able to use, or each reader's thread adds to the
+        # peak. It has a price: librdkafka's thread and the loop contend for the one arena.
         _GLIBC.mallopt(_ARENA_MAX, 1)
 
 
