@@ -82,9 +82,9 @@ def judge(pages, hourly, months=MONTHS, drops=DROPS):
 
 
 def main(folder):
-    volumes = 5, 50, 500, 50_000
+    volumes = 5, 50, 500, 3_000, 50_000
     rows = [(name, *(judge(pages, hourly) for hourly in volumes)) for name, pages in RULES.items()]
     for name, target in (("at_least", 0.8), ("max_drop", 0.05)):
         cell = judge(sampled(**{name: target}), 500, max(12, MONTHS // 5), DROPS // 5)
-        rows.append((f"`{name}: {target}`, 5% of misses seen", "", "", cell, ""))
+        rows.append((f"`{name}: {target}`, 5% of misses seen", "", "", cell, "", ""))
     table(("positives an hour", *(f"{hourly:,}" for hourly in volumes)), rows)

@@ -1,7 +1,7 @@
-"""False pages in 30 days from 1,000 steady series, and the median minutes to catch a drop to 0.60.
+"""False pages in 30 days from 1,000 steady series with `false_pages: 1`, and what that costs.
 
-The simulation is that of the `alerts` benchmark. A cell has both, without a budget and with
-`false_pages: 1`.
+The simulation is that of the `alerts` benchmark. The cost is in the median minutes to catch a drop,
+without the budget and with it.
 """
 
 import os
@@ -16,12 +16,16 @@ SERIES = 1000
 DROPS = int(os.environ.get("DROPS", 200))
 
 
-def cell(hourly, budget):
-    margin, rng = margin_for(SERIES, budget), np.random.default_rng(hourly)
+def row(hourly):
+    margin, rng = margin_for(SERIES, 1), np.random.default_rng(hourly)
     false = sum(len(spans_of(rng, hourly, [(30 * DAY, 0.85)], 1, margin)) for _ in range(SERIES))
-    return f"{false} / {minutes_to_open(hourly, 0.6, DROPS, 1, margin):.0f}"
+    delays = (
+        " / ".join(f"{minutes_to_open(hourly, to, DROPS, 1, each):.0f}" for each in (0, margin))
+        for to in (0.6, 0.72)
+    )
+    return f"{hourly:,}", false, *delays
 
 
 def main(folder):
-    rows = ((hourly, cell(hourly, None), cell(hourly, 1)) for hourly in (5, 50, 500))
-    table(("positives an hour", "no budget", "a budget of 1"), rows)
+    headings = "positives an hour", "false pages", "a drop to 0.60", "a drop to 0.72"
+    table(headings, map(row, (5, 50, 500, 3_000, 50_000)))

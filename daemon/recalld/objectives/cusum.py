@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from recalld.config.values import DAY
 from recalld.events.event import Stratum
+from recalld.objectives.budget import at_volume
 from recalld.objectives.course import NO_SHIFT, Levels, Shift, toward_recovery, toward_worse
 from recalld.objectives.trials import Trials, Units, bet_on, measured, moved, stakes
 
@@ -97,7 +98,7 @@ class Rule:
     max_drop: float | None
     step_length: int
     margin: float = 0
-    """Added to each limit, to keep to a budget of false pages."""
+    """Added to each limit, and more of it at high volume, to keep to a budget of false pages."""
 
     def target(self, state: State) -> float | None:
         """None while `max_drop` has no baseline, or one that leaves no room to drop."""
@@ -131,15 +132,13 @@ class Rule:
         turning, breached = False, state.breached_at is not None
         if (target := self.target(state)) is not None:
             levels, bets = _bets(target, self.max_drop, state.units)
+            a_day = state.recent_trials * log(2) / state.units.miss
+            margin = at_volume(self.margin, a_day)
             each = zip(state.evidence, stakes(trials, levels.good, bets), _LIMITS, strict=True)
             state.evidence = tuple(
-                [
-                    min(2.0, max(0.0, was + stake / (limit + self.margin)))
-                    for was, stake, limit in each
-                ]
+                [min(2.0, max(0.0, was + stake / (limit + margin))) for was, stake, limit in each]
             )
             if breached:
-                a_day = state.recent_trials * log(2) / state.units.miss
                 state.recovery, turning = toward_recovery(
                     state.recovery, trials, state.units, levels, a_day
                 )

@@ -3,9 +3,10 @@ import pytest
 from pytest import approx
 
 from recalld.config.values import MINUTE
+from recalld.objectives.budget import margin_for
 from recalld.objectives.course import NO_SHIFT
 from recalld.summary.overview import overview
-from tests.support.courses import DAY, courses, lasting, spans_of
+from tests.support.courses import DAY, courses, lasting, minutes_to_open, spans_of
 from tests.support.engine import Engine, pair
 
 
@@ -83,6 +84,17 @@ def test_a_breach_that_an_earlier_format_stored_open_ends_by_the_new_rule():
     assert after["start"] == before["start"] and after["end"]
 
 
+@pytest.mark.parametrize("hourly", [3_000, 50_000])
+def test_a_budget_holds_where_bad_hours_and_not_chance_give_the_false_pages(hourly):
+    def false_pages(margin):
+        near_the_target = [(100 * DAY, 0.83)]
+        return len(spans_of(np.random.default_rng(0), hourly, near_the_target, 1, margin))
+
+    margin = margin_for(1000, 1)
+    assert false_pages(0) >= 10 and false_pages(margin) <= 1
+    assert minutes_to_open(hourly, 0.6, 20, 1, margin) <= minutes_to_open(hourly, 0.6, 20) + 4
+
+
 def test_a_budget_raises_the_limits_with_the_fleet_and_lasts_through_a_restart(cli):
     def starts(**budget):
         engine = Engine(objectives=[{"at_least": 0.8}], **budget)
@@ -92,6 +104,6 @@ def test_a_budget_raises_the_limits_with_the_fleet_and_lasts_through_a_restart(c
         return breach["start"], overview(engine.view(), "all")["false_pages"]
 
     (early, many), (late, few) = starts(), starts(false_pages=0.5)
-    assert early < late and many == approx(0.15 * 201) and 0.25 < few <= 0.5
+    assert early < late and many == approx(0.3 * 201) and 0.25 < few <= 0.5
     config = {"models": {"a": {"classes": [1, 2, 3, 4], "objectives": [{"at_least": 0.8}]}}}
-    assert "at most: 0.6 from the 4 series" in cli("check", "--offline", config=config).out
+    assert "at most: 1.2 from the 4 series" in cli("check", "--offline", config=config).out
