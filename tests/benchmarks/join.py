@@ -120,7 +120,7 @@ def run_streams(folder, broker, java):
             return list(map(int, lines[-1])) if lines else [0, 0]
 
         timed(broker, topics, program, lambda: counts()[0], 0)  # to warm the compiler up
-        speed = timed(broker, topics, program, lambda: counts()[0], WAITING)
+        speed = timed(broker, topics, program, lambda: counts()[0], PREDICTIONS)
         until(lambda: counts()[1] == PREDICTIONS, what=program.log)
     return speed
 
