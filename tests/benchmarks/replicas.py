@@ -93,7 +93,7 @@ def applying(models, classes):
     reader = Journal(writer.config, writer.store)
     milliseconds = []
     for _ in range(20):
-        with patch.object(writer.loop.journal, "compact"):
+        with patch.object(writer.loop.journal, "chores", None):  # a save would cut the journal
             writer.send(*events)
         began = time.perf_counter()
         reader.catch_up(writer.now)
