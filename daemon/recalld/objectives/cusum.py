@@ -118,7 +118,8 @@ class Rule:
         recent = state.recent_trials * self.fade(step - state.step)
         levels, bets = _bets(target, self.max_drop, state.units)
         one = log1p(bets[0] * state.units.miss * levels.good)
-        return recent / state.units.miss * one >= LIMIT + self.margin
+        margin = at_volume(self.margin, _a_day(recent, state.units))
+        return recent / state.units.miss * one >= LIMIT + margin
 
     def observe(self, state: State, step: int, trials: Trials) -> None:
         """Add a step's counts. Call `reach(state, step)` first."""
@@ -132,7 +133,7 @@ class Rule:
         turning, breached = False, state.breached_at is not None
         if (target := self.target(state)) is not None:
             levels, bets = _bets(target, self.max_drop, state.units)
-            a_day = state.recent_trials * log(2) / state.units.miss
+            a_day = _a_day(state.recent_trials, state.units)
             margin = at_volume(self.margin, a_day)
             each = zip(state.evidence, stakes(trials, levels.good, bets), _LIMITS, strict=True)
             state.evidence = tuple(
@@ -180,6 +181,11 @@ class Rule:
         fade = self.fade(passed, _BASELINE_HALF_LIFE) if enough else 1
         state.baseline, state.doubted = state.baseline.plus(state.doubted, fade), Trials()
         state.learned = state.learned or _is_sure(state.baseline, state.units, drop)
+
+
+def _a_day(recent_trials: float, units: Units) -> float:
+    """The trials that are observed in a day, from their sum that fades by half in a day."""
+    return recent_trials * log(2) / units.miss
 
 
 def _is_sure(baseline: Trials, units: Units, drop: float) -> bool:

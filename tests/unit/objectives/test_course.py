@@ -5,6 +5,8 @@ from pytest import approx
 from recalld.config.values import MINUTE
 from recalld.objectives.budget import margin_for
 from recalld.objectives.course import NO_SHIFT
+from recalld.objectives.cusum import Rule, State
+from recalld.objectives.trials import Trials
 from recalld.summary.overview import overview
 from tests.support.courses import DAY, courses, lasting, minutes_to_open, spans_of
 from tests.support.engine import Engine, pair
@@ -93,6 +95,17 @@ def test_a_budget_holds_where_bad_hours_and_not_chance_give_the_false_pages(hour
     margin = margin_for(1000, 1)
     assert false_pages(0) >= 10 and false_pages(margin) <= 1
     assert minutes_to_open(hourly, 0.6, 20, 1, margin) <= minutes_to_open(hourly, 0.6, 20) + 4
+
+
+@pytest.mark.parametrize("margin", [0, margin_for(1000, 1)])
+def test_trials_are_enough_just_when_as_many_misses_would_reach_the_limit(margin):
+    rule, said = Rule(None, 0.002, MINUTE, margin), set()
+    for misses in range(1, 1000):
+        state = State(learned=True, baseline=Trials(8e6, 8e6, 2e6, 2e6))
+        rule.observe(state, 1, Trials(0, 0, misses, misses))
+        said.add(enough := rule.has_enough(state, 1))
+        assert enough == (state.evidence[0] >= 1), misses
+    assert said == {False, True}
 
 
 def test_a_budget_raises_the_limits_with_the_fleet_and_lasts_through_a_restart(cli):
