@@ -116,16 +116,16 @@ def _print_false_pages(config: Config) -> None:
     if not (named or each_other or any(patterns.values())):
         return
     if config.false_pages:
-        print(f"False pages to expect in 30 days, at most: {config.false_pages:g} in all.")
+        print(f"False pages to expect in 30 days: up to about {config.false_pages:g} in all.")
         return
     told = [f"{EACH * named:.2g} from the {named:,} series of the named models"] if named else []
     told += [f"{EACH * n:.2g} from each model {show(key)}" for key, n in patterns.items() if n]
     if each_other:
         told.append(f"{EACH * each_other:.2g} from each {'other ' if config.models else ''}model")
     print(
-        f"False pages to expect in 30 days, at most: {', and '.join(told)}.\n  That assumes two "
-        "classes for a model that lists none, and ten values for a segment. `false_pages` sets "
-        "a budget."
+        f"False pages to expect in 30 days: up to about {', and '.join(told)}.\n  That assumes "
+        "two classes for a model that lists none, and ten values for a segment. `false_pages` "
+        "sets a budget."
     )
 
 

@@ -30,7 +30,7 @@ export function showDetail({ detail, models, now, watched, false_pages: falsePag
   const goals = detail.objectives.toSorted((a, b) => !!b.since - !!a.since || b.evidence - a.evidence);
   fill("objectives", listed("objectives", goals, ["objective", "verdict", "target", "evidence"], objectiveRow, 2, 5),
     goals.length > 0 && note("A breach opens when the evidence of a drop fills its bar, and stays there for three steps. ",
-      `If every model is steady, expect at most ${Number(falsePages.toPrecision(2))} false pages in 30 days from all ${counted(watched, "watched ratio")}.`));
+      `If every model is steady, expect up to about ${Number(falsePages.toPrecision(2))} false pages in 30 days from all ${counted(watched, "watched ratio")}.`));
   showGaps(detail);
   showReviewers(detail);
   showMistakes(detail);
