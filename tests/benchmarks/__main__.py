@@ -23,6 +23,7 @@ NAMES = (
     "history",
     "join",
     "replicas",
+    "restart",
     "alerts",
     "recovery",
     "budget",

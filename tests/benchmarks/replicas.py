@@ -1,16 +1,15 @@
-"""Replicas on PostgreSQL, and a restart with full windows."""
+"""Replicas on PostgreSQL."""
 
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from unittest.mock import patch
 
 import numpy as np
 from confluent_kafka import Producer
 
-from recalld.config.values import DAY, HOUR, MINUTE, wall_clock
+from recalld.config.values import wall_clock
 from recalld.pipeline.journal import Journal
 from recalld.sources.source import BATCH_RECORDS
-from recalld.store.sqlite import SqliteStore
 from tests.benchmarks.events import Stream
 from tests.benchmarks.measure import ROUNDS, cpu_seconds, spread, table
 from tests.support.broker import Broker
@@ -61,30 +60,6 @@ def shared(folder, broker, postgres, count, client):
         return stream.size / seconds, time.perf_counter() - began
 
 
-def restart(folder):
-    """Seconds from starting the process until it is ready, after a kill; and the state's size."""
-    path, now, rng = folder / "full.db", wall_clock(), np.random.default_rng(1)
-    times = [*range(now - DAY, now - HOUR, 12 * MINUTE), *range(now - HOUR, now, MINUTE // 2)]
-    with closing(SqliteStore(path)) as store:
-        engine = Engine(store)
-        for engine.now in times:
-            pairs = rng.integers(2, size=(10_000, 2)).tolist()
-            engine.send(
-                *(
-                    b'{"model":"m%d","answer":%d,"prediction":%d}' % (n % 1000, *p)
-                    for n, p in enumerate(pairs)
-                )
-            )
-    seconds = []
-    for _ in range(ROUNDS):
-        began = time.perf_counter()
-        with Recalld(folder, {"http": {"ingest": True}, "state": str(path)}) as daemon:
-            daemon.ready()
-            seconds.append(time.perf_counter() - began)
-            assert daemon.http.get("/v1/scores").json()["records"] == 10_000 * len(times)
-    return max(seconds), path.stat().st_size / 1e6
-
-
 def applying(models, classes):
     """Milliseconds for a replica to apply another's tally of one full batch; and its kilobytes."""
     events = list(Stream(BATCH_RECORDS, models, classes, minutes=0.2 / 60))
@@ -114,8 +89,3 @@ def main(folder):
     table(("events per CPU second", "one", "four", "cost of four", "seconds to take over"), rows)
     rows = [(f"{m} of {c} classes", *applying(m, c)) for m, c in ((1, 2), (200, 10))]
     table(("models", "ms to apply a tally", "kB"), rows)
-    print(
-        "Restart with 1,000 models and full windows: {:.1f} s at most, from {:.0f} MB.".format(
-            *restart(folder)
-        )
-    )

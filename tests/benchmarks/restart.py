@@ -1,0 +1,56 @@
+"""Seconds from starting the process until it is ready, with 1,000 models and full windows.
+
+With `RELEASED=1`, the last release runs as well.
+"""
+
+import os
+import time
+
+import numpy as np
+
+from recalld.config.values import DAY, HOUR, MINUTE, wall_clock
+from tests.benchmarks.measure import ROUNDS, spread, table
+from tests.support.daemon import Recalld
+from tests.support.released import released
+
+MODELS, POSTED = 1000, 10_000
+
+
+def filled(folder, **options):
+    """A daemon that was killed with pairs in every slice, and how many it had counted."""
+    config = {"http": {"ingest": True}, "state": str(folder / f"{time.time_ns()}.db")}
+    now, rng = wall_clock(), np.random.default_rng(1)
+    times = [*range(now - DAY, now - HOUR, 12 * MINUTE), *range(now - HOUR, now, MINUTE // 2)]
+    with Recalld(folder, config, **options) as daemon:
+        daemon.ready()
+        for at in times:
+            events = [
+                {"model": f"m{n % MODELS}", "answer": a, "prediction": p, "timestamp": at / 1000}
+                for n, (a, p) in enumerate(rng.integers(2, size=(POSTED, 2)).tolist())
+            ]
+            assert daemon.post(events).json()["accepted"] == POSTED
+    return daemon, POSTED * len(times)
+
+
+def restart(daemon, pairs):
+    """Seconds until it is ready, and until its first scrape has ended."""
+    began = time.perf_counter()
+    with daemon:
+        daemon.ready()
+        ready = time.perf_counter() - began
+        daemon.http.get("/metrics").raise_for_status()
+        scraped = time.perf_counter() - began
+        daemon.counted(pairs)
+    return ready, scraped
+
+
+def main(folder):
+    programs = {"recalld": filled(folder)}
+    if os.environ.get("RELEASED"):
+        programs["released"] = filled(folder, env=released())
+    rounds = [{name: restart(*each) for name, each in programs.items()} for _ in range(ROUNDS)]
+    rows = [
+        (name, *(spread([each[name][at] for each in rounds], 1) for at in (0, 1)))
+        for name in programs
+    ]
+    table(("", "seconds until ready", "seconds until scraped"), rows)
