@@ -1,6 +1,7 @@
 """Seconds from starting the process until it is ready, with 1,000 models and full windows.
 
-With `RELEASED=1`, the last release runs as well.
+The time after a kill depends on how long the journal happens to be. With `RELEASED=1`, the last
+release runs as well.
 """
 
 import os
@@ -44,13 +45,21 @@ def restart(daemon, pairs):
     return ready, scraped
 
 
+def restarts(programs, after):
+    rounds = [{name: restart(*each) for name, each in programs.items()} for _ in range(ROUNDS)]
+    return [
+        (name, after, *(spread([each[name][at] for each in rounds], 1) for at in (0, 1)))
+        for name in programs
+    ]
+
+
 def main(folder):
     programs = {"recalld": filled(folder)}
     if os.environ.get("RELEASED"):
         programs["released"] = filled(folder, env=released())
-    rounds = [{name: restart(*each) for name, each in programs.items()} for _ in range(ROUNDS)]
-    rows = [
-        (name, *(spread([each[name][at] for each in rounds], 1) for at in (0, 1)))
-        for name in programs
-    ]
-    table(("", "seconds until ready", "seconds until scraped"), rows)
+    rows = restarts(programs, "a kill")
+    for daemon, _ in programs.values():
+        with daemon:
+            daemon.ready().stop()
+    rows += restarts(programs, "a clean stop")
+    table(("", "after", "seconds until ready", "seconds until scraped"), rows)
