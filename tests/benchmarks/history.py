@@ -1,4 +1,7 @@
-"""A year of one model's history: its disk, and the seconds to serve it."""
+"""A year of one model's history: its disk, and the seconds to serve it.
+
+Each is taken just after the year is posted, and again once the daily upkeep has folded it.
+"""
 
 import json
 import sqlite3
@@ -7,6 +10,10 @@ from contextlib import closing
 
 import numpy as np
 
+from recalld.config.load import parse_config
+from recalld.config.values import wall_clock
+from recalld.pipeline.journal import Journal
+from recalld.store.sqlite import SqliteStore
 from tests.benchmarks.measure import ROUNDS, spread, table
 from tests.support.daemon import Recalld
 
@@ -16,37 +23,60 @@ MODELS = {
     "10 classes, 30 segment values": (10, 10),
 }
 AN_HOUR = 100
+PAIRS = 365 * 24 * AN_HOUR
+
+
+def post_a_year(daemon, rng, classes, values):
+    for times in np.array_split(time.time() - np.arange(PAIRS) * 3600 / AN_HOUR, 30):
+        answers, other = rng.integers(classes, size=(2, len(times)))
+        columns = times, answers, np.where(rng.random(len(times)) < 0.8, answers, other)
+        columns += tuple(rng.integers(values or 1, size=(3, len(times))))
+        keys = "timestamp", "answer", "prediction", *"abc"
+        lines = (
+            json.dumps(dict(zip(keys, row, strict=True)))
+            for row in zip(*(c.tolist() for c in columns), strict=True)
+        )
+        daemon.http.post("/v1/events", content="\n".join(lines)).raise_for_status()
+
+
+def megabytes(state):
+    """A model's latest history is in its additions, until the model is written anew."""
+    with closing(sqlite3.connect(state)) as database:
+        size = sum(
+            database.execute(f"SELECT total(length(body)) FROM {held}").fetchone()[0]
+            for held in ("recalld_history", "recalld_additions")
+        )
+    return f"{size / 1e6:.2f}"
+
+
+def seconds_to_serve(daemon, classes):
+    seconds = []
+    with daemon:
+        daemon.ready()
+        for _ in range(ROUNDS):
+            began = time.perf_counter()
+            served = daemon.http.get("/v1/history?model=default&by=day&since=366d").json()
+            seconds.append(time.perf_counter() - began)
+    assert sum(row["samples"] for row in served) == PAIRS * classes
+    return spread(seconds, 2)
+
+
+def fold(state, config):
+    with closing(SqliteStore(state)) as store:
+        journal = Journal(parse_config(config), store)
+        journal.catch_up(wall_clock())
+        journal.save(wall_clock(), whole=True)
 
 
 def main(folder):
     rows, rng = [], np.random.default_rng(1)
     for number, (name, (classes, values)) in enumerate(MODELS.items()):
         state, segments = folder / f"{number}.db", {key: key for key in "abc" if values}
-        with Recalld(
-            folder, {"http": {"ingest": True}, "state": str(state), "segments": segments}
-        ) as daemon:
-            daemon.ready()
-            for times in np.array_split(
-                time.time() - np.arange(365 * 24 * AN_HOUR) * 3600 / AN_HOUR, 30
-            ):
-                answers, other = rng.integers(classes, size=(2, len(times)))
-                columns = times, answers, np.where(rng.random(len(times)) < 0.8, answers, other)
-                columns += tuple(rng.integers(values or 1, size=(3, len(times))))
-                keys = "timestamp", "answer", "prediction", *"abc"
-                lines = (
-                    json.dumps(dict(zip(keys, row, strict=True)))
-                    for row in zip(*(c.tolist() for c in columns), strict=True)
-                )
-                daemon.http.post("/v1/events", content="\n".join(lines)).raise_for_status()
+        config = {"http": {"ingest": True}, "state": str(state), "segments": segments}
+        with Recalld(folder, config) as daemon:
+            post_a_year(daemon.ready(), rng, classes, values)
             assert daemon.stop() == 0
-            daemon.start().ready()
-            seconds = []
-            for _ in range(ROUNDS):
-                began = time.perf_counter()
-                served = daemon.http.get("/v1/history?model=default&by=day&since=366d").json()
-                seconds.append(time.perf_counter() - began)
-            assert sum(row["samples"] for row in served) == 365 * 24 * AN_HOUR * classes
-        with closing(sqlite3.connect(state)) as database:
-            [size] = database.execute("SELECT sum(length(body)) FROM recalld_history").fetchone()
-        rows.append((name, f"{size / 1e6:.2f}", spread(seconds, 2)))
-    table(("", "MB", "seconds, by day"), rows)
+        rows.append((name, "just posted", megabytes(state), seconds_to_serve(daemon, classes)))
+        fold(state, config)
+        rows.append((name, "folded", megabytes(state), seconds_to_serve(daemon, classes)))
+    table(("", "", "MB", "seconds, by day"), rows)
