@@ -29,6 +29,8 @@ class MariaDb:
             common = [
                 "--no-defaults",
                 f"--datadir={self._folder}/data",
+                # A server that starts deletes every temporary table here, even another server's.
+                f"--tmpdir={self._folder}",
                 f"--user={getpass.getuser()}",
             ]
             install = [find("mariadb-install-db"), *common, "--skip-test-db"]
