@@ -10,12 +10,11 @@ from contextlib import closing
 
 import numpy as np
 
-from recalld.config.load import parse_config
 from recalld.config.values import wall_clock
-from recalld.pipeline.journal import Journal
 from recalld.store.sqlite import SqliteStore
 from tests.benchmarks.measure import ROUNDS, spread, table
 from tests.support.daemon import Recalld
+from tests.support.engine import Engine
 
 MODELS = {
     "2 classes": (2, 0),
@@ -63,9 +62,9 @@ def seconds_to_serve(daemon, classes):
 
 def fold(state, config):
     with closing(SqliteStore(state)) as store:
-        journal = Journal(parse_config(config), store)
-        journal.catch_up(wall_clock())
-        journal.save(wall_clock(), whole=True)
+        engine = Engine(store, **config)
+        engine.now = wall_clock()
+        engine.save()
 
 
 def main(folder):

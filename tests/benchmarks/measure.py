@@ -12,6 +12,7 @@ from typing import NamedTuple
 import psutil
 
 from tests.support.daemon import Recalld
+from tests.support.released import released
 
 ROUNDS = int(os.environ.get("ROUNDS", 5))
 
@@ -20,6 +21,12 @@ class Speed(NamedTuple):
     per_cpu_second: float
     per_second: float
     megabytes: float
+
+
+def versions():
+    """The options that start this recalld, and with `RELEASED=1` the last release, by name."""
+    last = {"released": {"env": released()}} if os.environ.get("RELEASED") else {}
+    return {"recalld": {}} | last
 
 
 def cpu_seconds(pid):

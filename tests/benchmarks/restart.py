@@ -4,15 +4,13 @@ The time after a kill depends on how long the journal happens to be. With `RELEA
 release runs as well.
 """
 
-import os
 import time
 
 import numpy as np
 
 from recalld.config.values import DAY, HOUR, MINUTE, wall_clock
-from tests.benchmarks.measure import ROUNDS, spread, table
+from tests.benchmarks.measure import ROUNDS, spread, table, versions
 from tests.support.daemon import Recalld
-from tests.support.released import released
 
 MODELS, POSTED = 1000, 10_000
 
@@ -54,9 +52,7 @@ def restarts(programs, after):
 
 
 def main(folder):
-    programs = {"recalld": filled(folder)}
-    if os.environ.get("RELEASED"):
-        programs["released"] = filled(folder, env=released())
+    programs = {name: filled(folder, **options) for name, options in versions().items()}
     rows = restarts(programs, "a kill")
     for daemon, _ in programs.values():
         with daemon:

@@ -13,9 +13,8 @@ from statistics import median
 
 import numpy as np
 
-from tests.benchmarks.measure import Watched, cpu_seconds, table
+from tests.benchmarks.measure import Watched, cpu_seconds, table, versions
 from tests.support.daemon import Recalld
-from tests.support.released import released
 
 CONFIG = {"http": {"ingest": True}, "segments": {name: name for name in "abc"}, "threshold": 0.5}
 LOADS = (
@@ -122,9 +121,7 @@ def renamed(folder, **config):
 
 
 def main(folder):
-    programs = {"recalld": {}} | (
-        {"released": {"env": released()}} if os.environ.get("RELEASED") else {}
-    )
+    programs = versions()
     chosen = os.environ.get("LOADS")
     loads = [LOADS[int(at)] for at in chosen.split(",")] if chosen else LOADS
     headings = "", "models", "values", "events", "over hours", "events per CPU second"
