@@ -3,6 +3,8 @@ KAFKA_PORT ?= 9092
 FAULTS ?= 200
 EXAMPLES ?= 5000
 BIN := .venv/bin
+# As the command line sets it. Tests and benchmarks that run in one process import NumPy first.
+export OPENBLAS_NUM_THREADS := 1
 
 .PHONY: demo test lint kafka bench chaos fuzz generated
 

@@ -24,6 +24,8 @@ FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
 """How text begins that a spreadsheet would run."""
 _TRUTH = {"true": "1", "false": "0"}
 _NAN = {"NaN", "nan", "NAN"}
+OTHER = "(other)"
+"""A prediction that `classes` does not list; or all the names that are past a limit."""
 LONGEST_NORMALISED = 2000
 """Normalising a long run of accents takes quadratic time."""
 _PART = "\x1f"

@@ -16,7 +16,14 @@ ITS_CLASS = "class=${class:doublequote}"
 MODEL = f"{JOB},model=${{model:doublequote}}"
 VIEW = f'{MODEL},window="$window"'
 CLASS = f"{VIEW},{ITS_CLASS}"
-VERDICT = words({0: ("met", "green"), 1: ("breached", "red"), -1: ("too little data", "orange")})
+VERDICT = words(
+    {
+        1: ("breached", "red"),
+        0: ("met", "green"),
+        -1: ("too little data", "orange"),
+        -2: ("cannot be judged", "orange"),
+    }
+)
 
 
 def one(name: str, selector: str, by: str = "") -> str:
@@ -30,7 +37,7 @@ def per_second(name: str, selector: str = JOB, by: str = "") -> str:
 
 def verdicts(selector: str, by: str) -> str:
     breached, enough = (one(f"objective_{n}", selector, by) for n in ("breached", "enough_data"))
-    return f"({breached} == 1) or ({enough} - 1)"
+    return f"({breached} == 1) or (-2 * {one('objective_unknown', selector, by)}) or ({enough} - 1)"
 
 
 def overview() -> Dashboard:
@@ -67,6 +74,7 @@ def ratio_graph(title: str, name: str) -> Any:
     selector = VIEW if name == "accuracy" else CLASS
     lines = {name: one(name, selector)}
     lines |= {bound: one(f"{name}_{bound}", selector) for bound in ("lower", "upper")}
+    lines["observed, uncorrected"] = one(f"observed_{name}", selector)
     goal = f'{MODEL},metric="{name}"' + ("" if name == "accuracy" else f",{ITS_CLASS}")
     lines["objective ({{kind}})"] = one("objective", goal, "kind")
     if name == "accuracy":

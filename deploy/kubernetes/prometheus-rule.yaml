@@ -77,6 +77,20 @@ spec:
             description: *breach
             runbook: docs/alerts.md#recalldobjectivebreached
   
+        - alert: RecalldCannotJudge
+          expr: |
+            max without (instance, pod, metric, class, kind, segment, value) (
+              recalld_objective_unknown or recalld_segment_objective_unknown
+            )
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: An objective of the model {{ $labels.model }} cannot be judged.
+            description: >-
+              Its ratio is unknown ({{ $labels.reason }}), so only a drop that shows on every reading would page.
+              {{- with $labels.remedy }} What would help: {{ . }}.{{ end }}
+            runbook: docs/alerts.md#recalldcannotjudge
+  
         - alert: RecalldBreachDeeper
           expr: min without (instance, pod, metric, class, kind) (recalld_breach_deeper_ratio)
           labels: {severity: warning}
@@ -108,16 +122,13 @@ spec:
   
         - alert: RecalldUnderTarget
           # A ratio a hair under its target never breaches. Windows of 12 hours and more show it.
-          # With default answers, only recall is unbiased while answers are outstanding.
           expr: |
             min without (instance, pod, window) (
               label_replace(recalld_recall_upper{window=~"(1[2-9]|[2-9][0-9]|[0-9]{3,})h.*|[0-9.]+[dw].*"}, "metric", "recall", "", "")
-              or (
-                label_replace(recalld_precision_upper{window=~"(1[2-9]|[2-9][0-9]|[0-9]{3,})h.*|[0-9.]+[dw].*"}, "metric", "precision", "", "")
-                or label_replace(recalld_f1_upper{window=~"(1[2-9]|[2-9][0-9]|[0-9]{3,})h.*|[0-9.]+[dw].*"}, "metric", "f1", "", "")
-                or label_replace(recalld_accuracy_upper{window=~"(1[2-9]|[2-9][0-9]|[0-9]{3,})h.*|[0-9.]+[dw].*"}, "metric", "accuracy", "", "")
-                or label_replace(recalld_macro_f1_upper{window=~"(1[2-9]|[2-9][0-9]|[0-9]{3,})h.*|[0-9.]+[dw].*"}, "metric", "macro_f1", "", "")
-              ) unless ignoring (metric, class, window) recalld_defaulted_total > 0
+              or label_replace(recalld_precision_upper{window=~"(1[2-9]|[2-9][0-9]|[0-9]{3,})h.*|[0-9.]+[dw].*"}, "metric", "precision", "", "")
+              or label_replace(recalld_f1_upper{window=~"(1[2-9]|[2-9][0-9]|[0-9]{3,})h.*|[0-9.]+[dw].*"}, "metric", "f1", "", "")
+              or label_replace(recalld_accuracy_upper{window=~"(1[2-9]|[2-9][0-9]|[0-9]{3,})h.*|[0-9.]+[dw].*"}, "metric", "accuracy", "", "")
+              or label_replace(recalld_macro_f1_upper{window=~"(1[2-9]|[2-9][0-9]|[0-9]{3,})h.*|[0-9.]+[dw].*"}, "metric", "macro_f1", "", "")
             )
             < max without (instance, pod, kind) (recalld_objective)
             unless max without (instance, pod, kind) (recalld_objective_breached) == 1

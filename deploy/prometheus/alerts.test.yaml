@@ -405,3 +405,20 @@ tests:
               summary: recalld cannot use pay.yaml as it stands.
               description: The last good settings stay. The page and the log say what is wrong, and on which line.
               runbook: docs/alerts.md#recalldconfigbroken
+
+  - name: objectives that cannot be judged raise one alert, with the reason and the setting
+    interval: 1m
+    input_series:
+      - {series: 'recalld_objective_unknown{job="recalld",instance="a",model="m",metric="recall",class="a",kind="at_least",reason="horizon_too_short",remedy="join: {horizon: 42d}"}', values: 1x20 stale}
+      - {series: 'recalld_objective_unknown{job="recalld",instance="b",model="m",metric="recall",class="b",kind="at_least",reason="horizon_too_short",remedy="join: {horizon: 42d}"}', values: 1x20 stale}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: RecalldCannotJudge}
+      - eval_time: 16m
+        alertname: RecalldCannotJudge
+        exp_alerts:
+          - exp_labels: {job: recalld, model: m, reason: horizon_too_short, remedy: "join: {horizon: 42d}", severity: warning}
+            exp_annotations:
+              summary: An objective of the model m cannot be judged.
+              description: "Its ratio is unknown (horizon_too_short), so only a drop that shows on every reading would page. What would help: join: {horizon: 42d}."
+              runbook: docs/alerts.md#recalldcannotjudge
+      - {eval_time: 23m, alertname: RecalldCannotJudge}

@@ -32,6 +32,7 @@ NAMES = (
     "gaps",
     "comparing",
     "verdicts",
+    "missing",
     "reviews",
     "judges",
     "drift",

@@ -1,7 +1,8 @@
 """How often the diagnosis is right and wrong, for faults planted in IMDB's and the census's scores.
 
 A cell has the shares of breaches that are diagnosed rightly and wrongly. The rest are `unknown`.
-Recall loses from 15% to 50% of itself, and half of the runs go through the join.
+Recall loses from 15% to 50% of itself, and half of the runs go through the join. There a
+lost feed is no breach, so it is left out.
 """
 
 import os

@@ -4,6 +4,7 @@ import json
 import random
 import subprocess
 import time
+from datetime import datetime
 
 from prometheus_client.samples import Sample
 
@@ -116,6 +117,22 @@ def test_the_census_joins_across_two_topics_through_a_kill(broker, run):
     assert (
         metrics.sum("pending") == metrics("defaulted_total") == metrics.sum("repeated_total") == 0
     )
+
+
+def test_the_census_under_the_plainest_config_pages_for_its_real_drop_and_nothing_else(broker, run):
+    predictions, answers = (rows_of(f"census-{name}.csv.gz") for name in ("predictions", "answers"))
+    topics = broker.topic(3), broker.topic(2)
+    broker.send(topics[0], predictions)
+    broker.send(topics[1], answers)
+    config = {"join": {}, "objectives": [{"metric": "recall", "class": 1, "at_least": 0.8}]}
+    daemon = run(config | {"kafka": kafka_config(broker, *topics, client="librdkafka")})
+    metrics = daemon.counted(len(predictions), 240)
+    assert not metrics.matching("ratio_unknown") + metrics.matching("objective_unknown")
+    assert not metrics.matching("observed_recall")
+    [breach] = daemon.http.get("/v1/breaches").json()
+    began, ended = (int(predictions[at]["timestamp"]) for at in (202_500, 212_400))
+    start, end = (datetime.fromisoformat(breach[key]).timestamp() for key in ("start", "end"))
+    assert began < start < began + 12 * 3600 and ended < end < ended + 12 * 3600
 
 
 def test_nothing_expires_while_an_answer_waits_unread_in_kafka(broker, run, client):

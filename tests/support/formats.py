@@ -9,7 +9,7 @@ from recalld.store.store import Commit, Move, Position
 from tests.support.engine import Engine, pair
 from tests.support.programs import ROOT
 
-RELEASED = 2
+RELEASED = 3
 CONFIG = {
     "windows": ["1h", "last7"],
     "fields": {"weight": "weight"},

@@ -7,6 +7,7 @@ import numpy as np
 
 from recalld.names import show, some
 from recalld.scores.card import Card
+from recalld.scores.cards import Why
 
 REGRESSION = "regression"
 _FEWEST = 8
@@ -25,26 +26,22 @@ def about_the_classes(past: Card) -> Iterator[tuple[str, str]]:
                 "If they are classes, list them in `classes`."
             ),
         )
+    elif any(each.why is Why.TWO_VOCABULARIES for each in past.uncovered):
+        yield "two vocabularies", f"{sides} are not the same classes. Map them with `aliases`."
     elif answers and predictions and answers.isdisjoint(predictions):
         yield (
             "no class in common",
             f"{sides} share no class. If they are spelled apart, map them with `aliases`.",
         )
-    elif past.pairs >= _FEWEST and (kappa := past.overall.get("kappa")) is not None:
-        lone = [
-            sum(cell.weight for cell in cells if cell[at] not in others) / past.pairs
-            for at, others in ((0, predictions), (1, answers))
-        ]
-        apart = min(lone) > 0.2 or (min(lone) > 0 and kappa < 0.02)
-        if apart or kappa < -max(0.2, 2.5 / np.sqrt(past.pairs)):
-            yield (
-                "coded apart",
-                (
-                    f"{sides} seem to be coded differently: {past.overall['accuracy']:.0%} of them "
-                    "agree. Map them with `aliases` or, if one value means two things, with an "
-                    "expression in `fields.prediction`."
-                ),
-            )
+    elif past.pairs >= _FEWEST and past.overall.get("kappa", 0) < -max(0.2, 2.5 / past.pairs**0.5):
+        yield (
+            "coded apart",
+            (
+                f"{sides} seem to be coded differently: {past.overall['accuracy']:.0%} of them "
+                "agree. Map them with `aliases` or, if one value means two things, with an "
+                "expression in `fields.prediction`."
+            ),
+        )
 
 
 def about_the_scores(card: Card) -> Iterator[tuple[str, str]]:

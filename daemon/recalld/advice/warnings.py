@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from math import ceil, sqrt
+from math import ceil
 from typing import NamedTuple
 
 from recalld.advice import misreadings
@@ -17,8 +17,7 @@ from recalld.query.spans import ALL
 from recalld.query.view import View
 from recalld.scores.card import Card, PredictedClass, each_card
 
-_SHARPLY, _SURE = 2, 4
-"""One class is answered this many times as often as another, by this many standard errors."""
+_STRAY = 0.01
 _CLOSE_ENOUGH = 0.05
 _FEWEST_CHECKED, _MOVED = 50, 0.03
 """As in the alert RecalldJudgeMoved."""
@@ -38,6 +37,7 @@ def every_warning(view: View, sample_ids: Mapping[str, str], fewest: int) -> Ite
             if max(card.pairs, view.ledger.of(Stat.PREDICTED, scope.model)) >= fewest:
                 yield from uncovered(scope.model, card)
                 yield from about_the_scores(scope.model, card)
+                yield from reused_ids(view, scope.model)
             if card.pairs >= fewest:
                 yield from about_the_model(view, scope.model, card)
     yield from _unmatched(view, sample_ids, fewest)
@@ -50,7 +50,6 @@ def about_the_model(view: View, model: str, past: Card) -> Iterator[Caution]:
         _objectives_on_unseen_classes,
         _unseen_baseline,
         _overruled_time,
-        _answered_unevenly,
     ):
         for name, message in check(view, model, past):
             yield Caution(model, name, f"model {show(model)}: {message}")
@@ -182,27 +181,16 @@ def _unseen_baseline(view: View, model: str, past: Card) -> Iterator[tuple[str, 
         yield "baseline", f"its baseline {show(name)} has never been seen.{nearest(name, known)}"
 
 
-def _answered_unevenly(view: View, model: str, past: Card) -> Iterator[tuple[str, str]]:
-    settings = past.settings
-    if not settings.join or settings.default_answer or Sampling.UNEVEN & view.sampling(model):
-        return
-    shares = [
-        (said.pairs / said.made, said)
-        for said in past.predicted
-        if said.made >= max(20, said.pairs)
-    ]
-    if len(shares) < 2:
-        return
-    (low, least), (high, most) = min(shares), max(shares)
-    pooled = (least.pairs + most.pairs) / (least.made + most.made)
-    error = sqrt(pooled * (1 - pooled) * (1 / least.made + 1 / most.made))
-    if high >= _SHARPLY * low and high - low > _SURE * error:
-        yield (
-            "answered unevenly",
-            f"{high:.1%} of the predictions of {show(most.class_)} have an answer, and {low:.1%} "
-            f"of {show(least.class_)}, so recall and accuracy are biased. If answers are sampled, "
-            "set `join.sampled` or `fields.weight`. If acting on a prediction prevents its answer, "
-            "set `fields.withheld`.",
+def reused_ids(view: View, model: str) -> Iterator[Caution]:
+    reused, counted = (view.ledger.of(stat, model) for stat in (Stat.REUSED, Stat.PREDICTED))
+    if reused > max(1, _STRAY * counted):
+        yield Caution(
+            model,
+            "reused ids",
+            f"model {show(model)}: {reused:,.0f} predictions came with a new time for an id that "
+            "had no answer yet, so they count as sent again. If each is a prediction of its own, "
+            "make the id of two fields that the answers have too: "
+            '`fields: {id: "[customer, day]"}`.',
         )
 
 

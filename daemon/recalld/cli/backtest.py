@@ -32,7 +32,7 @@ def backtest(
     verdicts = view.verdicts
     if not verdicts:
         log.warning("No objective applies to a model in these files.")
-    for subject in (verdict.subject for verdict in verdicts if not verdict.enough_data):
+    for subject in (v.subject for v in verdicts if not (v.enough_data or v.unknown)):
         log.warning(
             "model %s: at the end there is too little data to judge %s. "
             "Do the records have timestamps?",

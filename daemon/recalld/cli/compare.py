@@ -32,6 +32,9 @@ def compare(
     class_: Annotated[str | None, Option("--class")] = None,
     margin: Annotated[str, Option(help="How much worse is still good enough.")] = "0",
     window: str | None = None,
+    anyway: Annotated[
+        bool, Option("--anyway", help="Even if the two never ran at the same time.")
+    ] = False,
     form: Annotated[Literal["table", "json"], Option("--format")] = "table",
     encoding: Encoding = "utf-8",
 ) -> None:
@@ -40,6 +43,7 @@ def compare(
         raise ConfigError("Give either files or --url.")
     asked = {"model": model, "baseline": baseline, "value": value, "metric": metric}
     asked |= {"class": class_, "margin": margin, "window": window}
+    asked["anyway"] = "true" if anyway else None
     if url:
         token = load_alone(config, {}).http.read_token
         found: list[Compared] = ask(url, "GET", "/v1/compare", asked, token)

@@ -93,17 +93,8 @@ def report(
     else:
         now = wall_clock()
         with closing(open_existing(settings, "read")) as opened, readable(opened) as store:
-            # The counts tell which sampled predictions are too young.
-            sampled = any(each.sampled for each in settings.every_model)
-            counts = StoredState(settings, store) if form == "html" or sampled else None
-            _print_history(
-                store,
-                settings,
-                asked,
-                now,
-                form,
-                lambda name: counts.view(name, now) if counts else None,
-            )
+            counts = StoredState(settings, store)
+            _print_history(store, settings, asked, now, form, lambda name: counts.view(name, now))
     if strict and refused:
         raise Failure("--strict allows no refused record.")
 

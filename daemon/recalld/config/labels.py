@@ -27,6 +27,7 @@ _OURS = [
     "positive",
     "prediction",
     "reason",
+    "remedy",
     "segment",
     "source",
     "topic",

@@ -1,5 +1,6 @@
 """The settings that apply to a model."""
 
+from collections.abc import Mapping
 from enum import IntFlag
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self, get_args
@@ -156,6 +157,16 @@ class Model(Section):
         return name if not self.classes or name in self.classes else None
 
     @cached_property
+    def classes_in_use(self) -> list[str]:
+        """Those that the settings single out, as they spell them."""
+        default = self.join and self.join.default_answer
+        return [n for n in (self.positive, default, *(g.class_ for g in self.objectives)) if n]
+
+    def class_named(self, name: str) -> str | None:
+        """The class that the config means by a name."""
+        return self.listed(self._spellings.get(name, name))
+
+    @cached_property
     def _folded_aliases(self) -> dict[str, str | None]:
         return {name.casefold(): to for name, to in self.aliases.items() if self._by_folded}
 
@@ -163,11 +174,24 @@ class Model(Section):
         """What `aliases` turns a name into. With `classes`, an alias too matches in any case."""
         return self.aliases.get(name, self._folded_aliases.get(name.casefold(), name))
 
+    @cached_property
+    def _spellings(self) -> Mapping[str, str]:
+        return {}
+
+    def spelling(self, spellings: Mapping[str, str]) -> "Model":
+        """The same settings for one model, whose own spelling of some answers is known."""
+        if self.classes or not spellings:
+            return self
+        own = Model.model_construct(**{key: getattr(self, key) for key in Model.model_fields})
+        vars(own)["_spellings"] = spellings
+        return own
+
     def respelt(self, stored: str) -> str:
         """What a class that was stored under other settings is called now.
 
         A name that these settings can give stays, so aliases that swap two classes move nothing.
         """
+        stored = self._spellings.get(stored, stored)
         if not stored or stored in self.aliases.values():
             return stored and (self.listed(stored) or stored)
         name = self.aliased(stored) or stored
@@ -175,7 +199,7 @@ class Model(Section):
 
     @cached_property
     def positive_class(self) -> str:
-        return self.listed(self.positive or "1") or "1"
+        return self.class_named(self.positive or "1") or "1"
 
     @cached_property
     def negative_class(self) -> str | None:
@@ -190,7 +214,12 @@ class Model(Section):
     @cached_property
     def default_answer(self) -> str | None:
         given = self.join.default_answer if self.join else None
-        return given and self.listed(given)
+        return given and self.class_named(given)
+
+    def rests_on_defaults(self, metric: str, class_: str) -> bool:
+        """Such a ratio needs the default answers, which come only once the horizon has passed."""
+        default = self.default_answer
+        return default is not None and (metric != "recall" or class_ == default)
 
     @cached_property
     def join_sampling(self) -> Sampling:
@@ -231,7 +260,8 @@ class Model(Section):
 
     def is_like(self, other: "Model") -> bool:
         """Whether they set the same for a model, whatever else a whole config holds."""
-        return all(getattr(self, key) == getattr(other, key) for key in Model.model_fields)
+        keys = (*Model.model_fields, "_spellings")
+        return all(getattr(self, key) == getattr(other, key) for key in keys)
 
     def is_scored(self, *classes: object) -> bool:
         """Whether `score` is known to be the probability of `positive`, given these classes."""

@@ -5,7 +5,7 @@ from functools import cached_property, reduce
 from operator import or_
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveInt, SecretStr, model_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr, model_validator
 
 from recalld.config.history import History
 from recalld.config.http import Http
@@ -54,6 +54,10 @@ class Log(Section):
     ] = "info"
 
 
+def _budget(value: object) -> object:
+    return None if switch(value) is None else value
+
+
 class _Computed(dict[str, Model]):
     def __init__(self, work: Callable[[str], Model]) -> None:
         self._work = work
@@ -77,7 +81,7 @@ class Config(Shape, Model):
     include: Several[Annotated[str, Field(min_length=1)]] = ()
     history: Annotated[History | None, BeforeValidator(switch)] = History()
     page_url: str | None = Field(default=None, pattern=r"^https?://[^\s#]+$")
-    false_pages: float | None = Field(default=None, gt=0)
+    false_pages: Annotated[PositiveFloat | None, BeforeValidator(_budget)] = 1
     retire_after: Duration | None = None
     limits: Limits = Limits()
     metrics: Metrics = Metrics()
@@ -183,6 +187,14 @@ class Config(Shape, Model):
         return self._with(
             lambda name, settings: {"join": Join(), "review": settings.review or Review()}
         )
+
+    def with_spellings(self, spellings: Mapping[str, Mapping[str, str]]) -> "Config":
+        """`spellings` is by model, and gives the model's own spelling of some answers."""
+        config = self.model_copy()
+        vars(config)["_by_name"] = _Computed(
+            lambda name: self.model(name).spelling(spellings.get(name, {}))
+        )
+        return config
 
     def _with(self, changes: Callable[[str, Model], dict[str, Any]]) -> "Config":
         def fields(name: str, settings: Model) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Counts when joined answers came, how late, and from whom. A breach's diagnosis reads them."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,20 +16,17 @@ class Arrival(NamedTuple):
     """That of its pair, rounded down."""
 
 
-def with_arrivals(counts: Counts | None, arrivals: Mapping[Arrival, list[float]]) -> Counts | None:
-    """Each arrival has the sums of ArrivalSum. They come with pairs, so there are counts."""
-    if not (counts and arrivals):
-        return counts
-    place, width = np.arange(len(arrivals), dtype=np.int32), len(ArrivalSum)
-    times = np.array([each.time for each in arrivals], np.int64)
-    return replace(
-        counts,
-        scopes=counts.scopes + [Scope(each.model) for each in arrivals],
-        parts=counts.parts + [Part(Family.ARRIVALS, about=each.reviewer) for each in arrivals],
-        scope=np.append(counts.scope, (place + len(counts.scopes)).repeat(width)),
-        part=np.append(counts.part, (place + len(counts.parts)).repeat(width)),
-        offset=np.append(counts.offset, np.tile(np.arange(width, dtype=np.int16), len(place))),
-        time=np.append(counts.time, times.repeat(width)),
-        value=np.append(counts.value, np.ravel(list(arrivals.values()))),
-        amends=np.append(counts.amends, np.zeros(width * len(place), np.int32)),
+def count_arrivals(arrivals: Mapping[Arrival, list[float]]) -> Counts:
+    """Each arrival has the sums of ArrivalSum."""
+    width = len(ArrivalSum)
+    place = np.arange(len(arrivals), dtype=np.int32).repeat(width)
+    return Counts(
+        [Scope(each.model) for each in arrivals],
+        [Part(Family.ARRIVALS, about=each.reviewer) for each in arrivals],
+        place,
+        place,
+        np.tile(np.arange(width, dtype=np.int16), len(arrivals)),
+        np.array([each.time for each in arrivals], np.int64).repeat(width),
+        np.ravel(list(arrivals.values())),
+        np.zeros(len(place), np.int32),
     )

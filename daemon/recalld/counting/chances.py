@@ -62,15 +62,14 @@ def _rest(chances: Chances) -> float:
 
 
 def _of_answer(chances: Chances, answer: str, rank: int | None) -> float | None:
-    """The classes that were not kept are taken to share the rest evenly."""
+    """None for a class that was not kept, unless it is the only one."""
     if not chances.classes:
         return None
     if rank is not None:
         return chances.values[rank]
     if chances.answered and chances.answered[0] == answer:
         return chances.answered[1]
-    unlisted = chances.classes - len(chances.names)
-    return _rest(chances) / unlisted if unlisted else None
+    return _rest(chances) if chances.classes - len(chances.names) == 1 else None
 
 
 def _others(row: int, chances: Chances, rank: int | None, own: float) -> Iterator[Ranked]:

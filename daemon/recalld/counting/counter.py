@@ -15,11 +15,13 @@ from recalld.config.model import Model, Sampling
 from recalld.config.settings import Config
 from recalld.counting import keys
 from recalld.counting.chances import measured
+from recalld.counting.delays import bucket_of
 from recalld.counting.keys import Family, MadeSum, PairSum, Part, Scope, ScoreSum
 from recalld.counting.periods import QUARTER
 from recalld.counting.tally import Counts, added_up
 from recalld.events.event import (
     AS_NOW,
+    NO_LAG,
     NO_SEGMENT,
     Combination,
     Events,
@@ -99,6 +101,17 @@ def count_history(events: Events, config: Config) -> Counts | None:
     return counter.result() or added_up([])
 
 
+def count_delays(events: Events, grain: int, config: Config) -> Counts | None:
+    """What the trail keeps of joined pairs by the time of their prediction."""
+    if not (config.longest_horizon and len(events := events.take(events.has(Role.PAIR)))):
+        return None
+    time, epoch = events.time - events.column("delay"), events.predicted_in
+    counter = _Counter(replace(events, time=time, epoch=epoch).compact(), grain, config)
+    counter.count_delays()
+    counter.count_cohorts()
+    return counter.result()
+
+
 def extras_for(settings: Model, lean: bool) -> int:
     """The Extras that a model's new pairs go into."""
     extras = Extras.SCORES if lean else Extras.SCORES | Extras.SEGMENT_SCORES
@@ -152,7 +165,31 @@ class _Counter:
 
     def count_pairs(self, role: Role) -> None:
         settled = role is Role.SETTLED
-        spread = self._spread(self._events.has(role), partial(_pair_parts, settled=settled))
+        self._add_pairs(self._spread(self._events.has(role), partial(_pair_parts, settled=settled)))
+
+    def count_delays(self) -> None:
+        """A default answer has no delay to learn."""
+
+        def is_timed(names: Combination) -> bool:
+            settings = self._config.model(names.model)
+            default = settings.default_answer
+            return bool(settings.join) and not (
+                names.versus or names.answer in (default, (default,))
+            )
+
+        lag = self._events.column("lag")
+        if spread := self._spread(self._by_names(is_timed) & (lag != NO_LAG), _delay_parts, False):
+            self._add(spread, bucket_of(lag[spread.rows]), self._sign[spread.rows])
+
+    def count_cohorts(self) -> None:
+        def is_compared(names: Combination) -> bool:
+            settings = self._config.model(names.model)
+            is_side = settings.baseline or names.model in self._config.baselines
+            return bool(settings.join and is_side and not names.versus)
+
+        self._add_pairs(self._spread(self._by_names(is_compared), _cohort_parts))
+
+    def _add_pairs(self, spread: _Spread | None) -> None:
         if not spread:
             return
         sign = self._sign[spread.rows]
@@ -218,7 +255,7 @@ class _Counter:
 
     def count_predicted_scores(self) -> None:
         score = self._events.column("score")
-        chosen = self._events.has(Role.PREDICTED) & np.isfinite(score) & self._stands_for_itself()
+        chosen = self._events.has(Role.PREDICTED) & np.isfinite(score)
         if spread := self._spread(chosen, _said_parts, not self._lean):
             bins = histogram.bin_of(np.nan_to_num(score)) // _COARSE
             self._add(spread, bins[spread.rows], self._prediction_weights()[spread.rows])
@@ -233,8 +270,10 @@ class _Counter:
                 unknown = np.isnan(found.of_answer)
                 losses = histogram.surprise(np.nan_to_num(found.of_answer), ~unknown) * ~unknown
                 self._add_scores(spread, found.confidence, unknown * 1.0, losses, _COARSE, None)
-        said = events.has(Role.PREDICTED) & usable & self._stands_for_itself()
-        if spread := self._spread(said, lambda _: [Part(Family.TOP_SAID)], not self._lean):
+        said = events.has(Role.PREDICTED) & usable
+        if spread := self._spread(
+            said, lambda c: [Part(Family.TOP_SAID, exact=c.withheld)], not self._lean
+        ):
             bins = histogram.bin_of(np.where(usable, found.confidence, 0)) // _COARSE
             self._add(spread, bins[spread.rows], self._prediction_weights()[spread.rows])
         ranked = events.has(Role.PAIR) & usable & self._goes_into(Extras.RANKS)
@@ -305,11 +344,6 @@ class _Counter:
         bins = (histogram.bin_of(score) // step * step)[rows] // merged[spread.scope][spread.block]
         self._add(spread, ScoreSum.HISTOGRAM + bins, weight)
 
-    def _stands_for_itself(self) -> Bools:
-        """With weights, those that were let through stand for the withheld."""
-        weighted, assumed = Sampling.WEIGHTED, self._config.any_sampling
-        return ~self._by_class(lambda c: c.withheld and weighted & (c.stratum.sampling or assumed))
-
     def _goes_into(self, wanted: Extras) -> Bools:
         now = {name: extras_for(self._config.model(name), self._lean) for name in {*self._models}}
         extras = np.array([now[name] for name in self._models])[self._model]
@@ -345,6 +379,9 @@ class _Counter:
     @cached_property
     def _by_picks(self) -> Bools:
         return self._by_class(lambda c: c.stratum.by_picks)
+
+    def _by_names(self, holds: Callable[[Combination], bool]) -> Bools:
+        return np.array(list(map(holds, self._events.combinations)), bool)[self._events.code]
 
     def _by_class(self, holds: Callable[[_Classes], object]) -> Bools:
         return np.array([bool(holds(each)) for each in self._classes])[self._class]
@@ -419,6 +456,15 @@ def _pair_parts(classes: _Classes, settled: bool) -> list[Part]:
     return keys.pair_parts(answer, prediction, settled, classes.stratum)
 
 
+def _delay_parts(classes: _Classes) -> list[Part]:
+    said = classes.prediction if isinstance(classes.prediction, str) else NO_CLASS
+    return [Part(Family.DELAYS, prediction=said, exact=classes.answer == classes.prediction)]
+
+
+def _cohort_parts(classes: _Classes) -> list[Part]:
+    return [part._replace(family=Family.COHORT) for part in _pair_parts(classes, settled=False)]
+
+
 def _made_parts(classes: _Classes) -> list[Part]:
     said, stratum = classes.prediction, classes.stratum
     if classes.versus:
@@ -448,5 +494,9 @@ def _score_parts(classes: _Classes, settled: bool) -> list[Part]:
 
 def _said_parts(classes: _Classes) -> list[Part]:
     if classes.positive and isinstance(classes.prediction, str):
-        return [Part(Family.SAID, NO_CLASS, classes.prediction, classes.positive)]
+        return [
+            Part(
+                Family.SAID, NO_CLASS, classes.prediction, classes.positive, exact=classes.withheld
+            )
+        ]
     return []

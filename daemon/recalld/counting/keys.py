@@ -50,6 +50,11 @@ class Family(IntEnum):
     """Ids that several people answered, by whether all agree."""
     ARRIVALS = 13
     """First answers to joined predictions, by who gave them."""
+    DELAYS = 14
+    """Pairs by the time of their prediction, and the bucket of their delay. Only the trail holds
+    this and the next."""
+    COHORT = 15
+    """Like CELL, by the time of the prediction. It is for models that are compared."""
 
 
 class Part(NamedTuple):
@@ -61,7 +66,8 @@ class Part(NamedTuple):
     settled: bool = False
     """Counted when the horizon passed, if the model has a default answer."""
     exact: bool = False
-    """For MATCH and VOTES: all are equal. For TOP and RANKING: the class is the answer."""
+    """For MATCH, VOTES and DELAYS: all are equal. For TOP and RANKING: the class is the answer.
+    For SAID and TOP_SAID: the prediction was withheld."""
     stratum: Stratum = NO_STRATUM
 
 

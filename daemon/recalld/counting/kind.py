@@ -1,6 +1,6 @@
 """What a kind of count is. Each model has one count of each kind."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import compress
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -14,6 +14,7 @@ from recalld.counting.addresses import Parts
 from recalld.counting.examples import Example
 from recalld.counting.keys import Scope
 from recalld.counting.plan import Plan
+from recalld.counting.spellings import Spellings
 from recalld.events.event import Events
 from recalld.events.ledger import Ledger
 
@@ -34,6 +35,9 @@ class Context:
     """Told of a model's new scopes and classes."""
 
     ledger: Ledger = field(default_factory=Ledger)
+    newest: Mapping[tuple[str, str], int] = field(default_factory=dict)
+    """The time of the latest event, by model and half."""
+    spellings: Spellings = field(default_factory=Spellings)
     packs_tightly: bool = False
     is_short_of_memory: Callable[[], bool] = lambda: False
     watched: dict[str, int] = field(default_factory=dict)
@@ -41,6 +45,7 @@ class Context:
     margin: float | None = None
     """For the limits of their tests. None leaves each as it was stored."""
 
+    _spelt: tuple[Config, object, Config] | None = None
     _births: dict[tuple[str, str], int] = field(default_factory=dict)
 
     def born(self, model: str, name: str) -> int | None:
@@ -50,7 +55,16 @@ class Context:
         return self._births.get((model, name))
 
     def settings(self, model: str) -> Model:
-        return self.config.model(model)
+        return self.spelt_config().model(model)
+
+    def spelt_config(self) -> Config:
+        """The config, in which each model also knows its own spelling of its answers."""
+        config, spellings = self.config, self.spellings.by_model
+        if not spellings:
+            return config
+        if not (self._spelt and self._spelt[0] is config and self._spelt[1] is spellings):
+            self._spelt = config, spellings, config.with_spellings(spellings)
+        return self._spelt[2]
 
 
 class Amounts(NamedTuple):

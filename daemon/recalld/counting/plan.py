@@ -5,6 +5,7 @@ A plan is committed like a tally, so every replica changes to it at the same poi
 
 from collections.abc import Collection, Iterable, Iterator
 from math import gcd
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -19,6 +20,7 @@ KEPT_UNNAMED = 7 * DAY
 """How long something is kept once the config no longer names it."""
 HISTORY = "the history"
 TRAIL = "the counts over time"
+DELAYS = "the delays of answers"
 _SLICES = 60
 _EVERY_MODEL = ""
 
@@ -32,6 +34,8 @@ class Gathered(Struct, frozen=True):
     born: int = 0
     """The epoch from which on it holds pairs. It takes no correction of an earlier one."""
     unnamed_since: int | None = None
+    goal: dict[str, Any] | None = None
+    """An objective as the config had it, so that it goes on being fed while it is kept."""
 
 
 class Plan(Struct, frozen=True):
@@ -50,6 +54,8 @@ class Plan(Struct, frozen=True):
     """By model: the epoch in which its objectives last started afresh."""
     forgotten: dict[str, tuple[int, int]] = {}
     """By model: the epoch and time at which it was forgotten. Earlier halves are passed over."""
+    lapsed: dict[str, dict[str, int]] = {}
+    """By model: since when the config has not named each objective that it still has."""
 
     @property
     def windows(self) -> list[Gathered]:
@@ -85,6 +91,14 @@ class Plan(Struct, frozen=True):
         names = (_trail_name(model), TRAIL) if name == TRAIL else (name,)
         return min((self.gathered[n].born for n in names if n in self.gathered), default=None)
 
+    def goals(self, model: str) -> list[Objective]:
+        """The model's objectives, with those that are kept though the config names them no more."""
+        return [
+            Objective.model_construct(**each.goal)
+            for name, each in self.gathered.items()
+            if each.goal and self.born(model, name) is not None
+        ]
+
     def _keys_for(self, model: str) -> list[str]:
         """The strongest first."""
         return [model, *(p for p in reversed(self.patterns) if matches(model, p)), _EVERY_MODEL]
@@ -99,12 +113,18 @@ class Plan(Struct, frozen=True):
             since = now if each.unnamed_since is None else each.unnamed_since
             if name not in named and now < since + KEPT_UNNAMED:
                 unnamed[name] = replace(each, unnamed_since=since)
-        wanted = {}
+        wanted, lapsed = {}, dict[str, dict[str, int]]()
         for model in (_EVERY_MODEL, *config.models, *config.baselines, *self.by_model):
             names = _named_for(config, model)
             # Like a window, a trail goes on being filled while it is kept.
             if _trail_name(model) in unnamed and self.born(model, TRAIL) is not None:
                 names.append(TRAIL)
+            # So is an objective, or the journal would not bring it back after a kill.
+            for name in (n for n, each in self.gathered.items() if each.step and n not in names):
+                since = self.lapsed.get(model, {}).get(name, now)
+                if self.born(model, name) is not None and now < since + KEPT_UNNAMED:
+                    lapsed.setdefault(model, {})[name] = since
+            names += lapsed.get(model, ())
             wanted[model] = {name: self.born(model, name) for name in names}
         grows = not self.covers(config) or any(None in own.values() for own in wanted.values())
         epoch = self.epoch + 1 if grows and not first else self.epoch
@@ -136,13 +156,14 @@ class Plan(Struct, frozen=True):
             patterns,
             self.reset,
             forgotten,
+            lapsed,
         )
 
     def without_objectives(self, config: Config, models: Collection[str], now: int) -> "Plan":
         """The plan in which these models' objectives start afresh."""
         by_model = self.by_model or self.following(config, now).by_model
         by_model = by_model | {
-            model: {} if (born := self.born(model, TRAIL)) is None else {TRAIL: born}
+            model: {n: born for n in (TRAIL, DELAYS) if (born := self.born(model, n)) is not None}
             for model in models
         }
         epoch = self.epoch + 1
@@ -233,7 +254,10 @@ def named_by(config: Config) -> dict[str, Gathered]:
         named = [Gathered(f"the segment {segment}") for segment in model.segments]
         if model.positive:
             named.append(Gathered(f"scores of the class {model.positive}"))
-        named += [Gathered(objective_name(goal), step=goal.step) for goal in model.objectives]
+        named += [
+            Gathered(objective_name(goal), step=goal.step, goal=goal.model_dump(exclude={"labels"}))
+            for goal in model.objectives
+        ]
         if keeps_trail(config, name):
             named.append(Gathered(_trail_name(name)))
         if model.join:
@@ -245,7 +269,7 @@ def named_by(config: Config) -> dict[str, Gathered]:
 def keeps_trail(config: Config, model: str) -> bool:
     """Whether something asks about a stretch of the model's past."""
     settings = config.model(model)
-    asks = settings.objectives or settings.baseline or settings.sampled
+    asks = settings.objectives or settings.baseline or settings.join
     return bool(asks) or model in config.baselines
 
 
@@ -255,6 +279,7 @@ def _trail_name(model: str) -> str:
 
 def _named_for(config: Config, model: str) -> list[str]:
     names = list(map(objective_name, config.model(model).objectives))
+    names += [DELAYS] if config.model(model).join else []
     return [*names, TRAIL] if keeps_trail(config, model) else names
 
 

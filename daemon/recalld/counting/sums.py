@@ -10,7 +10,7 @@ from recalld.arrays import Ints, Numbering, distinct, summed
 from recalld.counting.addresses import address, part_of, scope_of
 from recalld.counting.keys import Family, Part, Scope
 from recalld.counting.kind import Addition, Amounts, Context
-from recalld.counting.plan import TRAIL, slice_length
+from recalld.counting.plan import DELAYS, TRAIL, slice_length
 from recalld.counting.slices import Slices
 from recalld.counting.table import Table
 from recalld.counting.trail import Exactness, coarsened, trail_grain, trail_offsets
@@ -68,10 +68,11 @@ class Sums:
                 paired[: len(table.paired)] = table.paired
             answered = scope[self._context.parts.columns().family[amounts.part] < Family.MADE]
             paired[answered] = np.maximum(paired[answered], addition.paired)
-        windows = {}
+        windows, family = {}, self._context.parts.columns().family[amounts.part]
         for window in self._context.plan.windows:
             key, start = (window.span, window.born), window_start(window.span, now)
             inside = (amounts.time >= start) & (amounts.epoch >= window.born)
+            inside &= family < Family.DELAYS
             starts = amounts.time[inside] // slice_length(window.span) * slice_length(window.span)
             held = table.windows.get(key, Slices()).without_older(start)
             windows[key] = held.plus(starts, slots[inside], amounts.value[inside])
@@ -118,15 +119,14 @@ class Sums:
         return stored.table.with_parts(numbers[part_of(stored.table.addresses)])
 
     def edges(self, segment: str) -> list[int]:
-        """When the pairs of the model, and of each value of a segment, began and ended."""
+        """When the pairs and predictions of the model, and of each value, began and ended."""
         table, columns = self.table, self._context.parts.columns()
         part, scope = part_of(table.addresses), scope_of(table.addresses)
         wanted = np.array([each.segment in ("", segment) for each in table.scopes], bool)[scope]
-        rows = (wanted & (columns.family[part] == Family.CELL))[table.trail.slots]
-        kind, times = (
-            (scope * 2 + columns.settled[part])[table.trail.slots[rows]],
-            table.trail.times()[rows],
-        )
+        is_made = columns.family[part] == Family.MADE
+        rows = (wanted & (is_made | (columns.family[part] == Family.CELL)))[table.trail.slots]
+        kind = (scope * 3 + np.where(is_made, 2, columns.settled[part]))[table.trail.slots[rows]]
+        times = table.trail.times()[rows]
         firsts, lasts = (
             each[np.unique(order, return_index=True)[1]]
             for each, order in ((times, kind), (times[::-1], kind[::-1]))
@@ -182,6 +182,10 @@ class Sums:
         )
         used = np.union1d(columns.answer[parts], columns.prediction[parts]).tolist()
         self._context.on_names(self._model, scopes, [columns.names[at] for at in used if at])
+        sides = (np.unique(side[parts]).tolist() for side in (columns.answer, columns.prediction))
+        answers, predictions = ([columns.names[at] for at in side if at] for side in sides)
+        named = self._context.config.model(self._model).classes_in_use
+        self._context.spellings.learn(self._model, [*answers, *named], predictions)
 
     def _trail(self, amounts: Amounts, scope: Ints, slots: Ints) -> Slices:
         """It may add slots."""
@@ -195,6 +199,9 @@ class Sums:
         family = self._context.parts.columns().family[amounts.part]
         offset = trail_offsets(family, amounts.offset, explains)
         wanted = (offset >= 0) & (amounts.epoch >= born)
+        # A prediction from before delays were counted would have only its late answers.
+        first = self._context.born(self._model, DELAYS)
+        wanted &= (family < Family.DELAYS) | (first is not None and amounts.epoch >= first)
         if (moved := wanted & (offset != amounts.offset)).any():
             slots = slots.copy()
             slots[moved] = self._slots(address(scope[moved], amounts.part[moved], offset[moved]))

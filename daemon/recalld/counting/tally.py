@@ -62,6 +62,25 @@ class Counts:
         return self.take(np.array([wanted(each.model) for each in self.scopes], bool)[self.scope])
 
 
+def in_a_row(some: Iterable[Counts | None]) -> Counts | None:
+    """One after the other."""
+    if not (given := list(filter(None, some))):
+        return None
+    first = given[0]
+    for each in given[1:]:
+        first = Counts(
+            first.scopes + each.scopes,
+            first.parts + each.parts,
+            np.append(first.scope, each.scope + len(first.scopes)),
+            np.append(first.part, each.part + len(first.parts)),
+            np.append(first.offset, each.offset),
+            np.append(first.time, each.time),
+            np.append(first.value, each.value),
+            np.append(first.amends, each.amends),
+        )
+    return first
+
+
 def added_up(some: Iterable[Counts]) -> Counts:
     """Equal amounts as one. What they amend is not kept."""
     scopes, parts, none = Numbering[Scope](), Numbering[Part](), np.zeros(0, np.int64)

@@ -33,7 +33,8 @@ def trail_offsets(family: Ints, offset: Ints, explains: Bools) -> Ints:
 
     `explains` marks those that may have to explain a breach, whose scores are kept coarsely.
     """
-    found = np.where((family <= Family.MADE) | (family == Family.JOINT_MADE), offset, -1)
+    whole = (family <= Family.MADE) | (family == Family.JOINT_MADE) | (family >= Family.DELAYS)
+    found = np.where(whole, offset, -1)
     if explains.any():
         bin_ = offset - ScoreSum.HISTOGRAM
         scores, sizes = family == Family.SCORES, np.isin(offset, (ScoreSum.PAIRS, ScoreSum.IGNORED))
@@ -61,6 +62,19 @@ def _slice_lengths(times: Ints, newest: int, grain: int) -> Ints:
         doublings += old
         level += 1
     return grain << doublings
+
+
+def slice_ends(starts: Ints, newest: int, grain: int) -> Ints:
+    """The latest at which each of some slices, in order, may end.
+
+    >>> slice_ends(np.array([0, 64, 96, 1000]), newest=1000, grain=1).tolist()
+    [32, 96, 128, 1001]
+    """
+    grains = starts // grain
+    aligned = np.where(grains > 0, grains & -grains, 2**20) * grain
+    ends = starts + np.minimum(aligned, _slice_lengths(starts, newest, grain))
+    found: Ints = np.minimum(ends, np.append(starts[1:], ends[-1:]))
+    return found
 
 
 def slice_around(time: int, newest: int, grain: int) -> tuple[int, int]:

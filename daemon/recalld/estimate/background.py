@@ -1,5 +1,6 @@
 """What each model's whole past says about how to read any window of it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from recalld.arrays import Bools, Floats, greatest, summed
 from recalld.config.model import Sampling
 from recalld.counting.keys import Family
+from recalld.estimate.corrections import Corrections, Read
 from recalld.estimate.counts import WindowCounts
 from recalld.estimate.scored import histograms
 from recalld.estimate.weights import SAMPLINGS, Weights
@@ -25,6 +27,7 @@ class Background(NamedTuple):
     weighted: Bools
     """And by Sampling: the pairs carry weights."""
     withholds: Bools
+    weighs_predictions: Bools
     unanswered: list[list[str]]
     """Under weights: the classes that were often predicted, and never answered."""
     chances: Floats
@@ -37,18 +40,19 @@ class Background(NamedTuple):
         """For models that neither weigh, withhold nor score."""
         chances, rightness = np.full((2, models, ESTIMATE_BINS), np.nan)
         weighted, withholds = np.zeros((models, SAMPLINGS), bool), np.zeros(models, bool)
+        unanswered: list[list[str]] = [[] for _ in range(models)]
         return cls(
-            np.zeros(models), weighted, withholds, [[] for _ in range(models)], chances, rightness
+            np.zeros(models), weighted, withholds, withholds.copy(), unanswered, chances, rightness
         )
 
 
-def background_of(past: WindowCounts, settled: WindowCounts | None = None) -> Background:
+def background_of(
+    past: WindowCounts, settled: WindowCounts | None = None, reads: Sequence[Read] = ()
+) -> Background:
     """Each has a window for each model. `settled` is for models with a default answer."""
-    found, rows, weights = (
-        Background.blank(past.size),
-        past.strata,
-        Weights(past, past.settings.sampled),
-    )
+    found, rows = Background.blank(past.size), past.strata
+    weights = Weights(past, past.settings.sampled)
+    found.weighs_predictions[:] = summed(rows.window, rows.with_weights, past.size) > 0
     found.weighted[:] = weights.weighted
     found.withholds[:] = summed(rows.window, rows.withheld, past.size) > 0
     samplings = np.array([each.sampling for each in past.parts.strata])[rows.stratum]
@@ -60,6 +64,10 @@ def background_of(past: WindowCounts, settled: WindowCounts | None = None) -> Ba
         never = (said.made >= _OFTEN) & (said.pairs == 0) & (said.withheld == 0)
         for row in np.flatnonzero(never & (weighs | named)[said.window]).tolist():
             found.unanswered[said.window[row]].append(past.names[said.class_[row]])
+    if reads and not settled:
+        corrections = Corrections(past, reads)
+        weights = Weights(past, past.settings.sampled, corrections=corrections)
+        corrections.unknown(weights.matrices(), weights.uncovered)
     _learn_chances(found, past, settled or past, weights)
     return found
 

@@ -67,6 +67,7 @@ class WindowCounts:
         # Joint counts are a model's own, on the shared ids.
         family = np.where(parts.family == Family.JOINT, Family.CELL, parts.family)
         family[family == Family.JOINT_MADE] = Family.MADE
+        family[family == Family.COHORT] = Family.CELL
         family[(parts.settled != settled) & ~np.isin(family, _NEVER_SETTLED)] = -1
         self._family = family[totals.part]
         used = np.flatnonzero(np.bincount(totals.part, minlength=len(family)))

@@ -1,5 +1,6 @@
 """The one step from counts to Cards, which every ratio and interval is read from."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,11 +11,12 @@ from recalld.config.model import Model
 from recalld.counting.addresses import PartColumns
 from recalld.counting.keys import Family
 from recalld.estimate.background import Background
+from recalld.estimate.corrections import Corrections, Read
 from recalld.estimate.counts import Totals, WindowCounts
 from recalld.estimate.judging import gains, judging
 from recalld.estimate.scored import about_positive, histograms, multiclass_scores
 from recalld.estimate.weights import Weights
-from recalld.scores.cards import Cards, Predicted, Spread, Uncovered, Why
+from recalld.scores.cards import Cards, Predicted, Spread, Uncovered, Unknown, Why
 from recalld.scores.estimates import expected_outcomes, looks_like_confidence
 from recalld.scores.ratios import Outcomes, ratio
 
@@ -41,23 +43,34 @@ def estimate(
     background: Background,
     settled: bool = False,
     sampled: bool = False,
+    reads: Sequence[Read] = (),
 ) -> Cards:
     """With `settled`, only the pairs whose horizon has passed are read.
 
-    `sampled` is for joint counts, whose answers the other model's settings may have chosen.
+    `sampled` is for joint counts, whose answers the other model's settings may have chosen. `reads`
+    are for the models with a sign that their answered predictions are not like the rest.
     """
     size, model = len(windows.model), windows.model
     also = {name for names in background.unanswered for name in names}
     counts = WindowCounts(settings, parts, totals, size, settled, also)
+    corrections = None
+    if reads:
+        has_defaults = settings.default_answer and not settled
+        old = WindowCounts(settings, parts, totals, size, True, also) if has_defaults else None
+        corrections = Corrections(counts, reads, old)
     weights = Weights(
         counts,
         sampled or settings.sampled,
         background.weighted[model],
         windows.of_last_pairs,
         background.withholds[model],
+        corrections,
     )
     matrices, predicted = weights.matrices(), weights.predicted()
     matrices = replace(matrices, heaviest=np.maximum(matrices.heaviest, background.heaviest[model]))
+    unknown = Unknown.none(matrices)
+    if corrections:
+        unknown = corrections.unknown(matrices, weights.uncovered)
     cells, judged = weights.cells(), None
     if counts.verdict.any():
         judged = judging(counts, cells)
@@ -72,8 +85,14 @@ def estimate(
     # The pairs of a `lastN` window are no fair sample of scaled predictions.
     is_sample = summed(predicted.window, predicted.why == Why.LAST_PAIRS, size) == 0
     said, top = about_positive(counts, Family.SAID), counts.of(Family.TOP_SAID)
-    if not is_sample.all():
-        said, top = said.take(is_sample[said.window]), top.take(is_sample[top.window])
+    made = summed(counts.strata.window, counts.strata.made, size)
+    with_weights = summed(counts.strata.window, counts.strata.with_weights, size)
+    # Where predictions carry weights, those that were let through stand for the withheld.
+    stood_for = background.weighs_predictions[model]
+    said, top = (
+        each.take(is_sample[each.window] & ~(parts.exact[each.part] & stood_for[each.window]))
+        for each in (said, top)
+    )
 
     rows = counts.observed.rows
     binary = summed(rows.window, rows.class_ != counts.positive, size) <= 1
@@ -95,14 +114,13 @@ def estimate(
     if multiclass:
         said = Totals.joined([said.take(multiclass.said[said.window] <= 0), top])
 
-    made = summed(counts.strata.window, counts.strata.made, size)
-    with_weights = summed(counts.strata.window, counts.strata.with_weights, size)
     return Cards(
         settings,
         matrices,
         cells,
         _with_unanswered(predicted, weights.uncovered, counts.names, background, model),
         weights.uncovered,
+        unknown,
         scored,
         ignored | doubted,
         Outcomes(*(np.where(known, each.clip(min=0), np.nan) for each in expected)),

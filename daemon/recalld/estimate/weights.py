@@ -8,6 +8,7 @@ import numpy as np
 
 from recalld.arrays import Bools, Floats, Ints, distinct, greatest, looked_up, runs, summed
 from recalld.config.model import Sampling
+from recalld.estimate.corrections import Corrections
 from recalld.estimate.counts import Totals, WindowCounts
 from recalld.estimate.pools import Pool, StratumSize, pools
 from recalld.events.event import Stratum
@@ -41,8 +42,10 @@ class Weights:
         weighted: Bools | None = None,
         of_last_pairs: Bools | None = None,
         withholds: Bools | None = None,
+        corrections: Corrections | None = None,
     ) -> None:
         self._counts, rows = counts, counts.strata
+        self._corrections = corrections if corrections and corrections.changes_any else None
         self.uncovered = defaultdict[int, list[Uncovered]](list)
         self._scale, self._why = np.ones(len(rows.window)), np.zeros(len(rows.window), np.int64)
         self._unsure = np.zeros(len(rows.window), bool)
@@ -73,7 +76,7 @@ class Weights:
         if withholds is not None:
             held_back |= (sampling == 0) & withholds[rows.window]
         self._leave_out_last_pairs(last[rows.window] & (self._sampled | held_back) & ~given)
-        self.scales = bool((self._scale != 1).any())
+        self.scales = bool((self._scale != 1).any() or self._corrections)
 
     def cells(self) -> Cells:
         cells = self._counts.cells
@@ -81,7 +84,9 @@ class Weights:
             return cells
         each = self._by_stratum(cells.window, cells.prediction, cells.stratum)
         pairs, weight, squares = cells.amount
-        return cells._replace(amount=Amount(pairs, weight * each, squares * each**2))
+        on_weight, on_squares = self._corrections.of_cells(cells) if self._corrections else (1, 1)
+        amount = Amount(pairs, weight * each * on_weight, squares * each**2 * on_squares)
+        return cells._replace(amount=amount)
 
     def matrices(self) -> Matrices:
         counts, rows, width = self._counts, self._counts.strata, len(self._counts.names)
@@ -90,6 +95,8 @@ class Weights:
         matrices = counts.matrices(self.cells())
         # A stratum with no pair yet still tells what its first will weigh.
         units = ratio(self._by_class(rows.made * self._scale), self._by_class(rows.made))
+        if self._corrections:
+            units = units * self._corrections.heaviest(self._windows, self._classes)
         wanted = matrices.rows.window * width + matrices.rows.class_
         least = np.nan_to_num(looked_up(self._windows * width + self._classes, units, wanted))
         heaviest = greatest(self._windows, np.nan_to_num(units), counts.size)
@@ -110,7 +117,8 @@ class Weights:
         found = self._by_stratum(totals.window, counts.prediction(totals), counts.stratum(totals))
         sampling = self._samplings[counts.stratum(totals)]
         plain = (sampling > 0) & (sampling & Sampling.SCALED == 0)
-        return np.where(np.isnan(found) & plain & (not self._reads_all_as_sampled), 1, found)
+        found = np.where(np.isnan(found) & plain & (not self._reads_all_as_sampled), 1, found)
+        return found * self._corrections.of(totals) if self._corrections else found
 
     def predicted(self) -> Predicted:
         rows, window = self._counts.strata, self._windows

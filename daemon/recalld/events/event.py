@@ -50,6 +50,7 @@ class Extras(IntFlag):
 
 
 NO_SEGMENT = -1
+NO_LAG = -1
 AS_NOW = -1
 """For an epoch or for Extras: whatever applies when the event is counted."""
 _SCALED, _PICKED = int(Sampling.SCALED), int(Sampling.PICKED)
@@ -139,6 +140,8 @@ class Events:
     """The patterns of the only models that an answer may serve."""
     offer: NDArray[np.object_] | None = None
     """An Offer, for each prediction that is or may yet be picked."""
+    lag: NDArray[np.int64] | None = None
+    """How long after its prediction a pair was first answered; NO_LAG if that is not known."""
     segment_codes: NDArray[np.int32] | None = None
     """A row for each event, of places in the next or NO_SEGMENT. Its Combination then has none:
     with several segments, nearly every event would need one of its own."""
@@ -203,6 +206,7 @@ _DEFAULTS = {
     "predicted_in": AS_NOW,
     "extras": AS_NOW,
     "delay": 0,
+    "lag": 0,
     "claimed": 0,
     "stream": 0,
     "ref": 0,

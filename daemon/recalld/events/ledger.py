@@ -38,6 +38,8 @@ class Stat(StrEnum):
     OPEN_PICKS = "open_picks"
     UNPICKED_ANSWERS = "unpicked_answers"
     DISPUTED = "disputed"
+    REUSED = "reused"
+    """Predictions that came with another time for an id that had no answer yet."""
     # By model and reviewer.
     GIVEN = "given"
     VERDICTS = "verdicts"

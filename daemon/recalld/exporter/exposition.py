@@ -10,6 +10,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric, SummaryMetricFamil
 from prometheus_client.process_collector import ProcessCollector
 
 from recalld import __version__
+from recalld.advice.uncovered import explanations
 from recalld.arrays import runs
 from recalld.config.model import Sampling
 from recalld.config.settings import Metrics
@@ -178,6 +179,10 @@ class Exposition:
             self._text.add(f"{name}_breached", labels, verdict.breached_since is not None)
             self._text.add(f"{name}_evidence", labels, verdict.evidence)
             self._text.add(f"{name}_enough_data", labels, verdict.enough_data)
+            if verdict.unknown and verdict.breached_since is None:
+                lines = " or ".join(each.config for each in explanations(verdict.unknown))
+                why = {"reason": verdict.unknown.why.name.lower(), "remedy": lines}
+                self._text.add(f"{name}_unknown", labels | why, 1)
 
     def _add_join(self, view: View) -> None:
         add, ledger, halves = self._text.add, view.ledger, [("", "answer")]

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from recalld.counting.plan import Plan
-from recalld.events.event import AS_NOW, NO_STRATUM, Segments, Stratum, Value
+from recalld.events.event import AS_NOW, NO_LAG, NO_STRATUM, Segments, Stratum, Value
 from recalld.events.experience import Offer
 
 
@@ -30,6 +30,7 @@ class Counted(msgspec.Struct, array_like=True, gc=False):
     weight: float | None = None
     epoch: int = 0
     extras: int = AS_NOW
+    lag: int = NO_LAG
 
 
 class Versus(msgspec.Struct, array_like=True, gc=False):
@@ -88,6 +89,7 @@ class Prediction(msgspec.Struct, array_like=True, gc=False):
     offer: Offer | None = None
     """Until it is decided whether it is a pick."""
     votes: Votes | None = None
+    dated_on_arrival: bool = False
 
 
 class Answer(msgspec.Struct, array_like=True, gc=False):
@@ -120,6 +122,8 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     answers: list[Answer] = []
     kept_until: int = 0
     """Nothing expires before this."""
+    aside: list[Prediction] = []
+    """Uses of the id that no answer has yet parted from another. They count nowhere."""
 
 
 _Row = TypeVar("_Row")
@@ -173,6 +177,7 @@ def opened(body: bytes, plan: Plan) -> Entry:
         entry.predictions = [
             p for p in entry.predictions if not plan.is_forgotten(p.model, p.epoch)
         ]
+        entry.aside = [p for p in entry.aside if not plan.is_forgotten(p.model, p.epoch)]
     # Format 1 kept halves in the order of reading.
     entry.predictions.sort(key=when)
     entry.answers.sort(key=when)

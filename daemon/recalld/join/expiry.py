@@ -39,6 +39,9 @@ class Expiry:
                 for answer in self._matcher.answers_of(entry, prediction):
                     answer.served += (prediction.model,)
         entry.predictions = kept
+        for each in [each for each in entry.aside if not kept or self._deadline(each) < watermark]:
+            entry.aside.remove(each)
+            self._made.counts[Stat.REPEATED, each.model, "prediction"] += 1
         entry.answers = [
             a for a in entry.answers if self._deadline(a) >= watermark or self._is_held(entry, a)
         ]

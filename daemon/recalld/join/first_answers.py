@@ -66,9 +66,9 @@ class FirstAnswers:
         )
         values = by_code([each.answer for each in names], kind)
         extras = np.array(list(map(self._made.extras, names)), np.int64)[kind]
-        counted = map(
-            Counted, values, time.tolist(), optional(weight), epoch.tolist(), extras.tolist()
-        )
+        lag = delay[fits].clip(min=0)
+        columns = time.tolist(), optional(weight), epoch.tolist(), extras.tolist(), lag.tolist()
+        counted = map(Counted, values, *columns)
         entries = by_code(entries, rows)
         for entry, pair, answer in zip(
             entries, counted, self._halves.answers(events, used=True), strict=True
@@ -77,6 +77,7 @@ class FirstAnswers:
             entry.answers.append(answer)
         pairs = Events(names, kind, time, weight=weight, delay=time - predicted[fits]).compact()
         pairs.epoch, pairs.extras, pairs.reviewer = epoch, extras, events.reviewer
+        pairs.lag = lag
         keys = by_code(keys, rows)
         return Answered(
             rows, entries, self._made.first_pairs(keys, predictions, pairs, delay[fits])
@@ -100,7 +101,7 @@ class FirstAnswers:
 
 
 def _waiting_in(entry: Entry) -> Prediction | None:
-    if entry.answers or len(entry.predictions) != 1:
+    if entry.answers or entry.aside or len(entry.predictions) != 1:
         return None
     only = entry.predictions[0]
     has_a_past = only.settled or only.counted or only.undone or only.unusable

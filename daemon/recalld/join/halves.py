@@ -45,6 +45,8 @@ class Halves:
             repeat(self._epoch),
             no,
             repeat(None) if events.offer is None else events.offer.tolist(),
+            repeat(None),
+            (~events.column("timed")).tolist(),
         )
         return list(made)
 

@@ -40,6 +40,7 @@ class Joint:
             is_shadow = self._terms[new.model].baseline == other.model
             shadow, base = (new, other) if is_shadow else (other, new)
             met = shadow.versus and shadow.versus.model == base.model
+            met = met or self._has_met_another_use(entry, shadow, base)
             if isinstance(shadow.value, str) and isinstance(base.value, str) and not met:
                 if not shadow.stratum.by_picks:
                     self._take_stratum(key, shadow, base)
@@ -63,6 +64,16 @@ class Joint:
                 other = min(others, key=lambda each: abs(each.time - own.time), default=None)
                 if other and near(own, other, self._terms[own.model].horizon):
                     self._count(own, other, own.versus)
+
+    def _has_met_another_use(self, entry: Entry, shadow: Prediction, base: Prediction) -> bool:
+        """Where an id is used again, each use by the baseline meets one by the shadow."""
+        uses = [each for each in entry.predictions if each.model == base.model]
+        return any(
+            other.model == shadow.model
+            and other.versus
+            and min(uses, key=lambda use: abs(use.time - other.time)) is base
+            for other in entry.predictions
+        )
 
     def _take_stratum(self, key: bytes, shadow: Prediction, base: Prediction) -> None:
         """The baseline acts, so its prediction and score are what chose the shadow's answers."""

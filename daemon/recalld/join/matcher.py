@@ -3,9 +3,9 @@
 from bisect import insort
 
 from recalld.errors import Refusal
-from recalld.events.event import ANY_MODEL, AS_NOW
+from recalld.events.event import ANY_MODEL, AS_NOW, NO_LAG
 from recalld.events.ledger import Stat
-from recalld.join import pairs
+from recalld.join import pairs, reuse
 from recalld.join.entry import Answer, Counted, Entry, Prediction, around, near, rank, when
 from recalld.join.joint import Joint
 from recalld.join.judging import Judging
@@ -29,8 +29,12 @@ class Matcher:
     def predict(self, key: bytes, entry: Entry, new: Prediction) -> None:
         model, horizon = new.model, self._terms[new.model].horizon
         others = [old for old in around(entry.predictions, new, 2 * horizon) if old.model == model]
-        if any(near(old, new, horizon) for old in others):
-            self._counts[Stat.REPEATED, model, "prediction"] += 1
+        if not reuse.is_new_use(entry, new, horizon):
+            if reuse.may_become_one(entry, new, horizon):
+                insort(entry.aside, new, key=when)
+                self._counts[Stat.REUSED, model, ""] += 1
+            else:
+                self._counts[Stat.REPEATED, model, "prediction"] += 1
             return
         insort(entry.predictions, new, key=when)
         self._counts[Stat.PREDICTED, model, ""] += 1
@@ -54,12 +58,16 @@ class Matcher:
             for a in around(entry.answers, new, reach)
             if a.model == new.model and (a.model or a.serves == new.serves) and near(a, new, reach)
         ]
+        if len(entry.predictions) > 1:
+            rivals = [each for each in rivals if reuse.share_a_use(entry, each, new)]
         if rivals and self._terms.config.names_reviewers:
             self._check_room(new, rivals)
             rivals = [each for each in rivals if each.who == new.who]
         if rivals and not self._take_its_place(entry, new, rivals):
             return
         insort(entry.answers, new, key=when)
+        if entry.aside:
+            self._take_up_new_uses(key, entry, new)
         for prediction in around(entry.predictions, new, reach):
             if self._answers(entry, new, prediction):
                 self.pair(key, entry, prediction)
@@ -78,6 +86,14 @@ class Matcher:
         else:
             waiting = sum(not each.used for each in self.answers_of(entry, prediction))
             self._counts[Stat.UNPICKED_ANSWERS, prediction.model, ""] += waiting
+
+    def _take_up_new_uses(self, key: bytes, entry: Entry, answer: Answer) -> None:
+        """An answer may part the predictions that were kept aside from those that count."""
+        for each in list(around(entry.aside, answer, self._terms[answer.model].horizon)):
+            if reuse.is_new_use(entry, each, self._terms[each.model].horizon):
+                entry.aside.remove(each)
+                self._counts[Stat.REUSED, each.model, ""] -= 1
+                self.predict(key, entry, each)
 
     def _meet(self, key: bytes, entry: Entry, prediction: Prediction) -> None:
         for shadow in self.joint.meet(key, entry, prediction):
@@ -105,7 +121,9 @@ class Matcher:
             elif new.stream and old.stream == new.stream and (old.claimed or old.time) == sent:
                 old.superseded = True
         # A repeat at another time is kept: it may be newer than a correction not yet read.
-        if len(rivals) >= _MOST_ANSWERS:
+        # Until their predictions are read, answers may be for different uses of the id.
+        are_corrections = any(a.used for a in rivals) and not entry.aside
+        if len(rivals) >= (_MOST_ANSWERS if are_corrections else reuse.MOST_KEPT):
             dropped, heir = sorted(rivals, key=rank)[1:3]
             heir.weight = dropped.weight if heir.weight is None else heir.weight
             del entry.answers[next(at for at, a in enumerate(entry.answers) if a is dropped)]
@@ -192,6 +210,7 @@ class Matcher:
         time, epoch = self._terms[model].dated(prediction, max(predicted, answered), made.epoch)
         time = answered if prediction.untimed else time
         new = Counted(value, time, weight, old.epoch if old else epoch)
+        new.lag = max(0, answered - predicted)
         new, prediction.unusable = made.counted(prediction, said, new, old), False
         if old and value != self._meanings[model, old.answer, False]:
             self._counts[Stat.CORRECTED, model, ""] += 1
@@ -205,7 +224,7 @@ class Matcher:
                 made.emit(key, prediction, new, pairs.RESTORED if old else pairs.NEW_PAIR)
             else:
                 made.first_pair(key, prediction, new, answered - predicted, answer.reviewer)
-        elif old and (new.answer, new.time, new.weight) != (old.answer, old.time, old.weight):
+        elif old and _differs(new, old):
             made.emit(key, prediction, old, pairs.RETRACTED)
             prediction.counted, prediction.value = new, said
             made.emit(key, prediction, new, pairs.CORRECTED)
@@ -226,6 +245,11 @@ class Matcher:
         prediction.withheld_in = None
         self._counts[Stat.PENDING, prediction.model, "prediction"] += 1
         self._made.emit(key, prediction, None, pairs.PREDICTED_AGAIN)
+
+
+def _differs(new: Counted, old: Counted) -> bool:
+    is_same = (new.answer, new.time, new.weight) == (old.answer, old.time, old.weight)
+    return not (is_same and old.lag in (new.lag, NO_LAG))
 
 
 def waiting_answers(entry: Entry) -> set[str]:

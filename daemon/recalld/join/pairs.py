@@ -16,6 +16,7 @@ from recalld.counting.keys import ArrivalSum
 from recalld.counting.plan import Plan
 from recalld.events.event import (
     AS_NOW,
+    NO_LAG,
     Combination,
     Events,
     Extras,
@@ -25,7 +26,7 @@ from recalld.events.event import (
 from recalld.events.experience import Kind
 from recalld.events.ledger import DELAY_BOUNDS, DELAYS, Ledger, Stat
 from recalld.join.entry import Attached, Counted, Prediction, Votes
-from recalld.parsing.known_names import OTHER_VALUES
+from recalld.names import OTHER
 
 NEW_PAIR, CORRECTED = int(Role.PAIR | Role.FIRST), int(Role.PAIR)
 RETRACTED, SETTLED = int(Role.PAIR | Role.RETRACT), int(Role.SETTLED | Role.FIRST)
@@ -89,7 +90,7 @@ class Pairs:
         most = _MOST_JUDGES if stat is Stat.VERDICTS else self._config.limits.reviewers
         if len(known) < most:
             known.add(name)
-        return name if name in known else OTHER_VALUES
+        return name if name in known else OTHER
 
     @contextmanager
     def recounting(self, key: bytes, prediction: Prediction) -> Iterator[None]:
@@ -163,6 +164,7 @@ class Pairs:
         delay = 0 if prediction.untimed else half.time - prediction.time
         predicted_in = half.epoch if prediction.epoch == AS_NOW else prediction.epoch
         self._rows += code, half.time, role, ref, half.epoch, delay, predicted_in, extras
+        self._rows.append(pair.lag if pair else 0)
         if prediction.attached:
             self._attached[self.emitted()] = prediction.attached
         self._numbers += prediction.score, half.weight
@@ -183,7 +185,7 @@ class Pairs:
             code = self._places[names] = len(self._combinations)
             self._combinations.append(names)
         epoch = (pair or versus).epoch
-        self._rows += code, half.time, role, 0, epoch, 0, epoch, AS_NOW
+        self._rows += code, half.time, role, 0, epoch, 0, epoch, AS_NOW, NO_LAG
         if prediction.attached:
             self._attached[self.emitted()] = Attached(prediction.attached.name, None)
         self._numbers += None, half.weight
@@ -257,12 +259,13 @@ class Pairs:
         return len(self._numbers) // 2
 
     def events(self) -> Events:
-        columns = np.array(self._rows, np.int64).reshape(-1, 8).T
-        code, time, role, ref, epoch, delay, predicted_in, extras = columns
+        columns = np.array(self._rows, np.int64).reshape(-1, 9).T
+        code, time, role, ref, epoch, delay, predicted_in, extras, lag = columns
         numbers = np.array(self._numbers, np.float64).reshape(-1, 2).T
         score, weight = map(_if_any, numbers)
         events = Events(self._combinations, code, time, score, weight, role, ref, epoch, delay)
         events.predicted_in, events.extras = predicted_in, extras
+        events.lag = lag
         return _with(events, self._attached)
 
     def ledger(self) -> Ledger:

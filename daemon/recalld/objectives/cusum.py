@@ -23,6 +23,8 @@ _BARELY = 0.2
 LIMIT = 8.0
 _LIMITS = (LIMIT, 9.0, 9.5)
 HELD_STEPS = 3
+_OVERWHELMING = 10
+"""One step with so many limits' worth of evidence of a large drop needs no other to hold it."""
 _BASELINE_HALF_LIFE = 28 * DAY
 _RECENT_HALF_LIFE = DAY
 
@@ -99,13 +101,15 @@ class Rule:
     step_length: int
     margin: float = 0
     """Added to each limit, and more of it at high volume, to keep to a budget of false pages."""
+    floor: float | None = None
+    """The target of a new class, until `max_drop` has learned its own past."""
 
     def target(self, state: State) -> float | None:
         """None while `max_drop` has no baseline, or one that leaves no room to drop."""
         if self.max_drop is None:
             return self.at_least
         if not state.learned:
-            return None
+            return self.floor
         hits, _, misses, _ = state.baseline
         target = hits / (hits + misses) - self.max_drop
         return target if target > 0 else None
@@ -116,13 +120,16 @@ class Rule:
         if target is None or state.step is None or state.blind:
             return False
         recent = state.recent_trials * self.fade(step - state.step)
-        levels, bets = _bets(target, self.max_drop, state.units)
+        levels, bets = _bets(target, self.max_drop if state.learned else None, state.units)
         one = log1p(bets[0] * state.units.miss * levels.good)
         margin = at_volume(self.margin, _a_day(recent, state.units))
         return recent / state.units.miss * one >= LIMIT + margin
 
-    def observe(self, state: State, step: int, trials: Trials) -> None:
-        """Add a step's counts. Call `reach(state, step)` first."""
+    def observe(self, state: State, step: int, trials: Trials, is_known: bool = True) -> None:
+        """Add a step's counts. Call `reach(state, step)` first.
+
+        Unless its ratio `is_known`, they teach no baseline.
+        """
         passed, state.step = 0 if state.step is None else step - state.step, step
         hits, _, misses, _ = trials
         state.recent_trials = state.recent_trials * self.fade(passed) + hits + misses
@@ -132,12 +139,16 @@ class Rule:
             state.rising = step - 1
         turning, breached = False, state.breached_at is not None
         if (target := self.target(state)) is not None:
-            levels, bets = _bets(target, self.max_drop, state.units)
+            levels, bets = _bets(target, self.max_drop if state.learned else None, state.units)
             a_day = _a_day(state.recent_trials, state.units)
             margin = at_volume(self.margin, a_day)
-            each = zip(state.evidence, stakes(trials, levels.good, bets), _LIMITS, strict=True)
+            each = zip(stakes(trials, levels.good, bets), _LIMITS, strict=True)
+            gains = [stake / (limit + margin) for stake, limit in each]
             state.evidence = tuple(
-                [min(2.0, max(0.0, was + stake / (limit + margin))) for was, stake, limit in each]
+                [
+                    min(2.0, max(0.0, was + gain))
+                    for was, gain in zip(state.evidence, gains, strict=True)
+                ]
             )
             if breached:
                 state.recovery, turning = toward_recovery(
@@ -146,11 +157,13 @@ class Rule:
                 _watch_for_worse(state, step, trials)
             else:
                 turning = max(state.evidence) >= 1
+                if max(gains[1:]) >= _OVERWHELMING:
+                    state.turning_since = min(state.turning_since or step, step + 1 - HELD_STEPS)
                 # The test for a large drop tells best which trials are part of one.
                 level = state.recovery.level
                 state.recovery = Shift(level.plus(trials)) if state.evidence[1] else NO_SHIFT
         state.turning_since = (state.turning_since or step) if turning else None
-        if self.max_drop is not None and not breached:
+        if self.max_drop is not None and is_known and not breached:
             self._learn(state, passed, trials, self.max_drop)
 
     def reach(self, state: State, step: int) -> None:

@@ -11,7 +11,6 @@ from recalld.config.model import Objective, Sampling
 from recalld.counting.keys import Family, MadeSum, PairSum, Part, Scope
 from recalld.counting.kind import Amounts, Context
 from recalld.counting.plan import objective_name
-from recalld.estimate.ripeness import rests_on_defaults
 from recalld.events.event import Stratum
 from recalld.objectives.cusum import RateKey
 from recalld.objectives.subjects import Trial, trials_of
@@ -41,7 +40,7 @@ class Feeder:
         self._model, self._context, self._goal, self._watch = model, context, goal, watch
         self._settings = context.settings(model)
         self._named_anywhere = context.config.any_sampling
-        self._named = self._settings.listed(goal.class_) if goal.class_ else None
+        self._named = self._settings.class_named(goal.class_) if goal.class_ else None
         self._classes: defaultdict[Scope, set[str]] = defaultdict(set)
 
     def know(self, scope: Scope, class_: str) -> None:
@@ -118,7 +117,7 @@ class Feeder:
             class_ = trial.class_ if goal.by_class else ""
             if self._named not in (None, class_) or not (watch := self._watch(goal, scope, class_)):
                 continue
-            if part.settled == rests_on_defaults(self._settings, goal.metric, class_):
+            if part.settled == self._settings.rests_on_defaults(goal.metric, class_):
                 sums = weight * trial.weight, squares * trial.squares
                 own = key if goal.by_class else key._replace(class_=trial.class_)
                 watch.add(block.step, own, (*sums, 0, 0) if trial.hit else (0, 0, *sums))

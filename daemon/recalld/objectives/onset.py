@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from recalld.arrays import Floats
-from recalld.objectives.cusum import HELD_STEPS, Span
+from recalld.objectives.cusum import Span
 from recalld.objectives.trials import Trials
 from recalld.scores.ratios import ratio
 
@@ -32,7 +32,7 @@ def split(span: Span, trials: Sequence[tuple[int, Trials]], good: float) -> tupl
         np.nan_to_num(ratio(w**2, s)) for w, s in ((hits, hit_squares), (misses, miss_squares))
     )
     reach = span.start + max(FEWEST_STEPS, span.start - span.rising)
-    rising, told, last = steps.searchsorted([span.rising, span.start - HELD_STEPS, reach], "right")
+    rising, told, last = steps.searchsorted([span.rising, span.start - 1, reach], "right")
     if told <= rising:
         return span.rising + 1, span.end or span.start
     usual = max(

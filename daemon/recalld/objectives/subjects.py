@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from recalld.config.model import Model, Objective
+from recalld.counting.keys import Scope
+from recalld.names import OTHER
 
 
 class Subject(NamedTuple):
@@ -15,6 +17,10 @@ class Subject(NamedTuple):
     kind: str
     segment: str = ""
     value: str = ""
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(self.model, self.segment, self.value)
 
 
 class Trial(NamedTuple):
@@ -41,7 +47,7 @@ def trials_of(metric: str, answer: str, prediction: str) -> Iterator[Trial]:
         # Under macro F1 these two are one observation, which their squares allow for.
         squares = 2 if metric == "macro_f1" else 1
         found = [Trial(name, False, 1, squares) for name in (answer, prediction)]
-    return (trial for trial in found if trial.class_)
+    return (trial for trial in found if trial.class_ not in ("", OTHER))
 
 
 def goal_of(settings: Model, subject: Subject) -> Objective | None:
@@ -52,6 +58,6 @@ def goal_of(settings: Model, subject: Subject) -> Objective | None:
         if (goal.metric, goal.kind) == (subject.metric, subject.kind)
         and (goal.segment or "") == subject.segment
         and goal.value in (None, subject.value)
-        and (goal.class_ is None or settings.listed(goal.class_) == subject.class_)
+        and (goal.class_ is None or settings.class_named(goal.class_) == subject.class_)
     ]
     return min(fitting, key=lambda g: (g.class_ is None, g.value is None), default=None)

@@ -8,14 +8,20 @@ from typing import NamedTuple
 from recalld.config.model import Model, Objective, Sampling, SegmentBaseline
 from recalld.counting.keys import Scope
 from recalld.counting.kind import Addition, Context
-from recalld.counting.plan import objective_name
+from recalld.counting.plan import Plan, objective_name
 from recalld.counting.table import Table
-from recalld.estimate.ripeness import rests_on_defaults
-from recalld.objectives.cusum import Rule
+from recalld.estimate.answering import Answering, Learned
+from recalld.objectives.cusum import HELD_STEPS, Rule
 from recalld.objectives.feeding import Feeder
+from recalld.objectives.floors import floors
 from recalld.objectives.subjects import Subject, goal_of
+from recalld.objectives.tilting import Tilter
 from recalld.objectives.watch import Watch
 from recalld.objectives.weighing import Weighing
+from recalld.scores.cards import Uncovered, Why
+
+_HIDES_A_DROP = 0.3
+"""In log odds."""
 
 
 class Breach(NamedTuple):
@@ -38,6 +44,8 @@ class Verdict(NamedTuple):
     """As a share of what a breach takes."""
     enough_data: bool
     breaches: list[Breach]
+    unknown: Uncovered | None = None
+    """Why its ratio cannot be known now, if it cannot."""
 
 
 def idle_values(settings: Model, table: Table, verdicts: list[Verdict], since: int) -> set[Scope]:
@@ -61,76 +69,74 @@ class StoredWatch(NamedTuple):
 
 
 class Objectives:
-    """It is told what `estimate/ripeness.py` decides of the model."""
+    """`table` gives the model's sums, and `learn` how its answers come at some time."""
 
     def __init__(
         self,
         model: str,
         context: Context,
         stored: list[StoredWatch] | None,
-        ripe_until: Callable[[int], int],
-        settles_after: Callable[[], int],
+        table: Callable[[], Table],
+        learn: Callable[[int], Learned],
     ) -> None:
-        self._model, self._context, self._ripe_until = model, context, ripe_until
-        self._settles_after = settles_after
+        self._model, self._context, self._table, self._learn = model, context, table, learn
         self._settings = settings = context.settings(model)
         self._feeders = {
             goal: Feeder(model, context, goal, self._watch) for goal in settings.objectives
         }
         self._found: dict[tuple[Objective, Scope, str], Watch | None] = {}
         self.watches: dict[Subject, Watch] = {}
-        self._unnamed: list[StoredWatch] = []
-        """Those that the config no longer names. They wait, unfed, while the plan keeps them."""
+        self._unnamed: dict[tuple[str, Subject], Watch] = {}
+        """Those that the config no longer names, by their name in the plan, while it keeps them."""
+        self._unnamed_feeders: dict[str, Feeder] = {}
+        self._plan: Plan | None = None
+        """That which they were made for."""
+        self._tilter = Tilter(settings)
         self.reset = context.plan.reset.get(model, 0)
         for each in (each for each in stored or () if each.reset >= self.reset):
             subject = each.subject._replace(class_=settings.respelt(each.subject.class_))
-            goal = goal_of(settings, subject)
-            if goal and goal.step == each.watch.rule.step_length and subject not in self.watches:
-                each.watch.change_rule(*self._rule(goal, subject, each.watch.rule.margin))
-                self.watches[subject] = each.watch
-                self._feeders[goal].know(
-                    Scope(model, subject.segment, subject.value), subject.class_
-                )
+            goal, watch = goal_of(settings, subject), each.watch
+            if goal and goal.step == watch.rule.step_length and subject not in self.watches:
+                rule, weighing = self._rule(goal, subject, watch.rule.margin)
+                watch.change_rule(replace(rule, floor=watch.rule.floor), weighing)
+                self.watches[subject] = watch
+                self._feeders[goal].know(subject.scope, subject.class_)
+                self._tilter.keep_doubts(subject, watch)
             else:
-                self._unnamed.append(each)
+                self._unnamed[each.objective, each.subject] = watch
         if model in context.config.named:
             for goal in settings.objectives:
                 if not goal.segment and (goal.class_ or not goal.by_class):
-                    self._watch(goal, Scope(model), settings.listed(goal.class_ or "") or "")
+                    self._watch(goal, Scope(model), settings.class_named(goal.class_ or "") or "")
         self._note_size()
 
     def add(self, addition: Addition, now: int) -> None:
         if addition.amounts:
-            for feeder in self._feeders.values():
+            for feeder in (*self._feeders.values(), *self._feeders_of_unnamed()):
                 feeder.feed(addition.amounts)
-        for watch in self.watches.values():
+        for watch in (*self.watches.values(), *self._unnamed.values()):
             watch.merge()
         self._note_size()
 
     def tidy(self, now: int) -> None:
-        self._unnamed = [w for w in self._unnamed if w.objective in self._context.plan.gathered]
+        gathered = self._context.plan.gathered
+        self._unnamed = {key: watch for key, watch in self._unnamed.items() if key[0] in gathered}
         if not (self.watches and self._context.forgets):
             return
-        join, ripe, settling = self._settings.join, self._ripe_until(now), self._settles_after()
+        self.view(now)  # a breach is dated while its steps are still kept
+        join, young_since = self._settings.join, self._learn(now).young_since
         may_withhold = Sampling.WITHHELD & self._context.config.any_sampling
         backdates = join and (
-            join.time == "prediction" or join.sampled or may_withhold or ripe < now
+            join.time == "prediction" or join.sampled or may_withhold or young_since < now
         )
         late = join.horizon if join and backdates else 0
         for subject, watch in self.watches.items():
-            delay = settling if self._rests_on_defaults(subject) else 0
-            watch.dates(watch.state((ripe - delay) // watch.rule.step_length))
             sparing = bool(subject.segment) and self._context.is_short_of_memory()
             watch.trim(late // watch.rule.step_length + 1, sparing)
 
     def drop(self, scopes: Set[Scope]) -> None:
         """They must not be fed again."""
-        kept = {
-            s: w
-            for s, w in self.watches.items()
-            if Scope(s.model, s.segment, s.value) not in scopes
-        }
-        self.watches = kept
+        self.watches = {s: watch for s, watch in self.watches.items() if s.scope not in scopes}
         self._found = {key: watch for key, watch in self._found.items() if key[1] not in scopes}
         self._note_size()
 
@@ -138,7 +144,7 @@ class Objectives:
         return sum(watch.size for subject, watch in self.watches.items() if subject.segment)
 
     def size(self) -> int:
-        return sum(w.size for w in (*self.watches.values(), *(u.watch for u in self._unnamed)))
+        return sum(w.size for w in (*self.watches.values(), *self._unnamed.values()))
 
     def stored(self) -> list[StoredWatch]:
         goals = ((goal_of(self._settings, subject), subject) for subject in self.watches)
@@ -147,42 +153,96 @@ class Objectives:
             for g, s in goals
             if g
         ]
-        return named + self._unnamed
+        unnamed = self._unnamed.items()
+        return named + [StoredWatch(s, name, w.copy(), self.reset) for (name, s), w in unnamed]
 
     def view(self, now: int) -> list[Verdict]:
         if not self.watches:
             return []
-        verdicts, ripe, settling = [], self._ripe_until(now), self._settles_after()
-        for subject, watch in sorted(self.watches.items()):
-            if (margin := self._context.margin) is not None and margin != watch.rule.margin:
-                watch.change_rule(replace(watch.rule, margin=margin), watch.weighing)
-            rule, length = watch.rule, watch.rule.step_length
-            delay = settling if self._rests_on_defaults(subject) else 0
-            state = watch.state(step := (ripe - delay) // length)
-            since = state.breached_at and state.breached_at * rule.step_length
-            enough = rule.has_enough(state, step)
-            breaches = [
-                Breach(
-                    subject,
-                    start * length + delay,
-                    end and end * length + delay,
-                    onset * length,
-                    over * length,
-                    deeper and (deeper[0] * length + delay, deeper[1]),
-                )
-                for (_, start, end, deeper), (onset, over, _) in zip(
-                    state.breaches, watch.dates(state), strict=True
-                )
-            ]
-            target, evidence = rule.target(state), max(state.evidence)
-            verdicts.append(Verdict(subject, target, since, evidence, enough, breaches))
+        known, young_since = self._learn(now)
+        unknown = self._tilter.tilt(self.watches, known)
+        until = min(now, young_since)
+        verdicts = [
+            self._verdict(subject, until, known, unknown.get(subject))
+            for subject in sorted(self.watches)
+        ]
+        if self._give_floors(verdicts):
+            return self.view(now)
         return verdicts
+
+    def _verdict(
+        self, subject: Subject, until: int, known: Answering | None, unknown: Uncovered | None
+    ) -> Verdict:
+        watch, join = self.watches[subject], self._settings.join
+        if (margin := self._context.margin) is not None and margin != watch.rule.margin:
+            watch.change_rule(replace(watch.rule, margin=margin), watch.weighing)
+        rule, length, delay = watch.rule, watch.rule.step_length, 0
+        if join and known and known.by_prediction:
+            # Settled pairs are then dated a horizon before they are all there.
+            delay = join.horizon * self._settings.rests_on_defaults(subject.metric, subject.class_)
+        step = (until - delay) // length
+        if not self._context.forgets:
+            step += (
+                HELD_STEPS + 1
+            )  # nothing follows the end of a file that could change its verdict
+        state = watch.state(step)
+        if state.blind and not unknown:
+            unknown = Uncovered(Why.NONE_ANSWERED, "")
+        breaches = [
+            Breach(
+                subject,
+                start * length + delay,
+                end and end * length + delay,
+                onset * length,
+                over * length,
+                deeper and (deeper[0] * length + delay, deeper[1]),
+            )
+            for (_, start, end, deeper), (onset, over, _) in zip(
+                state.breaches, watch.dates(state), strict=True
+            )
+        ]
+        since = state.breached_at and state.breached_at * length
+        enough = rule.has_enough(state, step) and not (
+            unknown or (known and known.hidden > _HIDES_A_DROP)
+        )
+        target, evidence = rule.target(state), max(state.evidence)
+        return Verdict(subject, target, since, evidence, enough, breaches, unknown)
+
+    def _give_floors(self, verdicts: list[Verdict]) -> bool:
+        """To the new classes whose `max_drop` has no past to go by. Returns whether any got one."""
+        learning = [v.subject for v in verdicts if v.target is None and v.subject.class_]
+        watches = {s: w for s in learning if (w := self.watches[s]).rule.floor is None}
+        found = floors(self._model, self._table(), self._context.parts.columns()) if watches else {}
+        new = [(watch, found[s.class_]) for s, watch in watches.items() if s.class_ in found]
+        for watch, floor in new:
+            watch.change_rule(replace(watch.rule, floor=floor), watch.weighing)
+        return bool(new)
 
     def breaches(self, now: int) -> list[Breach]:
         return [breach for verdict in self.view(now) for breach in verdict.breaches]
 
-    def _rests_on_defaults(self, subject: Subject) -> bool:
-        return rests_on_defaults(self._settings, subject.metric, subject.class_)
+    def _feeders_of_unnamed(self) -> list[Feeder]:
+        """A config that lacks an objective for a while must not cost it what was counted then."""
+        if (plan := self._context.plan) is self._plan:
+            return list(self._unnamed_feeders.values())
+        feeders, named, self._plan = {}, set(map(objective_name, self._feeders)), plan
+        for goal in plan.goals(self._model):
+            if (name := objective_name(goal)) in named:
+                continue
+            if not (feeder := self._unnamed_feeders.get(name)):
+                feeder = Feeder(self._model, self._context, goal, self._unnamed_watch)
+                for subject in (subject for own, subject in self._unnamed if own == name):
+                    feeder.know(subject.scope, subject.class_)
+            feeders[name] = feeder
+        self._unnamed_feeders = feeders
+        return list(feeders.values())
+
+    def _unnamed_watch(self, goal: Objective, scope: Scope, class_: str) -> Watch:
+        subject = Subject(self._model, goal.metric, class_, goal.kind, *scope[1:])
+        if (key := (objective_name(goal), subject)) not in self._unnamed:
+            self._unnamed[key] = Watch(*self._rule(goal, subject, self._context.margin or 0))
+            self._unnamed_feeders[key[0]].know(scope, class_)
+        return self._unnamed[key]
 
     def _watch(self, goal: Objective, scope: Scope, class_: str) -> Watch | None:
         """None if another objective is the one about this subject."""

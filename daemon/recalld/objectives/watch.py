@@ -13,11 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recalld.arrays import Floats, Ints
+from recalld.arrays import Floats, Ints, once_each
 from recalld.config.values import DAY
 from recalld.objectives.course import NO_SHIFT
 from recalld.objectives.cusum import Rule, State
 from recalld.objectives.onset import first_step, split
+from recalld.objectives.tilts import Tilts, tilted
 from recalld.objectives.trials import Trials
 from recalld.objectives.weighing import RowKey, Weighing, without_dust
 
@@ -26,6 +27,8 @@ _KEPT_BREACHES = 50
 _MARK_EVERY = 256
 _RECENT_MARKS = 4
 _SOURCE_BITS = 24
+_SAME_TILT = 0.06
+"""In log odds."""
 
 
 class Dates(NamedTuple):
@@ -51,6 +54,7 @@ class Watch:
     fresh: dict[tuple[int, RowKey], list[float]] = field(default_factory=dict)
     dated: dict[int, Dates] = field(default_factory=dict)
     """By the start of a breach. They outlast the rows."""
+    tilts: Tilts = field(default_factory=Tilts)
 
     @classmethod
     def of_steps(cls, rule: Rule, steps: Ints, trials: Floats) -> "Watch":
@@ -87,6 +91,29 @@ class Watch:
             and self.marks[-1].recovery == NO_SHIFT
         ):
             self.marks.pop()
+
+    def steps(self, since: int = 0) -> Ints:
+        """Those that hold something, from this one on."""
+        self.merge()
+        return once_each(self.rows[self.rows.searchsorted(since << _SOURCE_BITS) :] >> _SOURCE_BITS)
+
+    def tilt(self, later: Tilts) -> None:
+        """Takes them from the first step on that they change, and weighs those steps again."""
+        steps = self.steps(int(later.steps[0]))
+        (odds, whys), (new_odds, new_whys) = (
+            replace(self.tilts, overall=1).at(steps),
+            later.at(steps),
+        )
+        differs = abs(np.log((new_odds + 1e-9) / (odds + 1e-9))) > _SAME_TILT
+        if len(changed := steps[differs | (whys != new_whys)]):
+            self.tilts = self.tilts.followed_by(later.starting_at(int(changed[0])))
+            self._changed_from(int(changed[0]))
+        self.tilts = replace(self.tilts, until=later.until, young_from=later.young_from)
+
+    def tilt_all(self, odds: float) -> None:
+        if odds != self.tilts.overall:
+            self.tilts = replace(self.tilts, overall=odds)
+            self._changed_from(0)
 
     def state(self, step: int) -> State:
         """The state at the start of `step`."""
@@ -132,6 +159,7 @@ class Watch:
                 del self.marks[0]
             start = self._after(self.marks[0].step)
             self.rows, self.sums = self.rows[start:].copy(), self.sums[4 * start :].copy()
+            self.tilts = self.tilts.starting_at(self.marks[0].step or 0)
         for mark in self.marks:
             mark.breaches = mark.breaches[-_KEPT_BREACHES:]
 
@@ -144,17 +172,20 @@ class Watch:
             for step, source in self.fresh
         ]
         amounts, self.fresh, self.sources = list(self.fresh.values()), {}, list(places)
-        self._go_back_before(changed := min(new) >> _SOURCE_BITS)
-        self.dated = {
-            start: dates._replace(as_of=None) if (dates.as_of or 0) >= changed else dates
-            for start, dates in self.dated.items()
-        }
+        self._changed_from(min(new) >> _SOURCE_BITS)
         start = int(self.rows.searchsorted(min(new)))
         rows, row = np.unique(np.concatenate([self.rows[start:], new]), return_inverse=True)
         sums = np.zeros((len(rows), 4))
         np.add.at(sums, row, np.vstack([self.sums[4 * start :].reshape(-1, 4), amounts]))
         self.rows = np.concatenate([self.rows[:start], rows])
         self.sums = np.concatenate([self.sums[: 4 * start], sums.ravel()])
+
+    def _changed_from(self, step: int) -> None:
+        self._go_back_before(step)
+        self.dated = {
+            start: dates._replace(as_of=None) if (dates.as_of or 0) >= step else dates
+            for start, dates in self.dated.items()
+        }
 
     def _go_back_before(self, step: int) -> None:
         self.merge()
@@ -170,6 +201,7 @@ class Watch:
             (rows >> _SOURCE_BITS).tolist(), zip(sources, sums, strict=True), strict=True
         )
         plain = len(self.sources) == 1 and "f1" not in weighing.metric
+        tilts = self.tilts.by_step(rows >> _SOURCE_BITS)
         for at, group in groupby(each_row, itemgetter(0)):
             last = state.step
             if marking and last is not None and at // _MARK_EVERY != last // _MARK_EVERY:
@@ -180,7 +212,14 @@ class Watch:
             else:
                 own, fade = sorted(row for _, row in group), rule.fade(at - (last or at))
                 trials = weighing.trials(state, at, list(own), fade, DAY // rule.step_length)
-            rule.observe(state, at, trials)
+            odds, why = tilts.get(at, (1, 0))
+            if odds == 1:
+                rule.observe(state, at, trials, not why)
+            else:
+                units = state.units
+                trials, state.units = tilted(trials, units, odds)
+                rule.observe(state, at, trials, not why)
+                state.units = units
             yield at, trials
 
     def _after(self, step: int | None) -> int:

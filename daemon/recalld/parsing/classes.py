@@ -8,7 +8,7 @@ from math import isnan
 from recalld.config.model import Model
 from recalld.errors import Refusal
 from recalld.events.event import Value
-from recalld.names import class_name, is_fraction, show
+from recalld.names import OTHER, class_name, is_fraction, show
 
 _STRUCTURED = re.compile(r"""\{\s*["']|\[\s*[\[{]|(?:[\w.]{1,20}\()?\[\s*-?0?\.[0-9]+\s*,""")
 _BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4}){0,2}(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)")
@@ -142,6 +142,8 @@ def _one(settings: Model, field: str, value: object) -> str | None:
             f"{field} {show(name)} looks like a decimal in Base64, whose scale is not known. Send "
             "the schema with it, or set the connector's `decimal.handling.mode` to `string`.",
         )
+    if listed is None and field == "prediction":
+        return OTHER  # the model has failed, and leaving that out would flatter it
     if listed is None:
         advice = IGNORE_ADVICE if name == IGNORE else "Add it there, or to `aliases`."
         raise Refusal("unknown_class", f"{field} {show(name)} is not one of `classes`. {advice}")

@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 from recalld.config.settings import Config, Limits
 from recalld.errors import Refusal
 from recalld.logs import Once, Throttle
-from recalld.names import look, show
+from recalld.names import OTHER, look, show
 
 NO_VALUE = "(none)"
-OTHER_VALUES = "(other)"
 
 _CLASSES = ""
 """Stands where a segment's name does."""
@@ -66,7 +65,7 @@ class KnownNames:
     def know(self, model: str, scopes: Iterable[Sequence[str]], classes: Iterable[str]) -> None:
         self._models.setdefault(model, {})
         for _, segment, value in scopes:
-            if segment and value not in (NO_VALUE, OTHER_VALUES):
+            if segment and value not in (NO_VALUE, OTHER):
                 held = self._of(model, segment)
                 if value not in held.names and value not in held.retired:
                     self._add(model, segment, value)
@@ -100,7 +99,7 @@ class KnownNames:
             self._once.warn(
                 "memory",
                 f"The counts have reached `limits.memory` ({self._limits.memory:,} bytes), so new "
-                f"segment values count as {OTHER_VALUES}, segments gather no scores, and fewer "
+                f"segment values count as {OTHER}, segments gather no scores, and fewer "
                 "examples and steps of segments' objectives are kept. Raise it, or set "
                 "`retire_after`.",
             )
@@ -158,8 +157,6 @@ class KnownNames:
             self._admitted.append((model, None, ""))
             self._own_bytes += _MODEL_BYTES
         for name in new:
-            if not listed:
-                self._warn_of_twin(model, _CLASSES, name)
             self._add(model, _CLASSES, name)
             self._admitted.append((model, _CLASSES, name))
 
@@ -173,14 +170,14 @@ class KnownNames:
             (goal.segment, goal.value) == (segment, value) for goal in goals
         ):
             if self.is_full():
-                return OTHER_VALUES
+                return OTHER
             if len(known) >= limits.segment_values:
                 self._warnings.warn(
                     "values",
                     f"model {show(model)}: segment {show(segment)} is past `limits.segment_values` "
-                    f"({limits.segment_values:,}), so {show(value)} counts as {OTHER_VALUES}.",
+                    f"({limits.segment_values:,}), so {show(value)} counts as {OTHER}.",
                 )
-                return OTHER_VALUES
+                return OTHER
         self._warn_of_twin(model, segment, value)
         self._add(model, segment, value)
         self._admitted.append((model, segment, value))
@@ -250,12 +247,9 @@ class KnownNames:
     def _warn_of_twin(self, model: str, segment: str, name: str) -> None:
         held, seen_as = self._of(model, segment), look(name)
         if twin := seen_as if seen_as in held.names else held.unusual.get(seen_as):
-            what = f"values of the segment {show(segment)}."
-            if segment == _CLASSES:
-                what = "classes. List `classes`, or use `aliases`."
             how = "letter case" if twin.casefold() == name.casefold() else "how they are typed"
             self._warnings.warn(
                 "twins",
                 f"model {show(model)}: {show(twin)} and {show(name)} differ only by {how}, "
-                f"and count as two {what}",
+                f"and count as two values of the segment {show(segment)}.",
             )

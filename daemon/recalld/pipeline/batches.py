@@ -6,12 +6,12 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 
 from recalld.arrays import once_each
-from recalld.counting.arrivals import with_arrivals
-from recalld.counting.counter import count, count_history
+from recalld.counting.arrivals import count_arrivals
+from recalld.counting.counter import count, count_delays, count_history
 from recalld.counting.examples import examples_in
 from recalld.counting.last_pairs import tail_of
 from recalld.counting.plan import HISTORY
-from recalld.counting.tally import PAIRED, Note, Tally, newest_times
+from recalld.counting.tally import PAIRED, Note, Tally, in_a_row, newest_times
 from recalld.events.event import ANY_MODEL, Events, Role
 from recalld.events.experience import Experience
 from recalld.events.ledger import Ledger, Stat
@@ -116,11 +116,16 @@ class Batches:
         return PickChanges([Pick(*at, *each) for at, each in opened.items()], joined.picks.closed)
 
     def _tally(self, joined: Joined) -> Tally:
-        plan, events = self.board.plan, joined.events
-        counts = count(events, plan.grain, self.board.config, self.board.known_names.is_full())
-        history = count_history(events, self.board.config) if HISTORY in plan.gathered else None
+        plan, events = self.board.plan, self.board.context.spellings.respelt(joined.events)
+        config = self.board.context.spelt_config()
+        counts = [
+            count(events, plan.grain, config, self.board.known_names.is_full()),
+            count_delays(events, plan.step, config),
+            count_arrivals(joined.arrivals),
+        ]
+        history = count_history(events, config) if HISTORY in plan.gathered else None
         return Tally(
-            with_arrivals(counts, joined.arrivals),
+            in_a_row(counts),
             tail=tail_of(events, plan.last),
             epoch=plan.epoch,
             history=history,

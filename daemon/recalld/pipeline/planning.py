@@ -35,6 +35,9 @@ class Planner:
         wanted = plan.following(config, now)
         # Replicas with different configs must not overrule each other every hour.
         needed = is_new or wanted.gathered.keys() != plan.gathered.keys()
+        needed |= any(
+            n not in wanted.lapsed.get(m, ()) for m, own in plan.lapsed.items() for n in own
+        )
         if (wanted != plan and needed) or not board.planned:
             commit = Commit(sooner_by=plan.sooner_by(wanted))
             self._journal.commit(Tally(plan=wanted), commit, now)

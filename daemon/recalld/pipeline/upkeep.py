@@ -92,6 +92,7 @@ def _halves_without(store: Store, chosen: Callable[[str], bool]) -> Iterator[Cha
         for key, was in page:
             entry = decode(was)
             entry.predictions = [half for half in entry.predictions if not chosen(half.model)]
+            entry.aside = [half for half in entry.aside if not chosen(half.model)]
             entry.answers = [half for half in entry.answers if not chosen(half.model)]
             if not (entry.predictions or entry.answers):
                 removed.append((key, was))

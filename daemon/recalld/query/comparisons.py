@@ -11,12 +11,12 @@ from recalld.arrays import Bools, Floats, Ints, greatest
 from recalld.config.model import Sampling, SegmentBaseline
 from recalld.config.values import Window
 from recalld.counting.addresses import offset_of, part_of
+from recalld.counting.delays import EDGES
 from recalld.counting.keys import Family, Scope
 from recalld.counting.plan import slice_length
 from recalld.counting.sums import window_start
-from recalld.estimate.ripeness import rests_on_defaults
 from recalld.names import show
-from recalld.query.spans import ALL, Stretch
+from recalld.query.spans import ALL, EVER, Stretch
 from recalld.query.view import View
 from recalld.scores.cards import Cards, Uncovered
 from recalld.scores.differences import BY_CLASS, RATIOS, Difference, Side, difference
@@ -32,8 +32,8 @@ class Matched(NamedTuple):
     """By cell, unweighted."""
     uncovered: list[tuple[str, Uncovered]]
     """The predictions that the pairs do not stand for, each with its model."""
-    has_precision: Bools
-    """By class: in both, the pairs stand for all of its predictions."""
+    known: dict[str, Bools]
+    """For recall and precision, by class: it is known of both all the same."""
 
 
 def configured(view: View, model: str) -> Iterator[tuple[Scope, Scope]]:
@@ -56,6 +56,8 @@ class Comparison:
     own: Scope
     base: Scope
     window: Window
+    anyway: bool = False
+    """If the two never ran together, each is taken over its own time."""
     _matched: dict[bool, Matched] = field(default_factory=dict)
 
     @cached_property
@@ -104,9 +106,9 @@ class Comparison:
                     wanted &= resting[:, 0] == resting[:, 1]
                 if not wanted.any():
                     continue
-                own, base, _, uncovered, has_precision = self.matched(settled)
+                own, base, _, uncovered, known = self.matched(settled)
                 if uncovered:
-                    wanted &= has_precision if metric == "precision" else False
+                    wanted &= known.get(metric, False)
                 if wanted.any():
                     each = difference(metric, own, base, len(self.classes), bool(self.joint))
                     found[:, wanted] = np.array(each)[:, wanted]
@@ -135,6 +137,14 @@ class Comparison:
             scope = self.base if has_it else self.own
             name = show(scope.value or scope.model)
             return f"{name} has no pair whose {half} is {show(class_)}.", None
+        if not self.ran_together and all(
+            len(self._times_of_pairs(s, self._any_time, False)) for s in (self.own, self.base)
+        ):
+            return (
+                "They never ran at the same time, so a difference may be the traffic's. To compare "
+                "them all the same, ask with `anyway`.",
+                None,
+            )
         if self.joint:
             return f"No shared id has an answer in the window {self.window.name}.", None
         for scope in (self.own, self.base):
@@ -153,7 +163,7 @@ class Comparison:
 
     def _resting(self, metric: str, class_: str) -> list[bool]:
         both = (self.view.config.model(scope.model) for scope in (self.own, self.base))
-        return [rests_on_defaults(each, metric, each.respelt(class_)) for each in both]
+        return [each.rests_on_defaults(metric, each.respelt(class_)) for each in both]
 
     def _settles(self, scope: Scope, settled: bool) -> bool:
         return settled and self.view.config.model(scope.model).default_answer is not None
@@ -174,7 +184,7 @@ class Comparison:
         spans, parts = self.view.spans(scope.model, [scope]), self.view.parts
         addresses, slices = spans.table.addresses, spans.slices(window)
         part = part_of(addresses)
-        counting = offset_of(addresses) <= (1 if family is Family.CELL else 0)
+        counting = offset_of(addresses) <= (1 if family in (Family.CELL, Family.COHORT) else 0)
         own = (spans.places([scope]) == 0) & (parts.family[part] == family) & counting
         rows = (own & (parts.settled[part] == settled))[slices.slots] & (slices.values > 0)
         return slices.times()[rows], slices.values[rows]
@@ -182,31 +192,97 @@ class Comparison:
     def _times_of_pairs(self, scope: Scope, window: Window, settled: bool) -> Ints:
         return self._along(scope, window, Family.CELL, self._settles(scope, settled))[0]
 
+    @cached_property
+    def ran_together(self) -> bool:
+        return bool(self.joint or self._overlap(self._any_time, False).ranges)
+
+    @property
+    def _any_time(self) -> Window:
+        trails = (self.view.table(each.model).trail.starts for each in (self.own, self.base))
+        return ALL if all(map(len, trails)) else self.window
+
+    @cached_property
+    def _by_answer(self) -> bool:
+        """Whether the dates of pairs may lie long after their predictions."""
+        joins = [self.view.config.model(scope.model).join for scope in (self.own, self.base)]
+        return any(join and join.time == "answer" for join in joins)
+
     def _overlap(self, window: Window, settled: bool) -> Stretch:
-        """The time in which both had pairs."""
-        ran = [self._times_of_pairs(scope, window, settled) for scope in (self.own, self.base)]
+        """The time in which both predicted or, for settled pairs, both had those."""
+        ran = [
+            self._along(scope, window, Family.MADE)[0]
+            if self._by_answer and window == ALL and not settled
+            else self._times_of_pairs(scope, window, settled)
+            for scope in (self.own, self.base)
+        ]
+        ran = [
+            times if len(times) else self._times_of_pairs(scope, window, settled)
+            for times, scope in zip(ran, (self.own, self.base), strict=True)
+        ]
         if not all(map(len, ran)):
             return Stretch([], window)
         first, last = max(int(times[0]) for times in ran), min(int(times[-1]) for times in ran)
         length = slice_length(window.span) if window.span else 1
         return Stretch([(first, last + length)] if first <= last else [], window)
 
-    def _unpaired(self, settled: bool) -> Matched:
-        both = self._overlap(ALL, settled)
+    def _shared_time(self, settled: bool) -> Stretch:
+        both, span = self._overlap(ALL, settled), self.window.span
+        start = window_start(span, self.view.now) if span else -EVER
+        if not self.ran_together:
+            return Stretch([(start, EVER)] if self.anyway else [], self.window)
+        if both.ranges and self._by_answer and not settled and self._has_cohorts:
+            [(first, end)] = both.ranges
+            newest = max(
+                int(self._along(s, ALL, Family.MADE)[0].max()) for s in (self.own, self.base)
+            )
+            joins = (self.view.config.model(s.model).join for s in (self.own, self.base))
+            # A window that goes by the answer's time will do once it answers nothing else.
+            reach = self._longest_delay(max(join.horizon for join in joins if join))
+            if not (span and first <= start - reach and end > newest - slice_length(span)):
+                return Stretch([(max(first, start), end)], ALL, by_prediction=True)
         # The trail knows better when one began, and a window's own slices when the window does.
-        span = self.window.span
-        if span and not (both.ranges and both.ranges[0][0] >= window_start(span, self.view.now)):
-            both = self._overlap(self.window, settled)
-        sides, pairs, uncovered, unsure = [], [], [], np.zeros(len(self.classes) + 1, bool)
+        if span and not (both.ranges and both.ranges[0][0] >= start):
+            return self._overlap(self.window, settled)
+        return both
+
+    def _longest_delay(self, horizon: int) -> int:
+        spans = [self.view.spans(scope.model).table.addresses for scope in (self.own, self.base)]
+        buckets = np.concatenate(
+            [
+                offset_of(each)[self.view.parts.family[part_of(each)] == Family.DELAYS]
+                for each in spans
+            ]
+        )
+        return min(horizon, int(EDGES[buckets.max(initial=0) + 1]))
+
+    @cached_property
+    def _has_cohorts(self) -> bool:
+        """Whether nearly all of both's pairs are kept by the time of their prediction too."""
+        sums = (
+            [self._along(scope, ALL, family)[1].sum() for family in (Family.COHORT, Family.CELL)]
+            for scope in (self.own, self.base)
+        )
+        return all(cohort > 0 and cohort >= 0.9 * cell for cohort, cell in sums)
+
+    def _unpaired(self, settled: bool) -> Matched:
+        both = self._shared_time(settled)
+        sides, pairs, uncovered = [], [], []
+        known = {metric: np.ones(len(self.classes), bool) for metric in BY_CLASS}
         for scope in (self.own, self.base):
             cards = self.view.cards([scope], [both], False, self._settles(scope, settled))
             side, own = self._side(cards, cards.cells.prediction)
             sides.append(side)
             pairs.append(own)
             uncovered += [(scope.model, each) for each in cards.uncovered.get(0, ())]
-            place = self._places(list(cards.matrices.names))
-            unsure[place[cards.predicted.class_[cards.predicted.unsure]]] = True
-        return Matched(sides[0], sides[1], (pairs[0], pairs[1]), uncovered, ~unsure[:-1])
+            known = {metric: was & self._known(cards, metric) for metric, was in known.items()}
+        return Matched(sides[0], sides[1], (pairs[0], pairs[1]), uncovered, known)
+
+    def _known(self, cards: Cards, metric: str) -> Bools:
+        """By class."""
+        found = np.zeros(len(self.classes) + 1, bool)
+        place = self._places(list(cards.matrices.names))
+        found[place[cards.matrices.rows.class_[cards.knows(metric)]]] = True
+        return found[:-1]
 
     def _paired(self, scope: Scope, settled: bool) -> Matched:
         cards = self.view.cards([scope], [self.window], scores=False, settled=settled)
@@ -222,7 +298,9 @@ class Comparison:
         units = np.full(len(shadow.units), shadow.units.max())
         shadow, base = shadow._replace(units=units), base._replace(units=units)
         own, base = (shadow, base) if scope.model == self.own.model else (base, shadow)
-        return Matched(own, base, (pairs, pairs), uncovered, np.zeros(len(self.classes), bool))
+        is_own = len(uncovered) == len(cards.uncovered.get(0, ()))
+        known = {"recall": self._known(cards, "recall") & is_own}
+        return Matched(own, base, (pairs, pairs), uncovered, known)
 
     def _side(self, cards: Cards, prediction: Ints) -> tuple[Side, Floats]:
         """The cells whose answer both have as a class, and their numbers of pairs."""

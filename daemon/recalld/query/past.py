@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from recalld.arrays import distinct, summed
+from recalld.arrays import Ints, distinct, summed
 from recalld.config.settings import Config
 from recalld.config.values import HOUR
 from recalld.counting.addresses import Parts, part_of, scope_of
@@ -14,8 +14,10 @@ from recalld.counting.keys import Family, MadeSum, Scope
 from recalld.counting.periods import Periods
 from recalld.counting.tally import Counts, added_up
 from recalld.estimate.background import background_of
+from recalld.estimate.corrections import Read
 from recalld.estimate.counts import Totals, WindowCounts
 from recalld.estimate.estimator import Windows, estimate
+from recalld.estimate.signs import answering_of, over_history
 from recalld.query.view import View
 from recalld.scores.cards import Cards
 
@@ -48,29 +50,35 @@ def past_of(
 ) -> Past:
     """`between` is from the start of a period to the start of another.
 
-    The view tells which predictions are too young. A model that is not sampled needs none.
+    The view tells how the model's answers come.
     """
     straddled: list[int] = []
     counts = added_up(_by_period(days, segment, periods, between, straddled))
     too_coarse_until = periods.end(periods.start(max(straddled) - 1)) if straddled else None
     if too_coarse_until:
         counts = counts.take(counts.time >= too_coarse_until)
-    if view and view.counts(model).ripe_until < view.now:
+    if view and view.counts(model).young_since < view.now:
         counts = added_up([counts, *_young(view, model, counts, periods)])
     order = sorted(range(len(counts.scopes)), key=counts.scopes.__getitem__)
     times, time = np.unique(counts.time, return_inverse=True)
     found, window = distinct(time * len(order) + np.argsort(order)[counts.scope])
-    parts, settings = Parts(), config.model(model)
+    parts, settings = Parts(), (view.config if view else config).model(model)
     part = parts.number(counts.parts)[counts.part]
     totals = Totals(window, part, counts.offset.astype(np.int64), counts.value)
     whole = totals._replace(window=np.zeros_like(window))
     background = background_of(WindowCounts(settings, parts.columns(), whole, 1))
-    cards = estimate(
-        settings, parts.columns(), totals, Windows.of_one_model(len(found)), background
-    )
     by_scope = totals._replace(window=np.argsort(order)[counts.scope])
-    total = estimate(
-        settings, parts.columns(), by_scope, Windows.of_one_model(len(order)), background
+    period, scope = np.divmod(found, len(order) or 1)
+    reads: tuple[list[Read], list[Read]] = [], []
+    if view and len(counts):
+        ranges = np.array([(start, periods.end(start)) for start in times.tolist()])
+        by_period = WindowCounts(
+            settings, parts.columns(), totals._replace(window=time), len(times)
+        )
+        reads = _reads(view, sorted(counts.scopes), ranges, by_period, (period, scope))
+    cards, total = (
+        estimate(settings, parts.columns(), own, Windows.of_one_model(size), background, reads=read)
+        for own, size, read in zip((totals, by_scope), (len(found), len(order)), reads, strict=True)
     )
     over = np.isin(totals.offset, (MadeSum.WITHHELD, MadeSum.GIVEN_UP))
     sign = np.select([totals.offset == MadeSum.ALL, over], [1, -1], 0)
@@ -80,25 +88,48 @@ def past_of(
     made = totals.value * sign * (parts.columns().family[part] == Family.MADE)
     waiting = summed(window, made, len(found)) > cards.matrices.whole.pairs
     horizon = settings.join.horizon if settings.join else 0
-    starts = times[found // (len(order) or 1)].tolist()
+    starts = times[period].tolist()
     ended = {start: periods.end(start) + horizon <= now for start in times.tolist()}
     complete = [ended[s] and not waits for s, waits in zip(starts, waiting.tolist(), strict=True)]
-    scopes = [counts.scopes[order[at]] for at in (found % (len(order) or 1)).tolist()]
+    scopes = [counts.scopes[order[at]] for at in scope.tolist()]
     predicted = summed(cards.predicted.window, cards.predicted.made, len(found))
     predictions = np.maximum(predicted, cards.matrices.whole.pairs).astype(int).tolist()
     return Past(scopes, starts, cards, predictions, complete, total, too_coarse_until)
 
 
+def _reads(
+    view: View, scopes: list[Scope], ranges: Ints, by_period: WindowCounts, at: tuple[Ints, Ints]
+) -> tuple[list[Read], list[Read]]:
+    """For the cards that `at` gives a period and a scope each, and for each scope's total."""
+    model = scopes[0].model
+    table = view.spans(model, scopes).table
+    if not len(table.addresses):
+        return [], []
+    known = view.answering(model, scopes)
+    known = known or answering_of(model, view.config, table, view.parts, view.now, exact=False)
+    known = over_history(known, ranges, by_period)
+    if not known.has_signs:
+        return [], []
+    spans = [[each] for each in ranges.tolist()]
+    reading = known.reading([*spans, ranges.tolist()], scopes=scopes)
+    totals = np.full(len(scopes), len(spans)), np.arange(len(scopes))
+    each, total = (
+        Read(known, np.arange(len(span)), reading.at(span, scope), np.ones(len(span), bool))
+        for span, scope in (at, totals)
+    )
+    return [each], [total]
+
+
 def _young(view: View, model: str, counts: Counts, periods: Periods) -> Iterator[Counts]:
     """A period that begins young is all young. The trail tells how much of the one before is."""
-    ripe_until, spans = view.counts(model).ripe_until, view.spans(model, counts.scopes)
+    young_since, spans = view.counts(model).young_since, view.spans(model, counts.scopes)
     table = spans.table
     is_made = np.array([part.family is Family.MADE for part in counts.parts], bool)[counts.part]
-    late = counts.rows(is_made & (counts.offset == MadeSum.ALL) & (counts.time >= ripe_until))
+    late = counts.rows(is_made & (counts.offset == MadeSum.ALL) & (counts.time >= young_since))
     yield replace(late, offset=np.full_like(late.offset, MadeSum.YOUNG))
-    start = periods.start(ripe_until)
-    if start < ripe_until and (counts.time == start).any():
-        sums = table.trail.between(ripe_until, periods.end(start)).total(len(table.all))
+    start = periods.start(young_since)
+    if start < young_since and (counts.time == start).any():
+        sums = table.trail.between(young_since, periods.end(start)).total(len(table.all))
         shown = table.places(counts.scopes)[scope_of(table.addresses)] >= 0
         slots = np.flatnonzero(sums * (shown & spans.counts_predictions))
         parts, part = distinct(part_of(table.addresses[slots]))

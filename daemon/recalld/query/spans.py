@@ -17,6 +17,8 @@ from recalld.counting.plan import Plan
 from recalld.counting.slices import Slices
 from recalld.counting.sums import window_start
 from recalld.counting.table import Table, WindowKey
+from recalld.estimate.answering import ALL_TIME, Answering
+from recalld.estimate.corrections import Read
 from recalld.estimate.counts import Totals
 from recalld.events.event import Events
 
@@ -33,6 +35,8 @@ class Stretch(NamedTuple):
 
     ranges: Sequence[tuple[int, int]]
     of: Window = ALL
+    by_prediction: bool = False
+    """For ALL, of a model that is compared: pairs go by the time of their prediction."""
 
 
 Span = Window | Stretch
@@ -49,13 +53,13 @@ class Moment(NamedTuple):
 
 
 class ModelSpans:
-    """Predictions from `ripe_until` on are marked as young, in whatever span."""
+    """Predictions from `young_since` on are marked as young, in whatever span."""
 
     def __init__(
-        self, moment: Moment, table: Table, last_pairs: Events | None, ripe_until: int
+        self, moment: Moment, table: Table, last_pairs: Events | None, young_since: int
     ) -> None:
         self._moment, self.table, self._last_pairs = moment, table, last_pairs
-        self._ripe_until = ripe_until
+        self._young_since = young_since
         self._unpacked: dict[Window, Slices] = {ALL: table.trail}
 
     def slices(self, window: Window) -> Slices:
@@ -73,7 +77,8 @@ class ModelSpans:
         places, family = self.places(scopes), self._moment.parts.family
         if not scores:
             places[np.isin(family, _OF_SCORES)[part_of(self.table.addresses)]] = -1
-        slots = np.flatnonzero(places >= 0)
+        of_slot = family[part_of(self.table.addresses)]
+        slots = np.flatnonzero((places >= 0) & (of_slot != Family.DELAYS))
         addresses, first = self.table.addresses[slots], places[slots] * len(spans)
         part, offset, found = part_of(addresses), offset_of(addresses), []
         for at, span in enumerate(spans):
@@ -81,15 +86,46 @@ class ModelSpans:
                 last = self._of_last_pairs(scopes, span.last)
                 found.append(last._replace(window=last.window * len(spans) + at))
                 continue
-            sums = self._sums(span)[slots]
+            by_prediction = isinstance(span, Stretch) and span.by_prediction
+            unwanted = Family.CELL if by_prediction else Family.COHORT
+            sums = self._sums(span)[slots] * (of_slot[slots] != unwanted)
             used = np.flatnonzero(sums)
             found.append(Totals(first[used] + at, part[used], offset[used], sums[used]))
-            if self._ripe_until < self._moment.now:
+            if self._young_since < self._moment.now:
                 young = self._young(span)[slots] * self.counts_predictions[slots]
                 used = np.flatnonzero(young)
                 marked = np.full(len(used), MadeSum.YOUNG)
                 found.append(Totals(first[used] + at, part[used], marked, young[used]))
         return Totals.joined(found)
+
+    def reading(self, known: Answering, scopes: Sequence[Scope], spans: Sequence[Span]) -> Read:
+        """For the same windows as `totals`. Joint counts are read as the model's own."""
+        ranges = [self._ranges(span) for span in spans]
+        is_last = np.array([isinstance(each, Window) and bool(each.last) for each in spans], bool)
+        is_own = np.array(
+            [
+                each in (ALL, FIRST_COUNTED) or known.by_prediction
+                if isinstance(each, Window)
+                else each.by_prediction or known.by_prediction
+                for each in spans
+            ],
+            bool,
+        )
+        is_own &= ~is_last
+        of = [scope if scope.segment else Scope(scope.model) for scope in scopes]
+        scope, span = np.divmod(np.arange(len(scopes) * len(spans)), len(spans))
+        reading = known.reading(ranges, is_own, of).at(span, scope)
+        return Read(known, np.arange(len(span)), reading, is_own[span])
+
+    def _ranges(self, span: Span) -> Sequence[tuple[int, int]]:
+        if isinstance(span, Stretch):
+            return span.ranges
+        if span.last and self._last_pairs:
+            pairs = newest_pairs(self._last_pairs, span.last)
+            join = self._moment.config.model(pairs.combinations[0].model).join
+            answered = pairs.time + pairs.column("lag") * bool(join and join.time == "prediction")
+            return [(int(answered.min()), EVER)]
+        return [(self._held(span)[1], EVER) if span.span else ALL_TIME]
 
     @cached_property
     def counts_predictions(self) -> Bools:
@@ -118,11 +154,11 @@ class ModelSpans:
     def _young(self, span: Span) -> Floats:
         """A span that begins young is all young. Else the trail tells how much of it is."""
         if isinstance(span, Window):
-            if span.span and self._held(span)[1] >= self._ripe_until:
+            if span.span and self._held(span)[1] >= self._young_since:
                 return self._sums(span)
-            return self._sums(Stretch([(self._ripe_until, EVER)]))
-        late = [each for each in span.ranges if each[0] >= self._ripe_until]
-        rest = [(self._ripe_until, end) for start, end in span.ranges if start < self._ripe_until]
+            return self._sums(Stretch([(self._young_since, EVER)]))
+        late = [each for each in span.ranges if each[0] >= self._young_since]
+        rest = [(self._young_since, end) for start, end in span.ranges if start < self._young_since]
         return self._sums(Stretch(late, span.of)) + self._sums(Stretch(rest))
 
     def _of_last_pairs(self, scopes: Sequence[Scope], last: int) -> Totals:

@@ -20,7 +20,9 @@ from recalld.counting.keys import Family, Scope
 from recalld.counting.plan import Plan
 from recalld.counting.table import Table
 from recalld.counting.tally import PAIRED, Note
+from recalld.estimate.answering import Answering
 from recalld.estimate.background import Background, background_of
+from recalld.estimate.corrections import Read
 from recalld.estimate.counts import Totals, WindowCounts
 from recalld.estimate.estimator import Windows, estimate
 from recalld.events.event import Events
@@ -51,7 +53,9 @@ class ModelView(NamedTuple):
     last_pairs: Events | None = None
     objectives: list[Verdict] = []  # noqa: RUF012
     examples: list[Example] = []  # noqa: RUF012
-    ripe_until: int = EVER
+    answering: Answering | None = None
+    """None while nothing speaks against its pairs standing for the rest."""
+    young_since: int = EVER
     detail: Extent = Extent.WHOLE
 
 
@@ -207,16 +211,24 @@ class View:
             settings = self.config.model(next(iter(some)))
             yield list(some), WindowCounts(settings, self.parts, totals, len(some)).observed
 
-    def spans(self, model: str, scopes: Collection[Scope] = ()) -> ModelSpans:
-        """Of counts that hold these scopes. The last few are kept, for comparisons ask again."""
+    def answering(self, model: str, scopes: Collection[Scope] = ()) -> Answering | None:
+        """Of counts that hold these scopes."""
+        return self._counts_with(model, scopes).answering
+
+    def _counts_with(self, model: str, scopes: Collection[Scope]) -> ModelView:
         values = {scope for scope in scopes if scope.segment}
         counts = self.counts(model, Extent.CURRENT if values else Extent.OWN)
         if values and counts.detail < Extent.WHOLE and not values <= set(counts.sums.scopes):
-            counts = self.counts(model, Extent.WHOLE)
+            return self.counts(model, Extent.WHOLE)
+        return counts
+
+    def spans(self, model: str, scopes: Collection[Scope] = ()) -> ModelSpans:
+        """Of counts that hold these scopes. The last few are kept, for comparisons ask again."""
+        counts = self._counts_with(model, scopes)
         spans = self._spans.pop(model, None)
         if not spans or spans.table is not counts.sums:
             moment = Moment(self.config, self.plan, self.now, self.parts, self.numbering.numbers)
-            spans = ModelSpans(moment, counts.sums, counts.last_pairs, counts.ripe_until)
+            spans = ModelSpans(moment, counts.sums, counts.last_pairs, counts.young_since)
         self._spans = dict(list(self._spans.items())[-3:]) | {model: spans}
         return spans
 
@@ -255,7 +267,8 @@ class View:
         is_joint = bool(first.value and not first.segment)
         sampled = is_joint and self.config.model(first.value).sampled
         settings = self.config.model(first.model)
-        cards = estimate(settings, self.parts, totals, about, background, settled, sampled)
+        reads = self._reads(by_model, spans, settled)
+        cards = estimate(settings, self.parts, totals, about, background, settled, sampled, reads)
         return ScopeCards(scopes, replace(cards, most_cells=self.config.metrics.confusion_cells))
 
     def _totals(self, by_model: ScopesByModel, spans: Sequence[Span], scores: bool) -> Totals:
@@ -265,6 +278,16 @@ class View:
             found.append(totals._replace(window=totals.window + first))
             first += len(scopes) * len(spans)
         return Totals.joined(found)
+
+    def _reads(self, by_model: ScopesByModel, spans: Sequence[Span], settled: bool) -> list[Read]:
+        """Settled pairs have all had their time, so they need none."""
+        found, first = [], 0
+        for model, scopes in by_model.items():
+            if not settled and (known := self.answering(model, scopes)):
+                read = self.spans(model, scopes).reading(known, scopes, spans)
+                found.append(read._replace(windows=read.windows + first))
+            first += len(scopes) * len(spans)
+        return found
 
     def _background(self, models: list[str], scores: bool) -> Background:
         ever = (
@@ -279,4 +302,5 @@ class View:
             return background_of(
                 past, WindowCounts(settings, self.parts, totals, len(models), True)
             )
-        return background_of(past)
+        own = {model: [Scope(model)] for model in models}
+        return background_of(past, reads=self._reads(own, [ALL], False) if scores else ())

@@ -39,6 +39,7 @@ def report(view: View) -> Iterator[RenderableType]:
         yield text(f"Model {model}: {counted(told['scores']['samples'], 'pair')}", "bold")
         parts = (
             _windows,
+            _observed,
             _judged,
             _basis,
             _classes,
@@ -91,6 +92,22 @@ def _windows(told: Detail, view: View) -> Iterator[RenderableType]:
     ]
     yield table(("window", "pairs", *_RATIOS), rows)
     yield text(f"Precision, recall and F1 {about}. Windows end at {iso(view.now)}.", "dim")
+
+
+def _observed(told: Detail, view: View) -> Iterator[RenderableType]:
+    if seen := told.get("observed"):
+        figures = (
+            f"{name} {share(each['value'])}"
+            + (
+                f" (surely {share(each['least'])} to {share(each['most'])})"
+                if "least" in each
+                else ""
+            )
+            for name, each in seen.items()
+        )
+        yield text(
+            f"Observed on the answered pairs alone, uncorrected: {', '.join(figures)}.", "dim"
+        )
 
 
 def _judged(told: Detail, view: View) -> Iterator[RenderableType]:
@@ -174,7 +191,7 @@ def _other_scores(told: Detail, view: View) -> Iterator[RenderableType]:
         for name, value in told["scores"].items()
         if name != "accuracy"
         and not name.endswith(("samples", "_lower", "_upper"))
-        and not name.startswith(("judge", "reviewer"))
+        and not name.startswith(("judge", "reviewer", "observed"))
     ]
     for start in range(0, len(known), _SCORES_A_LINE):
         yield text(", ".join(known[start : start + _SCORES_A_LINE]))
@@ -216,6 +233,8 @@ def _objectives(told: Detail, view: View) -> Iterator[RenderableType]:
     for goal in told["objectives"]:
         target = f"at least {share(goal['target'])}" if goal["target"] else "with no baseline yet"
         yield text(f"Objective: {subject(goal)} {target}. At the end: ") + verdict(goal["state"])
+        if why := goal.get("unknown"):
+            yield text(f"  {why['summary']}")
         if best := goal.get("met_by"):
             own: Mapping[str, Any] = next(
                 (c for c in told["classes"] if c["class"] == goal["class"]), {}

@@ -18,7 +18,7 @@ _T = TypeVar("_T")
 
 
 class Why(IntEnum):
-    """Why the pairs of a window do not stand for all of its predictions."""
+    """Why the pairs of a window do not stand for all of its predictions. Values are stored."""
 
     ALL_WITHHELD = 1
     NONE_ANSWERED = 2
@@ -26,6 +26,14 @@ class Why(IntEnum):
     LAST_PAIRS = 4
     NO_PICK_ANSWERED = 5
     ONLY_JUDGED = 6
+    UNEVEN = 7
+    ONLY_POSITIVES = 8
+    ONLY_MISTAKES = 9
+    DELAYS_UNSEEN = 10
+    HORIZON_TOO_SHORT = 11
+    NOT_DUE = 12
+    DEFAULTS_WAIT = 13
+    TWO_VOCABULARIES = 14
 
 
 class Uncovered(NamedTuple):
@@ -39,6 +47,27 @@ class Uncovered(NamedTuple):
     """For a shadow: what its baseline predicted for them."""
     judge: str = ""
     verdicts: tuple[str, ...] = ()
+    beside: str = ""
+    """A class that is answered more often."""
+    horizon: int = 0
+    """One that would do."""
+
+
+class Unknown(NamedTuple):
+    """The ratios that answers which are missing could move."""
+
+    recall: Bools
+    """By row of the matrices, like the next."""
+    precision: Bools
+    accuracy: Bools
+    """By window, like the next."""
+    window: Bools
+    """Any of them."""
+
+    @classmethod
+    def none(cls, matrices: Matrices) -> "Unknown":
+        rows, size = len(matrices.rows.window), matrices.size
+        return cls(*(np.zeros(each, bool) for each in (rows, rows, size, size)))
 
 
 class Predicted(NamedTuple):
@@ -93,6 +122,7 @@ class Cards:
     predicted: Predicted
     uncovered: Mapping[int, list[Uncovered]]
     """By window."""
+    unknown: Unknown
     scored: Histograms
     ignored: Bools
     """By window: too many scores lay outside the scale for the rest to be a fair sample."""
@@ -119,15 +149,45 @@ class Cards:
     @property
     def whole(self) -> Bools:
         """By window: whether its pairs stand for all of its predictions."""
-        whole: Bools = np.bincount(self.predicted.window, self.predicted.why, self.size) == 0
-        return whole
+        return self.covered & ~self.unknown.window
+
+    @property
+    def covered(self) -> Bools:
+        """By window: whether every stratum has pairs to stand for it."""
+        found: Bools = np.bincount(self.predicted.window, self.predicted.why, self.size) == 0
+        return found
+
+    @property
+    def has_cells(self) -> Bools:
+        """By window. With two vocabularies the cells are right, and show how to map them."""
+        found = self.whole
+        for window, own in self.uncovered.items():
+            found[window] |= {each.why for each in own} == {Why.TWO_VOCABULARIES}
+        return found
+
+    def knows(self, metric: str) -> Bools:
+        """By row of the matrices, for recall, precision or F1. Else by window."""
+        if metric == "precision":
+            return ~self.unsure
+        if metric not in ("recall", "f1"):
+            return self.covered & ~self.unknown.accuracy if metric == "accuracy" else self.whole
+        recall = self.covered[self.matrices.rows.window] & ~self.unknown.recall
+        return recall if metric == "recall" else recall & ~self.unknown.precision
+
+    def knows_of(self, metric: str, class_: str) -> Bools:
+        """The same by window, for one class. A window that lacks it only has to be covered."""
+        if metric not in ("recall", "precision", "f1"):
+            return self.knows(metric)
+        own = np.array([name == class_ for name in self.matrices.names])[self.matrices.rows.class_]
+        unknown = self.matrices.by_window(1.0 * (own & ~self.knows(metric))) > 0
+        return ~unknown if metric == "precision" else ~unknown & self.covered
 
     @property
     def unsure(self) -> Bools:
         """By row of the matrices: the pairs do not stand for all of the class's predictions."""
         rows, said, width = self.matrices.rows, self.predicted, len(self.matrices.names)
         unsure = (said.window * width + said.class_)[said.unsure]
-        return np.isin(rows.window * width + rows.class_, unsure)
+        return np.isin(rows.window * width + rows.class_, unsure) | self.unknown.precision
 
     def once(self, work: Callable[[Matrices], _T]) -> _T:
         """For a result that several metrics read."""

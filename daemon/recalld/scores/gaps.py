@@ -47,8 +47,12 @@ def _shares(cards: Cards, metric: str, class_: str) -> tuple[Shares, Bools, Floa
         sums += _hits_and_misses(metric, Outcomes(tp, fp, fn, (whole - tp - fp - fn).clip(min=0)))
     if metric == "precision":
         unsure = summed(said.window, said.unsure & (said.class_ == place), size) > 0
-        return Shares(*sums), ~unsure, matrices.by_window(matrices.units[0] * own)
-    return Shares(*sums), cards.whole, matrices.unit
+        return (
+            Shares(*sums),
+            ~unsure & cards.knows_of(metric, class_),
+            matrices.by_window(matrices.units[0] * own),
+        )
+    return Shares(*sums), cards.knows_of(metric, class_), matrices.unit
 
 
 def _hits_and_misses(metric: str, outcomes: Outcomes) -> tuple[Floats, Floats]:

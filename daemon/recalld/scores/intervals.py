@@ -120,6 +120,7 @@ def _widening(matrices: Matrices, scores: Floats) -> Floats:
     hit, miss = (np.nan_to_num(ratio(pull, slots)) for pull in (2 * (1 - scores), scores))
     apart = matrices.by_window(squares.tp * hit**2 + (squares.fp + squares.fn) * miss**2)
     wrong = matrices.answer != matrices.prediction
+    miss = np.append(miss, 0)  # for a prediction that is no class
     shared = 2 * matrices.squares * wrong * miss[rows.of_answer] * miss[rows.of_prediction]
     together = summed(matrices.window, shared, matrices.size)
     widening: Floats = 1 + np.nan_to_num(ratio(together, apart), nan=1)

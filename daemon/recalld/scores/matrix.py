@@ -1,13 +1,14 @@
 """The confusion matrices of many windows, and the scores of the whole of each."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from recalld.arrays import Bools, Floats, Ints, distinct, greatest, summed
+from recalld.names import OTHER
 from recalld.scores.ratios import Outcomes, ratio
 
 NO_CLASS = ""
@@ -43,7 +44,7 @@ class ClassRows(NamedTuple):
     window: Ints
     class_: Ints
     of_answer: Ints
-    """Each cell's row. NO_CLASS has the one after the last."""
+    """Each cell's row. NO_CLASS and OTHER have the one after the last."""
     of_prediction: Ints
 
 
@@ -85,14 +86,18 @@ class Matrices:
     def size(self) -> int:
         return len(self.whole.pairs)
 
+    def unweighted(self) -> "Matrices":
+        """With each pair standing for itself alone."""
+        whole, right = (Amount(*[each.pairs] * 3) for each in (self.whole, self.right))
+        return replace(self, weights=self.pairs, squares=self.pairs, whole=whole, right=right)
+
     @cached_property
     def rows(self) -> ClassRows:
         width, cells = len(self.names), len(self.window)
         classes = np.concatenate([self.answer, self.prediction])
         beyond = self.size * width
-        found, row = distinct(
-            np.where(classes > 0, np.tile(self.window, 2) * width + classes, beyond)
-        )
+        is_class = np.array([name not in (NO_CLASS, OTHER) for name in self.names])[classes]
+        found, row = distinct(np.where(is_class, np.tile(self.window, 2) * width + classes, beyond))
         window, class_ = np.divmod(found[found < beyond], width)
         return ClassRows(window, class_, row[:cells], row[cells:])
 
@@ -215,7 +220,9 @@ def mcc(matrices: Matrices) -> Floats:
     """
     tp, fp, fn, tn = matrices.outcomes
     answers = matrices.by_window((tp + fn) * (fp + tn))
-    predictions = matrices.by_window((tp + fp) * (fn + tn))
+    listed = matrices.by_window(tp + fp)
+    unlisted = (matrices.whole.weight - listed).round(9)
+    predictions = matrices.by_window((tp + fp) * (fn + tn)) + unlisted * listed
     return ratio(_covariance(matrices), np.sqrt(answers * predictions))
 
 

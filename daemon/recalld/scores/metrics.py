@@ -21,6 +21,8 @@ from recalld.scores.series import (
     each_k,
     each_outcome,
     each_predicted,
+    each_reason,
+    each_window,
     largest_cells,
 )
 
@@ -63,8 +65,39 @@ def _either(
     return formula
 
 
-def _precision(cards: Cards) -> Floats:
-    return np.where(cards.unsure, np.nan, ratios.precision(cards.matrices.outcomes))
+def _value(name: str, matrices: Matrices) -> Floats:
+    if name == "accuracy":
+        return matrix.accuracy(matrices)
+    formula = {"precision": ratios.precision, "recall": ratios.recall, "f1": ratios.fbeta}[name]
+    return formula(matrices.outcomes)
+
+
+def _if_known(cards: Cards, name: str) -> Floats:
+    return np.where(cards.knows(name), _value(name, cards.matrices), np.nan)
+
+
+def _observed(cards: Cards, name: str) -> Floats:
+    """Only where it is not the ratio itself."""
+    plain = _value(name, cards.once(Matrices.unweighted))
+    return np.where(abs(plain - _if_known(cards, name)) < 1e-9, np.nan, plain)
+
+
+def _main_ratio(name: str, text: str, interval: Callable[[Matrices], Bounds]) -> Iterator[Metric]:
+    """One that is left out only if the missing answers could move that very ratio."""
+    series = each_window if name == "accuracy" else each_class
+    metric = _core(name, text, partial(_if_known, name=name), series, needs_all=False)
+    yield from _bounded(metric, interval)
+    yield metric._replace(
+        name=f"observed_{name}",
+        help=f"The plain {name} of the pairs seen, where the ratio is corrected or left out.",
+        formula=partial(_observed, name=name),
+        of_segments=False,
+    )
+
+
+def _largest_cells(cards: Cards) -> Floats:
+    matrices, cells = cards.matrices, cards.matrices.largest(cards.most_cells)
+    return np.where(cards.has_cells[matrices.window[cells]], matrices.weights[cells], np.nan)
 
 
 def _top_k(cards: Cards) -> Floats:
@@ -167,7 +200,6 @@ def _averages() -> Iterator[Metric]:
 
 _core = partial(Metric, detail=Fineness.CORE)
 _by_class = partial(Metric, series=each_class)
-_core_by_class = partial(_core, series=each_class)
 _unless_multilabel = partial(Metric, applies=_single)
 _estimate = partial(Metric, applies=_single, needs_all=False)
 _before_answers = partial(_estimate, of_segments=False)
@@ -176,8 +208,10 @@ _before_answers = partial(_estimate, of_segments=False)
 METRICS: tuple[Metric, ...] = (
     _core("samples", "Pairs in the window.",
           lambda cards: cards.matrices.whole.pairs, needs_all=False),
-    *_bounded(_core("accuracy", "Share of pairs whose prediction is the answer.",
-                    _of_matrix(matrix.accuracy)), intervals.accuracy),
+    *_main_ratio("accuracy", "Share of pairs whose prediction is the answer.", intervals.accuracy),
+    _core("ratio_unknown", "1 while a ratio is left out for more than a denominator of 0.",
+          lambda cards: np.ones(len(each_reason(cards).window)), each_reason,
+          needs_all=False, of_segments=False),
     _unless_multilabel("balanced_accuracy", "Mean recall of the classes that occur as answers.",
                        _of_matrix(matrix.balanced_accuracy)),
     _unless_multilabel("majority_accuracy", "Accuracy of always guessing the commonest answer.",
@@ -222,12 +256,10 @@ METRICS: tuple[Metric, ...] = (
               _estimated(ratios.recall)),
     _estimate("estimated_f1", "Estimate of the positive class's F1 from scores alone.",
               _estimated(ratios.fbeta)),
-    *_bounded(_core_by_class("precision", "Share of the class's predictions that were right.",
-                             _precision, needs_all=False), intervals.precision),
-    *_bounded(_core_by_class("recall", "Share of the class's members that the model found.",
-                             _of_class(ratios.recall)), intervals.recall),
-    *_bounded(_core_by_class("f1", "Harmonic mean of precision and recall.",
-                             _of_class(ratios.fbeta)), intervals.f1),
+    *_main_ratio("precision", "Share of the class's predictions that were right.",
+                 intervals.precision),
+    *_main_ratio("recall", "Share of the class's members that the model found.", intervals.recall),
+    *_main_ratio("f1", "Harmonic mean of precision and recall.", intervals.f1),
     _by_class("fbeta", "F-beta, with the configured beta.",
               lambda cards: _fbeta(cards)(cards.matrices.outcomes),
               applies=lambda settings: settings.beta),
@@ -239,8 +271,7 @@ METRICS: tuple[Metric, ...] = (
            _of_class(lambda outcomes: np.stack(outcomes, axis=1).ravel()), each_outcome,
            detail=Fineness.CELLS),
     Metric("confusion", "The largest cells of the confusion matrix.",
-           lambda cards: cards.matrices.weights[cards.matrices.largest(cards.most_cells)],
-           largest_cells, detail=Fineness.CELLS),
+           _largest_cells, largest_cells, detail=Fineness.CELLS, needs_all=False),
     *judge_metrics(),
     _core("reviewer_agreement", "Share of the ids with several answers on which all people agree.",
           lambda cards: cards.agreement, applies=lambda settings: settings.join,

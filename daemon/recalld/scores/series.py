@@ -8,7 +8,7 @@ import numpy as np
 
 from recalld.arrays import Floats, Ints
 from recalld.config.model import Model
-from recalld.scores.cards import Cards
+from recalld.scores.cards import Cards, Why
 from recalld.scores.ratios import Outcomes
 
 
@@ -64,6 +64,12 @@ def each_predicted(cards: Cards) -> Series:
         np.union1d(rows.window * width + rows.class_, said.window * width + said.class_), width
     )
     return Series(window[class_ > 0], (Label("class", cards.matrices.names, class_[class_ > 0]),))
+
+
+def each_reason(cards: Cards) -> Series:
+    found = sorted({(at, each.why) for at, own in cards.uncovered.items() for each in own})
+    window, why = np.array(found, np.int64).reshape(-1, 2).T
+    return Series(window, (Label("reason", ["", *(each.name.lower() for each in Why)], why),))
 
 
 def largest_cells(cards: Cards) -> Series:

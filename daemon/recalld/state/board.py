@@ -138,7 +138,7 @@ class Scoreboard:
             used = self.known_names.use_of_limits()
             used["memory"] = max(used["memory"], min(residents.size, self.config.limits.memory - 1))
             return View(
-                self.config,
+                self.context.spelt_config(),
                 at.plan,
                 now,
                 self.context.parts,
@@ -219,6 +219,7 @@ class Scoreboard:
         for name in models:
             self.backlog.forget(name, sequence)
             self.known_names.ever.discard(name)
+            self.context.spellings.forget(name)
 
     def _let_forgotten_go(self) -> None:
         while self._forgotten:
@@ -278,6 +279,7 @@ class Scoreboard:
                     kept.append(note)
             notes = kept[::-1]
         self.context.plan, self.context.ledger = tally.plan or was.plan, ledger
+        self.context.newest = newest
         experience = was.experience | {
             model: was.experience.get(model, Experience()).plus(more)
             for model, more in tally.experience.items()

@@ -1,22 +1,29 @@
 """Everything that is counted of one model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from recalld.arrays import Floats
 from recalld.counting.keys import Scope
 from recalld.counting.kind import Context, Count
 from recalld.counting.last_pairs import LastPairs
 from recalld.counting.sums import Sums
 from recalld.counting.tally import Tally
 from recalld.counting.trail import Exactness, trail_grain
-from recalld.estimate.ripeness import ripe_until, settles_after
+from recalld.estimate.answering import Learned
+from recalld.estimate.signs import answering_of, may_have_signs, with_signs
+from recalld.events.event import ANY_MODEL
+from recalld.events.ledger import Stat
 from recalld.objectives.mistakes import Mistakes
 from recalld.objectives.stretches import exactness
 from recalld.objectives.verdicts import Objectives, idle_values
 from recalld.query.view import Extent, ModelView
 from recalld.state.additions import addition_of
 from recalld.store.shapes import StoredModel
+
+_GROWN = 1.005
+"""Within one step, a model with no sign is looked at again once its halves have grown so."""
 
 
 class Sizes(NamedTuple):
@@ -25,6 +32,13 @@ class Sizes(NamedTuple):
     own: int = 0
     segments: int = 0
     segments_objectives: int = 0
+
+
+class _Kept(NamedTuple):
+    learned: Learned
+    sums: Floats
+    halves: float
+    step: int
 
 
 class ModelCounts:
@@ -37,16 +51,10 @@ class ModelCounts:
         self._name, self._context, self._settings = name, context, context.settings(name)
         self._edges: list[int] = []
         self._dropped: set[Scope] = set()
-        self._ripe_until: Callable[[int], int] = lambda now: ripe_until(
-            name, context, self.sums.table, context.ledger, now
-        )
+        self._learned: _Kept | None = None
         self.sums = Sums(name, context, stored.sums, self._exactness)
         self.objectives = Objectives(
-            name,
-            context,
-            stored.objectives,
-            self._ripe_until,
-            lambda: settles_after(name, context, self.sums.table),
+            name, context, stored.objectives, lambda: self.sums.table, self._learn
         )
         self._others: dict[str, Count[Any, Any]] = {
             "last_pairs": LastPairs(name, context, stored.last_pairs),
@@ -99,7 +107,8 @@ class ModelCounts:
 
     def view(self, now: int) -> ModelView:
         seen = {name: kind.view(now) for name, kind in self._kinds.items()}
-        return ModelView(**seen, ripe_until=self._ripe_until(now), detail=self.detail)
+        answering, young_since = self._learn(now)
+        return ModelView(**seen, answering=answering, young_since=young_since, detail=self.detail)
 
     def stored(self) -> StoredModel:
         assert self.detail is Extent.WHOLE
@@ -118,13 +127,33 @@ class ModelCounts:
         self.sums.keep_only(lambda scope: scope not in idle)
         self.objectives.drop(idle)
         self._dropped |= idle
-        self.detail = min(self.detail, Extent.CURRENT)
+        self.detail, self._learned = min(self.detail, Extent.CURRENT), None
 
     def drop_segments(self) -> None:
         """Their objectives stay, as every scrape needs the verdicts."""
         if any(scope.segment for scope in self.sums.table.scopes):
             self.sums.keep_only(lambda scope: not scope.segment)
-        self.detail = Extent.OWN
+        self.detail, self._learned = Extent.OWN, None
+
+    def _learn(self, now: int) -> Learned:
+        """How its answers come. That takes milliseconds, so it is kept while it still holds."""
+        context, table, name = self._context, self.sums.table, self._name
+        halves = sum(context.ledger.of(stat, name) for stat in (Stat.PREDICTED, Stat.ANSWERED))
+        step = now // trail_grain(self._settings)
+        if (kept := self._learned) and kept.step == step:
+            is_plain = kept.learned.is_plain and halves < kept.halves * _GROWN
+            if kept.sums is table.all or is_plain:
+                return kept.learned
+        found, parts = Learned(), context.parts.columns()
+        if len(table.addresses) and may_have_signs(self._settings, table, parts):
+            plain = answering_of(
+                name, context.spelt_config(), table, parts, now, not context.forgets
+            )
+            answered = max(context.newest.get((each, "answer"), 0) for each in (name, ANY_MODEL))
+            known = with_signs(plain, min(now, answered))
+            found = Learned(known if known.has_signs else None, known.young_since)
+        self._learned = _Kept(found, table.all, halves, step)
+        return found
 
     def _exactness(self, now: int) -> Exactness:
         """A breach is explained from the counts before and after its onset. So is a comparison."""

@@ -78,6 +78,7 @@ class Residents:
         if was < shares.after or not self._catch_up(model, name, shares, up_to, now):
             self._let_go(name)
             return None
+        model = model.following_config()  # its new counts may have shown how it spells a class
         if is_new or was != model.sequence or model is not before:
             self._keep(name, model, now)
         return model

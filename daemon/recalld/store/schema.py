@@ -82,6 +82,8 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE TABLE recalld_files (path {bytes} PRIMARY KEY, body {bytes} NOT NULL)",
         CONVERT,
     ),
+    # Its shapes only gained fields, and its counts new families.
+    (),
 )
 """The statements that take each format version to the next, from an empty database."""
 

@@ -9,7 +9,6 @@ import numpy as np
 from recalld.counting.examples import Example
 from recalld.counting.keys import Scope
 from recalld.counting.trail import trail_grain
-from recalld.estimate.ripeness import rests_on_defaults
 from recalld.objectives.mistakes import of_breach, subjects_of
 from recalld.objectives.stretches import stretches
 from recalld.objectives.subjects import Subject
@@ -66,7 +65,7 @@ def explained(
         *([] if segment else view.segments(model, retired=True)),
     ]
     spans = list(map(Stretch, stretches(breach, verdict.breaches, trail_grain(settings))))
-    settled = rests_on_defaults(settings, metric, class_)
+    settled = settings.rests_on_defaults(metric, class_)
     cards = view.cards(scopes, spans, False, settled)
     before, during, *_ = each_card(cards, [metric])
     ratios = [(card.overall | card.of_class(class_)).get(metric) for card in (before, during)]
@@ -120,8 +119,8 @@ def mistake(view: View, example: Example) -> Mistake:
 
 def _locate(told: Explained, scopes: list[Scope], cards: Cards) -> None:
     shares = Shares.of(cards.matrices, told["metric"], told["class"] or "")
-    if told["metric"] != "precision":  # a value whose ratio is unknown explains nothing
-        shares = Shares(*(each * cards.whole for each in shares))
+    known = cards.knows_of(told["metric"], told["class"] or "")
+    shares = Shares(*(each * known for each in shares))  # an unknown ratio explains nothing
     before, during = shares.take(slice(0, None, 2)), shares.take(slice(1, None, 2))
     places: list[tuple[float, Place]] = []
     mixes: list[tuple[float, list[Place]]] = []
@@ -168,7 +167,10 @@ def _place(segment: str, value: str, *figures: float) -> Place:
 
 def _grown(before: Card, during: Card, subject: Subject) -> list[Grown]:
     """The mistakes that count against the subject, and rose by more than noise."""
-    if before.settings.multilabel or not (before.whole and during.whole):
+    is_known = before.cards.knows_of("recall", subject.class_)[:2].all()
+    if before.settings.multilabel or not (
+        is_known and (subject.metric == "recall" or during.whole)
+    ):
         return []
     answered = {cell.answer for cell in before.cells()}
     was, now = (dict(_rates(card)) for card in (before, during))

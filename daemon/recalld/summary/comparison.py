@@ -40,9 +40,10 @@ def comparisons(view: View, asked: Mapping[str, str | None]) -> list[Compared]:
     if metric in BY_CLASS and not class_:
         raise ConfigError(f"{metric} is of one class. Say which.")
     margin = _margin(asked.get("margin") or "0")
+    anyway = (asked.get("anyway") or "").lower() not in ("", "0", "false", "no")
     return [
         _compared(
-            Comparison(view, own, base, _window(view, own, base, asked.get("window"))),
+            Comparison(view, own, base, _window(view, own, base, asked.get("window")), anyway),
             metric,
             class_,
             margin,
@@ -231,6 +232,8 @@ def _notes(found: Comparison) -> Iterator[str]:
             f"This is over {found.window.name}. To compare them over all that both have run, set "
             "`baseline` in the config."
         )
+    if found.anyway and not found.ran_together:
+        yield "They never ran at the same time, so a difference may be the traffic's."
     if found.unshared:
         yield f"They are compared on the classes that they share, so not on {some(found.unshared)}."
     related = (

@@ -8,13 +8,13 @@ from recalld.advice import warnings
 from recalld.config.model import Sampling, SegmentBaseline
 from recalld.counting.keys import Scope
 from recalld.events.ledger import Stat
-from recalld.names import in_order, show
+from recalld.names import in_order
 from recalld.objectives.verdicts import Verdict
 from recalld.parsing.times import iso
 from recalld.query.spans import ALL
 from recalld.query.view import View
 from recalld.scores.card import Card, Cell, each_card
-from recalld.summary.absent import absent
+from recalld.summary.absent import absent, observed, reason, unknown
 from recalld.summary.breaches import breaches, mistake
 from recalld.summary.curves import curves, met_by
 from recalld.summary.drift import drift_in_words, predicted_shares
@@ -78,7 +78,8 @@ def detail(
             *(each.message for each in warnings.about_the_scores(model, card)),
             *warnings.why_empty(view, model, window, card),
             *warnings.why_no_pairs(view, model, window, card),
-            *(list(_awaits_defaults(view, model)) or _no_better(card)),
+            *(each.message for each in warnings.reused_ids(view, model)),
+            *_no_better(card),
             *(each.message for each in warnings.about_the_model(view, model, past) if past.pairs),
             *warnings.judge_has_moved(card, past),
             *(advice for _, advice in warnings.reviews_needed(view, model)),
@@ -98,6 +99,10 @@ def detail(
             "model": picker,
             **{n: view.ledger.of(s, picker) for n, s in stats.items()},
         }
+    if seen := observed(card, class_):
+        told["observed"] = seen
+    if reasons := unknown(card):
+        told["unknown"] = reasons
     if of_groups := shown_gaps(view, model, view.windows[window], class_):
         told["gaps"] = of_groups
     if of_judges := judged(card, class_):
@@ -127,7 +132,7 @@ def _sides(view: View, model: str) -> Sides:
 
 
 def _cells(card: Card) -> list[Cell]:
-    return card.cells() if card.whole and not card.settings.multilabel else []
+    return card.cells() if card.cards.has_cells[card.at] and not card.settings.multilabel else []
 
 
 def _objective(verdict: Verdict, state: str, card: Card) -> Goal:
@@ -143,6 +148,8 @@ def _objective(verdict: Verdict, state: str, card: Card) -> Goal:
         "evidence": verdict.evidence,
         "since": None if verdict.breached_since is None else iso(verdict.breached_since),
     }
+    if verdict.unknown:
+        told["unknown"] = reason(verdict.unknown)
     about_scores = (metric, class_, segment) == ("recall", card.settings.positive_class, "")
     if about_scores and card.curve and verdict.target:
         told["met_by"] = met_by(card.curve, verdict.target, card.settings.score_scale)
@@ -204,22 +211,6 @@ def _basis(view: View, model: str, card: Card) -> list[Basis]:
         }
         for s in card.predicted
     ]
-
-
-def _awaits_defaults(view: View, model: str) -> Iterator[str]:
-    settings, waiting = view.config.model(model), view.ledger.of(Stat.PENDING, model, "prediction")
-    if settings.default_answer is not None and waiting:
-        blocked = (
-            ""
-            if Sampling.UNEVEN & view.sampling(model)
-            else " If acting on a prediction prevents its answer, as blocking a payment does, "
-            "both are too low instead: set `fields.withheld`."
-        )
-        yield (
-            f"Predictions that wait ({waiting:,.0f}) are not counted, and most will end as "
-            f"{show(settings.default_answer)}. So trust only the recall of the reported classes: "
-            f"precision is too high.{blocked}"
-        )
 
 
 def _no_better(card: Card) -> Iterator[str]:

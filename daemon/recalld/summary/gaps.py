@@ -8,7 +8,6 @@ import numpy as np
 
 from recalld.config.model import GapRatio
 from recalld.config.values import Window
-from recalld.estimate.ripeness import rests_on_defaults
 from recalld.query.view import View
 from recalld.scores.gaps import gaps
 from recalld.summary.shapes import GapRow, ShownGaps
@@ -30,7 +29,7 @@ def gap_rows(view: View, model: str, window: Window) -> Iterator[GapRow]:
         if settings.default_answer is not None:
             settled = view.cards(own, [window], scores=False, settled=True)
         for metric, class_ in tried:
-            waits = metric != "predicted_share" and rests_on_defaults(settings, metric, class_)
+            waits = metric != "predicted_share" and settings.rests_on_defaults(metric, class_)
             found = gaps(settled if waits else cards, metric, class_)
             radius = found.radius(among=len(scopes) * len(tried))
             for at in np.flatnonzero(np.isfinite(found.value + radius)).tolist():

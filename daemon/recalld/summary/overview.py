@@ -23,7 +23,7 @@ FOUR_RATIOS = {
     *(f"macro_{name}{end}" for name in _OF_CLASS for end in ("", *_ENDS)),
 }
 """The metrics that `four_ratios` reads."""
-_WORST_FIRST = ("breached", "met", "too little data")
+_WORST_FIRST = ("breached", "cannot be judged", "met", "too little data")
 
 
 def overview(view: View, window: str) -> Overview:
@@ -102,6 +102,8 @@ def states_of(view: View, model: str) -> dict[Subject, str]:
     for verdict in view.verdicts_of(model):
         if verdict.breached_since is not None:
             states[verdict.subject] = "breached"
+        elif verdict.unknown:
+            states[verdict.subject] = "cannot be judged"
         elif verdict.enough_data and verdict.subject not in unsure:
             states[verdict.subject] = "met"
         else:

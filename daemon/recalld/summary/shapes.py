@@ -65,6 +65,29 @@ class MetBy(TypedDict):
     precision: float
 
 
+class Remedy(TypedDict):
+    when: str
+    config: str
+
+
+class Reason(TypedDict):
+    """Why some ratios are unknown."""
+
+    reason: str
+    """As in the label of `recalld_ratio_unknown`."""
+    summary: str
+    explanations: list[Remedy]
+
+
+class Observed(TypedDict):
+    """The plain count over the pairs seen, of a ratio that is corrected or left out."""
+
+    value: float
+    least: NotRequired[float]
+    """This and the next hold whatever the missing answers are."""
+    most: NotRequired[float]
+
+
 class Goal(_Class):
     metric: str
     kind: str
@@ -74,6 +97,7 @@ class Goal(_Class):
     target: float | None
     evidence: float
     since: str | None
+    unknown: NotRequired[Reason]
     met_by: NotRequired[MetBy]
 
 
@@ -284,6 +308,8 @@ class Detail(_Class):
     window: str
     ratios: Ratios
     absent: dict[str, str]
+    observed: NotRequired[dict[str, Observed]]
+    unknown: NotRequired[list[Reason]]
     scores: Scores
     classes: list[dict[str, str | float]]
     """Each has `class`, and its scores and outcomes by name."""

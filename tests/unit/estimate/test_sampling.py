@@ -151,11 +151,11 @@ def test_settings_that_contradict_each_other_are_refused(config):
         Engine(**config)
 
 
-def test_uneven_answers_with_no_setting_draw_a_warning_that_names_them(caplog):
+def test_uneven_answers_with_no_setting_are_named_with_the_settings_that_would_help(caplog):
     engine = Engine(join={}).send(*reviewed("", NOW - DAY))
     engine.loop.log_warnings(fewest=20)
-    assert "100.0% of the predictions of '1'" in caplog.text and "`join.sampled`" in caplog.text
-    assert "`fields.withheld`" in str(engine.detail()["warnings"])
+    assert "predictions of '1' are answered more" in caplog.text and "sampled: true" in caplog.text
+    assert "withheld: FIELD" in str(engine.detail()["warnings"])
     even = Engine(join={}).send(
         *(said(n, n % 2) for n in range(400)), *(told(n, 1) for n in range(99))
     )

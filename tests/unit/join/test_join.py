@@ -6,6 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recalld.config.values import DAY, HOUR, MINUTE
+from recalld.counting.keys import Scope
+from recalld.scores.card import each_card
 from recalld.summary.detail import detail
 from tests.support.engine import NOW, Engine, pair, said, told
 
@@ -71,9 +73,9 @@ def test_the_join_equals_a_plain_model_under_shuffles_repeats_corrections_and_re
     for model in {model for _, model in predictions}:
         pairs, waiting = expected(model, settled=False)
         for window, since in (("all", 0), ("last100", 0), ("20h", 20)):
-            assert metrics.cells(window, model=model) == Counter(
-                p[:2] for p in pairs if p[2] >= since
-            )
+            [card] = each_card(engine.view().cards([Scope(model)], [engine.view().windows[window]]))
+            seen = {cell[:2]: cell.weight for cell in card.cells(observed=True)}
+            assert seen == Counter(p[:2] for p in pairs if p[2] >= since)
         assert metrics("pending", model=model, half="prediction") == waiting
         assert metrics("pairs_total", model=model) == len(pairs)
 
@@ -118,12 +120,14 @@ def test_nothing_takes_the_default_while_its_answer_may_be_unread():
     assert [metrics("answer_delay_seconds_bucket", le=le) for le in ("3600.0", "21600.0")] == [0, 1]
 
 
-def test_a_model_that_awaits_default_answers_says_which_ratio_to_trust():
+def test_a_model_that_awaits_default_answers_has_no_precision_until_some_have_come():
     engine = Engine(join=JOIN | {"default_answer": "legit"})
-    engine.send(said("a", "fraud"), said("b", "fraud"), told("a", "fraud"))
-    [warning] = detail(engine.view(), "default", "all")["warnings"]
-    assert "wait (1)" in warning and "precision is too high" in warning
-    assert "wait" not in str(detail(engine.wait(9 * DAY).view(), "default", "all")["warnings"])
+    engine.send(*(said(n, "fraud") for n in range(10)), told(0, "fraud"))
+    before = detail(engine.view(), "default", "all", "fraud")
+    assert (before["ratios"]["recall"], before["ratios"]["precision"]) == (1, None)
+    assert "will end as 'legit'" in before["warnings"][0]
+    after = detail(engine.wait(9 * DAY).view(), "default", "all", "fraud")
+    assert after["ratios"]["precision"] == 0.1 and "unknown" not in after
 
 
 def test_a_late_repeat_of_a_counted_prediction_is_not_paired_again():

@@ -142,7 +142,7 @@ def test_an_old_half_gets_five_minutes_for_its_backfill():
 def test_an_id_keeps_16_answers_with_the_first_and_the_newest():
     engine = Engine(join=HOURLY, fields={"weight": "w"})
     answers = [told(1, n, timestamp=NOW - 100 + n, w=7 if n == 1 else None) for n in range(40)]
-    metrics = engine.send(*answers, said(1, 0)).metrics()
+    metrics = engine.send(said(1, 0), *answers).metrics()
     [[(_, body)]] = engine.store.pages("entries")
     kept = [answer.value for answer in entry.decode(body).answers]
     assert (len(kept), kept[0], metrics.cells()) == (16, "0", {("39", "0"): 7})

@@ -116,7 +116,9 @@ def test_a_budget_raises_the_limits_with_the_fleet_and_lasts_through_a_restart(c
         assert engine.save().restart().breaches() == [breach]
         return breach["start"], overview(engine.view(), "all")["false_pages"]
 
-    (early, many), (late, few) = starts(), starts(false_pages=0.5)
+    (early, many), (late, few) = starts(false_pages="off"), starts(false_pages=0.5)
     assert early < late and many == approx(0.3 * 201) and 0.25 < few <= 0.5
     config = {"models": {"a": {"classes": [1, 2, 3, 4], "objectives": [{"at_least": 0.8}]}}}
+    assert "up to about 1 in all" in cli("check", "--offline", config=config).out
+    config["false_pages"] = False
     assert "up to about 1.2 from the 4 series" in cli("check", "--offline", config=config).out

@@ -166,11 +166,10 @@ def test_a_score_that_is_no_probability_is_left_out_and_the_pair_counts(caplog):
     assert "score 700" in caplog.text
 
 
-def test_names_that_look_alike_are_kept_apart_with_a_warning_that_names_both(caplog):
+def test_segment_values_that_look_alike_are_kept_apart_with_a_warning_that_names_both(caplog):
     engine = Engine(segments={"site": "site"})
     metrics = engine.send(pair("Spam", "spam", site="eu"), pair("ham", "ham", site="eu.")).metrics()
-    assert (metrics("accuracy"), metrics("segment_samples", value="eu")) == (0.5, 1)
-    assert "'Spam' and 'spam' differ only by letter case" in caplog.text
+    assert (metrics("accuracy"), metrics("segment_samples", value="eu")) == (1, 1)
     assert "'eu' and 'eu.' differ" in caplog.text
 
 

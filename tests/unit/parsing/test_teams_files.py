@@ -132,7 +132,7 @@ def test_each_class_has_its_threshold_in_the_scores_own_units():
     [
         ({}, pair([1, 0, 1], [1, 0, 0]), "List that many in `classes`"),
         ({"classes": ["a", "b"]}, pair(["a"], [0.1, 0.2, 0.3]), "List that many in `classes`"),
-        ({"classes": ["a", "b"]}, pair(["a"], {"a": 0.9, "c": 0.1}), "'c' is not one of"),
+        ({"classes": ["a", "b"]}, pair(["c"], {"a": 0.9, "b": 0.1}), "'c' is not one of"),
         ({"classes": ["a", "b"]}, pair(["a"], [3.5, -1]), "set `score_scale`"),
         ({"threshold": {"a": 0.5}}, pair(["a"], {"a": 0.9, "c": 0.1}), "no entry in `threshold`"),
     ],

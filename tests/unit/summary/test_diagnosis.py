@@ -17,7 +17,9 @@ GOAL = {"class": 1, "at_least": 0.8, "step": "10m"}
 @pytest.mark.parametrize("join", [False, True])
 @pytest.mark.parametrize("plant", PLANTS, ids=lambda plant: plant.__name__)
 def test_each_kind_of_fault_is_told_from_the_others(plant, join):
-    assert planted(1, POOL, plant, 0.3, 3000, join)[-1]["diagnosis"] == PLANTS[plant]
+    found = [each["diagnosis"] for each in planted(1, POOL, plant, 0.3, 3000, join)]
+    # Under `join`, a lost feed is seen for what it is, and is no breach.
+    assert found[-1:] == ([] if join and plant is planting.lost_feed else [PLANTS[plant]])
 
 
 def test_a_moved_threshold_comes_with_the_one_that_wins_the_target_back():
@@ -31,15 +33,6 @@ def test_a_moved_threshold_comes_with_the_one_that_wins_the_target_back():
     evidence = {each["name"]: (each["before"], each["during"]) for each in breach["evidence"]}
     assert list(evidence) == ["precision", "roc_auc", "predicted_share", "answer_share"]
     assert evidence["roc_auc"] == approx((0.96, 0.96), abs=0.01)
-
-
-def test_a_lost_feed_shows_in_the_share_answered_of_its_class():
-    [breach] = planted(1, POOL, planting.lost_feed, 0.3, 2000, join=True)
-    shares = [each["during"] for each in breach["evidence"] if each["name"] == "answered_share"]
-    assert (
-        shares == approx([1, 0.2], abs=0.06)
-        and "predictions of 1 fell from 100%" in breach["next_step"]
-    )
 
 
 def test_without_scores_a_moved_threshold_is_unknown_but_a_worse_model_is_not():

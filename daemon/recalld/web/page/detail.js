@@ -81,7 +81,14 @@ function ratioCard(detail, ratio) {
     html("h3", {}, titled(ratio, detail.class)),
     html("p", { class: breach ? "big bad" : "big" }, share(detail.ratios[ratio])),
     note(range ? `95%: ${range}` : detail.absent[ratio]),
+    observedNote(detail.observed?.[ratio], range),
     detail.trend && trendLine(detail.trend, ratio, detail.objectives.find(isAbout)?.target, breach && new Date(breach.onset)));
+}
+
+function observedNote(seen, isKnown) {
+  if (!seen) return null;
+  const bounds = "least" in seen ? ` Whatever the missing answers are, it is from ${share(seen.least)} to ${share(seen.most)}.` : "";
+  return note(`Observed on the answered alone: ${share(seen.value)}. ${isKnown ? "The figure above corrects that." : "That is not the ratio."}${bounds}`);
 }
 
 function objectiveRow(goal) {
@@ -90,6 +97,7 @@ function objectiveRow(goal) {
   const evidence = html("meter", { value: goal.evidence, low: 0.5, high: 0.99, optimum: 0, "aria-label": "evidence" });
   const { threshold, recall, precision } = goal.met_by ?? {};
   const about = html("div", {}, subject(goal) + (goal.kind === "max_drop" ? " (against its past)" : ""),
+    goal.unknown && note(goal.unknown.summary, goal.unknown.explanations.map((each) => [` ${each.when}: `, html("code", {}, each.config)]).flat()),
     goal.met_by && note(`Met by a threshold of ${threshold}: recall ${share(recall)}, precision ${share(precision)}.`));
   return [about, verdict, goal.target == null ? "learning" : share(goal.target), evidence];
 }
