@@ -6,7 +6,7 @@ BIN := .venv/bin
 # As the command line sets it. Tests and benchmarks that run in one process import NumPy first.
 export OPENBLAS_NUM_THREADS := 1
 
-.PHONY: demo test lint kafka bench chaos fuzz generated
+.PHONY: demo test lint lowest kafka bench chaos fuzz generated
 
 demo: .venv/installed
 	$(BIN)/recalld demo
@@ -19,6 +19,11 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+lowest: .venv/installed-dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
+	$(BIN)/uv pip install --quiet --python .venv/lowest --resolution lowest-direct .
+	.venv/lowest/bin/python tests/support/smoke.py
 
 kafka: .venv/installed-dev
 	$(BIN)/python -m tests.support.broker $(KAFKA_PORT)

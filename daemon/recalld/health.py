@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Mapping
+from typing import NamedTuple
 
-from recalld.logs import log
+from recalld.logs import Throttle, log
 
 PARTS = (
     "kafka",
@@ -21,6 +22,15 @@ PARTS = (
 _STUCK_SECONDS = 300
 
 
+class DeclinedRequests(NamedTuple):
+    """Of one route and status, from one team."""
+
+    times: int
+    time: float
+    """This and the message are the latest's."""
+    message: str
+
+
 class Health:
     def __init__(self) -> None:
         # Each mapping is changed by one operation at a time and copied to be read: no lock.
@@ -34,6 +44,21 @@ class Health:
         self.config_loaded = True
         self.broken_files: Mapping[str, tuple[str, tuple[str, ...]]] = {}
         """By path: what is wrong with an included file, and the models that it is about."""
+        self.post_routes: list[str] = []
+        self.declined_requests: dict[tuple[str, int, str], DeclinedRequests] = {}
+        """By route, status, and the name of a team's token."""
+        self._warnings = Throttle(burst=1)
+
+    def takes_posts_at(self, route: str) -> None:
+        self.post_routes.append(route)
+
+    def declined(self, route: str, status: int, message: str, team: str = "") -> None:
+        """A whole request was refused. Many senders never try again, so its records are lost."""
+        was = self.declined_requests.get(key := (route, status, team))
+        self.declined_requests[key] = DeclinedRequests(
+            was.times + 1 if was else 1, time.time(), message
+        )
+        self._warnings.warn(f"{route} {status}", f"A post to {route} got {status}: {message}")
 
     def report(self, part: str, problem: str | None) -> None:
         """Say what is wrong with a part, or that nothing is. Only a change is logged."""

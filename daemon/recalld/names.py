@@ -26,6 +26,8 @@ _TRUTH = {"true": "1", "false": "0"}
 _NAN = {"NaN", "nan", "NAN"}
 OTHER = "(other)"
 """A prediction that `classes` does not list; or all the names that are past a limit."""
+ABSTAINED = "(abstained)"
+"""A prediction that `abstain` lists."""
 LONGEST_NORMALISED = 2000
 """Normalising a long run of accents takes quadratic time."""
 _PART = "\x1f"
@@ -92,6 +94,19 @@ def class_name(value: object) -> str | None:
     if is_fraction(text):
         return plain_name(float(text.replace(",", ".")))
     return _TRUTH.get(text.lower(), text)
+
+
+def fold(name: object) -> str:
+    """Equal for the names of fields that were meant to be one.
+
+    >>> fold(" Ground Truth"), fold("y.pred")
+    ('ground_truth', 'y_pred')
+    """
+    return "_".join(str(name).casefold().replace("-", " ").replace(".", " ").split())
+
+
+def is_abstention(prediction: object) -> bool:
+    return prediction in (ABSTAINED, (ABSTAINED,))
 
 
 def is_fraction(name: str) -> bool:

@@ -74,6 +74,8 @@ def ratio_graph(title: str, name: str) -> Any:
     selector = VIEW if name == "accuracy" else CLASS
     lines = {name: one(name, selector)}
     lines |= {bound: one(f"{name}_{bound}", selector) for bound in ("lower", "upper")}
+    if name == "accuracy":
+        lines["coverage"] = one("coverage", VIEW)
     lines["observed, uncorrected"] = one(f"observed_{name}", selector)
     goal = f'{MODEL},metric="{name}"' + ("" if name == "accuracy" else f",{ITS_CLASS}")
     lines["objective ({{kind}})"] = one("objective", goal, "kind")

@@ -422,3 +422,19 @@ tests:
               description: "Its ratio is unknown (horizon_too_short), so only a drop that shows on every reading would page. What would help: join: {horizon: 42d}."
               runbook: docs/alerts.md#recalldcannotjudge
       - {eval_time: 23m, alertname: RecalldCannotJudge}
+
+  - name: one post that is lost warns, and one that will be sent again does not
+    interval: 1m
+    input_series:
+      - {series: 'recalld_refused_requests_total{job="recalld",instance="a",route="/v1/traces",status="413"}', values: 0x3 1x30}
+      - {series: 'recalld_refused_requests_total{job="recalld",instance="a",route="/v1/events",status="429"}', values: 0+5x30}
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: RecalldRequestsRefused
+        exp_alerts:
+          - exp_labels: {job: recalld, route: /v1/traces, status: "413", severity: warning}
+            exp_annotations:
+              summary: recalld refuses whole posts to /v1/traces.
+              description: They get 413, and none of their records is counted.
+              runbook: docs/alerts.md#recalldrequestsrefused
+      - {eval_time: 25m, alertname: RecalldRequestsRefused}

@@ -259,6 +259,16 @@ groups:
           description: It refuses {{ $value | humanizePercentage }} of them, so the scores may be biased.
           runbook: docs/alerts.md#recalldrefusalshigh
 
+      - alert: RecalldRequestsRefused
+        # Senders try again after 429 and 503, and a stranger can cause 401.
+        expr: |
+          sum without (instance, pod) (increase(recalld_refused_requests_total{status=~"400|413|415"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: recalld refuses whole posts to {{ $labels.route }}.
+          description: They get {{ $labels.status }}, and none of their records is counted.
+          runbook: docs/alerts.md#recalldrequestsrefused
+
       - alert: RecalldLimitReached
         expr: max without (instance, pod) (recalld_limit_used >= recalld_limit)
         labels: {severity: warning}

@@ -1,8 +1,9 @@
 """Late and missing answers under `join: {}` and one objective, from a cold start.
 
 Each run has 36 days of 400 predictions, 30% of them positive, with a steady recall of 0.85 against
-a target of 0.80. Recall, precision, F1 and accuracy are read daily over 24h, 7d and all time, and
-the objective every six hours. Delays are log-normal around the medians given.
+a target of 0.80. Recall, precision, F1 and accuracy are read daily over 24h, weekly over 7d, and over
+all time on days 1, 2, 4, 8, 16 and 32. The objective is read every six hours. A row has every shape
+of traffic. Delays are log-normal around the medians given.
 """
 
 import os
@@ -17,17 +18,19 @@ DROP_AT = 50
 
 
 def main(folder):
-    headings = "answered", "delays", "traffic", "intervals that hold", "left out"
-    cells = list(product(ANSWERED, DELAYS, TRAFFIC))
+    headings = "answered", "delays", "intervals that hold", "left out"
+    cells = list(product(ANSWERED, DELAYS))
     table((*headings, "false pages in 30 days"), (row(at, *cell) for at, cell in enumerate(cells)))
     print("240 positives a night, delays of 3 and 10 days, and a drop from 0.85 to 0.60:\n")
     table(("horizon", "median days to page", "most", "false pages"), map(drop, ("14d", "45d")))
 
 
 def row(at, *cell):
-    runs = [watched(drawn(DAYS, *cell, seed=100 * at + n, a_day=400), DAYS) for n in range(RUNS)]
+    shapes = enumerate(TRAFFIC * RUNS)
+    streams = (drawn(DAYS, *cell, shape, seed=100 * at + n, a_day=400) for n, shape in shapes)
+    runs = [watched(stream, DAYS) for stream in streams]
     held, absent = shares(runs)
-    pages = sum(len(each.pages) for each in runs) * 30 / (RUNS * DAYS)
+    pages = sum(len(each.pages) for each in runs) * 30 / (len(runs) * DAYS)
     return *cell, "none shown" if held is None else f"{held:.1%}", f"{absent:.1%}", f"{pages:.2f}"
 
 

@@ -114,7 +114,8 @@ def watched(stream, days, every=6 * HOUR, join=None):
         cards = view.cards([Scope("default")], view.config.every_window, scores=False)
         for window, card in zip(view.windows, each_card(cards, FOUR_RATIOS), strict=True):
             ratios = four_ratios(card, "1")
-            for name, true in truth().items() if card.pairs else ():
+            is_read = card.pairs and _holds_new_pairs(window, turn * every // DAY)
+            for name, true in truth().items() if is_read else ():
                 if ratios[name] is not None:
                     covered[window, name].append(
                         ratios[f"{name}_lower"] <= true <= ratios[f"{name}_upper"]
@@ -124,6 +125,11 @@ def watched(stream, days, every=6 * HOUR, join=None):
         engine.save()
     logging.disable(logging.NOTSET)
     return Outcome(covered, pages, float(np.mean(unknown)))
+
+
+def _holds_new_pairs(window, day):
+    """Readings that share most of their pairs would hold the truth, or miss it, together."""
+    return {"24h": True, "7d": day % 7 == 0}.get(window, day.bit_count() == 1)
 
 
 def shares(outcomes):

@@ -11,6 +11,7 @@ from recalld.scores.cards import Why
 
 REGRESSION = "regression"
 _FEWEST = 8
+_NO_ANSWER = {"-1", "-9", "-99", "-999", "-9999"}
 
 
 def about_the_classes(past: Card) -> Iterator[tuple[str, str]]:
@@ -18,6 +19,13 @@ def about_the_classes(past: Card) -> Iterator[tuple[str, str]]:
     cells = past.cells(observed=True)
     answers, predictions = ({str(cell[at]) for cell in cells} - {""} for at in (0, 1))
     sides = f"answers ({some(sorted(answers))}) and predictions ({some(sorted(predictions))})"
+    for name in sorted((answers - predictions) & _NO_ANSWER):
+        if not past.settings.classes and not any(each.startswith("-") for each in predictions):
+            yield (
+                f"answer {name}",
+                f"the answer {name} is never predicted, yet counts as a class. If it means that "
+                f"there is no answer, set `aliases: {{{name}: null}}`.",
+            )
     if _are_amounts(past):
         yield (
             REGRESSION,
@@ -44,25 +52,34 @@ def about_the_classes(past: Card) -> Iterator[tuple[str, str]]:
         )
 
 
+def lacks_positive(card: Card) -> bool:
+    """Whether `positive` names none of the two or more classes that there are."""
+    settings = card.settings
+    is_named = settings.positive and not settings.classes
+    return bool(is_named) and len(card.rows) > 1 and settings.positive_class not in card.rows
+
+
 def about_the_scores(card: Card) -> Iterator[tuple[str, str]]:
     cards, positive = card.cards, show(card.settings.positive_class)
+    if lacks_positive(card):
+        return
     if cards.doubted[card.at]:
         yield (
             "confidence",
             (
                 f"its score is high whatever it predicts, or when it does not predict {positive}, "
                 "so the score metrics are left out. If it is the confidence in the predicted "
-                "class, name it in `fields.confidence`. If it is for the other class, set "
-                "`score_scale: [1, 0]`."
+                "class, name it in `fields.confidence`. If it is for the other class, name that "
+                "in `positive`."
             ),
         )
     elif cards.ignored[card.at] or (cards.multiclass and cards.multiclass.ignored[card.at]):
         yield (
             "scale",
             (
-                "many of its scores are no probabilities, and the rest are no fair sample, so the "
-                "score metrics are left out. Set `score_scale` to `logit` or `[low, high]`, or "
-                "name the right `fields.score` or `fields.confidence`."
+                "many of its scores are no numbers, or no probabilities, and the rest are no fair "
+                "sample, so the score metrics are left out. For numbers, set `score_scale` to "
+                "`logit` or `[low, high]`, or name the right `fields.score` or `fields.confidence`."
             ),
         )
 

@@ -48,6 +48,7 @@ def about_the_model(view: View, model: str, past: Card) -> Iterator[Caution]:
         yield Caution(model, name, f"model {show(model)}: {message}")
     for check in (
         _objectives_on_unseen_classes,
+        _unseen_positive,
         _unseen_baseline,
         _overruled_time,
     ):
@@ -114,7 +115,7 @@ def reviews_needed(view: View, model: str) -> Iterator[tuple[Subject, str]]:
     for verdict in verdicts:
         metric, class_, target = verdict.subject.metric, verdict.subject.class_, verdict.target
         scores = card.overall | card.of_class(class_)
-        if metric not in scores or not (thin := _thinnest(card, metric, class_)):
+        if metric + "_lower" not in scores or not (thin := _thinnest(card, metric, class_)):
             continue
         value, lower, upper = (scores[metric + end] for end in ("", "_lower", "_upper"))
         target = value - _CLOSE_ENOUGH if target is None else target
@@ -157,6 +158,16 @@ def _objectives_on_unseen_classes(view: View, model: str, past: Card) -> Iterato
                 f"an objective names the class {show(name)}, which has not occurred. The answers "
                 f"are {some(sorted({cell.answer for cell in past.cells()} - {''}))}.",
             )
+
+
+def _unseen_positive(view: View, model: str, past: Card) -> Iterator[tuple[str, str]]:
+    if misreadings.lacks_positive(past):
+        name = past.settings.positive_class
+        yield (
+            "positive",
+            f"`positive` names the class {show(name)}, which has not occurred, so its scores are "
+            f"not used.{nearest(name, past.rows)}",
+        )
 
 
 def _overruled_time(view: View, model: str, past: Card) -> Iterator[tuple[str, str]]:

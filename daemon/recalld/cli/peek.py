@@ -1,16 +1,20 @@
 """`recalld peek`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from recalld.cli.options import Brokers, ConfigPath, Encoding, Topics, configured
+from recalld.cli.options import Brokers, ConfigPath, Encoding, Topics, configured, flags_of
+from recalld.config.load import load_config
+from recalld.config.settings import Config
 from recalld.config.values import wall_clock
 from recalld.errors import ConfigError, Failure
 from recalld.events.records import Records
 from recalld.reports import peek as shown
 from recalld.reports import terminal
+from recalld.reports.trials import Settings
 from recalld.sources.files.once import Files
 from recalld.sources.sql.opening import newest_records
 
@@ -39,8 +43,22 @@ def peek(
             from recalld.sources.kafka.sample import latest_records
 
             batch += latest_records(settings.kafka, most)
-    lines, good = shown.peek(settings, batch, most, wall_clock())
+    lines, good = shown.peek(partial(_with, config, brokers, topics), batch, most, wall_clock())
     for line in lines:
         terminal.console().print(line, soft_wrap=True)
     if not good:
         raise Failure("None of these records can be counted." if lines else "There are no records.")
+
+
+def _with(
+    path: Path | None, brokers: str | None, topics: list[str] | None, settings: Settings
+) -> Config:
+    flags = dict(flags_of(None, brokers, topics))
+    for key, value in settings.items():
+        if key == "aliases":  # one may be to null, which as a flag would mean none
+            flags[key,] = configured(path).aliases | value
+        elif isinstance(value, dict):
+            flags |= {(key, name): each for name, each in value.items()}
+        else:
+            flags[key,] = value
+    return load_config(path, flags)

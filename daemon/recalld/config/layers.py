@@ -83,6 +83,7 @@ def _inherit(base: Model, own: Model) -> Model:
             for goal in base.objectives
             if (goal.class_ is None or own.listed(goal.class_))
             and (goal.segment is None or goal.segment in merged["segments"])
+            and (goal.metric != "coverage" or merged["abstain"])
         ),
     }
     return Model.model_construct(**merged | {k: v for k, v in fits.items() if k not in given})

@@ -45,7 +45,7 @@ class Join(Section):
 
 
 class Objective(Section):
-    metric: Literal["recall", "precision", "accuracy", "f1", "macro_f1"] = "recall"
+    metric: Literal["recall", "precision", "accuracy", "f1", "macro_f1", "coverage"] = "recall"
     class_: ClassName | None = Field(default=None, alias="class")
     at_least: Annotated[Share, Field(gt=0, lt=1)] | None = None
     max_drop: Annotated[Share, Field(gt=0, lt=1)] | None = None
@@ -63,7 +63,7 @@ class Objective(Section):
 
     @property
     def by_class(self) -> bool:
-        return self.metric not in ("accuracy", "macro_f1")
+        return self.metric not in ("accuracy", "macro_f1", "coverage")
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
@@ -128,6 +128,7 @@ class Sampling(IntFlag):
 class Model(Section):
     classes: Several[ClassName] = ()
     aliases: dict[ClassName, ClassName | None] = Field(default_factory=dict)
+    abstain: Several[ClassName | None] = ()
     positive: ClassName | None = None
     threshold: Annotated[float | dict[str, float], PlainValidator(_threshold)] | None = None
     score_scale: Annotated[Scale, PlainValidator(scale)] = Scale()
@@ -161,6 +162,14 @@ class Model(Section):
         """Those that the settings single out, as they spell them."""
         default = self.join and self.join.default_answer
         return [n for n in (self.positive, default, *(g.class_ for g in self.objectives)) if n]
+
+    def abstains_with(self, name: str | None) -> bool:
+        """In any letter case. None stands for a prediction that is there, but empty."""
+        return (name and name.casefold()) in self._abstentions
+
+    @cached_property
+    def _abstentions(self) -> set[str | None]:
+        return {name and name.casefold() for name in self.abstain}
 
     def class_named(self, name: str) -> str | None:
         """The class that the config means by a name."""
@@ -219,7 +228,9 @@ class Model(Section):
     def rests_on_defaults(self, metric: str, class_: str) -> bool:
         """Such a ratio needs the default answers, which come only once the horizon has passed."""
         default = self.default_answer
-        return default is not None and (metric != "recall" or class_ == default)
+        if default is None or metric == "coverage":
+            return False
+        return metric != "recall" or class_ == default
 
     @cached_property
     def join_sampling(self) -> Sampling:
@@ -308,6 +319,8 @@ class Model(Section):
                 "join: `sampled` says that a prediction with no answer was not looked at, and "
                 "`default_answer` that it was. Keep one"
             )
+        if not self.abstain and any(goal.metric == "coverage" for goal in self.objectives):
+            raise ValueError("objectives: `coverage` needs `abstain`, such as [unsure, null]")
         self._check_review()
         self._check_judges()
         seen = set()

@@ -19,7 +19,7 @@ from recalld.config.values import Duration, Section, Several, Window, address, s
 from recalld.names import is_pattern
 
 REVIEWS = "/v1/reviews"
-"""Stands for the topic of the answers that are posted there, which `fields` does not apply to."""
+"""Stands for the topic of the answers that are posted there, which `fields` mostly leaves alone."""
 
 
 class Limits(Section):
@@ -37,6 +37,11 @@ class Limits(Section):
     memory: PositiveInt = 384 * 2**20
     rows: PositiveInt = 100_000
     file_bytes: PositiveInt = 256 * 2**20
+
+    @property
+    def otlp_bytes(self) -> int:
+        """By default, what OTLP's specification recommends."""
+        return self.body_bytes if "body_bytes" in self.model_fields_set else 64 * 2**20
 
 
 class Metrics(Section):
@@ -133,6 +138,11 @@ class Config(Shape, Model):
         return tuple({pattern: None for model in self.every_model for pattern in model.judges})
 
     @cached_property
+    def may_abstain(self) -> bool:
+        """Or may have: an abstention can wait in the join."""
+        return any(model.abstain or model.join for model in self.every_model)
+
+    @cached_property
     def has_labels(self) -> bool:
         return any(model.labels for model in self.every_model)
 
@@ -214,7 +224,11 @@ class Config(Shape, Model):
 
     def shape(self, topic: str | None) -> Shape:
         if topic == REVIEWS:
-            fields = Fields(reviewer=("reviewer",)) if self.names_reviewers else Fields()
+            # A task may ask several questions, of which `fields.answer` names one.
+            named = {"answer": ("answer", *self.fields.answer)} if self.fields.answer else {}
+            fields = Fields.model_validate(
+                named | ({"reviewer": "reviewer"} if self.names_reviewers else {})
+            )
             return Shape(preset="label-studio", batch=False, fields=fields)
         shapes: dict[str | None, Shape] = {each.name: each for each in self.kafka.topics}
         own = (shapes | {each.place: each for each in self.sql}).get(topic)

@@ -4,10 +4,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
+from recalld.config.expressions import condition
 from recalld.config.model import Sampling
 from recalld.config.times import Times
 from recalld.config.values import Paths, Section, Several
-from recalld.config.where import condition
 
 
 class Fields(Section):

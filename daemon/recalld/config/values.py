@@ -6,8 +6,17 @@ import time
 from collections.abc import Sequence
 from typing import Annotated, Any, NamedTuple, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
+from recalld.config.expressions import path
 from recalld.errors import ConfigError, Refusal
 from recalld.names import class_name, counted, show
 
@@ -179,7 +188,9 @@ def comma_separated(value: object) -> object:
 
 _T = TypeVar("_T")
 Several = Annotated[tuple[_T, ...], BeforeValidator(comma_separated)]
-Paths = Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1)]
+Paths = Annotated[
+    tuple[Annotated[str, AfterValidator(path)], ...], BeforeValidator(_listed), Field(min_length=1)
+]
 Duration = Annotated[int, BeforeValidator(milliseconds)]
 ClassName = Annotated[str, BeforeValidator(_class)]
 Share = Annotated[float, BeforeValidator(_share)]

@@ -30,6 +30,7 @@ from recalld.events.event import (
     Stratum,
     Value,
 )
+from recalld.names import is_abstention
 from recalld.scores import histogram
 from recalld.scores.estimates import ESTIMATE_BINS
 from recalld.scores.matrix import NO_CLASS
@@ -101,6 +102,15 @@ def count_history(events: Events, config: Config) -> Counts | None:
     return counter.result() or added_up([])
 
 
+def count_decisions(events: Events, grain: int, config: Config) -> Counts | None:
+    """The predictions of the models that may abstain, by whether they did."""
+    if not (len(events) and any(model.abstain for model in config.every_model)):
+        return None
+    counter = _Counter(events.compact(), grain, config)
+    counter.count_decisions()
+    return counter.result()
+
+
 def count_delays(events: Events, grain: int, config: Config) -> Counts | None:
     """What the trail keeps of joined pairs by the time of their prediction."""
     if not (config.longest_horizon and len(events := events.take(events.has(Role.PAIR)))):
@@ -166,6 +176,20 @@ class _Counter:
     def count_pairs(self, role: Role) -> None:
         settled = role is Role.SETTLED
         self._add_pairs(self._spread(self._events.has(role), partial(_pair_parts, settled=settled)))
+
+    def count_decisions(self) -> None:
+        def may_abstain(names: Combination) -> bool:
+            return bool(self._config.model(names.model).abstain and not names.versus)
+
+        def parts(classes: _Classes) -> list[Part]:
+            return [Part(Family.DECISIONS, exact=not is_abstention(classes.prediction))]
+
+        if spread := self._spread(
+            self._by_names(may_abstain) & self._events.has(Role.PREDICTED), parts
+        ):
+            weights = self._prediction_weights()[spread.rows]
+            self._add(spread, PairSum.WEIGHT, weights)
+            self._add(spread, PairSum.SQUARES, weights * abs(weights))
 
     def count_delays(self) -> None:
         """A default answer has no delay to learn."""

@@ -50,10 +50,12 @@ class Family(IntEnum):
     """Ids that several people answered, by whether all agree."""
     ARRIVALS = 13
     """First answers to joined predictions, by who gave them."""
-    DELAYS = 14
+    DECISIONS = 14
+    """Predictions of a model that may abstain, by whether they are decisions."""
+    DELAYS = 15
     """Pairs by the time of their prediction, and the bucket of their delay. Only the trail holds
     this and the next."""
-    COHORT = 15
+    COHORT = 16
     """Like CELL, by the time of the prediction. It is for models that are compared."""
 
 
@@ -67,7 +69,7 @@ class Part(NamedTuple):
     """Counted when the horizon passed, if the model has a default answer."""
     exact: bool = False
     """For MATCH, VOTES and DELAYS: all are equal. For TOP and RANKING: the class is the answer.
-    For SAID and TOP_SAID: the prediction was withheld."""
+    For SAID and TOP_SAID: the prediction was withheld. For DECISIONS: it is one."""
     stratum: Stratum = NO_STRATUM
 
 

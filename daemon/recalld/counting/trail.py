@@ -33,7 +33,7 @@ def trail_offsets(family: Ints, offset: Ints, explains: Bools) -> Ints:
 
     `explains` marks those that may have to explain a breach, whose scores are kept coarsely.
     """
-    whole = (family <= Family.MADE) | (family == Family.JOINT_MADE) | (family >= Family.DELAYS)
+    whole = (family <= Family.MADE) | (family == Family.JOINT_MADE) | (family >= Family.DECISIONS)
     found = np.where(whole, offset, -1)
     if explains.any():
         bin_ = offset - ScoreSum.HISTOGRAM

@@ -89,7 +89,7 @@ def _seldon(row: Row, limits: Limits) -> Row | None:
     if "outputs" in row or "predictions" in row:  # the other protocols that it speaks
         found["prediction"] = (_kserve(row, limits) or {}).get("prediction")
     if found.get("prediction") is not None:
-        found["served"] = _served_name(row)
+        found["model"] = _served_name(row)
     return {"id": row.get("seldon-puid") or row.get("requestid")} | found
 
 

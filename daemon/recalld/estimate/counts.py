@@ -12,7 +12,7 @@ from recalld.counting.addresses import PartColumns
 from recalld.counting.keys import Family, MadeSum, PairSum
 from recalld.scores.matrix import NO_CLASS, Amount, Cells, Matrices
 
-_NEVER_SETTLED = (Family.MADE, Family.SAID, Family.TOP_SAID, Family.VOTES)
+_NEVER_SETTLED = (Family.MADE, Family.SAID, Family.TOP_SAID, Family.VOTES, Family.DECISIONS)
 
 
 class Totals(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 from recalld.arrays import Bools, Floats, Ints, summed
 from recalld.config.model import Model
 from recalld.counting.addresses import PartColumns
-from recalld.counting.keys import Family
+from recalld.counting.keys import Family, PairSum
 from recalld.estimate.background import Background
 from recalld.estimate.corrections import Corrections, Read
 from recalld.estimate.counts import Totals, WindowCounts
@@ -17,6 +17,7 @@ from recalld.estimate.judging import gains, judging
 from recalld.estimate.scored import about_positive, histograms, multiclass_scores
 from recalld.estimate.weights import Weights
 from recalld.scores.cards import Cards, Predicted, Spread, Uncovered, Unknown, Why
+from recalld.scores.changes import Shares
 from recalld.scores.estimates import expected_outcomes, looks_like_confidence
 from recalld.scores.ratios import Outcomes, ratio
 
@@ -131,6 +132,7 @@ def estimate(
         np.where((made == 0) | (with_weights > 0), matrices.unit, 1),
         judged,
         _agreement(counts),
+        _decisions(counts),
     )
 
 
@@ -138,6 +140,15 @@ def _agreement(counts: WindowCounts) -> Floats:
     window, part, _, ids = counts.of(Family.VOTES)
     unanimous = summed(window, ids * counts.parts.exact[part], counts.size)
     return ratio(unanimous, summed(window, ids, counts.size))
+
+
+def _decisions(counts: WindowCounts) -> Shares:
+    window, part, offset, value = counts.of(Family.DECISIONS)
+    return Shares._make(
+        summed(window, value * (offset == which) * (counts.parts.exact[part] == side), counts.size)
+        for which in (PairSum.WEIGHT, PairSum.SQUARES)
+        for side in (True, False)
+    )
 
 
 def _with_unanswered(

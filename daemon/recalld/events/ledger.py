@@ -24,7 +24,7 @@ class Stat(StrEnum):
     LOST = "lost"
     RESTARTED = "restarted"
     GAPS = "gaps"
-    # By the name under which it is served.
+    # Only ledgers of format 3 have it, and nothing reads it.
     DEFAULT_MODEL = "default_model"
     # By model.
     PREDICTED = "predicted"

@@ -21,6 +21,10 @@ Uncounted = dict[int, Refusal | None]
 """The records that are not counted, by index: refused, or passed over (None)."""
 
 
+class Garbled(str):
+    """Stands in a column for a half that is there, but cannot be read. It says why."""
+
+
 class Frame(NamedTuple):
     """A record that was written with a schema from a registry."""
 

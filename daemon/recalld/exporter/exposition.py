@@ -1,12 +1,18 @@
 """A view, and the daemon's health, as Prometheus metrics. Ratios are worked out on each scrape."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, product
 
 import numpy as np
 from prometheus_client import generate_latest
-from prometheus_client.core import GaugeMetricFamily, Metric, SummaryMetricFamily
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    Metric,
+    SummaryMetricFamily,
+)
 from prometheus_client.process_collector import ProcessCollector
 
 from recalld import __version__
@@ -39,6 +45,18 @@ def _labels_of(view: View, model: str | None) -> Mapping[str, str] | None:
     if model:
         return view.config.model(model).labels
     return None if view.team else {}
+
+
+def _refused_requests(health: Health) -> Metric:
+    """From 0, or increase() would miss the first."""
+    counts = Counter(dict.fromkeys(product(health.post_routes, (400, 413, 415)), 0))
+    for (route, status, _), each in health.declined_requests.copy().items():
+        counts[route, status] += each.times
+    text = "Posts that this replica refused whole."
+    family = CounterMetricFamily("recalld_refused_requests", text, labels=["route", "status"])
+    for (route, status), times in sorted(counts.items()):
+        family.add_metric([route, str(status)], times)
+    return family
 
 
 class Exposition:
@@ -118,6 +136,8 @@ class Exposition:
         self._gauge("problem", ["part"], {(part,): part in problems for part in PARTS})
         lags = {(topic, str(number)): lag for (topic, number), lag in sorted(health.lag.items())}
         self._gauge("consumer_lag_records", ["topic", "partition"], dict(lags.items()))
+        if health.post_routes and is_wanted(self._settings, "refused_requests_total"):
+            self._own.append(_refused_requests(health))
         if is_wanted(self._settings, "commit_duration_seconds"):
             name, text = "recalld_commit_duration_seconds", "Time taken to store and apply a batch."
             self._own.append(SummaryMetricFamily(name, text, health.commits, health.commit_seconds))

@@ -134,7 +134,7 @@ class EntryChanges:
                 held[key] = entry, waiting_answers(entry), due
             entry = held[key][0]
             if prediction.value is not None:
-                matcher.predict(key, entry, prediction)
+                matcher.predict(key, entry, prediction, answer.value is not None)
                 self._hold(entry, prediction)
             if answer.value is not None:
                 try:

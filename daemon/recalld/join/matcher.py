@@ -26,11 +26,13 @@ class Matcher:
         self._counts, self.joint = made.counts, Joint(terms, made)
         self._judging, self._voting = Judging(meanings, made), Voting(terms, meanings, made)
 
-    def predict(self, key: bytes, entry: Entry, new: Prediction) -> None:
+    def predict(self, key: bytes, entry: Entry, new: Prediction, with_answer: bool = False) -> None:
+        """A record that comes again `with_answer` is a row that was updated, and no new use."""
         model, horizon = new.model, self._terms[new.model].horizon
         others = [old for old in around(entry.predictions, new, 2 * horizon) if old.model == model]
-        if not reuse.is_new_use(entry, new, horizon):
-            if reuse.may_become_one(entry, new, horizon):
+        is_update = with_answer and any(reuse.uses_near(entry, new, horizon))
+        if is_update or not reuse.is_new_use(entry, new, horizon):
+            if not is_update and reuse.may_become_one(entry, new, horizon):
                 insort(entry.aside, new, key=when)
                 self._counts[Stat.REUSED, model, ""] += 1
             else:

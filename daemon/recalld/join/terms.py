@@ -8,7 +8,7 @@ from recalld.config.settings import Config
 from recalld.errors import Refusal
 from recalld.events.event import ANY_MODEL, AS_NOW, Stratum, Value
 from recalld.join.entry import Prediction
-from recalld.names import OTHER, show
+from recalld.names import ABSTAINED, OTHER, show
 
 
 class Terms(NamedTuple):
@@ -89,7 +89,11 @@ class Meanings(dict[tuple[str, Value, bool], Value | Refusal | None]):
     def _respelt(self, model: str, value: Value) -> Value:
         settings = self._config.model(model)
         names = sorted(set(map(settings.respelt, (value,) if isinstance(value, str) else value)))
-        unlisted = [name for name in names if name != OTHER and settings.listed(name) is None]
+        unlisted = [
+            name
+            for name in names
+            if name not in (OTHER, ABSTAINED) and settings.listed(name) is None
+        ]
         if isinstance(value, tuple) != settings.multilabel or unlisted:
             raise Refusal("unknown_class", f"{show(value)} no longer fits the model's `classes`.")
         return tuple(names) if settings.multilabel else names[0]

@@ -51,6 +51,9 @@ class Feeder:
         if born is None:  # these amounts are from before the config named it
             return
         for scope, blocks in self._blocks(amounts, born).items():
+            if self._goal.metric == "coverage":
+                self._feed_decisions(scope, blocks)
+                continue
             if self._named or not self._goal.by_class:
                 # Made even with no trial yet, so that too little data can be reported.
                 self._watch(self._goal, scope, self._named or "")
@@ -76,9 +79,10 @@ class Feeder:
             s.segment == (goal.segment or "") and goal.value in (None, s.value)
             for s in amounts.scopes
         ]
+        family = parts.columns().family[amounts.part]
         rows = np.flatnonzero(
             np.array(wanted)[amounts.scope]
-            & (parts.columns().family[amounts.part] <= Family.MADE)
+            & (family == Family.DECISIONS if goal.metric == "coverage" else family <= Family.MADE)
             & (amounts.epoch >= born)
             & (amounts.offset < len(PairSum))
         )
@@ -107,6 +111,12 @@ class Feeder:
             yield Trial(
                 "", part.exact or (part.family is Family.CELL and part.answer == part.prediction)
             )
+
+    def _feed_decisions(self, scope: Scope, blocks: list[_Block]) -> None:
+        if watch := self._watch(self._goal, scope, ""):
+            for step, part, sums in blocks:
+                own = _weights(sums)
+                watch.add(step, RowKey(), (*own, 0, 0) if part.exact else (0, 0, *own))
 
     def _feed_pairs(self, scope: Scope, block: _Block) -> None:
         goal, part, (weight, squares) = self._goal, block.part, _weights(block.sums)

@@ -26,7 +26,7 @@ def subjects_of(settings: Model, example: Example) -> Iterator[Subject]:
         set(map(settings.respelt, (side,) if isinstance(side, str) else side or ()))
         for side in (names.answer, names.prediction)
     )
-    missed = {"recall": true - said, "precision": said - true, "f1": true ^ said}
+    missed = {"recall": true - said, "precision": said - true, "f1": true ^ said, "coverage": set()}
     for goal in settings.objectives:
         value = dict(names.segments).get(goal.segment, "") if goal.segment else ""
         for class_ in missed.get(goal.metric, ("",)):

@@ -160,10 +160,13 @@ class Objectives:
         if not self.watches:
             return []
         known, young_since = self._learn(now)
-        unknown = self._tilter.tilt(self.watches, known)
+        of_pairs = {s: watch for s, watch in self.watches.items() if s.metric != "coverage"}
+        unknown = self._tilter.tilt(of_pairs, known)
         until = min(now, young_since)
         verdicts = [
             self._verdict(subject, until, known, unknown.get(subject))
+            if subject in of_pairs
+            else self._verdict(subject, now, None, None)
             for subject in sorted(self.watches)
         ]
         if self._give_floors(verdicts):

@@ -8,7 +8,8 @@ from math import isnan
 from recalld.config.model import Model
 from recalld.errors import Refusal
 from recalld.events.event import Value
-from recalld.names import OTHER, class_name, is_fraction, show
+from recalld.events.records import Garbled
+from recalld.names import ABSTAINED, OTHER, class_name, is_fraction, show
 
 _STRUCTURED = re.compile(r"""\{\s*["']|\[\s*[\[{]|(?:[\w.]{1,20}\()?\[\s*-?0?\.[0-9]+\s*,""")
 _BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4}){0,2}(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)")
@@ -49,6 +50,12 @@ def largest(field: str, entries: Sequence[object]) -> ListPlace:
 
 def resolve(settings: Model, field: str, value: object) -> Value | None:
     """The class, or set of classes, that a value means; None if it is missing. Raises Refusal."""
+    if isinstance(value, Garbled):
+        if field == "prediction" and settings.classes:
+            return (OTHER,) if settings.multilabel else OTHER
+        raise Refusal("bad_value", f"{field}: {value}")
+    if field == "prediction" and settings.abstain and _abstains(settings, value):
+        return (ABSTAINED,) if settings.multilabel else ABSTAINED
     if settings.multilabel:
         if not isinstance(value, tuple):
             name = _one(settings, field, value)
@@ -76,6 +83,18 @@ def bare(name: str) -> str:
     ['Yes', 'n/a', 'yes?']
     """
     return name.lstrip(_AROUND).rstrip(_AROUND + _AFTER)
+
+
+def _abstains(settings: Model, value: object) -> bool:
+    if isinstance(value, tuple) and len(value) == 1:
+        [value] = value
+    if isinstance(value, ListPlace) and len(settings.classes) == value.length:
+        value = settings.classes[value.at]
+    if value is None or isinstance(value, tuple | ListPlace):
+        return False
+    name = class_name(value)
+    spellings = (name, bare(name), settings.aliased(name) or name) if name else (None,)
+    return any(map(settings.abstains_with, spellings))
 
 
 def _is_vector(settings: Model, entries: tuple[object, ...]) -> bool:

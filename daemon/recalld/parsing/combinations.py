@@ -8,8 +8,9 @@ from recalld.config.model import Model
 from recalld.config.settings import Config
 from recalld.errors import Refusal
 from recalld.events.event import ANY_MODEL, Combination, Value
+from recalld.events.records import Garbled
 from recalld.logs import Once
-from recalld.names import class_name, plain_name, show
+from recalld.names import ABSTAINED, class_name, is_abstention, plain_name, show
 from recalld.parsing.classes import IGNORE, IGNORE_ADVICE, resolve
 from recalld.parsing.known_names import KnownNames, check_length
 
@@ -125,11 +126,11 @@ class Combinations(dict[tuple[Any, ...], int]):
                 f"model {show(model)}: a record is marked as withheld, yet has an answer, so it "
                 "counts as a pair. If that answer is only assumed, leave it empty.",
             )
-        if len(lacking) > bool(settings.join or withheld):
+        if len(lacking) > bool(settings.join or withheld or is_abstention(prediction)):
             if answer is None and not isinstance(raw_answer, tuple) and class_name(raw_answer):
                 raise Ignored
             raise Lacking(*lacking)
-        classes = _names(answer) | _names(prediction)
+        classes = (_names(answer) | _names(prediction)) - {ABSTAINED}
         check_length(self._config.limits, model, *classes)
         self._known_names.admit(model, classes)
         self._warn_of_ignore(model, answer)
@@ -156,6 +157,8 @@ class Combinations(dict[tuple[Any, ...], int]):
         return settings.positive_class if side is ScoreSide.ABOVE else settings.negative_class
 
     def _shared(self, raw_answer: object) -> Value:
+        if isinstance(raw_answer, Garbled):
+            raise Refusal("bad_value", f"answer: {raw_answer}")
         if isinstance(raw_answer, tuple):
             shared: Value | None = tuple(filter(None, map(class_name, raw_answer)))
         else:
@@ -170,11 +173,12 @@ class Combinations(dict[tuple[Any, ...], int]):
         raise Ignored if isinstance(shared, str) else Lacking("answer", "prediction")
 
     def _warn_of_spelling(self, model: str, raw: object) -> None:
-        if isinstance(raw, str) and set(raw) & set(",;|"):
+        if isinstance(raw, str) and (marks := [mark for mark in ",;|#" if mark in raw]):
             self._once.warn(
                 ("multilabel", model),
                 f"model {show(model)}: under `multilabel`, {show(raw)} is read as one class. "
-                'Send the classes themselves as a list, like ["cat", "dog"].',
+                f"If it holds several, put `split(..., '{marks[0]}')` around its path in "
+                "`fields`.",
             )
 
     def _warn_of_ignore(self, model: str, answer: Value | None) -> None:

@@ -1,19 +1,14 @@
 """Finds each field in a list of rows, a column at a time."""
 
-import json
 import re
 from collections.abc import Callable, Sequence
-from functools import lru_cache
-from typing import Any
 
-import jmespath
-from jmespath.exceptions import JMESPathError
-from jmespath.functions import Functions, signature
-
+from recalld.config.expressions import nodes, parsed
 from recalld.decoding.rows import Column, Rows
 from recalld.errors import Refusal
-from recalld.events.records import Row, Uncounted
-from recalld.names import plain_name, show
+from recalld.events.records import Garbled, Uncounted
+from recalld.names import fold, plain_name, show
+from recalld.parsing.expressions import Expression
 from recalld.parsing.known_names import NO_VALUE
 from recalld.wrappers import untagged
 
@@ -33,14 +28,6 @@ Whole = Callable[[Sequence[object]], object]
 _SEVERAL = re.compile(r"\[[^\[\](),]+(?:,[^\[\](),]+)+\]")
 _STEP = re.compile(r"\.?([A-Za-z_][\w-]*)|\[(-?[0-9]+)\]")
 _PLAIN_PATH = re.compile(r"[A-Za-z_][\w-]*(?:\.[A-Za-z_][\w-]*|\[-?[0-9]+\])+")
-
-
-def fold(name: object) -> str:
-    """
-    >>> fold(" Ground Truth"), fold("y.pred")
-    ('ground_truth', 'y_pred')
-    """
-    return "_".join(str(name).casefold().replace("-", " ").replace(".", " ").split())
 
 
 def first_step(path: str) -> str:
@@ -76,10 +63,13 @@ class FieldFinder:
                     )
         return first_given(columns)
 
-    def at(self, paths: Sequence[str], whole: Whole | None = None) -> Column | None:
+    def at(
+        self, paths: Sequence[str], whole: Whole | None = None, half: bool = False
+    ) -> Column | None:
         """The first of these column names or JMESPaths that each row has.
 
-        With `whole`, a path such as `[user, item]` is one value, made of those parts.
+        With `whole`, a path such as `[user, item]` is one value, made of those parts. A `half`
+        is an answer or a prediction.
         """
         columns: list[Column | None] = []
         for path in paths:
@@ -90,9 +80,24 @@ class FieldFinder:
             columns += map(self._rows.column, keys)
             if _PLAIN_PATH.fullmatch(path):
                 columns.append(self._walk(path))
-            elif compiled := expression(path):
-                columns.append([_search(compiled, row) for row in self._rows.dicts])
+            elif is_expression(path):
+                expression = Expression(path)
+                columns.append(
+                    list(map(expression.half if half else expression.value, self._rows.dicts))
+                )
         return first_given(columns)
+
+    def with_empties(self, column: Column | None, paths: Sequence[str]) -> Column:
+        """With empty text where one of these fields is there, but null."""
+        column = column or [None] * len(self._rows.dicts)
+        steps = [_names_in(path) for path in paths]
+        for at, value in enumerate(column):
+            if isinstance(value, list) and None in value:
+                column[at] = ["" if each is None else each for each in value]
+            elif value is None or value != value:
+                row = self._rows.row(at)
+                column[at] = "" if any(_has(row, each) for each in steps) else None
+        return column
 
     def _several(self, path: str, whole: Whole) -> Column | None:
         parts = [self.at([each.strip(' "')]) for each in path[1:-1].split(",")]
@@ -142,8 +147,28 @@ def first_given(columns: Sequence[Column | None]) -> Column | None:
         if merged is None:
             merged = column
         elif column is not None:
-            merged = [a if _is_given(a) else b for a, b in zip(merged, column, strict=True)]
+            merged = [
+                a if b is None or (_is_given(a) and type(a) is not Garbled) else b
+                for a, b in zip(merged, column, strict=True)
+            ]
     return merged
+
+
+def _names_in(path: str) -> list[str]:
+    """The keys that lead to a field. Of an expression, only its first."""
+    if _PLAIN_PATH.fullmatch(path):
+        return [key or index for key, index in _STEP.findall(path)]
+    fields = nodes(parsed(path), "field") if is_expression(path) else iter(())
+    return [next(fields, {"value": path})["value"]]
+
+
+def _has(value: object, steps: list[str]) -> bool:
+    value = untagged(value)
+    if not steps or not isinstance(value, dict):
+        return not steps or (isinstance(value, list) and bool(value) and _has(value[0], steps[1:]))
+    keys = {fold(key): key for key in value}
+    first = fold(steps[0])
+    return fold(".".join(steps)) in keys or (first in keys and _has(value[keys[first]], steps[1:]))
 
 
 def _is_given(value: object) -> bool:
@@ -155,29 +180,6 @@ def _inside(value: object, key: str) -> object:
     return inner.get(key) if isinstance(inner, dict) else None
 
 
-class _Functions(Functions):
-    @signature({"types": []})
-    def _func_from_json(self, text: object) -> object:
-        """A value that is no text may be the same thing, parsed already."""
-        return json.loads(text) if isinstance(text, str | bytes) else text
-
-
-OPTIONS = jmespath.Options(custom_functions=_Functions())
-
-
-@lru_cache
-def expression(path: str) -> Any:
-    """The compiled JMESPath, if it takes more than a walk through keys and places."""
-    if path.isidentifier() or _PLAIN_PATH.fullmatch(path):
-        return None
-    try:
-        return jmespath.compile(path)
-    except JMESPathError:
-        return None  # then it can only be a column's name
-
-
-def _search(compiled: Any, row: Row) -> object:
-    try:
-        return compiled.search(row, OPTIONS)
-    except (ValueError, TypeError, OverflowError, RecursionError):
-        return None  # a function met a value of another type: this row lacks the field
+def is_expression(path: str) -> bool:
+    """Whether it takes more than a walk through keys and places. Else it may name a column."""
+    return not (path.isidentifier() or _PLAIN_PATH.fullmatch(path)) and parsed(path) is not None

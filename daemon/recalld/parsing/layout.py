@@ -5,8 +5,9 @@ from contextlib import suppress
 from math import isfinite
 from typing import Any
 
-from recalld.config.settings import Config
+from recalld.config.settings import REVIEWS, Config
 from recalld.config.shape import Shape
+from recalld.decoding import label_studio
 from recalld.decoding.envelopes import (
     CLOUD_TIME,
     cloud_attributes,
@@ -21,30 +22,34 @@ from recalld.decoding.rows import Column, DictRows, Rows
 from recalld.decoding.wire import framed
 from recalld.errors import Refusal
 from recalld.events.records import WRITTEN, Headers, Records, Row, Uncounted
-from recalld.names import show
+from recalld.names import fold, show
+from recalld.parsing.expressions import Expression
 from recalld.parsing.fields import (
     OWN_NAMES,
     FieldFinder,
     crossed,
-    expression,
     first_given,
     first_step,
-    fold,
+    is_expression,
 )
 from recalld.parsing.not_available import NotAvailable
 from recalld.parsing.numbers import number
-from recalld.parsing.where import Where
 
 _PRESET = "_preset_"
+SENT_ID = "sent id"
+"""A column that only a warning reads."""
+_HALVES = ("answer", "prediction")
 _BATCH_NAMES = ("predictions", "ndarray")
 
 
 class Layout:
-    def __init__(self, config: Config, topic: str | None, segments: list[tuple[str, ...]]) -> None:
+    def __init__(
+        self, config: Config, topic: str | None, segments: list[tuple[str, ...]], live: bool
+    ) -> None:
         self._limits = config.limits
         shape = config.shape(topic)
         self.preset, self.sampling = shape.preset, shape.fields.sampling
-        self.times, self._where = shape.times, Where(shape.where) if shape.where else None
+        self.times, self._where = shape.times, Expression(shape.where) if shape.where else None
         self._not_available = NotAvailable(config)
         self._score_is_prediction = not {
             fold(first_step(p)) for p in shape.fields.score or ()
@@ -60,6 +65,11 @@ class Layout:
         else:
             self.answers_batch = self.batch
         self.paths: dict[str, tuple[str, ...] | None] = dict(shape.fields)
+        self._null_abstains = any(None in model.abstain for model in config.every_model)
+        self._is_for_reviews, self._names_its_id = topic == REVIEWS, bool(shape.fields.id)
+        self._looks_for_repeats = (
+            () if live or config.longest_horizon else shape.fields.id or ("id",)
+        )
         if not (config.longest_horizon or config.keeps_examples):
             del self.paths["id"]
         if not shape.fields.reviewer:
@@ -71,7 +81,7 @@ class Layout:
         shown = [path for m in config.every_model if m.review for path in m.review.paths]
         mentioned = " ".join([*named, *shown, shape.where or ""])
         self._meta = [name for name in ("_key", "_headers", "_topic") if name in mentioned]
-        self._searches = any(map(expression, named))
+        self._searches = any(map(is_expression, named))
         self._known_keys = KnownKeys(config.limits)
 
     def read(self, records: Records, uncounted: Uncounted) -> tuple[Rows, dict[str, Column]]:
@@ -80,7 +90,8 @@ class Layout:
         if bare and (known := self._known_keys.rows(records)):
             return known, self._columns(known, uncounted)
         rows = DictRows(decode(records, self._limits, uncounted))
-        bare = bare and not may_be_wrapped(rows.keys)
+        is_flat_export = self._joins and rows.keys >= label_studio.FLAT_EXPORT
+        bare = bare and not (may_be_wrapped(rows.keys) or is_flat_export)
         if not bare:
             rows = DictRows(list(self._opened(rows.dicts, records, uncounted)))
         if self._where:
@@ -120,13 +131,17 @@ class Layout:
         for field, paths in self.paths.items():
             preset = table.at([_PRESET + field]) if self.preset else None
             if paths:
-                found[field] = first_given(
-                    [table.at(paths, tuple if field == "id" else None), preset]
-                )
+                own = table.at(paths, tuple if field == "id" else None, field in _HALVES)
+                found[field] = first_given([own, preset])
             else:
                 found[field] = first_given([preset, table.own(field)])
-        if self.preset:
-            found["served"] = table.at([_PRESET + "served"])
+        if self._null_abstains:
+            paths = self.paths["prediction"] or OWN_NAMES["prediction"]
+            found["prediction"] = table.with_empties(found["prediction"], paths)
+        if self._looks_for_repeats:
+            found[SENT_ID] = table.at(self._looks_for_repeats)
+        if self._is_for_reviews:  # a task's prediction was counted when it was made
+            found["prediction"] = table.own("prediction")
         if self._score_is_prediction and (said := found["prediction"]) and (sent := found["score"]):
             found["prediction"] = [
                 None if score is not None and _is_one_number(value, self.batch) else value
@@ -198,13 +213,16 @@ class Layout:
             inner = inner | {name: meta[name] for name in self._meta}
         if self._where and not self._where.holds(inner):
             return None
+        if self._joins and not self._names_its_id and inner.keys() >= label_studio.FLAT_EXPORT:
+            inner = label_studio.with_own_id(inner)
         if self.preset:
             found = preset_fields(
                 self.preset, inner, headers, self._limits, "reviewer" in self.paths
             )
             if found is None:
                 return None
-            inner = inner | {_PRESET + field: value for field, value in found.items()}
+            by_name = found.pop(label_studio.BY_NAME, {})
+            inner = inner | by_name | {_PRESET + field: value for field, value in found.items()}
         return inner
 
     def _key(self, records: Records, at: int, headers: Headers) -> Any:

@@ -40,7 +40,15 @@ _LONGEST_LITERAL = 2**17
 """Python's parser takes hundreds of bytes for each one that it reads."""
 _SPELT_OUT = re.compile(r"[\[{]|[\w.]{1,20}\(\[|\([0-9]+, ?\[")
 _NESTED = (list, dict)
-_MADE = ("prediction", "score", "chances", "assumed_threshold", "record", "position")
+_MADE = (
+    "prediction",
+    "score",
+    "chances",
+    "assumed_threshold",
+    "unnamed_scores",
+    "record",
+    "position",
+)
 _HALVES = ("prediction", "answer")
 
 

@@ -124,6 +124,12 @@ def add_probabilities(row: Row, output: Output, settings: Model, declared: bool 
     if not output.values:
         return
     values, size = _probabilities(output, settings), len(output.values) + output.zeros
+    if (
+        output.names is None
+        and not settings.classes
+        and isinstance(said := row.get("prediction"), str)
+    ):
+        row["unnamed_scores"] = not (class_name(said) or "0").isdecimal() and not settings.aliases
     if row.get("score") is None and size <= 2 and len(settings.classes) <= 2:
         row["score"] = _score(output, values, settings, declared)
     one_hot = all(type(value) is int for value in output.values[:3]) and set(values or ()) == {0, 1}

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from recalld.arrays import Bools
 from recalld.config.model import Model
 from recalld.config.settings import Config
-from recalld.decoding.rows import Column
+from recalld.decoding.rows import Column, Rows
 from recalld.errors import Refusal
 from recalld.events.event import Events, concatenate
 from recalld.events.records import Records, Uncounted
@@ -19,7 +19,7 @@ from recalld.parsing import numbers, times
 from recalld.parsing.combinations import Combinations, Ignored, Lacking, ScoreSide
 from recalld.parsing.ids import join_ids
 from recalld.parsing.known_names import KnownNames
-from recalld.parsing.layout import Layout
+from recalld.parsing.layout import SENT_ID, Layout
 from recalld.parsing.lists import READ_BY_ROW, flatten, has_lists
 from recalld.parsing.reviewers import reviewers
 from recalld.parsing.segments import Segments
@@ -28,20 +28,13 @@ from recalld.parsing.sheet import Parsed, Sheet
 from recalld.parsing.warnings import Warnings
 
 _SIDES = list(ScoreSide)
+_SERVICE = "service.name"
 _FOR_ROOM = ("too_many_models", "too_many_classes")
 
 
 class Parser:
-    """`default_model` gives the served model that is counted as `default`, if there is one yet."""
-
-    def __init__(
-        self,
-        config: Config,
-        known_names: KnownNames,
-        live: bool = False,
-        default_model: Callable[[], str | None] = lambda: None,
-    ) -> None:
-        self._config, self._default_model = config, default_model
+    def __init__(self, config: Config, known_names: KnownNames, live: bool = False) -> None:
+        self._config, self._live = config, live
         self.combinations = Combinations(config, known_names)
         self._segments = Segments(config, known_names)
         self._scales = list({model.score_scale for model in config.every_model})
@@ -50,7 +43,7 @@ class Parser:
 
     def layout(self, topic: str | None) -> Layout:
         if topic not in self._layouts:
-            self._layouts[topic] = Layout(self._config, topic, self._segments.paths)
+            self._layouts[topic] = Layout(self._config, topic, self._segments.paths, self._live)
         return self._layouts[topic]
 
     def read(self, batch: Sequence[Records], wall: int) -> Parsed:
@@ -71,10 +64,12 @@ class Parser:
         rows, found = layout.read(records, uncounted)
         if self._config.has_reviews:
             parsed.rows.append((parsed.size, rows))
+        if sent := found.pop(SENT_ID, None):
+            self._warnings.check_repeats(records, sent, found.get("model"))
         if records.mixed:
             _pass_over_others(found, len(records.values), uncounted)
-        if "served" in found:
-            self._name_served(found, parsed)
+            if _SERVICE in (layout.paths["model"] or ()):
+                _unname_lone_answers(found, rows)
         if records.sender and "model" in found:
             refuse_others_models(found["model"], records.sender, uncounted)
         sheet = self._flat(records, layout, found, uncounted, rows.flat)
@@ -132,22 +127,8 @@ class Parser:
         if len(events):
             self._warnings.check_times(sheet, kept, events, wall, parsed)
             self._warnings.check_scores(sheet, kept, events, parsed)
-            self._warnings.check_named_fields(sheet, layout)
+            self._warnings.check_named_fields(records, found, layout)
         return stratified(events, self._config, layout.sampling)
-
-    def _name_served(self, columns: dict[str, Column], parsed: Parsed) -> None:
-        """The first served model that `models` does not list is `default`, as a lone one is."""
-        served = columns.pop("served")
-        given = columns.get("model") or [None] * len(served)
-        unnamed = (name for name, own in zip(served, given, strict=True) if name and not own)
-        first = next((name for name in unnamed if name not in self._config.named), None)
-        default = parsed.default_model or self._default_model()
-        if first and not default:
-            default = parsed.default_model = first
-        columns["model"] = [
-            own or (name if name != default or name in self._config.named else None)
-            for name, own in zip(served, given, strict=True)
-        ]
 
     def _flat(
         self,
@@ -234,7 +215,13 @@ class Parser:
             return given
         above = score >= self._by_model(sheet.columns, sheet.size, lambda model: model.cutoff)
         sides = np.select([np.isnan(score), np.isinf(score)], [3, 2], above).tolist()
-        options = [*_SIDES, None]
+        options: Column = [*_SIDES, None]
+        if "" in blank:
+            abstains = self._by_model(sheet.columns, sheet.size, lambda m: None in m.abstain)
+            options.append("")
+            sides = [
+                4 if v == "" and a else s for v, a, s in zip(given, abstains, sides, strict=True)
+            ]
         return [options[s] if v in blank else v for v, s in zip(given, sides, strict=True)]
 
     def _times(
@@ -258,6 +245,14 @@ def _pass_over_others(columns: dict[str, Column], size: int, uncounted: Uncounte
     for at in range(size):
         if all(column[at] is None for column in halves):
             uncounted.setdefault(at, None)
+
+
+def _unname_lone_answers(columns: dict[str, Column], rows: Rows) -> None:
+    """The service that sends an answer need not be the one that predicted."""
+    said = [columns[name] for name in ("prediction", "score") if name in columns]
+    for at, model in enumerate(columns.get("model", ())):
+        if all(column[at] is None for column in said) and model == rows.row(at).get(_SERVICE):
+            columns["model"][at] = None
 
 
 def _pardon_for_room(*refused: Uncounted) -> None:

@@ -37,8 +37,6 @@ class Parsed:
     scores_ignored: int = 0
     rows: list[tuple[int, Rows]] = field(default_factory=list)
     """Under `review`: the records, each run with the number of its first."""
-    default_model: str | None = None
-    """The served model that is `default` from this batch on."""
     newest: int = 0
     """The latest time that a record can be trusted to have reached."""
 

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from functools import lru_cache
-from math import nan
+from math import isfinite, nan
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,16 +24,15 @@ _YEAR = 365 * 86400
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MOST_DAYS = 10**6
 """A greater number is epoch time."""
-_LOOSE = re.compile(
-    r"([0-9]{4})[-/.]([0-9]{1,2})[-/.]([0-9]{1,2})(?:[T ]+([0-9]{1,2})(:.*?))? ?(?:Z|UTC|GMT)?",
-    re.IGNORECASE,
-)
 _DAY_OR_MONTH_FIRST = re.compile(
     r"([0-9]{1,2})([-/.])([0-9]{1,2})\2([0-9]{4}|[0-9]{2})"
     r"(?:(,? |T)[0-9]{1,2}:[0-9]{2}(:[0-9]{2})?(\.[0-9]{1,6})?( ?[AP]M)?)?",
     re.IGNORECASE,
 )
-_ZONE_NAME = re.compile(r"\[[\w/+-]+\]$")
+_UTC = ("UTC", "GMT", "Z")
+_ZONE_NOTE = re.compile(r" \(.*|(?<=[+-][0-9]{4}) [A-Z]+$")
+"""JavaScript and Go name the zone after its offset."""
+_LONGEST = 100
 
 
 def milliseconds(
@@ -100,17 +99,27 @@ def _read_dates_in_digits(epochs: NDArray[np.float64], wall: int, zone: tzinfo) 
         years = epochs / 10 ** (digits - 4)
         own = (years >= 1990) & (years < 2100) & ((digits != 10) | (epochs > wall / 1000 + _YEAR))
         values, at = np.unique(epochs[own], return_inverse=True)
-        with suppress(ValueError):  # then they are no dates
-            spelt = (f"{value:.0f}".ljust(14, "0") for value in values.tolist())
-            moments = (datetime.fromisoformat(f"{text[:8]}T{text[8:]}") for text in spelt)
-            epochs[own] = np.array([_seconds(moment, zone) for moment in moments])[at]
+        epochs[own] = np.array([_date_in_digits(each, digits, zone) for each in values.tolist()])[
+            at
+        ]
+
+
+def _date_in_digits(value: float, digits: int, zone: tzinfo) -> float:
+    """Negative for what only looks like one. Ten digits may be the seconds of a wrong clock."""
+    text = f"{value:.0f}".ljust(14, "0")
+    try:
+        return _seconds(datetime.fromisoformat(f"{text[:8]}T{text[8:]}"), zone)
+    except ValueError:
+        return value if digits == 10 else -1
 
 
 def _in_format(value: object, form: str) -> object:
     """What does not fit is left to be read in the usual ways."""
     with suppress(ValueError, Refusal):
         if form not in FIRST_DAYS:
-            return _by_pattern(plain_name(value) or "", form)
+            moment = _by_pattern(text := plain_name(value) or "", form)
+            # strptime reads the name of a zone, and then drops it.
+            return moment.replace(tzinfo=moment.tzinfo or UTC) if text.endswith(_UTC) else moment
         if 0 <= (days := number(value)) < _MOST_DAYS:
             return FIRST_DAYS[form] + timedelta(milliseconds=round(days * 86_400_000))
     return value
@@ -124,7 +133,7 @@ def _epoch(value: object, zone: tzinfo) -> float:
     if isinstance(value, str):
         if value[4:5] == "-":
             try:
-                return _seconds(datetime.fromisoformat(value), zone)
+                return _seconds(datetime.fromisoformat(value.replace(" UTC", "Z")), zone)
             except ValueError:
                 pass
         return _spelled(plain_name(value), zone)
@@ -138,12 +147,42 @@ def _epoch(value: object, zone: tzinfo) -> float:
 def _spelled(text: str | None, zone: tzinfo) -> float:
     if text is None or text in ("NA", "NaT"):
         return nan
-    if loose := _LOOSE.fullmatch(_ZONE_NAME.sub("", text)):
-        year, month, day, hour, rest = loose.groups("")
-        text = f"{year}-{month:0>2}-{day:0>2}T{hour:0>2}{rest.replace(' ', '')}"
-    elif re.fullmatch(r"[0-9]+(?:[.,][0-9]+)?(?:[eE]\+?[0-9]+)?", text):
-        return float(text.replace(",", "."))
-    return _seconds(datetime.fromisoformat(text), zone)
+    if isfinite(epoch := number(text)):
+        return epoch
+    with suppress(ValueError):
+        return _seconds(datetime.fromisoformat(text), zone)
+    return _seconds(_in_words(text.partition("[")[0]), zone)
+
+
+@lru_cache(maxsize=1024)
+def _in_words(text: str) -> datetime:
+    """Raises ValueError unless there is one way to read it.
+
+    >>> _in_words("3 Mar 2025 09:05:00 GMT+0100").isoformat()
+    '2025-03-03T09:05:00+01:00'
+    """
+    import dateutil.parser  # few need it, and it takes a while to import
+
+    words = re.findall(r"[0-9]+|[^\W0-9]+", text[:_LONGEST])
+    has_month = any(map(dateutil.parser.parserinfo().month, words))
+    if len(text) > _LONGEST or not (has_month or (words and len(words[0]) == 4)):
+        raise ValueError
+    # dateutil takes GMT+1 for an hour behind, as POSIX does and nobody else.
+    text = text.replace("GMT+", "+").replace("GMT-", "-").replace("UTC+", "+").replace("UTC-", "-")
+    one, other = (
+        dateutil.parser.parse(_ZONE_NOTE.sub("", text), default=default, tzinfos=_named_zone)
+        for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))
+    )
+    if one != other or str(one.year) not in text:
+        raise ValueError  # a part of the date is missing
+    return one
+
+
+def _named_zone(name: str | None, offset: int | None) -> int | None:
+    """A name such as CST stands for several zones."""
+    if name and offset is None:
+        raise ValueError
+    return offset
 
 
 def _seconds(moment: datetime, zone: tzinfo) -> float:
@@ -158,7 +197,7 @@ def _refusal(value: object, form: str | None) -> Refusal:
         problem = f"may have the day or the month first. Say which, with {settings}."
     else:
         problem = (
-            "is not a time. Write it like 2025-11-02T14:30:00Z or as epoch time, or give its "
-            "pattern in `times.format`."
+            "is not a time that can be read in just one way. Write it like 2025-11-02T14:30:00Z "
+            "or as epoch time, or give its pattern in `times.format`."
         )
     return Refusal("bad_timestamp", f"timestamp {show(value)} {problem}")

@@ -1,19 +1,25 @@
 """What is odd in events that count all the same. It is set right, and said."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import NDArray
 
 from recalld.config.values import MINUTE, Window, in_words
+from recalld.decoding.rows import Column
 from recalld.events.event import Events
-from recalld.logs import Once, Throttle
+from recalld.events.records import Records
+from recalld.logs import Once, Throttle, log
 from recalld.names import show
 from recalld.parsing import times
 from recalld.parsing.layout import Layout
+from recalld.parsing.numbers import number
 from recalld.parsing.sheet import Parsed, Sheet
 
 _AHEAD = 5 * MINUTE
+_IDS_KEPT = 50_000
+_SAID = ("prediction", "score")
 
 
 class Warnings:
@@ -24,6 +30,8 @@ class Warnings:
         self._windows = sorted((each for each in windows if each.span), key=lambda each: each.span)
         self._warnings = Throttle(burst=1)
         self._once = Once()
+        self._first_ids: set[object] | None = set()
+        self._last_ids: set[object] = set()
 
     def check_times(
         self, sheet: Sheet, kept: NDArray[np.int64], events: Events, wall: int, parsed: Parsed
@@ -70,6 +78,12 @@ class Warnings:
                 f"{sheet.place(0)}: there is a score for each class, so each with 0.5 or more is "
                 "predicted. Set `threshold` to the model's own.",
             )
+        if any(sheet.columns.get("unnamed_scores", ())):
+            self._once.warn(
+                "unnamed",
+                f"{sheet.place(0)}: its probabilities do not say which class each is for, so they "
+                "are not used. List the classes in `classes`, in that order.",
+            )
         if events.score is None:
             return
         if len(bad := np.flatnonzero(np.isinf(events.score))):
@@ -89,18 +103,41 @@ class Warnings:
                 "probability of one of two classes, name that class in `positive`.",
             )
 
-    def check_named_fields(self, sheet: Sheet, layout: Layout) -> None:
+    def check_named_fields(
+        self, records: Records, found: dict[str, Column], layout: Layout
+    ) -> None:
         """A misspelt path would else quietly give every event the default."""
-        if not any(value is not None for value in sheet.columns.get("prediction", ())):
+        if not any(value is not None for name in _SAID for value in found.get(name, ())):
             return
         for name, paths in (layout.paths | layout.segments).items():
             optional = name not in ("answer", "prediction", "id", "reviewer")
-            if paths and optional and all(v is None for v in sheet.columns.get(name, ())):
+            if paths and optional and all(v is None for v in found.get(name, ())):
                 self._once.warn(
                     (name, paths),
-                    f"{sheet.place(0)}: found nothing at {show(paths[0])}, which the config names "
-                    f"as a {name.split()[0]}.",
+                    f"{records.place(0)}: found nothing at {show(paths[0])}, which the "
+                    f"config names as a {name.split()[0]}.",
                 )
+
+    def check_repeats(self, records: Records, ids: Column, models: Column | None) -> None:
+        """Without `join`. It remembers only the first ids and the latest, which finds a run that
+        was begun again or resumed."""
+        with suppress(TypeError):  # a batch has a list of them
+            keys = list(zip(ids, models, strict=True)) if models else ids
+            if self._first_ids is None or None in ids or "" in ids:
+                return
+            own = set(keys)
+            if len(own) < len(keys) or not all(
+                map(own.isdisjoint, (self._first_ids, self._last_ids))
+            ):
+                self._first_ids = None
+                log.warning(
+                    "%s: from about here on, some ids come more than once, and each row counts. If "
+                    "a run wrote rows twice, add `join: {}` to count each id once.",
+                    records.place(0),
+                )
+            elif len(self._first_ids) < _IDS_KEPT:
+                self._first_ids |= own
+            self._last_ids = own
 
 
 def _unusable(score: object) -> str:
@@ -109,9 +146,14 @@ def _unusable(score: object) -> str:
             "its probabilities are left out, as they do not fit its prediction. Name "
             "`fields.score` or `fields.confidence`, or set `score_scale`."
         )
-    advice = "If it is a logit or has another range, set `score_scale`."
+    if np.isfinite(number(score)):
+        return (
+            f"score {show(score)} is not from 0 to 1, so it is left out. If it is a logit or has "
+            "another range, set `score_scale`."
+        )
+    advice = "If it means that there is none, leave it empty."
     if isinstance(score, str) and score.endswith("="):
         advice = (
             "If it is a decimal in Base64, set the connector's `decimal.handling.mode` to `string`."
         )
-    return f"score {show(score)} is not from 0 to 1, so it is left out. {advice}"
+    return f"score {show(score)} is not a number, so it is left out. {advice}"

@@ -7,7 +7,8 @@ from contextlib import suppress
 
 from recalld.arrays import once_each
 from recalld.counting.arrivals import count_arrivals
-from recalld.counting.counter import count, count_delays, count_history
+from recalld.counting.counter import count, count_decisions, count_delays, count_history
+from recalld.counting.decisions import decided
 from recalld.counting.examples import examples_in
 from recalld.counting.last_pairs import tail_of
 from recalld.counting.plan import HISTORY
@@ -45,7 +46,7 @@ class Batches:
         self.newest = 0
         """The latest time that a record can be trusted to have reached."""
         self._journal, self._health, self._clock, self._live = journal, health, clock, live
-        self._parser = Parser(board.config, board.known_names, live, self._default_model)
+        self._parser = Parser(board.config, board.known_names, live)
         self.joiner = Joiner(
             board.config, self._parser.combinations.answer_for, live, board.known_names.is_full
         )
@@ -101,10 +102,6 @@ class Batches:
             else:
                 self._journal.store.commit(commit)
 
-    def _default_model(self) -> str | None:
-        """Replicas that each took another at the same moment come to agree."""
-        return min(self.board.ledger.by_about(Stat.DEFAULT_MODEL), default=None)
-
     def _join(self, events: Events, pickers: Collection[str] = ()) -> Joined:
         if events.id is None:
             return Joined(events, None, Ledger(), {}, {}, PickEvents())
@@ -118,7 +115,10 @@ class Batches:
     def _tally(self, joined: Joined) -> Tally:
         plan, events = self.board.plan, self.board.context.spellings.respelt(joined.events)
         config = self.board.context.spelt_config()
+        decisions = count_decisions(events, plan.grain, config)
+        events = decided(events, config)
         counts = [
+            decisions,
             count(events, plan.grain, config, self.board.known_names.is_full()),
             count_delays(events, plan.step, config),
             count_arrivals(joined.arrivals),
@@ -184,8 +184,6 @@ def _ledger(
     ledger.add(Stat.PASSED_OVER, amount=uncounted - len(refusals))
     ledger.add(Stat.FROM_FUTURE, amount=parsed.from_future)
     ledger.add(Stat.SCORES_IGNORED, amount=parsed.scores_ignored)
-    if parsed.default_model:
-        ledger.add(Stat.DEFAULT_MODEL, about=parsed.default_model)
     for reason, times in Counter(each.refusal.reason for each in refusals).items():
         ledger.add(Stat.REJECTED, about=reason, amount=times)
     return ledger

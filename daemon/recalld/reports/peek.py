@@ -1,7 +1,7 @@
 """Shows how records are read, one at a time."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from rich.text import Text
@@ -16,19 +16,23 @@ from recalld.parsing.parser import Parser
 from recalld.parsing.times import iso
 from recalld.reports.suggestions import suggestions
 from recalld.reports.terminal import text
+from recalld.reports.trials import Sample, Settings
 
 STUDIED = 200
 
 
-def peek(config: Config, batch: Sequence[Records], most: int, now: int) -> tuple[list[Text], int]:
+def peek(
+    config_with: Callable[[Settings], Config], batch: Sequence[Records], most: int, now: int
+) -> tuple[list[Text], int]:
     """The lines to show for the first `most` of each Records, and how many can be counted."""
+    config = config_with({})
     parser, lines, good = Parser(config, KnownNames(config)), list[Text](), 0
     for records in batch:
         records.values = records.values[: max(most, STUDIED)]
         if not records.values:
             continue
         parsed = parser.read([records], now)
-        rows, columns = parser.layout(records.topic).read(records, {})
+        rows, _ = parser.layout(records.topic).read(records, {})
         for at, row in enumerate(rows.dicts[:most]):
             row = {
                 key: value
@@ -51,8 +55,7 @@ def peek(config: Config, batch: Sequence[Records], most: int, now: int) -> tuple
                 lines.append(
                     text("  passed over: it carries no event, or `where` or an alias drops it")
                 )
-        refusals = list(filter(None, parsed.uncounted.values()))
-        if advice := list(suggestions(config, rows.dicts, columns, refusals)):
+        if advice := list(suggestions(Sample(records, config_with, now))):
             lines += map(text, ("", *advice))
     return lines, good
 

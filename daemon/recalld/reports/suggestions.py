@@ -2,8 +2,6 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from math import isfinite
 from typing import Any
 
 import jmespath
@@ -12,21 +10,14 @@ from recalld.config.settings import Config
 from recalld.decoding.rows import Column
 from recalld.errors import Refusal
 from recalld.events.records import Row
-from recalld.names import show, some
-from recalld.parsing.fields import fold
-from recalld.parsing.numbers import number
-from recalld.reports.value_suggestions import Advice, value_advice
+from recalld.names import fold, show, some
+from recalld.reports.field_suggestions import HINTS, field_offers, json_in, spelt
+from recalld.reports.trials import Offer, Sample, Settings, Trial, merged
+from recalld.reports.value_suggestions import value_offers
 from recalld.wrappers import unprinted, untagged
 
-_HINTS = {
-    "confidence": ("confidence",),
-    "score": ("score", "prob", "logit", "risk"),
-    "timestamp": ("time", "date", "_at", "ts"),
-    "id": ("_id", "uuid"),
-    "prediction": ("pred", "guess", "output", "decision", "class", "result", "response", "body"),
-    "answer": ("truth", "true", "actual", "outcome", "verdict", "gold", "expected", "label"),
-}
 _EVALUATION = "gen_ai.evaluation.name"
+_JUDGE = "judge"
 _TEST_FLAGS = ("test", "is_test", "deleted", "is_deleted")
 _UNWANTED = {
     **dict.fromkeys(_TEST_FLAGS, ("true", "1")),
@@ -39,53 +30,101 @@ _PRESETS = {
     "seldon": "[@, response, truth][].data.[ndarray, tensor][] | [?@] | [0]",
     "kserve": "outputs[0].shape || starts_with(to_string(type), 'org.kubeflow.')",
 }
+_ABOVE_CHANCE = 0.3
+"""Of Cohen's kappa."""
 
 
-def suggestions(
-    config: Config, rows: Sequence[Row], columns: dict[str, Column], refusals: Sequence[Refusal]
-) -> Iterator[str]:
-    """`rows` are out of their envelopes, and `columns` are the fields that were found in them."""
-    lacking = bool(refusals) and sum(r.reason == "missing_field" for r in refusals) > len(rows) / 2
-    found = [*_shapes(columns), *value_advice(config, rows, columns), *_unwanted(config, rows)]
-    if not any("multilabel" in settings for _, settings in found):
-        found += _decoding(refusals)
-    if evaluations := list(_evaluations(config, rows, columns)):
-        found += evaluations
+def suggestions(sample: Sample) -> Iterator[str]:
+    """Each offer is tried on the sample, on top of those before it."""
+    settings: Settings = {}
+    first = trial = sample.tried(settings)
+    assert first and trial
+    for offers in (_of_records, _of_fields, _of_values):
+        for offer in offers(trial):
+            best = _best(sample, offer, settings, trial)
+            if best or not offer.options:
+                yield offer.said
+            if best:
+                settings, trial = merged(settings, best[0]), best[1]
+                if "join" in best[0] and offers is _of_fields and "preset" not in best[0]:
+                    yield "Where a record holds only one half, `join` finds the other by `id`."
+    if not settings:
+        if first.pairs:
+            yield f"As they are read, {first.in_words()}."
+        return
+    yield f"With the settings below, {trial.in_words()}. Without them, {first.in_words()}."
+    yield "Try this in the config:"
+    for key, value in settings.items():
+        inner = value.items() if isinstance(value, dict) else ()
+        yield f"{key}:" if inner else f"{key}: {_written(value)}"
+        for name, each in sorted(inner):
+            yield f"  {name if name.isidentifier() else _written(name)}: {_written(each)}"
+
+
+def _best(
+    sample: Sample, offer: Offer, settings: Settings, before: Trial
+) -> tuple[Settings, Trial] | None:
+    """None if every option does harm, or leaves no record that can be counted."""
+    if offer.untried:
+        return offer.options[0], before
+    best = None
+    for at, option in enumerate(offer.options):
+        trial = sample.tried(merged(settings, option))
+        if not trial or len(trial.refusals) > len(before.refusals):
+            continue
+        if not trial.taken and ("join" in option or at):
+            continue
+        if at and offer.by_chance and trial.kappa < _ABOVE_CHANCE:
+            continue
+        if best is None or trial.beats(best[1]):
+            best = option, trial
+    if best and offer.must_help and best[1].accuracy <= before.accuracy:
+        return None
+    is_worse = best and best[1].pairs == before.pairs and best[1].kappa < before.kappa - 0.05
+    return None if is_worse else best
+
+
+def _of_records(trial: Trial) -> Iterator[Offer]:
+    yield from _shapes(trial.columns)
+    yield from _unwanted(trial.config, trial.rows)
+    yield from _decoding(trial.refusals)
+
+
+def _of_fields(trial: Trial) -> Iterator[Offer]:
+    config, rows = trial.config, trial.rows
+    lacking = sum(each.reason == "missing_field" for each in trial.refusals) > len(rows) / 2
+    if evaluations := list(_evaluations(config, rows, trial.columns)):
+        yield from evaluations
     elif lacking:
-        found += list(_preset(config, rows)) or _fields(config, rows, columns)
-    settings: dict[str, Any] = {}
-    for said, more in found:
-        yield said
-        for key, value in more.items():
-            settings[key] = settings.get(key, {}) | value if isinstance(value, dict) else value
-    if settings:
-        yield "Try this in the config:"
-        for key, value in settings.items():
-            inner = value.items() if isinstance(value, dict) else ()
-            yield f"{key}:" if inner else f"{key}: {_written(value)}"
-            yield from (
-                f"  {name if name.isidentifier() else _written(name)}: {_written(v)}"
-                for name, v in sorted(inner)
-            )
+        yield from list(_preset(config, rows)) or field_offers(trial)
+
+
+def _of_values(trial: Trial) -> Iterator[Offer]:
+    offers = value_offers(trial)
+    yield from offers
+    said = " ".join(map(str, trial.refusals[:50]))
+    about_lists = any({"multilabel", "batch"} & each.keys() for o in offers for each in o.options)
+    if not about_lists and ("set `batch: true`" in said or "or `batch: true`" in said):
+        yield Offer("Each record seems to hold several predictions.", [{"batch": True}])
 
 
 def _written(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _preset(config: Config, rows: Sequence[Row]) -> Iterator[Advice]:
+def _preset(config: Config, rows: Sequence[Row]) -> Iterator[Offer]:
     known = (
         name for name, sign in _PRESETS.items() if any(jmespath.search(sign, row) for row in rows)
     )
     if not config.preset and (name := next(known, None)):
         whole = name == "label-studio" and any(row.get("predictions") for row in rows)
         join = {} if whole else {"join": {"horizon": "14d"}}
-        yield f"These look like {name}'s records.", {"preset": name} | join
+        yield Offer(f"These look like {name}'s records.", [{"preset": name} | join])
 
 
 def _evaluations(
     config: Config, rows: Sequence[Row], columns: dict[str, Column]
-) -> Iterator[Advice]:
+) -> Iterator[Offer]:
     """OpenTelemetry's `gen_ai.evaluation.result` events."""
     results = [row for row in rows if _EVALUATION in row]
     if not results or any(value is not None for value in columns.get("answer", ())):
@@ -97,26 +136,27 @@ def _evaluations(
         if any(label in row for row in results)
         else "gen_ai.evaluation.score.value",
         "id": "gen_ai.response.id" if by_response else "span_id",
-        "reviewer": _EVALUATION,
+        "reviewer": f"{_EVALUATION} && '{_JUDGE}'",
     }
     said = "These hold `gen_ai.evaluation.result` events. Each is read as a judge's verdict."
     if all(value is None for value in columns.get("prediction", ())):
         names = {str(key) for row in rows for key in row if not isinstance(row[key], dict)}
         own = sorted(name for name in names if not name.startswith("gen_ai.evaluation."))
-        fitting = [n for hint in (*_HINTS["prediction"][:5], "label") for n in own if hint in n]
+        fitting = [n for hint in (*HINTS["prediction"][:5], "label") for n in own if hint in n]
         fields |= {"prediction": fitting[0]} if fitting else {}
         said += (
             "" if fitting else " Name the attribute that holds the class in `fields.prediction`."
         )
     first, *others = dict.fromkeys(str(row[_EVALUATION]) for row in results)
-    settings: dict[str, Any] = {"fields": fields, "judges": [first], "join": {"horizon": "3d"}}
+    settings: dict[str, Any] = {"fields": fields, "judges": [_JUDGE], "join": {"horizon": "3d"}}
+    # Its name is that of a criterion, and another may be added any day.
+    settings["where"] = f"!({_EVALUATION}) || {_EVALUATION} == `{json.dumps(first)}`"
     if others:
         said += f" Only {show(first)} is read, since {some(others)} may judge something else."
-        settings["where"] = " && ".join(f"{_EVALUATION} != `{json.dumps(n)}`" for n in others)
-    yield said, settings
+    yield Offer(said, [settings])
 
 
-def _unwanted(config: Config, rows: Sequence[Row]) -> Iterator[Advice]:
+def _unwanted(config: Config, rows: Sequence[Row]) -> Iterator[Offer]:
     conditions = {
         f"{key} != '{value}'"
         if isinstance(value, str) and fold(key) not in _TEST_FLAGS
@@ -126,104 +166,37 @@ def _unwanted(config: Config, rows: Sequence[Row]) -> Iterator[Advice]:
         if str(key).isidentifier() and str(value).lower() in _UNWANTED.get(fold(key), ())
     }
     if conditions and not config.where:
-        yield "Some records look like deletes, or test traffic.", {"where": " && ".join(conditions)}
-
-
-def _fields(config: Config, rows: Sequence[Row], columns: dict[str, Column]) -> Iterator[Advice]:
-    values = {path: value for row in reversed(rows) for path, value in _paths(row, "", 5)}
-    paths, guesses = list(values), dict[str, str]()
-    given = {field for field, column in columns.items() if any(v is not None for v in column)}
-    for field, hints in _HINTS.items():
-        free = [p for p in paths if p not in guesses.values() and fold(p) not in given]
-        fitting = [p for hint in hints for p in free if _fits(hint, fold(p))]
-        if (
-            field == "id"
-            and field not in given
-            and len(fitting := list(dict.fromkeys(fitting))) > 1
-        ):
-            fitting = [_id_of(fitting, rows)]
-        if field in ("score", "confidence"):
-            fitting = [
-                p for p in fitting if isinstance(values[p], list) or isfinite(number(values[p]))
-            ]
-        if fitting and field not in given:
-            guesses[field] = fitting[0]
-    # Beside a label, a score is how sure the model is of that label.
-    label, score = (guesses.get(field, "").rpartition(".") for field in ("prediction", "score"))
-    if label[0] and (label[0], label[2], score[2]) == (score[0], "label", "score"):
-        guesses["prediction"] = label[0]
-        del guesses["score"]
-    yield f"These records have: {', '.join(paths[:40])}", {"fields": guesses} if guesses else {}
-    have = given | guesses.keys()
-    halves = ["answer" in have, bool(have & {"prediction", "score"})]
-    if paths == ["0", "1"] and not any(halves):
-        yield (
-            "The columns have no names. Check that the answer comes first.",
-            {"fields": {"answer": "0", "prediction": "1"}},
-        )
-    elif not any(halves):
-        yield "Name two of those in `fields`, as the `answer` and the `prediction`.", {}
-    elif not all(halves) and not config.longest_horizon:
-        yield (
-            "They hold only one half. If the other comes apart, join them by `id`.",
-            {"join": {"horizon": "14d"}},
+        yield Offer(
+            "Some records look like deletes, or test traffic.", [{"where": " && ".join(conditions)}]
         )
 
 
-def _id_of(paths: list[str], rows: Sequence[Row]) -> str:
-    """One that differs in every row; or else all of them together."""
-    seen = [dict(_paths(row, "", 5)) for row in rows]
-    unique = (p for p in paths if len({str(each.get(p)) for each in seen}) == len(seen))
-    return next(unique, f"[{', '.join(paths)}]")
-
-
-def _shapes(columns: dict[str, Column]) -> Iterator[Advice]:
+def _shapes(columns: dict[str, Column]) -> Iterator[Offer]:
     values = [
         value for field in ("answer", "prediction", "score") for value in columns.get(field, ())
     ]
     if any(isinstance(value, dict) and untagged(value) is not value for value in values):
-        yield "Values are tagged with their type, as in Avro's JSON form. The tags are dropped.", {}
+        yield Offer(
+            "Values are tagged with their type, as in Avro's JSON form. The tags are dropped."
+        )
     if any(isinstance(value, str) and unprinted(value) != value for value in values):
-        yield "Values are printed tensors or NumPy scalars. Each is read as the value inside.", {}
+        yield Offer(
+            "Values are printed tensors or NumPy scalars. Each is read as the value inside."
+        )
     for field in ("answer", "prediction"):
-        if any(_json_in(value) for value in columns.get(field, ())):
-            yield (
-                f"The {field} is JSON inside a string.",
-                {"fields": {field: f"from_json({field})"}},
-            )
+        if any(found := [json_in(value) for value in columns.get(field, ())]):
+            keys = {key: None for each in found if isinstance(each, dict) for key in each}
+            paths = [f"from_json({field})", *(f"from_json({field}).{spelt(key)}" for key in keys)]
+            options = [{"fields": {field: path}} for path in paths[:20]]
+            yield Offer(f"The {field} is JSON inside a string.", options)
 
 
-def _decoding(refusals: Sequence[Refusal]) -> Iterator[Advice]:
+def _decoding(refusals: Sequence[Refusal]) -> Iterator[Offer]:
     said = " ".join(map(str, refusals[:50]))
     if "`kafka.schema_registry`" in said:
-        yield (
-            "They name their schemas in a registry.",
-            {"kafka": {"schema_registry": "http://localhost:8081"}},
-        )
+        registry = {"kafka": {"schema_registry": "http://localhost:8081"}}
+        yield Offer("They name their schemas in a registry.", [registry], untried=True)
     if "`unset`" in said:
-        yield "If these are predictions, their answer was never set.", {"unset": ["answer"]}
-    if "set `batch: true`" in said or "or `batch: true`" in said:
-        yield "Each record seems to hold several predictions.", {"batch": True}
-
-
-def _fits(hint: str, path: str) -> bool:
-    return path.endswith(hint) if hint in ("ts", "_at", "_id") else hint in path
-
-
-def _json_in(value: object) -> Any:
-    with suppress(ValueError, RecursionError):
-        return isinstance(value, str) and value[:1] in ("{", "[") and json.loads(value)
-
-
-def _paths(value: object, path: str, depth: int) -> Iterator[tuple[str, object]]:
-    value = untagged(value)
-    if isinstance(value, dict) and depth:
-        for key, inner in value.items():
-            if not str(key).startswith("_"):
-                yield from _paths(inner, f"{path}.{key}" if path else str(key), depth - 1)
-    elif isinstance(value, list) and len(value) == 1 and isinstance(value[0], dict) and depth:
-        yield from _paths(value[0], f"{path}[0]", depth - 1)
-    elif parsed := _json_in(value):
-        yield from _paths(parsed, f"from_json({path})", depth)
-    else:
-        yield path, value
+        yield Offer(
+            "If these are predictions, their answer was never set.", [{"unset": ["answer"]}]
+        )

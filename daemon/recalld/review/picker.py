@@ -14,6 +14,7 @@ from recalld.events.event import Combination, Events, Role
 from recalld.events.experience import AGREEMENTS, Experience, Hour, Kind, Lesson, Offer
 from recalld.events.ledger import Ledger, Stat
 from recalld.join.entry import keys_of
+from recalld.names import is_abstention
 from recalld.review import budget
 from recalld.review.worth import Worth
 
@@ -58,7 +59,10 @@ class Picker:
         model = models.of(each.model if self._picks(each) else "" for each in names)[events.code]
         weight, offer = np.where(by_picks, np.nan, events.column("weight")), events.column("offer")
         has_id, experience = np.not_equal(events.column("id"), np.array(None)), {}
-        order, listed = np.flatnonzero((model > 0) & has_id), list(models)
+        decided = np.array([not is_abstention(each.prediction) for each in names], bool)[
+            events.code
+        ]
+        order, listed = np.flatnonzero((model > 0) & has_id & decided), list(models)
         order = order[np.argsort(model[order], kind="stable")]
         for number, span in runs(model[order]):
             name, rows = listed[number], order[span]

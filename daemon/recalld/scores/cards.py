@@ -9,6 +9,7 @@ import numpy as np
 
 from recalld.arrays import Bools, Floats, Ints
 from recalld.config.model import Model
+from recalld.scores.changes import Shares
 from recalld.scores.histogram import Histograms
 from recalld.scores.matrix import Cells, Matrices
 from recalld.scores.multiclass import Multiclass
@@ -139,6 +140,8 @@ class Cards:
     judging: JudgeCards | None
     agreement: Floats
     """By window: of the ids that several people answered, the share on which all agree."""
+    decisions: Shares
+    """By window: the predictions that are decisions, as hits, and the abstentions."""
     most_cells: int = 0
     _worked_out: dict[Any, Any] = field(default_factory=dict)
 
@@ -169,6 +172,8 @@ class Cards:
         """By row of the matrices, for recall, precision or F1. Else by window."""
         if metric == "precision":
             return ~self.unsure
+        if metric == "coverage":
+            return np.ones(self.size, bool)
         if metric not in ("recall", "f1"):
             return self.covered & ~self.unknown.accuracy if metric == "accuracy" else self.whole
         recall = self.covered[self.matrices.rows.window] & ~self.unknown.recall

@@ -118,7 +118,9 @@ def mistake(view: View, example: Example) -> Mistake:
 
 
 def _locate(told: Explained, scopes: list[Scope], cards: Cards) -> None:
-    shares = Shares.of(cards.matrices, told["metric"], told["class"] or "")
+    shares = cards.decisions
+    if told["metric"] != "coverage":
+        shares = Shares.of(cards.matrices, told["metric"], told["class"] or "")
     known = cards.knows_of(told["metric"], told["class"] or "")
     shares = Shares(*(each * known for each in shares))  # an unknown ratio explains nothing
     before, during = shares.take(slice(0, None, 2)), shares.take(slice(1, None, 2))
@@ -168,6 +170,8 @@ def _place(segment: str, value: str, *figures: float) -> Place:
 def _grown(before: Card, during: Card, subject: Subject) -> list[Grown]:
     """The mistakes that count against the subject, and rose by more than noise."""
     is_known = before.cards.knows_of("recall", subject.class_)[:2].all()
+    if subject.metric == "coverage":
+        return []
     if before.settings.multilabel or not (
         is_known and (subject.metric == "recall" or during.whole)
     ):

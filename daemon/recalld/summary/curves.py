@@ -39,6 +39,28 @@ def curves(card: Card, chosen: float | None = None) -> Curves | None:
     }
 
 
+def accuracy_by_coverage(card: Card) -> list[tuple[float, float]]:
+    """From its surest decisions to all of them."""
+    multiclass = card.cards.multiclass
+    if curve := card.curve:
+        own = _place(curve, _chance(_own_threshold(card, curve), card.settings.score_scale))
+        positives, negatives = (np.diff(each, prepend=0) for each in (curve.tp, curve.fp))
+        right = np.where(np.arange(len(positives)) <= own, positives, negatives)
+        chance = curve.thresholds.clip(1e-15, 1 - 1e-15)
+        log_odds = np.log(chance / (1 - chance))
+        order = np.argsort(-abs(log_odds - log_odds[max(own, 0) : own + 2].mean()))
+        right, whole = right[order].cumsum(), (positives + negatives)[order].cumsum()
+    elif multiclass and card.whole and (top := multiclass.top.curve(card.at, BINS)):
+        right, whole = top.tp, top.tp + top.fp
+    else:
+        return []
+    shown = np.unique(
+        whole.searchsorted(np.linspace(0.02, 1, 50) * whole[-1]).clip(max=len(whole) - 1)
+    )
+    coverage = whole[shown] / whole[-1] * card.overall.get("coverage", 1)
+    return list(zip(coverage.tolist(), (right[shown] / whole[shown]).tolist(), strict=True))
+
+
 def _own_threshold(card: Card, curve: Curve) -> float:
     """As the config says, or else a round number that flags as many as the model does."""
     settings, now = card.settings, card.outcomes(card.settings.positive_class)

@@ -16,7 +16,7 @@ from recalld.query.view import View
 from recalld.scores.card import Card, Cell, each_card
 from recalld.summary.absent import absent, observed, reason, unknown
 from recalld.summary.breaches import breaches, mistake
-from recalld.summary.curves import curves, met_by
+from recalld.summary.curves import accuracy_by_coverage, curves, met_by
 from recalld.summary.drift import drift_in_words, predicted_shares
 from recalld.summary.gaps import shown_gaps
 from recalld.summary.overview import FOUR_RATIOS, class_in_focus, four_ratios, states_of
@@ -99,6 +99,8 @@ def detail(
             "model": picker,
             **{n: view.ledger.of(s, picker) for n, s in stats.items()},
         }
+    if card.settings.abstain and (points := accuracy_by_coverage(card)):
+        told["accuracy_by_coverage"] = points
     if seen := observed(card, class_):
         told["observed"] = seen
     if reasons := unknown(card):
@@ -115,7 +117,7 @@ def detail(
             mistake(view, each) for each in sorted(own, key=lambda e: -e.time)[:_LISTED]
         ]
         wanted = dict(live.breach)
-        if class_ and wanted.get("metric") not in ("accuracy", "macro_f1"):
+        if class_ and wanted.get("metric") not in ("accuracy", "macro_f1", "coverage"):
             wanted["class_"] = class_
         told["breaches"] = breaches(view, model, _LISTED, wanted)
         told["sides"] = _sides(view, model)

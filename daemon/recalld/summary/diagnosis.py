@@ -62,6 +62,10 @@ def diagnose(
     new: str | None,
 ) -> None:
     """`spans` are before and during. `new` names a segment's value that came with the drop."""
+    if told["metric"] == "coverage":
+        told["diagnosis"], told["diagnosis_summary"] = "model", "The model abstains more often."
+        told["next_step"] = _look_at_model(told, new)
+        return
     settings, came = view.config.model(scope.model), arrivals(view, scope, spans)
     pairs = made = view.cards([scope], spans, True, settled)
     join, delay = settings.join, 0.0

@@ -8,6 +8,7 @@ import numpy as np
 
 from recalld.config.model import GapRatio
 from recalld.config.values import Window
+from recalld.parsing.known_names import NO_VALUE
 from recalld.query.view import View
 from recalld.scores.gaps import gaps
 from recalld.summary.shapes import GapRow, ShownGaps
@@ -20,6 +21,8 @@ def gap_rows(view: View, model: str, window: Window) -> Iterator[GapRow]:
     settings = view.config.model(model)
     assert settings.gaps
     scopes = [scope for scope in view.segments(model) if scope.segment in settings.gaps.of]
+    # Those with no value may belong to any group, so they are none, nor among the others.
+    scopes = [scope for scope in scopes if scope.value != NO_VALUE]
     at_most, tried = settings.gaps.at_most, list(product(get_args(GapRatio), _classes(view, model)))
     for segment in settings.gaps.of:
         own = [scope for scope in scopes if scope.segment == segment]

@@ -11,5 +11,7 @@ def flat(listed: dict[str, Any]) -> dict[str, Any]:
 
 def label_studio_task(listed: dict[str, Any]) -> dict[str, Any]:
     """Label Studio wants every key that its template names, so a missing value is empty."""
-    own = {"id": listed["id"], "recalld_model": listed["model"], "link": listed["link"]}
+    # Its flat exports overwrite `id`.
+    own = {"id": listed["id"], "recalld_id": listed["id"], "recalld_model": listed["model"]}
+    own["link"] = listed["link"]
     return {"data": {key: text or "" for key, text in (listed["show"] | own).items()}}

@@ -318,6 +318,8 @@ class Detail(_Class):
     objectives: list[Goal]
     segments: list[SegmentRow]
     curves: Curves | None
+    accuracy_by_coverage: NotRequired[list[tuple[float, float]]]
+    """If the model also abstained where it is least sure: its coverage, and its accuracy."""
     trend: Trend | None
     join: dict[str, float] | None
     reviews: NotRequired[dict[str, str | float]]
@@ -355,6 +357,7 @@ class Overview(TypedDict):
     """At most, in 30 days, of so many steady series."""
     token: NotRequired[dict[str, str | bool]]
     broken_files: NotRequired[list[str]]
+    refused_requests: NotRequired[list[dict[str, str | int]]]
     simulated: NotRequired[bool]
     problems: NotRequired[list[str]]
     detail: NotRequired[Detail]

@@ -15,6 +15,7 @@ from recalld.errors import ConfigError, Failure, Refusal
 from recalld.exporter.exposition import Exposition
 from recalld.health import Health
 from recalld.logs import Once
+from recalld.parsing.times import iso
 from recalld.pipeline.loop import Loop
 from recalld.replies import json_reply
 from recalld.sources.http.otlp import PATHS
@@ -80,6 +81,21 @@ class Routes:
             message
             for message, models in self._health.broken_files.values()
             if grant.models is None or any(map(grant.sees, models))
+        ]
+        data["refused_requests"] = [
+            {
+                "route": route,
+                "status": status,
+                "times": times,
+                "time": iso(1000 * time),
+                "message": said,
+            }
+            for (route, status, team), (
+                times,
+                time,
+                said,
+            ) in self._health.declined_requests.copy().items()
+            if grant.models is None or team == grant.name
         ]
         if grant.is_teams:
             data["token"] = {"name": grant.name, "may_manage": Right.MANAGE in grant.rights}

@@ -16,7 +16,7 @@ def records(*rows, **about):
 
 
 def layout(**config):
-    return Layout(parse_config(config), None, [])
+    return Layout(parse_config(config), None, [], True)
 
 
 def test_known_keys_take_the_fast_path_also_beside_tracing_headers():

@@ -116,18 +116,17 @@ def test_sagemakers_list_of_probabilities_is_one_row_unless_more_were_asked(requ
     assert engine.metrics().cells() == cells
 
 
-@pytest.mark.parametrize(("models", "first"), [({}, "default"), ({"iris/a": {}}, "iris/a")])
-def test_seldons_first_model_stays_default_and_others_get_their_names(models, first):
+def test_seldons_models_get_their_names_whichever_comes_first():
     def respond(model, request, value):
         headers = {"modelid": model, "inferenceservicename": "iris", "requestid": request}
         sent = [(name, text.encode()) for name, text in headers.items()]
         engine.send({"data": {"ndarray": [value]}}, headers=lambda at: sent)
 
-    engine = Engine(preset="seldon", join=JOIN, models=models | ({"iris/b": {}} if models else {}))
+    engine = Engine(preset="seldon", join=JOIN)
     respond("a", "1", 1)
     engine.save().restart()
     respond("b", "1", 0)
     respond("a", "2", 1)
     metrics = engine.send({"id": 1, "answer": 1}, {"id": 2, "answer": 1}).metrics()
-    assert metrics.cells(model=first) == {("1", "1"): 2}
+    assert metrics.cells(model="iris/a") == {("1", "1"): 2}
     assert metrics.cells(model="iris/b") == {("1", "0"): 1}

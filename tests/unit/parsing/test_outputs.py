@@ -91,7 +91,7 @@ def test_a_path_walks_through_tagged_records_and_json_in_a_string():
         "body": '{"out": ["ham"]}',
     }
     metrics = Engine(fields=fields).send(event, event | {"body": "[" * 5000}).metrics()
-    assert (metrics.cells(), metrics.refused()) == ({("spam", "ham"): 1}, {"missing_field": 1})
+    assert (metrics.cells(), metrics.refused()) == ({("spam", "ham"): 1}, {"bad_value": 1})
 
 
 @pytest.mark.parametrize(

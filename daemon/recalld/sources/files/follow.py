@@ -10,7 +10,7 @@ from typing import BinaryIO
 from recalld.config.settings import Config, Limits
 from recalld.config.values import SECOND
 from recalld.decoding.json_rows import too_large
-from recalld.errors import Failure, Refusal
+from recalld.errors import ConfigError, Failure, Refusal
 from recalld.events.ledger import Ledger, Stat
 from recalld.events.records import Records
 from recalld.health import Health
@@ -30,11 +30,28 @@ from recalld.store.store import Move, Store
 QUIET_SECONDS = 30
 """A renamed file is read until it has not grown for this long."""
 _READ_BYTES = 2**20
+_NOT_FOLLOWED = (".csv", ".tsv", ".gz", ".parquet", ".xlsx")
 
 
 def opened(opening: Opening) -> Iterator[Source]:
     for path in opening.files:
+        _check_is_json_lines(path)
         yield FollowedFile(path, opening.config.limits, opening.store, opening.health)
+
+
+def _check_is_json_lines(path: Path) -> None:
+    """One that is not there yet, or is empty, goes by its name."""
+    head = b""
+    if path.is_file():
+        with suppress(OSError), path.open("rb") as file:
+            head = file.read(_READ_BYTES)
+    lines = [line.lstrip(b"\xef\xbb\xbf \t") for line in head.split(b"\n")[:-1] if line.strip()]
+    is_other = len(lines) > 1 and not any(line[:1] == b"{" and line[1:].strip() for line in lines)
+    if is_other or path.suffix.lower() in _NOT_FOLLOWED:
+        raise ConfigError(
+            f"--file follows only JSON Lines, which {path} is not. To score it once, use `recalld "
+            "report`. To count it in the daemon, post it to /v1/events."
+        )
 
 
 class FollowedFile(Source):

@@ -6,12 +6,13 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
 
-from recalld.config.settings import Config
+from recalld.config.settings import Config, Limits
 from recalld.decoding.json_rows import parse_json
-from recalld.decoding.otlp import exported
+from recalld.decoding.otlp import exported, reader_for
 from recalld.errors import Failure, Refusal
 from recalld.events.records import Records, Row
-from recalld.parsing.fields import first_step, fold
+from recalld.names import fold
+from recalld.parsing.fields import first_step
 from recalld.parsing.outputs import is_labelled
 from recalld.sources.files.json_text import json_records, placer
 from recalld.sources.files.tables import known_columns
@@ -27,8 +28,9 @@ def frame_or_records(name: str, text: Iterator[str], config: Config) -> Iterator
     read = list(islice(text, 2))
     rows = None
     if _OTLP.match("".join(read)):
-        for records in json_records(name, chain(read, text), config.limits):
-            yield _out_of_exports(records, config)
+        limits = config.limits.model_copy(update={"record_bytes": config.limits.otlp_bytes})
+        for records in json_records(name, chain(read, text), limits):
+            yield _out_of_exports(records, config, limits)
         return
     if _MAY_BE_FRAME.match("".join(read)) and _read_to_end(name, text, read, config):
         limits = config.limits.model_copy(update={"record_bytes": config.limits.file_bytes})
@@ -44,14 +46,15 @@ def frame_or_records(name: str, text: Iterator[str], config: Config) -> Iterator
         first += len(some)
 
 
-def _out_of_exports(exports: Records, config: Config) -> Records:
+def _out_of_exports(exports: Records, config: Config, limits: Limits) -> Records:
     """Each is an OTLP export, as the Collector's file exporter writes them."""
     values, times, places = list[object](), list[int](), list[int]()
+    reader = reader_for(config, config.limits.rows)
     for at, export in enumerate(exports.values):
         try:
             if isinstance(export, Refusal):
                 raise export
-            found: list[tuple[object, int, int]] = [*exported(parse_json(export, config.limits))]
+            found: list[tuple[object, int, int]] = [*exported(parse_json(export, limits), reader)]
         except Refusal as refusal:
             found = [(refusal.with_traceback(None), 0, 0)]
         values += [row for row, _, _ in found]

@@ -60,7 +60,7 @@ class InTimeOrder(Source):
         while not self._files.finished:
             for records in (each for each in self._files.poll(0).records if each.values):
                 if records.topic not in layouts:
-                    layouts[records.topic] = Layout(self._config, records.topic, [])
+                    layouts[records.topic] = Layout(self._config, records.topic, [], True)
                 layout, size = layouts[records.topic], len(records.values)
                 sent = layout.read(records, {})[1].get("timestamp", [None] * size)
                 time = milliseconds(sent, {}, wall_clock(), layout.times)

@@ -1,23 +1,28 @@
 """Splits JSON text into records: a line each, or the values of an array."""
 
-import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
 
+import ijson
 import msgspec
+import numpy as np
 
 from recalld.config.settings import Limits
+from recalld.decoding.json_rows import too_large
 from recalld.decoding.object_lines import ObjectLines
 from recalld.errors import Failure
 from recalld.events.records import Records
 from recalld.sources.files.text import PIECE, blocks, lines
 
-_BETWEEN = re.compile(r"[\s,]*")
+_NOT_FINITE = re.compile(r"(?<![^\s:,\[])(?:NaN|-?Infinity)(?=\s*[,\]}])")
+_ESCAPED = re.compile(rb"\\.")
+_DEEPEST = 900
+"""Up to this, a record that is past `limits.depth` is refused by itself."""
 _ARRAY, _SHORT_PIECES = msgspec.json.Decoder(list[msgspec.Raw]), 16
-_SCAN = json.JSONDecoder().raw_decode
+_ENCODE = msgspec.json.Encoder(decimal_format="number").encode
 
 
 def json_records(name: str, text: Iterator[str], limits: Limits) -> Iterator[Records]:
@@ -43,7 +48,7 @@ def json_records(name: str, text: Iterator[str], limits: Limits) -> Iterator[Rec
 
 
 def _spread_records(name: str, text: Iterator[str], limits: Limits) -> Iterator[Sequence[Any]]:
-    """A short, clean array is split in one step. Any other is scanned, which finds its fault."""
+    """A short, clean array is split in one step. Any other is parsed as it streams."""
     begun = list(islice(text, _SHORT_PIECES))
     if len(begun) < _SHORT_PIECES:
         with suppress(ValueError, RecursionError):
@@ -52,7 +57,7 @@ def _spread_records(name: str, text: Iterator[str], limits: Limits) -> Iterator[
     return iter(lambda: _some(values), [])
 
 
-def _some(values: Iterator[str]) -> list[str]:
+def _some(values: Iterator[bytes]) -> list[bytes]:
     some, size = [], 0
     for value in islice(values, 500):
         some.append(value)
@@ -78,36 +83,58 @@ def _is_spread(head: str) -> bool:
     return first.startswith("{") and not first.endswith("}") and second == '"'
 
 
-def _values(name: str, text: Iterator[str], limits: Limits) -> Iterator[str]:
-    buffer, at, line, in_array, ended = "", 0, 1, False, False
-    while True:
-        at = _BETWEEN.match(buffer, at).end()  # type: ignore[union-attr]
-        if buffer[at : at + 1] == ("]" if in_array else "["):
-            at, in_array = at + 1, not in_array
-            continue
-        try:
-            end = _SCAN(buffer, at)[1]
-            if end < len(buffer) or ended:
-                yield buffer[at:end]
-                at = end
-                continue
-        except RecursionError:
-            line += buffer.count("\n", 0, at)
-            raise Failure(f"{name} line {line}: nested deeper than `limits.depth`.") from None
-        except ValueError as error:
-            if ended and at == len(buffer) and not in_array:
-                return
-            if ended or len(buffer) - at > limits.record_bytes:
-                line += buffer.count("\n", 0, getattr(error, "pos", at))
-                cause = "it ends too soon" if at == len(buffer) else getattr(error, "msg", error)
-                size = "" if ended else ", or a record is over `limits.record_bytes`"
-                raise Failure(f"{name} line {line}: not valid JSON ({cause}){size}.") from None
-        # Doubling keeps the cost of a long record in proportion to its length.
-        line += buffer.count("\n", 0, at)
-        pieces, wanted, ended = [buffer[at:]], len(buffer) - at, True
-        for piece in text:
-            pieces.append(piece)
-            if (wanted := wanted - len(piece)) < 0:
-                ended = False
-                break
-        buffer, at = "".join(pieces), 0
+def _values(name: str, text: Iterator[str], limits: Limits) -> Iterator[bytes]:
+    """Those of a top-level array, or else the top-level values themselves."""
+    first = next(text)
+    found = ijson.sendable_list()
+    prefix = "item" if first.lstrip().startswith("[") else ""
+    parser = ijson.items_coro(found, prefix, multiple_values=True)
+    number = held = 0
+    try:
+        for piece in chain(_shallow(_as_strict_json(chain([first], text)), limits), [b""]):
+            try:
+                parser.send(piece) if piece else parser.close()
+            finally:
+                number += len(found)
+            held = 0 if found else held + len(piece)
+            if held > limits.record_bytes:
+                raise Failure(f"{name} record {number + 1}: {too_large(limits)}")
+            yield from map(_ENCODE, found)
+            found.clear()
+    except RecursionError:
+        raise Failure(f"{name}: a record is nested deeper than `limits.depth`.") from None
+    except (ijson.JSONError, UnicodeError) as error:
+        cause = str(error).partition("\n")[0]
+        if isinstance(error, UnicodeError):
+            cause = "it is not UTF-8; name its encoding with --encoding"
+        raise Failure(f"{name} record {number + 1}: not valid JSON ({cause}).") from None
+
+
+def _shallow(pieces: Iterator[bytes], limits: Limits) -> Iterator[bytes]:
+    """ijson has no limit on nesting, and takes time by its square."""
+    depth, in_text = 0, False
+    for piece in pieces:
+        parts = _ESCAPED.sub(b"", piece).split(b'"')
+        marks = np.frombuffer(b"".join(parts[in_text::2]), np.uint8) | 32  # [ becomes {
+        depths = np.cumsum(np.r_[depth, (marks == ord("{")) * 1 - (marks == ord("}"))])
+        if depths.max() > max(limits.depth, _DEEPEST):
+            raise RecursionError
+        depth, in_text = depths[-1], in_text ^ (len(parts) % 2 == 0)
+        yield piece
+
+
+def _as_strict_json(text: Iterator[str]) -> Iterator[bytes]:
+    """Python's own `json.dump` writes NaN. Each piece ends at a comma, so that none is cut."""
+    rest = ""
+    for piece in text:
+        whole, comma, rest = (rest + piece).rpartition(",")
+        if len(rest) > PIECE:
+            whole, comma, rest = whole + comma + rest, "", ""
+        if whole or comma:
+            yield _without_nan(whole + comma).encode()
+    if rest:
+        yield _without_nan(rest).encode()
+
+
+def _without_nan(text: str) -> str:
+    return _NOT_FINITE.sub("null", text) if "NaN" in text or "Infinity" in text else text

@@ -99,8 +99,6 @@ class Files(Source):
         stream = gzip.GzipFile(fileobj=file) if magic.startswith(b"\x1f\x8b") else file
         text = decoded(iter(lambda: stream.read(PIECE), b""), self._encoding)
         head = next(text)
-        if head[:100].count("\0") > 10:
-            raise Failure(f"{name} is not UTF-8 text. If it is UTF-16, add --encoding utf-16.")
         text, suffix = chain([head], text), Path(name.lower().removesuffix(".gz")).suffix
         looks_like_json = head.lstrip().removeprefix("[").lstrip().startswith(("{", "["))
         if looks_like_json or suffix in (".json", ".jsonl", ".ndjson"):

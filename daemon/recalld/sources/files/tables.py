@@ -2,8 +2,7 @@
 
 import csv
 import re
-from collections import deque
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from contextlib import suppress
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -14,7 +13,8 @@ from recalld.decoding.json_rows import too_many_rows
 from recalld.errors import Failure, Refusal
 from recalld.events.records import Records
 from recalld.logs import log
-from recalld.parsing.fields import OWN_NAMES, fold
+from recalld.names import fold
+from recalld.parsing.fields import OWN_NAMES
 from recalld.sources.files.json_text import placer
 from recalld.sources.files.text import blocks, lines
 
@@ -32,6 +32,15 @@ _TOTAL = re.compile(
 )
 _FIGURE = re.compile(r"[-+$€£]?[0-9][0-9.,' ]*%?|=.*")
 _NULLS = frozenset(("NULL", "null", "\\N", "<NA>", "#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?"))
+
+
+NumberedRow = tuple[int, list[str] | Refusal]
+
+
+class _ShortRow(Refusal):
+    """Or a long one. It keeps its cells, in case it is a row of totals."""
+
+    cells: dict[str, str]
 
 
 class _Header(NamedTuple):
@@ -58,43 +67,55 @@ def table_records(
         return
     body = head[header.line + 1 :]
     unnamed = ["row name"] if _has_row_names(head[header.line], body, header) else []
-    names = _distinct(unnamed + header.cells)
-    reader = _reader(chain(body, every_line), header.delimiter)
-    size, values, numbers, held = len(names), list[Any](), list[int](), 0
-    last = deque[list[str]](maxlen=_MOST_TOTALS)
+    rows = _numbered(name, _reader(chain(body, every_line), header.delimiter), header.line, limits)
+    yield from rows_as_records(name, header.cells, rows, unnamed, header.delimiter)
+
+
+def _numbered(name: str, reader: Any, above: int, limits: Limits) -> Iterator[NumberedRow]:
     while True:
-        line = header.line + reader.line_num + 2
-        value: Any
+        line = above + reader.line_num + 2
         try:
-            cells = next(reader, None)
+            if (cells := next(reader, None)) is None:
+                return
         except csv.Error as error:
-            if header.line + reader.line_num + 1 > line:
+            if above + reader.line_num + 1 > line:
                 raise Failure(f"{name} line {line}: a quote is opened and not closed.") from None
-            cells, value = [], Refusal("malformed", f"the row is not valid CSV ({error}).")
+            yield line, Refusal("malformed", f"the row is not valid CSV ({error}).")
         else:
-            if cells is None:
-                break
-            if cells == [_TOO_WIDE]:
-                values.append(too_many_rows("the row", limits))
-                numbers.append(line)
-                continue
-            if not (content := "".join(cells).strip()):
-                continue
+            yield line, too_many_rows("the row", limits) if cells == [_TOO_WIDE] else cells
+
+
+def rows_as_records(
+    name: str,
+    header: list[str],
+    rows: Iterable[NumberedRow],
+    unnamed: Sequence[str] = (),
+    delimiter: str = ",",
+) -> Iterator[Records]:
+    """`unnamed` are columns that come before the header's."""
+    names = _distinct([*unnamed, *header])
+    size, values, numbers, held = len(names), list[Any](), list[int](), 0
+    earlier: list[Any] = []
+    for line, cells in rows:
+        if isinstance(cells, Refusal):
+            values.append(cells)
+        elif not (content := "".join(cells).strip()):
+            continue
+        else:
             held += len(content)
-            if len(cells) == size and _NULLS.isdisjoint(cells) and cells[-1] != header.cells[-1]:
-                value = dict(zip(names, cells, strict=True))
+            if len(cells) == size and _NULLS.isdisjoint(cells) and cells[-1] != header[-1]:
+                values.append(dict(zip(names, cells, strict=True)))
             else:
-                value = _unusual_row(cells, names, header)
-        values.append(value)
+                values.append(_unusual_row(cells, names, header, delimiter))
         numbers.append(line)
-        last.append(cells)
         if len(values) > 2000 or held > 2**20:
             # The last few wait, since they may turn out to be the file's totals.
             keep = max(1, len(values) - _MOST_TOTALS)
-            yield Records(values[:keep], placer(f"{name} line", numbers), all_text=True, size=held)
+            earlier = values[:keep]
+            yield Records(earlier, placer(f"{name} line", numbers), all_text=True, size=held)
             values, numbers, held = values[keep:], numbers[keep:], 0
-    for at in range(1, min(len(values), len(last)) + 1):
-        if not _is_total(last[-at], values[:-at]):
+    for at in range(1, min(len(values), _MOST_TOTALS) + 1):
+        if not _is_total(values[-at], earlier + values[:-at]):
             break
         log.warning(
             "%s line %d: it looks like a row of totals, so it is passed over.", name, numbers[-at]
@@ -103,23 +124,37 @@ def table_records(
     yield Records(values, placer(f"{name} line", numbers), all_text=True)
 
 
-def _is_total(cells: list[str], earlier: list[Any]) -> bool:
-    """A word such as Total, which is in no earlier row, and otherwise only numbers."""
-    word, *rest = [cell.strip() for cell in cells if cell.strip()] or [""]
-    if not _TOTAL.fullmatch(word) or not all(map(_FIGURE.fullmatch, rest)):
+def _is_total(row: object, earlier: list[Any]) -> bool:
+    """A word such as Total, which is in no earlier row, and otherwise only numbers.
+
+    It is a pair like any other if each column that holds classes has one of those in it.
+    """
+    if isinstance(row, _ShortRow):
+        row = row.cells
+    if not isinstance(row, dict):
         return False
-    return not any(word in row.values() for row in earlier if isinstance(row, dict))
+    given = {key: cell.strip() for key, cell in row.items() if cell and cell.strip()}
+    (where, word), *rest = given.items() or [("", "")]
+    if not _TOTAL.fullmatch(word) or not all(_FIGURE.fullmatch(cell) for _, cell in rest):
+        return False
+    earlier = [each for each in earlier if isinstance(each, dict)]
+    seen = {key: {each.get(key) for each in earlier} for key in row}
+    classes = [key for key in row if key != where and 0 < len(seen[key]) <= len(earlier) // 2]
+    is_ordinary = len(classes) > 1 and all(row[key] in seen[key] for key in classes)
+    return not (is_ordinary or any(word in values for values in seen.values()))
 
 
-def _unusual_row(cells: list[str], names: list[str], header: _Header) -> Any:
-    if [cell.lstrip("\ufeff") for cell in trimmed(cells)] == header.cells:
+def _unusual_row(cells: list[str], names: list[str], header: list[str], delimiter: str) -> Any:
+    if [cell.lstrip("\ufeff") for cell in trimmed(cells)] == header:
         return None  # files were joined end to end
     if len(cells) < len(names) or len(trimmed(cells)) > len(names):
-        return Refusal(
+        refusal = _ShortRow(
             "malformed",
             f"the row has {len(cells)} cells, and the header {len(names)}. "
-            f"A value that holds {header.delimiter!r} needs quotes.",
+            f"A value that holds {delimiter!r} needs quotes.",
         )
+        refusal.cells = dict(zip(names, cells, strict=False))
+        return refusal
     return {name: None if c in _NULLS else c for name, c in zip(names, cells, strict=False)}
 
 

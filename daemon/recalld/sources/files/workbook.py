@@ -1,7 +1,5 @@
-"""Excel's .xlsx. Each sheet is spelt as CSV, so that both are read alike."""
+"""Excel's .xlsx. Its cells are read as text, as those of a CSV file are."""
 
-import csv
-import io
 import warnings
 import zipfile
 from collections.abc import Iterator, Sequence, Set
@@ -12,12 +10,18 @@ from typing import IO, Any
 import openpyxl
 
 from recalld.config.settings import Limits
+from recalld.decoding.json_rows import too_many_rows
 from recalld.errors import Failure
 from recalld.events.records import Records
 from recalld.logs import log
 from recalld.names import show, some
-from recalld.sources.files.tables import HEAD_LINES, header_fit, table_records, trimmed
-from recalld.sources.files.text import PIECE
+from recalld.sources.files.tables import (
+    HEAD_LINES,
+    NumberedRow,
+    header_fit,
+    rows_as_records,
+    trimmed,
+)
 
 _MOST_ROWS = 2**20
 """As in Excel."""
@@ -43,8 +47,10 @@ def workbook_records(
             titles = some([sheet.title for sheet in chosen])
             log.warning("%s: the sheets %s all count. Hide any that should not.", name, titles)
         for sheet in chosen:
-            yield from table_records(
-                f"{name} sheet {show(sheet.title)}", sheet.text(), known, limits
+            if sheet.width > limits.rows:
+                raise Failure(f"{name}: {too_many_rows('its first row', limits)}")
+            yield from rows_as_records(
+                f"{name} sheet {show(sheet.title)}", sheet.header, sheet.rows()
             )
     except Failure:
         raise
@@ -86,22 +92,16 @@ class _Sheet:
         fits = [header_fit(trimmed(cells), known) for cells in self._head]
         self._header = fits.index(max(fits)) if fits else 0
         self.matches = fits[self._header][0] if fits else 0
-        self.width = len(trimmed(self._head[self._header])) if fits else 0
+        self.header = trimmed(self._head[self._header]) if fits else []
+        self.width = len(self.header)
 
-    def text(self) -> Iterator[str]:
-        """A line for each row, without the title above the table or the notes beside it."""
-        yield "\n" * self._header
-        writer = csv.writer(out := io.StringIO(), lineterminator="\n")
-        for cells in chain(self._head[self._header :], self._rows):
+    def rows(self) -> Iterator[NumberedRow]:
+        """Without the title above the table, or the notes beside it."""
+        below = chain(self._head[self._header + 1 :], self._rows)
+        for number, cells in enumerate(below, self._header + 2):
             if cells:
                 self._room.take(self.width, 0)
-                cells = cells[: self.width] + [""] * (self.width - len(cells))
-            writer.writerow(cells)
-            if out.tell() > PIECE:
-                yield out.getvalue()
-                out.seek(0)
-                out.truncate()
-        yield out.getvalue()
+                yield number, cells[: self.width] + [""] * (self.width - len(cells))
 
     def _spelt(self, rows: Iterator[Sequence[object]]) -> Iterator[list[str]]:
         for number, values in enumerate(rows):
@@ -115,4 +115,6 @@ class _Sheet:
 def _cell(value: object) -> str:
     if value is None:
         return ""
-    return value.isoformat() if isinstance(value, date) else str(value).replace("\n", " ")
+    return (
+        value.isoformat() if isinstance(value, date) else str(value).replace("\n", " ").lstrip(" ")
+    )

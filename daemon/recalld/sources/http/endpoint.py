@@ -15,8 +15,9 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from recalld.access import Denied, Endpoint, Grant, Right
-from recalld.config.settings import Config
+from recalld.config.settings import Config, Limits
 from recalld.events.records import Headers, Records, Sender
+from recalld.health import Health
 from recalld.replies import json_reply
 from recalld.sources.http.bodies import Declined, records_in
 
@@ -41,6 +42,9 @@ class Form:
     def __init__(self, request: Request) -> None:
         self._content_type = request.headers.get("content-type", "")
 
+    def most_bytes(self, limits: Limits) -> int:
+        return limits.body_bytes
+
     def records(self, body: bytes, config: Config) -> Records:
         """Raises Declined."""
         return records_in(body, self._content_type, config)
@@ -55,6 +59,7 @@ class Form:
 
 class Queue(Protocol):
     config: Config
+    health: Health
 
     def reserve(self, size: int, own: int) -> None: ...
 
@@ -66,37 +71,40 @@ class Ingest:
         self, inbox: Queue, topic: str | None = None, form: Callable[[Request], Form] = Form
     ) -> None:
         self._inbox, self._topic, self._form = inbox, topic, form
+        self._path = ""
 
     def at(self, path: str, right: Right) -> Endpoint:
+        self._path = path
+        self._inbox.health.takes_posts_at(path)
         return Endpoint(path, right, self._post, "POST", self._deny)
 
     def _deny(self, request: Request, denied: Denied) -> Response:
+        self._inbox.health.declined(self._path, denied.status, str(denied))
         return self._form(request).declined(Declined(denied.status, str(denied)))
-
-    @property
-    def _most(self) -> int:
-        return self._inbox.config.limits.body_bytes
 
     async def _post(self, request: Request, grant: Grant) -> Response:
         form = self._form(request)
         try:
             return form.counted(await self._count(request, form, grant))
         except Declined as declined:
+            team = grant.name if grant.is_teams else ""
+            self._inbox.health.declined(self._path, declined.status, str(declined), team)
             return form.declined(declined)
 
     async def _count(self, request: Request, form: Form, grant: Grant) -> Reply:
         if not grant.name and "origin" in request.headers and not _is_own_page(request):
             raise Declined(403, "A web page may post only with `http.token`.")
-        self._check_size(int(request.headers.get("content-length", 0)))
+        most = form.most_bytes(self._inbox.config.limits)
+        _check_size(int(request.headers.get("content-length", 0)), most)
         pieces, held = [], 0
         try:
             async with asyncio.timeout(_READ_SECONDS):
                 async for piece in request.stream():
-                    self._check_size(held + len(piece))
+                    _check_size(held + len(piece), most)
                     self._inbox.reserve(len(piece), held)
                     held += len(piece)
                     pieces.append(piece)
-            body = await run_in_threadpool(self._unpacked, b"".join(pieces), request)
+            body = await run_in_threadpool(self._unpacked, b"".join(pieces), request, most)
             self._inbox.reserve(len(body) - held, held)
             held = len(body)
             stored = await run_in_threadpool(self._submit, body, request, form, grant)
@@ -116,21 +124,22 @@ class Ingest:
             records.sender = Sender(grant.name, grant.models, Right.POST in grant.rights)
         return self._inbox.submit(records, body, request.headers.get("idempotency-key"))
 
-    def _unpacked(self, body: bytes, request: Request) -> bytes:
+    def _unpacked(self, body: bytes, request: Request, most: int) -> bytes:
         encoding = request.headers.get("content-encoding", "identity").lower()
         if encoding not in ("identity", "gzip"):
             raise Declined(415, "The only Content-Encoding read is gzip.")
         if encoding == "gzip":
             try:
-                body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(self._most + 1)
+                body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(most + 1)
             except (OSError, EOFError, zlib.error):
                 raise Declined(400, "The body is not valid gzip.") from None
-            self._check_size(len(body))
+            _check_size(len(body), most)
         return body
 
-    def _check_size(self, size: int) -> None:
-        if size > self._most:
-            raise Declined(413, f"The body is over `limits.body_bytes` ({self._most:,}).")
+
+def _check_size(size: int, most: int) -> None:
+    if size > most:
+        raise Declined(413, f"The body is over `limits.body_bytes` ({most:,}).")
 
 
 def _is_own_page(request: Request) -> bool:

@@ -11,6 +11,7 @@ from hashlib import blake2b
 from recalld.access import Endpoint, Right
 from recalld.config.settings import REVIEWS, Config
 from recalld.events.records import Records, Uncounted
+from recalld.health import Health
 from recalld.names import show
 from recalld.sources.http.bodies import MOST_RECORDS, Declined
 from recalld.sources.http.endpoint import Ingest, Reply
@@ -35,12 +36,13 @@ class _Request:
 
 def opened(opening: Opening) -> Iterator[Source]:
     if opening.config.http.ingest:
-        yield Inbox(opening.config, opening.store)
+        yield Inbox(opening.config, opening.store, opening.health)
 
 
 class Inbox(Source):
-    def __init__(self, config: Config, store: Store) -> None:
+    def __init__(self, config: Config, store: Store, health: Health) -> None:
         self.reconfigure(config)
+        self.health = health
         self._store = store
         self._changed = threading.Condition()
         self._queue: deque[_Request] = deque()

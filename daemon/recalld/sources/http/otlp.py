@@ -7,13 +7,14 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import Response
 
-from recalld.config.settings import Config
+from recalld.config.settings import Config, Limits
 from recalld.decoding.json_rows import parse_json
-from recalld.decoding.otlp import exported
+from recalld.decoding.otlp import exported, reader_for
 from recalld.errors import ConfigError, Refusal, require_extra
 from recalld.events.records import Records
 from recalld.replies import json_reply
-from recalld.sources.http.bodies import Declined, check_count, media_type
+from recalld.sources.http import otlp_size
+from recalld.sources.http.bodies import MOST_RECORDS, Declined, media_type
 from recalld.sources.http.endpoint import ADVICE, Form, Reply
 
 _PROTOBUF = "application/x-protobuf"
@@ -26,18 +27,25 @@ class Otlp(Form):
         self._type = media_type(request.headers.get("content-type", "")).get_content_type()
         self._items: list[int] = []
 
+    def most_bytes(self, limits: Limits) -> int:
+        return limits.otlp_bytes
+
     def records(self, body: bytes, config: Config) -> Records:
+        reader = reader_for(config, MOST_RECORDS)
         try:
             if self._type == _PROTOBUF:
-                found = exported(self._decoded(body), lambda text: base64.b64decode(text).hex())
+                found = exported(
+                    self._decoded(body), reader, lambda id_: base64.b64decode(id_).hex()
+                )
             elif self._type == "application/json":
-                limits = config.limits.model_copy(update={"record_bytes": config.limits.body_bytes})
-                found = exported(parse_json(body or b"{}", limits))
+                otlp_size.check_json(body)
+                limits = config.limits.model_copy(update={"record_bytes": config.limits.otlp_bytes})
+                found = exported(parse_json(body or b"{}", limits), reader)
             else:
                 raise Declined(415, f"Send OTLP as {_PROTOBUF} or application/json.")
         except Refusal as refusal:
-            raise Declined(400, f"Nothing was counted: {refusal}") from None
-        check_count(len(found))
+            status = 413 if refusal.reason == "too_large" else 400
+            raise Declined(status, f"Nothing was counted: {refusal}") from None
         self._items, times = [each.item for each in found], [each.time for each in found]
         return Records([each.row for each in found], str, times=lambda: times, mixed=True)
 
@@ -69,8 +77,9 @@ class Otlp(Form):
         from google.protobuf.message import DecodeError
 
         try:
-            return MessageToDict(self._message("Request").FromString(body))
-        except DecodeError:
+            otlp_size.check_protobuf(body, (request := self._message("Request")).DESCRIPTOR)
+            return MessageToDict(request.FromString(body))
+        except (DecodeError, ValueError):
             raise Refusal("malformed", "the body is not an OTLP export in Protobuf.") from None
 
     def _message(self, kind: str) -> Any:

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import jmespath
 
+from recalld.config.expressions import nodes
 from recalld.config.settings import Config
 from recalld.config.sql import Sql
-from recalld.config.where import nodes
 from recalld.decoding.envelopes import envelope_keys
-from recalld.names import show
-from recalld.parsing.fields import OWN_NAMES, fold
+from recalld.names import fold, show
+from recalld.parsing.fields import OWN_NAMES
 
 _NAMES = re.compile(r'"([^"]+)"|([\w-]+)')
 _HALVES = ("answer", "prediction", "score")

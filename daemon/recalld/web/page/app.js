@@ -110,13 +110,15 @@ function showModel(data) {
   if ($("name").getBoundingClientRect().top > innerHeight / 2) $("detail").scrollIntoView();
 }
 
-function showRefusals({ rejected, refusals, records, retired }) {
+function showRefusals({ rejected, refusals, records, retired, refused_requests: requests }) {
   // A team sees its own latest refusals, and no totals.
   const reasons = [...new Set([...Object.keys(rejected).filter((each) => rejected[each]), ...refusals.map((each) => each.reason)])];
   fill("refusals", reasons.sort((a, b) => rejected[b] - rejected[a]).map((reason) => html("div", { "data-key": reason },
     html("h3", {}, reason, reason in rejected && `: ${amount(rejected[reason])}`),
     table(["time", "record"], refusals.filter((each) => each.reason === reason)
-      .map((each) => [clock(each.time), `${each.place}: ${each.message}`]), 2))));
+      .map((each) => [clock(each.time), `${each.place}: ${each.message}`]), 2))),
+  requests.length > 0 && html("div", { "data-key": "requests" }, html("h3", {}, "Posts refused whole"),
+    table(["route", "latest", "posts"], requests.map((each) => [`${each.route}: ${each.status}`, `${clock(each.time)}: ${each.message}`, amount(each.times)]), 2)));
   const refused = Object.values(rejected).reduce((sum, count) => sum + count, 0);
   update("records", records > 0 && `${counted(records, "record")} read, ${amount(refused)} refused.`, retired > 0 && ` Retired models: ${amount(retired)}.`);
 }

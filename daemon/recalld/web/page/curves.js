@@ -5,7 +5,7 @@ import { figures, note, share } from "./parts.js";
 
 const FIGURES = {
   roc_auc: "ROC AUC", macro_roc_auc: "macro ROC AUC", average_precision: "average precision",
-  log_loss: "log loss", brier: "Brier score", calibration_error: "calibration error",
+  log_loss: "log loss", brier: "Brier score", calibration_error: "calibration error", coverage: "coverage",
 };
 let shown = null;
 
@@ -19,6 +19,8 @@ export function showCurves(detail) {
   const axes = ["mean probability", `share that is ${detail.curves ? "positive" : "right"}`];
   update("curves",
     detail.curves && atThreshold(detail.curves),
+    detail.accuracy_by_coverage &&
+      unitPlot("If it abstained more", ["coverage", "accuracy"], detail.accuracy_by_coverage, { marked: detail.accuracy_by_coverage.at(-1) }),
     detail.calibration.length > 0 && unitPlot("Calibration", axes, detail.calibration, { diagonal: true, dots: true }));
 }
 

@@ -26,7 +26,7 @@ export function showDetail({ detail, models, now, watched, false_pages: falsePag
   showBreaches(detail, now);
   update("warnings", gapWarning(detail),
     detail.drift_summary && banner("warn", `Drift: ${detail.drift_summary}`), detail.warnings.map((said) => banner("warn", said)));
-  update("ratios", Object.keys(RATIOS).map((ratio) => ratioCard(detail, ratio)));
+  update("ratios", Object.keys(RATIOS).map((ratio) => ratioCard(detail, ratio)), coverageCard(detail));
   const goals = detail.objectives.toSorted((a, b) => !!b.since - !!a.since || b.evidence - a.evidence);
   fill("objectives", listed("objectives", goals, ["objective", "verdict", "target", "evidence"], objectiveRow, 2, 5),
     goals.length > 0 && note("A breach opens when the evidence of a drop fills its bar, and stays there for three steps. ",
@@ -83,6 +83,14 @@ function ratioCard(detail, ratio) {
     note(range ? `95%: ${range}` : detail.absent[ratio]),
     observedNote(detail.observed?.[ratio], range),
     detail.trend && trendLine(detail.trend, ratio, detail.objectives.find(isAbout)?.target, breach && new Date(breach.onset)));
+}
+
+function coverageCard({ scores, breaches }) {
+  const isBreached = breaches.some((each) => !each.end && each.metric === "coverage" && !each.segment);
+  return "coverage" in scores && html("section", { class: "card" },
+    html("h3", {}, "Coverage"),
+    html("p", { class: isBreached ? "big bad" : "big" }, share(scores.coverage)),
+    note("The share of predictions that are decisions. The other ratios are about those alone."));
 }
 
 function observedNote(seen, isKnown) {
