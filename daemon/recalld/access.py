@@ -30,6 +30,9 @@ class Right(Enum):
     MANAGE = "manage"
 
 
+FOR_DETAILS = (
+    "To see them, set `http.read_token` and sign in with it, or set `http.public_details: true`."
+)
 _RIGHTS = {
     "read": {Right.READ},
     "post": {Right.POST, Right.ANSWER},
@@ -45,6 +48,8 @@ class Grant(NamedTuple):
     models: tuple[str, ...] | None = None
     """Patterns; None for every model."""
     is_teams: bool = False
+    has_details: bool = True
+    """Whether it may see ids, reviewers' names and refused records."""
 
     def sees(self, model: str) -> bool:
         return is_among(model, self.models)
@@ -68,7 +73,7 @@ class Endpoint(NamedTuple):
     deny: Callable[[Request, Denied], Response] = _as_json
 
 
-def grant_for(request: Request, http: Http, right: Right) -> Grant:
+def grant_for(request: Request, http: Http, right: Right, on_loopback: bool) -> Grant:
     """Raises Denied. Every token is compared, by its hash, so the time taken tells nothing."""
     offered, found = sha256(_offered(request)).digest(), []
     for secret, grant in _grants(http):
@@ -76,7 +81,8 @@ def grant_for(request: Request, http: Http, right: Right) -> Grant:
             found.append(grant)
     # A team's token is never taken for no token, which may see more.
     teams = [grant for grant in found if grant.is_teams and right not in (Right.NONE, Right.PAGE)]
-    for grant in teams or (*found, _anonymous(http)):
+    has_details = bool(found) or on_loopback or http.public_details
+    for grant in teams or (*found, _anonymous(http, has_details)):
         if right in grant.rights:
             return grant
     if teams:
@@ -85,6 +91,8 @@ def grant_for(request: Request, http: Http, right: Right) -> Grant:
         raise Denied(
             401, f"Send one of `http.tokens` with `{right.value}` in `may`, as a bearer token."
         )
+    if right is Right.QUEUE and not (http.token or http.read_token):
+        raise Denied(403, f"Picks hold users' texts. {FOR_DETAILS}", None)
     if http.read_token and right not in (Right.POST, Right.ANSWER):
         raise Denied(401, "Send `http.read_token`.", 'Basic realm="recalld"')
     raise Denied(401, "Send `Authorization: Bearer` with `http.token`.")
@@ -104,16 +112,16 @@ def _grants(http: Http) -> Iterator[tuple[SecretStr, Grant]]:
         yield each.token, Grant(rights, name, None if "*" in each.models else each.models, True)
 
 
-def _anonymous(http: Http) -> Grant:
+def _anonymous(http: Http, has_details: bool) -> Grant:
     rights = {Right.NONE}
     if http.tokens or not http.read_token:
         rights.add(Right.PAGE)
     if not (http.tokens or http.read_token):
         # Picks hold users' content, so any token that is set guards them.
-        rights |= {Right.READ} if http.token else {Right.READ, Right.QUEUE}
+        rights |= {Right.READ} if http.token or not has_details else {Right.READ, Right.QUEUE}
     if not http.token and (http.allow_anonymous or not http.tokens):
         rights |= {Right.POST, Right.ANSWER}
-    return Grant(frozenset(rights))
+    return Grant(frozenset(rights), has_details=has_details)
 
 
 def _offered(request: Request) -> bytes:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from recalld.logs import Throttle, log
+from recalld.logs import Throttle, clipped, log
 
 PARTS = (
     "kafka",
@@ -58,7 +58,9 @@ class Health:
         self.declined_requests[key] = DeclinedRequests(
             was.times + 1 if was else 1, time.time(), message
         )
-        self._warnings.warn(f"{route} {status}", f"A post to {route} got {status}: {message}")
+        self._warnings.warn(
+            f"{route} {status}", f"A post to {route} got {status}: {clipped(message)}"
+        )
 
     def report(self, part: str, problem: str | None) -> None:
         """Say what is wrong with a part, or that nothing is. Only a change is logged."""
@@ -79,8 +81,9 @@ class Health:
     def problems(self) -> dict[str, str]:
         return self._problems.copy()
 
-    def unready(self) -> list[str]:
-        return list((self._starting | self._problems).values())
+    def unready(self, only: str | None = None) -> list[str]:
+        found = self._starting | self._problems
+        return [said for part, said in found.items() if only in (None, part)]
 
     def committed(self, seconds: float) -> None:
         self.last_commit = time.time()

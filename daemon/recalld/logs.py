@@ -2,12 +2,15 @@
 
 import json
 import logging
+import re
 import sys
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 
 log = logging.getLogger("recalld")
+_VALUE = re.compile(r"""(?<![ac-zA-Z])(?P<quote>['"])(?:\\.|(?!(?P=quote)).)*(?P=quote)|[0-9]+""")
+_LONGEST_VALUE = 8
 
 
 class _Stderr(logging.Handler):
@@ -33,6 +36,23 @@ def start_logging(style: str, level: str = "info") -> None:
         handlers=[_Stderr(style)], format="%(message)s", level=logging.ERROR, force=True
     )
     log.setLevel(level.upper())
+
+
+def clipped(refusal: str) -> str:
+    """Logs travel further than records, and a record's place is enough to find it.
+
+    >>> clipped("model 'pay-fraud': 'dog' and 'jo@example.org' aren't 4111111111111111.")
+    "model 'pay-fraud': 'dog' and 'jo...' aren't 41...."
+    """
+    said, has, fields = refusal.partition("The record has")
+    return _VALUE.sub(_start_of, said) + has + fields
+
+
+def _start_of(found: re.Match[str]) -> str:
+    value, quote = found[0], found["quote"] or ""
+    if len(value) <= _LONGEST_VALUE + 2 or found.string.endswith("model ", 0, found.start()):
+        return value
+    return f"{value[: 2 + len(quote)]}...{quote}"
 
 
 class Throttle:

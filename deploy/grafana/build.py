@@ -115,11 +115,19 @@ def model() -> Dashboard:
     variables = {"model": f"recalld_pairs_total{{{JOB}}}", "window": f"recalld_samples{{{MODEL}}}"}
     variables |= {"class": f"recalld_true_positives_total{{{MODEL}}}"}
     made = board("recalld-model", "recalld: one model", variables)
-    cells = {"pairs": one("confusion", VIEW, "answer,prediction")}
-    matrix = listing("Confusion matrix", cells, tidy=False).no_value("0")
+    # Rows and columns come in the order in which they are first met. So each class gets a cell on
+    # the diagonal, and both are sorted.
+    cells = one("confusion", VIEW, "answer,prediction")
+    diagonal = [
+        f'0 * label_join(max by ({side}) ({cells}), "{other}", "", "{side}")'
+        for side, other in (("answer", "prediction"), ("prediction", "answer"))
+    ]
+    matrix = listing("Confusion matrix", {"pairs": " or ".join([cells, *diagonal])}, tidy=False)
+    matrix.no_value("0").with_transformation(step("sortBy", sort=[{"field": "prediction"}]))
     matrix.with_transformation(
         step("groupingToMatrix", rowField="answer", columnField="prediction", valueField="Value")
     )
+    matrix.with_transformation(step("sortBy", sort=[{"field": "answer\\prediction"}]))
     shade = [setting("custom.cellOptions", {"type": "color-background"})]
     matrix.override_by_field_type(
         "number", [*shade, setting("color", {"mode": "continuous-blues"})]

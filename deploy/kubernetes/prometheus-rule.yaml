@@ -10,6 +10,8 @@ spec:
   # target label but `instance` and `pod` is kept, so one deployment never hides another. So are a
   # model's `labels`, which are on all of its series.
   # Only RecalldDown needs the job's name to contain "recalld".
+  # Each name has one of critical, warning and info: kube-prometheus-stack lets an alert mute the milder
+  # ones of its name, whichever team they are for.
   groups:
     - name: recalld-models
       rules:
@@ -18,15 +20,15 @@ spec:
           # that leaves incidents out. The rest keep a missed scrape or a restart from paging again.
           expr: |
             max without (instance, pod, metric) (
-              recalld_incident{metric="recall"}
+              recalld_incident{metric="recall", severity!~"warning|info"}
               or (
-                recalld_objective{metric="recall"} and recalld_objective_breached == 1
+                recalld_objective{metric="recall", severity!~"warning|info"} and recalld_objective_breached == 1
                 unless on (cluster, namespace, job, model) recalld_incident
               )
               or (
-                last_over_time(recalld_incident{metric="recall"}[5m])
+                last_over_time(recalld_incident{metric="recall", severity!~"warning|info"}[5m])
                 or (
-                  last_over_time(recalld_objective{metric="recall"}[5m])
+                  last_over_time(recalld_objective{metric="recall", severity!~"warning|info"}[5m])
                   and last_over_time(recalld_objective_breached[5m]) == 1
                   unless on (cluster, namespace, job, model) last_over_time(recalld_incident[5m])
                 )
@@ -62,20 +64,59 @@ spec:
         - alert: RecalldObjectiveBreached
           expr: |
             max without (instance, pod) (
-              recalld_incident{metric!="recall"}
-              or recalld_segment_incident
+              recalld_incident{metric!="recall", severity!~"critical|info"} or recalld_incident{severity="warning"}
+              or recalld_segment_incident{severity!~"critical|info"}
               or (
-                (recalld_objective{metric!="recall"} and recalld_objective_breached == 1)
-                or (recalld_segment_objective and recalld_segment_objective_breached == 1)
+                (
+                  (recalld_objective{metric!="recall", severity!~"critical|info"} or recalld_objective{severity="warning"})
+                  and recalld_objective_breached == 1
+                )
+                or (recalld_segment_objective{severity!~"critical|info"} and recalld_segment_objective_breached == 1)
               ) unless on (cluster, namespace, job, model) (recalld_incident or recalld_segment_incident)
             )
           labels: {severity: '{{ or $labels.severity "warning" }}'}
           annotations:
-            summary: >-
+            summary: &dropped >-
               The {{ $labels.metric }}{{ with $labels.class }} of {{ . }}{{ end }}{{ with $labels.segment }}
               where {{ . }} is {{ $labels.value }}{{ end }} has dropped in the model {{ $labels.model }}.
             description: *breach
             runbook: docs/alerts.md#recalldobjectivebreached
+  
+        - alert: RecalldCriticalBreach
+          expr: |
+            max without (instance, pod) (
+              recalld_incident{metric!="recall", severity="critical"}
+              or recalld_segment_incident{severity="critical"}
+              or (
+                (
+                  (recalld_objective{metric!="recall", severity="critical"})
+                  and recalld_objective_breached == 1
+                )
+                or (recalld_segment_objective{severity="critical"} and recalld_segment_objective_breached == 1)
+              ) unless on (cluster, namespace, job, model) (recalld_incident or recalld_segment_incident)
+            )
+          annotations:
+            summary: *dropped
+            description: *breach
+            runbook: docs/alerts.md#recalldcriticalbreach
+  
+        - alert: RecalldMinorBreach
+          expr: |
+            max without (instance, pod) (
+              recalld_incident{severity="info"}
+              or recalld_segment_incident{severity="info"}
+              or (
+                (
+                  (recalld_objective{severity="info"})
+                  and recalld_objective_breached == 1
+                )
+                or (recalld_segment_objective{severity="info"} and recalld_segment_objective_breached == 1)
+              ) unless on (cluster, namespace, job, model) (recalld_incident or recalld_segment_incident)
+            )
+          annotations:
+            summary: *dropped
+            description: *breach
+            runbook: docs/alerts.md#recalldminorbreach
   
         - alert: RecalldCannotJudge
           expr: |

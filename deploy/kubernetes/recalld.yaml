@@ -26,8 +26,6 @@ metadata:
   labels: {app.kubernetes.io/name: recalld}
 spec:
   selector: {app.kubernetes.io/name: recalld}
-  # Through an outage of Kafka the pod is not ready, but its page still says why.
-  publishNotReadyAddresses: true
   ports:
     - {name: http, port: 9721, targetPort: http}
 ---
@@ -65,14 +63,15 @@ spec:
           ports:
             - {name: http, containerPort: 9721}
           startupProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /healthz, port: http, scheme: HTTP}
             periodSeconds: 2
             failureThreshold: 900  # an upgrade migrates the state before the port opens
           livenessProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /healthz, port: http, scheme: HTTP}
             timeoutSeconds: 5
           readinessProbe:
-            httpGet: {path: /readyz, port: http}
+            # Through an outage of Kafka a pod still takes posts, and its page says what is wrong.
+            httpGet: {path: "/readyz?only=store", port: http, scheme: HTTP}
             timeoutSeconds: 5
           resources:
             limits:

@@ -11,4 +11,6 @@ spec:
   endpoints:
     - port: http
       interval: 15s
+      scrapeTimeout: 15s
+      scheme: http
 

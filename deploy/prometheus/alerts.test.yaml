@@ -438,3 +438,39 @@ tests:
               description: They get 413, and none of their records is counted.
               runbook: docs/alerts.md#recalldrequestsrefused
       - {eval_time: 25m, alertname: RecalldRequestsRefused}
+
+  - name: an objective's own severity never shares a name with another
+    interval: 1m
+    input_series:
+      - {series: 'recalld_incident{job="recalld",model="a",metric="f1",kind="at_least",severity="critical"}', values: 0.8x2 stale}
+      - {series: 'recalld_incident{job="recalld",model="b",metric="recall",kind="at_least",severity="warning"}', values: 0.8x2 stale}
+      - {series: 'recalld_incident{job="recalld",model="c",metric="recall",kind="at_least",severity="info"}', values: 0.8x2 stale}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: RecalldRecallDrop}
+      - {eval_time: 4m, alertname: RecalldCriticalBreach}
+      - eval_time: 1m
+        alertname: RecalldCriticalBreach
+        exp_alerts:
+          - exp_labels: {job: recalld, model: a, metric: f1, kind: at_least, severity: critical}
+            exp_annotations:
+              summary: The f1 has dropped in the model a.
+              description: It is under its at_least objective of 0.800, by more than noise explains.
+              runbook: docs/alerts.md#recalldcriticalbreach
+      - {eval_time: 4m, alertname: RecalldObjectiveBreached}
+      - eval_time: 1m
+        alertname: RecalldObjectiveBreached
+        exp_alerts:
+          - exp_labels: {job: recalld, model: b, metric: recall, kind: at_least, severity: warning}
+            exp_annotations:
+              summary: The recall has dropped in the model b.
+              description: It is under its at_least objective of 0.800, by more than noise explains.
+              runbook: docs/alerts.md#recalldobjectivebreached
+      - {eval_time: 4m, alertname: RecalldMinorBreach}
+      - eval_time: 1m
+        alertname: RecalldMinorBreach
+        exp_alerts:
+          - exp_labels: {job: recalld, model: c, metric: recall, kind: at_least, severity: info}
+            exp_annotations:
+              summary: The recall has dropped in the model c.
+              description: It is under its at_least objective of 0.800, by more than noise explains.
+              runbook: docs/alerts.md#recalldminorbreach

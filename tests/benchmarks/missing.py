@@ -1,9 +1,9 @@
 """Late and missing answers under `join: {}` and one objective, from a cold start.
 
 Each run has 36 days of 400 predictions, 30% of them positive, with a steady recall of 0.85 against
-a target of 0.80. Recall, precision, F1 and accuracy are read daily over 24h, weekly over 7d, and over
-all time on days 1, 2, 4, 8, 16 and 32. The objective is read every six hours. A row has every shape
-of traffic. Delays are log-normal around the medians given.
+a target of 0.80. Recall, precision, F1 and accuracy are read daily over 24h, weekly over 7d, and
+over all time on days 1, 2, 4, 8, 16 and 32. The objective is read every six hours. A row has every
+shape of traffic. Delays are log-normal around the medians given.
 """
 
 import os

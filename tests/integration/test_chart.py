@@ -8,19 +8,23 @@ import pytest
 import yaml
 
 from recalld.config.settings import Limits
+from recalld.config.yaml_file import mapping_in
 from tests.support.engine import pair
 from tests.support.monitoring import RULES
 from tests.support.programs import ROOT, find
 
 CHART = ROOT / "deploy" / "helm" / "recalld"
-POSTED = {"config": {"kafka": None, "http": {"ingest": True}, "limits": {"memory": 2**30}}}
+POSTED = {"config": {"http": {"ingest": True}, "limits": {"memory": 2**30}}}
 TEAMS = POSTED | {
     "replicas": 2,
     "postgres": {"secret": "db"},
-    "teams": ["payments", "absent"],
+    "teams": [{"name": "payments", "models": ["pay-*"]}, "absent"],
     "tokens": [{"name": "pay", "secret": "pay", "models": ["pay-*"], "may": ["read", "post"]}],
     "serviceMonitor": {"token": {"secret": "scraper"}},
     "nodeSelector": {"disk": "ssd"},
+    "serviceAccountName": "scores",
+    "extraVolumes": [{"name": "keys", "secret": {"secretName": "keys"}}],
+    "extraVolumeMounts": [{"name": "keys", "mountPath": "/keys"}],
 }
 BARE = {name: {"enabled": False} for name in ("serviceMonitor", "rules", "dashboards")}
 
@@ -74,10 +78,57 @@ def test_the_plain_manifests_are_what_it_renders_and_their_memory_follows_the_li
     [
         ({"replicas": 2}, "set postgres.secret"),
         (TEAMS | {"serviceMonitor": {}}, "serviceMonitor.token"),
+        ({"config": {"models": {"pay-*": {}, "*": {}}}}, "their order counts"),
+        ({"config": {"models": {"m": {"classes": [True, False]}}}}, "config.models.m.classes has"),
+        ({"config": {"classes": [8, 9]}}, "010 as 8"),
+        ({"config": {"aliases": {True: "spam"}}}, "has the key true"),
+        ({"config": "state: x.db"}, "Leave them out"),
     ],
 )
 def test_values_that_cannot_work_are_refused(values, words):
     assert words in helm("template recalld", values).stderr
+
+
+TEXT = """
+http:
+  ingest: true
+
+  tls: {cert: /keys/cert, key: /keys/key}
+models:
+  "pay-*": {classes: [yes, no, 010]}
+  "*": {objectives: [{at_least: 0.5}]}
+"""
+
+
+def config_in(found):
+    return found["ConfigMap", "recalld"]["data"]["config.yaml"]
+
+
+@pytest.mark.parametrize("values", [{}, TEAMS], ids=["alone", "teams"])
+def test_a_config_that_is_text_stays_as_it_is_written(values):
+    found = rendered(values | {"config": TEXT})
+    assert TEXT[TEXT.index("models:") :] in config_in(found)
+    config = mapping_in(config_in(found).replace("${RECALLD_STATE}", "x").encode(), "config")
+    assert config["http"]["ingest"] and ("tokens" in config["http"]) == bool(values)
+    assert config["listen"] == "0.0.0.0:9721" and "kafka" not in config
+    [container] = found["StatefulSet", "recalld"]["spec"]["template"]["spec"]["containers"]
+    assert {each["httpGet"]["scheme"] for key, each in container.items() if "Probe" in key} == {
+        "HTTPS"
+    }
+    [endpoint] = found["ServiceMonitor", "recalld"]["spec"]["endpoints"]
+    assert (endpoint["scheme"], endpoint["scrapeTimeout"]) == ("https", "15s")
+
+
+@pytest.mark.parametrize(
+    "config, kafka",
+    [
+        ({"http": {"ingest": True}, "classes": [0, 1], "models": {"a-*": {}, "b-*": {}}}, None),
+        ({"kafka": None}, None),
+        ({"kafka": {"topics": ["t"]}}, {"bootstrap_servers": "kafka:9092", "topics": ["t"]}),
+    ],
+)
+def test_only_values_that_read_kafka_get_its_defaults(config, kafka):
+    assert yaml.safe_load(config_in(rendered({"config": config}))).get("kafka") == kafka
 
 
 def test_recalld_starts_on_the_config_that_it_renders(run, postgres, tmp_path):

@@ -14,6 +14,7 @@ import trustme
 
 from recalld.config.load import parse_config
 from recalld.events.records import Records
+from recalld.health import Health
 from recalld.sources.http.endpoint import Declined
 from recalld.sources.http.inbox import Inbox
 from tests.support.daemon import Recalld
@@ -116,7 +117,7 @@ def test_a_body_that_finds_the_queue_full_gets_429(run):
 
 
 def test_a_request_that_meets_a_stopping_daemon_is_told_to_retry():
-    inbox = Inbox(parse_config({}), store=None)
+    inbox = Inbox(parse_config({}), None, Health())
     waiting = inbox.submit(Records([HIT], str), b"{}", None)
     inbox.close()
     assert waiting.exception().status == 503

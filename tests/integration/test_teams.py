@@ -30,7 +30,10 @@ CONFIG = {
 }
 ROUTES = {
     (each.method, each.path): each
-    for each in [*Routes(Mock(), Mock(), "", False).all(), *Inbox(parse_config({}), None).routes()]
+    for each in [
+        *Routes(Mock(), Mock(), "", False).all(),
+        *Inbox(parse_config({}), None, Mock()).routes(),
+    ]
 }
 
 

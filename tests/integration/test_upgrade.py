@@ -54,13 +54,13 @@ def test_every_series_is_as_it_was_and_waiting_halves_still_pair(run, cli, reque
             old.start().ready()
     before = series(old)
     assert old.metrics().sum("objective_breached", model="default") == 2
-    if store == "postgres":
-        waiting = run(config)
-        waiting.unready_because("An earlier recalld is still using")
-    old.kill()
-    assert "format" in cli("state", "show", config=config).out
+    if store == "sqlite":
+        old.kill()
+    assert f"format {stores}" in cli("state", "show", config=config).out
     new = run(config).ready()
-    assert f"from format {stores}" in new.log() + (waiting.log() if store == "postgres" else "")
+    assert f"from format {stores}" in new.log()
+    if store == "postgres":  # as in a rolling update, which waits for the new one to be ready
+        assert old.process.wait(30) == 1 and "newer recalld" in old.log()
     after = series(new)
     assert {key: after.get(key) for key in before} == pytest.approx(before, abs=1e-9)
     new.post([told("waits0", 1), told("waits1", 1), said("early0", 0), told(0, 1)])

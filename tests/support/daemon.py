@@ -17,12 +17,12 @@ RECALLD = [sys.executable, "-m", "recalld"]
 
 
 class Recalld(Program):
-    def __init__(self, folder, config=None, *flags, command="run", **options):
+    def __init__(self, folder, config=None, *flags, command="run", host="127.0.0.1", **options):
         name, self.port = uuid.uuid4().hex[:6], free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.http = httpx.Client(base_url=self.url, timeout=60, trust_env=False)
         self.config_path = folder / f"{name}.yaml"
-        arguments = [*RECALLD, command, "--listen", f"127.0.0.1:{self.port}", *flags]
+        arguments = [*RECALLD, command, "--listen", f"{host}:{self.port}", *flags]
         if config is not None:
             self.configure(config)
             arguments += ["-c", self.config_path]

@@ -63,18 +63,27 @@ def until(condition, seconds=60, what=None, pause=0.1):
     raise AssertionError(f"still {last!r} after {seconds} s\n{what() if what else ''}")
 
 
-def jars(pom):
-    """The class path of a pom's dependencies, fetched from Maven Central once."""
-    folder = CACHE / f"jars-{hashlib.sha256(pom.read_bytes()).hexdigest()[:12]}"
+def _fetched(manifest, *command):
+    """The folder in which a command has fetched what a manifest lists, once."""
+    folder = CACHE / f"{command[0]}-{hashlib.sha256(manifest.read_bytes()).hexdigest()[:12]}"
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "done").exists():
-            shutil.copy(pom, folder)
-            fetch = ["-q", "-B", "dependency:copy-dependencies", "-DoutputDirectory=."]
-            subprocess.run([find("mvn"), *fetch], cwd=folder, check=True)
+            shutil.copy(manifest, folder)
+            subprocess.run([find(command[0]), *command[1:]], cwd=folder, check=True)
             (folder / "done").touch()
-    return f"{folder}/*"
+    return folder
+
+
+def jars(pom):
+    """The class path of a pom's dependencies, from Maven Central."""
+    goal = "dependency:copy-dependencies"
+    return f"{_fetched(pom, 'mvn', '-q', '-B', goal, '-DoutputDirectory=.')}/*"
+
+
+def node_modules(package):
+    return _fetched(package, "npm", "install", "--ignore-scripts", "--no-audit") / "node_modules"
 
 
 class Program:

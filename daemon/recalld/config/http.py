@@ -38,6 +38,7 @@ class Http(Section):
     ingest: bool = False
     token: SecretStr | None = Field(default=None, min_length=1)
     allow_anonymous: bool = False
+    public_details: bool = False
     read_token: SecretStr | None = Field(default=None, min_length=1)
     tokens: Several[Token] = ()
     tls: ServerTls | None = None

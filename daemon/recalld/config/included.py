@@ -11,6 +11,7 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import BeforeValidator, Field
 
 from recalld.config.model import Model
+from recalld.config.ownership import Claim, Scope, trespasses
 from recalld.config.settings import Config
 from recalld.config.values import Invalid, Section, validated
 from recalld.config.yaml_file import line_of, mapping_in, read_bytes
@@ -30,6 +31,7 @@ class Included(NamedTuple):
     raw: bytes
     blocks: dict[str, Any]
     """Its `models`, each valid by itself."""
+    scope: Scope = ()
 
 
 class Broken(NamedTuple):
@@ -53,54 +55,60 @@ class Broken(NamedTuple):
         return cls(f"{name} line {line}: {error}", models)
 
 
-def paths_of(main: Path, config: Config) -> list[str]:
+def paths_of(main: Path, config: Config) -> dict[str, Scope]:
     """Like a shell, it passes over hidden folders, where Kubernetes keeps a ConfigMap's copies."""
-    found = {
-        str(main.parent / name)
-        for pattern in config.include
-        for name in glob.glob(pattern, root_dir=main.parent, recursive=True)  # noqa: PTH207
-    }
-    paths = sorted(path for path in found if path != str(main) and not Path(path).is_dir())
-    if len(paths) > _MOST_FILES:
+    found: dict[str, Scope] = {}
+    for each in config.include:
+        for name in glob.glob(each.path, root_dir=main.parent, recursive=True):  # noqa: PTH207
+            path = str(main.parent / name)
+            if path != str(main) and not Path(path).is_dir():
+                found[path] = (*found.get(path, ()), *(each.models or ()))
+    if len(found) > _MOST_FILES:
         raise ConfigError(f"{main}: `include` matches over {_MOST_FILES:,} files.")
-    return paths
+    return dict(sorted(found.items()))
 
 
 def included_files(
     main: Path, config: Config, last_good: Mapping[str, bytes]
 ) -> tuple[dict[str, Included], dict[str, Included], dict[str, Broken]]:
     """The files as they last were, as they should be now, and those that are broken."""
-    kept, wanted, broken = dict[str, Included](), dict[str, Included](), dict[str, Broken]()
+    kept, wanted, problems = dict[str, Included](), dict[str, Included](), dict[str, str]()
+    scopes = paths_of(main, config)
     for name, raw in last_good.items():
         with suppress(ConfigError):
-            if config.models.keys().isdisjoint((file := _parsed(name, raw)).blocks):
-                kept[name] = file
-    problems = {}
-    for name in (paths := paths_of(main, config)):
+            kept[name] = _parsed(name, raw)._replace(scope=scopes.get(name, ()))
+    for name in _trespassers(main, config, kept, {}):
+        del kept[name]
+    for name, scope in scopes.items():
         try:
-            wanted[name] = _parsed(name, read_bytes(Path(name)))
+            wanted[name] = _parsed(name, read_bytes(Path(name)))._replace(scope=scope)
         except ConfigError as error:
             problems[name] = str(error)
             wanted |= {name: kept[name]} if name in kept else {}
-    # A name that two files claim stays with the one that had it.
-    owners = dict.fromkeys(config.models, str(main))
-    owners |= {
-        key: n
-        for n in wanted.keys() & kept.keys()
-        for key in kept[n].blocks
-        if key in wanted[n].blocks
+    # A file that falls back on its last good text claims that text's models again.
+    while found := _trespassers(main, config, wanted, kept):
+        for name, message in found.items():
+            problems.setdefault(name, message)
+            if wanted.pop(name) != kept.get(name) and name in kept:
+                wanted[name] = kept[name]
+    broken = {
+        name: Broken(message, tuple(kept[name].blocks if name in kept else scopes[name]))
+        for name, message in problems.items()
     }
-    for name in (each for each in paths if each in wanted):
-        if taken := [key for key in wanted[name].blocks if owners.get(key, name) != name]:
-            line = line_of(wanted.pop(name).raw, ["models", taken[0]])
-            problems[name] = (
-                f"{name} line {line}: {show(taken[0])} is set in {owners[taken[0]]} already."
-            )
-            wanted |= {name: kept[name]} if name in kept else {}
-        owners |= dict.fromkeys(wanted[name].blocks if name in wanted else (), name)
-    for name, message in problems.items():
-        broken[name] = Broken(message, tuple(kept[name].blocks if name in kept else ()))
     return kept, wanted, broken
+
+
+def _trespassers(
+    main: Path, config: Config, files: Mapping[str, Included], had: Mapping[str, Included]
+) -> dict[str, str]:
+    def claims(some: Mapping[str, Included]) -> dict[str, Claim]:
+        return {name: Claim(tuple(file.blocks), file.scope) for name, file in some.items()}
+
+    found = trespasses(str(main), tuple(config.models), claims(files), claims(had))
+    return {
+        name: f"{name} line {line_of(files[name].raw, ['models', key])}: {show(key)} {problem}"
+        for name, (key, problem) in found.items()
+    }
 
 
 @lru_cache(2 * _MOST_FILES)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from recalld.config.included import Broken, Included, included_files
-from recalld.config.settings import Config
+from recalld.config.settings import Config, Origin
 from recalld.config.values import Invalid, validated
 from recalld.config.yaml_file import mapping_in, read_bytes
 from recalld.errors import ConfigError
@@ -57,7 +57,9 @@ def load_with_included(
             key: block for _, file in sorted(files.items()) for key, block in file.blocks.items()
         }
         whole = given | {"models": (given.get("models") or {}) | blocks} if blocks else given
-        config = validated(Config, _with_flags(whole, flags))
+        whole = _with_flags(whole, flags)
+        claims = [(" ".join(f.scope) or n, f.scope or tuple(f.blocks)) for n, f in files.items()]
+        config = validated(Config, whole).made_from(Origin(whole, sorted(claims)))
         accept(config)
         return config
 
@@ -77,15 +79,22 @@ def load_with_included(
     else:
         raise ConfigError(f"{where}{failure}")
     clashes: dict[str, Broken] = {}
-    # Each change is tried alone; and twice, since one file may need another.
-    for name in 2 * sorted(wanted.keys() | files.keys()):
-        if wanted.get(name) != files.get(name):
-            tried = {n: file for n, file in (files | {name: wanted.get(name)}).items() if file}
+    # Changes are tried in halves, down to one; and twice, since one file may need another.
+    for _ in range(2):
+        changed = sorted(n for n in wanted.keys() | files.keys() if wanted.get(n) != files.get(n))
+        groups = [changed] if changed else []
+        while groups:
+            names = groups.pop()
+            tried = {n: f for n, f in (files | {n: wanted.get(n) for n in names}).items() if f}
             try:
                 config, files = build(tried), tried
-                clashes.pop(name, None)
+                clashes = {n: each for n, each in clashes.items() if n not in names}
             except ConfigError as error:
-                clashes[name] = Broken.of(name, wanted.get(name), files.get(name), error)
+                if half := len(names) // 2:
+                    groups += names[half:], names[:half]
+                else:
+                    [name] = names
+                    clashes[name] = Broken.of(name, wanted.get(name), files.get(name), error)
     return Loaded(config, files, clashes | broken)
 
 
@@ -106,6 +115,6 @@ def _with(given: Any, keys: tuple[str, ...], value: object) -> Any:
 
 def parse_config(given: dict[str, Any], where: str = "") -> Config:
     try:
-        return validated(Config, given)
+        return validated(Config, given).made_from(Origin(given))
     except Invalid as invalid:
         raise ConfigError(f"{where}{invalid}") from None

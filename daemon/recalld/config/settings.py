@@ -1,9 +1,10 @@
 """The whole config."""
 
-from collections.abc import Callable, Mapping
-from functools import cached_property, reduce
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, cached_property, reduce
+from ipaddress import ip_address
 from operator import or_
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr, model_validator
 
@@ -12,9 +13,11 @@ from recalld.config.http import Http
 from recalld.config.kafka import Kafka
 from recalld.config.layers import Layers
 from recalld.config.model import Join, Model, Sampling, SegmentBaseline
+from recalld.config.patterns import overlap
 from recalld.config.review import Review
 from recalld.config.shape import Fields, Shape
 from recalld.config.sql import Sql
+from recalld.config.teams import Teams
 from recalld.config.values import Duration, Section, Several, Window, address, switch, window
 from recalld.names import is_pattern
 
@@ -52,6 +55,24 @@ class Metrics(Section):
     max_series: PositiveInt = 1_000_000
 
 
+class Include(Section):
+    path: str = Field(min_length=1)
+    models: Annotated[Several[str], Field(min_length=1)] | None = None
+    """The only models that its files may set anything for."""
+
+
+def _include(value: object) -> object:
+    return {"path": value} if isinstance(value, str) else value
+
+
+class Origin(NamedTuple):
+    """What a config was made from."""
+
+    given: Mapping[str, Any] = {}
+    claims: Sequence[tuple[str, Sequence[str]]] = ()
+    """Each included file's team, and its patterns."""
+
+
 class Log(Section):
     format: Literal["text", "json"] = "text"
     level: Annotated[
@@ -83,7 +104,7 @@ class Config(Shape, Model):
     models: dict[str, Annotated[Model, BeforeValidator(lambda v: v or {})]] = Field(
         default_factory=dict
     )
-    include: Several[Annotated[str, Field(min_length=1)]] = ()
+    include: Several[Annotated[Include, BeforeValidator(_include)]] = ()
     history: Annotated[History | None, BeforeValidator(switch)] = History()
     page_url: str | None = Field(default=None, pattern=r"^https?://[^\s#]+$")
     false_pages: Annotated[PositiveFloat | None, BeforeValidator(_budget)] = 1
@@ -91,6 +112,38 @@ class Config(Shape, Model):
     limits: Limits = Limits()
     metrics: Metrics = Metrics()
     log: Log = Log()
+
+    @cached_property
+    def origin(self) -> Origin:
+        return Origin()
+
+    def made_from(self, origin: Origin) -> Self:
+        vars(self)["origin"] = origin
+        return self
+
+    @cached_property
+    def teams(self) -> Teams:
+        """A token that may post for some models marks a team, and so does an included file."""
+        posting = (t.models for t in self.http.tokens if "post" in t.may and "*" not in t.models)
+        return Teams([*((" ".join(each), each) for each in posting), *self.origin.claims])
+
+    @property
+    def listens_on_loopback(self) -> bool:
+        try:
+            return ip_address(self.listen[0]).is_loopback
+        except ValueError:
+            return self.listen[0] == "localhost"
+
+    @cached_property
+    def joining(self) -> Callable[[tuple[str, ...] | None], list[Model]]:
+        """The settings with `join` that a model among some patterns may have. None is any."""
+
+        @cache
+        def among(patterns: tuple[str, ...] | None) -> list[Model]:
+            keys = (k for k in self.models if any(overlap(k, p) for p in patterns or ("*",)))
+            return [each for each in (self, *map(self.model, keys)) if each.join]
+
+        return among
 
     @cached_property
     def every_window(self) -> tuple[Window, ...]:

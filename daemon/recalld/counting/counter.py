@@ -65,10 +65,18 @@ class _Spread(NamedTuple):
     moment: Ints
 
 
-def count(events: Events, grain: int, config: Config, lean: bool = False) -> Counts | None:
+Lean = Callable[[str], bool]
+"""Whether a model is short of memory."""
+
+
+def _never(model: str) -> bool:
+    return False
+
+
+def count(events: Events, grain: int, config: Config, lean: Lean = _never) -> Counts | None:
     """Sum events, with their times rounded down to `grain`.
 
-    If `lean`, a segment only notes how many scores it went without.
+    If its model is `lean`, a segment only notes how many scores it went without.
     """
     if not len(events):
         return None
@@ -136,7 +144,7 @@ def parts_of(names: Combination) -> list[Part]:
 
 
 class _Counter:
-    def __init__(self, events: Events, grain: int, config: Config, lean: bool = False) -> None:
+    def __init__(self, events: Events, grain: int, config: Config, lean: Lean = _never) -> None:
         self._events, self._config, self._lean = events, config, lean
         self._find_moments(grain)
         self._sign = np.ones(len(events))
@@ -280,9 +288,15 @@ class _Counter:
     def count_predicted_scores(self) -> None:
         score = self._events.column("score")
         chosen = self._events.has(Role.PREDICTED) & np.isfinite(score)
-        if spread := self._spread(chosen, _said_parts, not self._lean):
-            bins = histogram.bin_of(np.nan_to_num(score)) // _COARSE
-            self._add(spread, bins[spread.rows], self._prediction_weights()[spread.rows])
+        if spread := self._spread(chosen, _said_parts, True):
+            self._add_said(spread, histogram.bin_of(np.nan_to_num(score)) // _COARSE)
+
+    def _add_said(self, spread: _Spread, bins: Ints) -> None:
+        lean = np.array(list(map(self._lean, self._models)), bool)[self._model]
+        if lean.any():
+            kept = ~(self._of_segment[spread.scope][spread.block] & lean[spread.rows])
+            spread = spread._replace(rows=spread.rows[kept], block=spread.block[kept])
+        self._add(spread, bins[spread.rows], self._prediction_weights()[spread.rows])
 
     def count_chances(self) -> None:
         events, weights = self._events, self._weights()
@@ -295,11 +309,9 @@ class _Counter:
                 losses = histogram.surprise(np.nan_to_num(found.of_answer), ~unknown) * ~unknown
                 self._add_scores(spread, found.confidence, unknown * 1.0, losses, _COARSE, None)
         said = events.has(Role.PREDICTED) & usable
-        if spread := self._spread(
-            said, lambda c: [Part(Family.TOP_SAID, exact=c.withheld)], not self._lean
-        ):
+        if spread := self._spread(said, lambda c: [Part(Family.TOP_SAID, exact=c.withheld)], True):
             bins = histogram.bin_of(np.where(usable, found.confidence, 0)) // _COARSE
-            self._add(spread, bins[spread.rows], self._prediction_weights()[spread.rows])
+            self._add_said(spread, bins)
         ranked = events.has(Role.PAIR) & usable & self._goes_into(Extras.RANKS)
         if spread := self._spread(ranked, partial(self._chance_parts, Family.RANKS, False)):
             self._add(spread, found.rank[spread.rows].astype(np.int64), weights[spread.rows])
@@ -369,7 +381,7 @@ class _Counter:
         self._add(spread, ScoreSum.HISTOGRAM + bins, weight)
 
     def _goes_into(self, wanted: Extras) -> Bools:
-        now = {name: extras_for(self._config.model(name), self._lean) for name in {*self._models}}
+        now = {m: extras_for(self._config.model(m), self._lean(m)) for m in {*self._models}}
         extras = np.array([now[name] for name in self._models])[self._model]
         if (held := self._events.extras) is not None:
             extras = np.where(held == AS_NOW, extras, held)

@@ -39,11 +39,11 @@ class Context:
     """The time of the latest event, by model and half."""
     spellings: Spellings = field(default_factory=Spellings)
     packs_tightly: bool = False
-    is_short_of_memory: Callable[[], bool] = lambda: False
+    is_short_of_memory: Callable[[str], bool] = lambda model: False
     watched: dict[str, int] = field(default_factory=dict)
     """By model: how many series its objectives watch."""
-    margin: float | None = None
-    """For the limits of their tests. None leaves each as it was stored."""
+    margins: Mapping[str, float] | None = None
+    """By team, for the limits of their tests. None leaves each as it was stored."""
 
     _spelt: tuple[Config, object, Config] | None = None
     _births: dict[tuple[str, str], int] = field(default_factory=dict)
@@ -53,6 +53,9 @@ class Context:
         if (born := self.plan.born(model, name)) is not None:
             self._births[model, name] = born
         return self._births.get((model, name))
+
+    def margin(self, model: str) -> float | None:
+        return None if self.margins is None else self.margins.get(self.config.teams.of(model), 0)
 
     def settings(self, model: str) -> Model:
         return self.spelt_config().model(model)

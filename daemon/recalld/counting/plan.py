@@ -56,6 +56,8 @@ class Plan(Struct, frozen=True):
     """By model: the epoch and time at which it was forgotten. Earlier halves are passed over."""
     lapsed: dict[str, dict[str, int]] = {}
     """By model: since when the config has not named each objective that it still has."""
+    settings: bytes = b""
+    """With replicas: how the one that last read its config reads records."""
 
     @property
     def windows(self) -> list[Gathered]:
@@ -157,6 +159,7 @@ class Plan(Struct, frozen=True):
             self.reset,
             forgotten,
             lapsed,
+            self.settings,
         )
 
     def without_objectives(self, config: Config, models: Collection[str], now: int) -> "Plan":

@@ -23,7 +23,7 @@ from recalld.config.settings import Metrics
 from recalld.errors import REASONS
 from recalld.events.ledger import DELAY_BOUNDS, Stat
 from recalld.exporter.explanations import add_breaches, add_gaps
-from recalld.exporter.families import GAUGES
+from recalld.exporter.families import COUNTERS, GAUGES
 from recalld.exporter.text import Text, is_wanted
 from recalld.exporter.windows import TIER_NAMES, add_windows
 from recalld.health import PARTS, Health
@@ -52,7 +52,7 @@ def _refused_requests(health: Health) -> Metric:
     counts = Counter(dict.fromkeys(product(health.post_routes, (400, 413, 415)), 0))
     for (route, status, _), each in health.declined_requests.copy().items():
         counts[route, status] += each.times
-    text = "Posts that this replica refused whole."
+    text = COUNTERS["refused_requests_total"]
     family = CounterMetricFamily("recalld_refused_requests", text, labels=["route", "status"])
     for (route, status), times in sorted(counts.items()):
         family.add_metric([route, str(status)], times)

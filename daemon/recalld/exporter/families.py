@@ -56,6 +56,7 @@ COUNTERS = {
     "false_negatives_total": "False negatives, as first counted.",
     "records_total": "Records read: accepted, refused or passed over.",
     "rejected_total": "Records refused.",
+    "refused_requests_total": "Posts that this replica refused whole.",
     "passed_over_total": "Records that carry no event, such as tombstones.",
     "future_events_total": "Events dated over 5 minutes ahead, and counted as of their reading.",
     "ignored_scores_total": "Scores left out because they lie outside the scale.",

@@ -1,6 +1,8 @@
 """The series of every model's windows, within `metrics.max_series`."""
 
+from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import compress, groupby
 from operator import add
 from typing import NamedTuple
@@ -41,7 +43,8 @@ class _Run(NamedTuple):
 class _Tiers:
     """Holds numbers until it is known which tiers fit, since writing them out costs most."""
 
-    def __init__(self, view: View, text: Text) -> None:
+    def __init__(self, view: View, text: Text, share: int | None) -> None:
+        self._share = share
         self._view, self._text, self._settings = view, text, view.config.metrics
         self._runs: list[_Run] = []
         self._differences = {of_segments: Text(self._settings) for of_segments in (False, True)}
@@ -84,7 +87,7 @@ class _Tiers:
 
     def shed(self, segments_times: float = 1) -> None:
         """Those that do not fit, were the segments' series so many times as many."""
-        room = self._settings.max_series - self._text.series
+        room = self._share or self._settings.max_series - self._text.series
         while len(self.sizes) > 1 and room < sum(
             size * segments_times if of_segments else size
             for (of_segments, _), size in self.sizes.items()
@@ -109,18 +112,35 @@ class _Tiers:
 
 def add_windows(text: Text, view: View, go_on: Callable[[], None]) -> list[Tier]:
     """Returns the tiers that were shed. Each goes whole, so that no series comes and goes."""
+    teams, parts = view.config.teams, [_gathered(text, view, go_on)]
+    by_team = defaultdict[str, dict[str, bool]](dict)
+    if TIER_NAMES.keys() - parts[0].sizes.keys():
+        for model, has_had_events in view.live.items():
+            by_team[teams.of(model)][model] = has_had_events
+    if len(by_team) > 1:  # then only a team that is over its share sheds
+        share = teams.share(view.config.metrics.max_series)
+        parts = [_gathered(text, replace(view, live=own), go_on, share) for own in by_team.values()]
+    for tiers in parts:
+        tiers.write(go_on)
+    return sorted({tier for tiers in parts for tier in TIER_NAMES if tier not in tiers.sizes})
+
+
+def _gathered(
+    text: Text, view: View, go_on: Callable[[], None], share: int | None = None
+) -> _Tiers:
+    """With a `share`, it is a second go at some of the models."""
     settings, windows = view.config.metrics, view.config.every_window
-    tiers = _Tiers(view, text)
+    tiers = _Tiers(view, text, share)
     wanted = [metric for metric in METRICS if is_wanted(settings, metric.name)]
     for group in view.cards_in_groups(map(Scope, view.models), windows):
         go_on()
-        _add_info(text, group)
+        if share is None:
+            _add_info(text, group)
         tiers.add(group, wanted, of_segments=False)
     wanted = [m for m in METRICS if m.of_segments and is_wanted(settings, f"segment_{m.name}")]
     if wanted or is_wanted(settings, "segment_difference"):
         _add_segments(tiers, view, wanted, go_on)
-    tiers.write(go_on)
-    return sorted(TIER_NAMES.keys() - tiers.sizes.keys())
+    return tiers
 
 
 def _add_segments(

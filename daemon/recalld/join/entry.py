@@ -1,7 +1,8 @@
 """All that is kept for one id. These shapes are stored, so a field may only be added at the end."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from hashlib import blake2b
 from math import inf
 from typing import NamedTuple, TypeVar
@@ -108,6 +109,8 @@ class Answer(msgspec.Struct, array_like=True, gc=False):
     reviewer: str | None = None
     serves: tuple[str, ...] | None = None
     """The patterns of the only models that it may serve."""
+    epoch: int = AS_NOW
+    """That in which it was read. Formats 1 to 3 did not keep it."""
 
     @property
     def who(self) -> str:
@@ -124,6 +127,8 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     """Nothing expires before this."""
     aside: list[Prediction] = []
     """Uses of the id that no answer has yet parted from another. They count nowhere."""
+    team: str = ""
+    """Whose share of `limits.waiting` it takes."""
 
 
 _Row = TypeVar("_Row")
@@ -171,17 +176,30 @@ def newest(answers: Sequence[Answer]) -> Answer:
 
 
 def opened(body: bytes, plan: Plan) -> Entry:
-    """Without the predictions of models that have been forgotten since."""
+    """Without the halves of models that have been forgotten since."""
     entry = decode(body)
     if plan.forgotten:
-        entry.predictions = [
-            p for p in entry.predictions if not plan.is_forgotten(p.model, p.epoch)
-        ]
-        entry.aside = [p for p in entry.aside if not plan.is_forgotten(p.model, p.epoch)]
+        drop_halves(entry, partial(is_forgotten, plan))
     # Format 1 kept halves in the order of reading.
     entry.predictions.sort(key=when)
     entry.answers.sort(key=when)
     return entry
+
+
+def drop_halves(entry: Entry, is_gone: Callable[[Prediction | Answer], bool]) -> None:
+    """An answer that names no model goes with the last of the predictions that it served."""
+    before = len(entry.predictions)
+    entry.predictions = [half for half in entry.predictions if not is_gone(half)]
+    entry.aside = [half for half in entry.aside if not is_gone(half)]
+    entry.answers = [half for half in entry.answers if not is_gone(half)]
+    if before and not entry.predictions:
+        entry.answers = [a for a in entry.answers if a.model or not a.used or a.served]
+
+
+def is_forgotten(plan: Plan, half: Prediction | Answer) -> bool:
+    if isinstance(half, Answer) and half.epoch == AS_NOW and half.model in plan.forgotten:
+        return half.time <= plan.forgotten[half.model][1]
+    return plan.is_forgotten(half.model, half.epoch)
 
 
 def around(halves: list[Half], other: Prediction | Answer, reach: int) -> Sequence[Half]:

@@ -27,6 +27,7 @@ from recalld.join.first_answers import FirstAnswers
 from recalld.join.halves import Halves, by_code
 from recalld.join.matcher import Matcher, waiting_answers
 from recalld.join.pairs import Pairs
+from recalld.join.room import teams_of
 from recalld.join.schedule import Changes, scheduled
 from recalld.join.terms import Meanings, TermsByModel
 from recalld.names import is_among
@@ -55,6 +56,8 @@ class EntryChanges:
         self._changed: list[tuple[bytes, bytes, bytes]] = []
         self._visited: list[bytes] = []
         self._visits: list[int] = []
+        self.added_by = Counter[str]()
+        """How many ids each team has brought."""
 
     def join(
         self, events: Events, keys: list[bytes], stored: Mapping[bytes, bytes]
@@ -89,7 +92,10 @@ class EntryChanges:
     def _start(self, events: Events, keys: list[bytes]) -> Events:
         """Each is a prediction, and the only event of a new id."""
         events = events.compact()
-        bodies = [encode(Entry([each])) for each in self._halves.predictions(events)]
+        teams = teams_of(events, self._terms.config)
+        halves = zip(self._halves.predictions(events), teams, strict=True)
+        bodies = [encode(Entry([each], team=team)) for each, team in halves]
+        self.added_by.update(teams)
         self._added += zip(keys, bodies, strict=True)
         self._visited += keys
         self._visits += np.maximum(self._deadlines(events), self._soonest).tolist()
@@ -120,12 +126,13 @@ class EntryChanges:
         events, matcher, made_before = events.compact(), self.matcher, []
         halves = self._halves.predictions(events), self._halves.answers(events)
         held: dict[bytes, tuple[Entry, set[str], int | None]] = {}
-        origins = events.column("origin").tolist()
-        for key, origin, prediction, answer in zip(keys, origins, *halves, strict=True):
+        origins, teams = events.column("origin").tolist(), teams_of(events, self._terms.config)
+        rows = zip(keys, origins, teams, *halves, strict=True)
+        for key, origin, team, prediction, answer in rows:
             made_before.append(self.made.emitted())
             if key not in held:
                 was = stored.get(key)
-                entry = opened(was, self.made.plan) if was else Entry()
+                entry = opened(was, self.made.plan) if was else Entry(team=team)
                 due = (
                     self._expiry.due(entry, self._soonest)
                     if entry.predictions or entry.answers
@@ -179,6 +186,7 @@ class EntryChanges:
         body, now_due = encode(entry), self._expiry.due(entry, self._soonest)
         if was is None:
             self._added.append((key, body))
+            self.added_by[entry.team] += 1
         elif body != was:
             self._changed.append((key, body, was))
         if due is None or now_due < due:

@@ -66,6 +66,7 @@ class Halves:
             repeat(()),
             repeat(None) if events.reviewer is None else events.reviewer.tolist(),
             repeat(None) if events.serves is None else events.serves.tolist(),
+            repeat(self._epoch),
         )
         return list(made)
 

@@ -1,5 +1,6 @@
 """Runs a batch of events through the join, and says what to store."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
@@ -8,10 +9,11 @@ import numpy as np
 from recalld.config.settings import Config
 from recalld.config.values import MINUTE
 from recalld.counting.arrivals import Arrival
+from recalld.counting.counter import Lean
 from recalld.counting.plan import Plan
 from recalld.errors import Refusal
 from recalld.events.event import Events, Role, Value, concatenate
-from recalld.events.ledger import Ledger, Stat
+from recalld.events.ledger import Ledger
 from recalld.events.records import Uncounted
 from recalld.join.entry import (
     Answer,
@@ -25,6 +27,7 @@ from recalld.join.entry import (
 from recalld.join.entry_changes import EntryChanges
 from recalld.join.expiry import Expiry
 from recalld.join.pairs import Pairs, PickEvents
+from recalld.join.room import note_ids, past_the_limit
 from recalld.join.schedule import Changes, Visits, listed, scheduled
 from recalld.join.terms import Meanings, TermsByModel
 
@@ -47,8 +50,8 @@ class Joined(NamedTuple):
 class Joiner:
     """Holds no state that matters, so a batch whose commit fails can be joined again.
 
-    `live` is False over files, where a half with no time takes the other half's. While `is_full`,
-    the segments of new pairs gather no scores.
+    `live` is False over files, where a half with no time takes the other half's. While a model
+    `is_full`, the segments of its new pairs gather no scores.
     """
 
     def __init__(
@@ -56,7 +59,7 @@ class Joiner:
         config: Config,
         answer_for: Callable[[str, Value], Value | None],
         live: bool,
-        is_full: Callable[[], bool],
+        is_full: Lean,
     ) -> None:
         self._config, self._answer_for, self._live = config, answer_for, live
         self._terms, self._is_full = TermsByModel(config), is_full
@@ -77,7 +80,7 @@ class Joiner:
         events = events.take(has_id).compact()
         keys = keys_of(events.column("id").tolist())
         stored = fetch(in_key_order(keys, keys))
-        if uncounted := self._past_the_limit(events, keys, stored, so_far.of(Stat.STORED_IDS)):
+        if uncounted := past_the_limit(events, keys, stored, so_far, self._config):
             kept = ~np.isin(events.column("origin"), list(uncounted))
             events, keys = (
                 events.take(kept),
@@ -91,7 +94,7 @@ class Joiner:
         self._note_ids(events)
         changes = batch.changes()
         ledger = batch.made.ledger()
-        ledger.add(Stat.STORED_IDS, amount=len(changes.added))
+        note_ids(ledger, batch.added_by, 1)
         uncounted |= batch.refused
         return Joined(
             joined, changes, ledger, uncounted, batch.matcher.unusable, made.picks, made.arrivals
@@ -105,7 +108,7 @@ class Joiner:
         expiry, changed, removed = Expiry(self._terms, self._meanings(), made), [], []
         due = sorted(key for key, time in visits.items() if time < watermark)
         visits = {key: time for key, time in visits.items() if time >= watermark}
-        unjoined_until = plan.keeps_unjoined_until
+        unjoined_until, removed_by = plan.keeps_unjoined_until, Counter[str]()
         for key, was in sorted(fetch(due).items()):
             entry = opened(was, plan)
             until = entry.kept_until
@@ -116,18 +119,19 @@ class Joiner:
                 expiry.expire(key, entry, watermark)
             if not (entry.predictions or entry.answers):
                 removed.append((key, was))
+                removed_by[entry.team] += 1
                 continue
             visits[key] = expiry.due(entry, max(watermark, until))
             if (body := encode(entry)) != was:
                 changed.append((key, body, was))
         later = scheduled(list(visits), list(visits.values()))
         ledger = made.ledger()
-        ledger.add(Stat.STORED_IDS, amount=-len(removed))
+        note_ids(ledger, removed_by, -1)
         changes = Changes((), changed, removed, later, [row.tag for row in rows])
         return Joined(made.events(), changes, ledger, {}, {}, made.picks, made.arrivals)
 
     def _pairs(self, plan: Plan, so_far: Ledger) -> Pairs:
-        return Pairs(self._config, plan, self._is_full(), so_far)
+        return Pairs(self._config, plan, self._is_full, so_far)
 
     def _meanings(self) -> Meanings:
         return Meanings(self._config, self._answer_for)
@@ -151,27 +155,3 @@ class Joiner:
             lone = [getattr(each, other) is None for each in events.combinations]
             if len(rows := np.flatnonzero(np.array(lone, bool)[events.code])):
                 self.sample_ids[half] = events.column("id")[rows[-1]]
-
-    def _past_the_limit(
-        self, events: Events, keys: list[bytes], stored: Mapping[bytes, bytes], stored_ids: float
-    ) -> Uncounted:
-        """Refuse the records that bring a new id when there is no room."""
-        room = self._config.limits.waiting - stored_ids
-        if len(keys) <= room:
-            return {}
-        refusal = Refusal(
-            "too_many_waiting",
-            f"`limits.waiting` ({self._config.limits.waiting:,}) ids are stored already. Raise it, "
-            "or shorten `join.horizon`.",
-        )
-        by_record: dict[int, set[bytes]] = {}
-        for key, origin in zip(keys, events.column("origin").tolist(), strict=True):
-            by_record.setdefault(origin, set()).add(key)
-        known, refused = set(stored), Uncounted()
-        for origin, own in by_record.items():
-            if (new := own - known) and len(new) > room:
-                refused[origin] = refusal
-            else:
-                room -= len(new)
-                known |= new
-        return refused

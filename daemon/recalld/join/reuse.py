@@ -7,7 +7,7 @@ read after both.
 
 from collections.abc import Iterable
 
-from recalld.config.values import HOUR
+from recalld.config.values import HOUR, SECOND
 from recalld.events.event import ANY_MODEL
 from recalld.join.entry import Answer, Entry, Prediction, around, near
 
@@ -29,7 +29,7 @@ def may_become_one(entry: Entry, new: Prediction, horizon: int) -> bool:
     """For a prediction that is no new use yet."""
     known = [*uses_near(entry, new, horizon), *(p for p in entry.aside if p.model == new.model)]
     is_dated = not (new.untimed or new.dated_on_arrival or any(old.untimed for old in known))
-    return is_dated and len(entry.aside) < MOST_KEPT and all(p.time != new.time for p in known)
+    return is_dated and len(entry.aside) < MOST_KEPT and not any(_is_a_copy(p, new) for p in known)
 
 
 def share_a_use(entry: Entry, one: Answer, other: Answer) -> bool:
@@ -39,12 +39,17 @@ def share_a_use(entry: Entry, one: Answer, other: Answer) -> bool:
     return not any(first < p.time <= last and p.model in earlier for p in entry.predictions)
 
 
+def _is_a_copy(old: Prediction, new: Prediction) -> bool:
+    """A sender that tries again may stamp the time anew."""
+    return old.time == new.time or (old.value == new.value and abs(old.time - new.time) < SECOND)
+
+
 def _are_parted(entry: Entry, old: Prediction, new: Prediction, horizon: int) -> bool:
     first, last = sorted((old.time, new.time))
     # With no time of its own, a record that is sent again looks later than it is.
     if old.untimed or new.untimed or (new.dated_on_arrival and last - first < _RETRIED_WITHIN):
         return False
-    return any(
+    return not _is_a_copy(old, new) and any(
         first <= answer.time < last and answer.model in (ANY_MODEL, new.model)
         for answer in around(entry.answers, new, horizon)
         if not answer.untimed

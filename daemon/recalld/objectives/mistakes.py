@@ -47,7 +47,7 @@ class Mistakes:
         breaches: Callable[[int], list[Breach]],
     ) -> None:
         self._context, self._settings, self._breaches = context, context.settings(model), breaches
-        self._kept, self._grown = stored or [], False
+        self._model, self._kept, self._grown = model, stored or [], False
 
     def add(self, addition: Addition, now: int) -> None:
         if not addition.examples:
@@ -68,7 +68,7 @@ class Mistakes:
         young = [each for each in self._kept if each.time >= since and self._settings.examples]
         self._kept = self._chosen(sorted(young, key=_TIME), now) if self._grown else young
         self._grown = False
-        if self._context.is_short_of_memory():
+        if self._context.is_short_of_memory(self._model):
             self._kept = self._kept[-_MOST_IF_SHORT:]
 
     def size(self) -> int:

@@ -131,7 +131,7 @@ class Objectives:
         )
         late = join.horizon if join and backdates else 0
         for subject, watch in self.watches.items():
-            sparing = bool(subject.segment) and self._context.is_short_of_memory()
+            sparing = bool(subject.segment) and self._context.is_short_of_memory(subject.model)
             watch.trim(late // watch.rule.step_length + 1, sparing)
 
     def drop(self, scopes: Set[Scope]) -> None:
@@ -177,7 +177,9 @@ class Objectives:
         self, subject: Subject, until: int, known: Answering | None, unknown: Uncovered | None
     ) -> Verdict:
         watch, join = self.watches[subject], self._settings.join
-        if (margin := self._context.margin) is not None and margin != watch.rule.margin:
+        if (
+            margin := self._context.margin(self._model)
+        ) is not None and margin != watch.rule.margin:
             watch.change_rule(replace(watch.rule, margin=margin), watch.weighing)
         rule, length, delay = watch.rule, watch.rule.step_length, 0
         if join and known and known.by_prediction:
@@ -243,7 +245,9 @@ class Objectives:
     def _unnamed_watch(self, goal: Objective, scope: Scope, class_: str) -> Watch:
         subject = Subject(self._model, goal.metric, class_, goal.kind, *scope[1:])
         if (key := (objective_name(goal), subject)) not in self._unnamed:
-            self._unnamed[key] = Watch(*self._rule(goal, subject, self._context.margin or 0))
+            self._unnamed[key] = Watch(
+                *self._rule(goal, subject, self._context.margin(subject.model) or 0)
+            )
             self._unnamed_feeders[key[0]].know(scope, class_)
         return self._unnamed[key]
 
@@ -253,7 +257,7 @@ class Objectives:
             subject = Subject(self._model, goal.metric, class_, goal.kind, *scope[1:])
             watch = None
             if goal_of(self._settings, subject) is goal:
-                new = Watch(*self._rule(goal, subject, self._context.margin or 0))
+                new = Watch(*self._rule(goal, subject, self._context.margin(subject.model) or 0))
                 watch = self.watches.setdefault(subject, new)
                 self._feeders[goal].know(scope, class_)
             self._found[goal, scope, class_] = watch

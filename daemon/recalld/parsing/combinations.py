@@ -10,9 +10,10 @@ from recalld.errors import Refusal
 from recalld.events.event import ANY_MODEL, Combination, Value
 from recalld.events.records import Garbled
 from recalld.logs import Once
-from recalld.names import ABSTAINED, class_name, is_abstention, plain_name, show
+from recalld.names import ABSTAINED, class_name, is_abstention, is_among, plain_name, show
 from recalld.parsing.classes import IGNORE, IGNORE_ADVICE, resolve
 from recalld.parsing.known_names import KnownNames, check_length
+from recalld.parsing.senders import forbidden
 
 DEFAULT_MODEL = "default"
 _YES, _NO = ("1", "yes", "y", "t"), ("0", "no", "n", "f")
@@ -102,12 +103,18 @@ class Combinations(dict[tuple[Any, ...], int]):
         return answer
 
     def _combination(
-        self, raw_model: Any, raw_answer: Any, raw_prediction: Any, raw_withheld: Any
+        self,
+        raw_model: Any,
+        raw_answer: Any,
+        raw_prediction: Any,
+        raw_withheld: Any,
+        serves: tuple[str, ...] | None = None,
     ) -> Combination:
+        """`serves` are the patterns of the token that it was posted with."""
         named = plain_name(raw_model)
         model = named or DEFAULT_MODEL
         settings = self._config.model(model)
-        joins = bool(settings.join if named else self._config.longest_horizon)
+        joins = bool(settings.join if named else self._config.joining(serves))
         if not isinstance(raw_prediction, ScoreSide):
             prediction = resolve(settings, "prediction", raw_prediction)
         elif joins and settings.threshold is None and raw_answer not in (None, ""):
@@ -115,7 +122,7 @@ class Combinations(dict[tuple[Any, ...], int]):
         else:
             prediction = self._decide(model, settings, raw_prediction)
         if prediction is None and joins and not named:
-            return Combination(ANY_MODEL, self._shared(raw_answer), None)
+            return Combination(ANY_MODEL, self._shared(raw_answer, serves), None)
         answer = resolve(settings, "answer", raw_answer)
         lacking = [f for f, v in (("answer", answer), ("prediction", prediction)) if v is None]
         withheld = prediction is not None and _is_withheld(raw_withheld)
@@ -130,6 +137,8 @@ class Combinations(dict[tuple[Any, ...], int]):
             if answer is None and not isinstance(raw_answer, tuple) and class_name(raw_answer):
                 raise Ignored
             raise Lacking(*lacking)
+        if not is_among(model, serves):
+            raise forbidden(model)
         classes = (_names(answer) | _names(prediction)) - {ABSTAINED}
         check_length(self._config.limits, model, *classes)
         self._known_names.admit(model, classes)
@@ -156,7 +165,7 @@ class Combinations(dict[tuple[Any, ...], int]):
             )
         return settings.positive_class if side is ScoreSide.ABOVE else settings.negative_class
 
-    def _shared(self, raw_answer: object) -> Value:
+    def _shared(self, raw_answer: object, serves: tuple[str, ...] | None) -> Value:
         if isinstance(raw_answer, Garbled):
             raise Refusal("bad_value", f"answer: {raw_answer}")
         if isinstance(raw_answer, tuple):
@@ -164,7 +173,7 @@ class Combinations(dict[tuple[Any, ...], int]):
         else:
             shared = class_name(raw_answer)
         check_length(self._config.limits, *_names(shared))
-        joining = [settings for settings in self._config.every_model if settings.join]
+        joining = self._config.joining(serves)
         for settings in joining:
             with suppress(Refusal):
                 if shared is not None and resolve(settings, "answer", shared) is not None:

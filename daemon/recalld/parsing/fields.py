@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from copy import copy
 
 from recalld.config.expressions import nodes, parsed
 from recalld.decoding.rows import Column, Rows
@@ -47,6 +48,11 @@ class FieldFinder:
         self._spellings: dict[str, list[str]] = {}
         for key in sorted(rows.keys, key=str):
             self._spellings.setdefault(fold(key), []).append(key)
+
+    def with_faults_in(self, uncounted: Uncounted) -> "FieldFinder":
+        other = copy(self)
+        other._uncounted = uncounted
+        return other
 
     def own(self, field: str) -> Column | None:
         """A field under one of its own names. A row with two of them is refused."""

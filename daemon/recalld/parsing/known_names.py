@@ -1,7 +1,8 @@
 """The models, classes and segment values that are known, held within the limits."""
 
 import sys
-from collections.abc import Callable, Iterable, Sequence, Set
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
 from recalld.config.settings import Config, Limits
@@ -57,13 +58,20 @@ class KnownNames:
         self._models: dict[str, dict[str, _Names]] = {}
         self._class_count = self._value_count = 0
         self._own_bytes = self._segment_bytes = 0
+        self._sizes: Mapping[str, Sequence[int]] = {}
+        self._models_by_team, self._classes_by_team = Counter[str](), Counter[str]()
+        self._bytes_by_team: Counter[str] | None = None
         self._admitted: list[tuple[str, str | None, str]] = []
 
     def reconfigure(self, config: Config) -> None:
-        self._config = config
+        self._config, self._bytes_by_team = config, None
+        self._models_by_team, self._classes_by_team = Counter(), Counter()
+        for model, held in list(self._models.items()):
+            self._models_by_team[team := config.teams.of(model)] += 1
+            self._classes_by_team[team] += len(held.get(_CLASSES, _Names()).names)
 
     def know(self, model: str, scopes: Iterable[Sequence[str]], classes: Iterable[str]) -> None:
-        self._models.setdefault(model, {})
+        self._model(model)
         for _, segment, value in scopes:
             if segment and value not in (NO_VALUE, OTHER):
                 held = self._of(model, segment)
@@ -80,9 +88,12 @@ class KnownNames:
         held = list(self._models.get(model, {}).items())
         return sum(len(each.names) for segment, each in held if segment != _CLASSES)
 
-    def measured(self, own: int, largest_segments: int) -> None:
-        """The bytes of all models' own counts, and the most that one model's segments take."""
-        self._own_bytes, self._segment_bytes = own, largest_segments
+    def measured(self, own: int, largest: int, sizes: Mapping[str, Sequence[int]]) -> None:
+        """The bytes of all models' own counts, the most that one's segments take, and each one's.
+
+        A model's sizes begin with that of its own counts.
+        """
+        self._own_bytes, self._segment_bytes, self._sizes = own, largest, sizes
 
     @property
     def size(self) -> int:
@@ -94,8 +105,8 @@ class KnownNames:
         """The memory that it takes to hold every model, and to read one's segments back."""
         return self._own_bytes + self._segment_bytes + self.size
 
-    def is_full(self) -> bool:
-        if full := self.needed >= self._limits.memory:
+    def is_full(self, model: str) -> bool:
+        if full := self.needed >= self._limits.memory and self._has_its_memory(model):
             self._once.warn(
                 "memory",
                 f"The counts have reached `limits.memory` ({self._limits.memory:,} bytes), so new "
@@ -106,8 +117,10 @@ class KnownNames:
         return full
 
     def forget_model(self, model: str) -> None:
-        for segment, held in self._models.pop(model, {}).items():
-            self._tally(segment, -len(held.names))
+        if (segments := self._models.pop(model, None)) is not None:
+            self._models_by_team[self._config.teams.of(model)] -= 1
+            for segment, held in segments.items():
+                self._tally(model, segment, -len(held.names))
         self.version += 1
 
     def retire_values(self, scopes: Iterable[Sequence[str]]) -> None:
@@ -120,7 +133,7 @@ class KnownNames:
         return len(self._admitted)
 
     def begin_batch(self) -> None:
-        self._admitted = []
+        self._admitted, self._bytes_by_team = [], None
 
     def take_back(self, mark: int) -> set[str]:
         """Forget the names that were admitted since. Returns their models."""
@@ -142,17 +155,12 @@ class KnownNames:
             return
         if held is None and model not in self._config.named and model not in self.ever:
             self._check_room_for(model)
-        new, listed = sorted(classes - known), bool(self._config.model(model).classes)
-        for key, count in (("classes", len(known)), ("total_classes", self._class_count)):
-            if new and not listed and count + len(new) > (most := getattr(self._limits, key)):
-                raise Refusal(
-                    "too_many_classes",
-                    f"class {show(new[0])} of model {show(model)} is past `limits.{key}` "
-                    f"({most:,}). Is an id being sent as a class?",
-                )
+        new = sorted(classes - known)
+        if new and not self._config.model(model).classes:
+            self._check_room_for_classes(model, len(known), new)
         if held is None:
             stored = self._stored_scopes(model) if model in self.ever else ()
-            self._models.setdefault(model, {})
+            self._model(model)
             self.retire_values(scope for scope in stored if scope[1])
             self._admitted.append((model, None, ""))
             self._own_bytes += _MODEL_BYTES
@@ -169,7 +177,7 @@ class KnownNames:
         if value not in retired and not any(
             (goal.segment, goal.value) == (segment, value) for goal in goals
         ):
-            if self.is_full():
+            if self.is_full(model):
                 return OTHER
             if len(known) >= limits.segment_values:
                 self._warnings.warn(
@@ -199,32 +207,75 @@ class KnownNames:
         }
 
     def _check_room_for(self, model: str) -> None:
-        limits = self._limits
-        if len(self._models) >= limits.models:
+        limits, teams = self._limits, self._config.teams
+        own = self._models_by_team[teams.of(model)]
+        if teams.refuse(limits.models, len(self._models) + 1, own + 1):
             raise Refusal(
                 "too_many_models",
                 f"model {show(model)} is past `limits.models` ({limits.models:,}). "
                 "Is a request id being sent as `model`?",
             )
-        if self._own_bytes >= _MODELS_UP_TO * limits.memory:
+        if self._own_bytes >= _MODELS_UP_TO * limits.memory and self._has_its_memory(model):
             raise Refusal(
                 "too_many_models",
                 f"model {show(model)} is new, and the counts are well past `limits.memory` "
                 f"({limits.memory:,} bytes). Raise it, or set `retire_after`.",
             )
 
+    def _check_room_for_classes(self, model: str, known: int, new: list[str]) -> None:
+        limits, teams = self._limits, self._config.teams
+        said, team = f"class {show(new[0])} of model {show(model)} is past", teams.of(model)
+        if known + len(new) > limits.classes:
+            raise Refusal(
+                "too_many_classes",
+                f"{said} `limits.classes` ({limits.classes:,}). Is an id being sent as a class?",
+            )
+        own = self._classes_by_team[team]
+        if teams.refuse(limits.total_classes, self._class_count + len(new), own + len(new)):
+            whose = "its team's models have" if teams.count else "all models together have"
+            raise Refusal(
+                "too_many_classes",
+                f"{said} `limits.total_classes` ({limits.total_classes:,}): {whose} {own:,}, of "
+                f"which {known:,} are its own. Is an id being sent as a class in any of them?",
+            )
+
+    def _has_its_memory(self, model: str) -> bool:
+        """Whether its team has taken its share. That is worked out once for each batch."""
+        teams, taken = self._config.teams, self._bytes_by_team
+        if not teams.count:
+            return True
+        if taken is None:
+            taken, largest = Counter[str](), Counter[str]()
+            for name in list(self._models):
+                own, *segments = self._sizes.get(name, (_MODEL_BYTES,))
+                taken[team := teams.of(name)] += own + _VALUE_BYTES * self.count_values(name)
+                largest[team] = max(largest[team], sum(segments))
+            self._bytes_by_team = taken = taken + largest
+        return taken[teams.of(model)] >= teams.share(self._limits.memory)
+
+    def _took(self, model: str, size: int) -> None:
+        if taken := self._bytes_by_team:
+            taken[self._config.teams.of(model)] += size
+
+    def _model(self, model: str) -> dict[str, _Names]:
+        if (held := self._models.get(model)) is None:
+            self._models_by_team[self._config.teams.of(model)] += 1
+            self._took(model, _MODEL_BYTES)
+            held = self._models.setdefault(model, {})
+        return held
+
     def _of(self, model: str, segment: str) -> _Names:
         try:
             return self._models[model][segment]
         except KeyError:
-            return self._models.setdefault(model, {}).setdefault(segment, _Names())
+            return self._model(model).setdefault(segment, _Names())
 
     def _add(self, model: str, segment: str, name: str) -> None:
         held = self._of(model, segment)
         if name not in held.names:
             held.names.add(sys.intern(name))
             held.retired.discard(name)
-            self._tally(segment, 1)
+            self._tally(model, segment, 1)
             if (seen_as := look(name)) != name:
                 held.unusual.setdefault(seen_as, name)
 
@@ -232,17 +283,19 @@ class KnownNames:
         held = self._of(model, segment)
         if name in held.names:
             held.names.discard(name)
-            self._tally(segment, -1)
+            self._tally(model, segment, -1)
         if segment == _CLASSES:
             self.version += 1
         if held.unusual.get(look(name)) == name:
             del held.unusual[look(name)]
 
-    def _tally(self, segment: str, more: int) -> None:
+    def _tally(self, model: str, segment: str, more: int) -> None:
         if segment == _CLASSES:
             self._class_count += more
+            self._classes_by_team[self._config.teams.of(model)] += more
         else:
             self._value_count += more
+            self._took(model, _VALUE_BYTES * more)
 
     def _warn_of_twin(self, model: str, segment: str, name: str) -> None:
         held, seen_as = self._of(model, segment), look(name)

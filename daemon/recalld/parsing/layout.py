@@ -1,10 +1,14 @@
 """Records to columns, by the `fields` and `preset` of their topic."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from math import isfinite
+from operator import attrgetter
 from typing import Any
 
+from recalld.config.model import Model
 from recalld.config.settings import REVIEWS, Config
 from recalld.config.shape import Shape
 from recalld.decoding import label_studio
@@ -21,7 +25,7 @@ from recalld.decoding.presets import preset_fields
 from recalld.decoding.rows import Column, DictRows, Rows
 from recalld.decoding.wire import framed
 from recalld.errors import Refusal
-from recalld.events.records import WRITTEN, Headers, Records, Row, Uncounted
+from recalld.events.records import WRITTEN, Headers, Records, Row, Sender, Uncounted
 from recalld.names import fold, show
 from recalld.parsing.expressions import Expression
 from recalld.parsing.fields import (
@@ -34,11 +38,16 @@ from recalld.parsing.fields import (
 )
 from recalld.parsing.not_available import NotAvailable
 from recalld.parsing.numbers import number
+from recalld.parsing.readers import Asking, Asks, Readers, chosen, holds_for
 
 _PRESET = "_preset_"
 SENT_ID = "sent id"
 """A column that only a warning reads."""
 _HALVES = ("answer", "prediction")
+_ASKED_FOR_BY: dict[str, Asks] = {
+    "id": lambda settings: settings.join or settings.examples,
+    "reviewer": lambda settings: settings.join,
+}
 _BATCH_NAMES = ("predictions", "ndarray")
 
 
@@ -46,11 +55,11 @@ class Layout:
     def __init__(
         self, config: Config, topic: str | None, segments: list[tuple[str, ...]], live: bool
     ) -> None:
-        self._limits = config.limits
+        self._config, self._limits = config, config.limits
         shape = config.shape(topic)
         self.preset, self.sampling = shape.preset, shape.fields.sampling
         self.times, self._where = shape.times, Expression(shape.where) if shape.where else None
-        self._not_available = NotAvailable(config)
+        self._not_available = defaultdict[Sender | None, NotAvailable](NotAvailable)
         self._score_is_prediction = not {
             fold(first_step(p)) for p in shape.fields.score or ()
         }.isdisjoint(
@@ -88,7 +97,7 @@ class Layout:
         """Each record as a row, out of its envelope; and the fields and segments in them."""
         bare = not (self.preset or self._meta or self._where or headers_matter(records))
         if bare and (known := self._known_keys.rows(records)):
-            return known, self._columns(known, uncounted)
+            return known, self._columns(known, uncounted, records.sender)
         rows = DictRows(decode(records, self._limits, uncounted))
         is_flat_export = self._joins and rows.keys >= label_studio.FLAT_EXPORT
         bare = bare and not (may_be_wrapped(rows.keys) or is_flat_export)
@@ -96,14 +105,18 @@ class Layout:
             rows = DictRows(list(self._opened(rows.dicts, records, uncounted)))
         if self._where:
             self._where.warn_of_unseen(records.place(0))
-        columns = self._columns(rows, uncounted)
+        columns = self._columns(rows, uncounted, records.sender)
         if records.all_text:
-            self._not_available.blank(columns)
+            readers = Readers(self._config, columns.get("model"), records.sender)
+            self._not_available[records.sender].blank(columns, readers)
         if WRITTEN in rows.keys:
             self._drop_unset(rows.dicts, columns, uncounted)
         elif bare and not self._searches:
             self._known_keys.learn(rows)
         return rows, columns
+
+    def joins(self, models: Column | None, sender: Sender | None) -> Asking:
+        return Readers(self._config, models, sender).asking(attrgetter("join"), of_answers=True)
 
     def explain_lack(self, fields: tuple[str, ...], row: Row, joins: bool) -> Refusal:
         """Say what was looked for, and what the record has instead."""
@@ -125,19 +138,37 @@ class Layout:
             f"{', '.join(has[:30]) or 'no fields'}{', ...' if len(has) > 30 else ''}. {advice}",
         )
 
-    def _columns(self, rows: Rows, uncounted: Uncounted) -> dict[str, Column]:
+    def _columns(
+        self, rows: Rows, uncounted: Uncounted, sender: Sender | None = None
+    ) -> dict[str, Column]:
         table = FieldFinder(rows, uncounted)
-        found = {name: table.at(paths, crossed) for name, paths in self.segments.items()}
-        for field, paths in self.paths.items():
-            preset = table.at([_PRESET + field]) if self.preset else None
-            if paths:
-                own = table.at(paths, tuple if field == "id" else None, field in _HALVES)
-                found[field] = first_given([own, preset])
-            else:
-                found[field] = first_given([preset, table.own(field)])
-        if self._null_abstains:
-            paths = self.paths["prediction"] or OWN_NAMES["prediction"]
-            found["prediction"] = table.with_empties(found["prediction"], paths)
+        models = self._field(table, "model")
+        readers = Readers(self._config, models, sender)
+
+        def only_for(asking: Asking, read: Callable[[FieldFinder], Column | None]) -> Column | None:
+            # KnownKeys learns which keys are read from the slow way, so that must read them all.
+            if asking is False and (self._searches or not isinstance(rows, DictRows)):
+                return None
+            column = read(table.with_faults_in(faults := Uncounted()))
+            for at in (at for at in faults if holds_for(asking, at)):
+                uncounted.setdefault(at, faults[at])
+            return chosen(asking, column, None)
+
+        found = {
+            name: only_for(
+                readers.asking(partial(_has_segment, paths)),
+                partial(FieldFinder.at, paths=paths, whole=crossed),
+            )
+            for name, paths in self.segments.items()
+        }
+        for field in self.paths:
+            asks = _ASKED_FOR_BY.get(field)
+            asking = readers.asking(asks, of_answers=True) if asks else True
+            read = partial(self._field, field=field)
+            found[field] = models if field == "model" else only_for(asking, read)
+        if self._null_abstains and (asking := readers.asking(lambda m: None in m.abstain)):
+            paths, said = self.paths["prediction"] or OWN_NAMES["prediction"], found["prediction"]
+            found["prediction"] = chosen(asking, table.with_empties(said and said[:], paths), said)
         if self._looks_for_repeats:
             found[SENT_ID] = table.at(self._looks_for_repeats)
         if self._is_for_reviews:  # a task's prediction was counted when it was made
@@ -151,6 +182,13 @@ class Layout:
             found["timestamp"] = first_given([found["timestamp"], table.at([CLOUD_TIME])])
         return {name: column for name, column in found.items() if column is not None}
 
+    def _field(self, table: FieldFinder, field: str) -> Column | None:
+        preset = table.at([_PRESET + field]) if self.preset else None
+        if paths := self.paths[field]:
+            own = table.at(paths, tuple if field == "id" else None, field in _HALVES)
+            return first_given([own, preset])
+        return first_given([preset, table.own(field)])
+
     def _drop_unset(
         self, rows: list[Row], columns: dict[str, Column], uncounted: Uncounted
     ) -> None:
@@ -161,7 +199,7 @@ class Layout:
             else row
             for row in rows
         ]
-        written = self._columns(DictRows(bare), {})
+        written, joins = self._columns(DictRows(bare), {}), self.joins(columns.get("model"), None)
         for at in range(len(rows)):
             unset = set()
             for field in columns.keys() & {"answer", "prediction", "score", "timestamp", "weight"}:
@@ -180,7 +218,7 @@ class Layout:
                 given.remove("score")
             said = "prediction" if "prediction" in given else "score"
             if (
-                self._joins
+                holds_for(joins, at)
                 and self._unset is None
                 and {"answer", said} <= given
                 and unset & {"answer", said}
@@ -233,6 +271,10 @@ class Layout:
             if isinstance(key, bytes) and key[:1] in (b"{", b'"'):
                 key = parse_json(key, self._limits)
         return _text(key) if isinstance(key, bytes) else key
+
+
+def _has_segment(paths: tuple[str, ...], settings: Model) -> bool:
+    return paths in settings.segments.values()
 
 
 def _ambiguous_zero(field: str) -> Refusal:

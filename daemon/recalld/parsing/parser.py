@@ -98,7 +98,8 @@ class Parser:
             for row in sorted(sheet.faults):
                 at, fault = int(origin[row]), sheet.faults[row]
                 if isinstance(fault, Lacking) and at not in uncounted:
-                    fault = layout.explain_lack(fault.fields, rows.dicts[at], events.id is not None)
+                    joins = layout.joins(found.get("model", [])[at : at + 1], records.sender)
+                    fault = layout.explain_lack(fault.fields, rows.dicts[at], joins is True)
                 uncounted.setdefault(at, fault)
             return np.isin(origin, list(uncounted)) if uncounted else None
 
@@ -121,7 +122,7 @@ class Parser:
             kept = np.flatnonzero(~skipped)
             events = events.take(kept)
             parsed.uncounted |= {parsed.size + at: why for at, why in uncounted.items()}
-            if self._config.http.tokens and "model" in found:
+            if "model" in found:
                 named = {parsed.size + at: model_named(found["model"][at]) for at in uncounted}
                 parsed.refused_models |= named
         if len(events):
@@ -164,7 +165,8 @@ class Parser:
         if events.score is not None:
             prediction = self._decided(sheet, events.score)
         model, answer, withheld = (columns.get(n, nothing) for n in ("model", "answer", "withheld"))
-        raw = zip(model, answer, prediction, withheld, strict=False)
+        serves = [repeat(sender.models)] if (sender := sheet.records.sender) else []
+        raw = zip(model, answer, prediction, withheld, *serves, strict=False)
         if skipped is None:
             events.code = np.fromiter(map(self.combinations.__getitem__, raw), np.int64, sheet.size)
             refused = events.code < 0
@@ -179,8 +181,8 @@ class Parser:
                 sheet.ignored.add(row)
             else:
                 sheet.faults[row] = refusal
-        if sheet.records.sender:
-            hold_to_sender(events, sheet.records.sender, sheet.faults)
+        if sender:
+            hold_to_sender(events, sender, sheet.faults)
         self._segments.read([columns.get(name) for name in layout.segments], events, sheet.faults)
         if self._config.longest_horizon:
             events.id = join_ids(sheet, events, self._config)

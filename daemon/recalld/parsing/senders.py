@@ -6,7 +6,7 @@ import numpy as np
 
 from recalld.decoding.rows import Column
 from recalld.errors import Refusal
-from recalld.events.event import ANY_MODEL, Events
+from recalld.events.event import Events
 from recalld.events.records import Sender, Uncounted
 from recalld.names import is_among, plain_name, show
 from recalld.wrappers import untagged
@@ -24,22 +24,18 @@ def refuse_others_models(models: Column, sender: Sender, uncounted: Uncounted) -
     for at, given in enumerate(map(untagged, models)):
         for name in map(model_named, given if isinstance(given, list) else [given]):
             if name and not is_among(name, sender.models):
-                uncounted.setdefault(at, _forbidden(name))
+                uncounted.setdefault(at, forbidden(name))
 
 
 def hold_to_sender(events: Events, sender: Sender, faults: Uncounted) -> None:
     for code in np.unique(events.code[events.code >= 0]).tolist():
-        names, refusal = events.combinations[code], None
-        if names.model != ANY_MODEL and not is_among(names.model, sender.models):
-            refusal = _forbidden(names.model)
-        elif names.prediction is not None and not sender.may_predict:
+        if events.combinations[code].prediction is not None and not sender.may_predict:
             refusal = Refusal("forbidden", "this token may review, but may not post predictions.")
-        if refusal:
             faults |= dict.fromkeys(np.flatnonzero(events.code == code).tolist(), refusal)
     if sender.models is not None:
         events.serves = np.empty(len(events), object)
         events.serves.fill(sender.models)
 
 
-def _forbidden(model: str) -> Refusal:
+def forbidden(model: str) -> Refusal:
     return Refusal("forbidden", f"the model {show(model)} is not one of this token's `models`.")

@@ -32,7 +32,7 @@ class Parsed:
     events: Events = field(default_factory=lambda: concatenate([]))
     uncounted: Uncounted = field(default_factory=dict)
     refused_models: dict[int, str] = field(default_factory=dict)
-    """With `http.tokens`: the model that each of those names."""
+    """The model that each of those names."""
     from_future: int = 0
     scores_ignored: int = 0
     rows: list[tuple[int, Rows]] = field(default_factory=list)

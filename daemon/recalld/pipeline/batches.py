@@ -21,16 +21,17 @@ from recalld.health import Health
 from recalld.join.joiner import Joined, Joiner
 from recalld.join.pairs import PickEvents
 from recalld.join.schedule import Visits
-from recalld.logs import Throttle
+from recalld.logs import Throttle, clipped
 from recalld.names import show
 from recalld.parsing.parser import Parser
 from recalld.parsing.sheet import Parsed
 from recalld.pipeline.journal import Journal
 from recalld.pipeline.picking import Picking
+from recalld.pipeline.rollout import to_count_by
 from recalld.sources.source import Batch, Source
 from recalld.state.board import Scoreboard
 from recalld.store.picks import Pick, PickChanges
-from recalld.store.store import Commit, Conflict
+from recalld.store.store import Commit, Conflict, Outdated
 
 _SHOWN_PER_REASON = 3
 
@@ -42,25 +43,29 @@ class Batches:
         self, journal: Journal, health: Health, clock: Callable[[], int], live: bool
     ) -> None:
         self.board = board = journal.board
-        self._config = board.config
+        self._own, self._newest = board.config, board.plan.settings
+        self._config = config = to_count_by(
+            self._own, self._newest if journal.store.shared else b""
+        )
         self.newest = 0
         """The latest time that a record can be trusted to have reached."""
         self._journal, self._health, self._clock, self._live = journal, health, clock, live
-        self._parser = Parser(board.config, board.known_names, live)
+        self._parser = Parser(config, board.known_names, live)
         self.joiner = Joiner(
-            board.config, self._parser.combinations.answer_for, live, board.known_names.is_full
+            config, self._parser.combinations.answer_for, live, board.known_names.is_full
         )
-        self._picking = Picking(board.config, live) if board.config.has_reviews else None
+        self._picking = Picking(config, live) if config.has_reviews else None
         self._warnings = Throttle(burst=_SHOWN_PER_REASON)
 
     def are_for(self, board: Scoreboard) -> bool:
-        return board is self.board and board.config is self._config
+        is_same = board.config is self._own and board.plan.settings == self._newest
+        return board is self.board and is_same
 
     def now(self) -> int:
         return self._clock() if self._live or not self.newest else self.newest
 
     def count(self, source: Source, batch: Batch) -> None:
-        """Raises Fenced or Outage."""
+        """Raises Fenced, Outdated or Outage."""
         parsed = self._parser.read(batch.records, self._clock())
         self.newest = max(self.newest, parsed.newest)
         while True:
@@ -96,7 +101,7 @@ class Batches:
         tally.ledger = joined.ledger
         tally.experience = self._picking.learned(joined, {}) if self._picking else {}
         commit = Commit(halves=joined.changes, picks=self._pick_changes(joined))
-        with suppress(Conflict):  # another replica got there first
+        with suppress(Conflict, Outdated):  # another replica got there first
             if tally.counts or tally.ledger or tally.experience:
                 self._commit(tally, commit)
             else:
@@ -115,11 +120,13 @@ class Batches:
     def _tally(self, joined: Joined) -> Tally:
         plan, events = self.board.plan, self.board.context.spellings.respelt(joined.events)
         config = self.board.context.spelt_config()
+        if self._config is not self._own:
+            config = self._config.with_spellings(self.board.context.spellings.by_model)
         decisions = count_decisions(events, plan.grain, config)
         events = decided(events, config)
         counts = [
             decisions,
-            count(events, plan.grain, config, self.board.known_names.is_full()),
+            count(events, plan.grain, config, self.board.known_names.is_full),
             count_delays(events, plan.step, config),
             count_arrivals(joined.arrivals),
         ]
@@ -129,20 +136,20 @@ class Batches:
             tail=tail_of(events, plan.last),
             epoch=plan.epoch,
             history=history,
-            examples=examples_in(events, plan.step, self.board.config),
+            examples=examples_in(events, plan.step, self._config),
         )
 
     def _paired(
         self, events: Events, newest: dict[tuple[str, str], int]
     ) -> dict[tuple[str, str], int]:
         """For `retire_after`: a pair's date may not tell that an answer has just come."""
-        if not (self.board.config.longest_horizon and self.board.config.retire_after):
+        if not (self._config.longest_horizon and self._config.retire_after):
             return {}
         found, shared = {}, newest.get((ANY_MODEL, "answer"), 0)
         codes = once_each(events.code[events.has(Role.PAIR)]).tolist()
         for model in {events.combinations[code].model for code in codes}:
             latest = max(shared, newest.get((model, "answer"), 0))
-            if latest and self.board.config.model(model).join:
+            if latest and self._config.model(model).join:
                 found[model, PAIRED] = latest
         return found
 
@@ -165,14 +172,15 @@ class Batches:
 
     def _warn(self, notes: list[Note], refusals: list[Refused], joined: Joined) -> None:
         for note in notes:
-            self._warnings.warn(note.reason, f"{note.place}: {note.message}")
+            message = clipped(note.message) if self._live else note.message
+            self._warnings.warn(note.reason, f"{note.place}: {message}")
         for reason, times in Counter(each.refusal.reason for each in refusals).items():
             self._warnings.skip(reason, max(0, times - _SHOWN_PER_REASON))
         for model, why in joined.unusable.items():
             message = (
                 f"model {show(model)} cannot use an answer, so its prediction has no pair: {why}"
             )
-            self._warnings.warn("unusable", message)
+            self._warnings.warn("unusable", clipped(message) if self._live else message)
 
 
 def _ledger(

@@ -1,13 +1,21 @@
 """The loop's work between batches: saving and tidying, a few milliseconds at a time."""
 
 import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 
 from recalld.allocator import give_memory_back
 from recalld.config.values import DAY, HOUR, SECOND
+from recalld.counting.tally import Tally
+from recalld.errors import Outage
+from recalld.join.entry import is_forgotten
+from recalld.logs import log
 from recalld.objectives.mistakes import LONGEST
+from recalld.pipeline.erasing import without_halves
 from recalld.pipeline.saving import Saver, Steps
 from recalld.state.board import Scoreboard
-from recalld.store.store import Store
+from recalld.store.store import Commit, Conflict, Outdated, Store
 
 _MOST_TALLIES = 1000
 _TIDY_EVERY = 10 * SECOND
@@ -19,12 +27,27 @@ _LEAST_SECONDS = 0.01
 class Chores:
     """A save comes first, since memory waits for it. Any method may raise Outage."""
 
-    def __init__(self, board: Scoreboard, store: Store, saved_up_to: int, now: int) -> None:
+    def __init__(
+        self,
+        board: Scoreboard,
+        store: Store,
+        saved_up_to: int,
+        now: int,
+        commit: Callable[[Tally, Commit, int], None],
+    ) -> None:
+        self._commit = commit
+        self._erased: dict[str, tuple[int, int]] = {}
+        """Of `Plan.forgotten`. A start looks again, as the last run may have been cut short."""
+        self._forgotten_at_start = board.plan.forgotten
         self._board, self._store, self._now = board, store, now
         self._saver = Saver(board, store, saved_up_to, lambda: self._now)
         self._saving: Steps | None = None
         self._other: Steps | None = None
         self._tidy_at, self._hourly_at, self._daily_at = now + _TIDY_EVERY, now + HOUR, now + DAY
+
+    @property
+    def is_erasing(self) -> bool:
+        return not self._board.plan.forgotten.items() <= self._erased.items()
 
     def work(self, now: int, seconds: float) -> bool:
         """For about as long as the last batch took. Returns whether there is more to do at once."""
@@ -67,6 +90,8 @@ class Chores:
 
     def _next(self) -> Steps | None:
         outgrown, forgets = self._saver.outgrown, self._board.context.forgets
+        if self.is_erasing:
+            return self._erase()
         if forgets and self._now >= self._hourly_at:
             daily = self._now >= self._daily_at
             self._hourly_at = self._now + HOUR
@@ -78,6 +103,31 @@ class Chores:
             del outgrown[name := next(iter(outgrown))]
             return self._saver.rewrite(name)
         return None
+
+    def _erase(self) -> Steps:
+        """What is left of forgotten models: their halves, their tallies, and copies of both."""
+        store, at = self._store, self._board.published
+        is_due = not at.plan.forgotten.items() <= self._forgotten_at_start.items()
+        is_gone = partial(is_forgotten, at.plan)
+        for page in store.pages("entries"):
+            changes, ledger = without_halves(page, is_gone)
+            while keys := [row[0] for row in (*changes.changed, *changes.removed)]:
+                is_due = True
+                with suppress(Conflict, Outdated):
+                    self._commit(Tally(ledger=ledger), Commit(halves=changes), self._now)
+                    break
+                yield False
+                changes, ledger = without_halves(store.halves(keys).items(), is_gone)
+            yield True
+        while store.snapshot_sequence() < at.sequence:
+            self._saving = self._saver.save()
+            yield False
+        store.drop_journal(at.sequence)
+        try:
+            store.erase_deleted(thoroughly=is_due)
+        except Outage as outage:  # it takes as much free space as the file
+            log.warning("Pieces of forgotten models may stay in the store's file. %s", outage)
+        self._erased = at.plan.forgotten
 
     def _age(self, daily: bool) -> Steps:
         self._saving = self._saver.save()
@@ -119,6 +169,7 @@ class Chores:
             spent += time.perf_counter() - began
             yield residents is not None
         self._tidy_at = max(self._tidy_at, self._now + round(SECOND * spent / _TIDY_SHARE))
+        self._store.erase_deleted()
         give_memory_back()
 
 

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from recalld.counting.tally import Tally
 from recalld.errors import Failure
 from recalld.pipeline.journal import Journal
-from recalld.store.store import Commit, Conflict
+from recalld.store.store import Commit, Conflict, Outdated
 
 _TRIES, _PAUSE_SECONDS = 50, 0.1
 
@@ -29,7 +29,7 @@ def forget(journal: Journal, models: list[str], only_objectives: bool, now: int)
         try:
             journal.commit(tally, Commit(forgotten=tally.forgotten), now)
             return
-        except Conflict:
+        except (Conflict, Outdated):
             time.sleep(_PAUSE_SECONDS)
             journal.catch_up(now)
     raise Failure("Another replica is saving, so nothing was changed. Try again.")

@@ -30,6 +30,7 @@ class Journal:
 
     def commit(self, tally: Tally, commit: Commit, now: int) -> None:
         commit.tally = pack(tally) if self._durable else None
+        commit.after, commit.fences = self._sequence, tally.plan is not None
         sequence = self.store.commit(commit)
         if commit.tally is None:
             self.board.apply(tally, now)
@@ -87,5 +88,5 @@ class Journal:
         for tally in stored.journal:
             board.apply(unpack(tally, Tally), now)
         board.open(stored_models(store), now)
-        self.board, self.chores = board, Chores(board, store, after, now)
+        self.board, self.chores = board, Chores(board, store, after, now, self.commit)
         self._sequence, self.loaded = stored.sequence, True

@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from recalld.advice.warnings import Caution, every_warning
@@ -20,8 +21,8 @@ from recalld.pipeline.journal import Journal
 from recalld.pipeline.planning import Planner
 from recalld.pipeline.reading import RETRY_SECONDS, Sources
 from recalld.query.view import View
-from recalld.sources.source import BATCH_RECORDS, Source
-from recalld.store.store import Commit
+from recalld.sources.source import BATCH_RECORDS, Batch, Source
+from recalld.store.store import Commit, Outdated
 
 _EXPIRE_EVERY = SECOND
 _WARN_EVERY = 30 * SECOND
@@ -68,17 +69,13 @@ class Loop:
 
     def turn(self) -> None:
         """Take one batch from each source. Raises Outage only for the store."""
-        self.journal.catch_up(self.now())
-        self._planner.follow(self._clock())
+        self._catch_up()
         if self._errands:
             self._do_errands()
-            self.journal.catch_up(self.now())
-            self._planner.follow(self._clock())
+            self._catch_up()
         self._health.waiting("store", None)
-        if not self._batches.are_for(self.journal.board):
-            self._batches = Batches(self.journal, self._health, self._clock, self._live)
         hurry, self._busy, began = self._busy, False, time.thread_time()
-        self._sources.take(self._batches.count, hurry)
+        self._sources.take(self._count, hurry)
         if self._live and self._clock() - self._expired_at >= _EXPIRE_EVERY:
             self._busy = self.expire()
         if chores := self.journal.chores:
@@ -91,7 +88,8 @@ class Loop:
             try:
                 if "store" in self._health.problems():
                     self.journal.store.check_peers()
-                    self.journal.commit(Tally(), Commit(), self.now())
+                    with suppress(Outdated):
+                        self.journal.commit(Tally(), Commit(), self.now())
                 self.turn()
                 self._health.report("store", None)
             except Outage as outage:
@@ -117,6 +115,22 @@ class Loop:
         for warning in found:
             self._warnings.warn((warning.model, warning.name), warning.message)
         return found
+
+    def _catch_up(self) -> None:
+        while True:
+            self.journal.catch_up(self.now())
+            with suppress(Outdated):
+                self._planner.follow(self._clock())
+                break
+        if not self._batches.are_for(self.journal.board):
+            self._batches = Batches(self.journal, self._health, self._clock, self._live)
+
+    def _count(self, source: Source, batch: Batch) -> None:
+        """If another replica has forgotten a model or changed the config, it is read again."""
+        while True:
+            with suppress(Outdated):
+                return self._batches.count(source, batch)
+            self._catch_up()
 
     def _do_errands(self) -> None:
         while self._errands:

@@ -1,11 +1,14 @@
 """Makes what the store gathers follow the config."""
 
+from msgspec.structs import replace
+
 from recalld.config.settings import Config
 from recalld.config.values import HOUR
 from recalld.counting.plan import Plan
 from recalld.counting.tally import Tally
 from recalld.logs import log
 from recalld.pipeline.journal import Journal
+from recalld.pipeline.rollout import settings_of
 from recalld.state.board import Scoreboard
 from recalld.store.store import Commit
 
@@ -19,7 +22,7 @@ class Planner:
         self._followed_at = 0
 
     def follow(self, now: int) -> None:
-        """Commit a plan for the config, if it needs another. Raises ConfigError or Outage."""
+        """Commit a plan for the config, if it needs one. Raises ConfigError, Outdated or Outage."""
         board = self._journal.board
         config, plan = board.config, board.plan
         is_new = board is not self._board or config is not self._config
@@ -33,6 +36,8 @@ class Planner:
         if board is not self._board:
             plan.check(config, sorted(board.every_name))
         wanted = plan.following(config, now)
+        if config is not self._config and self._journal.store.shared:
+            wanted = replace(wanted, settings=settings_of(config))
         # Replicas with different configs must not overrule each other every hour.
         needed = is_new or wanted.gathered.keys() != plan.gathered.keys()
         needed |= any(

@@ -1,13 +1,12 @@
 """Work on a store from outside the daemon. It holds one model in memory at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from recalld.config.settings import Config
 from recalld.counting.tally import Tally
-from recalld.events.ledger import Ledger, Stat
-from recalld.join.entry import decode, encode
-from recalld.join.schedule import Changes
+from recalld.events.ledger import Ledger
+from recalld.pipeline.erasing import without_halves
 from recalld.pipeline.loading import saved_model, stored_models
 from recalld.query.view import View
 from recalld.state.board import Scoreboard
@@ -63,13 +62,15 @@ class StoredState:
                 store.remove_model(model)
             rest = self._head.rest.of_models(lambda model: not chosen(model))
             rest.ledger = ledger = Ledger(rest.ledger)
-            for changes in _halves_without(store, chosen):
+            for page in store.pages("entries"):
+                changes, fewer = without_halves(page, lambda half: chosen(half.model))
                 store.change_halves(changes)
-                ledger.add(Stat.STORED_IDS, amount=-len(changes.removed))
+                ledger.merge(fewer)
             store.put_snapshot(self._after, pack(Head(self._head.plan, rest)))
             store.drop_journal(self._after)
             for sequence, tally in enumerate(self._tallies, self._after + 1):
                 store.put_tally(sequence, pack(tally.of_models(lambda model: not chosen(model))))
+        store.erase_deleted(thoroughly=True)
 
     def forget_objectives(self, models: list[str], now: int) -> None:
         """End their breaches, and let their baselines be learned again."""
@@ -84,18 +85,3 @@ def start_over(store: Store, moves: Sequence[Move]) -> None:
         for move in moves:
             store.move(move)
         store.put_snapshot(store.sequence(), pack(Head()))
-
-
-def _halves_without(store: Store, chosen: Callable[[str], bool]) -> Iterator[Changes]:
-    for page in store.pages("entries"):
-        changed, removed = [], []
-        for key, was in page:
-            entry = decode(was)
-            entry.predictions = [half for half in entry.predictions if not chosen(half.model)]
-            entry.aside = [half for half in entry.aside if not chosen(half.model)]
-            entry.answers = [half for half in entry.answers if not chosen(half.model)]
-            if not (entry.predictions or entry.answers):
-                removed.append((key, was))
-            elif (body := encode(entry)) != was:
-                changed.append((key, body, was))
-        yield Changes((), changed, removed)

@@ -138,7 +138,7 @@ class Comparison:
             name = show(scope.value or scope.model)
             return f"{name} has no pair whose {half} is {show(class_)}.", None
         if not self.ran_together and all(
-            len(self._times_of_pairs(s, self._any_time, False)) for s in (self.own, self.base)
+            len(self._times_of_pairs(s, self.window, False)) for s in (self.own, self.base)
         ):
             return (
                 "They never ran at the same time, so a difference may be the traffic's. To compare "

@@ -26,7 +26,7 @@ from recalld.estimate.corrections import Read
 from recalld.estimate.counts import Totals, WindowCounts
 from recalld.estimate.estimator import Windows, estimate
 from recalld.events.event import Events
-from recalld.events.ledger import Ledger
+from recalld.events.ledger import Ledger, Stat
 from recalld.names import is_among
 from recalld.objectives.verdicts import Verdict, idle_values
 from recalld.query.spans import ALL, EVER, FIRST_COUNTED, ModelSpans, Moment, Span
@@ -85,10 +85,11 @@ class View:
     limits_used: dict[str, int]
     pushed_out: dict[str, int]
     """How many models do not fit in memory: their `segments`, and `whole`."""
-    margin: float
-    """What the budget of false pages adds to the tests' limits."""
+    margins: Mapping[str, float]
+    """By team: what the budget of false pages adds to the tests' limits."""
     team: tuple[str, ...] | None = None
     """The patterns of the only models that its reader may see."""
+    has_details: bool = True
     _spans: dict[str, ModelSpans] = field(default_factory=dict)
 
     def for_team(self, patterns: tuple[str, ...], token: str) -> "View":
@@ -109,6 +110,15 @@ class View:
             pushed_out={},
             team=patterns,
         )
+
+    def without_details(self) -> "View":
+        """With no id, no reviewer's name, and nothing of a refused record but its reason."""
+        named = (Stat.GIVEN, Stat.VERDICTS, Stat.COMPARED, Stat.AGREED)
+        ledger = Ledger({line: n for line, n in self.ledger.items() if line.stat not in named})
+        return replace(self, ledger=ledger, notes=[], has_details=False)
+
+    def examples(self, model: str) -> Sequence[Example]:
+        return self.counts(model).examples if self.has_details else ()
 
     def sees(self, model: str) -> bool:
         return is_among(model, self.team)

@@ -16,6 +16,7 @@ models:
       - {metric: f1, class: fraud, at_least: 0.5, step: 2s}
   support-topic:
     top_k: [2]
+    abstain: [unsure]
     objectives:
       - {metric: accuracy, max_drop: 0.1, step: 2s}
   churn: &churn

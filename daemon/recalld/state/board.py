@@ -112,9 +112,6 @@ class Scoreboard:
 
     def apply(self, tally: Tally, now: int) -> None:
         sequence = self.published.sequence + 1
-        if tally.epoch < self.plan.epoch and self.plan.forgotten and not tally.plan:
-            # Another replica counted it while a model was being forgotten.
-            tally = tally.of_models(lambda model: not self.plan.is_forgotten(model, tally.epoch))
         if tally.forgotten:
             self._forget(tally.forgotten, sequence)
         self.backlog.add(tally, sequence)
@@ -151,7 +148,7 @@ class Scoreboard:
                 at.notes,
                 used | {"waiting": int(at.ledger.of(Stat.STORED_IDS))},
                 residents.pushed_out(),
-                self.context.margin or 0,
+                self.context.margins or {},
             )
 
     def breaches(self, now: int) -> list[Breach]:
@@ -206,12 +203,8 @@ class Scoreboard:
     def _forget(self, models: list[str], sequence: int) -> None:
         was, gone = self.published, set(models)
         rest = was.head().rest.of_models(lambda model: model not in gone)
-        # Answers that wait stay in the join until their horizon.
-        waiting = {
-            k: n for k, n in was.ledger.items() if (k.stat, k.about) == (Stat.PENDING, "answer")
-        }
         self.published = was._replace(
-            ledger=Ledger(rest.ledger | waiting),
+            ledger=Ledger(rest.ledger),
             newest=rest.newest,
             notes=rest.notes,
             experience=rest.experience,
@@ -219,6 +212,7 @@ class Scoreboard:
         for name in models:
             self.backlog.forget(name, sequence)
             self.known_names.ever.discard(name)
+            self.known_names.forget_model(name)
             self.context.spellings.forget(name)
 
     def _let_forgotten_go(self) -> None:
@@ -231,8 +225,13 @@ class Scoreboard:
 
     def _set_margin(self, live: Iterable[str]) -> None:
         if self.has_every_model:
-            series = sum(self.context.watched.get(name, 0) for name in live)
-            self.context.margin = margin_for(series, self.config.false_pages)
+            config, series = self.config, Counter[str]()
+            for name in live:
+                series[config.teams.of(name)] += self.context.watched.get(name, 0)
+            budget = config.false_pages
+            if budget and "false_pages" in config.model_fields_set:  # the default is each team's
+                budget /= max(1, config.teams.count, len(+series))
+            self.context.margins = {team: margin_for(n, budget) for team, n in series.items()}
 
     def _reader(
         self, held: dict[str, ModelView], up_to: int, now: int

@@ -135,7 +135,7 @@ class Residents:
 
     def measure_all(self) -> None:
         self._largest = max((sum(size) - size.own for size in self._sizes.values()), default=0)
-        self._known_names.measured(self._own, self._largest)
+        self._known_names.measured(self._own, self._largest, self._sizes)
 
     def _started(self, name: str, saved: Saved, detail: Extent) -> ModelCounts:
         model = ModelCounts(name, self._context, saved.counts, saved.sequence)
@@ -211,7 +211,7 @@ class Residents:
         self._sizes[name] = size._replace(segments=segments)
         self._own += size.own - was.own
         self._largest = max(self._largest, segments + size.segments_objectives)
-        self._known_names.measured(self._own, self._largest)
+        self._known_names.measured(self._own, self._largest, self._sizes)
         return size
 
     def _note_pushed_out(self, name: str, left: Extent | None) -> None:

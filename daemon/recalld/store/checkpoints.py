@@ -16,7 +16,7 @@ class Checkpoints:
     def __init__(self, path: Path) -> None:
         self._log = Path(f"{path}-wal")
         self._thread: threading.Thread | None = None
-        self._db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+        self._db = sqlite3.connect(path, timeout=0, isolation_level=None, check_same_thread=False)
         self._db.execute("PRAGMA synchronous = FULL")
 
     @contextmanager
@@ -30,6 +30,13 @@ class Checkpoints:
                 if self._log.stat().st_size > LOG_BYTES:
                     self._thread = threading.Thread(target=self._copy, name="checkpoint")
                     self._thread.start()
+
+    def empty_log(self) -> bool:
+        """False while a reader needs it."""
+        self._wait()
+        with suppress(sqlite3.Error):
+            return not self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+        return False
 
     def close(self) -> None:
         self._wait()

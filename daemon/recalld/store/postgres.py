@@ -1,5 +1,6 @@
 """The store that replicas share."""
 
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar
@@ -34,7 +35,7 @@ _OTHER_REPLICAS = (
     "objid = ?::int::oid"
     " AND classid = hashtext('recalld ' || current_schema())::oid)"
 )
-_PEERS = f"SELECT count(*) {_OTHER_REPLICAS}"
+_END_PEERS = f"SELECT pg_terminate_backend(pid) {_OTHER_REPLICAS}"
 # No time-out of the server's ends a session that stops in the middle of sending a statement.
 _STALLED = (
     f"SELECT pid, extract(epoch FROM clock_timestamp() - state_change)::float {_OTHER_REPLICAS}"
@@ -133,16 +134,22 @@ class PostgresStore(Store):
             raise Failure(f"A recalld is using {self.name}. Stop every replica first.")
         with self.transaction():
             self.run(f"SELECT pg_advisory_xact_lock{_LOCK}", _MIGRATING)
-            if 0 < self.format() < schema.FORMAT and self.run(_PEERS, _IN_USE).fetchone()[0]:
-                raise Outage(
-                    "store",
-                    f"An earlier recalld is still using {self.name}, and could not read it once it "
-                    "is upgraded. Stop every earlier replica.",
-                )
+            if 0 < self.format() < schema.FORMAT:
+                self._end_earlier_replicas()
             migrate(self)
+            if self._access == "write":
+                self.run(f"SELECT pg_advisory_lock_shared{_LOCK}", _IN_USE)
         if self._access == "write":
-            self.run(f"SELECT pg_advisory_lock_shared{_LOCK}", _IN_USE)
             self.run("SET lock_timeout = '2s'")
+
+    def _end_earlier_replicas(self) -> None:
+        """To connect again they need the lock that is held here, and then they find a format that
+        they cannot read, and exit. Waiting for them would hang a rolling update."""
+        while not self.run(f"SELECT pg_try_advisory_xact_lock{_LOCK}", _IN_USE).fetchone()[0]:
+            self.run("SELECT pg_stat_clear_snapshot()")
+            if peers := self.run(_END_PEERS, _IN_USE).rowcount:
+                log.warning("Ending the sessions of replicas of an earlier recalld: %d.", peers)
+            time.sleep(0.5)
 
     def _change_entries(self, changes: Changes) -> None:
         lists: Sequence[Sequence[Any]] = changes[:3]

@@ -1,7 +1,7 @@
 """The stored format. A change to a table, or to a shape that is packed, is a new migration."""
 
 TABLES = {
-    "head": ("format", "sequence"),
+    "head": ("format", "sequence", "fence"),
     "snapshot": ("sequence", "part", "body"),
     "models": ("name", "part", "sequence", "touched", "body"),
     "additions": ("name", "sequence", "body"),
@@ -16,8 +16,10 @@ TABLES = {
 }
 """Each table's columns. Its name in the database begins with `recalld_`."""
 
+_UNFENCED = {"head": ("format", "sequence")}
 FIRST_TABLES = {
-    **{name: TABLES[name] for name in ("head", "snapshot", "journal", "positions", "receipts")},
+    **_UNFENCED,
+    **{name: TABLES[name] for name in ("snapshot", "journal", "positions", "receipts")},
     "halves": ("key", "due", "body"),
 }
 """Those of format 1."""
@@ -28,7 +30,7 @@ def tables_of(version: int) -> dict[str, tuple[str, ...]]:
         return FIRST_TABLES
     return {
         name: each
-        for name, each in TABLES.items()
+        for name, each in (TABLES if version > 3 else TABLES | _UNFENCED).items()
         if version > 2 or name not in ("additions", "picks", "files")
     }
 
@@ -83,7 +85,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         CONVERT,
     ),
     # Its shapes only gained fields, and its counts new families.
-    (),
+    ("ALTER TABLE recalld_head ADD COLUMN fence BIGINT NOT NULL DEFAULT 0",),
 )
 """The statements that take each format version to the next, from an empty database."""
 

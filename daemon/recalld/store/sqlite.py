@@ -13,7 +13,7 @@ from recalld.join.schedule import Changes
 from recalld.store import recent
 from recalld.store.checkpoints import LOG_BYTES, Checkpoints
 from recalld.store.migration import migrate
-from recalld.store.store import Access, Store
+from recalld.store.store import Access, Commit, Store
 
 
 class _Result(NamedTuple):
@@ -40,6 +40,7 @@ class SqliteStore(Store):
         self._lock: filelock.BaseFileLock | None = None
         self._checkpoints: Checkpoints | None = None
         self._db = sqlite3.connect(":memory:")
+        self._has_deleted = False
         self._entries = recent.TwoTables(self)
         try:
             self._open(path and path.expanduser().resolve(), access)
@@ -57,11 +58,14 @@ class SqliteStore(Store):
             if not found and (access == "read" or self.run("SELECT 1 FROM sqlite_master").rows):
                 raise Failure(f"{self.name} is not recalld's state. It was not changed.")
         if access != "read":
+            if path:
+                self._keep_private(path)
             self._connect(path.as_uri() if path else "")
             if not self._exists():
                 self.run("PRAGMA auto_vacuum = INCREMENTAL")
             self.run(f"PRAGMA journal_mode = {'WAL' if path else 'MEMORY'}")
             self.run(f"PRAGMA synchronous = {'FULL' if path else 'OFF'}")
+            self.run(f"PRAGMA secure_delete = {'ON' if path else 'OFF'}")
             self.run("PRAGMA cache_size = -64000")
             self.run("PRAGMA wal_autocheckpoint = 0")
             self.run(f"PRAGMA journal_size_limit = {LOG_BYTES}")
@@ -83,6 +87,29 @@ class SqliteStore(Store):
             ) from None
         except OSError as error:
             raise Failure(f"Cannot write beside {self.name}: {error.strerror}.") from None
+
+    def _keep_private(self, path: Path) -> None:
+        """SQLite gives its other files the mode of this one. A group that was let in stays."""
+        with suppress(OSError):  # opening it says why
+            if not path.exists():
+                path.touch(0o600)
+            for each in (path, Path(f"{path}-wal"), Path(f"{path}-shm")):
+                if each.exists() and each.stat().st_mode & 0o007:
+                    each.chmod(0o600)
+
+    def commit(self, commit: Commit) -> int | None:
+        sequence = super().commit(commit)
+        self._has_deleted |= bool(commit.picks.removed)
+        self.erase_deleted()
+        return sequence
+
+    def erase_deleted(self, thoroughly: bool = False) -> None:
+        """`secure_delete` misses the copies that SQLite leaves when it moves a row."""
+        if thoroughly and self._path:
+            with self._writing():
+                self.run("VACUUM")
+        if (thoroughly or self._has_deleted) and self._checkpoints:
+            self._has_deleted = not self._checkpoints.empty_log()
 
     def _connect(self, uri: str) -> None:
         self._db.close()

@@ -57,6 +57,9 @@ class Commit:
     picks: PickChanges = field(default_factory=PickChanges)
     forgotten: Sequence[str] = ()
     """Models to remove. It raises Conflict while another process is saving."""
+    after: int | None = None
+    """The last tally that its maker had applied. It raises Outdated if a later one fences."""
+    fences: bool = False
 
 
 class Stored(NamedTuple):
@@ -85,6 +88,10 @@ class Conflict(Exception):
     """Another process changed a waiting half since it was read. Nothing was kept."""
 
 
+class Outdated(Exception):
+    """Another process changed the plan since this one last read it. Nothing was kept."""
+
+
 class Store(ABC):
     """Used by one thread. Any method may raise Outage, after which it may be called again."""
 
@@ -100,7 +107,7 @@ class Store(ABC):
     def commit(self, commit: Commit) -> int | None:
         """Keep all of it or none of it. Returns the tally's number in the journal.
 
-        Raises Fenced or Conflict. After an Outage either may have happened: read the store again.
+        Raises Fenced, Conflict or Outdated. After an Outage it may be kept: read the store again.
         """
         with self.transaction():
             if commit.forgotten and not self._lock_snapshot():
@@ -120,6 +127,10 @@ class Store(ABC):
             for name in commit.forgotten:
                 self.remove_model(name)
             sequence = None if commit.tally is None else self.append(commit.tally)
+            if commit.after is not None and commit.after + 1 != sequence:
+                self._check_fence(commit.after)
+            if commit.fences:
+                self.run("UPDATE recalld_head SET fence = sequence")
             for name in commit.forgotten:
                 self.drop_additions(name, sequence or 0)  # so that no replica saves what it held
             return sequence
@@ -385,6 +396,14 @@ class Store(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def erase_deleted(self, thoroughly: bool = False) -> None:
+        """Leave no copy of deleted texts in the store's files, where that is up to recalld."""
+        return
+
+    def _check_fence(self, after: int) -> None:
+        if self.run("SELECT fence FROM recalld_head").fetchone()[0] > after:
+            raise Outdated
 
     def _add_receipts(self, receipts: Sequence[Receipt]) -> bool:
         insert = "INSERT INTO recalld_receipts VALUES (?, ?, ?) ON CONFLICT DO NOTHING"

@@ -48,7 +48,7 @@ def breaches(
         found = found[-most:]
     examples = defaultdict[Subject, list[Example]](list)
     for name in {breach.subject.model for breach, _ in found}:
-        for each in sorted(view.counts(name).examples, key=lambda each: each.time):
+        for each in sorted(view.examples(name), key=lambda each: each.time):
             for subject in set(subjects_of(view.config.model(name), each)):
                 examples[subject].append(each)
     found.sort(key=lambda each: (each[0].start, each[0].subject))

@@ -249,7 +249,7 @@ def _examples(found: Comparison, won: bool) -> list[Mistake]:
     holder, other = found.joint.model, found.joint.value
     own = [
         each
-        for each in found.view.counts(holder).examples
+        for each in found.view.examples(holder)
         if each.names.versus
         and each.names.versus[0] == other
         and (each.names.answer == each.names.prediction) == (won == (holder == found.own.model))

@@ -112,7 +112,7 @@ def detail(
     if of_people := agreement(view, model, card):
         told["agreement"] = of_people
     if live:
-        own = [e for e in view.counts(model).examples if not (e.names.versus or e.tied)]
+        own = [e for e in view.examples(model) if not (e.names.versus or e.tied)]
         told["examples"] = [
             mistake(view, each) for each in sorted(own, key=lambda e: -e.time)[:_LISTED]
         ]

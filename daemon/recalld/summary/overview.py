@@ -36,6 +36,7 @@ def overview(view: View, window: str) -> Overview:
         for scope, card, past in zip(scopes, *each, strict=True):
             rows.append(_row(view, scope.model, card, past))
     limits = view.config.limits
+    teams = [view.config.teams.of(verdict.subject.model) for verdict in view.verdicts]
     return {
         "now": iso(view.now),
         "timezone": view.config.history.timezone.key if view.config.history else "UTC",
@@ -52,7 +53,7 @@ def overview(view: View, window: str) -> Overview:
         ],
         "out_of_memory": view.pushed_out,
         "watched": len(view.verdicts),
-        "false_pages": EACH * len(view.verdicts) * exp(-view.margin),
+        "false_pages": sum(EACH * exp(-view.margins.get(team, 0)) for team in teams),
         "limits_reached": [
             f"limits.{n}" for n, used in view.limits_used.items() if used >= getattr(limits, n)
         ],

@@ -47,9 +47,9 @@ def agreement(view: View, model: str, card: Card) -> Agreement | None:
         for name, times in compared.items()
         if times
     ]
-    if not rows:
+    if not (rows or "reviewer_agreement" in card.overall):
         return None
-    tied = sorted((e for e in view.counts(model).examples if e.tied), key=lambda each: -each.time)
+    tied = sorted((e for e in view.examples(model) if e.tied), key=lambda each: -each.time)
     return {
         "all_agree": card.overall.get("reviewer_agreement"),
         "disputed": view.ledger.of(Stat.DISPUTED, model),

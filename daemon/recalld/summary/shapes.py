@@ -358,6 +358,7 @@ class Overview(TypedDict):
     token: NotRequired[dict[str, str | bool]]
     broken_files: NotRequired[list[str]]
     refused_requests: NotRequired[list[dict[str, str | int]]]
+    left_out: NotRequired[str]
     simulated: NotRequired[bool]
     problems: NotRequired[list[str]]
     detail: NotRequired[Detail]

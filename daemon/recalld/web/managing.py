@@ -13,7 +13,7 @@ from recalld.pipeline.forgetting import chosen, forget
 from recalld.pipeline.loop import Loop
 from recalld.replies import json_reply
 
-_WAIT_SECONDS = 30
+_WAIT_SECONDS, _ERASE_SECONDS = 30, 10
 
 
 async def forget_route(loop: Loop, request: Request, grant: Grant) -> Response:
@@ -44,4 +44,13 @@ async def forget_route(loop: Loop, request: Request, grant: Grant) -> Response:
         return json_reply({"error": "The store did not confirm in time. See /readyz."}, 503)
     if not models:
         return json_reply({"error": "No stored model has that name."}, 404)
-    return json_reply({"models": models})
+    return json_reply({"models": models, "erased": await _erased(loop)})
+
+
+async def _erased(loop: Loop) -> bool:
+    """False if a large join is still being searched, which then goes on."""
+    for _ in range(10 * _ERASE_SECONDS):
+        if not (loop.journal.chores and loop.journal.chores.is_erasing):
+            return True
+        await asyncio.sleep(0.1)
+    return False

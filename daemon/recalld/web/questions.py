@@ -50,6 +50,11 @@ def _chosen(asked: Asked) -> Chosen:
     return Chosen(threshold if isfinite(threshold) else None, breach)
 
 
+def _shown_to(loop: Loop, grant: Grant) -> View:
+    view = view_for(loop, grant)
+    return view if grant.has_details else view.without_details()
+
+
 class Questions:
     """`state` names the store, which each question about the history opens for itself."""
 
@@ -57,7 +62,7 @@ class Questions:
         self._loop, self._state = loop, state
 
     def scores(self, asked: Asked, grant: Grant) -> Overview:
-        view = view_for(self._loop, grant)
+        view = _shown_to(self._loop, grant)
         window = asked.get("window") or next(iter(view.windows))
         if window not in view.windows:
             raise NotFound(
@@ -70,11 +75,11 @@ class Questions:
         return data
 
     def breaches(self, asked: Asked, grant: Grant) -> list[Explained]:
-        view = view_for(self._loop, grant)
+        view = _shown_to(self._loop, grant)
         return breaches(view, self._model(view, asked), _MOST_BREACHES)
 
     def compare(self, asked: Asked, grant: Grant) -> list[Compared]:
-        return comparisons(view_for(self._loop, grant), asked)
+        return comparisons(_shown_to(self._loop, grant), asked)
 
     def history(self, asked: Asked, grant: Grant) -> list[HistoryRow]:
         only = asked.get("model")

@@ -9,7 +9,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import FileResponse, PlainTextResponse, Response
 
-from recalld.access import Endpoint, Grant, Right
+from recalld.access import FOR_DETAILS, Endpoint, Grant, Right
 from recalld.config.settings import REVIEWS
 from recalld.errors import ConfigError, Failure, Refusal
 from recalld.exporter.exposition import Exposition
@@ -88,7 +88,7 @@ class Routes:
                 "status": status,
                 "times": times,
                 "time": iso(1000 * time),
-                "message": said,
+                "message": said if grant.has_details else "",
             }
             for (route, status, team), (
                 times,
@@ -97,6 +97,10 @@ class Routes:
             ) in self._health.declined_requests.copy().items()
             if grant.models is None or team == grant.name
         ]
+        if not grant.has_details:
+            data["left_out"] = (
+                f"Ids, reviewers' names and refused records are left out. {FOR_DETAILS}"
+            )
         if grant.is_teams:
             data["token"] = {"name": grant.name, "may_manage": Right.MANAGE in grant.rights}
         if self._shed and grant.models is None:
@@ -114,7 +118,7 @@ class Routes:
         return PlainTextResponse("recalld has been stuck for five minutes.\n", 503)
 
     async def _readyz(self, request: Request, grant: Grant) -> Response:
-        problems = self._health.unready()
+        problems = self._health.unready(request.query_params.get("only"))
         return PlainTextResponse("\n".join(problems or ["ok"]) + "\n", 503 if problems else 200)
 
 

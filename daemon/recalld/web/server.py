@@ -1,6 +1,5 @@
 """The HTTP server, on a thread beside the loop."""
 
-import ipaddress
 import socket
 import threading
 from collections.abc import Callable
@@ -24,21 +23,18 @@ from recalld.web.routes import PAGE
 def check_exposure(config: Config) -> None:
     """Raise ConfigError if anyone on the network could post events."""
     http, host = config.http, config.listen[0]
-    try:
-        local = ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        local = host == "localhost"
-    if http.ingest and not (local or http.token or http.tokens or http.allow_anonymous):
+    is_meant = config.listens_on_loopback or http.token or http.tokens or http.allow_anonymous
+    if http.ingest and not is_meant:
         raise ConfigError(
             f"`http.ingest` on {host} would let anyone on the network change the scores. "
             "Set `http.token`, or `http.allow_anonymous: true`."
         )
 
 
-def _guarded(endpoint: Endpoint, http: Callable[[], Http]) -> Route:
+def _guarded(endpoint: Endpoint, http: Callable[[], Http], on_loopback: bool) -> Route:
     async def handle(request: Request) -> Response:
         try:
-            grant = grant_for(request, http(), endpoint.right)
+            grant = grant_for(request, http(), endpoint.right, on_loopback)
         except Denied as denied:
             return endpoint.deny(request, denied)
         return await endpoint.handle(request, grant)
@@ -51,7 +47,7 @@ class Server:
 
     def __init__(self, config: Config) -> None:
         check_exposure(config)
-        self._tls = config.http.tls
+        self._tls, self._on_loopback = config.http.tls, config.listens_on_loopback
         host, port = config.listen
         try:
             family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -67,7 +63,7 @@ class Server:
 
     def start(self, endpoints: list[Endpoint], http: Callable[[], Http]) -> None:
         """`http` gives the tokens as they are now."""
-        routes: list[BaseRoute] = [_guarded(each, http) for each in endpoints]
+        routes: list[BaseRoute] = [_guarded(each, http, self._on_loopback) for each in endpoints]
         routes.append(Mount("/page", StaticFiles(directory=PAGE)))
         settings = uvicorn.Config(
             Starlette(routes=routes, middleware=[Middleware(GZipMiddleware, compresslevel=1)]),

@@ -16,6 +16,7 @@ from starlette.responses import Response
 
 from recalld.access import Denied, Endpoint, Grant, Right
 from recalld.config.settings import Config, Limits
+from recalld.config.teams import NO_TEAM
 from recalld.events.records import Headers, Records, Sender
 from recalld.health import Health
 from recalld.replies import json_reply
@@ -61,7 +62,7 @@ class Queue(Protocol):
     config: Config
     health: Health
 
-    def reserve(self, size: int, own: int) -> None: ...
+    def reserve(self, size: int, own: int, team: str) -> None: ...
 
     def submit(self, records: Records, body: bytes, key: str | None) -> Future[Reply]: ...
 
@@ -97,22 +98,23 @@ class Ingest:
         most = form.most_bytes(self._inbox.config.limits)
         _check_size(int(request.headers.get("content-length", 0)), most)
         pieces, held = [], 0
+        team = self._inbox.config.teams.of(grant.models[0]) if grant.models else NO_TEAM
         try:
             async with asyncio.timeout(_READ_SECONDS):
                 async for piece in request.stream():
                     _check_size(held + len(piece), most)
-                    self._inbox.reserve(len(piece), held)
+                    self._inbox.reserve(len(piece), held, team)
                     held += len(piece)
                     pieces.append(piece)
             body = await run_in_threadpool(self._unpacked, b"".join(pieces), request, most)
-            self._inbox.reserve(len(body) - held, held)
+            self._inbox.reserve(len(body) - held, held, team)
             held = len(body)
             stored = await run_in_threadpool(self._submit, body, request, form, grant)
             return await asyncio.wrap_future(stored)
         except (TimeoutError, ClientDisconnect):
             raise Declined(408, f"The body did not arrive within {_READ_SECONDS} s.") from None
         finally:
-            self._inbox.reserve(-held, held)
+            self._inbox.reserve(-held, held, team)
 
     def _submit(self, body: bytes, request: Request, form: Form, grant: Grant) -> Future[Reply]:
         records = form.records(body, self._inbox.config)

@@ -2,7 +2,7 @@
 
 import secrets
 import threading
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
@@ -47,7 +47,7 @@ class Inbox(Source):
         self._changed = threading.Condition()
         self._queue: deque[_Request] = deque()
         self._taken: list[_Request] = []
-        self._held = 0
+        self._held = Counter[str]()
         self._closed = False
 
     def routes(self) -> list[Endpoint]:
@@ -60,16 +60,14 @@ class Inbox(Source):
     def reconfigure(self, config: Config) -> None:
         self.config = config
 
-    def reserve(self, size: int, own: int) -> None:
-        """Claim room for more bytes of a body, or give it back. A request alone always fits."""
+    def reserve(self, size: int, own: int, team: str) -> None:
+        """Claim room for more bytes of a body, or give it back. A team's only request fits."""
         with self._changed:
-            if (
-                size > 0
-                and self._held > own
-                and self._held + size > self.config.limits.queued_bytes
-            ):
+            held, most = self._held, self.config.limits.queued_bytes
+            is_past = self.config.teams.refuse(most, held.total() + size, held[team] + size)
+            if size > 0 and held[team] > own and is_past:
                 raise Declined(429, "recalld is behind (`limits.queued_bytes`). Try again shortly.")
-            self._held += size
+            held[team] += size
 
     def submit(self, records: Records, body: bytes, key: str | None) -> Future[Reply]:
         """Called by any thread. This, or the future, may raise Declined."""

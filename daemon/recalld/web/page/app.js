@@ -88,6 +88,7 @@ function show() {
   update("notices",
     mistake && banner("warn", `${mistake} `, html("a", { href: "#" }, "Show the usual view")),
     data.broken_files.map((message) => banner("warn", `${message} That change is not in force.`)));
+  update("left-out", data.left_out);
   $("empty").hidden = data.models.length > 0;
   showModels(data);
   showRefusals(data);
@@ -115,7 +116,7 @@ function showRefusals({ rejected, refusals, records, retired, refused_requests: 
   const reasons = [...new Set([...Object.keys(rejected).filter((each) => rejected[each]), ...refusals.map((each) => each.reason)])];
   fill("refusals", reasons.sort((a, b) => rejected[b] - rejected[a]).map((reason) => html("div", { "data-key": reason },
     html("h3", {}, reason, reason in rejected && `: ${amount(rejected[reason])}`),
-    table(["time", "record"], refusals.filter((each) => each.reason === reason)
+    refusals.length > 0 && table(["time", "record"], refusals.filter((each) => each.reason === reason)
       .map((each) => [clock(each.time), `${each.place}: ${each.message}`]), 2))),
   requests.length > 0 && html("div", { "data-key": "requests" }, html("h3", {}, "Posts refused whole"),
     table(["route", "latest", "posts"], requests.map((each) => [`${each.route}: ${each.status}`, `${clock(each.time)}: ${each.message}`, amount(each.times)]), 2)));

@@ -21,7 +21,7 @@ async function call(path, query, body) {
   const data = await ask(path, query, options).catch(() => ({ error: "recalld does not answer. Try again." }));
   if ([401, 403].includes(data.status)) {
     $("asks-token").hidden = false;
-    throw new Error("Type a token that may review.");
+    throw new Error(data.status === 403 ? data.error : "Type a token that may review.");
   }
   if (data.error) throw new Error(data.error);
   return data;

@@ -7,21 +7,10 @@
 app.kubernetes.io/name: {{ include "recalld.name" . }}
 {{- end }}
 
-{{- /* What takes a restart. Teams' files and tokens do not. */ -}}
-{{- define "recalld.settings" -}}
-{{- $own := dict "listen" "0.0.0.0:9721" "state" "/var/lib/recalld/recalld.db" }}
-{{- if .Values.postgres.secret }}{{ $_ := set $own "state" "${RECALLD_STATE}" }}{{ end }}
-{{- toYaml (merge $own (deepCopy .Values.config)) }}
+{{- define "recalld.scheme" -}}
+{{- if get ((include "recalld.given" . | fromJson).http | default dict) "tls" }}https{{ else }}http{{ end }}
 {{- end }}
 
-{{- define "recalld.config" -}}
-{{- $config := include "recalld.settings" . | fromYaml }}
-{{- if .Values.teams }}{{ $_ := set $config "include" (list "/etc/recalld-teams/*/*.yaml") }}{{ end }}
-{{- $tokens := list }}
-{{- range .Values.tokens }}
-{{- $file := dict "token_file" (printf "/etc/recalld-tokens/%s" (required "each of `tokens` needs a name" .name)) }}
-{{- $tokens = append $tokens (merge $file (omit . "secret" "key")) }}
-{{- end }}
-{{- if $tokens }}{{ $_ := set $config "http" (merge (dict "tokens" $tokens) ($config.http | default dict)) }}{{ end }}
-{{- toYaml $config }}
+{{- define "recalld.team" -}}
+{{- if kindIs "string" . }}{{ . }}{{ else }}{{ required "each of `teams` needs a name" .name }}{{ end }}
 {{- end }}

@@ -2,7 +2,8 @@
 {{- fail "Replicas share their state in PostgreSQL, so set postgres.secret." }}
 {{- end }}
 {{- $name := include "recalld.name" . }}
-{{- $memory := dig "limits" "memory" 402653184 .Values.config | int64 }}
+{{- $memory := dig "limits" "memory" 402653184 (include "recalld.given" . | fromJson) | int64 }}
+{{- $scheme := include "recalld.scheme" . | upper }}
 {{- $limit := dict "limits" (dict "memory" (printf "%dMi" (add 256 (div (mul $memory 5) 2097152)))) -}}
 apiVersion: v1
 kind: ConfigMap
@@ -19,8 +20,6 @@ metadata:
   labels: { {{- include "recalld.labels" . -}} }
 spec:
   selector: { {{- include "recalld.labels" . -}} }
-  # Through an outage of Kafka the pod is not ready, but its page still says why.
-  publishNotReadyAddresses: true
   ports:
     - {name: http, port: 9721, targetPort: http}
 ---
@@ -40,6 +39,9 @@ spec:
       annotations:
         {{- merge (dict "checksum/config" (include "recalld.settings" . | sha256sum)) .Values.podAnnotations | toYaml | nindent 8 }}
     spec:
+      {{- with .Values.serviceAccountName }}
+      serviceAccountName: {{ quote . }}
+      {{- end }}
       automountServiceAccountToken: false
       enableServiceLinks: false
       terminationGracePeriodSeconds: 10
@@ -72,14 +74,15 @@ spec:
           ports:
             - {name: http, containerPort: 9721}
           startupProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /healthz, port: http, scheme: {{ $scheme }}}
             periodSeconds: 2
             failureThreshold: 900  # an upgrade migrates the state before the port opens
           livenessProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /healthz, port: http, scheme: {{ $scheme }}}
             timeoutSeconds: 5
           readinessProbe:
-            httpGet: {path: /readyz, port: http}
+            # Through an outage of Kafka a pod still takes posts, and its page says what is wrong.
+            httpGet: {path: "/readyz?only=store", port: http, scheme: {{ $scheme }}}
             timeoutSeconds: 5
           resources:
             {{- merge (deepCopy .Values.resources) $limit | toYaml | nindent 12 }}
@@ -94,19 +97,25 @@ spec:
             - {name: state, mountPath: /var/lib/recalld}
             {{- end }}
             {{- range $at, $team := .Values.teams }}
-            - {name: team-{{ $at }}, mountPath: /etc/recalld-teams/{{ $team }}, readOnly: true}
+            - {name: team-{{ $at }}, mountPath: /etc/recalld-teams/{{ include "recalld.team" $team }}, readOnly: true}
             {{- end }}
             {{- if .Values.tokens }}
             - {name: tokens, mountPath: /etc/recalld-tokens, readOnly: true}
             {{- end }}
+            {{- range .Values.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
       volumes:
+        {{- range .Values.extraVolumes }}
+        - {{ toJson . }}
+        {{- end }}
         - name: config
           configMap: {name: {{ $name }}}
         - name: tmp
           emptyDir: {}
         {{- range $at, $team := .Values.teams }}
         - name: team-{{ $at }}
-          configMap: {name: {{ quote $team }}, optional: true}
+          configMap: {name: {{ include "recalld.team" $team | quote }}, optional: true}
         {{- end }}
         {{- with .Values.tokens }}
         - name: tokens

@@ -1,5 +1,5 @@
 {{- if .Values.serviceMonitor.enabled }}
-{{- if and (or .Values.tokens (dig "http" "read_token" "" .Values.config)) (not .Values.serviceMonitor.token.secret) }}
+{{- if and (or .Values.tokens (get ((include "recalld.given" . | fromJson).http | default dict) "read_token")) (not .Values.serviceMonitor.token.secret) }}
 {{- fail "Reading takes a token, so set serviceMonitor.token.secret." }}
 {{- end -}}
 apiVersion: monitoring.coreos.com/v1
@@ -13,6 +13,11 @@ spec:
   endpoints:
     - port: http
       interval: {{ .Values.serviceMonitor.interval }}
+      scrapeTimeout: {{ .Values.serviceMonitor.scrapeTimeout | default .Values.serviceMonitor.interval }}
+      scheme: {{ include "recalld.scheme" . }}
+      {{- with .Values.serviceMonitor.tlsConfig }}
+      tlsConfig: {{ toJson . }}
+      {{- end }}
       {{- with .Values.serviceMonitor.token }}
       {{- if .secret }}
       authorization:
