@@ -1,7 +1,6 @@
 # One recalld for many teams. Each has a file in teams/, and a token for its own models.
 listen: 0.0.0.0:9721
-include: [teams/*.yaml]
-false_pages: 1
+include: [{path: teams/payments.yaml, models: ["pay-*"]}]
 http:
   ingest: true
   tokens:

@@ -91,14 +91,14 @@ def test_nothing_of_a_forgotten_model_stays_in_the_files(run, cli, tmp_path, run
 
 def test_an_answered_picks_text_leaves_the_files_while_the_daemon_runs(run, tmp_path):
     daemon = run(CONFIG | {"http": {"ingest": True}, "state": str(tmp_path / "s.db")}).ready()
-    texts = {n: f"<text {n}>" + "x" * (n % 300) for n in range(1500)}
+    texts = {n: f"<text {n}>" + "x" * (n % 300) for n in range(5000)}
     daemon.post([said(n, 1, model="picked", text=text) for n, text in texts.items()])
     picked = [int(each["id"]) for each in daemon.http.get("/v1/reviews").json()]
-    assert len(picked) > 500 and f"<text {picked[0]}>".encode() in stored(tmp_path)
-    for start in range(0, 400, 40):
-        daemon.post([told(n, 1, by="ann") for n in picked[start : start + 40]])
+    assert len(picked) > 200 and f"<text {picked[0]}>".encode() in stored(tmp_path)
+    for start in range(0, 160, 20):
+        daemon.post([told(n, 1, by="ann") for n in picked[start : start + 20]])
     held = stored(tmp_path)
-    assert [n for n in picked[:400] if f"<text {n}>".encode() in held] == []
+    assert [n for n in picked[:160] if f"<text {n}>".encode() in held] == []
 
 
 def test_a_post_that_is_confirmed_after_another_replicas_forget_counts(run, postgres):

@@ -1,6 +1,7 @@
 # The settings of the simulated models. `step` is short so that a drop shows in seconds.
 windows: [1m, 5m, 1h]
 fields: {reviewer: by}
+http: {public_details: true}  # nobody in it is real
 models:
   fraud:
     classes: [legit, fraud]
