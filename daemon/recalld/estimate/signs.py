@@ -27,6 +27,8 @@ from recalld.scores.cards import Uncovered, Why
 _FOREIGN = 0.2
 """Of the pairs: so many have an answer that is never predicted, and so many the reverse."""
 _LEAST_SEEN = 0.2
+_UNFORESEEN = 20
+"""Times as many pairs as are due."""
 _OTHER_DELAYS = (0.75, 1.33)
 
 
@@ -184,6 +186,11 @@ def _periods(
 
     def with_delays(times: float) -> list[evenness.Period]:
         expected = _expected(known, ranges, times) if made is None else made
+        if made is None and (join := known.settings.join):
+            # The first load's answers come later than any delay that is known yet.
+            is_unforeseen = _UNFORESEEN * expected.sum(axis=1) < pairs.sum(axis=(1, 2))
+            before = ranges[is_unforeseen] - np.array([join.horizon, 0])
+            expected[is_unforeseen] = made_in(known.cohorts, before)[:, 0]
         slices = evenness.Slices(ranges[:, 0], ranges[:, 1], counted, expected, unit)
         return evenness.periods(slices, blur)
 
