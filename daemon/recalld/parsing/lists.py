@@ -87,9 +87,14 @@ def flatten(
             _check_lengths(
                 record, limits, None if most_rows is None else most_rows - len(flat["record"])
             )
-            settings = settings_of(record.get("model"))
+            model = record.get("model")
+            by_row = isinstance(model, list) and model
+            settings = settings_of(by_row[0] if by_row else model)
             batch = batches[record.get("prediction") is None]
-            rows = [_plain(row, settings, bare_scores) for row in _rows(record, settings, batch)]
+            rows = [
+                _plain(row, settings_of(row["model"]) if by_row else settings, bare_scores)
+                for row in _rows(record, settings, batch)
+            ]
         except Refusal as refusal:
             uncounted.setdefault(at, refusal.with_traceback(None))
             continue

@@ -77,3 +77,13 @@ def test_posting_the_export_again_changes_nothing_however_late():
     for days in (0, 1, 30, 30):
         metrics = engine.wait(days * DAY).send(export, topic=REVIEWS).metrics()
         assert metrics.cells() == {("a", "b"): 1} and metrics("predictions_total") == 2
+
+
+def test_annotations_in_bulk_go_to_the_models_that_their_tasks_name():
+    tasks = [{"id": n, "data": {"id": "x", "recalld_model": f"m{n}"}} for n in (1, 2)]
+    other = TOPIC | {"value": {"choices": ["b"]}}
+    hook = {"action": "ANNOTATIONS_CREATED", "task": tasks}
+    hook["annotation"] = [annotation(other, task=1), annotation(TOPIC, task=2)]
+    engine = Engine(join={}).send(*(said("x", "a", model=m) for m in ("m1", "m2")))
+    metrics = engine.send(hook, topic=REVIEWS).metrics()
+    assert [metrics.cells(model=m) for m in ("m1", "m2")] == [{("b", "a"): 1}, {("a", "a"): 1}]

@@ -70,7 +70,7 @@ def test_weights_and_corrections_hold():
     assert metrics("macro_roc_auc") == pytest.approx(macro_auc(answers, chances, **more), abs=0.001)
 
 
-def test_a_thousand_classes_keep_a_half_small_at_a_stated_error():
+def test_a_thousand_classes_keep_a_half_small_and_leave_out_what_that_cannot_tell():
     answers, chances = softmax_model(1000, 1500, 5)
     truth = -np.log(chances[np.arange(1500), answers]).mean(), macro_auc(answers, chances)
     whole = Engine(top_k=[5]).send(*map(pair, answers.tolist(), chances.tolist())).metrics()
@@ -83,8 +83,7 @@ def test_a_thousand_classes_keep_a_half_small_at_a_stated_error():
     joined = engine.send(*map(told, range(1500), answers.tolist())).metrics()
     assert joined("top_k_accuracy") == whole("top_k_accuracy")
     beyond = 1 - reference.top_k_accuracy_score(answers, chances, k=FEWEST_KEPT, labels=range(1000))
-    assert 0 < truth[1] - joined("macro_roc_auc") < beyond / 2
-    assert 0 < joined("log_loss") - truth[0] < 4 * beyond
+    assert beyond > 0.01 and joined("macro_roc_auc") is None and joined("log_loss") is None
 
 
 def test_accuracy_is_estimated_before_the_answers_and_falls_with_harder_inputs():
