@@ -144,7 +144,7 @@ class Answering:
         made_since, since = (each[::-1].cumsum(axis=0)[::-1] for each in (made, answered))
         expected = made_since * np.nan_to_num(ratio(since[0] - since, made_since[0] - made_since))
         is_short = (since < expected / 2) & (expected >= FEWEST)
-        is_short &= (cohorts.ends > self.as_of - self.slowest(0.99))[:, None]
+        is_short &= (cohorts.ends > self.as_of - 2 * self.slowest(0.99))[:, None]
         if not is_short.any():
             return ALL_TIME[1]
         shortness = np.where(is_short, ratio(expected - since, np.sqrt(expected)), 0).max(axis=1)

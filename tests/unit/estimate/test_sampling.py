@@ -70,6 +70,14 @@ def test_predictions_too_young_for_an_answer_do_not_distort_the_rates():
     assert "too young" in engine.detail("5m")["warnings"][0]
 
 
+def test_a_burst_whose_answers_are_a_little_overdue_is_still_young():
+    engine = Engine(**SAMPLED)
+    for minutes in range(2, 42, 4):
+        engine.send(*reviewed(minutes, NOW - minutes * MINUTE, delay=2 * MINUTE))
+    burst = (said(n, 1, timestamp=NOW - 3 * MINUTE - 10_000 + 6 * n) for n in range(12_000))
+    assert engine.send(*burst).metrics()("recall", class_="1") == approx(0.8, abs=0.01)
+
+
 def test_a_class_with_no_review_leaves_only_precision_and_says_why():
     engine = Engine(**SAMPLED, windows=["last50"]).send(pair(1, 1, id=1), said(2, 0))
     metrics = engine.metrics()
