@@ -236,6 +236,7 @@ def test_each_teams_drop_reaches_its_own_pager_once(run, tmp_path):
         until(
             lambda: send(0.9) or prometheus.query("recalld_pairs_total > 2000"), what=prometheus.log
         )
+        time.sleep(1)  # so that no step holds some of both
         until(lambda: send(0.4) or len(received) >= 2, what=alertmanager.log)
         for _ in range(12):
             send(0.4)

@@ -22,7 +22,7 @@ _BARELY = 0.2
 """A breach is taken to be at least so far under the target: 0.766 for 0.80."""
 LIMIT = 8.0
 _LIMITS = (LIMIT, 9.0, 9.5)
-HELD_STEPS = 3
+HELD_STEPS, _PATIENT_STEPS = 3, 5
 _OVERWHELMING = 10
 """One step with so many limits' worth of evidence of a large drop needs no other to hold it."""
 _BASELINE_HALF_LIFE = 28 * DAY
@@ -103,6 +103,8 @@ class Rule:
     """Added to each limit, and more of it at high volume, to keep to a budget of false pages."""
     floor: float | None = None
     """The target of a new class, until `max_drop` has learned its own past."""
+    is_patient: bool = False
+    """It holds any evidence for longer than other rules do."""
 
     def target(self, state: State) -> float | None:
         """None while `max_drop` has no baseline, or one that leaves no room to drop."""
@@ -157,7 +159,7 @@ class Rule:
                 _watch_for_worse(state, step, trials)
             else:
                 turning = max(state.evidence) >= 1
-                if max(gains[1:]) >= _OVERWHELMING:
+                if max(gains[1:]) >= _OVERWHELMING and not self.is_patient:
                     state.turning_since = min(state.turning_since or step, step + 1 - HELD_STEPS)
                 # The test for a large drop tells best which trials are part of one.
                 level = state.recovery.level
@@ -173,9 +175,10 @@ class Rule:
             span = state.breaches[-1]._replace(deeper=(state.worse_since + HELD_STEPS, ratio))
             state.breaches = (*state.breaches[:-1], span)
             state.worsening, state.worse_since = NO_SHIFT, None
-        if state.turning_since is None or step < state.turning_since + HELD_STEPS:
+        held = _PATIENT_STEPS if self.is_patient and state.breached_at is None else HELD_STEPS
+        if state.turning_since is None or step < state.turning_since + held:
             return
-        turned, state.turning_since = state.turning_since + HELD_STEPS, None
+        turned, state.turning_since = state.turning_since + held, None
         if state.breached_at is None:
             state.breaches += (Span(state.rising, turned),)
         else:

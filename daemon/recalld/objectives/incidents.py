@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
-from recalld.objectives.subjects import Subject
+from recalld.objectives.subjects import Subject, pages
 from recalld.objectives.verdicts import Breach
 
 _EVER = 2**62
@@ -14,11 +14,6 @@ class Incident:
     lead: Breach
     end: int
     """When the last of its breaches ended."""
-
-
-def pages(subject: Subject) -> bool:
-    """The shipped rules page for these, and warn of the rest."""
-    return subject.metric == "recall" and not subject.segment
 
 
 def open_incidents(

@@ -61,3 +61,8 @@ def goal_of(settings: Model, subject: Subject) -> Objective | None:
         and (goal.class_ is None or settings.class_named(goal.class_) == subject.class_)
     ]
     return min(fitting, key=lambda g: (g.class_ is None, g.value is None), default=None)
+
+
+def pages(about: Subject | Objective) -> bool:
+    """The shipped rules page for these, and warn of the rest."""
+    return about.metric == "recall" and not about.segment

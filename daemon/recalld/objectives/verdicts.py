@@ -14,7 +14,7 @@ from recalld.estimate.answering import Answering, Learned
 from recalld.objectives.cusum import HELD_STEPS, Rule
 from recalld.objectives.feeding import Feeder
 from recalld.objectives.floors import floors
-from recalld.objectives.subjects import Subject, goal_of
+from recalld.objectives.subjects import Subject, goal_of, pages
 from recalld.objectives.tilting import Tilter
 from recalld.objectives.watch import Watch
 from recalld.objectives.weighing import Weighing
@@ -186,10 +186,8 @@ class Objectives:
             # Settled pairs are then dated a horizon before they are all there.
             delay = join.horizon * self._settings.rests_on_defaults(subject.metric, subject.class_)
         step = (until - delay) // length
-        if not self._context.forgets:
-            step += (
-                HELD_STEPS + 1
-            )  # nothing follows the end of a file that could change its verdict
+        if not self._context.forgets:  # nothing follows the end of a file
+            step += HELD_STEPS + 1
         state = watch.state(step)
         if state.blind and not unknown:
             unknown = Uncovered(Why.NONE_ANSWERED, "")
@@ -264,7 +262,12 @@ class Objectives:
         return self._found[goal, scope, class_]
 
     def _rule(self, goal: Objective, subject: Subject, margin: float) -> tuple[Rule, Weighing]:
-        rule = Rule(goal.at_least, goal.max_drop, goal.step, margin)
+        # A warning must not come just before the page about the same drop, which has fewer trials.
+        is_beside_a_page = not pages(goal) and any(
+            pages(other) and other.labels == goal.labels for other in self._settings.objectives
+        )
+        is_patient = is_beside_a_page and self._context.forgets
+        rule = Rule(goal.at_least, goal.max_drop, goal.step, margin, is_patient=is_patient)
         return rule, Weighing(goal.metric, subject.class_)
 
     def _note_size(self) -> None:

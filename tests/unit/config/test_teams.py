@@ -133,10 +133,10 @@ def test_a_broken_file_is_named_with_its_line_and_holds_up_no_other(folder, cli,
 
 
 def test_check_says_which_settings_a_model_gets_and_from_where(folder, cli):
-    (folder / "teams" / "c.yaml").write_text("models: {a-1: {join: {horizon: 3d}}}")
+    (folder / "teams" / "a.yaml").write_text("models: {a-*: {beta: 2}, a-1: {join: {horizon: 3d}}}")
     out = cli("check", "--offline", "-c", "main.yaml", "--model", "a-1").out
     assert "beta: 2.0  (from 'a-*' in teams/a.yaml)" in out
-    assert "join: {horizon: 3 days}  (from 'a-1' in teams/c.yaml)" in out
+    assert "join: {horizon: 3 days}  (from 'a-1' in teams/a.yaml)" in out
 
 
 def test_lean_metrics_are_a_fraction_and_an_exclude_that_silences_an_alert_is_warned_of(cli):

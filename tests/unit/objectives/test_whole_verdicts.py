@@ -68,3 +68,15 @@ def test_a_breach_and_its_baseline_outlast_a_config_without_their_objective(save
         None,
         breach["target"],
     )
+
+
+def test_a_warning_that_has_more_trials_does_not_come_before_the_page_about_the_same_drop():
+    goals = [{"at_least": 0.8}, {"metric": "accuracy", "at_least": 0.8}]
+    engine = Engine(objectives=goals)
+    for hits in (90, 90, 70, 40, 40, 40, 40, 40, 40):
+        engine.send(
+            *(pair(c, c if n < hits else (c + 1) % 5) for c in range(5) for n in range(100))
+        )
+        metrics = engine.wait(60_000).metrics()
+        assert {each.labels["metric"] for each in metrics.matching("incident")} <= {"recall"}
+    assert metrics.sum("objective_breached") == 6
