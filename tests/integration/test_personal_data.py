@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import zstandard
 
-from tests.support.engine import pair, said, told
+from recalld.summary.breaches import breaches
+from tests.support.engine import Engine, pair, said, told
 from tests.support.programs import until
 
 ALL = {"token": "all", "may": ["read", "post", "review", "manage"]}
@@ -127,3 +128,15 @@ def test_in_a_rollout_the_old_replica_stores_what_the_new_config_gathers(run, po
     old.post([told(n, 1) for n in range(10, 20)])
     assert "newer config" in old.log() and old.stop() == 0
     assert new.until(lambda m: m("records_total") == 40)("segment_samples", value="x") == 20
+
+
+def test_a_diagnosis_names_a_reviewer_only_with_the_details():
+    engine = Engine(join={}, fields={"reviewer": "by"}, objectives=[{"class": 1, "at_least": 0.8}])
+    for minute in range(40):
+        by, false = ("secret-ann", 0) if minute < 30 else ("secret-bo", 40)
+        engine.send(*(said(f"{minute} {n}", n < 50) for n in range(200)))
+        engine.send(*(told(f"{minute} {n}", 3 < n < 53 + false, by=by) for n in range(200)))
+        engine.wait(60_000)
+    assert "secret-" in str(breaches(engine.view()))
+    shown = str(breaches(engine.view().without_details()))
+    assert "Reviewer " in shown and "secret-" not in shown

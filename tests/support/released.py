@@ -9,7 +9,7 @@ import tempfile
 
 from tests.support.programs import ROOT, Unavailable
 
-RELEASES = {1: "0e16506", 2: "7c1c440"}
+RELEASES = {1: "0e16506", 2: "7c1c440", 3: "49e7b7b"}
 """By the format that each stores."""
 
 
@@ -28,6 +28,6 @@ class NoHistory(Unavailable):
     pass
 
 
-def released(stores=2):
+def released(stores=3):
     """An environment in which `python -m recalld` is that release."""
     return os.environ | {"PYTHONPATH": f"{_folder(RELEASES[stores]).name}/daemon"}

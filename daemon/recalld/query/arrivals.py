@@ -27,11 +27,15 @@ def arrivals(view: View, scope: Scope, stretches: Sequence[Stretch]) -> list[Arr
         int(spans.table.touched.max(initial=0)),
         [],
     )
+    unnamed: dict[str, str] = {}
     for at, stretch in enumerate(stretches):
         names, seconds = Counter[str](), 0.0
         for _, part, offset, value in zip(*totals.take(totals.window == at), strict=True):
             if offset == ArrivalSum.ANSWERS:
-                names[view.parts.listed[part].about] += int(value)
+                name = view.parts.listed[part].about
+                if name and not view.has_details:
+                    name = unnamed.setdefault(name, f"Reviewer {len(unnamed) + 1}")
+                names[name] += int(value)
             else:
                 seconds += float(value)
         length = sum(max(0, min(end, last) - max(start, first)) for start, end in stretch.ranges)

@@ -260,7 +260,7 @@ def test_positions_of_format_2_carry_over_with_no_row_doubled(table_url, then, r
     table.add(iso(NOW - SECOND), times=10)
     table.add(iso(NOW), times=10)
     sql = {"url": table_url, "table": "labels", "cursor": "updated"}
-    daemon = run({"sql": sql, "state": str(state := tmp_path / "state.db")}, env=released())
+    daemon = run({"sql": sql, "state": str(state := tmp_path / "state.db")}, env=released(2))
     daemon.counted(20)
     daemon.stop()
     table.run(then)
