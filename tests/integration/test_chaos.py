@@ -134,6 +134,8 @@ class Faults:
 
 @pytest.mark.parametrize("store", ["postgres", "sqlite"])
 def test_the_final_counts_are_exactly_what_was_produced(run, tmp_path, client, store):
+    if "FAULTS" not in os.environ and (client == "librdkafka") != (store == "postgres"):
+        pytest.skip("`make chaos` runs each client on each store")
     rng = random.Random(f"{SEED} {client} {store}")
     with ExitStack() as parts:
         broker = parts.enter_context(
@@ -151,6 +153,7 @@ def test_the_final_counts_are_exactly_what_was_produced(run, tmp_path, client, s
         if postgres:
             rows = Rows(postgres.database(), SEED)
             table = {"url": rows.url, "table": "pairs", "cursor": "n", "every": "1s", "late": "10s"}
+            table["fields"] = {"model": "'table'"}
             config |= {"state": postgres.database(), "sql": table}
         faults = Faults(
             rng,
@@ -173,12 +176,14 @@ def test_the_final_counts_are_exactly_what_was_produced(run, tmp_path, client, s
         faults.wait_for_progress()
 
         cells, records, bad = traffic.finish()
-        if postgres:
-            cells, records = Counter(cells) + rows.cells, records + rows.cells.total()
+        in_table = rows.cells if postgres else Counter()
+        records += in_table.total()
         for daemon in faults.running():
             daemon.until(lambda m: m("records_total") >= records, 120)
             metrics = daemon.ready().until(lambda m: m.sum("consumer_lag_records") == 0)
-            assert (metrics.cells(), metrics.cells("24h")) == (cells, cells)
+            for window in ("all", "24h"):
+                assert metrics.cells(window, model="default") == cells
+                assert metrics.cells(window, model="table") == in_table
             assert (metrics("records_total"), metrics.refused()) == (
                 records,
                 {"missing_field": bad},
