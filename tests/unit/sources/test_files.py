@@ -127,3 +127,13 @@ def test_standard_input_is_read():
         command, input=gzip.compress(LINES.encode(), mtime=0), capture_output=True
     )
     assert Metrics(done.stdout.decode()).cells() == CELLS
+
+
+@pytest.mark.parametrize("note", ["plain", "a },{ in text" * 12, float("nan"), [{"a": {}}] * 30])
+def test_a_long_array_gives_each_record_once_whatever_it_holds(cli, tmp_path, note):
+    rows = [
+        {"answer": n % 2, "prediction": 1, "note": note if n > 9000 else 0} for n in range(24000)
+    ]
+    (tmp_path / "e.json").write_text(json.dumps(rows))
+    cells = cli("report", "e.json", "--format", "prometheus").metrics.cells()
+    assert cells == {("0", "1"): 12000, ("1", "1"): 12000}

@@ -49,7 +49,7 @@ def assert_same(one, other):
 
 @pytest.mark.parametrize(("memory", "part"), [(1_000_000, "segments"), (500_000, "whole")])
 def test_counts_that_do_not_fit_are_read_back_and_give_the_same(memory, part, caplog, monkeypatch):
-    monkeypatch.setattr("recalld.parsing.known_names.KnownNames.is_full", lambda self: False)
+    monkeypatch.setattr("recalld.parsing.known_names.KnownNames.is_full", lambda *_: False)
     rng, roomy, tight = random.Random(1), Engine(**RICH), Engine(**RICH, limits={"memory": memory})
     for turn in range(12):
         events = list(traffic(rng, turn))

@@ -21,7 +21,8 @@ _NOT_FINITE = re.compile(r"(?<![^\s:,\[])(?:NaN|-?Infinity)(?=\s*[,\]}])")
 _ESCAPED = re.compile(rb"\\.")
 _DEEPEST = 900
 """Up to this, a record that is past `limits.depth` is refused by itself."""
-_ARRAY, _SHORT_PIECES = msgspec.json.Decoder(list[msgspec.Raw]), 16
+_ARRAY = msgspec.json.Decoder(list[msgspec.Raw])
+_ENDS_TRIED, _LONGEST_RUN = 8, 16 * PIECE
 _ENCODE = msgspec.json.Encoder(decimal_format="number").encode
 
 
@@ -48,13 +49,39 @@ def json_records(name: str, text: Iterator[str], limits: Limits) -> Iterator[Rec
 
 
 def _spread_records(name: str, text: Iterator[str], limits: Limits) -> Iterator[Sequence[Any]]:
-    """A short, clean array is split in one step. Any other is parsed as it streams."""
-    begun = list(islice(text, _SHORT_PIECES))
-    if len(begun) < _SHORT_PIECES:
-        with suppress(ValueError, RecursionError):
-            return iter([list(map(bytes, _ARRAY.decode("".join(begun))))])
-    values = _values(name, chain(begun, text), limits)
-    return iter(lambda: _some(values), [])
+    """An array is split by msgspec, a run of records at a time. ijson takes what that cannot."""
+    rest, number = next(text).lstrip(), 0
+    for piece in text if rest.startswith("[") else ():
+        run = _run_in(rest)
+        if run:
+            yield run[0]
+            rest, number = "[" + rest[run[1] :], number + len(run[0])
+        rest += piece
+        if not run and len(rest) > _LONGEST_RUN:
+            break
+    else:
+        if whole := rest.startswith("[") and _split(rest):
+            yield whole
+            return
+    values = _values(name, chain([rest], text), limits, number)
+    yield from iter(lambda: _some(values), [])
+
+
+def _run_in(begun: str) -> tuple[list[bytes], int] | None:
+    """The first records of an array, and where the next begins. Only a true end parses."""
+    end = len(begun)
+    for _ in range(_ENDS_TRIED):
+        if (end := begun.rfind("},", 0, end)) < 0:
+            break
+        if run := _split(begun[: end + 1] + "]"):
+            return run, end + 2
+    return None
+
+
+def _split(array: str) -> list[bytes]:
+    with suppress(ValueError, RecursionError):
+        return list(map(bytes, _ARRAY.decode(array)))
+    return []
 
 
 def _some(values: Iterator[bytes]) -> list[bytes]:
@@ -83,13 +110,13 @@ def _is_spread(head: str) -> bool:
     return first.startswith("{") and not first.endswith("}") and second == '"'
 
 
-def _values(name: str, text: Iterator[str], limits: Limits) -> Iterator[bytes]:
-    """Those of a top-level array, or else the top-level values themselves."""
+def _values(name: str, text: Iterator[str], limits: Limits, number: int) -> Iterator[bytes]:
+    """Those of a top-level array, or else the top-level values. `number` came before."""
     first = next(text)
     found = ijson.sendable_list()
     prefix = "item" if first.lstrip().startswith("[") else ""
     parser = ijson.items_coro(found, prefix, multiple_values=True)
-    number = held = 0
+    held = 0
     try:
         for piece in chain(_shallow(_as_strict_json(chain([first], text)), limits), [b""]):
             try:
