@@ -14,6 +14,7 @@ import threading
 import time
 import weakref
 from collections import deque
+from contextlib import suppress
 from datetime import date, datetime
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from typing import Any, Self
@@ -30,6 +31,7 @@ _MAY_BE_LOST = (
     "the end of each task, or end the pool with close() and join()."
 )
 _clients: "weakref.WeakSet[Client]" = weakref.WeakSet()
+_terminations: "list[_Termination]" = []
 
 
 class Client:
@@ -294,31 +296,67 @@ def _close_all() -> None:
         client.close()
 
 
+class _Termination:
+    """Closes the clients on SIGTERM, and then lets the signal end the process.
+
+    A thread does the work, since the code that the signal interrupts may hold a lock that closing
+    needs. It is woken through the wakeup pipe: Python puts off its own handler for as long as the
+    main thread sleeps, if the signal came just before it went to sleep.
+    """
+
+    def __init__(self) -> None:
+        self._closed = False
+        signal.signal(signal.SIGTERM, self)
+        self._read, self._write = os.pipe()
+        os.set_blocking(self._write, False)
+        if (others := signal.set_wakeup_fd(self._write)) != -1:
+            signal.set_wakeup_fd(others)
+        threading.Thread(target=self._close_and_end, name="recalld.client", daemon=True).start()
+
+    def __call__(self, number: int, frame: object) -> None:
+        if self._closed:
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+        with suppress(BlockingIOError):
+            os.write(self._write, bytes([number]))  # in case asyncio has taken the wakeup pipe
+
+    def undo(self) -> None:
+        """In a forked child, which has the handler and the pipe but not the thread."""
+        if signal.getsignal(signal.SIGTERM) is self:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        if (others := signal.set_wakeup_fd(-1)) != self._write:
+            signal.set_wakeup_fd(others)
+
+    def _close_and_end(self) -> None:
+        while not (signal.SIGTERM in os.read(self._read, 64) and self._is_the_handler()):
+            pass
+        for client in list(_clients):
+            client.flush(client._close_timeout)  # the main thread may be closing it already
+            client.close()
+        self._closed = True
+        while True:
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+            time.sleep(0.1)
+
+    def _is_the_handler(self) -> bool:
+        return signal.getsignal(signal.SIGTERM) is self
+
+
 def _flush_when_terminated() -> None:
     """A `with multiprocessing.Pool()` block ends by sending its workers SIGTERM."""
-    if not sys.modules["multiprocessing"].parent_process():
+    if os.name != "posix" or not sys.modules["multiprocessing"].parent_process():
         return
     if signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL:
         return
     try:
-        signal.signal(signal.SIGTERM, _close_and_end)
-    except ValueError:  # only the main thread may
+        _terminations.append(_Termination())
+    except ValueError:  # only the main thread may set a handler
         threading.Thread(target=_log.warning, args=(_MAY_BE_LOST,), daemon=True).start()
 
 
-def _close_and_end(number: int, frame: object) -> None:
-    def close_and_end() -> None:
-        for client in list(_clients):
-            client.flush(client._close_timeout)  # the main thread may be closing it already
-            client.close()
-        os.kill(os.getpid(), number)
-
-    signal.signal(number, signal.SIG_DFL)
-    # Not here, as the code that was interrupted may hold a lock that closing needs.
-    threading.Thread(target=close_and_end, name="recalld.client").start()
-
-
 def _begin_all() -> None:
+    while _terminations:
+        _terminations.pop().undo()
     for client in list(_clients):
         client._begin()
 

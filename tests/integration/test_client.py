@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import re
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -154,6 +155,27 @@ if __name__ == "__main__":
 """)
     subprocess.run([sys.executable, script], check=True, timeout=60)
     assert daemon.metrics().sum("pairs_total") == 150
+
+
+def test_a_worker_ends_though_the_signal_does_not_wake_its_main_thread(run):
+    """As when it comes just before that thread waits for the next task."""
+    daemon = run({"http": {"ingest": True}}).ready()
+    code = """
+import multiprocessing, signal, sys, threading
+from recalld.client import Client
+def work():
+    Client(sys.argv[1]).log(answer=1, prediction=1)
+    to_itself = lambda: signal.pthread_kill(threading.get_ident(), signal.SIGTERM)
+    threading.Timer(0.1, to_itself).start()
+    multiprocessing.Semaphore(0).acquire()
+worker = multiprocessing.get_context("fork").Process(target=work)
+worker.start()
+worker.join(20)
+print(worker.exitcode)
+worker.kill()
+"""
+    assert int(python(code, daemon.url).stdout) == -signal.SIGTERM
+    assert daemon.metrics().sum("pairs_total") == 1
 
 
 def test_it_loads_only_the_standard_library():
