@@ -1,7 +1,7 @@
 """Sums and lookups over NumPy arrays."""
 
-from collections.abc import Hashable, Iterable
-from typing import Generic, TypeVar
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
 _T = TypeVar("_T", bound=Hashable)
+_Thing = TypeVar("_Thing")
 
 
 def distinct(values: Ints) -> tuple[Ints, Ints]:
@@ -60,6 +61,85 @@ def sum_by(places: Ints, values: Floats) -> tuple[Ints, Floats]:
     sums = summed(places, values, 0)
     used = np.flatnonzero(sums)
     return used if found is None else found[used], sums[used]
+
+
+def sum_rows(key: Sequence[NDArray[Any]], amounts: Floats) -> tuple[Ints, Floats]:
+    """For each distinct key in order: one row that has it, and its sum. Sums of 0 are dropped.
+
+    >>> key = np.array([1, 0, 1, 0]), np.array([5, -1, 5, 2])
+    >>> rows, sums = sum_rows(key, np.array([1.0, 2, 3, 0]))
+    >>> key[1][rows].tolist(), sums.tolist()
+    ([-1, 5], [2.0, 4.0])
+    """
+    size = len(amounts)
+    if not size:
+        return np.zeros(0, np.int64), amounts
+    joined, bound = _joined(key)
+    if bound <= 2 * size:
+        rows, sums = np.zeros(bound, np.int64), summed(joined, amounts, bound)
+        rows[joined] = np.arange(size)
+    else:
+        order, ordered = _sorted(joined, bound)
+        starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
+        rows, sums = order[starts], amounts[order]
+        if len(starts) < size:
+            sums = np.add.reduceat(sums, starts)
+    kept = sums != 0
+    return (rows, sums) if kept.all() else (rows[kept], sums[kept])
+
+
+def group_numbers(key: Sequence[NDArray[Any]]) -> tuple[Ints, Ints]:
+    """Each row's place among the distinct keys; and for each of those, one row that has it."""
+    found, place = distinct(_joined(key)[0])
+    one = np.zeros(len(found), np.int64)
+    one[place] = np.arange(len(place))
+    return place, one
+
+
+def _joined(key: Sequence[NDArray[Any]]) -> tuple[Ints, int]:
+    """Columns of whole numbers as one that has the same order; and a bound above it."""
+    joined, bound = np.zeros(len(key[0]), np.int64), 1
+    for column in key:
+        least, most = int(column.min()), int(column.max())
+        if least == most:
+            continue
+        if bound * (most - least + 1) > 2**62:
+            found, joined = np.unique(joined, return_inverse=True)
+            bound = len(found)
+        joined *= most - least + 1
+        joined += column
+        joined -= least
+        bound *= most - least + 1
+    return joined, bound
+
+
+def _sorted(values: Ints, bound: int) -> tuple[Ints, Ints]:
+    """The order, and the values in it. Sorting them with their rows beats `argsort` threefold."""
+    bits = len(values).bit_length()
+    if bound << bits > 2**62:
+        order = values.argsort()
+        return order, values[order]
+    both = values << bits | np.arange(len(values))
+    both.sort()
+    return both & (1 << bits) - 1, both >> bits
+
+
+def portions(
+    things: Iterable[_Thing], size_of: Callable[[_Thing], int], most: int
+) -> Iterator[list[_Thing]]:
+    """Each ends once it has this size, so that working on one takes little time and memory.
+
+    >>> list(portions("abc", lambda letter: 2, most=3))
+    [['a', 'b'], ['c']]
+    """
+    portion, size = [], 0
+    for each in things:
+        portion.append(each)
+        if (size := size + size_of(each)) >= most:
+            yield portion
+            portion, size = [], 0
+    if portion:
+        yield portion
 
 
 def looked_up(keys: Ints, values: Floats, wanted: Ints) -> Floats:

@@ -18,9 +18,9 @@ from recalld.errors import Outage
 from recalld.exporter.silenced import silenced_alerts
 from recalld.health import Health
 from recalld.logs import log
+from recalld.pipeline.forgetting import StoredJournal
 from recalld.pipeline.journal import Journal
 from recalld.pipeline.loop import Loop
-from recalld.pipeline.upkeep import StoredState
 from recalld.reloader import Reloader
 from recalld.sources.registry import SOURCES
 from recalld.sources.source import Opening, Source
@@ -89,7 +89,7 @@ class Daemon(ExitStack):
     def _with_included(self, alone: Config, store: Store) -> Config:
         last_good, plan, models = dict[str, bytes](), Plan(), list[str]()
         if alone.include:
-            stored = StoredState(alone, store)
+            stored = StoredJournal.of(store)
             last_good, plan, models = store.included_files(), stored.plan, stored.models
         loaded = self._reloader.first(alone, last_good, lambda config: plan.check(config, models))
         if alone.include:
@@ -99,8 +99,8 @@ class Daemon(ExitStack):
         return loaded.config
 
     def _accept(self, config: Config) -> None:
-        board = self.loop.journal.board
-        board.plan.check(config, sorted(board.every_name))
+        state = self.loop.journal.state
+        state.plan.check(config, sorted(state.every_name))
         check_exposure(
             config.model_copy(
                 update={"listen": self._first.listen, "http": self._tokens_of(config)}

@@ -9,7 +9,7 @@ import numpy as np
 
 from recalld.config.values import MINUTE
 from recalld.objectives.cusum import Rule
-from recalld.objectives.watch import Watch
+from recalld.objectives.detector import Detector
 from tests.benchmarks.measure import table
 from tests.support.simulation import breach_minutes
 
@@ -30,7 +30,7 @@ def objective(**target):
         steps, misses = np.flatnonzero(trials), trials - hits
         sums = np.stack([hits, hits, misses, misses], axis=1)[steps].astype(float)
         rule = Rule(target.get("at_least"), target.get("max_drop"), MINUTE)
-        state = Watch.of_steps(rule, steps + 1, sums).state(len(hits) + 1)
+        state = Detector.of_steps(rule, steps + 1, sums).state(len(hits) + 1)
         return np.array([span.start for span in state.breaches]) - 1
 
     return pages

@@ -9,6 +9,7 @@ from confluent_kafka import Producer
 
 from recalld.config.values import wall_clock
 from recalld.pipeline.journal import Journal
+from recalld.pipeline.maintenance import Maintenance
 from recalld.sources.source import BATCH_RECORDS
 from tests.benchmarks.events import Stream
 from tests.benchmarks.measure import ROUNDS, cpu_seconds, spread, table
@@ -61,14 +62,14 @@ def shared(folder, broker, postgres, count, client):
 
 
 def applying(models, classes):
-    """Milliseconds for a replica to apply another's tally of one full batch; and its kilobytes."""
+    """Milliseconds for a replica to apply another's delta of one full batch; and its kilobytes."""
     events = list(Stream(BATCH_RECORDS, models, classes, minutes=0.2 / 60))
     writer = Engine()
     writer.now = wall_clock()
     reader = Journal(writer.config, writer.store)
     milliseconds = []
     for _ in range(20):
-        with patch.object(writer.loop.journal, "chores", None):  # a save would cut the journal
+        with patch.object(Maintenance, "work", return_value=False):  # it would cut the journal
             writer.send(*events)
         began = time.perf_counter()
         reader.catch_up(writer.now)
@@ -88,4 +89,4 @@ def main(folder):
             rows.append((client, spread(one[0]), spread(four[0]), cost, f"{four[1].max():.1f}"))
     table(("events per CPU second", "one", "four", "cost of four", "seconds to take over"), rows)
     rows = [(f"{m} of {c} classes", *applying(m, c)) for m, c in ((1, 2), (200, 10))]
-    table(("models", "ms to apply a tally", "kB"), rows)
+    table(("models", "ms to apply a delta", "kB"), rows)

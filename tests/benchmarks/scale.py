@@ -1,22 +1,23 @@
-"""Many scored binary models with three segments, posted in arrays and scraped every 15 s.
+"""Many scored binary models with three segments, posted in arrays and scraped meanwhile.
 
 `LOADS` picks rows by number, such as 0,2. With `RELEASED=1`, the last release runs each as well.
 """
 
 import json
 import os
-import sqlite3
+import re
 import time
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 
 import numpy as np
 
-from tests.benchmarks.measure import Watched, cpu_seconds, table, versions
+from tests.benchmarks.measure import cpu_seconds, table, versions
 from tests.support.daemon import Recalld
 
 CONFIG = {"http": {"ingest": True}, "segments": {name: name for name in "abc"}, "threshold": 0.5}
+OBJECTIVE = {"objectives": [{"class": 1, "at_least": 0.5}]}
 LOADS = (
     # Models, values of each segment, events, and the hours that they span.
     (100, 10, 600_000, 0),
@@ -25,6 +26,7 @@ LOADS = (
     (2000, 100, 6_000_000, 24),
 )
 POSTED = 2000
+EVENTS_A_SCRAPE, MOST_SCRAPES = 200_000, 10
 
 
 def bodies(models, values, events, hours=0, prefix="m", ago=None):
@@ -62,50 +64,48 @@ def post(daemon, body):
     return time.perf_counter() - began
 
 
+def until_all_is_shown(daemon, events):
+    while True:
+        text = daemon.http.get("/metrics", timeout=600).content
+        if sum(map(float, re.findall(rb"\nrecalld_pairs_total\S+ (\S+)", text))) == events:
+            return text.count(b"\nrecalld_")
+
+
+def until_idle(daemon):
+    """The CPU seconds that it has used by then."""
+    before = -1
+    while (used := cpu_seconds(daemon.process.pid)) > before + 0.2:
+        before = used
+        time.sleep(1)
+    return used
+
+
 def measure(folder, models, values, events, hours, **options):
-    with Watched(folder, CONFIG, **options) as daemon:
-        posts, peaks, start = [], [], cpu_seconds(daemon.process.pid)
-        for body in bodies(models, values, events, hours):
+    """Each version gets the same scrapes. What it puts off until the last one counts too."""
+    config = CONFIG | OBJECTIVE | {"state": str(folder / f"{time.time_ns()}.db")}
+    every = max(EVENTS_A_SCRAPE, events // MOST_SCRAPES) // POSTED
+    with Recalld(folder, config, **options) as daemon, ThreadPoolExecutor(1) as scraper:
+        start, posts, peaks, scrapes = cpu_seconds(daemon.ready().process.pid), [], [], []
+        for number, body in enumerate(bodies(models, values, events, hours)):
+            if number % every == 0:
+                scrapes.append(scraper.submit(scraped, daemon))
             posts.append(post(daemon, body))
             peaks.append(peak_megabytes(daemon))
-        counting = cpu_seconds(daemon.process.pid) - start
-        busy = max(seconds for seconds, _ in daemon.scrapes)
-        idle, series = scraped(daemon)
+        slowest = max(each.result()[0] for each in scrapes)
+        until_idle(daemon)
+        began = time.perf_counter()
+        series = until_all_is_shown(daemon, events)
+        rendering = time.perf_counter() - began
         return (
-            f"{events / counting:,.0f}",
+            f"{events / (cpu_seconds(daemon.process.pid) - start):,.0f}",
             f"{1000 * median(posts):,.0f}",
             f"{1000 * max(posts):,.0f}",
             f"{peaks[2 * len(peaks) // 3]:,.0f}",
             f"{peak_megabytes(daemon):,.0f}",
-            f"{busy:.1f}" if daemon.scrapes[1:] else "-",
-            f"{idle:.1f}",
+            f"{slowest:.1f}",
+            f"{rendering:.1f}",
             f"{series:,}",
         )
-
-
-def saved(folder, **options):
-    """What the save at a stop writes after one post, with 1,000 models held."""
-    config = CONFIG | {"state": str(state := folder / f"{time.time_ns()}.db")}
-    with Recalld(folder, config, **options) as daemon:
-        daemon.ready()
-        for body in bodies(1000, 10, 200_000):
-            post(daemon, body)
-        for _ in range(2):  # a long save is cut short by a stop
-            daemon.stop()
-            daemon.start().ready()
-        held, before = daemon.metrics()("limit_used", limit="memory"), _rows(state)
-        post(daemon, next(bodies(1000, 10, POSTED)))
-        daemon.stop()
-    return f"{held / 1e6:,.0f}", f"{sum(size for *_, size in _rows(state) - before) / 1e6:.1f}"
-
-
-def _rows(state):
-    with closing(sqlite3.connect(state)) as db:
-        names = "SELECT name FROM sqlite_master WHERE name LIKE 'recalld_%' AND sql LIKE '%body%'"
-        bodies = (
-            (t, body) for [t] in db.execute(names) for [body] in db.execute(f"SELECT body FROM {t}")
-        )
-        return {(name, hash(body), len(body)) for name, body in bodies}
 
 
 def renamed(folder, **config):
@@ -127,7 +127,7 @@ def main(folder):
     headings = "", "models", "values", "events", "over hours", "events per CPU second"
     headings += "median post, ms", "slowest post, ms", "peak MB at two thirds", "peak MB"
     table(
-        (*headings, "slowest scrape, s", "idle scrape, s", "series"),
+        (*headings, "slowest scrape, s", "last rendering, s", "series"),
         (
             (name, *(f"{n:,}" for n in load), *measure(folder, *load, **options))
             for load in loads
@@ -136,8 +136,6 @@ def main(folder):
     )
     if chosen:
         return
-    rows = ((name, *saved(folder, **options)) for name, options in programs.items())
-    table(("after 2,000 events", "MB of counts", "MB saved"), rows)
     runs = {"off": renamed(folder), "3d": renamed(folder, retire_after="3d")}
     rows = [(name, f"{mb:.1f}", f"{s:.2f}", f"{n:,}") for name, (mb, s, n) in runs.items()]
     table(("`retire_after`, 26 weeks of renaming", "MB of counts", "scrape, s", "series"), rows)

@@ -3,9 +3,9 @@
 import numpy as np
 
 from recalld.config.values import MINUTE
-from recalld.objectives.cusum import Rule, State
+from recalld.objectives.cusum import DetectorState, Rule
+from recalld.objectives.detector import Detector
 from recalld.objectives.trials import Units
-from recalld.objectives.watch import Watch
 
 DAY = 1440
 
@@ -22,8 +22,8 @@ def spans_of(rng, hourly, phases, weight=1, margin=0):
     misses = rng.binomial(trials - hits, 1 / weight)
     steps = np.flatnonzero(hits + misses)
     sums = np.stack([hits, hits, misses * weight, misses * weight**2], axis=1)[steps]
-    watch = Watch.of_steps(Rule(0.8, None, MINUTE, margin), steps + 1, sums.astype(float))
-    watch.marks = [State(units=Units(1, weight))]
+    watch = Detector.of_steps(Rule(0.8, None, MINUTE, margin), steps + 1, sums.astype(float))
+    watch.marks = [DetectorState(units=Units(1, weight))]
     return watch.state(len(recall) + 1).breaches
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from recalld.config.values import MINUTE
 from recalld.counting.keys import Scope
-from recalld.query.spans import ALL
+from recalld.query.counts import ALL
 from recalld.scores.card import each_card
 from recalld.summary.comparison import comparisons
 from tests.support.engine import Engine

@@ -1,16 +1,19 @@
 """The real loop and store, with a clock and a source that a test drives by hand."""
 
 import json
+from itertools import product
 
 from recalld.config.load import parse_config
+from recalld.counting.keys import Scope
 from recalld.events.records import Records
 from recalld.exporter.exposition import Exposition
 from recalld.health import Health
-from recalld.pipeline.history import read_history
 from recalld.pipeline.journal import Journal
-from recalld.pipeline.loading import saved_model
 from recalld.pipeline.loop import Loop
+from recalld.query.counts import ALL
 from recalld.sources.source import Batch, Source
+from recalld.store.codec import unpack
+from recalld.store.shapes import StoredModel
 from recalld.store.sqlite import SqliteStore
 from recalld.summary.breaches import breaches
 from recalld.summary.comparison import comparisons
@@ -73,15 +76,14 @@ class Engine:
         return self
 
     def stored(self, model="default"):
-        return saved_model(self.save().store, model).counts
+        return unpack(self.save().store.model(model)[1], StoredModel)
 
     def detail(self, window="all", model="default", **more):
         return detail(self.view(), model, window, **more)
 
     def history(self, model="default", **asked):
         question, view = Question.of(self.config, asked, self.now), self.view()
-        with read_history(self.store, self.config.history) as stored:
-            return list(history_rows(past(stored, self.config, model, question, view), question))
+        return list(history_rows(past(view, model, question), question))
 
     def breaches(self):
         return breaches(self.view())
@@ -97,6 +99,16 @@ class Engine:
         view, exposition = self.view(), Exposition(self.config.metrics)
         exposition.add_scores(view, live=True)
         return Metrics(exposition.text().decode())
+
+    def least_count(self):
+        """Of any series, in any slice of any window or of the trail."""
+        view, found = self.view(), [0]
+        for model in view.models:
+            scopes = [Scope(model), *view.segments(model, retired=True)]
+            found.append(view.totals({model: scopes}, [ALL], True).value.min(initial=0))
+            for scope, window in product(scopes[:2], view.config.every_window):
+                found.append(view.counts.samples(scope, window)[1].amount.min(initial=0))
+        return min(found)
 
     def refusals(self):
         return " ".join(note.message for note in self.view().notes)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from recalld.config.values import MINUTE
-from recalld.query.spans import ALL
+from recalld.query.counts import ALL
 from recalld.summary.gaps import gap_rows
 from tests.support.engine import Engine
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from recalld.config.values import DAY, HOUR
 from recalld.counting.keys import Scope
-from recalld.query.spans import ALL
+from recalld.query.counts import ALL
 from recalld.review.showing import Shown
 from recalld.scores.card import each_card
 from recalld.store.codec import unpack

@@ -4,13 +4,13 @@ import numpy as np
 
 from recalld.config.load import parse_config
 from recalld.config.values import MINUTE
-from recalld.counting.counter import count
+from recalld.counting.counter import count_batch
+from recalld.counting.delta import Delta, newest_times
 from recalld.counting.keys import Scope
-from recalld.counting.tally import Tally, newest_times
 from recalld.events.event import Combination, Events, Role
 from recalld.events.strata import stratified
 from recalld.scores.card import each_card
-from recalld.state.board import Scoreboard
+from recalld.state.state import State
 from tests.support.engine import NOW, Engine, pair
 
 
@@ -29,25 +29,25 @@ def events_of(by_minute, start=NOW, model="m"):
     return events
 
 
-def apply(board, events, now):
-    events = stratified(events, board.config, board.config.fields.sampling)
-    counts = count(events, board.plan.grain, board.config)
-    board.apply(Tally(counts, newest=newest_times(events)), now)
+def apply(state, events, now):
+    events = stratified(events, state.config, state.config.fields.sampling)
+    counts = count_batch(events, {}, state.plan, state.config)
+    state.apply(Delta(counts, newest=newest_times(events)))
 
 
 def board_after(config, by_minute):
     """The scoreboard, and the time at which the minutes end."""
-    board = Scoreboard(parse_config(config), forgets=False)
+    state = State(parse_config(config), forgets=False)
     minutes, days = len(next(iter(by_minute.values()))), 30 * 1440
     for first in range(0, minutes, days):
         some = {key: counts[first : first + days] for key, counts in by_minute.items()}
-        apply(board, events_of(some, NOW + first * MINUTE), NOW + minutes * MINUTE)
-    return board, NOW + minutes * MINUTE
+        apply(state, events_of(some, NOW + first * MINUTE), NOW + minutes * MINUTE)
+    return state, NOW + minutes * MINUTE
 
 
 def breach_minutes(config, by_minute):
-    board, end = board_after(config, by_minute)
-    return np.array([(breach.start - NOW) // MINUTE for breach in board.breaches(end)])
+    state, end = board_after(config, by_minute)
+    return np.array([(breach.start - NOW) // MINUTE for breach in state.breaches(end)])
 
 
 def onset_errors(per_hour, to, runs):
@@ -57,10 +57,10 @@ def onset_errors(per_hour, to, runs):
     for _ in range(runs):
         positives = rng.poisson(per_hour / 60, 1440 + 600)
         hits = rng.binomial(positives, np.where(np.arange(len(positives)) < 1440, 0.85, to))
-        board, end = board_after(
+        state, end = board_after(
             config, {("1", "1", None): hits, ("1", "0", None): positives - hits}
         )
-        errors += [(breach.onset - NOW) / MINUTE - 1440 for breach in board.breaches(end)[-1:]]
+        errors += [(breach.onset - NOW) / MINUTE - 1440 for breach in state.breaches(end)[-1:]]
     return np.array(errors)
 
 
@@ -89,12 +89,12 @@ def drift_warnings(per_hour, days, collapse_at=None, positives=0.1, seed=1):
 
     Through each day, the volume swings by half and the share of positives by a quarter.
     """
-    rng, board = (
+    rng, state = (
         np.random.default_rng(seed),
-        Scoreboard(parse_config({"join": {}, "history": "off"})),
+        State(parse_config({"join": {}, "history": "off"})),
     )
     combinations = [Combination("m", None, name, positive="1") for name in "01"]
-    fired, high, windows = [], 0, board.config.every_window
+    fired, high, windows = [], 0, state.config.every_window
     for minute in range(int(days * 1440)):
         cycle, now = np.sin(2 * np.pi * minute / 1440), NOW + minute * MINUTE
         share = 0 if collapse_at and minute >= collapse_at else positives * (1 + cycle / 4)
@@ -102,12 +102,12 @@ def drift_warnings(per_hour, days, collapse_at=None, positives=0.1, seed=1):
         scores = np.abs(code - rng.beta(1, 3, len(code)) / 2)
         events = Events(combinations, code, np.full(len(code), now), scores)
         events.role = np.full(len(code), Role.PREDICTED | Role.FIRST)
-        apply(board, events, now)
+        apply(state, events, now)
         cards = (
             each_card(
-                board.view(now).cards([Scope("m")], windows), ["prediction_drift", "score_drift"]
+                state.view(now).cards([Scope("m")], windows), ["prediction_drift", "score_drift"]
             )
-            if board.every_name
+            if state.every_name
             else ()
         )
         high = (high + 1) * any(value > 0.1 for card in cards for value in card.overall.values())

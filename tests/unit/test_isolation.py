@@ -10,7 +10,6 @@ import pytest
 from recalld.config.load import load_with_included
 from recalld.events.records import Records, Sender
 from recalld.exporter.exposition import Exposition
-from recalld.pipeline.forgetting import forget
 from recalld.sources.source import Batch
 from tests.support.engine import Engine, pair
 
@@ -125,7 +124,7 @@ def test_a_team_over_its_share_is_refused_until_it_forgets(tmp_path):
     teams.post(a=[pair(1, 1, model=f"a-{n}") for n in range(20)])
     teams.post(b=[pair(1, 1, model=f"b-{n}") for n in range(7)])
     assert teams.replies[-1][:6] == ["accepted"] * 6 and "limits.models" in teams.replies[-1][6]
-    forget(teams.loop.journal, [f"a-{n}" for n in range(12)], False, teams.now)
+    teams.loop.forget([f"a-{n}" for n in range(12)], False)
     teams.post(b=[pair(1, 1, model="b-6")])
     assert teams.replies[-1] == ["accepted"]
 

@@ -13,7 +13,7 @@ from recalld.counting.keys import Scope
 from recalld.events.ledger import Stat
 from recalld.names import nearest, show, shown_id, some
 from recalld.objectives.subjects import Subject
-from recalld.query.spans import ALL
+from recalld.query.counts import ALL
 from recalld.query.view import View
 from recalld.scores.card import Card, PredictedClass, each_card
 
@@ -122,7 +122,7 @@ def reviews_needed(view: View, model: str) -> Iterator[tuple[Subject, str]]:
         margin = value - lower if target < value else upper - value
         times = (margin / max(_CLOSE_ENOUGH, abs(value - target))) ** 2
         wanted = min(thin.stands_for, thin.pairs * times)
-        if (more := ceil((wanted - thin.pairs) * DAY / window.span)) <= 0:
+        if (more := ceil(round(wanted - thin.pairs, 6) * DAY / window.span)) <= 0:
             continue
         advice = (
             f"About {_rounded(more)} more reviews a day of what is predicted {show(thin.class_)}"

@@ -1,6 +1,7 @@
-"""Runs the loop over files, for `report` and `backtest`."""
+"""Counts with no daemon: from files, or from a store."""
 
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from rich.console import Console
@@ -16,29 +17,40 @@ from recalld.logs import log
 from recalld.names import counted, show, some
 from recalld.pipeline.journal import Journal
 from recalld.pipeline.loop import Loop
+from recalld.query.view import View
 from recalld.sources.files.in_time_order import InTimeOrder
 from recalld.sources.files.once import Files
 from recalld.sources.sql.opening import every_record
+from recalld.store.opening import open_existing, readable
 from recalld.store.sqlite import SqliteStore
 from recalld.store.store import Store
+
+
+@contextmanager
+def stored_view(config: Config, now: int) -> Iterator[tuple[View, Store]]:
+    """Of every model, retired or not. A daemon may be running."""
+    with closing(open_existing(config, "read")) as store, readable(store) as opened:
+        journal = Journal(config.model_copy(update={"retire_after": None}), opened)
+        journal.catch_up(now)
+        yield journal.state.view(now), store
 
 
 def replay(
     paths: list[Path],
     config: Config,
     encoding: str,
-    kept_in: Store | None = None,
     sql: bool = False,
     rehearse: bool = False,
+    history: bool = False,
 ) -> tuple[Loop, int]:
     """The finished loop, and how many records it refused. Raises Failure if it took none.
 
-    With `kept_in`, that store gets the history. With `sql`, the config's tables are read too.
+    With `sql`, the config's tables are read too.
     """
     if rehearse and not config.has_reviews:
         raise ConfigError("--rehearse needs a config with `review`, such as {per_day: 200}.")
     config = config if rehearse else config.without_picking()
-    config = config if kept_in else config.model_copy(update={"history": None})
+    config = config if history else config.model_copy(update={"history": None})
     if config.longest_horizon:
         paths = sorted(paths)  # so that even a tie between two answers falls the same way
     screen = Console(stderr=True)
@@ -56,13 +68,8 @@ def replay(
     files = InTimeOrder(read, config) if rehearse else read
     tune_malloc()
     calm_collector()
-    with bar, closing(SqliteStore(None)) as store:
-        loop = Loop(
-            Journal(config, kept_in or store, durable=bool(kept_in), forgets=False),
-            [files],
-            Health(),
-            live=False,
-        )
+    loop = Loop(Journal(config, SqliteStore(None), live=False), [files], Health(), live=False)
+    with bar:
         while not files.finished:
             loop.turn()
         while loop.expire():

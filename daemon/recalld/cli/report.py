@@ -2,8 +2,6 @@
 
 import json
 import sys
-from collections.abc import Callable
-from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -11,25 +9,19 @@ from rich.console import Group
 from typer import Argument, Option
 
 from recalld.cli.options import ConfigPath, Encoding, Rehearse, configured
-from recalld.cli.replay import replay
+from recalld.cli.replay import replay, stored_view
 from recalld.config.history import History
-from recalld.config.settings import Config
 from recalld.config.values import wall_clock
 from recalld.counting.periods import By
 from recalld.errors import ConfigError, Failure
 from recalld.exporter.exposition import Exposition
 from recalld.logs import log
 from recalld.names import nearest, show
-from recalld.pipeline.history import read_history
-from recalld.pipeline.upkeep import StoredState
 from recalld.query.view import View
 from recalld.reports import scores as forms
 from recalld.reports import terminal
 from recalld.reports.history import history_tables
 from recalld.spreadsheets import as_csv
-from recalld.store.opening import open_existing, readable
-from recalld.store.sqlite import SqliteStore
-from recalld.store.store import Store
 from recalld.summary.history import HistoryRow, Question, history_rows, past, why_too_coarse
 
 Form = Literal["table", "json", "prometheus", "csv", "html"]
@@ -85,16 +77,12 @@ def report(
         raise ConfigError("A history is shown as table, json, csv or html.")
     elif not state:
         zone = Question.of(settings, asked | {"since": None}, wall_clock()).periods.zone
-        with closing(SqliteStore(None)) as store:
-            settings = settings.model_copy(update={"history": History(timezone=zone)})
-            loop, refused = replay(files or [], settings, encoding, store, sql, rehearse)
-            view = loop.view()
-            _print_history(store, view.config, asked, view.now, form, lambda name: view)
+        settings = settings.model_copy(update={"history": History(timezone=zone)})
+        loop, refused = replay(files or [], settings, encoding, sql, rehearse, history=True)
+        _print_history(loop.view(), asked, form)
     else:
-        now = wall_clock()
-        with closing(open_existing(settings, "read")) as opened, readable(opened) as store:
-            counts = StoredState(settings, store)
-            _print_history(store, settings, asked, now, form, lambda name: counts.view(name, now))
+        with stored_view(settings, wall_clock()) as (view, _):
+            _print_history(view, asked, form)
     if strict and refused:
         raise Failure("--strict allows no refused record.")
 
@@ -112,31 +100,24 @@ def _print_scores(view: View, form: Form) -> None:
             log.warning("%s", exposition.why_shed())
 
 
-def _print_history(
-    store: Store,
-    config: Config,
-    asked: dict[str, str | None],
-    now: int,
-    form: Form,
-    view_of: Callable[[str], View | None],
-) -> None:
-    question, only, rows = Question.of(config, asked, now), asked["model"], list[HistoryRow]()
-    with read_history(store, config.history, only) as stored:
-        if only and only not in stored.models():
-            raise Failure(f"There is no history of {show(only)}.{nearest(only, stored.models())}")
-        models = [only] if only else stored.models()
-        for model in models:
-            found = past(stored, config, model, question, view_of(model))
-            if found.too_coarse_until:
-                log.warning("%s", why_too_coarse(found, question))
-            rows += history_rows(found, question)
-        if not rows:
-            raise Failure("There is no history for that time, segment or model.")
-        if form == "html":
-            from recalld.reports.html import html_report
+def _print_history(view: View, asked: dict[str, str | None], form: Form) -> None:
+    question, only = Question.of(view.config, asked, view.now), asked["model"]
+    models = sorted({*view.models, *view.retired})
+    if only and only not in models:
+        raise Failure(f"There is no history of {show(only)}.{nearest(only, models)}")
+    rows, shown = list[HistoryRow](), []
+    for model in [only] if only else models:
+        found = past(view, model, question)
+        if found.too_coarse_until:
+            log.warning("%s", why_too_coarse(found, question))
+        rows += history_rows(found, question)
+        shown += [model] if found.starts else []
+    if not rows:
+        raise Failure("There is no history for that time, segment or model.")
+    if form == "html":
+        from recalld.reports.html import html_report
 
-            views = ((model, view_of(model)) for model in models)
-            sys.stdout.buffer.write(html_report(stored, views, question).encode())
+        sys.stdout.buffer.write(html_report(view, shown, question).encode())
     if form == "table":
         terminal.console().print(Group(*history_tables(rows)))
     elif form == "json":

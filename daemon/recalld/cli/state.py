@@ -9,16 +9,24 @@ from typer import Argument, Option
 
 from recalld.cli.options import Brokers, ConfigPath, StateName, Topics, configured
 from recalld.cli.remote import Url, ask
+from recalld.cli.replay import stored_view
 from recalld.config.values import wall_clock
 from recalld.errors import ConfigError, Failure
 from recalld.events.ledger import Stat
 from recalld.names import counted
 from recalld.parsing.times import iso
-from recalld.pipeline import upkeep
-from recalld.pipeline.forgetting import chosen
+from recalld.pipeline.forgetting import (
+    StoredJournal,
+    chosen,
+    forget_offline,
+    forgetting,
+    start_over,
+)
 from recalld.reports.terminal import amount, console, table
+from recalld.store.codec import pack
 from recalld.store.migration import copy
-from recalld.store.opening import open_existing, open_store, readable
+from recalld.store.opening import open_existing, open_store
+from recalld.store.store import Commit
 
 app = typer.Typer(no_args_is_help=True, help="Show, copy or change the stored counts.")
 
@@ -27,16 +35,16 @@ app = typer.Typer(no_args_is_help=True, help="Show, copy or change the stored co
 def show(config: ConfigPath = None, state: StateName = None) -> None:
     """Print the models and positions. The daemon may be running."""
     settings, screen = configured(config, state), console()
-    with closing(open_existing(settings, "read")) as store, readable(store) as opened:
-        stored, now, models = upkeep.StoredState(settings, opened), wall_clock(), []
+    with stored_view(settings, wall_clock()) as (view, store):
         screen.print(f"{store.name}: format {store.format()}\n")
-        for model in stored.models:
-            view = stored.view(model, now)
-            pairs = sum(float(each.whole.pairs[0]) for _, each in view.first_counted())
+        pairs, models = dict[str, float](), []
+        for some, matrices in view.first_counted():
+            pairs.update(zip(some, matrices.whole.pairs.tolist(), strict=True))
+        for model in view.models:
             waiting = view.ledger.of(Stat.PENDING, model, "prediction")
             last = max(view.newest.get((model, half), 0) for half in ("answer", "prediction"))
             models.append(
-                (model, len(view.classes(model)), amount(pairs), amount(waiting), iso(last))
+                (model, len(view.classes(model)), amount(pairs[model]), amount(waiting), iso(last))
             )
         screen.print(table(("model", "classes", "pairs", "waiting", "last event"), models), "")
         positions = [(place, at.next) for place, at in sorted(store.positions().items())]
@@ -90,13 +98,14 @@ def forget(
     else:
         settings = configured(config, state)
         with closing(open_existing(settings, "alone")) as store:
-            stored = upkeep.StoredState(settings, store)
+            stored = StoredJournal.of(store)
             if not (names := chosen(stored.models, patterns)):
                 raise Failure("No stored model has that name. `recalld state show` lists them.")
             if objectives:
-                stored.forget_objectives(names, wall_clock())
+                delta = forgetting(stored.plan, settings, names, True, wall_clock())
+                store.commit(Commit(delta=pack(delta)))
             else:
-                stored.forget_models(set(names).__contains__)
+                forget_offline(store, stored, names)
     models = counted(len(names), "model")
     print(f"Forgot the objectives of {models}." if objectives else f"Forgot {models}.")
 
@@ -125,5 +134,5 @@ def rewind(
         console().print(table(("source", "from", "to"), rows))
         if not yes:
             raise Failure("Nothing was changed. This empties all counts: add --yes to go ahead.")
-        upkeep.start_over(store, moves)
+        start_over(store, moves)
     print("The counts are empty, and will be made again from these offsets.")

@@ -1,1 +1,1 @@
-"""Tallies, and the windows that sum them. No I/O."""
+"""Deltas, and the windows that sum them. No I/O."""

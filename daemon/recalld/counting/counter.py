@@ -1,35 +1,26 @@
-"""Sums a batch of events by scope, part and grain of time."""
+"""Turns a batch of events into a block."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from enum import IntEnum
 from functools import cached_property, partial
-from itertools import chain
-from operator import add, itemgetter
+from itertools import chain, zip_longest
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from recalld.arrays import Bools, Floats, Ints, Numbering, distinct, sum_by
+from recalld.arrays import Bools, Floats, Ints, Numbering, distinct, group_numbers, sum_by
 from recalld.config.model import Model, Sampling
 from recalld.config.settings import Config
 from recalld.counting import keys
+from recalld.counting.block import NO_VALUE, Block, Stamps, Use, merged
 from recalld.counting.chances import measured
 from recalld.counting.delays import bucket_of
-from recalld.counting.keys import Family, MadeSum, PairSum, Part, Scope, ScoreSum
+from recalld.counting.keys import ArrivalSum, Family, MadeSum, Measure, PairSum, ScoreSum
 from recalld.counting.periods import QUARTER
-from recalld.counting.tally import Counts, added_up
-from recalld.events.event import (
-    AS_NOW,
-    NO_LAG,
-    NO_SEGMENT,
-    Combination,
-    Events,
-    Extras,
-    Role,
-    Stratum,
-    Value,
-)
+from recalld.counting.plan import HISTORY, Plan
+from recalld.events.event import AS_NOW, NO_LAG, Combination, Events, Extras, Role, Stratum, Value
 from recalld.names import is_abstention
 from recalld.scores import histogram
 from recalld.scores.estimates import ESTIMATE_BINS
@@ -37,10 +28,13 @@ from recalld.scores.matrix import NO_CLASS
 
 _COARSE = histogram.BINS // ESTIMATE_BINS
 _WHERE = itemgetter(*map(Combination._fields.index, ("model", "segments", "versus")))
+_USUAL = Use.TOTAL | Use.FIRST | Use.WINDOWS | Use.NEW
+_CROWDED = 16
+"""With so many events for each scope, spreading them over their segments makes a block smaller."""
 
 
 class _Classes(NamedTuple):
-    """The names of a combination that decide its parts."""
+    """The names of a combination that decide its measures."""
 
     answer: Value | None
     prediction: Value | None
@@ -53,34 +47,72 @@ class _Classes(NamedTuple):
 _WHAT = itemgetter(*map(Combination._fields.index, _Classes._fields))
 
 
-class _Spread(NamedTuple):
-    """An entry for each block that an event adds to."""
+class _Reach(IntEnum):
+    """Which of an event's scopes a row counts for."""
 
-    rows: Ints
-    """The entry's event."""
-    block: Ints
-    """The entry's place in the next three."""
-    scope: Ints
-    part: Ints
-    moment: Ints
+    BOTH = 0
+    MODEL = 1
+    SEGMENTS = 2
 
 
-Lean = Callable[[str], bool]
-"""Whether a model is short of memory."""
+class _Rows(NamedTuple):
+    """An entry for each measure that an event adds to."""
+
+    event: Ints
+    cell: Ints
+    """The entry's place in the next two. Entries that share it add up."""
+    place: Ints
+    measure: Ints
+    reach: _Reach
+
+    def only(self, kept: Bools, reach: _Reach) -> "_Rows":
+        return self._replace(event=self.event[kept], cell=self.cell[kept], reach=reach)
 
 
-def _never(model: str) -> bool:
-    return False
+class Arrival(NamedTuple):
+    """Whose first answers came to a model's predictions. A breach's diagnosis reads them."""
+
+    model: str
+    reviewer: str
+    time: int
+    """That of its pair, rounded down."""
 
 
-def count(events: Events, grain: int, config: Config, lean: Lean = _never) -> Counts | None:
-    """Sum events, with their times rounded down to `grain`.
+def count_batch(
+    events: Events, arrivals: Mapping[Arrival, list[float]], plan: Plan, config: Config
+) -> Block:
+    """All that the plan gathers. Each arrival has the sums of ArrivalSum."""
+    found = [_count_arrivals(arrivals, plan.epoch)]
+    if len(events) and any(model.abstain for model in config.every_model):
+        counter = _Counter(events, plan.grain, config, plan.epoch, _USUAL)
+        counter.count_decisions()
+        found.append(counter.result())
+    events = decided(events, config)
+    uses = _USUAL | Use.HISTORY
+    if HISTORY in plan.gathered and _has_other_history(events):
+        uses = _USUAL
+        counter = _Counter(_as_predicted(events), QUARTER, config, plan.epoch, Use.HISTORY)
+        counter.count_pairs(Role.PAIR)
+        counter.count_predictions()
+        counter.count_given_up()
+        found.append(counter.result())
+    found.append(count(events, plan.grain, config, plan.epoch, uses))
+    if config.longest_horizon and len(pairs := events.take(events.has(Role.PAIR))):
+        counter = _Counter(_as_predicted(pairs), plan.step, config, plan.epoch, Use.TOTAL | Use.NEW)
+        counter.count_delays()
+        counter.count_cohorts()
+        found.append(counter.result())
+    block = merged(found)
+    if block.segments and len(events) > _CROWDED * len(block.models) * len(block.values):
+        return merged([*block.spread(of_segments=False), *block.spread(of_segments=True)])
+    return block
 
-    If its model is `lean`, a segment only notes how many scores it went without.
-    """
+
+def count(events: Events, grain: int, config: Config, epoch: int = 0, uses: Use = _USUAL) -> Block:
+    """Pairs, predictions and scores, with their times rounded down to `grain`."""
     if not len(events):
-        return None
-    counter = _Counter(events.compact(), grain, config, lean)
+        return Block()
+    counter = _Counter(events, grain, config, epoch, uses)
     counter.count_pairs(Role.PAIR)
     counter.count_pairs(Role.SETTLED)
     counter.count_predictions()
@@ -95,109 +127,118 @@ def count(events: Events, grain: int, config: Config, lean: Lean = _never) -> Co
     return counter.result()
 
 
-def count_history(events: Events, config: Config) -> Counts | None:
-    """By the time of the prediction. None if `count` gives the same."""
-    if events.delay is None:
-        return None
-    predicted = replace(events, time=events.time - events.delay, epoch=events.predicted_in)
-    same = not events.delay.any() and (predicted.column("epoch") == events.column("epoch")).all()
-    if same and not events.has(Role.GIVEN_UP).any():
-        return None
-    counter = _Counter(predicted.compact(), QUARTER, config)
-    counter.count_pairs(Role.PAIR)
-    counter.count_predictions()
-    counter.count_given_up()
-    return counter.result() or added_up([])
+def decided(events: Events, config: Config) -> Events:
+    """Without abstentions, which count toward coverage alone; nor ids that a baseline left open."""
+    if not config.may_abstain:
+        return events
+    kept = [
+        not (is_abstention(each.prediction) or (each.versus and is_abstention(each.versus[1])))
+        for each in events.combinations
+    ]
+    return events if all(kept) else events.take(np.array(kept)[events.code]).compact()
 
 
-def count_decisions(events: Events, grain: int, config: Config) -> Counts | None:
-    """The predictions of the models that may abstain, by whether they did."""
-    if not (len(events) and any(model.abstain for model in config.every_model)):
-        return None
-    counter = _Counter(events.compact(), grain, config)
-    counter.count_decisions()
-    return counter.result()
-
-
-def count_delays(events: Events, grain: int, config: Config) -> Counts | None:
-    """What the trail keeps of joined pairs by the time of their prediction."""
-    if not (config.longest_horizon and len(events := events.take(events.has(Role.PAIR)))):
-        return None
-    time, epoch = events.time - events.column("delay"), events.predicted_in
-    counter = _Counter(replace(events, time=time, epoch=epoch).compact(), grain, config)
-    counter.count_delays()
-    counter.count_cohorts()
-    return counter.result()
-
-
-def extras_for(settings: Model, lean: bool) -> int:
+def extras_for(settings: Model) -> int:
     """The Extras that a model's new pairs go into."""
-    extras = Extras.SCORES if lean else Extras.SCORES | Extras.SEGMENT_SCORES
+    extras = Extras.SCORES | Extras.SEGMENT_SCORES
     return int(extras | Extras.RANKS if settings.top_k else extras)
 
 
-def parts_of(names: Combination) -> list[Part]:
-    """Those that a whole, unsettled pair may add to."""
-    classes = _Classes._make(_WHAT(names))
-    pairs = _pair_parts(classes, settled=False)
-    return [*pairs, *_made_parts(classes), *_score_parts(classes, False), *_said_parts(classes)]
+def _as_predicted(events: Events) -> Events:
+    return replace(events, time=events.time - events.column("delay"), epoch=events.predicted_in)
+
+
+def _has_other_history(events: Events) -> bool:
+    """The history goes by the time of the prediction, which a joined pair may not bear."""
+    if events.delay is None:
+        return False
+    moved = events.delay.any() or (events.column("predicted_in") != events.column("epoch")).any()
+    return bool(moved or events.has(Role.GIVEN_UP).any())
+
+
+def _count_arrivals(arrivals: Mapping[Arrival, list[float]], epoch: int) -> Block:
+    place = np.arange(len(arrivals)).repeat(len(ArrivalSum))
+    return Block(
+        [each.model for each in arrivals],
+        [("", "")],
+        [Measure(Family.ARRIVALS, about=each.reviewer) for each in arrivals],
+        Stamps.of(np.array([each.time for each in arrivals]), _USUAL, epoch),
+        model=place,
+        value=np.zeros_like(place),
+        measure=place,
+        offset=np.tile(np.arange(len(ArrivalSum)), len(arrivals)),
+        stamp=place,
+        amount=np.array(list(arrivals.values()), float).ravel(),
+    )
 
 
 class _Counter:
-    def __init__(self, events: Events, grain: int, config: Config, lean: Lean = _never) -> None:
-        self._events, self._config, self._lean = events, config, lean
-        self._find_moments(grain)
+    """Events with the same model, segment values and stamp share a *place*."""
+
+    def __init__(self, events: Events, grain: int, config: Config, epoch: int, uses: Use) -> None:
+        self._events = events = events.compact()
+        self._config = config
         self._sign = np.ones(len(events))
         if events.role is not None:
             self._sign[events.has(Role.RETRACT)] = -1
-        places, classes = Numbering[Any](), Numbering[Any]()
-        self._place = places.of(map(_WHERE, events.combinations))[events.code]
+        classes = Numbering[Any]()
         self._class = classes.of(map(_WHAT, events.combinations))[events.code]
         self._classes = list(map(_Classes._make, classes))
-        self._models, self._model = [model for model, _, _ in places], self._place
-        numbers, self._parts = Numbering[tuple[str, str, str]](), Numbering[Part]()
-        scopes = [
-            [(m, "", versus[0] if versus else ""), *((m, *each) for each in segments)]
-            for m, segments, versus in places
-        ]
-        self._scopes_of = numbers.of(chain.from_iterable(scopes)), _sizes(scopes)
-        self._scopes = list(map(Scope._make, numbers))
-        self._of_segment = np.array([bool(each.segment) for each in self._scopes])
-        if events.segment_codes is not None:
-            self._add_segments(events.segment_codes, events.segment_values or [])
-        self._sums: list[tuple[Any, ...]] = []
+        self._measures = Numbering[Measure]()
+        self._sums: list[tuple[Ints, Ints, Ints, Ints, Floats]] = []
+        self._find_places(grain, epoch, uses)
 
-    def _add_segments(self, codes: NDArray[np.int32], values: list[tuple[str, str]]) -> None:
-        """Each event gets a place of its own. So far, each place has its model's scope alone."""
-        own, given = self._scopes_of[0][self._place], codes != NO_SEGMENT
-        found, scope = distinct((own[:, None] * len(values) + codes)[given])
-        scopes = np.column_stack([own, codes])
-        scopes[:, 1:][given] = scope + len(self._scopes)
-        models = [each[:1] for each in self._scopes]
-        of_model, of_value = (each.tolist() for each in np.divmod(found, len(values) or 1))
-        named = map(add, map(models.__getitem__, of_model), map(values.__getitem__, of_value))
-        self._scopes += map(Scope._make, named)
-        self._of_segment = np.append(self._of_segment, np.ones(len(found), bool))
-        self._scopes_of = scopes[scopes != NO_SEGMENT], 1 + given.sum(axis=1)
-        self._place = np.arange(len(codes))
+    def _find_places(self, grain: int, epoch: int, uses: Use) -> None:
+        """`_places` is a block with a row for each, which `result` gives measures and amounts."""
+        events, wheres = self._events, Numbering[Any]()
+        where = wheres.of(map(_WHERE, events.combinations))[events.code]
+        coded = [] if events.segment_codes is None else list(events.segment_codes.T)
+        key = [where, *coded, events.time // grain]
+        if events.role is not None:
+            key += [events.column("epoch"), events.has(Role.FIRST)]
+        self._place, one = group_numbers(key)
+        first, where = events.take(one), where[one]
+
+        models, segments, versus = zip(*wheres, strict=True)
+        listed = [("", ""), *dict.fromkeys(("", each[0]) for each in versus if each)]
+        listed += dict.fromkeys(chain.from_iterable(segments))
+        codes: dict[object, int] = {value: at for at, value in enumerate(listed)}
+        own = np.array([codes["", each[0]] if each else 0 for each in versus])
+        columns = [
+            np.array([codes.get(each, NO_VALUE) for each in column])[where]
+            for column in zip_longest(*segments)
+        ]
+        columns += [np.where(c[one] < 0, NO_VALUE, c[one] + len(listed)) for c in coded]
+
+        given = first.column("epoch") if events.role is not None else np.full(len(one), AS_NOW)
+        is_correction = ~first.has(Role.FIRST) & (given != AS_NOW)
+        stamps = Stamps.of(
+            first.time // grain * grain,
+            np.where(is_correction, int(uses & ~Use.FIRST), int(uses)),
+            np.where(given == AS_NOW, epoch, given),
+        )
+        listed += events.segment_values or []
+        self._places = Block(list(models), listed, [], stamps, where, own[where], segments=columns)
 
     def count_pairs(self, role: Role) -> None:
         settled = role is Role.SETTLED
-        self._add_pairs(self._spread(self._events.has(role), partial(_pair_parts, settled=settled)))
+        self._add_pairs(
+            self._rows(self._events.has(role), partial(_pair_measures, settled=settled))
+        )
 
     def count_decisions(self) -> None:
         def may_abstain(names: Combination) -> bool:
             return bool(self._config.model(names.model).abstain and not names.versus)
 
-        def parts(classes: _Classes) -> list[Part]:
-            return [Part(Family.DECISIONS, exact=not is_abstention(classes.prediction))]
+        def measures(classes: _Classes) -> list[Measure]:
+            return [Measure(Family.DECISIONS, exact=not is_abstention(classes.prediction))]
 
-        if spread := self._spread(
-            self._by_names(may_abstain) & self._events.has(Role.PREDICTED), parts
+        if rows := self._rows(
+            self._by_names(may_abstain) & self._events.has(Role.PREDICTED), measures
         ):
-            weights = self._prediction_weights()[spread.rows]
-            self._add(spread, PairSum.WEIGHT, weights)
-            self._add(spread, PairSum.SQUARES, weights * abs(weights))
+            weights = self._prediction_weights()[rows.event]
+            self._add(rows, PairSum.WEIGHT, weights)
+            self._add(rows, PairSum.SQUARES, weights * abs(weights))
 
     def count_delays(self) -> None:
         """A default answer has no delay to learn."""
@@ -210,8 +251,8 @@ class _Counter:
             )
 
         lag = self._events.column("lag")
-        if spread := self._spread(self._by_names(is_timed) & (lag != NO_LAG), _delay_parts, False):
-            self._add(spread, bucket_of(lag[spread.rows]), self._sign[spread.rows])
+        if rows := self._rows(self._by_names(is_timed) & (lag != NO_LAG), _delay_measures, False):
+            self._add(rows, bucket_of(lag[rows.event]), self._sign[rows.event])
 
     def count_cohorts(self) -> None:
         def is_compared(names: Combination) -> bool:
@@ -219,21 +260,21 @@ class _Counter:
             is_side = settings.baseline or names.model in self._config.baselines
             return bool(settings.join and is_side and not names.versus)
 
-        self._add_pairs(self._spread(self._by_names(is_compared), _cohort_parts))
+        self._add_pairs(self._rows(self._by_names(is_compared), _cohort_measures))
 
-    def _add_pairs(self, spread: _Spread | None) -> None:
-        if not spread:
+    def _add_pairs(self, rows: _Rows | None) -> None:
+        if not rows:
             return
-        sign = self._sign[spread.rows]
+        sign = self._sign[rows.event]
         if self._events.weight is None:
-            self._add(spread, PairSum.PLAIN, sign)
+            self._add(rows, PairSum.PLAIN, sign)
             return
-        weight = self._events.weight[spread.rows]
+        weight = self._events.weight[rows.event]
         plain, weight = np.isnan(weight), np.nan_to_num(weight)
-        self._add(spread, PairSum.PLAIN, sign * plain)
-        self._add(spread, PairSum.WEIGHTED, sign * ~plain)
-        self._add(spread, PairSum.WEIGHT, sign * weight)
-        self._add(spread, PairSum.SQUARES, sign * weight**2)
+        self._add(rows, PairSum.PLAIN, sign * plain)
+        self._add(rows, PairSum.WEIGHTED, sign * ~plain)
+        self._add(rows, PairSum.WEIGHT, sign * weight)
+        self._add(rows, PairSum.SQUARES, sign * weight**2)
 
     def count_predictions(self) -> None:
         """Only where a prediction can lack a pair. Else the pairs say all that MADE would."""
@@ -243,94 +284,90 @@ class _Counter:
         chosen = self._by_class(lambda c: can_lack & c.stratum.sampling) | ~self._events.has(
             Role.PAIR
         )
-        if spread := self._spread(chosen & self._events.has(Role.PREDICTED), _made_parts):
-            sign, weight = self._sign[spread.rows], self._events.weight
+        if rows := self._rows(chosen & self._events.has(Role.PREDICTED), _made_measures):
+            sign, weight = self._sign[rows.event], self._events.weight
             if weight is not None and self._by_picks.any():
-                weight, by_picks = weight[spread.rows], self._by_picks[spread.rows]
-                self._add(spread, MadeSum.PICKED, sign * (by_picks & ~np.isnan(weight)))
+                weight, by_picks = weight[rows.event], self._by_picks[rows.event]
+                self._add(rows, MadeSum.PICKED, sign * (by_picks & ~np.isnan(weight)))
                 # Two models meet only on picks, so there each stands for the ids that were not.
-                is_joint = self._by_class(lambda c: c.versus)[spread.rows]
-                self._add(spread, MadeSum.ALL, sign * np.where(by_picks & is_joint, weight, 1))
+                is_joint = self._by_class(lambda c: c.versus)[rows.event]
+                self._add(rows, MadeSum.ALL, sign * np.where(by_picks & is_joint, weight, 1))
             else:
-                self._add(spread, MadeSum.ALL, sign)
+                self._add(rows, MadeSum.ALL, sign)
             self._add(
-                spread, MadeSum.WITHHELD, sign * self._by_class(lambda c: c.withheld)[spread.rows]
+                rows, MadeSum.WITHHELD, sign * self._by_class(lambda c: c.withheld)[rows.event]
             )
             if self._events.weight is not None:
                 has_weight = np.abs(self._prediction_weights()) != 1
-                self._add(spread, MadeSum.WEIGHTED, sign * has_weight[spread.rows])
+                self._add(rows, MadeSum.WEIGHTED, sign * has_weight[rows.event])
 
     def count_votes(self) -> None:
         voted, unanimous = self._events.has(Role.VOTES), self._events.has(Role.UNANIMOUS)
         for agree in (True, False):
-            parts = [Part(Family.VOTES, exact=agree)]
+            measures = [Measure(Family.VOTES, exact=agree)]
             chosen = voted & (unanimous == agree)
-            if spread := self._spread(chosen, lambda _, own=parts: own, segments=False):  # type: ignore[misc]
-                self._add(spread, 0, self._sign[spread.rows])
+            if rows := self._rows(chosen, lambda _, own=measures: own, segments=False):  # type: ignore[misc]
+                self._add(rows, 0, self._sign[rows.event])
 
     def count_given_up(self) -> None:
-        if spread := self._spread(self._events.has(Role.GIVEN_UP), _made_parts):
-            self._add(spread, MadeSum.GIVEN_UP, self._sign[spread.rows])
+        if rows := self._rows(self._events.has(Role.GIVEN_UP), _made_measures):
+            self._add(rows, MadeSum.GIVEN_UP, self._sign[rows.event])
 
     def count_scores(self, role: Role) -> None:
         events, given = self._events, self._events.column("score")
-        parts = partial(_score_parts, settled=role is Role.SETTLED)
+        measures = partial(_score_measures, settled=role is Role.SETTLED)
         # Settled scores only teach the estimates, which every segment shares.
         chosen, segments = events.has(role) & ~np.isnan(given), role is Role.PAIR
-        if not (spread := self._spread(chosen, parts, segments)):
+        if not (rows := self._rows(chosen, measures, segments)):
             return
         positive = self._by_class(lambda c: c.answer == c.positive)
-        score, merge = np.nan_to_num(given, posinf=0), histogram.BINS // keys.SEGMENT_BINS
+        score = np.nan_to_num(given, posinf=0)
         self._add_scores(
-            spread, given, (score - positive) ** 2, histogram.surprise(score, positive), 1, merge
+            rows, given, (score - positive) ** 2, histogram.surprise(score, positive), 1
         )
 
     def count_predicted_scores(self) -> None:
         score = self._events.column("score")
         chosen = self._events.has(Role.PREDICTED) & np.isfinite(score)
-        if spread := self._spread(chosen, _said_parts, True):
-            self._add_said(spread, histogram.bin_of(np.nan_to_num(score)) // _COARSE)
-
-    def _add_said(self, spread: _Spread, bins: Ints) -> None:
-        lean = np.array(list(map(self._lean, self._models)), bool)[self._model]
-        if lean.any():
-            kept = ~(self._of_segment[spread.scope][spread.block] & lean[spread.rows])
-            spread = spread._replace(rows=spread.rows[kept], block=spread.block[kept])
-        self._add(spread, bins[spread.rows], self._prediction_weights()[spread.rows])
+        if rows := self._rows(chosen, _said_measures, True):
+            bins = histogram.bin_of(np.nan_to_num(score)) // _COARSE
+            self._add(rows, bins[rows.event], self._prediction_weights()[rows.event])
 
     def count_chances(self) -> None:
         events, weights = self._events, self._weights()
         found = measured(events, self._config)
         given, usable = ~np.isnan(found.confidence), np.isfinite(found.confidence)
         for role in (Role.PAIR, Role.SETTLED):
-            top = partial(self._chance_parts, Family.TOP, role is Role.SETTLED)
-            if spread := self._spread(events.has(role) & given, top, role is Role.PAIR):
+            top = partial(self._chance_measures, Family.TOP, role is Role.SETTLED)
+            if rows := self._rows(events.has(role) & given, top, role is Role.PAIR):
                 unknown = np.isnan(found.of_answer)
                 losses = histogram.surprise(np.nan_to_num(found.of_answer), ~unknown) * ~unknown
-                self._add_scores(spread, found.confidence, unknown * 1.0, losses, _COARSE, None)
+                self._add_scores(rows, found.confidence, unknown * 1.0, losses, _COARSE)
         said = events.has(Role.PREDICTED) & usable
-        if spread := self._spread(said, lambda c: [Part(Family.TOP_SAID, exact=c.withheld)], True):
+        if rows := self._rows(said, lambda c: [Measure(Family.TOP_SAID, exact=c.withheld)], True):
             bins = histogram.bin_of(np.where(usable, found.confidence, 0)) // _COARSE
-            self._add_said(spread, bins)
+            self._add(rows, bins[rows.event], self._prediction_weights()[rows.event])
         ranked = events.has(Role.PAIR) & usable & self._goes_into(Extras.RANKS)
-        if spread := self._spread(ranked, partial(self._chance_parts, Family.RANKS, False)):
-            self._add(spread, found.rank[spread.rows].astype(np.int64), weights[spread.rows])
+        if rows := self._rows(ranked, partial(self._chance_measures, Family.RANKS, False)):
+            self._add(rows, found.rank[rows.event].astype(np.int64), weights[rows.event])
         is_pair = events.has(Role.PAIR).tolist()
         if entries := [each for each in found.ranked if is_pair[each[0]]]:
-            rows, names, sides, values, shares = zip(*entries, strict=True)
-            at, (flat, sizes), kinds = np.array(rows), self._scopes_of, Numbering[Any]()
+            events_of, names, sides, values, shares = zip(*entries, strict=True)
+            at, kinds = np.array(events_of), Numbering[Any]()
             kind = kinds.of(zip(self._class[at].tolist(), names, sides, strict=True))
-            blank = [self._chance_parts(Family.RANKING, False, c)[0] for c in self._classes]
-            part = self._parts.of(blank[c]._replace(about=n, exact=side) for c, n, side in kinds)
-            spread = self._blocks(at, flat[sizes.cumsum() - sizes][self._place[at]], part[kind])
-            self._add(spread, histogram.bin_of(np.array(values)) // _COARSE, weights[at] * shares)
+            blank = [self._chance_measures(Family.RANKING, False, c)[0] for c in self._classes]
+            measure = self._measures.of(
+                blank[c]._replace(about=n, exact=side) for c, n, side in kinds
+            )
+            rows = self._cells(at, measure[kind], _Reach.MODEL)
+            self._add(rows, histogram.bin_of(np.array(values)) // _COARSE, weights[at] * shares)
 
-    def _chance_parts(self, family: Family, settled: bool, classes: _Classes) -> list[Part]:
+    def _chance_measures(self, family: Family, settled: bool, classes: _Classes) -> list[Measure]:
         """Only pairs that may be scaled need to be told apart by their prediction."""
         stratum = classes.stratum
         scaled = stratum.scaled if stratum.sampling else self._old_halves_are_scaled
         return [
-            Part(
+            Measure(
                 family,
                 prediction=str(classes.prediction) if scaled else NO_CLASS,
                 settled=settled,
@@ -344,63 +381,54 @@ class _Counter:
         sampled = any(model.sampled for model in self._config.every_model)
         return sampled or self._config.any_sampling == Sampling.WITHHELD
 
-    def result(self) -> Counts | None:
-        if not any(len(each[0]) for each in self._sums):
-            return None
-        scope, part, offset, moment, value = map(np.concatenate, zip(*self._sums, strict=True))
-        self._sums = []
-        time, amends = self._times[moment], self._amends[moment]
-        return Counts(self._scopes, list(self._parts), scope, part, offset, time, value, amends)
+    def result(self) -> Block:
+        """It is neither summed nor in order."""
+        if not self._sums:
+            return Block()
+        place, reach, measure, offset, amount = map(np.concatenate, zip(*self._sums, strict=True))
+        places = self._places
+        return replace(
+            places,
+            measures=list(self._measures),
+            model=places.model[place],
+            value=np.where(reach == _Reach.SEGMENTS, NO_VALUE, places.value[place]),
+            measure=measure,
+            offset=offset,
+            stamp=place,
+            amount=amount,
+            segments=[np.where(reach == _Reach.MODEL, NO_VALUE, c[place]) for c in places.segments],
+        )
 
     def _add_scores(
-        self,
-        spread: _Spread,
-        given: Floats,
-        errors: Floats,
-        losses: Floats,
-        step: int,
-        merge: int | None,
+        self, rows: _Rows, given: Floats, errors: Floats, losses: Floats, step: int
     ) -> None:
-        """A model uses every `step`th bin. A segment merges so many, or with None all of them."""
-        if (lean := ~self._goes_into(Extras.SEGMENT_SCORES)).any():
-            of_segment = self._of_segment[spread.scope][spread.block]
-            left_out = of_segment & lean[spread.rows]
-            self._add(spread, ScoreSum.IGNORED, self._sign[spread.rows] * left_out)
-            spread = spread._replace(rows=spread.rows[~left_out], block=spread.block[~left_out])
-        rows, usable = spread.rows, np.isfinite(given)
-        score, weight = np.where(usable, given, 0), (self._weights() * usable)[rows]
-        self._add(spread, ScoreSum.PAIRS, (self._sign * usable)[rows])
-        self._add(spread, ScoreSum.IGNORED, (self._sign * ~usable)[rows])
-        self._add(spread, ScoreSum.SQUARED_ERROR, weight * errors[rows])
-        self._add(spread, ScoreSum.LOG_LOSS, weight * losses[rows])
-        bucket = histogram.bucket_of(score)[rows]
-        self._add(spread, ScoreSum.BUCKET_WEIGHTS + bucket, weight)
-        self._add(spread, ScoreSum.BUCKET_SCORES + bucket, weight * score[rows])
-        merged = np.where(self._of_segment, merge or histogram.BINS, 1)
-        bins = (histogram.bin_of(score) // step * step)[rows] // merged[spread.scope][spread.block]
-        self._add(spread, ScoreSum.HISTOGRAM + bins, weight)
+        """It uses every `step`th bin."""
+        left_out = ~self._goes_into(Extras.SEGMENT_SCORES)[rows.event]
+        if rows.reach is _Reach.BOTH and left_out.any():
+            self._add_scores(rows.only(left_out, _Reach.MODEL), given, errors, losses, step)
+            ignored = rows.only(left_out, _Reach.SEGMENTS)
+            self._add(ignored, ScoreSum.IGNORED, self._sign[ignored.event])
+            rows = rows.only(~left_out, _Reach.BOTH)
+        event, usable = rows.event, np.isfinite(given)
+        score, weight = np.where(usable, given, 0), (self._weights() * usable)[event]
+        self._add(rows, ScoreSum.PAIRS, (self._sign * usable)[event])
+        self._add(rows, ScoreSum.IGNORED, (self._sign * ~usable)[event])
+        self._add(rows, ScoreSum.SQUARED_ERROR, weight * errors[event])
+        self._add(rows, ScoreSum.LOG_LOSS, weight * losses[event])
+        bucket = histogram.bucket_of(score)[event]
+        self._add(rows, ScoreSum.BUCKET_WEIGHTS + bucket, weight)
+        self._add(rows, ScoreSum.BUCKET_SCORES + bucket, weight * score[event])
+        bins = histogram.bin_of(score) // step * step
+        self._add(rows, ScoreSum.HISTOGRAM + bins[event], weight)
 
     def _goes_into(self, wanted: Extras) -> Bools:
-        now = {m: extras_for(self._config.model(m), self._lean(m)) for m in {*self._models}}
-        extras = np.array([now[name] for name in self._models])[self._model]
-        if (held := self._events.extras) is not None:
-            extras = np.where(held == AS_NOW, extras, held)
+        places, held = self._places, self._events.column("extras")
+        now = np.full(len(places.models), int(Extras.SCORES | Extras.SEGMENT_SCORES))
+        if wanted is Extras.RANKS:
+            now = np.array([extras_for(self._config.model(name)) for name in places.models])
+        extras = np.where(held == AS_NOW, now[places.model][self._place], held)
         found: Bools = extras & int(wanted) > 0
         return found
-
-    def _find_moments(self, grain: int) -> None:
-        """A moment is a grain of time, and whether and what it amends."""
-        events, grains = self._events, self._events.time // grain
-        first, kinds, least = int(grains.min()), 1, 0
-        grains -= first
-        if events.role is not None:
-            amends = np.where(events.has(Role.FIRST), -1, 1) * (events.column("epoch") + 1)
-            least = int(amends.min())
-            kinds = int(amends.max()) - least + 1
-            grains = grains * kinds + amends - least
-        moments, self._moment = distinct(grains)
-        self._times = (moments // kinds + first) * grain
-        self._amends = (moments % kinds + least).astype(np.int32)
 
     def _weights(self) -> Floats:
         weights: Floats = self._sign * np.nan_to_num(self._events.column("weight"), nan=1)
@@ -422,41 +450,33 @@ class _Counter:
     def _by_class(self, holds: Callable[[_Classes], object]) -> Bools:
         return np.array([bool(holds(each)) for each in self._classes])[self._class]
 
-    def _spread(
-        self, chosen: Bools, parts_of: Callable[[_Classes], list[Part]], segments: bool = True
-    ) -> _Spread | None:
-        rows = np.flatnonzero(chosen)
-        if not len(rows):
+    def _rows(
+        self, chosen: Bools, measures_of: Callable[[_Classes], list[Measure]], segments: bool = True
+    ) -> _Rows | None:
+        events = np.flatnonzero(chosen)
+        if not len(events):
             return None
-        parts = list(map(parts_of, self._classes))
-        numbers = self._parts.of(chain.from_iterable(parts))
-        picked, part = _each(self._class[rows], numbers, _sizes(parts))
-        rows = rows[picked]
-        flat, sizes = self._scopes_of
-        if not segments:
-            flat, sizes = flat[sizes.cumsum() - sizes], np.ones_like(sizes)
-        picked, scope = _each(self._place[rows], flat, sizes)
-        rows, part = rows[picked], part[picked]
-        if not len(rows):
+        measures = list(map(measures_of, self._classes))
+        numbers = self._measures.of(chain.from_iterable(measures))
+        picked, measure = _each(self._class[events], numbers, _sizes(measures))
+        if not len(measure):
             return None
-        return self._blocks(rows, scope, part)
+        return self._cells(events[picked], measure, _Reach.BOTH if segments else _Reach.MODEL)
 
-    def _blocks(self, rows: Ints, scope: Ints, part: Ints) -> _Spread:
-        moments, width = len(self._times), len(self._parts)
-        blocks, block = distinct((scope * width + part) * moments + self._moment[rows])
-        blocks, moment = np.divmod(blocks, moments)
-        return _Spread(rows, block, *np.divmod(blocks, width), moment)
+    def _cells(self, event: Ints, measure: Ints, reach: _Reach) -> _Rows:
+        cells, cell = distinct(self._place[event] * len(self._measures) + measure)
+        return _Rows(event, cell, *np.divmod(cells, len(self._measures)), reach)
 
-    def _add(self, spread: _Spread, offset: Ints | int, values: Floats) -> None:
+    def _add(self, rows: _Rows, offset: Ints | int, amounts: Floats) -> None:
         if isinstance(offset, int):
-            block, sums = sum_by(spread.block, values)
-            offset = np.full(len(block), offset)
+            cell, sums = sum_by(rows.cell, amounts)
+            offset = np.full(len(cell), offset)
         else:
-            width = int(offset.max()) + 1
-            places, sums = sum_by(spread.block * width + offset, values)
-            block, offset = np.divmod(places, width)
-        scope, part, moment = (column[block].astype(np.int32) for column in spread[2:])
-        self._sums.append((scope, part, offset.astype(np.int16), moment, sums))
+            width = int(offset.max(initial=0)) + 1
+            found, sums = sum_by(rows.cell * width + offset, amounts)
+            cell, offset = np.divmod(found, width)
+        reach = np.full(len(cell), rows.reach)
+        self._sums.append((rows.place[cell], reach, rows.measure[cell], offset, sums))
 
 
 def _sizes(lists: Sequence[Sequence[object]]) -> Ints:
@@ -476,11 +496,11 @@ def _each(which: Ints, flat: Ints, sizes: Ints) -> tuple[Ints | slice, Ints]:
     return rows, flat[np.arange(len(rows)) + (sizes.cumsum()[which] - many.cumsum()).repeat(many)]
 
 
-def _pair_parts(classes: _Classes, settled: bool) -> list[Part]:
+def _pair_measures(classes: _Classes, settled: bool) -> list[Measure]:
     answer, prediction, versus = classes.answer, classes.prediction, classes.versus
     if versus:
         return [
-            Part(
+            Measure(
                 Family.JOINT,
                 str(answer),
                 str(prediction),
@@ -489,34 +509,40 @@ def _pair_parts(classes: _Classes, settled: bool) -> list[Part]:
                 stratum=classes.stratum,
             )
         ]
-    return keys.pair_parts(answer, prediction, settled, classes.stratum)
+    return keys.pair_measures(answer, prediction, settled, classes.stratum)
 
 
-def _delay_parts(classes: _Classes) -> list[Part]:
+def _delay_measures(classes: _Classes) -> list[Measure]:
     said = classes.prediction if isinstance(classes.prediction, str) else NO_CLASS
-    return [Part(Family.DELAYS, prediction=said, exact=classes.answer == classes.prediction)]
+    return [Measure(Family.DELAYS, prediction=said, exact=classes.answer == classes.prediction)]
 
 
-def _cohort_parts(classes: _Classes) -> list[Part]:
-    return [part._replace(family=Family.COHORT) for part in _pair_parts(classes, settled=False)]
-
-
-def _made_parts(classes: _Classes) -> list[Part]:
-    said, stratum = classes.prediction, classes.stratum
-    if classes.versus:
-        return [
-            Part(Family.JOINT_MADE, prediction=str(said), about=classes.versus[1], stratum=stratum)
-        ]
+def _cohort_measures(classes: _Classes) -> list[Measure]:
     return [
-        Part(Family.MADE, prediction=said if isinstance(said, str) else NO_CLASS, stratum=stratum)
+        measure._replace(family=Family.COHORT) for measure in _pair_measures(classes, settled=False)
     ]
 
 
-def _score_parts(classes: _Classes, settled: bool) -> list[Part]:
+def _made_measures(classes: _Classes) -> list[Measure]:
+    said, stratum = classes.prediction, classes.stratum
+    if classes.versus:
+        return [
+            Measure(
+                Family.JOINT_MADE, prediction=str(said), about=classes.versus[1], stratum=stratum
+            )
+        ]
+    return [
+        Measure(
+            Family.MADE, prediction=said if isinstance(said, str) else NO_CLASS, stratum=stratum
+        )
+    ]
+
+
+def _score_measures(classes: _Classes, settled: bool) -> list[Measure]:
     answer, prediction = classes.answer, classes.prediction
     if classes.positive and isinstance(answer, str) and isinstance(prediction, str):
         return [
-            Part(
+            Measure(
                 Family.SCORES,
                 answer,
                 prediction,
@@ -528,10 +554,10 @@ def _score_parts(classes: _Classes, settled: bool) -> list[Part]:
     return []
 
 
-def _said_parts(classes: _Classes) -> list[Part]:
+def _said_measures(classes: _Classes) -> list[Measure]:
     if classes.positive and isinstance(classes.prediction, str):
         return [
-            Part(
+            Measure(
                 Family.SAID, NO_CLASS, classes.prediction, classes.positive, exact=classes.withheld
             )
         ]

@@ -1,4 +1,4 @@
-"""Counts by the time of the prediction. They travel in the journal, and end in the store."""
+"""Counts by the hour of the prediction. The store has a block for each model and day."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -7,13 +7,11 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from recalld.arrays import Numbering, runs
+from recalld.arrays import runs
+from recalld.counting.block import Block, Stamps, Use, merged
 from recalld.counting.keys import Family
-from recalld.counting.periods import QUARTER, Periods
+from recalld.counting.periods import Periods
 from recalld.counting.plan import HISTORY, Plan
-from recalld.counting.tally import Counts, Tally, added_up
-
-_ADDED_AT_ONCE = 50_000
 
 
 class Day(NamedTuple):
@@ -22,53 +20,38 @@ class Day(NamedTuple):
     start: int
     finish: int
     hourly: bool
-    """Else every amount is dated at `start`."""
-    counts: Counts
+    """Else every row is dated at `start`."""
+    counts: Block
 
     def plus(self, other: "Day") -> "Day":
-        both = added_up([self.counts, other.counts])
-        finish = max(self.finish, other.finish)
-        day = Day(self.start, finish, True, both)
+        both = merged([self.counts, other.counts])
+        day = Day(self.start, max(self.finish, other.finish), True, both)
         return day if self.hourly and other.hourly else day.rolled_up()
 
     def rolled_up(self) -> "Day":
-        dated = replace(self.counts, time=np.full(len(self.counts), self.start))
-        return self._replace(hourly=False, counts=added_up([dated]))
+        stamps = Stamps.of(np.full_like(self.counts.stamps.time, self.start), Use.HISTORY)
+        return self._replace(hourly=False, counts=merged([replace(self.counts, stamps=stamps)]))
 
 
-def history_in(tallies: Iterable[Tally], plan: Plan) -> Iterator[Counts]:
-    """What some tallies add to the history, in pieces, so that it is never in memory whole."""
+def days_in(blocks: Iterable[Block], plan: Plan, zone: ZoneInfo) -> Iterator[tuple[str, Day]]:
+    """What some blocks of the head add to each model's history."""
     if HISTORY not in plan.gathered:
         return
-    born, held, size = plan.gathered[HISTORY].born, [], 0
-    for counts in filter(None, (_of(tally, born) for tally in tallies)):
-        held.append(replace(counts, time=counts.time // QUARTER * QUARTER))
-        if (size := size + len(counts)) > _ADDED_AT_ONCE:
-            yield added_up(held)
-            held, size = [], 0
-    yield added_up(held)
-
-
-def by_day(counts: Counts, zone: ZoneInfo) -> Iterator[tuple[str, Day]]:
-    """Each model's days, by the hour."""
-    if not counts:
+    wanted = []
+    for block in blocks:
+        stamps = block.stamps
+        is_due = stamps.have(Use.HISTORY) & (stamps.epoch >= plan.gathered[HISTORY].born)
+        is_kept = block.by_measure(lambda each: each.family <= Family.MADE and not each.settled)
+        block = block.where(is_kept & is_due[block.stamp])
+        wanted += [*block.spread(of_segments=False), *block.spread(of_segments=True)]
+    if not (counts := merged(wanted)):
         return
-    days, models = Periods("day", zone), Numbering[str]()
-    counts = added_up([replace(counts, time=Periods("hour", zone).starts(counts.time))])
-    starts, day = np.unique(days.starts(counts.time), return_inverse=True)
-    group = models.of(scope.model for scope in counts.scopes)[counts.scope] * len(starts) + day
-    order, names = np.argsort(group, kind="stable"), list(models)
+    hours = Periods("hour", zone).starts(counts.stamps.time)
+    counts = merged([replace(counts, stamps=Stamps.of(hours, Use.HISTORY))])
+    days = Periods("day", zone)
+    starts, day = np.unique(days.starts(counts.stamps.time), return_inverse=True)
+    group = counts.model.astype(np.int64) * len(starts) + day[counts.stamp]
+    order = np.argsort(group, kind="stable")
     for number, rows in runs(group[order]):
-        start = int(starts[number % len(starts)])
-        yield (
-            names[number // len(starts)],
-            Day(start, days.end(start), True, counts.take(order[rows])),
-        )
-
-
-def _of(tally: Tally, born: int) -> Counts | None:
-    counts = tally.counts if tally.history is None else tally.history
-    if not counts:
-        return None
-    wanted = np.array([part.family <= Family.MADE and not part.settled for part in counts.parts])
-    return counts.rows(wanted[counts.part] & (counts.epochs(tally.epoch) >= born))
+        model, start = counts.models[number // len(starts)], int(starts[number % len(starts)])
+        yield model, Day(start, days.end(start), True, counts.take(order[rows]))

@@ -1,8 +1,12 @@
-"""What is counted. A scope and a part name a block of numbers, and equal blocks add up."""
+"""What is counted. A scope, a measure and an offset name one series of sums."""
 
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
+import numpy as np
+
+from recalld.arrays import Bools, Ints, Numbering
 from recalld.events.event import NO_STRATUM, Stratum, Value
 from recalld.scores.histogram import BUCKETS
 from recalld.scores.matrix import NO_CLASS
@@ -17,6 +21,23 @@ class Scope(NamedTuple):
     model: str
     segment: str = ""
     value: str = ""
+
+
+class Classes(NamedTuple):
+    """Those that a model has had."""
+
+    answers: frozenset[str] = frozenset()
+    paired: frozenset[str] = frozenset()
+    """The predictions that have had an answer."""
+    predictions: frozenset[str] = frozenset()
+
+    def with_those_of(self, measures: Sequence["Measure"]) -> "Classes":
+        pairs = [each for each in measures if each.family < Family.MATCH]
+        return Classes(
+            self.answers.union(each.answer for each in pairs if each.answer),
+            self.paired.union(each.prediction for each in pairs if each.prediction),
+            self.predictions.union(each.prediction for each in measures if each.prediction),
+        )
 
 
 class Family(IntEnum):
@@ -59,7 +80,15 @@ class Family(IntEnum):
     """Like CELL, by the time of the prediction. It is for models that are compared."""
 
 
-class Part(NamedTuple):
+SCORE_FAMILIES = frozenset(
+    (Family.SCORES, Family.SAID, Family.TOP, Family.TOP_SAID, Family.RANKS, Family.RANKING)
+)
+"""They take most of the rows, and many questions need none of them."""
+
+
+class Measure(NamedTuple):
+    """One kind of pair or prediction, such as a cell of the confusion matrix."""
+
     family: Family
     answer: str = NO_CLASS
     prediction: str = NO_CLASS
@@ -74,7 +103,7 @@ class Part(NamedTuple):
 
 
 class PairSum(IntEnum):
-    """The block of a family of pairs."""
+    """The offsets of a family of pairs."""
 
     PLAIN = 0
     WEIGHTED = 1
@@ -116,16 +145,16 @@ UNRANKED = 128
 """In RANKS, this plus n stands for an answer that is not among the n classes that were kept."""
 
 
-def pair_parts(
+def pair_measures(
     answer: Value | None, prediction: Value | None, settled: bool, stratum: Stratum
-) -> list[Part]:
+) -> list[Measure]:
     if isinstance(answer, str) and isinstance(prediction, str):
-        return [Part(Family.CELL, answer, prediction, settled=settled, stratum=stratum)]
+        return [Measure(Family.CELL, answer, prediction, settled=settled, stratum=stratum)]
     if not (isinstance(answer, tuple) and isinstance(prediction, tuple)):
         return []
     true, said = set(answer), set(prediction)
     members = [
-        Part(
+        Measure(
             Family.MEMBER,
             name if name in true else NO_CLASS,
             name if name in said else NO_CLASS,
@@ -134,4 +163,53 @@ def pair_parts(
         )
         for name in sorted(true | said)
     ]
-    return [*members, Part(Family.MATCH, settled=settled, exact=true == said, stratum=stratum)]
+    return [*members, Measure(Family.MATCH, settled=settled, exact=true == said, stratum=stratum)]
+
+
+class MeasureColumns(NamedTuple):
+    """The measures by number. A class is a place in `names`, and a stratum a place in `strata`."""
+
+    listed: list[Measure]
+    names: list[str]
+    strata: list[Stratum]
+    family: Ints
+    answer: Ints
+    prediction: Ints
+    about: Ints
+    settled: Bools
+    exact: Bools
+    stratum: Ints
+
+
+class Measures:
+    """Numbers the measures that one reader meets. A number never moves."""
+
+    def __init__(self) -> None:
+        self._numbers = Numbering[Measure]()
+        self._names = Numbering[str]({"": 0})
+        self._strata = Numbering[Stratum]({NO_STRATUM: 0})
+        self._table = np.zeros((0, len(Measure._fields)), np.int64)
+        self._columns: MeasureColumns | None = None
+
+    def number(self, measures: list[Measure]) -> Ints:
+        return self._numbers.of(measures)
+
+    def columns(self) -> MeasureColumns:
+        if self._columns is None or len(self._table) < len(self._numbers):
+            listed = list(self._numbers)
+            rows = np.array(list(map(self._row, listed[len(self._table) :])), np.int64)
+            self._table = np.concatenate([self._table, rows.reshape(-1, len(Measure._fields))])
+            family, answer, prediction, about, settled, exact, stratum = self._table.T
+            classes = answer, prediction, about
+            names, strata = list(self._names), list(self._strata)
+            self._columns = MeasureColumns(
+                listed, names, strata, family, *classes, settled > 0, exact > 0, stratum
+            )
+        return self._columns
+
+    def _row(self, measure: Measure) -> tuple[int, ...]:
+        family, answer, prediction, about, settled, exact, stratum = measure
+        if family in (Family.JOINT, Family.JOINT_MADE):
+            stratum = stratum._replace(acted=about)
+        classes = self._names[answer], self._names[prediction], self._names[about]
+        return family, *classes, settled, exact, self._strata[stratum]

@@ -1,16 +1,13 @@
 """The most recent pairs of a model, for `lastN` windows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from recalld.arrays import Ints, Numbering, newest_of_each, runs
-from recalld.counting.counter import parts_of
-from recalld.counting.kind import Addition, Context
 from recalld.events.event import Events, Role, concatenate
 
-_PAIR_BYTES, _COMBINATION_BYTES = 40, 400
 _NEW = Role.FIRST | Role.RESTORED
 
 
@@ -47,45 +44,17 @@ def _last(events: Events, last: int) -> Ints:
     return newest_of_each(model, np.arange(len(model)), last)
 
 
-class LastPairs:
-    """The pairs as corrected, oldest first."""
-
-    def __init__(self, model: str, context: Context, stored: Events | None) -> None:
-        self._context = context
-        self._pairs = stored
-        if stored:
-            # A view counts these again, and can only read the numbering.
-            for names in stored.combinations:
-                context.parts.number(parts_of(names))
-
-    def add(self, addition: Addition, now: int) -> None:
-        if not addition.tails:
-            return
-        events = concatenate([*filter(None, [self._pairs]), *addition.tails])
-        new = events.has(_NEW)
-        rows = np.flatnonzero(new)
-        if not new.all():
-            # A correction takes its pair's place in the order.
-            ref = events.column("ref")
-            latest = dict(zip(ref[~new].tolist(), np.flatnonzero(~new).tolist(), strict=True))
-            corrected = np.isin(ref[rows], ref[~new])
-            rows[corrected] = [latest[each] for each in ref[rows[corrected]].tolist()]
-            rows = rows[~events.has(Role.RETRACT)[rows]]
-        self._pairs = newest_pairs(events.take(rows), self._context.plan.last).compact()
-        self._pairs.role = self._pairs.epoch = self._pairs.delay = None
-
-    def tidy(self, now: int) -> None:
-        if not self._context.plan.last:
-            self._pairs = None
-
-    def size(self) -> int:
-        pairs = self._pairs
-        return (
-            _PAIR_BYTES * len(pairs) + _COMBINATION_BYTES * len(pairs.combinations) if pairs else 0
-        )
-
-    def stored(self) -> Events | None:
-        return self._pairs
-
-    def view(self, now: int) -> Events | None:
-        return self._pairs
+def with_tails(pairs: Events | None, tails: Sequence[Events], last: int) -> Events:
+    """One model's last pairs as corrected, oldest first."""
+    events = concatenate([*filter(None, [pairs]), *tails])
+    new = events.has(_NEW)
+    rows = np.flatnonzero(new)
+    if not new.all():
+        # A correction takes its pair's place in the order.
+        ref = events.column("ref")
+        latest = dict(zip(ref[~new].tolist(), np.flatnonzero(~new).tolist(), strict=True))
+        corrected = np.isin(ref[rows], ref[~new])
+        rows[corrected] = [latest[each] for each in ref[rows[corrected]].tolist()]
+        rows = rows[~events.has(Role.RETRACT)[rows]]
+    kept = newest_pairs(events.take(rows), last).compact()
+    return replace(kept, role=None, epoch=None, delay=None)

@@ -1,6 +1,6 @@
 """What the store gathers. It follows the config, and outlasts a config that is wrong for a while.
 
-A plan is committed like a tally, so every replica changes to it at the same point of the journal.
+A plan is committed like a delta, so every replica changes to it at the same point of the journal.
 """
 
 from collections.abc import Collection, Iterable, Iterator
@@ -47,7 +47,7 @@ class Plan(Struct, frozen=True):
     """By model: the class that scores were about, in halves that do not say so themselves."""
     by_model: dict[str, dict[str, int]] = {}
     """When each of a model's objectives, and its trail, was born. The empty name stands for all
-    other models. Formats 1 and 2 lack it: they kept one birth for all models, in `gathered`."""
+    other models."""
     patterns: list[str] = []
     """Those of `models`, in order. They are keys above, as names are."""
     reset: dict[str, int] = {}
@@ -87,11 +87,8 @@ class Plan(Struct, frozen=True):
         """The epoch from which on a model's objective or TRAIL holds pairs, if it is gathered."""
         if model in self.by_model:
             return self.by_model[model].get(name)
-        if self.by_model:
-            layers = (self.by_model.get(key, {}) for key in self._keys_for(model))
-            return next((own[name] for own in layers if name in own), None)
-        names = (_trail_name(model), TRAIL) if name == TRAIL else (name,)
-        return min((self.gathered[n].born for n in names if n in self.gathered), default=None)
+        layers = (self.by_model.get(key, {}) for key in self._keys_for(model))
+        return next((own[name] for own in layers if name in own), None)
 
     def goals(self, model: str) -> list[Objective]:
         """The model's objectives, with those that are kept though the config names them no more."""
@@ -119,7 +116,7 @@ class Plan(Struct, frozen=True):
         for model in (_EVERY_MODEL, *config.models, *config.baselines, *self.by_model):
             names = _named_for(config, model)
             # Like a window, a trail goes on being filled while it is kept.
-            if _trail_name(model) in unnamed and self.born(model, TRAIL) is not None:
+            if trail_name(model) in unnamed and self.born(model, TRAIL) is not None:
                 names.append(TRAIL)
             # So is an objective, or the journal would not bring it back after a kill.
             for name in (n for n, each in self.gathered.items() if each.step and n not in names):
@@ -164,8 +161,7 @@ class Plan(Struct, frozen=True):
 
     def without_objectives(self, config: Config, models: Collection[str], now: int) -> "Plan":
         """The plan in which these models' objectives start afresh."""
-        by_model = self.by_model or self.following(config, now).by_model
-        by_model = by_model | {
+        by_model = self.by_model | {
             model: {n: born for n in (TRAIL, DELAYS) if (born := self.born(model, n)) is not None}
             for model in models
         }
@@ -251,7 +247,7 @@ def named_by(config: Config) -> dict[str, Gathered]:
     }
     if config.history:
         found[HISTORY] = Gathered(HISTORY)
-    found |= {name: Gathered(name) for name in map(_trail_name, sorted(config.baselines))}
+    found |= {name: Gathered(name) for name in map(trail_name, sorted(config.baselines))}
     for name in (_EVERY_MODEL, *config.models):
         model = config.model(name)
         named = [Gathered(f"the segment {segment}") for segment in model.segments]
@@ -262,7 +258,7 @@ def named_by(config: Config) -> dict[str, Gathered]:
             for goal in model.objectives
         ]
         if keeps_trail(config, name):
-            named.append(Gathered(_trail_name(name)))
+            named.append(Gathered(trail_name(name)))
         if model.join:
             named.append(Gathered(join_name(name), horizon=model.join.horizon))
         found |= {each.what: each for each in named}
@@ -276,7 +272,7 @@ def keeps_trail(config: Config, model: str) -> bool:
     return bool(asks) or model in config.baselines
 
 
-def _trail_name(model: str) -> str:
+def trail_name(model: str) -> str:
     return f"{TRAIL} of the model {show(model)}" if model else TRAIL
 
 

@@ -55,7 +55,7 @@ def background_of(
     found.weighs_predictions[:] = summed(rows.window, rows.with_weights, past.size) > 0
     found.weighted[:] = weights.weighted
     found.withholds[:] = summed(rows.window, rows.withheld, past.size) > 0
-    samplings = np.array([each.sampling for each in past.parts.strata])[rows.stratum]
+    samplings = np.array([each.sampling for each in past.measures.strata])[rows.stratum]
     named = summed(rows.window, samplings & Sampling.WEIGHTED > 0, past.size) > 0
     weighs = weights.weighted.any(axis=1)
     found.heaviest[weighs] = weights.matrices().unit[weighs]

@@ -74,7 +74,7 @@ class Corrections:
     def of(self, totals: Totals) -> Floats:
         """For sums of scores. NaN for those that do not tell hits from misses."""
         counts, window = self._counts, totals.window
-        family = counts.parts.family[totals.part]
+        family = counts.measures.family[totals.measure]
         own = self._factor[self._kind(window, counts.answer(totals), counts.prediction(totals))]
         cells = counts.cells
         side, pairs = cells.window * 2 + (cells.answer == cells.prediction), cells.amount.pairs
@@ -83,7 +83,7 @@ class Corrections:
         )
         by_side = np.nan_to_num(ratio(*sums), nan=1).reshape(-1, 2)
         is_right = np.where(
-            family == Family.RANKS, totals.offset == 0, counts.parts.exact[totals.part]
+            family == Family.RANKS, totals.offset == 0, counts.measures.exact[totals.measure]
         )
         untold = np.where((self._factor == 1).all(axis=(1, 2)), 1, np.nan)
         return np.select(

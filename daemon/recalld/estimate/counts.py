@@ -8,28 +8,29 @@ import numpy as np
 
 from recalld.arrays import Bools, Floats, Ints, distinct, summed
 from recalld.config.model import Model
-from recalld.counting.addresses import PartColumns
-from recalld.counting.keys import Family, MadeSum, PairSum
+from recalld.counting.keys import Family, MadeSum, MeasureColumns, PairSum
 from recalld.scores.matrix import NO_CLASS, Amount, Cells, Matrices
 
 _NEVER_SETTLED = (Family.MADE, Family.SAID, Family.TOP_SAID, Family.VOTES, Family.DECISIONS)
 
 
 class Totals(NamedTuple):
-    """Sums that are not 0. Those with the same window, part and offset add up."""
+    """Sums that are not 0. Those with the same window, measure and offset add up."""
 
     window: Ints
-    part: Ints
+    measure: Ints
     offset: Ints
     value: Floats
 
     def take(self, which: Ints | Bools) -> "Totals":
-        return Totals(self.window[which], self.part[which], self.offset[which], self.value[which])
+        return Totals(
+            self.window[which], self.measure[which], self.offset[which], self.value[which]
+        )
 
     @classmethod
-    def joined(cls, parts: Sequence["Totals"]) -> "Totals":
+    def joined(cls, measures: Sequence["Totals"]) -> "Totals":
         none = np.zeros(0, np.int64)
-        columns = zip(cls(none, none, none, np.zeros(0)), *parts, strict=True)
+        columns = zip(cls(none, none, none, np.zeros(0)), *measures, strict=True)
         return cls(*map(np.concatenate, columns))
 
 
@@ -57,30 +58,32 @@ class WindowCounts:
     def __init__(
         self,
         settings: Model,
-        parts: PartColumns,
+        measures: MeasureColumns,
         totals: Totals,
         size: int,
         settled: bool = False,
         also: Iterable[str] = (),
     ) -> None:
-        self.settings, self.parts, self.size, self._totals = settings, parts, size, totals
+        self.settings, self.measures, self.size, self._totals = settings, measures, size, totals
         # Joint counts are a model's own, on the shared ids.
-        family = np.where(parts.family == Family.JOINT, Family.CELL, parts.family)
+        family = np.where(measures.family == Family.JOINT, Family.CELL, measures.family)
         family[family == Family.JOINT_MADE] = Family.MADE
         family[family == Family.COHORT] = Family.CELL
-        family[(parts.settled != settled) & ~np.isin(family, _NEVER_SETTLED)] = -1
-        self._family = family[totals.part]
-        used = np.flatnonzero(np.bincount(totals.part, minlength=len(family)))
-        used = used[parts.family[used] != Family.ARRIVALS]  # which are about people, not classes
-        stored = np.unique([each[used] for each in (parts.answer, parts.prediction, parts.about)])
-        spelt = [settings.respelt(parts.names[at]) for at in stored.tolist()]
-        strata = np.unique(parts.stratum[used]).tolist()
-        verdicts = [settings.respelt(parts.strata[at].verdict) for at in strata]
+        family[(measures.settled != settled) & ~np.isin(family, _NEVER_SETTLED)] = -1
+        self._family = family[totals.measure]
+        used = np.flatnonzero(np.bincount(totals.measure, minlength=len(family)))
+        used = used[measures.family[used] != Family.ARRIVALS]  # which are about people, not classes
+        stored = np.unique(
+            [each[used] for each in (measures.answer, measures.prediction, measures.about)]
+        )
+        spelt = [settings.respelt(measures.names[at]) for at in stored.tolist()]
+        strata = np.unique(measures.stratum[used]).tolist()
+        verdicts = [settings.respelt(measures.strata[at].verdict) for at in strata]
         self.names = sorted({NO_CLASS, settings.positive_class, *spelt, *verdicts, *also})
         places = {name: at for at, name in enumerate(self.names)}
-        self._class = np.zeros(len(parts.names), np.int64)
+        self._class = np.zeros(len(measures.names), np.int64)
         self._class[stored] = [places[name] for name in spelt]
-        self.verdict = np.zeros(len(parts.strata), np.int64)
+        self.verdict = np.zeros(len(measures.strata), np.int64)
         """By stratum: the class that a judge gave, or 0."""
         self.verdict[strata] = [places[name] for name in verdicts]
         self.positive = places[settings.positive_class]
@@ -92,13 +95,13 @@ class WindowCounts:
         return self._totals.take(np.flatnonzero(self._family == family))
 
     def answer(self, totals: Totals) -> Ints:
-        return self._class[self.parts.answer[totals.part]]
+        return self._class[self.measures.answer[totals.measure]]
 
     def prediction(self, totals: Totals) -> Ints:
-        return self._class[self.parts.prediction[totals.part]]
+        return self._class[self.measures.prediction[totals.measure]]
 
     def about(self, totals: Totals) -> Ints:
-        return self._class[self.parts.about[totals.part]]
+        return self._class[self.measures.about[totals.measure]]
 
     @cached_property
     def observed(self) -> Matrices:
@@ -131,7 +134,7 @@ class WindowCounts:
         window, answer = np.divmod(rest, width)
         if self.settings.multilabel:
             totals = self.of(Family.MATCH)
-            exact = self.parts.exact[totals.part]
+            exact = self.measures.exact[totals.measure]
             rows, matches = _amounts(totals.window * 2 + exact, totals)
             sums = _whole_and_right(totals.window[rows], matches, exact[rows], self.size)
         else:
@@ -155,7 +158,7 @@ class WindowCounts:
         of_made, of_pairs = row[: len(made.value)], row[len(made.value) :]
         sums = summed(of_made * len(MadeSum) + made.offset, made.value, len(found) * len(MadeSum))
         by_offset = sums.reshape(-1, len(MadeSum)).clip(min=0).T
-        rest, stratum = np.divmod(found, len(self.parts.strata))
+        rest, stratum = np.divmod(found, len(self.measures.strata))
         window, class_ = np.divmod(rest, len(self.names))
         return Strata(
             window,
@@ -170,11 +173,11 @@ class WindowCounts:
         )
 
     def stratum(self, totals: Totals) -> Ints:
-        return self.parts.stratum[totals.part]
+        return self.measures.stratum[totals.measure]
 
     def key(self, window: Ints, class_: Ints, stratum: Ints) -> Ints:
         """It rises along `strata`."""
-        return (window * len(self.names) + class_) * len(self.parts.strata) + stratum
+        return (window * len(self.names) + class_) * len(self.measures.strata) + stratum
 
 
 def _amounts(places: Ints, totals: Totals) -> tuple[Ints, Amount]:

@@ -18,7 +18,7 @@ import numpy as np
 from recalld.arrays import Floats, Ints, summed
 from recalld.config.values import DAY
 from recalld.counting.delays import EDGES, PER_DOUBLING
-from recalld.estimate.traffic import RIGHT, Amounts, Cohorts, groups_by_age
+from recalld.estimate.traffic import RIGHT, Cohorts, Entries, groups_by_age
 from recalld.scores.ratios import ratio
 
 _FEWEST_OWN = 30
@@ -78,12 +78,12 @@ class Delays:
 
 
 def learn(
-    delays: Amounts, cohorts: Cohorts, as_of: int, now: int, horizon: int, within_class: bool
+    delays: Entries, cohorts: Cohorts, as_of: int, now: int, horizon: int, within_class: bool
 ) -> Delays | None:
     """With `within_class`, only a difference between the two sides of one class counts."""
     first = max(as_of - max(3 * horizon, _LEAST_MEMORY), int(delays.time.min(initial=as_of)))
     cohorts = Cohorts._make(each[cohorts.starts >= first] for each in cohorts)
-    delays = Amounts._make(each[delays.time >= first] for each in delays)
+    delays = Entries._make(each[delays.time >= first] for each in delays)
     if not (len(cohorts.starts) and len(delays.time)):
         return None
     group = groups_by_age(cohorts.starts, as_of, PER_DOUBLING // 2)

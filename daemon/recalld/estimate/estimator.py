@@ -8,8 +8,7 @@ import numpy as np
 
 from recalld.arrays import Bools, Floats, Ints, summed
 from recalld.config.model import Model
-from recalld.counting.addresses import PartColumns
-from recalld.counting.keys import Family, PairSum
+from recalld.counting.keys import Family, MeasureColumns, PairSum
 from recalld.estimate.background import Background
 from recalld.estimate.corrections import Corrections, Read
 from recalld.estimate.counts import Totals, WindowCounts
@@ -38,7 +37,7 @@ class Windows(NamedTuple):
 
 def estimate(
     settings: Model,
-    parts: PartColumns,
+    measures: MeasureColumns,
     totals: Totals,
     windows: Windows,
     background: Background,
@@ -53,11 +52,11 @@ def estimate(
     """
     size, model = len(windows.model), windows.model
     also = {name for names in background.unanswered for name in names}
-    counts = WindowCounts(settings, parts, totals, size, settled, also)
+    counts = WindowCounts(settings, measures, totals, size, settled, also)
     corrections = None
     if reads:
         has_defaults = settings.default_answer and not settled
-        old = WindowCounts(settings, parts, totals, size, True, also) if has_defaults else None
+        old = WindowCounts(settings, measures, totals, size, True, also) if has_defaults else None
         corrections = Corrections(counts, reads, old)
     weights = Weights(
         counts,
@@ -91,7 +90,7 @@ def estimate(
     # Where predictions carry weights, those that were let through stand for the withheld.
     stood_for = background.weighs_predictions[model]
     said, top = (
-        each.take(is_sample[each.window] & ~(parts.exact[each.part] & stood_for[each.window]))
+        each.take(is_sample[each.window] & ~(measures.exact[each.measure] & stood_for[each.window]))
         for each in (said, top)
     )
 
@@ -137,15 +136,19 @@ def estimate(
 
 
 def _agreement(counts: WindowCounts) -> Floats:
-    window, part, _, ids = counts.of(Family.VOTES)
-    unanimous = summed(window, ids * counts.parts.exact[part], counts.size)
+    window, measure, _, ids = counts.of(Family.VOTES)
+    unanimous = summed(window, ids * counts.measures.exact[measure], counts.size)
     return ratio(unanimous, summed(window, ids, counts.size))
 
 
 def _decisions(counts: WindowCounts) -> Shares:
-    window, part, offset, value = counts.of(Family.DECISIONS)
+    window, measure, offset, value = counts.of(Family.DECISIONS)
     return Shares._make(
-        summed(window, value * (offset == which) * (counts.parts.exact[part] == side), counts.size)
+        summed(
+            window,
+            value * (offset == which) * (counts.measures.exact[measure] == side),
+            counts.size,
+        )
         for which in (PairSum.WEIGHT, PairSum.SQUARES)
         for side in (True, False)
     )

@@ -26,7 +26,7 @@ def judging(counts: WindowCounts, cells: Cells) -> JudgeCards:
     )
     checked = cells.take(verdict[cells.stratum] > 0)
     checked = checked._replace(prediction=verdict[checked.stratum])
-    names, judges = np.array([each.judge for each in counts.parts.strata], object), {}
+    names, judges = np.array([each.judge for each in counts.measures.strata], object), {}
     for name in sorted(set(names[stratum])):
         pairs, weight, _ = (each * (names[checked.stratum] == name) for each in checked.amount)
         sums = (

@@ -2,10 +2,10 @@
 
 Say unflagged posts are reviewed at random. Then all their score bands make one pool, and each
 review stands for as many posts as any other. If posts near the threshold are reviewed more often,
-the bands part where the rate changes. If low scores are never reviewed, those bands make a pool
+the bands measure where the rate changes. If low scores are never reviewed, those bands make a pool
 that nothing stands for.
 
-A judge's verdicts part a class whatever their rates, since they foretell the answer.
+A judge's verdicts measure a class whatever their rates, since they foretell the answer.
 """
 
 from collections import defaultdict
@@ -62,7 +62,7 @@ def pools(strata: Sequence[StratumSize]) -> list[Pool]:
     groups = _grouped(strata, range(len(strata)), lambda s: chooser(s.prediction, s.stratum))
     if any(each.stratum.verdict for each in strata):
         strata = _with_unjudged_shared_out(strata, groups)
-        groups = [part for group in groups for part in _by_verdict(strata, group)]
+        groups = [measure for group in groups for measure in _by_verdict(strata, group)]
     for group in groups:
         if group.kept <= 0:
             unanswered += _grouped(strata, group.members, lambda each: each.prediction)

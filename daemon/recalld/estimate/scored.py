@@ -23,7 +23,7 @@ def histograms(
     size = counts.size
     if family is Family.TOP:
         totals = counts.of(family)
-        positive = counts.parts.exact[totals.part]
+        positive = counts.measures.exact[totals.measure]
     else:
         totals = about_positive(counts, family)
         positive = counts.answer(totals) == counts.positive
@@ -80,7 +80,7 @@ def multiclass_scores(
         Ranking(
             ranking.window,
             counts.about(ranking),
-            counts.parts.exact[ranking.part],
+            counts.measures.exact[ranking.measure],
             ranking.offset,
             ranking.value * weights.of(ranking),
         ),

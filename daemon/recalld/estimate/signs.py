@@ -3,7 +3,7 @@
 They may while nothing speaks against it. These are the signs that do.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import replace
 from math import ceil
 
@@ -13,8 +13,6 @@ from recalld.arrays import Floats, Ints
 from recalld.config.model import Model, Sampling
 from recalld.config.settings import Config
 from recalld.config.values import DAY, HOUR, MINUTE
-from recalld.counting.addresses import PartColumns, part_of
-from recalld.counting.keys import Family
 from recalld.counting.table import Table
 from recalld.estimate import evenness
 from recalld.estimate.answering import ALL_TIME, FEWEST, Answering, Doubt
@@ -32,26 +30,21 @@ _UNFORESEEN = 20
 _OTHER_DELAYS = (0.75, 1.33)
 
 
-def answering_of(
-    model: str, config: Config, table: Table, parts: PartColumns, now: int, exact: bool
-) -> Answering:
+def answering_of(model: str, config: Config, table: Table, now: int, exact: bool) -> Answering:
     """With nothing learned yet."""
-    settings, ever = config.model(model), table.sampling(parts)
+    settings, ever = config.model(model), table.sampling()
     # A shadow's answers are chosen as its baseline's are.
     told = config.sampling_of(model, Sampling.NONE) | (ever if settings.baseline else Sampling.NONE)
     is_scaled = told & Sampling.SAMPLED or ever & config.any_sampling & Sampling.WITHHELD
     by_prediction = bool(is_scaled or not settings.join or settings.join.time == "prediction")
-    traffic = Traffic(model, settings, table, parts, ages=not exact)
+    traffic = Traffic(model, settings, table, ages=not exact)
     return Answering(settings, traffic, now, by_prediction, bool(told & Sampling.SAMPLED), exact)
 
 
-def may_have_signs(settings: Model, table: Table, parts: PartColumns) -> bool:
+def may_have_signs(settings: Model, answers: Set[str], predictions: Set[str]) -> bool:
     """A quick look, which spares most models that do not join the whole test."""
-    if settings.join or settings.classes:
+    if settings.join or settings.classes or settings.multilabel:
         return bool(settings.join)
-    used = np.flatnonzero(np.bincount(part_of(table.addresses)))
-    used = used[parts.family[used] == Family.CELL]
-    answers, predictions = set(parts.answer[used].tolist()), set(parts.prediction[used].tolist())
     return bool(answers - predictions and predictions - answers)
 
 

@@ -9,10 +9,9 @@ import numpy as np
 from recalld.arrays import Bools, Floats, Ints, summed
 from recalld.config.model import Model, Sampling
 from recalld.config.values import MINUTE
-from recalld.counting.addresses import PartColumns, offset_of, part_of, scope_of
+from recalld.counting.downsampling import slice_ends, slice_starts, trail_grain
 from recalld.counting.keys import Family, MadeSum, PairSum, Scope
 from recalld.counting.table import Table
-from recalld.counting.trail import slice_ends, trail_grain
 
 WRONG, RIGHT = 0, 1
 """The two sides of a predicted class. A class and a side make a kind of pair."""
@@ -36,7 +35,7 @@ class Cohorts(NamedTuple):
         return Cohorts(self.starts[first], ends, np.add.reduceat(self.made, first))
 
 
-class Amounts(NamedTuple):
+class Entries(NamedTuple):
     """Some of the trail's entries."""
 
     time: Ints
@@ -65,26 +64,31 @@ class Traffic:
     `ages` says whether the trail's slices grow longer with age.
     """
 
-    def __init__(
-        self, model: str, settings: Model, table: Table, parts: PartColumns, ages: bool
-    ) -> None:
-        self._own, self._table, self._parts, self._ages = Scope(model), table, parts, ages
-        self._grain = trail_grain(settings)
-        self._part, self._offset = part_of(table.addresses), offset_of(table.addresses)
-        self._family = parts.family[self._part]
+    def __init__(self, model: str, settings: Model, table: Table, ages: bool) -> None:
+        measures = table.measures
+        self._own, self._table, self._measures, self._ages = Scope(model), table, measures, ages
+        self._grain, self._trail = trail_grain(settings), table.trail
+        if ages:  # as coarse as it may be, so that no figure depends on when checkpoints came
+            self._trail = table.trail.in_slices(
+                lambda t: slice_starts(t, table.newest, self._grain)
+            )
+        self._measure, self._offset = table.measure, table.offset
+        self._family = measures.family[self._measure]
         self._pair_family = Family.MATCH if settings.multilabel else Family.CELL
-        self._is_own = table.places([self._own])[scope_of(table.addresses)] == 0
+        self._is_own = table.places([self._own]) == 0
 
-        stored = np.union1d(parts.answer[self._part], parts.prediction[self._part])
-        spelt = [settings.respelt(parts.names[at]) for at in stored.tolist()]
+        stored = np.union1d(measures.answer[self._measure], measures.prediction[self._measure])
+        spelt = [settings.respelt(measures.names[at]) for at in stored.tolist()]
         self.names = sorted(set(spelt))
         """Every class of the model."""
-        number = np.zeros(len(parts.names), np.int64)
+        number = np.zeros(len(measures.names), np.int64)
         number[stored] = np.array(self.names, object).searchsorted(spelt)
-        self._answer = number[parts.answer[self._part]]
-        self._prediction = number[parts.prediction[self._part]]
+        self._answer = number[measures.answer[self._measure]]
+        self._prediction = number[measures.prediction[self._measure]]
         is_cell = self._family == Family.CELL
-        self._side = np.where(is_cell, self._answer == self._prediction, parts.exact[self._part])
+        self._side = np.where(
+            is_cell, self._answer == self._prediction, measures.exact[self._measure]
+        )
 
         made = summed(self._prediction, table.all * self._is_made * self._is_own, len(self.names))
         commonest = np.argsort(-made, kind="stable")[:_MOST_CLASSES]
@@ -100,8 +104,8 @@ class Traffic:
     def cells(self) -> tuple[Ints, Ints, Floats]:
         """All of the model's pairs: answer and prediction as places in `names`, and how many."""
         is_cell = (self._family == Family.CELL) & self._is_pair
-        slots = np.flatnonzero(is_cell & self._is_own & (self._table.all > 0))
-        return self._answer[slots], self._prediction[slots], self._table.all[slots]
+        series = np.flatnonzero(is_cell & self._is_own & (self._table.all > 0))
+        return self._answer[series], self._prediction[series], self._table.all[series]
 
     def has(self, scope: Scope) -> bool:
         return scope in self._table.scopes
@@ -122,9 +126,9 @@ class Traffic:
     def has_stated_sampling(self) -> bool:
         """Whether some of its pairs say what they stand for, or were counted as sampled."""
         stated = Sampling.SAMPLED | Sampling.WEIGHTED
-        strata = np.unique(self._parts.stratum[self._part]).tolist()
+        strata = np.unique(self._measures.stratum[self._measure]).tolist()
         weighted = (self._family == self._pair_family) & (self._offset == PairSum.WEIGHTED)
-        return weighted.any() or any(self._parts.strata[at].sampling & stated for at in strata)
+        return weighted.any() or any(self._measures.strata[at].sampling & stated for at in strata)
 
     def cohorts(self, scopes: Sequence[Scope] = ()) -> Cohorts:
         """Of these scopes, or else the model. Withheld predictions expect no answer."""
@@ -148,16 +152,16 @@ class Traffic:
         sums = summed(place, found.value, len(starts) * self.size * 2).clip(min=0)
         return starts, self._ends(starts), sums.reshape(len(starts), self.size, 2)
 
-    def delays(self) -> Amounts:
+    def delays(self) -> Entries:
         """Pairs by the time of their prediction. The offset is the bucket of their delay."""
         return self._amounts(self._family == Family.DELAYS, [self._own])
 
     def _ends(self, starts: Ints) -> Ints:
-        newest = int(self._table.touched.max(initial=0)) if self._ages else 0
+        newest = self._table.newest if self._ages else 0
         return slice_ends(starts, newest, self._grain)
 
     def _made_ever(self, scopes: Sequence[Scope]) -> Floats:
-        place = self._table.places(scopes)[scope_of(self._table.addresses)]
+        place = self._table.places(scopes)
         own = place >= 0
         kind = (place * self.size + self.class_of_name[self._prediction])[own]
         made = summed(kind, (self._table.all * self._made_sign)[own], len(scopes) * self.size)
@@ -176,21 +180,21 @@ class Traffic:
 
     @property
     def _is_pair(self) -> Bools:
-        counting = (self._offset <= PairSum.WEIGHTED) & ~self._parts.settled[self._part]
+        counting = (self._offset <= PairSum.WEIGHTED) & ~self._measures.settled[self._measure]
         found: Bools = (self._family == self._pair_family) & counting
         return found
 
-    def _amounts(self, factor: Floats | Bools, scopes: Sequence[Scope]) -> Amounts:
-        """`factor` is by slot, and 0 for those that are not wanted."""
-        trail = self._table.trail
-        place = self._table.places(scopes)[scope_of(self._table.addresses)]
-        rows = np.flatnonzero(((factor != 0) & (place >= 0))[trail.slots])
-        slots = trail.slots[rows]
-        return Amounts(
-            trail.times()[rows],
-            place[slots],
-            self.class_of_name[self._prediction[slots]],
-            self._side[slots],
-            self._offset[slots],
-            trail.values[rows] * factor[slots],
+    def _amounts(self, factor: Floats | Bools, scopes: Sequence[Scope]) -> Entries:
+        """`factor` is by series, and 0 for those that are not wanted."""
+        trail = self._trail
+        place = self._table.places(scopes)
+        rows = np.flatnonzero(((factor != 0) & (place >= 0))[trail.series])
+        series = trail.series[rows]
+        return Entries(
+            trail.time[rows],
+            place[series],
+            self.class_of_name[self._prediction[series]],
+            self._side[series],
+            self._offset[series],
+            trail.amount[rows] * factor[series],
         )

@@ -52,7 +52,7 @@ class Weights:
         """By stratum: not even the precision of its class is known."""
         self._group = np.arange(len(rows.window))
         """By stratum: equal for those whose pairs together stand for a known number."""
-        self._samplings = np.array([each.sampling for each in counts.parts.strata])
+        self._samplings = np.array([each.sampling for each in counts.measures.strata])
         self._reads_all_as_sampled, sampling = sampled, self._samplings[rows.stratum]
         found, self._class = distinct(rows.window * len(counts.names) + rows.class_)
         self._windows, self._classes = np.divmod(found, len(counts.names))
@@ -157,7 +157,7 @@ class Weights:
             map(
                 StratumSize,
                 map(counts.names.__getitem__, rows.class_[places].tolist()),
-                map(counts.parts.strata.__getitem__, rows.stratum[places].tolist()),
+                map(counts.measures.strata.__getitem__, rows.stratum[places].tolist()),
                 ripe[places].tolist(),
                 kept[places].tolist(),
             )

@@ -46,6 +46,7 @@ class Extras(IntFlag):
 
     SCORES = 1
     SEGMENT_SCORES = 2
+    """Only a stored pair may lack it."""
     RANKS = 4
 
 

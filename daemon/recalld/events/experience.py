@@ -1,4 +1,4 @@
-"""What a model's picking has learned. It is stored, and adds up like the rest of a tally."""
+"""What a model's picking has learned. It is stored, and adds up like the rest of a delta."""
 
 from typing import NamedTuple
 

@@ -10,7 +10,7 @@ from recalld.objectives.incidents import open_incidents
 from recalld.objectives.subjects import Subject, goal_of
 from recalld.objectives.verdicts import Breach, Verdict
 from recalld.query.comparisons import Comparison, configured
-from recalld.query.spans import ALL
+from recalld.query.counts import ALL
 from recalld.query.view import View
 from recalld.summary.breaches import explained
 from recalld.summary.gaps import gap_rows

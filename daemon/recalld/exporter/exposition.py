@@ -1,7 +1,7 @@
 """A view, and the daemon's health, as Prometheus metrics. Ratios are worked out on each scrape."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import accumulate, product
 
@@ -89,10 +89,8 @@ class Exposition:
     def text(self) -> bytes:
         return b"".join(self.pieces())
 
-    def add_scores(
-        self, view: View, live: bool = False, go_on: Callable[[], None] = lambda: None
-    ) -> None:
-        """`live` adds what only a running daemon has to tell. `go_on` may raise, to give up."""
+    def add_scores(self, view: View, live: bool = False) -> None:
+        """`live` adds what only a running daemon has to tell."""
         text, ledger = self._text, view.ledger
         if view.team or view.config.has_labels:
             text.labels_of = partial(_labels_of, view)
@@ -100,7 +98,6 @@ class Exposition:
         self._add_verdicts(view)
         add_breaches(text, view)
         for model in (each for each in view.models if view.config.model(each).gaps):
-            go_on()
             add_gaps(text, view, model)
         self._add_join(view)
         for reason in REASONS:
@@ -110,7 +107,7 @@ class Exposition:
         if live:
             self._add_progress(view)
             text.series += _OWN_SERIES
-        self.shed = [TIER_NAMES[tier] for tier in add_windows(text, view, go_on)]
+        self.shed = [TIER_NAMES[tier] for tier in add_windows(text, view)]
         if live:
             most = self._settings.max_series
             text.add("limit", {"limit": "max_series"}, most)
@@ -125,6 +122,9 @@ class Exposition:
                 labels = [set(view.config.model(name).labels.items()) for name in models]
                 shared = dict(set.intersection(*labels)) if labels else {}
                 self._text.add("config_file_broken", shared | {"file": path}, 1)
+
+    def add_age(self, seconds: float) -> None:
+        self._gauge("scores_age_seconds", [], {(): round(seconds, 3)})
 
     def add_health(self, health: Health) -> None:
         self._gauge("build_info", ["version"], {(__version__,): 1})

@@ -41,6 +41,7 @@ GAUGES = {
     "limit": "A configured limit.",
     "limit_used": "How much of a limit is taken.",
     "build_info": "The version of recalld.",
+    "scores_age_seconds": "How long ago the models' series in this scrape were read.",
     "ready": "1 if this replica is counting.",
     "problem": "1 while a part is failing. /readyz has the message.",
     "consumer_lag_records": "Offsets between the committed position and the partition's end.",

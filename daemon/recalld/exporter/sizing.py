@@ -7,17 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from recalld.config.settings import Config
-from recalld.counting.counter import count
+from recalld.counting.counter import count_batch
+from recalld.counting.delta import Delta, newest_times
 from recalld.counting.last_pairs import tail_of
 from recalld.counting.plan import slice_length
-from recalld.counting.tally import Tally, newest_times
 from recalld.events.chances import FEWEST_KEPT, Chances, pack_chances
 from recalld.events.event import Combination, Events, Role
 from recalld.events.strata import stratified
 from recalld.exporter.exposition import Exposition
 from recalld.exporter.text import label
+from recalld.pipeline.journal import Journal
 from recalld.query.view import View
-from recalld.state.board import Scoreboard
+from recalld.state.state import State
+from recalld.store.sqlite import SqliteStore
 
 _TIME = 10**12
 EVENTS_A_SLICE = 100
@@ -59,8 +61,10 @@ def _series(view: View, model: str, lean: bool, segments: int) -> Size:
     return Size(len(lines) - by_segment, -(-by_segment // segments))
 
 
-def _filled(config: Config, model: str, classes: tuple[str, ...], segmented: bool) -> Scoreboard:
-    settings, board = config.model(model), Scoreboard(config)
+def _filled(config: Config, model: str, classes: tuple[str, ...], segmented: bool) -> State:
+    journal = Journal(config, SqliteStore(None), live=False)
+    journal.catch_up(_TIME)
+    settings, state = config.model(model), journal.state
     cells = [(c, c) for c in classes]
     cells += islice(permutations(classes, 2), config.metrics.confusion_cells)
     segments = tuple((name, "a value") for name in settings.segments if segmented)
@@ -83,10 +87,11 @@ def _filled(config: Config, model: str, classes: tuple[str, ...], segmented: boo
         len(time), Role.WHOLE | Role.SETTLED if settings.default_answer else Role.WHOLE
     )
     events = stratified(events, config, config.fields.sampling)
-    counts, tail = count(events, board.plan.grain, config), tail_of(events, board.plan.last)
-    board.apply(Tally(counts, newest=newest_times(events), tail=tail), _TIME)
-    board.tidy_all(_TIME)
-    return board
+    counts, tail = count_batch(events, {}, state.plan, config), tail_of(events, state.plan.last)
+    state.apply(Delta(counts, newest=newest_times(events), tail=tail))
+    journal.save(_TIME)
+    state.open([], _TIME)
+    return state
 
 
 def _chances(classes: tuple[str, ...], said: str) -> Chances:

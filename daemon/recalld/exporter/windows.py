@@ -1,7 +1,6 @@
 """The series of every model's windows, within `metrics.max_series`."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import replace
 from itertools import compress, groupby
 from operator import add
@@ -94,12 +93,11 @@ class _Tiers:
         ):
             self.sizes.popitem()
 
-    def write(self, go_on: Callable[[], None]) -> None:
+    def write(self) -> None:
         for of_segments, differences in self._differences.items():
             if (of_segments, Fineness.CORE) in self.sizes:
                 self._text.take(differences)
         for scopes, series, by_metric in self._runs:
-            go_on()
             of_segments = bool(scopes[0].segment)
             kept = [metric for metric in by_metric if (of_segments, metric.detail) in self.sizes]
             labels = _labels(scopes, self._view.config, series) if kept else []
@@ -110,54 +108,48 @@ class _Tiers:
                 self._text.add_many(name, some, values[known].tolist())
 
 
-def add_windows(text: Text, view: View, go_on: Callable[[], None]) -> list[Tier]:
+def add_windows(text: Text, view: View) -> list[Tier]:
     """Returns the tiers that were shed. Each goes whole, so that no series comes and goes."""
-    teams, parts = view.config.teams, [_gathered(text, view, go_on)]
+    teams, parts = view.config.teams, [_gathered(text, view)]
     by_team = defaultdict[str, dict[str, bool]](dict)
     if TIER_NAMES.keys() - parts[0].sizes.keys():
         for model, has_had_events in view.live.items():
             by_team[teams.of(model)][model] = has_had_events
     if len(by_team) > 1:  # then only a team that is over its share sheds
         share = teams.share(view.config.metrics.max_series)
-        parts = [_gathered(text, replace(view, live=own), go_on, share) for own in by_team.values()]
+        parts = [_gathered(text, replace(view, live=own), share) for own in by_team.values()]
     for tiers in parts:
-        tiers.write(go_on)
+        tiers.write()
     return sorted({tier for tiers in parts for tier in TIER_NAMES if tier not in tiers.sizes})
 
 
-def _gathered(
-    text: Text, view: View, go_on: Callable[[], None], share: int | None = None
-) -> _Tiers:
+def _gathered(text: Text, view: View, share: int | None = None) -> _Tiers:
     """With a `share`, it is a second go at some of the models."""
     settings, windows = view.config.metrics, view.config.every_window
     tiers = _Tiers(view, text, share)
     wanted = [metric for metric in METRICS if is_wanted(settings, metric.name)]
     for group in view.cards_in_groups(map(Scope, view.models), windows):
-        go_on()
         if share is None:
             _add_info(text, group)
         tiers.add(group, wanted, of_segments=False)
     wanted = [m for m in METRICS if m.of_segments and is_wanted(settings, f"segment_{m.name}")]
     if wanted or is_wanted(settings, "segment_difference"):
-        _add_segments(tiers, view, wanted, go_on)
+        _add_segments(tiers, view, wanted)
     return tiers
 
 
-def _add_segments(
-    tiers: _Tiers, view: View, wanted: list[Metric], go_on: Callable[[], None]
-) -> None:
+def _add_segments(tiers: _Tiers, view: View, wanted: list[Metric]) -> None:
     """An even sample of the models comes first. If by it a tier is far from fitting, the rest are
     not worked out, nor even read back from the store."""
     models = [model for model in view.models if view.config.model(model).segments]
     sample = models[:: 1 + len(models) // _SAMPLED_MODELS]
 
     def size(some: list[str]) -> int:
-        return sum(view.count_values(model) * len(view.classes(model)) for model in some)
+        return sum(len(view.model(model).heard) * len(view.classes(model)) for model in some)
 
     def add(some: list[str]) -> None:
         scopes = (scope for model in some if tiers.has_segments for scope in view.segments(model))
         for group in view.cards_in_groups(scopes, view.config.every_window):
-            go_on()
             if tiers.has_segments:
                 tiers.add(group, wanted, of_segments=True)
 

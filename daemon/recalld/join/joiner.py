@@ -8,8 +8,7 @@ import numpy as np
 
 from recalld.config.settings import Config
 from recalld.config.values import MINUTE
-from recalld.counting.arrivals import Arrival
-from recalld.counting.counter import Lean
+from recalld.counting.counter import Arrival
 from recalld.counting.plan import Plan
 from recalld.errors import Refusal
 from recalld.events.event import Events, Role, Value, concatenate
@@ -50,8 +49,7 @@ class Joined(NamedTuple):
 class Joiner:
     """Holds no state that matters, so a batch whose commit fails can be joined again.
 
-    `live` is False over files, where a half with no time takes the other half's. While a model
-    `is_full`, the segments of its new pairs gather no scores.
+    `live` is False over files, where a half with no time takes the other half's.
     """
 
     def __init__(
@@ -59,10 +57,9 @@ class Joiner:
         config: Config,
         answer_for: Callable[[str, Value], Value | None],
         live: bool,
-        is_full: Lean,
     ) -> None:
         self._config, self._answer_for, self._live = config, answer_for, live
-        self._terms, self._is_full = TermsByModel(config), is_full
+        self._terms = TermsByModel(config)
         self.sample_ids: dict[str, str] = {}
         """An id that each half has waited under."""
 
@@ -131,7 +128,7 @@ class Joiner:
         return Joined(made.events(), changes, ledger, {}, {}, made.picks, made.arrivals)
 
     def _pairs(self, plan: Plan, so_far: Ledger) -> Pairs:
-        return Pairs(self._config, plan, self._is_full, so_far)
+        return Pairs(self._config, plan, so_far)
 
     def _meanings(self) -> Meanings:
         return Meanings(self._config, self._answer_for)

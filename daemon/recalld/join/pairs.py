@@ -10,8 +10,7 @@ import numpy as np
 
 from recalld.arrays import Floats, Ints, Numbering, distinct, runs
 from recalld.config.settings import Config
-from recalld.counting.arrivals import Arrival
-from recalld.counting.counter import Lean, extras_for
+from recalld.counting.counter import Arrival, extras_for
 from recalld.counting.keys import ArrivalSum
 from recalld.counting.plan import Plan
 from recalld.events.event import (
@@ -49,10 +48,10 @@ class PickEvents:
 
 
 class Pairs:
-    """If `lean`, the segments of new pairs gather no scores. `so_far` is the committed ledger."""
+    """`so_far` is the committed ledger."""
 
-    def __init__(self, config: Config, plan: Plan, lean: Lean, so_far: Ledger) -> None:
-        self._lean, self._so_far = lean, so_far
+    def __init__(self, config: Config, plan: Plan, so_far: Ledger) -> None:
+        self._so_far = so_far
         self._listed: dict[tuple[Stat, str], set[str]] = {}
         self._extras_by_model: dict[str, int] = {}
         self.counts = defaultdict[tuple[Stat, str, str], float](float)
@@ -131,7 +130,7 @@ class Pairs:
         if corrected and corrected.extras != AS_NOW:
             extras = corrected.extras | _SCORES
         elif (extras := self._extras_by_model.get(pair.model, 0)) == 0:
-            extras = extras_for(settings, self._lean(pair.model))
+            extras = extras_for(settings)
             self._extras_by_model[pair.model] = extras
         return extras if self._is_scored(pair) else extras & ~_SCORES
 

@@ -59,7 +59,7 @@ class Span(NamedTuple):
     """When it was last found to have got clearly worse, and the ratio then."""
 
 
-class State(Struct, array_like=True):
+class DetectorState(Struct, array_like=True):
     """All that the test remembers of the steps up to `step`. No field is changed in place."""
 
     step: int | None = None
@@ -86,7 +86,7 @@ class State(Struct, array_like=True):
 
     def start_afresh(self) -> None:
         """So that the next drop is judged on its own trials."""
-        self.evidence, self.recovery, self.worsening = State().evidence, NO_SHIFT, NO_SHIFT
+        self.evidence, self.recovery, self.worsening = DetectorState().evidence, NO_SHIFT, NO_SHIFT
         self.turning_since = self.worse_since = None
 
     @property
@@ -106,7 +106,7 @@ class Rule:
     is_patient: bool = False
     """It holds any evidence for longer than other rules do."""
 
-    def target(self, state: State) -> float | None:
+    def target(self, state: DetectorState) -> float | None:
         """None while `max_drop` has no baseline, or one that leaves no room to drop."""
         if self.max_drop is None:
             return self.at_least
@@ -116,7 +116,7 @@ class Rule:
         target = hits / (hits + misses) - self.max_drop
         return target if target > 0 else None
 
-    def has_enough(self, state: State, step: int) -> bool:
+    def has_enough(self, state: DetectorState, step: int) -> bool:
         """Whether the last day or so held enough trials for observed misses to reach the limit."""
         target = self.target(state)
         if target is None or state.step is None or state.blind:
@@ -127,7 +127,9 @@ class Rule:
         margin = at_volume(self.margin, _a_day(recent, state.units))
         return recent / state.units.miss * one >= LIMIT + margin
 
-    def observe(self, state: State, step: int, trials: Trials, is_known: bool = True) -> None:
+    def observe(
+        self, state: DetectorState, step: int, trials: Trials, is_known: bool = True
+    ) -> None:
         """Add a step's counts. Call `reach(state, step)` first.
 
         Unless its ratio `is_known`, they teach no baseline.
@@ -168,7 +170,7 @@ class Rule:
         if self.max_drop is not None and is_known and not breached:
             self._learn(state, passed, trials, self.max_drop)
 
-    def reach(self, state: State, step: int) -> None:
+    def reach(self, state: DetectorState, step: int) -> None:
         """Let time pass up to the start of `step`, which may turn the verdict."""
         if state.worse_since is not None and step >= state.worse_since + HELD_STEPS:
             ratio, _ = measured(state.worsening.since, state.units, 1e-9)
@@ -189,7 +191,7 @@ class Rule:
     def fade(self, steps: int, half_life: int = _RECENT_HALF_LIFE) -> float:
         return float(0.5 ** (max(0, steps) * self.step_length / half_life))
 
-    def _learn(self, state: State, passed: int, trials: Trials, drop: float) -> None:
+    def _learn(self, state: DetectorState, passed: int, trials: Trials, drop: float) -> None:
         state.doubted = state.doubted.plus(trials)
         if state.evidence[0]:
             return
@@ -213,7 +215,7 @@ def _is_sure(baseline: Trials, units: Units, drop: float) -> bool:
     return whole >= 104 * min(units) and measured(baseline, units, 2)[1] <= drop / 4
 
 
-def _watch_for_worse(state: State, step: int, trials: Trials) -> None:
+def _watch_for_worse(state: DetectorState, step: int, trials: Trials) -> None:
     state.worsening = toward_worse(state.worsening, trials, state.units)
     state.worse_since = (state.worse_since or step) if state.worsening.evidence >= 1 else None
 

@@ -1,13 +1,13 @@
 """The examples that are kept of one model."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from operator import attrgetter
 
 from recalld.config.model import Model
 from recalld.config.values import DAY
+from recalld.counting.context import Context
 from recalld.counting.examples import KEPT, Example
-from recalld.counting.kind import Addition, Context
 from recalld.objectives.subjects import Subject
 from recalld.objectives.verdicts import Breach
 
@@ -39,48 +39,41 @@ def of_breach(examples: Sequence[Example], breach: Breach, until: int | None) ->
 
 
 class Mistakes:
-    def __init__(
-        self,
-        model: str,
-        context: Context,
-        stored: list[Example] | None,
-        breaches: Callable[[int], list[Breach]],
-    ) -> None:
-        self._context, self._settings, self._breaches = context, context.settings(model), breaches
-        self._model, self._kept, self._grown = model, stored or [], False
+    def __init__(self, model: str, context: Context, kept: list[Example]) -> None:
+        self.kept = kept
+        """It is replaced, and never changed."""
+        self._model, self._context, self._settings = model, context, context.settings(model)
+        self._grown = bool(kept)
 
-    def add(self, addition: Addition, now: int) -> None:
-        if not addition.examples:
+    def add(self, examples: list[Example]) -> None:
+        if not examples:
             return
         kept: dict[Hashable, Example] = {}
-        for at, each in enumerate(self._kept + addition.examples):
+        for at, each in enumerate(self.kept + examples):
             key = (each.id or at, each.time, each.names.versus, each.names.answer)
             if each.retracted:
                 kept.pop(key, None)
             else:
                 kept[key if each.id and self._settings.join else at] = each
-        self._kept, self._grown = list(kept.values()), True
+        self.kept, self._grown = list(kept.values()), True
 
-    def tidy(self, now: int) -> None:
-        if not (self._kept and self._context.forgets):
-            return
-        since = now - LONGEST
-        young = [each for each in self._kept if each.time >= since and self._settings.examples]
-        self._kept = self._chosen(sorted(young, key=_TIME), now) if self._grown else young
+    def trim(self, now: int, breaches: Sequence[Breach]) -> bool:
+        """Returns whether any went."""
+        before, since = len(self.kept), now - LONGEST
+        young = [each for each in self.kept if each.time >= since and self._settings.examples]
+        self.kept = self._chosen(sorted(young, key=_TIME), breaches) if self._grown else young
         self._grown = False
-        if self._context.is_short_of_memory(self._model):
-            self._kept = self._kept[-_MOST_IF_SHORT:]
+        if self.kept and self._context.is_short_of_memory(self._model):
+            self.kept = self.kept[-_MOST_IF_SHORT:]
+        return len(self.kept) < before
 
     def size(self) -> int:
-        return _EXAMPLE_BYTES * len(self._kept)
+        return _EXAMPLE_BYTES * len(self.kept)
 
-    def stored(self) -> list[Example]:
-        return self._kept
+    def shown(self) -> list[Example]:
+        return self.kept if self._settings.examples else []
 
-    def view(self, now: int) -> list[Example]:
-        return self._kept if self._settings.examples else []
-
-    def _chosen(self, examples: list[Example], now: int) -> list[Example]:
+    def _chosen(self, examples: list[Example], breaches: Sequence[Breach]) -> list[Example]:
         groups = defaultdict[Hashable, list[Example]](list)
         for each in examples:
             names = each.names
@@ -89,6 +82,6 @@ class Mistakes:
             for subject in set(subjects_of(self._settings, each)):
                 groups[subject].append(each)
         wanted = {id(each) for group in groups.values() for each in group[-KEPT:]}
-        for breach in self._breaches(now):
+        for breach in breaches:
             wanted.update(map(id, of_breach(groups[breach.subject], breach, breach.over)))
         return [each for each in examples if id(each) in wanted][-_MOST:]

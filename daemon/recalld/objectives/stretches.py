@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from recalld.config.values import DAY
-from recalld.counting.trail import Exactness, slice_around
+from recalld.counting.downsampling import slice_around
 from recalld.objectives.onset import FEWEST_STEPS
 from recalld.objectives.verdicts import Breach
 
@@ -41,14 +41,14 @@ def stretches(breach: Breach, others: Sequence[Breach], grain: int) -> Stretches
     return Stretches(before, [during])
 
 
-def exactness(breaches: Sequence[Breach], grain: int, now: int) -> Exactness:
-    """What the trail must keep for these."""
+def exactness(breaches: Sequence[Breach], grain: int, now: int) -> tuple[list[int], int]:
+    """The times that the trail must not merge across, and the time beyond which it must not age."""
     cuts, as_of = [], _EVER
     for breach in sorted(breaches, key=lambda each: each.start)[-_MOST_EXPLAINED:]:
         cuts += [_since(breach, grain), *_around_onset(breach, grain), breach.over]
         if now < breach.start + 2 * max(FEWEST_STEPS * grain, breach.start - breach.onset):
             as_of = min(as_of, breach.start)  # its onset may still move
-    return Exactness(cuts, as_of)
+    return cuts, as_of
 
 
 def _since(breach: Breach, grain: int) -> int:

@@ -1,4 +1,4 @@
-"""Works out the tilts of a model's watches from how its answers come."""
+"""Works out the tilts of a model's detectors from how its answers come."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -11,9 +11,9 @@ from recalld.arrays import Ints, once_each
 from recalld.config.model import Model
 from recalld.counting.keys import Scope
 from recalld.estimate.answering import MOVES, Answering, shift
+from recalld.objectives.detector import Detector
 from recalld.objectives.subjects import Subject
 from recalld.objectives.tilts import Tilts
-from recalld.objectives.watch import Watch
 from recalld.scores.cards import Uncovered, Why
 
 _ROUNDED_TO = 0.04
@@ -32,69 +32,69 @@ class Tilter:
         self._kept: dict[Subject, Tilts] = {}
         self._last: tuple[Answering, int, dict[Subject, Uncovered]] | None = None
 
-    def keep_doubts(self, subject: Subject, watch: Watch) -> None:
+    def keep_doubts(self, subject: Subject, detector: Detector) -> None:
         """A mended config does not mend what was counted before it, so those steps stay unknown."""
-        if watch.tilts.whys.any():
-            self._kept[subject] = watch.tilts
+        if detector.tilts.whys.any():
+            self._kept[subject] = detector.tilts
 
     def tilt(
-        self, watches: Mapping[Subject, Watch], known: Answering | None
+        self, detectors: Mapping[Subject, Detector], known: Answering | None
     ) -> dict[Subject, Uncovered]:
         """Gives the reason of each whose ratio is unknown now."""
         overall = exp(-round(_UNSURE * known.hidden, 1)) if known else 1
-        for subject, watch in watches.items():
-            watch.tilt_all(1 if self._is_settled(subject) else max(overall, 1 / _BLIND))
+        for subject, detector in detectors.items():
+            detector.tilt_all(1 if self._is_settled(subject) else max(overall, 1 / _BLIND))
         if not (
             known and (known.delays_differ or known.periods or known.always or known.unreported)
         ):
-            self._level(watches)
+            self._level(detectors)
             return {}
-        if self._last and self._last[0] is known and self._last[1] == len(watches):
+        if self._last and self._last[0] is known and self._last[1] == len(detectors):
             return self._last[2]
         alike = defaultdict[tuple[Scope, int], dict[Subject, Ints]](dict)
-        for subject, watch in watches.items():
-            if len(steps := watch.steps(self._first_open(watch, known))):
-                alike[subject.scope, watch.rule.step_length][subject] = steps
+        for subject, detector in detectors.items():
+            if len(steps := detector.steps(self._first_open(detector, known))):
+                alike[subject.scope, detector.rule.step_length][subject] = steps
         unknown = {}
         for (scope, length), own in alike.items():
             read = _Steps(known, scope, once_each(np.concatenate(list(own.values()))), length)
             for subject, steps in own.items():
-                watch = watches[subject]
-                tilts, why = read.tilts(subject, _about(watch), self._is_settled(subject))
-                self._apply(subject, watch, tilts.starting_at(int(steps[0])))
+                detector = detectors[subject]
+                tilts, why = read.tilts(subject, _about(detector), self._is_settled(subject))
+                self._apply(subject, detector, tilts.starting_at(int(steps[0])))
                 if why:
                     unknown[subject] = why
-        self._last = known, len(watches), unknown
+        self._last = known, len(detectors), unknown
         return unknown
 
     def _is_settled(self, subject: Subject) -> bool:
         return self._settings.rests_on_defaults(subject.metric, subject.class_)
 
-    def _level(self, watches: Mapping[Subject, Watch]) -> None:
+    def _level(self, detectors: Mapping[Subject, Detector]) -> None:
         """The signs have gone, so later steps count as they are."""
-        for subject, watch in watches.items():
-            tilts = watch.tilts
+        for subject, detector in detectors.items():
+            tilts = detector.tilts
             if len(tilts.steps) and (tilts.odds[-1], tilts.whys[-1]) != (1, 0):
                 after = max(tilts.until, int(tilts.steps[-1])) + 1
                 first = (
                     after if subject in self._kept else max(tilts.young_from, int(tilts.steps[0]))
                 )
                 level = Tilts(np.array([first]), np.ones(1), np.zeros(1, np.int64), tilts.until)
-                self._apply(subject, watch, level)
+                self._apply(subject, detector, level)
 
-    def _first_open(self, watch: Watch, known: Answering) -> int:
+    def _first_open(self, detector: Detector, known: Answering) -> int:
         """A doubt that has just been found reaches back as far as it holds."""
-        tilts, length = watch.tilts, watch.rule.step_length
+        tilts, length = detector.tilts, detector.rule.step_length
         starts = [p.start // length for p in known.periods if not p.is_even]
         if (known.always or known.unreported) and not tilts.is_in_doubt:
             return 0
         unnoticed = (
             starts[-1:] if starts and not tilts.whys[tilts.steps >= starts[-1] - 1].any() else []
         )
-        last = int(watch.steps()[-1:].sum())
+        last = int(detector.steps()[-1:].sum())
         return max(0, min(tilts.young_from, last, *unnoticed))
 
-    def _apply(self, subject: Subject, watch: Watch, tilts: Tilts) -> None:
+    def _apply(self, subject: Subject, detector: Detector, tilts: Tilts) -> None:
         if kept := self._kept.get(subject):
             steps = np.union1d(tilts.steps, np.append(kept.steps, kept.until + 1))
             steps = steps[steps >= tilts.steps[0]]
@@ -102,12 +102,12 @@ class Tilter:
             stays = (steps <= kept.until) & (old[1] > 0) & (new[1] == 0)
             odds, whys = (np.where(stays, *each) for each in zip(old, new, strict=True))
             tilts = replace(tilts, steps=steps, odds=odds, whys=whys)
-        watch.tilt(tilts)
+        detector.tilt(tilts)
 
 
-def _about(watch: Watch) -> float:
+def _about(detector: Detector) -> float:
     """The ratio near which it matters how far another reading moves it."""
-    return watch.rule.target(watch.marks[-1]) or 0.8
+    return detector.rule.target(detector.marks[-1]) or 0.8
 
 
 class _Steps:

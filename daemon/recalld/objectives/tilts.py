@@ -1,4 +1,4 @@
-"""How far the way in which answers come moves the odds of a hit, at each step of a watch.
+"""How far the way in which answers come moves the odds of a hit, at each step of a detector.
 
 Say traffic triples, and mistakes are reported first. For some days a step holds three times its
 usual misses, and as many hits as ever. Its tilt is a third, and the target's odds move with it.

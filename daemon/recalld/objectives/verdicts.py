@@ -1,22 +1,21 @@
-"""One model's watches, and their verdicts."""
+"""One model's detectors, and their verdicts."""
 
-from collections.abc import Callable, Set
+from collections.abc import Callable, Sequence, Set
 from dataclasses import replace
-from itertools import compress
 from typing import NamedTuple
 
-from recalld.config.model import Model, Objective, Sampling, SegmentBaseline
+from recalld.config.model import Objective, Sampling
+from recalld.counting.context import Context
 from recalld.counting.keys import Scope
-from recalld.counting.kind import Addition, Context
 from recalld.counting.plan import Plan, objective_name
 from recalld.counting.table import Table
 from recalld.estimate.answering import Answering, Learned
 from recalld.objectives.cusum import HELD_STEPS, Rule
-from recalld.objectives.feeding import Feeder
+from recalld.objectives.detector import Detector
+from recalld.objectives.feeding import Feeder, Sums
 from recalld.objectives.floors import floors
 from recalld.objectives.subjects import Subject, goal_of, pages
 from recalld.objectives.tilting import Tilter
-from recalld.objectives.watch import Watch
 from recalld.objectives.weighing import Weighing
 from recalld.scores.cards import Uncovered, Why
 
@@ -48,147 +47,134 @@ class Verdict(NamedTuple):
     """Why its ratio cannot be known now, if it cannot."""
 
 
-def idle_values(settings: Model, table: Table, verdicts: list[Verdict], since: int) -> set[Scope]:
-    """Those with no event since then. A baseline is never idle, nor one with an open breach."""
-    needed = {
-        (v.subject.segment, v.subject.value) for v in verdicts if v.breached_since is not None
-    }
-    if isinstance(settings.baseline, SegmentBaseline):
-        needed.add((settings.baseline.segment, settings.baseline.value))
-    idle = compress(table.scopes, (table.heard < since).tolist())
-    return {scope for scope in idle if scope.segment and scope[1:] not in needed}
-
-
-class StoredWatch(NamedTuple):
+class StoredDetector(NamedTuple):
     subject: Subject
     objective: str
     """Its name in the plan."""
-    watch: Watch
+    detector: Detector
     reset: int = 0
     """The epoch in which its model's objectives had last started afresh."""
 
 
 class Objectives:
-    """`table` gives the model's sums, and `learn` how its answers come at some time."""
-
-    def __init__(
-        self,
-        model: str,
-        context: Context,
-        stored: list[StoredWatch] | None,
-        table: Callable[[], Table],
-        learn: Callable[[int], Learned],
-    ) -> None:
-        self._model, self._context, self._table, self._learn = model, context, table, learn
+    def __init__(self, model: str, context: Context, stored: Sequence[StoredDetector]) -> None:
+        self._model, self._context = model, context
+        self._idle: Set[tuple[str, str]] = frozenset()
         self._settings = settings = context.settings(model)
         self._feeders = {
-            goal: Feeder(model, context, goal, self._watch) for goal in settings.objectives
+            goal: Feeder(model, context, goal, self._detector) for goal in settings.objectives
         }
-        self._found: dict[tuple[Objective, Scope, str], Watch | None] = {}
-        self.watches: dict[Subject, Watch] = {}
-        self._unnamed: dict[tuple[str, Subject], Watch] = {}
+        self._found: dict[tuple[Objective, Scope, str], Detector | None] = {}
+        self.detectors: dict[Subject, Detector] = {}
+        self._unnamed: dict[tuple[str, Subject], Detector] = {}
         """Those that the config no longer names, by their name in the plan, while it keeps them."""
         self._unnamed_feeders: dict[str, Feeder] = {}
         self._plan: Plan | None = None
         """That which they were made for."""
         self._tilter = Tilter(settings)
         self.reset = context.plan.reset.get(model, 0)
-        for each in (each for each in stored or () if each.reset >= self.reset):
+        for each in (each for each in stored if each.reset >= self.reset):
             subject = each.subject._replace(class_=settings.respelt(each.subject.class_))
-            goal, watch = goal_of(settings, subject), each.watch
-            if goal and goal.step == watch.rule.step_length and subject not in self.watches:
-                rule, weighing = self._rule(goal, subject, watch.rule.margin)
-                watch.change_rule(replace(rule, floor=watch.rule.floor), weighing)
-                self.watches[subject] = watch
+            goal, detector = goal_of(settings, subject), each.detector
+            if goal and goal.step == detector.rule.step_length and subject not in self.detectors:
+                rule, weighing = self._rule(goal, subject, detector.rule.margin)
+                detector.change_rule(replace(rule, floor=detector.rule.floor), weighing)
+                self.detectors[subject] = detector
                 self._feeders[goal].know(subject.scope, subject.class_)
-                self._tilter.keep_doubts(subject, watch)
+                self._tilter.keep_doubts(subject, detector)
             else:
-                self._unnamed[each.objective, each.subject] = watch
+                self._unnamed[each.objective, each.subject] = detector
         if model in context.config.named:
             for goal in settings.objectives:
                 if not goal.segment and (goal.class_ or not goal.by_class):
-                    self._watch(goal, Scope(model), settings.class_named(goal.class_ or "") or "")
-        self._note_size()
+                    self._detector(
+                        goal, Scope(model), settings.class_named(goal.class_ or "") or ""
+                    )
 
-    def add(self, addition: Addition, now: int) -> None:
-        if addition.amounts:
-            for feeder in (*self._feeders.values(), *self._feeders_of_unnamed()):
-                feeder.feed(addition.amounts)
-        for watch in (*self.watches.values(), *self._unnamed.values()):
-            watch.merge()
-        self._note_size()
+    @property
+    def watched(self) -> int:
+        """How many series may page. Those of retired segment values cannot."""
+        if not self._idle:
+            return len(self.detectors)
+        return sum(subject.scope[1:] not in self._idle for subject in self.detectors)
 
-    def tidy(self, now: int) -> None:
-        gathered = self._context.plan.gathered
-        self._unnamed = {key: watch for key, watch in self._unnamed.items() if key[0] in gathered}
-        if not (self.watches and self._context.forgets):
+    def is_fed(self, of_segments: bool) -> bool:
+        return any(each.is_of_segments == of_segments for each in self._every_feeder())
+
+    def add(self, sums: Sequence[Sums]) -> None:
+        if not sums:
             return
-        self.view(now)  # a breach is dated while its steps are still kept
-        join, young_since = self._settings.join, self._learn(now).young_since
+        for feeder in self._every_feeder():
+            feeder.feed(sums)
+        for detector in (*self.detectors.values(), *self._unnamed.values()):
+            detector.merge()
+
+    def drop_unnamed(self) -> None:
+        """Those that the plan no longer keeps."""
+        gathered = self._context.plan.gathered
+        self._unnamed = {key: each for key, each in self._unnamed.items() if key[0] in gathered}
+
+    def trim(self, has_young: bool, idle: Set[tuple[str, str]]) -> None:
+        """Call after `verdicts`, which dates a breach while its steps are still kept."""
+        join, self._idle = self._settings.join, idle
         may_withhold = Sampling.WITHHELD & self._context.config.any_sampling
         backdates = join and (
-            join.time == "prediction" or join.sampled or may_withhold or young_since < now
+            join.time == "prediction" or join.sampled or may_withhold or has_young
         )
         late = join.horizon if join and backdates else 0
-        for subject, watch in self.watches.items():
-            sparing = bool(subject.segment) and self._context.is_short_of_memory(subject.model)
-            watch.trim(late // watch.rule.step_length + 1, sparing)
+        for subject, detector in self.detectors.items():
+            sparing = bool(subject.segment) and (
+                subject.scope[1:] in idle or self._context.is_short_of_memory(subject.model)
+            )
+            detector.trim(late // detector.rule.step_length + 1, sparing)
 
-    def drop(self, scopes: Set[Scope]) -> None:
-        """They must not be fed again."""
-        self.watches = {s: watch for s, watch in self.watches.items() if s.scope not in scopes}
-        self._found = {key: watch for key, watch in self._found.items() if key[1] not in scopes}
-        self._note_size()
+    def sizes(self) -> tuple[int, int]:
+        """In bytes: those of the model as a whole, and those of its segments."""
+        whole = sum(each.size for each in (*self.detectors.values(), *self._unnamed.values()))
+        segments = sum(each.size for subject, each in self.detectors.items() if subject.segment)
+        return whole - segments, segments
 
-    def segments_size(self) -> int:
-        return sum(watch.size for subject, watch in self.watches.items() if subject.segment)
-
-    def size(self) -> int:
-        return sum(w.size for w in (*self.watches.values(), *self._unnamed.values()))
-
-    def stored(self) -> list[StoredWatch]:
-        goals = ((goal_of(self._settings, subject), subject) for subject in self.watches)
+    def stored(self) -> list[StoredDetector]:
+        goals = ((goal_of(self._settings, subject), subject) for subject in self.detectors)
         named = [
-            StoredWatch(s, objective_name(g), self.watches[s].copy(), self.reset)
+            StoredDetector(s, objective_name(g), self.detectors[s].copy(), self.reset)
             for g, s in goals
             if g
         ]
         unnamed = self._unnamed.items()
-        return named + [StoredWatch(s, name, w.copy(), self.reset) for (name, s), w in unnamed]
+        return named + [StoredDetector(s, name, w.copy(), self.reset) for (name, s), w in unnamed]
 
-    def view(self, now: int) -> list[Verdict]:
-        if not self.watches:
-            return []
-        known, young_since = self._learn(now)
-        of_pairs = {s: watch for s, watch in self.watches.items() if s.metric != "coverage"}
+    def verdicts(self, now: int, learned: Learned, table: Callable[[], Table]) -> list[Verdict]:
+        known, young_since = learned
+        of_pairs = {s: detector for s, detector in self.detectors.items() if s.metric != "coverage"}
         unknown = self._tilter.tilt(of_pairs, known)
         until = min(now, young_since)
         verdicts = [
             self._verdict(subject, until, known, unknown.get(subject))
             if subject in of_pairs
             else self._verdict(subject, now, None, None)
-            for subject in sorted(self.watches)
+            for subject in sorted(self.detectors)
         ]
-        if self._give_floors(verdicts):
-            return self.view(now)
+        if self._give_floors(verdicts, table):
+            return self.verdicts(now, learned, table)
         return verdicts
 
     def _verdict(
         self, subject: Subject, until: int, known: Answering | None, unknown: Uncovered | None
     ) -> Verdict:
-        watch, join = self.watches[subject], self._settings.join
+        detector, join = self.detectors[subject], self._settings.join
         if (
             margin := self._context.margin(self._model)
-        ) is not None and margin != watch.rule.margin:
-            watch.change_rule(replace(watch.rule, margin=margin), watch.weighing)
-        rule, length, delay = watch.rule, watch.rule.step_length, 0
+        ) is not None and margin != detector.rule.margin:
+            detector.change_rule(replace(detector.rule, margin=margin), detector.weighing)
+        rule, length, delay = detector.rule, detector.rule.step_length, 0
         if join and known and known.by_prediction:
             # Settled pairs are then dated a horizon before they are all there.
             delay = join.horizon * self._settings.rests_on_defaults(subject.metric, subject.class_)
         step = (until - delay) // length
         if not self._context.forgets:  # nothing follows the end of a file
             step += HELD_STEPS + 1
-        state = watch.state(step)
+        state = detector.state(step)
         if state.blind and not unknown:
             unknown = Uncovered(Why.NONE_ANSWERED, "")
         breaches = [
@@ -201,7 +187,7 @@ class Objectives:
                 deeper and (deeper[0] * length + delay, deeper[1]),
             )
             for (_, start, end, deeper), (onset, over, _) in zip(
-                state.breaches, watch.dates(state), strict=True
+                state.breaches, detector.dates(state), strict=True
             )
         ]
         since = state.breached_at and state.breached_at * length
@@ -211,18 +197,20 @@ class Objectives:
         target, evidence = rule.target(state), max(state.evidence)
         return Verdict(subject, target, since, evidence, enough, breaches, unknown)
 
-    def _give_floors(self, verdicts: list[Verdict]) -> bool:
+    def _give_floors(self, verdicts: list[Verdict], table: Callable[[], Table]) -> bool:
         """To the new classes whose `max_drop` has no past to go by. Returns whether any got one."""
         learning = [v.subject for v in verdicts if v.target is None and v.subject.class_]
-        watches = {s: w for s in learning if (w := self.watches[s]).rule.floor is None}
-        found = floors(self._model, self._table(), self._context.parts.columns()) if watches else {}
-        new = [(watch, found[s.class_]) for s, watch in watches.items() if s.class_ in found]
-        for watch, floor in new:
-            watch.change_rule(replace(watch.rule, floor=floor), watch.weighing)
+        detectors = {s: w for s in learning if (w := self.detectors[s]).rule.floor is None}
+        found = floors(self._model, table()) if detectors else {}
+        new = [
+            (detector, found[s.class_]) for s, detector in detectors.items() if s.class_ in found
+        ]
+        for detector, floor in new:
+            detector.change_rule(replace(detector.rule, floor=floor), detector.weighing)
         return bool(new)
 
-    def breaches(self, now: int) -> list[Breach]:
-        return [breach for verdict in self.view(now) for breach in verdict.breaches]
+    def _every_feeder(self) -> list[Feeder]:
+        return [*self._feeders.values(), *self._feeders_of_unnamed()]
 
     def _feeders_of_unnamed(self) -> list[Feeder]:
         """A config that lacks an objective for a while must not cost it what was counted then."""
@@ -233,32 +221,32 @@ class Objectives:
             if (name := objective_name(goal)) in named:
                 continue
             if not (feeder := self._unnamed_feeders.get(name)):
-                feeder = Feeder(self._model, self._context, goal, self._unnamed_watch)
+                feeder = Feeder(self._model, self._context, goal, self._unnamed_detector)
                 for subject in (subject for own, subject in self._unnamed if own == name):
                     feeder.know(subject.scope, subject.class_)
             feeders[name] = feeder
         self._unnamed_feeders = feeders
         return list(feeders.values())
 
-    def _unnamed_watch(self, goal: Objective, scope: Scope, class_: str) -> Watch:
+    def _unnamed_detector(self, goal: Objective, scope: Scope, class_: str) -> Detector:
         subject = Subject(self._model, goal.metric, class_, goal.kind, *scope[1:])
         if (key := (objective_name(goal), subject)) not in self._unnamed:
-            self._unnamed[key] = Watch(
+            self._unnamed[key] = Detector(
                 *self._rule(goal, subject, self._context.margin(subject.model) or 0)
             )
             self._unnamed_feeders[key[0]].know(scope, class_)
         return self._unnamed[key]
 
-    def _watch(self, goal: Objective, scope: Scope, class_: str) -> Watch | None:
+    def _detector(self, goal: Objective, scope: Scope, class_: str) -> Detector | None:
         """None if another objective is the one about this subject."""
         if (goal, scope, class_) not in self._found:
             subject = Subject(self._model, goal.metric, class_, goal.kind, *scope[1:])
-            watch = None
+            detector = None
             if goal_of(self._settings, subject) is goal:
-                new = Watch(*self._rule(goal, subject, self._context.margin(subject.model) or 0))
-                watch = self.watches.setdefault(subject, new)
+                new = Detector(*self._rule(goal, subject, self._context.margin(subject.model) or 0))
+                detector = self.detectors.setdefault(subject, new)
                 self._feeders[goal].know(scope, class_)
-            self._found[goal, scope, class_] = watch
+            self._found[goal, scope, class_] = detector
         return self._found[goal, scope, class_]
 
     def _rule(self, goal: Objective, subject: Subject, margin: float) -> tuple[Rule, Weighing]:
@@ -269,7 +257,3 @@ class Objectives:
         is_patient = is_beside_a_page and self._context.forgets
         rule = Rule(goal.at_least, goal.max_drop, goal.step, margin, is_patient=is_patient)
         return rule, Weighing(goal.metric, subject.class_)
-
-    def _note_size(self) -> None:
-        if self.watches or self._model in self._context.watched:
-            self._context.watched[self._model] = len(self.watches)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from recalld.estimate.pools import StratumSize, chooser, pools
 from recalld.estimate.weights import carries_weights
 from recalld.events.event import NO_STRATUM, Stratum
-from recalld.objectives.cusum import Rate, RateKey, State
+from recalld.objectives.cusum import DetectorState, Rate, RateKey
 from recalld.objectives.trials import Trials, Units
 
 _RATE_MEMORY, _POOL_MEMORY = 20, 1000
@@ -48,7 +48,9 @@ class Weighing:
     metric: str = "recall"
     class_: str = ""
 
-    def trials(self, state: State, step: int, rows: list[StepRow], fade: float, day: int) -> Trials:
+    def trials(
+        self, state: DetectorState, step: int, rows: list[StepRow], fade: float, day: int
+    ) -> Trials:
         """`fade` is what is left of the past at this step, and `day` is a day in steps."""
         scales: dict[RateKey, float] = {}
         hit = 2.0 if self.metric in ("f1", "macro_f1") else 1.0
@@ -89,7 +91,7 @@ class Weighing:
                 return True
         return False
 
-    def _units(self, state: State, scales: dict[RateKey, float], plain: Units) -> Units:
+    def _units(self, state: DetectorState, scales: dict[RateKey, float], plain: Units) -> Units:
         weights, squares = [0.0, 0.0], [0.0, 0.0]
         for key, rate in state.rates.items():
             scale, is_own = scales.get(key, 1), key[0] == self.class_
@@ -182,7 +184,9 @@ def _times(sums: Sequence[float], factor: float) -> Trials:
     return Trials(sums[0] * factor, sums[1] * factor**2, sums[2] * factor, sums[3] * factor**2)
 
 
-def _class_factors(state: State, rows: list[tuple[str, Trials]], unit: float) -> dict[str, float]:
+def _class_factors(
+    state: DetectorState, rows: list[tuple[str, Trials]], unit: float
+) -> dict[str, float]:
     """Weights under which every class has the same share, so that the pooled F1 is the macro F1."""
     added = sum(max(0, sums.hits + sums.misses) for _, sums in rows)
     fade = 0.5 ** (added / (_CLASS_MEMORY * unit * max(2, len(state.slots))))

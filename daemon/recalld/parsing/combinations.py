@@ -1,7 +1,9 @@
 """Works out what each distinct combination of raw values means, once."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum
+from functools import lru_cache
 from typing import Any
 
 from recalld.config.model import Model
@@ -60,6 +62,12 @@ class Combinations(dict[tuple[Any, ...], int]):
         self.refusals: list[Refusal] = []
         self._places: dict[Combination, int] = {}
 
+        @lru_cache(2 * config.limits.models, typed=True)
+        def settings_of(raw_model: Any) -> Model:
+            return config.model(plain_name(raw_model) or DEFAULT_MODEL)
+
+        self.settings_of: Callable[[object], Model] = settings_of
+
     def begin_batch(self) -> None:
         self.refusals = []
         self._known_names.begin_batch()
@@ -91,9 +99,6 @@ class Combinations(dict[tuple[Any, ...], int]):
             self.combinations.append(names)
         self[raw] = place
         return place
-
-    def settings_of(self, raw_model: object) -> Model:
-        return self._config.model(plain_name(raw_model) or DEFAULT_MODEL)
 
     def answer_for(self, model: str, shared: Value) -> Value | None:
         """What an answer that named no model means to one that predicted its id."""

@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass, field
 
 from recalld.config.settings import Config, Limits
@@ -11,13 +11,15 @@ from recalld.logs import Once, Throttle
 from recalld.names import OTHER, look, show
 
 NO_VALUE = "(none)"
+Value = tuple[str, str]
+"""A segment, and one of its values."""
 
 _CLASSES = ""
 """Stands where a segment's name does."""
 _MODELS_UP_TO = 1.25
 """Times `limits.memory`."""
-_MODEL_BYTES, _VALUE_BYTES = 6000, 100
-"""What a new model is taken to cost until its counts are measured, and what a known name does."""
+_MODEL_BYTES, _VALUE_BYTES = 6000, 140
+"""What a new model is taken to cost until it is measured, and what a known name does."""
 
 
 def check_length(limits: Limits, *names: str | None) -> None:
@@ -40,25 +42,25 @@ class _Names:
 class KnownNames:
     """A name that is known stays welcome whatever arrives later, and so does a configured one.
 
-    The parser admits names, and may take them back. The scoreboard, on any thread, tells it of
-    those that were counted. `stored_scopes` gives those of a retired model.
+    The parser admits names, and may take them back. The loop tells it of those that
+    other replicas have counted. `stored_values` gives those of a retired model.
     """
 
     def __init__(
-        self, config: Config, stored_scopes: Callable[[str], Iterable[Sequence[str]]] = lambda _: ()
+        self, config: Config, stored_values: Callable[[str], Iterable[Value]] = lambda _: ()
     ) -> None:
         self.version = 0
         """Rises when a model or class is forgotten."""
         self.ever: set[str] = set()
         """Models that have been counted. A retired one is always let back in."""
-        self._config, self._stored_scopes = config, stored_scopes
+        self._config, self._stored_values = config, stored_values
         self._limits = config.limits
         self._warnings = Throttle(burst=5)
         self._once = Once()
         self._models: dict[str, dict[str, _Names]] = {}
         self._class_count = self._value_count = 0
         self._own_bytes = self._segment_bytes = 0
-        self._sizes: Mapping[str, Sequence[int]] = {}
+        self._sizes: dict[str, tuple[int, int]] = {}
         self._models_by_team, self._classes_by_team = Counter[str](), Counter[str]()
         self._bytes_by_team: Counter[str] | None = None
         self._admitted: list[tuple[str, str | None, str]] = []
@@ -70,13 +72,12 @@ class KnownNames:
             self._models_by_team[team := config.teams.of(model)] += 1
             self._classes_by_team[team] += len(held.get(_CLASSES, _Names()).names)
 
-    def know(self, model: str, scopes: Iterable[Sequence[str]], classes: Iterable[str]) -> None:
+    def know(self, model: str, values: Iterable[Value], classes: Iterable[str]) -> None:
         self._model(model)
-        for _, segment, value in scopes:
-            if segment and value not in (NO_VALUE, OTHER):
-                held = self._of(model, segment)
-                if value not in held.names and value not in held.retired:
-                    self._add(model, segment, value)
+        for segment, value in values:
+            is_named = segment and value not in (NO_VALUE, OTHER)
+            if is_named and value not in self._of(model, segment).names:
+                self._add(model, segment, value)
         for name in classes:
             self._add(model, _CLASSES, name)
 
@@ -88,31 +89,25 @@ class KnownNames:
         held = list(self._models.get(model, {}).items())
         return sum(len(each.names) for segment, each in held if segment != _CLASSES)
 
-    def measured(self, own: int, largest: int, sizes: Mapping[str, Sequence[int]]) -> None:
-        """The bytes of all models' own counts, the most that one's segments take, and each one's.
-
-        A model's sizes begin with that of its own counts.
-        """
-        self._own_bytes, self._segment_bytes, self._sizes = own, largest, sizes
-
-    @property
-    def size(self) -> int:
-        """About how many bytes the names themselves take."""
-        return _VALUE_BYTES * self._value_count
+    def measured(self, model: str, own: int, of_segments: int) -> None:
+        """The bytes that a model's state takes, for itself and for its segments' objectives."""
+        own_before, segments_before = self._sizes.get(model, (0, 0))
+        self._own_bytes += own - own_before
+        self._segment_bytes += of_segments - segments_before
+        self._sizes[model] = own, of_segments
 
     @property
     def needed(self) -> int:
-        """The memory that it takes to hold every model, and to read one's segments back."""
-        return self._own_bytes + self._segment_bytes + self.size
+        """The bytes that cannot leave memory, as counts can."""
+        return self._own_bytes + self._segment_bytes + _VALUE_BYTES * self._value_count
 
     def is_full(self, model: str) -> bool:
         if full := self.needed >= self._limits.memory and self._has_its_memory(model):
             self._once.warn(
                 "memory",
-                f"The counts have reached `limits.memory` ({self._limits.memory:,} bytes), so new "
-                f"segment values count as {OTHER}, segments gather no scores, and fewer "
-                "examples and steps of segments' objectives are kept. Raise it, or set "
-                "`retire_after`.",
+                f"The models have reached `limits.memory` ({self._limits.memory:,} bytes), so new "
+                f"segment values count as {OTHER}, and fewer examples and steps of segments' "
+                "objectives are kept. Raise it, or set `retire_after`.",
             )
         return full
 
@@ -120,11 +115,13 @@ class KnownNames:
         if (segments := self._models.pop(model, None)) is not None:
             self._models_by_team[self._config.teams.of(model)] -= 1
             for segment, held in segments.items():
-                self._tally(model, segment, -len(held.names))
+                self._note_added(model, segment, -len(held.names))
+            self.measured(model, 0, 0)
+            del self._sizes[model]
         self.version += 1
 
-    def retire_values(self, scopes: Iterable[Sequence[str]]) -> None:
-        for model, segment, value in scopes:
+    def retire_values(self, model: str, values: Iterable[Value]) -> None:
+        for segment, value in values:
             self._of(model, segment).retired.add(value)
             self._remove(model, segment, value)
 
@@ -142,7 +139,6 @@ class KnownNames:
             model, segment, name = self._admitted.pop()
             if segment is None:
                 self.forget_model(model)
-                self._own_bytes -= _MODEL_BYTES
             else:
                 self._remove(model, segment, name)
         return models
@@ -159,11 +155,10 @@ class KnownNames:
         if new and not self._config.model(model).classes:
             self._check_room_for_classes(model, len(known), new)
         if held is None:
-            stored = self._stored_scopes(model) if model in self.ever else ()
+            stored = self._stored_values(model) if model in self.ever else ()
             self._model(model)
-            self.retire_values(scope for scope in stored if scope[1])
+            self.retire_values(model, stored)
             self._admitted.append((model, None, ""))
-            self._own_bytes += _MODEL_BYTES
         for name in new:
             self._add(model, _CLASSES, name)
             self._admitted.append((model, _CLASSES, name))
@@ -218,7 +213,7 @@ class KnownNames:
         if self._own_bytes >= _MODELS_UP_TO * limits.memory and self._has_its_memory(model):
             raise Refusal(
                 "too_many_models",
-                f"model {show(model)} is new, and the counts are well past `limits.memory` "
+                f"model {show(model)} is new, and the models are well past `limits.memory` "
                 f"({limits.memory:,} bytes). Raise it, or set `retire_after`.",
             )
 
@@ -245,12 +240,9 @@ class KnownNames:
         if not teams.count:
             return True
         if taken is None:
-            taken, largest = Counter[str](), Counter[str]()
-            for name in list(self._models):
-                own, *segments = self._sizes.get(name, (_MODEL_BYTES,))
-                taken[team := teams.of(name)] += own + _VALUE_BYTES * self.count_values(name)
-                largest[team] = max(largest[team], sum(segments))
-            self._bytes_by_team = taken = taken + largest
+            self._bytes_by_team = taken = Counter[str]()
+            for name, sizes in self._sizes.items():
+                taken[teams.of(name)] += sum(sizes) + _VALUE_BYTES * self.count_values(name)
         return taken[teams.of(model)] >= teams.share(self._limits.memory)
 
     def _took(self, model: str, size: int) -> None:
@@ -261,6 +253,7 @@ class KnownNames:
         if (held := self._models.get(model)) is None:
             self._models_by_team[self._config.teams.of(model)] += 1
             self._took(model, _MODEL_BYTES)
+            self.measured(model, _MODEL_BYTES, 0)
             held = self._models.setdefault(model, {})
         return held
 
@@ -275,7 +268,7 @@ class KnownNames:
         if name not in held.names:
             held.names.add(sys.intern(name))
             held.retired.discard(name)
-            self._tally(model, segment, 1)
+            self._note_added(model, segment, 1)
             if (seen_as := look(name)) != name:
                 held.unusual.setdefault(seen_as, name)
 
@@ -283,13 +276,13 @@ class KnownNames:
         held = self._of(model, segment)
         if name in held.names:
             held.names.discard(name)
-            self._tally(model, segment, -1)
+            self._note_added(model, segment, -1)
         if segment == _CLASSES:
             self.version += 1
         if held.unusual.get(look(name)) == name:
             del held.unusual[look(name)]
 
-    def _tally(self, model: str, segment: str, more: int) -> None:
+    def _note_added(self, model: str, segment: str, more: int) -> None:
         if segment == _CLASSES:
             self._class_count += more
             self._classes_by_team[self._config.teams.of(model)] += more

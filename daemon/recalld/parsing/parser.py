@@ -207,7 +207,7 @@ class Parser:
                 found[model] = setting(self.combinations.settings_of(model))
             except Refusal:
                 found[model] = 0  # the row is refused for its model anyway
-        return np.array([found[model] for model in models])
+        return np.fromiter(map(found.__getitem__, models), np.float64, size)
 
     def _decided(self, sheet: Sheet, score: NDArray[np.float64]) -> Column:
         """The predictions, with the score's side of the threshold where there is none."""

@@ -1,4 +1,4 @@
-"""One batch's way to the store: it is parsed, joined, tallied and committed."""
+"""One batch's way to the store: it is parsed, joined, counted and committed."""
 
 import time
 from collections import Counter
@@ -6,13 +6,10 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 
 from recalld.arrays import once_each
-from recalld.counting.arrivals import count_arrivals
-from recalld.counting.counter import count, count_decisions, count_delays, count_history
-from recalld.counting.decisions import decided
+from recalld.counting.counter import count_batch, decided
+from recalld.counting.delta import PAIRED, Delta, Note, newest_times
 from recalld.counting.examples import examples_in
 from recalld.counting.last_pairs import tail_of
-from recalld.counting.plan import HISTORY
-from recalld.counting.tally import PAIRED, Note, Tally, in_a_row, newest_times
 from recalld.events.event import ANY_MODEL, Events, Role
 from recalld.events.experience import Experience
 from recalld.events.ledger import Ledger, Stat
@@ -29,7 +26,7 @@ from recalld.pipeline.journal import Journal
 from recalld.pipeline.picking import Picking
 from recalld.pipeline.rollout import to_count_by
 from recalld.sources.source import Batch, Source
-from recalld.state.board import Scoreboard
+from recalld.state.state import State
 from recalld.store.picks import Pick, PickChanges
 from recalld.store.store import Commit, Conflict, Outdated
 
@@ -37,29 +34,27 @@ _SHOWN_PER_REASON = 3
 
 
 class Batches:
-    """Made anew for each scoreboard and each config."""
+    """Made anew for each state and each config."""
 
     def __init__(
         self, journal: Journal, health: Health, clock: Callable[[], int], live: bool
     ) -> None:
-        self.board = board = journal.board
-        self._own, self._newest = board.config, board.plan.settings
+        self.state = state = journal.state
+        self._own, self._newest = state.config, state.plan.settings
         self._config = config = to_count_by(
             self._own, self._newest if journal.store.shared else b""
         )
         self.newest = 0
         """The latest time that a record can be trusted to have reached."""
         self._journal, self._health, self._clock, self._live = journal, health, clock, live
-        self._parser = Parser(config, board.known_names, live)
-        self.joiner = Joiner(
-            config, self._parser.combinations.answer_for, live, board.known_names.is_full
-        )
+        self._parser = Parser(config, state.known_names, live)
+        self.joiner = Joiner(config, self._parser.combinations.answer_for, live)
         self._picking = Picking(config, live) if config.has_reviews else None
         self._warnings = Throttle(burst=_SHOWN_PER_REASON)
 
-    def are_for(self, board: Scoreboard) -> bool:
-        is_same = board.config is self._own and board.plan.settings == self._newest
-        return board is self.board and is_same
+    def are_for(self, state: State) -> bool:
+        is_same = state.config is self._own and state.plan.settings == self._newest
+        return state is self.state and is_same
 
     def now(self) -> int:
         return self._clock() if self._live or not self.newest else self.newest
@@ -71,71 +66,62 @@ class Batches:
         while True:
             experience = dict[str, Experience]()
             if self._picking and parsed.events.id is not None:
-                past = self.board.published.experience
+                past = self.state.snapshot.experience
                 joined, experience = self._picking.join(parsed, past, self._join)
             else:
                 joined = self._join(parsed.events)
             uncounted = parsed.uncounted | joined.uncounted
             refusals = refused(batch.records, uncounted)
-            tally = self._tally(joined)
-            tally.newest = newest_times(parsed.events.without_records(joined.uncounted))
-            tally.newest |= self._paired(joined.events, tally.newest)
-            tally.experience = experience
-            tally.notes = self._notes(refusals, parsed.refused_models)
-            tally.ledger = _ledger(batch, parsed, joined, refusals, len(uncounted))
+            delta = self._delta(joined)
+            delta.newest = newest_times(parsed.events.without_records(joined.uncounted))
+            delta.newest |= self._paired(joined.events, delta.newest)
+            delta.experience = experience
+            delta.notes = self._notes(refusals, parsed.refused_models)
+            delta.ledger = _ledger(batch, parsed, joined, refusals, len(uncounted))
             receipts = source.seal(batch, uncounted, self._clock())
             with suppress(Conflict):  # another replica met one of these ids: join them again
                 commit = Commit(batch.moves, joined.changes, receipts, spent=batch.spent)
                 commit.picks = self._pick_changes(joined)
-                self._commit(tally, commit)
+                self._commit(delta, commit)
                 break
         source.committed(batch)
         if joined.uncounted:
-            self.board.keep_only_names_in(tally)
-        self._warn(tally.notes, refusals, joined)
+            self.state.keep_only_names_in(delta.counts)
+        self._warn(delta.notes, refusals, joined)
 
     def expire(self, visits: Sequence[Visits], watermark: int) -> None:
-        board, halves = self.board, self._journal.store.halves
-        joined = self.joiner.expire(visits, halves, board.plan, board.ledger, watermark)
-        tally = self._tally(joined)
-        tally.ledger = joined.ledger
-        tally.experience = self._picking.learned(joined, {}) if self._picking else {}
+        state, halves = self.state, self._journal.store.halves
+        joined = self.joiner.expire(visits, halves, state.plan, state.ledger, watermark)
+        delta = self._delta(joined)
+        delta.ledger = joined.ledger
+        delta.experience = self._picking.learned(joined, {}) if self._picking else {}
         commit = Commit(halves=joined.changes, picks=self._pick_changes(joined))
         with suppress(Conflict, Outdated):  # another replica got there first
-            if tally.counts or tally.ledger or tally.experience:
-                self._commit(tally, commit)
+            if delta.counts or delta.ledger or delta.experience:
+                self._commit(delta, commit)
             else:
                 self._journal.store.commit(commit)
 
     def _join(self, events: Events, pickers: Collection[str] = ()) -> Joined:
         if events.id is None:
             return Joined(events, None, Ledger(), {}, {}, PickEvents())
-        board, halves = self.board, self._journal.store.halves
-        return self.joiner.join(events, halves, board.plan, self._clock(), board.ledger, pickers)
+        state, halves = self.state, self._journal.store.halves
+        return self.joiner.join(events, halves, state.plan, self._clock(), state.ledger, pickers)
 
     def _pick_changes(self, joined: Joined) -> PickChanges:
         opened = joined.picks.opened if self._live else {}
         return PickChanges([Pick(*at, *each) for at, each in opened.items()], joined.picks.closed)
 
-    def _tally(self, joined: Joined) -> Tally:
-        plan, events = self.board.plan, self.board.context.spellings.respelt(joined.events)
-        config = self.board.context.spelt_config()
+    def _delta(self, joined: Joined) -> Delta:
+        plan, events = self.state.plan, self.state.context.spellings.respelt(joined.events)
+        config = self.state.context.spelt_config()
         if self._config is not self._own:
-            config = self._config.with_spellings(self.board.context.spellings.by_model)
-        decisions = count_decisions(events, plan.grain, config)
+            config = self._config.with_spellings(self.state.context.spellings.by_model)
+        counts = count_batch(events, joined.arrivals, plan, config)
         events = decided(events, config)
-        counts = [
-            decisions,
-            count(events, plan.grain, config, self.board.known_names.is_full),
-            count_delays(events, plan.step, config),
-            count_arrivals(joined.arrivals),
-        ]
-        history = count_history(events, config) if HISTORY in plan.gathered else None
-        return Tally(
-            in_a_row(counts),
+        return Delta(
+            counts,
             tail=tail_of(events, plan.last),
-            epoch=plan.epoch,
-            history=history,
             examples=examples_in(events, plan.step, self._config),
         )
 
@@ -165,9 +151,9 @@ class Batches:
                 notes.append(Note(self._clock(), *told, model, sender.name if sender else ""))
         return notes
 
-    def _commit(self, tally: Tally, commit: Commit) -> None:
+    def _commit(self, delta: Delta, commit: Commit) -> None:
         began = time.monotonic()
-        self._journal.commit(tally, commit, self.now())
+        self._journal.commit(delta, commit, self.now())
         self._health.committed(time.monotonic() - began)
 
     def _warn(self, notes: list[Note], refusals: list[Refused], joined: Joined) -> None:

@@ -1,4 +1,4 @@
-"""The one loop. It only orders the steps: apply, reload, read and commit, expire, do chores."""
+"""The one loop. It only orders the steps: apply, reload, read and commit, expire, maintain."""
 
 import threading
 import time
@@ -10,23 +10,25 @@ from typing import Any, TypeVar
 
 from recalld.advice.warnings import Caution, every_warning
 from recalld.config.values import SECOND, wall_clock
-from recalld.counting.tally import Tally
+from recalld.counting.delta import Delta
 from recalld.errors import Failure, Outage
 from recalld.events.ledger import Stat
 from recalld.health import Health
 from recalld.join.schedule import VISITS_IN_A_ROW
 from recalld.logs import Once
 from recalld.pipeline.batches import Batches
+from recalld.pipeline.forgetting import forgetting
 from recalld.pipeline.journal import Journal
 from recalld.pipeline.planning import Planner
 from recalld.pipeline.reading import RETRY_SECONDS, Sources
 from recalld.query.view import View
 from recalld.sources.source import BATCH_RECORDS, Batch, Source
-from recalld.store.store import Commit, Outdated
+from recalld.store.store import Commit, Conflict, Outdated
 
 _EXPIRE_EVERY = SECOND
 _WARN_EVERY = 30 * SECOND
 _VISITS_AT_ONCE = BATCH_RECORDS // VISITS_IN_A_ROW
+_FORGET_TRIES = 50
 _T = TypeVar("_T")
 
 
@@ -60,12 +62,23 @@ class Loop:
 
     def view(self, only: Sequence[str] | None = None) -> View:
         """Any thread may call this."""
-        return self.journal.board.view(self.now(), only)
+        return self.journal.state.view(self.now(), only)
 
     def soon(self, work: Callable[[], _T]) -> Future[_T]:
         """Any thread may call this, to have the loop do something between two batches."""
         self._errands.append((work, done := Future[_T]()))
         return done
+
+    def forget(self, models: list[str], only_objectives: bool) -> None:
+        """Call on the loop's thread. Every replica follows. Raises Failure."""
+        for _ in range(_FORGET_TRIES):
+            state, now = self.journal.state, self.now()
+            delta = forgetting(state.plan, state.config, models, only_objectives, now)
+            with suppress(Conflict, Outdated):
+                return self.journal.commit(delta, Commit(forgotten=delta.forgotten), now)
+            time.sleep(0.1)
+            self.journal.catch_up(now)
+        raise Failure("Another replica is saving, so nothing was changed. Try again.")
 
     def turn(self) -> None:
         """Take one batch from each source. Raises Outage only for the store."""
@@ -74,12 +87,14 @@ class Loop:
             self._do_errands()
             self._catch_up()
         self._health.waiting("store", None)
-        hurry, self._busy, began = self._busy, False, time.thread_time()
+        hurry = self._busy
+        self._busy = False
+        began = time.thread_time()
         self._sources.take(self._count, hurry)
         if self._live and self._clock() - self._expired_at >= _EXPIRE_EVERY:
             self._busy = self.expire()
-        if chores := self.journal.chores:
-            self._busy |= chores.work(self.now(), time.thread_time() - began)
+        if maintenance := self.journal.maintenance:
+            self._busy |= maintenance.work(self.now(), time.thread_time() - began)
 
     def run(self, stopping: Callable[[], bool]) -> None:
         """Turn until told to stop, through any outage."""
@@ -89,7 +104,7 @@ class Loop:
                 if "store" in self._health.problems():
                     self.journal.store.check_peers()
                     with suppress(Outdated):
-                        self.journal.commit(Tally(), Commit(), self.now())
+                        self.journal.commit(Delta(), Commit(), self.now())
                 self.turn()
                 self._health.report("store", None)
             except Outage as outage:
@@ -101,8 +116,8 @@ class Loop:
 
     def expire(self) -> bool:
         """Expire one batch of the halves that are due. Returns whether more are."""
-        now, board, visits = self.now(), self.journal.board, []
-        if board.config.longest_horizon or board.ledger.of(Stat.STORED_IDS):
+        now, state, visits = self.now(), self.journal.state, []
+        if state.config.longest_horizon or state.ledger.of(Stat.STORED_IDS):
             watermark = self._sources.watermark(now)
             if visits := self.journal.store.visits(watermark, _VISITS_AT_ONCE):
                 self._batches.expire(visits, watermark)
@@ -122,7 +137,7 @@ class Loop:
             with suppress(Outdated):
                 self._planner.follow(self._clock())
                 break
-        if not self._batches.are_for(self.journal.board):
+        if not self._batches.are_for(self.journal.state):
             self._batches = Batches(self.journal, self._health, self._clock, self._live)
 
     def _count(self, source: Source, batch: Batch) -> None:
@@ -148,7 +163,8 @@ class Loop:
 
         def warn() -> None:
             try:
-                self.log_warnings(fewest=20)
+                with suppress(Outage):
+                    self.log_warnings(fewest=20)
             finally:
                 self._warn_at = self._clock() + max(_WARN_EVERY, 50 * (self._clock() - began))
 

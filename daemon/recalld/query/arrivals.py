@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from recalld.counting.keys import ArrivalSum, Family, Scope
-from recalld.query.spans import Stretch
+from recalld.query.counts import Stretch
 from recalld.query.view import View
 
 
@@ -19,20 +19,16 @@ class Arrivals(NamedTuple):
 
 def arrivals(view: View, scope: Scope, stretches: Sequence[Stretch]) -> list[Arrivals]:
     """Only a joined model has reviewers and a delay, and only as a whole."""
-    spans = view.spans(scope.model, [scope])
-    totals = spans.totals([scope], stretches, scores=False)
-    totals = totals.take(view.parts.family[totals.part] == Family.ARRIVALS)
-    first, last, found = (
-        int(spans.table.trail.starts[:1].sum()),
-        int(spans.table.touched.max(initial=0)),
-        [],
-    )
+    totals = view.totals({scope.model: [scope]}, stretches, scores=False)
+    totals = totals.take(view.measures.family[totals.measure] == Family.ARRIVALS)
+    table, found = view.table(scope.model), []
+    first, last = int(table.trail.time[:1].sum()), table.newest
     unnamed: dict[str, str] = {}
     for at, stretch in enumerate(stretches):
         names, seconds = Counter[str](), 0.0
-        for _, part, offset, value in zip(*totals.take(totals.window == at), strict=True):
+        for _, measure, offset, value in zip(*totals.take(totals.window == at), strict=True):
             if offset == ArrivalSum.ANSWERS:
-                name = view.parts.listed[part].about
+                name = view.measures.listed[measure].about
                 if name and not view.has_details:
                     name = unnamed.setdefault(name, f"Reviewer {len(unnamed) + 1}")
                 names[name] += int(value)

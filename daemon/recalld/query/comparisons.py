@@ -10,13 +10,12 @@ import numpy as np
 from recalld.arrays import Bools, Floats, Ints, greatest
 from recalld.config.model import Sampling, SegmentBaseline
 from recalld.config.values import Window
-from recalld.counting.addresses import offset_of, part_of
 from recalld.counting.delays import EDGES
+from recalld.counting.downsampling import EVER, window_start
 from recalld.counting.keys import Family, Scope
 from recalld.counting.plan import slice_length
-from recalld.counting.sums import window_start
 from recalld.names import show
-from recalld.query.spans import ALL, EVER, Stretch
+from recalld.query.counts import ALL, Stretch
 from recalld.query.view import View
 from recalld.scores.cards import Cards, Uncovered
 from recalld.scores.differences import BY_CLASS, RATIOS, Difference, Side, difference
@@ -171,7 +170,7 @@ class Comparison:
     def _first_settled(self) -> int:
         first = 0
         for scope in (self.own, self.base):
-            has_trail = len(self.view.table(scope.model).trail.starts)
+            has_trail = len(self.view.table(scope.model).trail.time)
             times, _ = self._along(scope, ALL if has_trail else self.window, Family.MADE)
             if (join := self.view.config.model(scope.model).join) and len(times):
                 first = max(first, int(times.min()) + join.horizon)
@@ -181,13 +180,11 @@ class Comparison:
         self, scope: Scope, window: Window, family: Family, settled: bool = False
     ) -> tuple[Ints, Floats]:
         """The times and numbers of a scope's pairs or predictions, in a window or the trail."""
-        spans, parts = self.view.spans(scope.model, [scope]), self.view.parts
-        addresses, slices = spans.table.addresses, spans.slices(window)
-        part = part_of(addresses)
-        counting = offset_of(addresses) <= (1 if family in (Family.CELL, Family.COHORT) else 0)
-        own = (spans.places([scope]) == 0) & (parts.family[part] == family) & counting
-        rows = (own & (parts.settled[part] == settled))[slices.slots] & (slices.values > 0)
-        return slices.times()[rows], slices.values[rows]
+        table, (time, series, amount) = self.view.counts.samples(scope, window)
+        counting = table.offset <= (1 if family in (Family.CELL, Family.COHORT) else 0)
+        own = (table.places([scope]) == 0) & (table.family == family) & counting
+        rows = (own & (table.measures.settled[table.measure] == settled))[series] & (amount > 0)
+        return time[rows], amount[rows]
 
     def _times_of_pairs(self, scope: Scope, window: Window, settled: bool) -> Ints:
         return self._along(scope, window, Family.CELL, self._settles(scope, settled))[0]
@@ -198,7 +195,7 @@ class Comparison:
 
     @property
     def _any_time(self) -> Window:
-        trails = (self.view.table(each.model).trail.starts for each in (self.own, self.base))
+        trails = (self.view.table(each.model).trail.time for each in (self.own, self.base))
         return ALL if all(map(len, trails)) else self.window
 
     @cached_property
@@ -246,13 +243,8 @@ class Comparison:
         return both
 
     def _longest_delay(self, horizon: int) -> int:
-        spans = [self.view.spans(scope.model).table.addresses for scope in (self.own, self.base)]
-        buckets = np.concatenate(
-            [
-                offset_of(each)[self.view.parts.family[part_of(each)] == Family.DELAYS]
-                for each in spans
-            ]
-        )
+        tables = (self.view.table(scope.model) for scope in (self.own, self.base))
+        buckets = np.concatenate([each.offset[each.family == Family.DELAYS] for each in tables])
         return min(horizon, int(EDGES[buckets.max(initial=0) + 1]))
 
     @cached_property

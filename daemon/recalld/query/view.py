@@ -1,9 +1,8 @@
-"""The scoreboard at one moment. It is asked at leisure, while the loop goes on."""
+"""The state at one moment. It is asked at leisure, while the loop goes on."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from enum import IntEnum
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import groupby
 from operator import itemgetter
@@ -11,52 +10,57 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recalld.config.model import Sampling, SegmentBaseline
+from recalld.config.model import Model, Sampling, SegmentBaseline
 from recalld.config.settings import Config
 from recalld.config.values import Window
-from recalld.counting.addresses import PartColumns, Parts, part_of
+from recalld.counting.delta import PAIRED, Note
+from recalld.counting.downsampling import EVER, window_start
 from recalld.counting.examples import Example
-from recalld.counting.keys import Family, Scope
+from recalld.counting.keys import Classes, Family, MeasureColumns, Scope
+from recalld.counting.last_pairs import newest_pairs
 from recalld.counting.plan import Plan
 from recalld.counting.table import Table
-from recalld.counting.tally import PAIRED, Note
-from recalld.estimate.answering import Answering
+from recalld.estimate.answering import ALL_TIME, Answering
 from recalld.estimate.background import Background, background_of
 from recalld.estimate.corrections import Read
 from recalld.estimate.counts import Totals, WindowCounts
 from recalld.estimate.estimator import Windows, estimate
+from recalld.estimate.traffic import Traffic
 from recalld.events.event import Events
 from recalld.events.ledger import Ledger, Stat
 from recalld.names import is_among
-from recalld.objectives.verdicts import Verdict, idle_values
-from recalld.query.spans import ALL, EVER, FIRST_COUNTED, ModelSpans, Moment, Span
+from recalld.objectives.verdicts import Verdict
+from recalld.query.counts import ALL, FIRST_COUNTED, Counts, Span, Stretch
 from recalld.scores.cards import Cards
 from recalld.scores.matrix import Matrices
-
-_MOST_AT_ONCE = 150_000
 
 ScopesByModel = Mapping[str, Sequence[Scope]]
 
 
-class Extent(IntEnum):
-    """How much of a model's counts."""
-
-    OWN = 1
-    """Without its segments'."""
-    CURRENT = 2
-    """Without its retired segment values'."""
-    WHOLE = 3
-
-
 class ModelView(NamedTuple):
-    sums: Table = Table()
+    """What is known of a model beside its counts."""
+
+    classes: Classes = Classes()
+    newest: int = 0
+    """The time of its newest count."""
+    heard: Mapping[tuple[str, str], int] = {}
+    """By segment and value: the time of the latest event."""
     last_pairs: Events | None = None
-    objectives: list[Verdict] = []  # noqa: RUF012
-    examples: list[Example] = []  # noqa: RUF012
+    objectives: Sequence[Verdict] = ()
+    examples: Sequence[Example] = ()
     answering: Answering | None = None
     """None while nothing speaks against its pairs standing for the rest."""
     young_since: int = EVER
-    detail: Extent = Extent.WHOLE
+    """Predictions from then on are too young for an answer."""
+
+    def idle_values(self, settings: Model, after: int | None, now: int) -> set[tuple[str, str]]:
+        """Those with no event for so long, but for a baseline and those with an open breach."""
+        if not after:
+            return set()
+        needed = {v.subject.scope[1:] for v in self.objectives if v.breached_since is not None}
+        if isinstance(settings.baseline, SegmentBaseline):
+            needed.add((settings.baseline.segment, settings.baseline.value))
+        return {value for value, time in self.heard.items() if time < now - after} - needed
 
 
 class ScopeCards(NamedTuple):
@@ -71,14 +75,12 @@ class View:
     config: Config
     plan: Plan
     now: int
-    numbering: Parts
+    counts: Counts
+    """Reading them may take the store, and raise Outage."""
+    by_model: Mapping[str, ModelView]
     live: dict[str, bool]
     """The models that can be read, and whether each has had an event."""
     retired: set[str]
-    read: Callable[[str, Extent], ModelView]
-    """It may go to the store. What is read so may be a few tallies newer than the rest."""
-    count_values: Callable[[str], int]
-    """About how many segment values a model has, without reading them."""
     ledger: Ledger
     every_newest: dict[tuple[str, str], int]
     notes: list[Note]
@@ -90,7 +92,6 @@ class View:
     team: tuple[str, ...] | None = None
     """The patterns of the only models that its reader may see."""
     has_details: bool = True
-    _spans: dict[str, ModelSpans] = field(default_factory=dict)
 
     def for_team(self, patterns: tuple[str, ...], token: str) -> "View":
         """With nothing about other models, or about all of them together."""
@@ -118,7 +119,7 @@ class View:
         return replace(self, ledger=ledger, notes=[], has_details=False)
 
     def examples(self, model: str) -> Sequence[Example]:
-        return self.counts(model).examples if self.has_details else ()
+        return self.model(model).examples if self.has_details else ()
 
     def sees(self, model: str) -> bool:
         return is_among(model, self.team)
@@ -129,9 +130,9 @@ class View:
         return None if isinstance(baseline, str) and not self.sees(baseline) else baseline
 
     @property
-    def parts(self) -> PartColumns:
+    def measures(self) -> MeasureColumns:
         """Ask after reading the counts that it is for."""
-        return self.numbering.latest
+        return self.counts.measures.columns()
 
     @cached_property
     def models(self) -> list[str]:
@@ -151,48 +152,39 @@ class View:
     def windows(self) -> dict[str, Window]:
         return {window.name: window for window in self.config.every_window}
 
-    def counts(self, model: str, detail: Extent = Extent.OWN) -> ModelView:
-        return self.read(model, detail) if model in self.live else ModelView()
+    def model(self, name: str) -> ModelView:
+        return self.by_model[name] if name in self.live else ModelView()
 
     def verdicts_of(self, model: str) -> list[Verdict]:
-        verdicts = self.counts(model).objectives if self.config.model(model).objectives else []
+        verdicts = self.model(model).objectives if self.config.model(model).objectives else []
         if not (self.config.retire_after and any(v.subject.segment for v in verdicts)):
-            return verdicts
+            return list(verdicts)
         shown = {Scope(model), *self.segments(model)}
-        return [v for v in verdicts if Scope(model, v.subject.segment, v.subject.value) in shown]
+        return [each for each in verdicts if each.subject.scope in shown]
 
-    def table(self, model: str, detail: Extent = Extent.OWN) -> Table:
-        return self.counts(model, detail).sums
+    def table(self, model: str, segments: bool = False) -> Table:
+        return self.counts.table(model, self.model(model).newest, segments)
 
     def classes(self, model: str) -> list[str]:
         """Those that have ever been in a pair."""
-        parts = part_of(self.table(model).addresses)
-        parts = parts[self.parts.family[parts] < Family.MATCH]
-        used = np.union1d(self.parts.answer[parts], self.parts.prediction[parts]).tolist()
-        respelt = self.config.model(model).respelt
-        return sorted({respelt(self.parts.names[at]) for at in used if at})
+        answers, paired, _ = self.model(model).classes
+        return sorted(set(map(self.config.model(model).respelt, answers | paired)))
 
     def predicted_classes(self, model: str) -> list[str]:
         """Answered or not."""
-        parts = part_of(self.table(model).addresses)
-        used = np.unique(self.parts.prediction[parts]).tolist()
-        return sorted({self.config.model(model).respelt(self.parts.names[at]) for at in used if at})
+        predictions = self.model(model).classes.predictions
+        return sorted(set(map(self.config.model(model).respelt, predictions)))
 
     def segments(self, model: str, retired: bool = False) -> list[Scope]:
-        """An idle value is not retired while it has an open breach, or is a baseline."""
-        settings, retire_after = self.config.model(model), self.config.retire_after
-        if not settings.segments:
-            return []
-        counts = self.counts(model, Extent.WHOLE if retired else Extent.CURRENT)
-        scopes = {scope for scope in counts.sums.scopes if scope.segment in settings.segments}
-        if retire_after and not retired:
-            scopes -= idle_values(settings, counts.sums, counts.objectives, self.now - retire_after)
-        return sorted(scopes)
+        settings, known = self.config.model(model), self.model(model)
+        idle = known.idle_values(settings, None if retired else self.config.retire_after, self.now)
+        values = sorted(known.heard.keys() - idle)
+        return [Scope(model, *each) for each in values if each[0] in settings.segments]
 
     def sampling(self, model: str) -> Sampling:
         """How the model's own settings choose its answers, and how they ever have."""
         own = self.config.sampling_of(model, self.config.fields.sampling)
-        return own | self.table(model).sampling(self.parts)
+        return own | self.table(model).sampling()
 
     def cards(
         self,
@@ -212,55 +204,55 @@ class View:
         self, scopes: Iterable[Scope], spans: Sequence[Span], scores: bool = True
     ) -> Iterator[ScopeCards]:
         """The same for any scopes, as many at once as is quick and takes little memory."""
-        return (self._cards(some, spans, scores) for some in self._grouped(scopes, len(spans)))
+        return (self._cards(some, spans, scores) for some in self._grouped(scopes))
 
     def first_counted(self) -> Iterator[tuple[list[str], Matrices]]:
         """Models, and for each its pairs as they were first counted."""
-        for some in self._grouped(map(Scope, self.models), 1):
-            totals = self._totals(some, [FIRST_COUNTED], scores=False)
+        for some in self._grouped(map(Scope, self.models)):
+            totals = self.totals(some, [FIRST_COUNTED], scores=False)
             settings = self.config.model(next(iter(some)))
-            yield list(some), WindowCounts(settings, self.parts, totals, len(some)).observed
+            yield list(some), WindowCounts(settings, self.measures, totals, len(some)).observed
 
     def answering(self, model: str, scopes: Collection[Scope] = ()) -> Answering | None:
-        """Of counts that hold these scopes."""
-        return self._counts_with(model, scopes).answering
+        """With the traffic of these scopes."""
+        known = self.model(model).answering
+        if not known or all(known.traffic.has(each) for each in scopes if each.segment):
+            return known
+        table = self.table(model, segments=True)
+        return replace(known, traffic=Traffic(model, known.settings, table, ages=not known.exact))
 
-    def _counts_with(self, model: str, scopes: Collection[Scope]) -> ModelView:
-        values = {scope for scope in scopes if scope.segment}
-        counts = self.counts(model, Extent.CURRENT if values else Extent.OWN)
-        if values and counts.detail < Extent.WHOLE and not values <= set(counts.sums.scopes):
-            return self.counts(model, Extent.WHOLE)
-        return counts
+    def totals(self, by_model: ScopesByModel, spans: Sequence[Span], scores: bool) -> Totals:
+        """For each scope in turn, a window for each span."""
+        places = {s: at for at, s in enumerate(s for own in by_model.values() for s in own)}
+        shown = {scope: at for scope, at in places.items() if scope.model in self.live}
+        found = [self.counts.totals(shown, spans, scores)]
+        for model, scopes in by_model.items():
+            known = self.model(model)
+            if known.young_since < self.now or known.last_pairs:
+                own = {scope: places[scope] for scope in scopes}
+                if known.young_since < self.now:
+                    found.append(self.counts.young(own, spans, known.young_since))
+                if known.last_pairs:
+                    found.append(
+                        self.counts.of_last_pairs(known.last_pairs, self.config, own, spans)
+                    )
+        return found[0] if len(found) == 1 else Totals.joined(found)
 
-    def spans(self, model: str, scopes: Collection[Scope] = ()) -> ModelSpans:
-        """Of counts that hold these scopes. The last few are kept, for comparisons ask again."""
-        counts = self._counts_with(model, scopes)
-        spans = self._spans.pop(model, None)
-        if not spans or spans.table is not counts.sums:
-            moment = Moment(self.config, self.plan, self.now, self.parts, self.numbering.numbers)
-            spans = ModelSpans(moment, counts.sums, counts.last_pairs, counts.young_since)
-        self._spans = dict(list(self._spans.items())[-3:]) | {model: spans}
-        return spans
-
-    def _grouped(self, scopes: Iterable[Scope], windows: int) -> Iterator[dict[str, list[Scope]]]:
+    def _grouped(self, scopes: Iterable[Scope]) -> Iterator[dict[str, list[Scope]]]:
         """By model, in groups of models with the same settings. A model's scopes come together."""
-        some, sizes = defaultdict[int, dict[str, list[Scope]]](dict), defaultdict[int, int](int)
-        for model, group in groupby(scopes, itemgetter(0)):
-            own, kind = list(group), id(self.config.model(model))
-            some[kind][model] = own
-            sizes[kind] += windows * (25 * len(own) + self.spans(model, own).table.slots_of(own))
-            if sizes[kind] > _MOST_AT_ONCE:
-                yield some.pop(kind)
-                del sizes[kind]
-        yield from some.values()
+        alike = defaultdict[int, dict[str, list[Scope]]](dict)
+        for model, own in groupby(scopes, itemgetter(0)):
+            alike[id(self.config.model(model))][model] = list(own)
+        for by_model in alike.values():
+            sizes = {model: len(own) for model, own in by_model.items()}
+            for some in self.counts.at_once(by_model, sizes.__getitem__):
+                yield {model: by_model[model] for model in some}
 
     def _cards(
         self, by_model: ScopesByModel, spans: Sequence[Span], scores: bool, settled: bool = False
     ) -> ScopeCards:
-        scopes, totals = (
-            [s for own in by_model.values() for s in own],
-            self._totals(by_model, spans, scores),
-        )
+        scopes = [scope for own in by_model.values() for scope in own]
+        totals = self.totals(by_model, spans, scores)
         windows = [span if isinstance(span, Window) else ALL for span in spans]
         past = np.full(len(scopes) * len(spans), -1)
         if ALL in spans:
@@ -271,46 +263,69 @@ class View:
             np.tile(np.array([each.last for each in windows], bool), len(scopes)),
             past,
         )
-        is_said = np.isin(self.parts.family, (Family.SAID, Family.TOP_SAID))
-        background = self._background(list(by_model), bool(is_said[totals.part].any()))
+        is_said = np.isin(self.measures.family, (Family.SAID, Family.TOP_SAID))
+        of_all = None
+        if ALL in spans and scopes == list(map(Scope, by_model)):  # they need not be read twice
+            of_all = totals.take(np.flatnonzero(totals.window % len(spans) == spans.index(ALL)))
+            of_all = of_all._replace(window=of_all.window // len(spans))
+        background = self._background(list(by_model), bool(is_said[totals.measure].any()), of_all)
         first = scopes[0]
         is_joint = bool(first.value and not first.segment)
         sampled = is_joint and self.config.model(first.value).sampled
         settings = self.config.model(first.model)
         reads = self._reads(by_model, spans, settled)
-        cards = estimate(settings, self.parts, totals, about, background, settled, sampled, reads)
+        cards = estimate(
+            settings, self.measures, totals, about, background, settled, sampled, reads
+        )
         return ScopeCards(scopes, replace(cards, most_cells=self.config.metrics.confusion_cells))
-
-    def _totals(self, by_model: ScopesByModel, spans: Sequence[Span], scores: bool) -> Totals:
-        found, first = [], 0
-        for model, scopes in by_model.items():
-            totals = self.spans(model, scopes).totals(scopes, spans, scores)
-            found.append(totals._replace(window=totals.window + first))
-            first += len(scopes) * len(spans)
-        return Totals.joined(found)
 
     def _reads(self, by_model: ScopesByModel, spans: Sequence[Span], settled: bool) -> list[Read]:
         """Settled pairs have all had their time, so they need none."""
         found, first = [], 0
         for model, scopes in by_model.items():
             if not settled and (known := self.answering(model, scopes)):
-                read = self.spans(model, scopes).reading(known, scopes, spans)
+                read = self._reading(known, scopes, spans)
                 found.append(read._replace(windows=read.windows + first))
             first += len(scopes) * len(spans)
         return found
 
-    def _background(self, models: list[str], scores: bool) -> Background:
+    def _reading(self, known: Answering, scopes: Sequence[Scope], spans: Sequence[Span]) -> Read:
+        """For the same windows as `totals`. Joint counts are read as the model's own."""
+
+        def goes_by_prediction(span: Span) -> bool:
+            if isinstance(span, Stretch):
+                return span.by_prediction or known.by_prediction
+            return not span.last and (span in (ALL, FIRST_COUNTED) or known.by_prediction)
+
+        ranges = [self._ranges(scopes[0].model, span) for span in spans]
+        is_own = np.array(list(map(goes_by_prediction, spans)), bool)
+        of = [scope if scope.segment else Scope(scope.model) for scope in scopes]
+        scope, span = np.divmod(np.arange(len(scopes) * len(spans)), len(spans))
+        reading = known.reading(ranges, is_own, of).at(span, scope)
+        return Read(known, np.arange(len(span)), reading, is_own[span])
+
+    def _ranges(self, model: str, span: Span) -> Sequence[tuple[int, int]]:
+        if isinstance(span, Stretch):
+            return span.ranges
+        if span.last and (last_pairs := self.model(model).last_pairs):
+            pairs, join = newest_pairs(last_pairs, span.last), self.config.model(model).join
+            answered = pairs.time + pairs.column("lag") * bool(join and join.time == "prediction")
+            return [(int(answered.min()), EVER)]
+        return [(window_start(span.span, self.now), EVER) if span.span else ALL_TIME]
+
+    def _background(self, models: list[str], scores: bool, totals: Totals | None) -> Background:
+        """`totals` are those of the window ALL, if they are at hand."""
         ever = (
-            each.sampling & (Sampling.WEIGHTED | Sampling.WITHHELD) for each in self.parts.strata
+            each.sampling & (Sampling.WEIGHTED | Sampling.WITHHELD) for each in self.measures.strata
         )
         if not (scores or self.config.any_sampling or any(ever)):
             return Background.blank(len(models))
         settings = self.config.model(models[0])
-        totals = self._totals({model: [Scope(model)] for model in models}, [ALL], scores)
-        past = WindowCounts(settings, self.parts, totals, len(models))
+        own = {model: [Scope(model)] for model in models}
+        totals = totals or self.totals(own, [ALL], scores)
+        past = WindowCounts(settings, self.measures, totals, len(models))
         if scores and settings.default_answer:
             return background_of(
-                past, WindowCounts(settings, self.parts, totals, len(models), True)
+                past, WindowCounts(settings, self.measures, totals, len(models), True)
             )
-        own = {model: [Scope(model)] for model in models}
         return background_of(past, reads=self._reads(own, [ALL], False) if scores else ())

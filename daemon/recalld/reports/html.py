@@ -9,7 +9,6 @@ import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from recalld.parsing.times import iso
-from recalld.pipeline.history import StoredHistory
 from recalld.query.view import View
 from recalld.reports.charts import chart
 from recalld.reports.terminal import amount, share, subject
@@ -26,9 +25,7 @@ _MOST_ROWS = 10
 _MOST_BREACHES = 50
 
 
-def html_report(
-    stored: StoredHistory, views: Iterable[tuple[str, View | None]], asked: Question
-) -> str:
+def html_report(view: View, models: Iterable[str], asked: Question) -> str:
     def clock(time: str) -> str:
         return f"{datetime.fromisoformat(time).astimezone(asked.periods.zone):%Y-%m-%d %H:%M}"
 
@@ -40,9 +37,7 @@ def html_report(
         lstrip_blocks=True,
     )
     pages.filters |= {"share": share, "amount": amount, "subject": subject, "clock": clock}
-    sections = [
-        each for model, view in views if view for each in _sections(stored, view, model, asked)
-    ]
+    sections = [each for model in models for each in _sections(view, model, asked)]
     return pages.get_template("report.html").render(
         sections=sorted(sections, key=lambda each: not each["open"]),
         chart=chart,
@@ -53,13 +48,11 @@ def html_report(
     )
 
 
-def _sections(
-    stored: StoredHistory, view: View, model: str, asked: Question
-) -> Iterator[dict[str, Any]]:
+def _sections(view: View, model: str, asked: Question) -> Iterator[dict[str, Any]]:
     """One for the model or, if a segment is asked for, one for each of its values."""
     named = asked.class_ and view.config.model(model).respelt(asked.class_)
     class_ = named or class_in_focus(view, model)
-    found, told = past(stored, view.config, model, asked, view), detail(view, model, "all", class_)
+    found, told = past(view, model, asked), detail(view, model, "all", class_)
     every_breach = breaches(view, model, _MOST_BREACHES)
     for scope, total in zip(sorted(set(found.scopes)), each_card(found.totals), strict=True):
         if asked.value not in (None, scope.value):
@@ -81,7 +74,7 @@ def _sections(
             "points": points,
             "total": four_ratios(total, class_),
             "matrix": confusion_grid(total),
-            "segments": _changed(stored, view, model, asked, compared, class_),
+            "segments": _changed(view, model, asked, compared, class_),
             "detail": told,
             "objectives": [each for each in told["objectives"] if _bears_on(each, *scope[1:])],
             "open": [each for each in own if not each["end"]],
@@ -95,7 +88,6 @@ def _bears_on(goal: Mapping[str, object], segment: str, value: str) -> bool:
 
 
 def _changed(
-    stored: StoredHistory,
     view: View,
     model: str,
     asked: Question,
@@ -106,7 +98,7 @@ def _changed(
     starts, rows = [each["time"] for each in points], []
     for segment in view.config.model(model).segments if starts else ():
         question = asked._replace(segment=segment, since=starts[0])
-        found = past(stored, view.config, model, question, view)
+        found = past(view, model, question)
         shares = Shares.of(found.cards.matrices, "recall", class_ or "")
         values, noise = np.where(found.cards.whole, shares.value, np.nan), shares.variance
         places = {key: at for at, key in enumerate(zip(found.scopes, found.starts, strict=True))}

@@ -1,1 +1,1 @@
-"""What is held: the sum of all committed tallies. Only the loop changes it. No I/O."""
+"""What is held: the sum of all committed deltas. Only the loop changes it. No I/O."""

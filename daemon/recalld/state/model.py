@@ -1,161 +1,206 @@
-"""Everything that is counted of one model."""
+"""What is kept of one model beside its counts: what cannot be had by adding rows up."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from recalld.arrays import Floats
-from recalld.counting.keys import Scope
-from recalld.counting.kind import Context, Count
-from recalld.counting.last_pairs import LastPairs
-from recalld.counting.sums import Sums
-from recalld.counting.tally import Tally
-from recalld.counting.trail import Exactness, trail_grain
+from recalld.config.model import Model, SegmentBaseline
+from recalld.counting.context import Context
+from recalld.counting.downsampling import trail_grain
+from recalld.counting.examples import Example
+from recalld.counting.keys import Measure
+from recalld.counting.last_pairs import with_tails
 from recalld.estimate.answering import Learned
 from recalld.estimate.signs import answering_of, may_have_signs, with_signs
-from recalld.events.event import ANY_MODEL
+from recalld.events.event import ANY_MODEL, Events
 from recalld.events.ledger import Stat
+from recalld.objectives.feeding import Sums
 from recalld.objectives.mistakes import Mistakes
-from recalld.objectives.stretches import exactness
-from recalld.objectives.verdicts import Objectives, idle_values
-from recalld.query.view import Extent, ModelView
-from recalld.state.additions import addition_of
+from recalld.objectives.verdicts import Breach, Objectives, Verdict
+from recalld.query.counts import Counts
+from recalld.query.view import ModelView
+from recalld.state.snapshot import Snapshot
 from recalld.store.shapes import StoredModel
 
 _GROWN = 1.005
 """Within one step, a model with no sign is looked at again once its halves have grown so."""
+_MODEL_BYTES, _PAIR_BYTES, _COMBINATION_BYTES = 6000, 40, 400
 
 
-class Sizes(NamedTuple):
-    """In bytes, about."""
+@dataclass
+class News:
+    """What some deltas hold about one model."""
 
-    own: int = 0
-    segments: int = 0
-    segments_objectives: int = 0
+    newest: int = 0
+    """The time of its newest count."""
+    heard: dict[tuple[str, str], int] = field(default_factory=dict)
+    """By segment and value: the time of the latest event."""
+    paired: int = 0
+    """When the latest answer came to a pair that is dated by its prediction."""
+    measures: list[Measure] = field(default_factory=list)
+    sums: list[Sums] = field(default_factory=list)
+    tails: list[Events] = field(default_factory=list)
+    examples: list[Example] = field(default_factory=list)
+
+
+class Moment(NamedTuple):
+    """When a model is asked about, and the counts then."""
+
+    now: int
+    snapshot: Snapshot
+    counts: Counts
 
 
 class _Kept(NamedTuple):
     learned: Learned
-    sums: Floats
+    changed: int
     halves: float
     step: int
 
 
-class ModelCounts:
-    """It may let go of some or all of its segments, which the store still has."""
+class ModelState:
+    """For one thread at a time. `classes`, `heard` and `last_pairs` are replaced, never changed."""
+
+    objectives: Objectives
+    examples: Mistakes
+    _settings: Model
+    _learned: _Kept | None
 
     def __init__(self, name: str, context: Context, stored: StoredModel, sequence: int) -> None:
-        self.sequence = sequence
-        """The number of the last tally that it holds."""
-        self.detail = Extent.WHOLE
-        self._name, self._context, self._settings = name, context, context.settings(name)
-        self._edges: list[int] = []
-        self._dropped: set[Scope] = set()
-        self._learned: _Kept | None = None
-        self.sums = Sums(name, context, stored.sums, self._exactness)
-        self.objectives = Objectives(
-            name, context, stored.objectives, lambda: self.sums.table, self._learn
+        self.stored_up_to = sequence
+        """The last delta that it held when it was loaded."""
+        self.changed = 0
+        """It has changed no later than this delta."""
+        self.classes, self.newest, self.last_pairs = (
+            stored.classes,
+            stored.newest,
+            stored.last_pairs,
         )
-        self._others: dict[str, Count[Any, Any]] = {
-            "last_pairs": LastPairs(name, context, stored.last_pairs),
-            "objectives": self.objectives,
-            "examples": Mistakes(name, context, stored.examples, self.objectives.breaches),
-        }
-        self._kinds = {"sums": self.sums, **self._others}
-
-    def following_config(self) -> "ModelCounts":
-        """Itself; or the same counts under other settings, or with fresh objectives."""
-        context, name = self._context, self._name
-        if (settings := context.settings(name)) is not self._settings and settings.is_like(
-            self._settings
-        ):
-            self._settings = settings
-        if settings is self._settings and context.plan.reset.get(name, 0) <= self.objectives.reset:
-            return self
-        stored = StoredModel(**{kind: count.stored() for kind, count in self._kinds.items()})
-        model = ModelCounts(name, context, stored, self.sequence)
-        model.detail, model._dropped, model._edges = self.detail, self._dropped, self._edges
-        return model
+        self.heard = dict(stored.heard)
+        self.idle = set[tuple[str, str]]()
+        """The segment values that were retired when it was last tidied."""
+        self._name, self._context = name, context
+        self._teach_spellings()
+        self._follow(stored)
 
     @property
-    def needs_segments(self) -> bool:
-        """Whether their amounts change anything that it holds."""
-        return self.detail > Extent.OWN or any(goal.segment for goal in self._settings.objectives)
+    def is_used(self) -> bool:
+        """False if only the config knows it."""
+        return bool(self.changed or self.stored_up_to)
 
-    def can_add(self, tally: Tally) -> bool:
-        """False if a value comes back that it has let go of."""
-        return not (self._dropped and tally.counts) or self._dropped.isdisjoint(tally.counts.scopes)
+    def follow_config(self) -> None:
+        """Under other settings, or after `forget --objectives`, its objectives are made anew."""
+        settings = self._context.settings(self._name)
+        if settings is not self._settings and settings.is_like(self._settings):
+            self._settings = settings
+        is_reset = self._context.plan.reset.get(self._name, 0) > self.objectives.reset
+        if settings is not self._settings or is_reset:
+            self._follow(self.stored())
 
-    def add(self, tallies: Sequence[Tally], now: int) -> None:
-        addition = own = addition_of(tallies, self._context.parts)
-        if addition.amounts and self.detail is Extent.OWN:
-            scopes = addition.amounts.scopes
-            if not all(kept := [not scope.segment for scope in scopes]):
-                self._context.on_names(self._name, scopes, [])
-                own = replace(
-                    addition, amounts=addition.amounts.of_scopes(kept) if any(kept) else None
-                )
-        self.sums.add(own, now)
-        for kind in self._others.values():
-            kind.add(addition, now)
+    def add(self, news: News) -> None:
+        self.newest = max(self.newest, news.newest)
+        heard = self.heard
+        if later := {
+            value: time for value, time in news.heard.items() if time > heard.get(value, -1)
+        }:
+            self.heard = heard | later
+        if (classes := self.classes.with_those_of(news.measures)) != self.classes:
+            self.classes = classes
+            self._teach_spellings()
+            self.follow_config()
+        if news.tails:
+            self.last_pairs = with_tails(self.last_pairs, news.tails, self._context.plan.last)
+        self.objectives.add(news.sums)
+        self.examples.add(news.examples)
 
-    def tidy(self, now: int, edges: list[int]) -> None:
-        """`edges` are the times at which what it is compared with began and ended."""
-        self._edges = edges
-        for kind in self._kinds.values():
-            kind.tidy(now)
+    def view(self, at: Moment) -> ModelView:
+        learned = self._learn(at)
+        verdicts = self.verdicts(at)
+        return ModelView(
+            self.classes,
+            self.newest,
+            self.heard,
+            self.last_pairs,
+            verdicts,
+            self.examples.shown(),
+            *learned,
+        )
 
-    def view(self, now: int) -> ModelView:
-        seen = {name: kind.view(now) for name, kind in self._kinds.items()}
-        answering, young_since = self._learn(now)
-        return ModelView(**seen, answering=answering, young_since=young_since, detail=self.detail)
+    def verdicts(self, at: Moment) -> list[Verdict]:
+        if not self.objectives.detectors:
+            return []
+        return self.objectives.verdicts(
+            at.now, self._learn(at), lambda: at.counts.table(self._name, self.newest)
+        )
+
+    def breaches(self, at: Moment) -> list[Breach]:
+        return [breach for verdict in self.verdicts(at) for breach in verdict.breaches]
+
+    def tidy(self, at: Moment) -> bool:
+        """Give back the memory of what has become too old. Returns whether examples went."""
+        if not self._context.plan.last:
+            self.last_pairs = None
+        self.objectives.drop_unnamed()
+        if not self._context.forgets:
+            return False
+        view = self.view(at) if self.objectives.detectors else ModelView(heard=self.heard)
+        self.idle = view.idle_values(self._settings, self._context.config.retire_after, at.now)
+        self.objectives.trim(view.young_since < at.now, self.idle)
+        return self.examples.trim(at.now, [b for each in view.objectives for b in each.breaches])
+
+    def sizes(self) -> tuple[int, int]:
+        """In bytes, about: its own, and that of its segments' objectives."""
+        own, of_segments = self.objectives.sizes()
+        if pairs := self.last_pairs:
+            own += _PAIR_BYTES * len(pairs) + _COMBINATION_BYTES * len(pairs.combinations)
+        return _MODEL_BYTES + own + self.examples.size(), of_segments
 
     def stored(self) -> StoredModel:
-        assert self.detail is Extent.WHOLE
-        return StoredModel(**{name: kind.stored() for name, kind in self._kinds.items()})
+        return StoredModel(
+            self.classes,
+            self.newest,
+            list(self.heard.items()),
+            self.last_pairs,
+            self.objectives.stored(),
+            self.examples.kept,
+        )
 
-    def sizes(self) -> Sizes:
-        sums, watches = self.sums.size(), self.objectives.segments_size()
-        segments = round((sums - Sums.LEAST_SIZE) * (1 - self.sums.own_share()))
-        whole = sums + sum(kind.size() for kind in self._others.values())
-        return Sizes(whole - segments - watches, segments, watches)
+    def edges(self, at: Moment) -> list[int]:
+        """When it, and each value that is compared with its baseline, began and ended."""
+        baseline = self._context.config.baseline_of(self._name)
+        segment = baseline.segment if isinstance(baseline, SegmentBaseline) else ""
+        table = at.counts.table(self._name, self.newest, segments=bool(segment))
+        return table.edges(segment, trail_grain(self._settings))
 
-    def idle_values(self, since: int, now: int) -> set[Scope]:
-        return idle_values(self._settings, self.sums.table, self.objectives.view(now), since)
+    def _follow(self, stored: StoredModel) -> None:
+        self._settings = self._context.settings(self._name)
+        self._learned = None
+        self.objectives = Objectives(self._name, self._context, stored.objectives)
+        self.examples = Mistakes(self._name, self._context, stored.examples)
 
-    def drop_values(self, idle: set[Scope]) -> None:
-        self.sums.keep_only(lambda scope: scope not in idle)
-        self.objectives.drop(idle)
-        self._dropped |= idle
-        self.detail, self._learned = min(self.detail, Extent.CURRENT), None
+    def _teach_spellings(self) -> None:
+        named = self._context.config.model(self._name).classes_in_use
+        answers = [*self.classes.answers, *named] if any(self.classes) else []
+        self._context.spellings.learn(self._name, answers, self.classes.predictions)
 
-    def drop_segments(self) -> None:
-        """Their objectives stay, as every scrape needs the verdicts."""
-        if any(scope.segment for scope in self.sums.table.scopes):
-            self.sums.keep_only(lambda scope: not scope.segment)
-        self.detail, self._learned = Extent.OWN, None
-
-    def _learn(self, now: int) -> Learned:
+    def _learn(self, at: Moment) -> Learned:
         """How its answers come. That takes milliseconds, so it is kept while it still holds."""
-        context, table, name = self._context, self.sums.table, self._name
-        halves = sum(context.ledger.of(stat, name) for stat in (Stat.PREDICTED, Stat.ANSWERED))
-        step = now // trail_grain(self._settings)
+        context, name, snapshot = self._context, self._name, at.snapshot
+        answers, paired, _ = self.classes
+        if not (self.newest and may_have_signs(self._settings, answers, paired)):
+            return Learned()
+        halves = sum(snapshot.ledger.of(stat, name) for stat in (Stat.PREDICTED, Stat.ANSWERED))
+        step = at.now // trail_grain(self._settings)
         if (kept := self._learned) and kept.step == step:
             is_plain = kept.learned.is_plain and halves < kept.halves * _GROWN
-            if kept.sums is table.all or is_plain:
+            if kept.changed == self.changed or is_plain:
                 return kept.learned
-        found, parts = Learned(), context.parts.columns()
-        if len(table.addresses) and may_have_signs(self._settings, table, parts):
-            plain = answering_of(
-                name, context.spelt_config(), table, parts, now, not context.forgets
-            )
-            answered = max(context.newest.get((each, "answer"), 0) for each in (name, ANY_MODEL))
-            known = with_signs(plain, min(now, answered))
-            found = Learned(known if known.has_signs else None, known.young_since)
-        self._learned = _Kept(found, table.all, halves, step)
+        segments = any(goal.segment for goal in self._settings.objectives)
+        table = at.counts.table(name, self.newest, segments)
+        if not len(table.all):
+            return Learned()
+        plain = answering_of(name, context.spelt_config(), table, at.now, not context.forgets)
+        answered = max(snapshot.newest.get((each, "answer"), 0) for each in (name, ANY_MODEL))
+        known = with_signs(plain, min(at.now, answered))
+        found = Learned(known if known.has_signs else None, known.young_since)
+        self._learned = _Kept(found, self.changed, halves, step)
         return found
-
-    def _exactness(self, now: int) -> Exactness:
-        """A breach is explained from the counts before and after its onset. So is a comparison."""
-        cuts, as_of = exactness(self.objectives.breaches(now), trail_grain(self._settings), now)
-        return Exactness(cuts + self._edges, as_of)

@@ -1,4 +1,4 @@
-"""Tallies and snapshots as bytes: MessagePack in a Zstandard frame with a checksum."""
+"""Deltas and snapshots as bytes: MessagePack in a Zstandard frame with a checksum."""
 
 from typing import Any, TypeVar
 

@@ -1,4 +1,4 @@
-"""The packed shapes of format 1, and what each is now."""
+"""The packed shapes of format 1, and what each became in format 2."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -10,26 +10,31 @@ from numpy.typing import NDArray
 
 from recalld.arrays import Floats, Ints, Numbering
 from recalld.counting import keys
-from recalld.counting.addresses import address
-from recalld.counting.keys import Family, Part, Scope, ScoreSum
+from recalld.counting.delta import Note
+from recalld.counting.keys import Family, Measure, Scope, ScoreSum
 from recalld.counting.last_pairs import by_model
 from recalld.counting.plan import Gathered, Plan, join_name
-from recalld.counting.slices import Slices
-from recalld.counting.sums import StoredSums
-from recalld.counting.table import Table
-from recalld.counting.tally import Counts, Note, Tally
 from recalld.events.event import Combination, Events
 from recalld.events.ledger import Line, Stat
 from recalld.objectives import cusum
+from recalld.objectives.detector import Detector
 from recalld.objectives.subjects import Subject
 from recalld.objectives.trials import Trials
-from recalld.objectives.verdicts import StoredWatch
-from recalld.objectives.watch import Watch
+from recalld.objectives.verdicts import StoredDetector
 from recalld.objectives.weighing import Weighing
 from recalld.scores.estimates import ESTIMATE_BINS
 from recalld.scores.histogram import BINS
 from recalld.store.codec import unpack
-from recalld.store.shapes import Head, StoredModel
+from recalld.store.format3 import (
+    OldCounts,
+    OldDelta,
+    OldHead,
+    OldModel,
+    OldSlices,
+    OldSums,
+    OldTable,
+    address,
+)
 
 _Key = tuple[str, str, str, str, str, str]
 """Model, segment, value, family, and two names whose meaning the family gives."""
@@ -74,7 +79,7 @@ class _Counts:
 
 
 @dataclass
-class _Tally:
+class _Delta:
     counts: _Counts | None = None
     ledger: dict[tuple[str, ...], float] = field(default_factory=dict)
     newest: dict[tuple[str, str], int] = field(default_factory=dict)
@@ -110,12 +115,12 @@ class _Snapshot:
     sums: dict[str, _Sparse] = field(default_factory=dict)
     slices: dict[int, dict[int, _Sparse]] = field(default_factory=dict)
     gathered: list[str] = field(default_factory=list)
-    rest: _Tally = field(default_factory=_Tally)
+    rest: _Delta = field(default_factory=_Delta)
     watches: list[tuple[_Key, _Watch]] = field(default_factory=list)
 
 
 class Conversion:
-    """Call `tally` for each of the journal's before `head`. Any method may raise Unreadable."""
+    """Call `delta` for each of the journal's before `head`. Any method may raise Unreadable."""
 
     def __init__(self, snapshot: bytes) -> None:
         self._old = unpack(snapshot, _Snapshot) if snapshot else _Snapshot()
@@ -123,27 +128,27 @@ class Conversion:
         self._positives: dict[str, str] = {}
         self._learn(self._old.keys)
 
-    def tally(self, body: bytes) -> Tally:
-        old = unpack(body, _Tally)
+    def delta(self, body: bytes) -> OldDelta:
+        old = unpack(body, _Delta)
         self._learn(old.counts.keys if old.counts else ())
-        return _tally(old)
+        return _delta(old)
 
-    def head(self, stored_ids: int, horizon: int) -> Head:
+    def head(self, stored_ids: int, horizon: int) -> OldHead:
         gathered = {
             name: _gathered(name) for name in self._old.gathered if name != "multi-label counts"
         }
         if horizon:
             gathered[join_name("")] = Gathered(join_name(""), horizon=horizon)
-        rest = _tally(self._old.rest)
+        rest = _delta(self._old.rest)
         rest.tail, rest.ledger[Line(Stat.STORED_IDS)] = None, stored_ids
-        return Head(Plan(0, gathered, self._multilabel, self._positives), rest)
+        return OldHead(Plan(0, gathered, self._multilabel, self._positives), rest)
 
-    def models(self) -> Iterator[tuple[str, int, StoredModel]]:
+    def models(self) -> Iterator[tuple[str, OldModel]]:
         old, tail = self._old, _events(self._old.rest.tail)
         tails, own_keys = dict(by_model(tail)) if tail else {}, dict[str, list[int]]()
         for number, key in enumerate(old.keys):
             own_keys.setdefault(key[0], []).append(number)
-        watches = dict[str, list[StoredWatch]]()
+        watches = dict[str, list[StoredDetector]]()
         for key, watch in old.watches:
             subject = Subject(*key)
             watches.setdefault(subject.model, []).append(self._watch(subject, watch))
@@ -155,7 +160,7 @@ class Conversion:
                 for h in ("prediction", "answer")
             )
             own = sums.of(own_keys.get(model, []), touched)
-            yield model, touched, StoredModel(own, tails.get(model), watches.get(model))
+            yield model, OldModel(own, tails.get(model), watches.get(model))
 
     def _learn(self, found: Iterable[_Key]) -> None:
         for model, _, _, family, _, second in found:
@@ -167,11 +172,11 @@ class Conversion:
             elif family == "said":
                 self._positives[model] = second
 
-    def _watch(self, subject: Subject, old: _Watch) -> StoredWatch:
+    def _watch(self, subject: Subject, old: _Watch) -> StoredDetector:
         hits, trials, squares = old.sums.reshape(-1, 3).T
         unit = squares / np.where(trials > 0, trials, 1)
         sums = np.stack([hits, hits * unit, trials - hits, (trials - hits) * unit], axis=1)
-        watch = Watch.of_steps(cusum.Rule(**vars(old.rule)), old.steps, sums)
+        watch = Detector.of_steps(cusum.Rule(**vars(old.rule)), old.steps, sums)
         watch.weighing, watch.marks = (
             Weighing(subject.metric, subject.class_),
             list(map(_state, old.marks)),
@@ -179,7 +184,7 @@ class Conversion:
         begins = f"the {subject.kind} objective on {subject.metric}"
         ends = f"(step {old.rule.step_length // 1000}s)"
         names = [n for n in self._old.gathered if n.startswith(begins) and n.endswith(ends)]
-        return StoredWatch(subject, next(iter(names), ""), watch)
+        return StoredDetector(subject, next(iter(names), ""), watch)
 
 
 class _Sums:
@@ -192,7 +197,7 @@ class _Sums:
         self._vectors = [old.sums.get(name, none) for name in ("all", "totals")]
         self._slices = old.slices
 
-    def of(self, numbers: list[int], touched: int) -> StoredSums:
+    def of(self, numbers: list[int], touched: int) -> OldSums:
         chosen = np.array(numbers, np.int64)
         firsts, ends = self._starts[chosen], self._starts[chosen + 1]
 
@@ -210,20 +215,21 @@ class _Sums:
         used = np.unique(np.concatenate([slots for slots, _ in pieces]))
         key = firsts.searchsorted(used, "right") - 1
         listed = [self._keys[number] for number in numbers]
-        scopes, parts = Numbering[Scope](), Numbering[Part]()
+        scopes, parts = Numbering[Scope](), Numbering[Measure]()
         scope, part = scopes.of(Scope(*k[:3]) for k in listed), parts.of(map(_part, listed))
         offset = _offsets(listed, key, used - firsts[key])
         dense = [np.bincount(used.searchsorted(s), v, len(used)).astype(float) for s, v in vectors]
         windows = {}
         for span, held in sliced.items():
-            starts = np.array(list(held), np.int64).repeat([len(s) for s, _ in held.values()] or 0)
+            bounds = np.cumsum([0, *(len(slots) for slots, _ in held.values())])
             slots, values = map(
                 np.concatenate, zip((used[:0], np.zeros(0)), *held.values(), strict=True)
             )
-            windows[span, 0] = Slices().plus(starts, used.searchsorted(slots), values)
+            starts = np.array(list(held), np.int64)
+            windows[span, 0] = OldSlices(starts, bounds, used.searchsorted(slots), values)
         addresses, times = address(scope[key], part[key], offset), np.full(len(scopes), touched)
-        return StoredSums(
-            list(parts), Table(list(scopes), times, addresses, dense[0], dense[1], windows)
+        return OldSums(
+            list(parts), OldTable(list(scopes), times, addresses, dense[0], dense[1], windows)
         )
 
 
@@ -233,17 +239,17 @@ def _width(key: _Key) -> int:
     return ESTIMATE_BINS if key[3] == "said" else 4
 
 
-def _part(key: _Key) -> Part:
+def _part(key: _Key) -> Measure:
     """Of a score, format 1 kept only whether its class was the positive one."""
     *_, family, first, second = key
     side = second * (first == "1")
     if family == "match":
-        return Part(Family.MATCH, exact=first == "1")
+        return Measure(Family.MATCH, exact=first == "1")
     if family == "said":
-        return Part(Family.SAID, prediction=side, about=second)
+        return Measure(Family.SAID, prediction=side, about=second)
     if family in ("scores", "settled"):
-        return Part(Family.SCORES, side, about=second, settled=family == "settled")
-    return Part(Family.CELL if family == "cell" else Family.MEMBER, first, second)
+        return Measure(Family.SCORES, side, about=second, settled=family == "settled")
+    return Measure(Family.CELL if family == "cell" else Family.MEMBER, first, second)
 
 
 def _offsets(listed: list[_Key], key: Ints, offset: Ints) -> Ints:
@@ -252,13 +258,13 @@ def _offsets(listed: list[_Key], key: Ints, offset: Ints) -> Ints:
     return np.where(scored & (offset >= ScoreSum.IGNORED), offset + 1, offset)
 
 
-def _tally(old: _Tally) -> Tally:
+def _delta(old: _Delta) -> OldDelta:
     ledger = {}
     for (name, *labels), amount in old.ledger.items():
         if name in _NOT_BY_MODEL:
             labels = ["", *labels]
         ledger[Line(Stat(name), *labels)] = amount
-    return Tally(
+    return OldDelta(
         _counts(old.counts) if old.counts else None,
         ledger,
         old.newest,
@@ -267,15 +273,12 @@ def _tally(old: _Tally) -> Tally:
     )
 
 
-def _counts(old: _Counts) -> Counts:
-    scopes, parts = Numbering[Scope](), Numbering[Part]()
-    scope = scopes.of(Scope(*key[:3]) for key in old.keys).astype(np.int32)[old.key]
-    part = parts.of(map(_part, old.keys)).astype(np.int32)[old.key]
-    offset, amends = (
-        _offsets(old.keys, old.key, old.offset).astype(np.int16),
-        old.amends.astype(np.int32),
-    )
-    return Counts(list(scopes), list(parts), scope, part, offset, old.time, old.value, amends)
+def _counts(old: _Counts) -> OldCounts:
+    scopes, parts = Numbering[Scope](), Numbering[Measure]()
+    scope = scopes.of(Scope(*key[:3]) for key in old.keys)[old.key]
+    part = parts.of(map(_part, old.keys))[old.key]
+    offset, amends = _offsets(old.keys, old.key, old.offset), old.amends.astype(np.int64)
+    return OldCounts(list(scopes), list(parts), scope, part, offset, old.time, old.value, amends)
 
 
 def _events(old: _Events | None) -> Events | None:
@@ -301,12 +304,12 @@ def _gathered(name: str) -> Gathered:
     )
 
 
-def _state(old: _State) -> cusum.State:
+def _state(old: _State) -> cusum.DetectorState:
     def trials(hits: float, total: float) -> Trials:
         return Trials(hits, hits, total - hits, total - hits)
 
     at = old.breached_at
-    return cusum.State(
+    return cusum.DetectorState(
         step=old.step,
         evidence=(old.evidence / cusum.LIMIT, 0, 0),
         turning_since=old.turning_since,

@@ -25,8 +25,8 @@ class _Model(Struct):
 def converted_model(body: bytes) -> bytes | None:
     """None if it needs no change. Raises Unreadable."""
     model, changed = unpack(body, _Model), False
-    for _, _, watch in model.objectives or ():
-        for state in watch["marks"]:
+    for _, _, detector in model.objectives or ():
+        for state in detector["marks"]:
             rates = {}
             for name, (weight, squares, made, kept, waiting, made_at) in state[_RATES].items():
                 long = made + waiting, kept

@@ -4,7 +4,7 @@ from recalld.errors import Failure
 from recalld.join.entry import Answer, Prediction, decode
 from recalld.join.schedule import scheduled
 from recalld.logs import log
-from recalld.store import schema
+from recalld.store import format3, schema
 from recalld.store.codec import Unreadable, pack
 from recalld.store.format1 import Conversion
 from recalld.store.format2 import converted_model
@@ -15,14 +15,16 @@ def migrate(store: Store, up_to: int | None = None) -> None:
     """Call inside a transaction that no other process can be migrating in."""
     found = store.format()
     if 0 < found < schema.FORMAT:
-        log.info("Upgrading %s from format %d. A large join takes minutes.", store.name, found)
+        log.info("Upgrading %s from format %d. A large state takes minutes.", store.name, found)
     for version, statements in enumerate(schema.MIGRATIONS[found:up_to], found + 1):
         for statement in statements:
             if statement != schema.CONVERT:
                 store.run(statement.format(**store.dialect))
-            elif found == version - 1:
-                try:
-                    {1: _convert_first_format, 2: _convert_second_format}[found](store)
+            elif found == version - 1 or (found and version == 4):
+                try:  # each of the first two gives the shapes of format 3
+                    {2: _convert_first_format, 3: _convert_second_format, 4: format3.convert}[
+                        version
+                    ](store)
                 except Unreadable as error:
                     raise store.damaged(str(error)) from None
         store.run("UPDATE recalld_head SET format = ?", version)
@@ -50,10 +52,9 @@ def copy(source: Store, target: Store, halves: bool = True) -> None:
 
 
 def _convert_second_format(store: Store) -> None:
-    for name, touched in store.models().items():
-        sequence, body = store.model(name) or (0, b"")
+    for name, sequence, body in store.models():
         if converted := converted_model(body):
-            store.put_model(name, sequence, touched, converted)
+            store.put_model(name, sequence, 0, converted)
 
 
 def _convert_first_format(store: Store) -> None:
@@ -61,11 +62,11 @@ def _convert_first_format(store: Store) -> None:
     conversion, sequence = Conversion(snapshot), store.sequence()
     for number in range(after + 1, sequence + 1):
         if not (found := store.journal(number - 1, number)):
-            raise Unreadable("tallies are missing from its journal")
-        store.put_tally(number, pack(conversion.tally(found[0])))
+            raise Unreadable("deltas are missing from its journal")
+        store.put_delta(number, pack(conversion.delta(found[0])))
     store.drop_journal(after)
     stored_ids, horizon = 0, 0
-    for page in store.pages("halves", schema.FIRST_TABLES["halves"]):
+    for page in store.pages("halves", schema.tables_of(1)["halves"]):
         keys, dues, bodies = zip(*page, strict=True)
         store.run_many("INSERT INTO recalld_visits VALUES (?, ?, ?)", scheduled(keys, dues))
         # Format 1 did not keep its horizon, so take the longest that any half was given.
@@ -73,7 +74,7 @@ def _convert_first_format(store: Store) -> None:
             halves: list[Prediction | Answer] = [*entry.predictions, *entry.answers]
             horizon = max(horizon, due - min(half.time for half in halves))
         stored_ids += len(page)
-    for name, touched, counts in conversion.models():
-        store.put_model(name, after, touched, pack(counts))
+    for name, counts in conversion.models():
+        store.put_model(name, after, 0, pack(counts))
     if snapshot or sequence:
         store.put_snapshot(after, pack(conversion.head(stored_ids, horizon)))

@@ -3,8 +3,8 @@
 TABLES = {
     "head": ("format", "sequence", "fence"),
     "snapshot": ("sequence", "part", "body"),
-    "models": ("name", "part", "sequence", "touched", "body"),
-    "additions": ("name", "sequence", "body"),
+    "models": ("name", "part", "sequence", "barrier", "body"),
+    "shards": ("of_segments", "model", "value", "sequence", "body"),
     "history": ("model", "start", "finish", "hourly", "body"),
     "journal": ("sequence", "body"),
     "positions": ("place", "next", "mark"),
@@ -16,30 +16,26 @@ TABLES = {
 }
 """Each table's columns. Its name in the database begins with `recalld_`."""
 
-_UNFENCED = {"head": ("format", "sequence")}
-FIRST_TABLES = {
-    **_UNFENCED,
-    **{name: TABLES[name] for name in ("snapshot", "journal", "positions", "receipts")},
+_EARLIER = TABLES | {
+    "head": ("format", "sequence"),
+    "models": ("name", "part", "sequence", "touched", "body"),
+    "additions": ("name", "sequence", "body"),
     "halves": ("key", "due", "body"),
 }
-"""Those of format 1."""
+_FIRST = ("head", "snapshot", "journal", "positions", "receipts")
+_SECOND = (*_FIRST, "models", "history", "entries", "visits")
+_NAMES = {1: (*_FIRST, "halves"), 2: _SECOND, 3: (*_SECOND, "additions", "picks", "files")}
 
 
 def tables_of(version: int) -> dict[str, tuple[str, ...]]:
-    if version == 1:
-        return FIRST_TABLES
-    return {
-        name: each
-        for name, each in (TABLES if version > 3 else TABLES | _UNFENCED).items()
-        if version > 2 or name not in ("additions", "picks", "files")
-    }
+    return {name: _EARLIER[name] for name in _NAMES[version]} if version in _NAMES else TABLES
 
 
-KEY_COLUMNS = {"models": 2, "additions": 2, "picks": 2, "history": 2, "snapshot": 2}
+KEY_COLUMNS = {"models": 2, "additions": 2, "picks": 2, "history": 2, "snapshot": 2, "shards": 3}
 """How many of a table's first columns are its key, if more than one."""
 
 CONVERT = "convert"
-"""Stands where a migration's packed shapes are rewritten, straight to the present ones."""
+"""Stands where a migration's packed shapes are rewritten."""
 
 MIGRATIONS: tuple[tuple[str, ...], ...] = (
     (
@@ -84,8 +80,15 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE TABLE recalld_files (path {bytes} PRIMARY KEY, body {bytes} NOT NULL)",
         CONVERT,
     ),
-    # Its shapes only gained fields, and its counts new families.
-    ("ALTER TABLE recalld_head ADD COLUMN fence BIGINT NOT NULL DEFAULT 0",),
+    (
+        "ALTER TABLE recalld_head ADD COLUMN fence BIGINT NOT NULL DEFAULT 0",
+        "ALTER TABLE recalld_models RENAME COLUMN touched TO barrier",
+        "CREATE TABLE recalld_shards (of_segments BIGINT NOT NULL, model {bytes} NOT NULL,"
+        " value BIGINT NOT NULL, sequence BIGINT NOT NULL, body {bytes} NOT NULL,"
+        " PRIMARY KEY (of_segments, model, value))",
+        CONVERT,
+        "DROP TABLE recalld_additions",
+    ),
 )
 """The statements that take each format version to the next, from an empty database."""
 

@@ -1,28 +1,30 @@
-"""What a snapshot is made of. These are stored, so a change to one needs a format version."""
+"""What a checkpoint stores beside the blocks. A change to one of these needs a format version."""
 
 from dataclasses import dataclass, field
 
+from recalld.counting.delta import Delta
 from recalld.counting.examples import Example
+from recalld.counting.keys import Classes
 from recalld.counting.plan import Plan
-from recalld.counting.sums import StoredSums
-from recalld.counting.tally import Tally
 from recalld.events.event import Events
-from recalld.objectives.verdicts import StoredWatch
+from recalld.objectives.verdicts import StoredDetector
 
 
 @dataclass
 class Head:
-    """All but the models' own counts."""
+    """All that is about no one model."""
 
     plan: Plan = field(default_factory=Plan)
-    rest: Tally = field(default_factory=Tally)
+    rest: Delta = field(default_factory=Delta)
 
 
 @dataclass
 class StoredModel:
-    """A field for each kind of count."""
-
-    sums: StoredSums | None = None
+    classes: Classes = field(default_factory=Classes)
+    newest: int = 0
+    """The time of its newest count."""
+    heard: list[tuple[tuple[str, str], int]] = field(default_factory=list)
+    """Each segment and value, with the time of its latest event."""
     last_pairs: Events | None = None
-    objectives: list[StoredWatch] | None = None
-    examples: list[Example] | None = None
+    objectives: list[StoredDetector] = field(default_factory=list)
+    examples: list[Example] = field(default_factory=list)

@@ -49,7 +49,7 @@ class Commit:
     moves: Sequence[Move] = ()
     halves: Changes | None = None
     receipts: Sequence[Receipt] = ()
-    tally: bytes | None = None
+    delta: bytes | None = None
     sooner_by: int = 0
     """Visit every entry this much sooner."""
     spent: tuple[bytes, bytes] | None = None
@@ -58,7 +58,7 @@ class Commit:
     forgotten: Sequence[str] = ()
     """Models to remove. It raises Conflict while another process is saving."""
     after: int | None = None
-    """The last tally that its maker had applied. It raises Outdated if a later one fences."""
+    """The last delta that its maker had applied. It raises Outdated if a later one fences."""
     fences: bool = False
 
 
@@ -75,9 +75,13 @@ class StoredDay(NamedTuple):
     body: bytes
 
 
-class Stamp(NamedTuple):
-    sequence: int
-    size: int
+class ShardKey(NamedTuple):
+    """Where a shard's range of scopes begins."""
+
+    of_segments: bool
+    model: str
+    value: int
+    """A hash of the segment and value. It is 0 unless one model takes several shards."""
 
 
 class Fenced(Exception):
@@ -105,7 +109,7 @@ class Store(ABC):
         return Picks(self)
 
     def commit(self, commit: Commit) -> int | None:
-        """Keep all of it or none of it. Returns the tally's number in the journal.
+        """Keep all of it or none of it. Returns the delta's number in the journal.
 
         Raises Fenced, Conflict or Outdated. After an Outage it may be kept: read the store again.
         """
@@ -126,25 +130,24 @@ class Store(ABC):
             self.picks.change(commit.picks)
             for name in commit.forgotten:
                 self.remove_model(name)
-            sequence = None if commit.tally is None else self.append(commit.tally)
-            if commit.after is not None and commit.after + 1 != sequence:
-                self._check_fence(commit.after)
+            sequence = None if commit.delta is None else self.append(commit.delta)
+            after = commit.after
+            if after is not None and after + 1 != sequence and self._is_fenced(after):
+                raise Outdated
             if commit.fences:
                 self.run("UPDATE recalld_head SET fence = sequence")
-            for name in commit.forgotten:
-                self.drop_additions(name, sequence or 0)  # so that no replica saves what it held
             return sequence
 
-    def append(self, tally: bytes) -> int:
-        """Call inside a transaction. Returns the tally's number in the journal."""
+    def append(self, delta: bytes) -> int:
+        """Call inside a transaction. Returns the delta's number in the journal."""
         # The lock on this row lasts until the commit, so numbers are in order of commit.
         self.run("UPDATE recalld_head SET sequence = sequence + 1")
         sequence = self.sequence()
-        self.run("INSERT INTO recalld_journal VALUES (?, ?)", sequence, tally)
+        self.run("INSERT INTO recalld_journal VALUES (?, ?)", sequence, delta)
         return sequence
 
     def read(self, after: int | None) -> Stored:
-        """The tallies after a number. They follow a snapshot, if those before it are gone."""
+        """The deltas after a number. They follow a snapshot, if those before it are gone."""
         with self.transaction(read_only=True):
             sequence = self.sequence()
             if after == sequence:
@@ -155,24 +158,28 @@ class Store(ABC):
             return Stored(sequence, snapshot, self.journal(snapshot[0]))
 
     @contextmanager
-    def saving(self) -> Iterator[bool]:
-        """A transaction. It yields False, and nothing may be written, while another is saving."""
-        with self.transaction():
-            yield self._lock_snapshot()
+    def saving(self, after: int) -> Iterator[bool]:
+        """A transaction, for a process that has applied the deltas up to `after`.
 
-    def cut_journal(self, sequence: int, snapshot: bytes, now: int) -> None:
-        """Let a snapshot stand for the journal up to `sequence`, which every model must hold.
-
-        It changes nothing if there is a later one, or another process is saving.
+        It yields False, and nothing may be written, while another is saving or has a newer plan.
         """
-        with self.saving() as may:
-            if not may or (before := self.snapshot_sequence()) > sequence:
-                return
+        with self.transaction():
+            yield self._lock_snapshot() and not self._is_fenced(after)
+
+    def cut_journal(self, sequence: int, snapshot: bytes, now: int) -> bool:
+        """Let a snapshot stand for the journal up to `sequence`, which every shard must hold.
+
+        It changes nothing, and is False, if there is a later one or another process is saving.
+        """
+        with self.transaction():
+            if not self._lock_snapshot() or (before := self.snapshot_sequence()) > sequence:
+                return False
             self.put_snapshot(sequence, snapshot)
-            # Other replicas may be a few tallies behind, and should not have to load it all.
+            # Other replicas may be a few deltas behind, and should not have to load it all.
             self.drop_journal(before if self.shared else sequence)
             self.run("DELETE FROM recalld_receipts WHERE time < ?", now - RECEIPTS_LAST)
         self._give_space_back()
+        return True
 
     def sequence(self) -> int:
         return int(self.run("SELECT sequence FROM recalld_head").fetchone()[0])
@@ -184,7 +191,7 @@ class Store(ABC):
     def drop_journal(self, up_to: int) -> None:
         self.run("DELETE FROM recalld_journal WHERE sequence <= ?", up_to)
 
-    def put_tally(self, sequence: int, body: bytes) -> None:
+    def put_delta(self, sequence: int, body: bytes) -> None:
         self.run("UPDATE recalld_journal SET body = ? WHERE sequence = ?", body, sequence)
 
     def snapshot_sequence(self) -> int:
@@ -199,53 +206,58 @@ class Store(ABC):
         for part, piece in _pieces(body):
             self.run("INSERT INTO recalld_snapshot VALUES (?, ?, ?)", sequence, part, piece)
 
-    def models(self) -> dict[str, int]:
-        """The time of each stored model's newest event."""
-        rows = self.run("SELECT name, touched FROM recalld_models WHERE part = 0").fetchall()
-        return {bytes(name).decode(): touched for name, touched in rows}
+    def shards(self, of_segments: bool) -> list[tuple[ShardKey, int, int]]:
+        """In order, each with the last delta that it holds and its size."""
+        select = "SELECT model, value, sequence, length(body) FROM recalld_shards"
+        rows = self.run(f"{select} WHERE of_segments = ? ORDER BY 1, 2", int(of_segments))
+        return [
+            (ShardKey(of_segments, bytes(model).decode(), value), sequence, size)
+            for model, value, sequence, size in rows.fetchall()
+        ]
+
+    def shard(self, key: ShardKey) -> bytes:
+        select = "SELECT body FROM recalld_shards WHERE of_segments = ? AND model = ? AND value = ?"
+        row = self.run(select, int(key.of_segments), key.model.encode(), key.value).fetchone()
+        return bytes(row[0]) if row else b""
+
+    def put_shard(self, key: ShardKey, sequence: int, body: bytes) -> None:
+        self.run(
+            "INSERT INTO recalld_shards VALUES (?, ?, ?, ?, ?)"
+            " ON CONFLICT (of_segments, model, value) DO UPDATE"
+            " SET sequence = excluded.sequence, body = excluded.body",
+            *(int(key.of_segments), key.model.encode(), key.value, sequence, body),
+        )
+
+    def model_names(self) -> list[str]:
+        rows = self.run("SELECT name FROM recalld_models WHERE part = 0 ORDER BY name").fetchall()
+        return [bytes(name).decode() for [name] in rows]
+
+    def models(self) -> Iterator[tuple[str, int, bytes]]:
+        """Each one's name and what `model` gives."""
+        for name in self.model_names():
+            if found := self.model(name):
+                yield name, *found
 
     def model(self, name: str) -> tuple[int, bytes] | None:
-        """A model's counts, and the number of the last tally that they hold."""
+        """The number of the last delta that a model's state holds, and that state."""
         select = "SELECT sequence, body FROM recalld_models WHERE name = ? ORDER BY part"
         parts = self.run(select, name.encode()).fetchall()
         return (parts[0][0], b"".join(body for _, body in parts)) if parts else None
 
-    def put_model(self, name: str, sequence: int, touched: int, body: bytes) -> None:
+    def checkpoint_of(self, name: str) -> int:
+        """The number of the last delta that a model's history holds."""
+        select = "SELECT max(barrier) FROM recalld_models WHERE name = ?"
+        return int(self.run(select, name.encode()).fetchone()[0] or 0)
+
+    def put_model(self, name: str, sequence: int, barrier: int, body: bytes) -> None:
         self.run("DELETE FROM recalld_models WHERE name = ?", name.encode())
         for part, piece in _pieces(body):
             insert = "INSERT INTO recalld_models VALUES (?, ?, ?, ?, ?)"
-            self.run(insert, name.encode(), part, sequence, touched, piece)
-
-    def model_size(self, name: str) -> Stamp:
-        select = "SELECT max(sequence), sum(length(body)) FROM recalld_models WHERE name = ?"
-        sequence, size = self.run(select, name.encode()).fetchone()
-        return Stamp(sequence or 0, int(size or 0))
-
-    def additions(self, name: str) -> list[tuple[int, bytes]]:
-        """What was saved of a model since it was last written whole, each with its last number."""
-        select = "SELECT sequence, body FROM recalld_additions WHERE name = ? ORDER BY sequence"
-        return list(self.run(select, name.encode()).fetchall())
-
-    def addition_sizes(self, name: str) -> list[Stamp]:
-        select = "SELECT sequence, length(body) FROM recalld_additions WHERE name = ? ORDER BY 1"
-        return list(map(Stamp._make, self.run(select, name.encode()).fetchall()))
-
-    def models_with_additions(self) -> set[str]:
-        select = "SELECT DISTINCT name FROM recalld_additions WHERE length(body) > 0"
-        return {bytes(name).decode() for [name] in self.run(select).fetchall()}
-
-    def add_to_model(self, name: str, sequence: int, body: bytes) -> None:
-        self.run("INSERT INTO recalld_additions VALUES (?, ?, ?)", name.encode(), sequence, body)
-
-    def drop_additions(self, name: str, up_to: int) -> None:
-        """An empty one stays, to say how far the model's history is written."""
-        delete = "DELETE FROM recalld_additions WHERE name = ? AND sequence <= ?"
-        self.run(delete, name.encode(), up_to)
-        self.add_to_model(name, up_to, b"")
+            self.run(insert, name.encode(), part, sequence, barrier, piece)
 
     def remove_model(self, name: str) -> None:
+        """But for its rows in the shards."""
         self.picks.remove_model(name)
-        self.run("DELETE FROM recalld_additions WHERE name = ?", name.encode())
         self.run("DELETE FROM recalld_models WHERE name = ?", name.encode())
         self.run("DELETE FROM recalld_history WHERE model = ?", name.encode())
 
@@ -264,10 +276,6 @@ class Store(ABC):
         return [
             (bytes(m).decode(), StoredDay(*day)) for m, *day in self.run(select, before).fetchall()
         ]
-
-    def models_with_days(self) -> set[str]:
-        rows = self.run("SELECT DISTINCT model FROM recalld_history").fetchall()
-        return {bytes(name).decode() for [name] in rows}
 
     def put_day(self, model: str, day: StoredDay) -> None:
         self.run(
@@ -341,7 +349,7 @@ class Store(ABC):
         columns, keys = columns or schema.TABLES[table], schema.KEY_COLUMNS.get(table, 1)
         small, large = (
             ("entries", "recent", "halves"),
-            ("snapshot", "models", "additions", "journal"),
+            ("snapshot", "models", "additions", "shards", "journal"),
         )
         most = 20_000 if table in small else 1 if table in large else 200
         select, key = f"SELECT {', '.join(columns)} FROM recalld_{table}", ", ".join(columns[:keys])
@@ -401,9 +409,8 @@ class Store(ABC):
         """Leave no copy of deleted texts in the store's files, where that is up to recalld."""
         return
 
-    def _check_fence(self, after: int) -> None:
-        if self.run("SELECT fence FROM recalld_head").fetchone()[0] > after:
-            raise Outdated
+    def _is_fenced(self, after: int) -> bool:
+        return bool(self.run("SELECT fence FROM recalld_head").fetchone()[0] > after)
 
     def _add_receipts(self, receipts: Sequence[Receipt]) -> bool:
         insert = "INSERT INTO recalld_receipts VALUES (?, ?, ?) ON CONFLICT DO NOTHING"

@@ -6,15 +6,15 @@ from math import sqrt
 
 import numpy as np
 
+from recalld.counting.downsampling import trail_grain
 from recalld.counting.examples import Example
 from recalld.counting.keys import Scope
-from recalld.counting.trail import trail_grain
 from recalld.objectives.mistakes import of_breach, subjects_of
 from recalld.objectives.stretches import stretches
 from recalld.objectives.subjects import Subject
 from recalld.objectives.verdicts import Breach, Verdict
 from recalld.parsing.times import iso
-from recalld.query.spans import Stretch
+from recalld.query.counts import Stretch
 from recalld.query.view import View
 from recalld.scores.card import Card, each_card
 from recalld.scores.cards import Cards

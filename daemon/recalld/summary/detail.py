@@ -11,7 +11,7 @@ from recalld.events.ledger import Stat
 from recalld.names import in_order
 from recalld.objectives.verdicts import Verdict
 from recalld.parsing.times import iso
-from recalld.query.spans import ALL
+from recalld.query.counts import ALL
 from recalld.query.view import View
 from recalld.scores.card import Card, Cell, each_card
 from recalld.summary.absent import absent, observed, reason, unknown
@@ -40,7 +40,7 @@ class Chosen(NamedTuple):
 
     threshold: float | None
     breach: Mapping[str, str]
-    """Parts of a breach's subject, as an alert's link gives them."""
+    """Measures of a breach's subject, as an alert's link gives them."""
 
 
 def detail(

@@ -9,7 +9,7 @@ import numpy as np
 from recalld.config.values import HOUR, SECOND, in_words
 from recalld.counting.keys import Scope
 from recalld.query.arrivals import Arrivals, arrivals
-from recalld.query.spans import Stretch
+from recalld.query.counts import Stretch
 from recalld.query.view import View
 from recalld.scores.card import Card, each_card
 from recalld.scores.signs import SURE, Diagnosis, change, diagnosis

@@ -13,7 +13,6 @@ from recalld.config.values import milliseconds
 from recalld.counting.periods import Periods
 from recalld.errors import ConfigError
 from recalld.names import class_name, in_order, show
-from recalld.pipeline.history import StoredHistory
 from recalld.query.past import Past, past_of
 from recalld.query.view import View
 from recalld.scores.card import each_card
@@ -62,13 +61,11 @@ class Question(NamedTuple):
         return cls(periods, since, periods.end(last), now, segment, value or None, class_)
 
 
-def past(
-    stored: StoredHistory, config: Config, model: str, asked: Question, view: View | None
-) -> Past:
+def past(view: View, model: str, asked: Question) -> Past:
     """Raises ConfigError if the periods that were asked for cannot be told apart."""
     between = (-(2**62) if asked.since is None else asked.since), asked.until
-    days = stored.days(model, max(between[0], asked.kept_from), asked.until)
-    found = past_of(config, model, asked.segment, days, asked.periods, between, asked.now, view)
+    days = view.counts.blocks.history(model, max(between[0], asked.kept_from), asked.until)
+    found = past_of(view, model, asked.segment, days, asked.periods, between)
     if found.too_coarse_until and (asked.since is not None or not found.starts):
         raise ConfigError(why_too_coarse(found, asked))
     return found

@@ -9,7 +9,7 @@ from recalld.events.ledger import Stat
 from recalld.objectives.budget import EACH
 from recalld.objectives.subjects import Subject
 from recalld.parsing.times import iso
-from recalld.query.spans import ALL
+from recalld.query.counts import ALL
 from recalld.query.view import View
 from recalld.scores.card import Card, each_card
 from recalld.summary.drift import drift_in_words

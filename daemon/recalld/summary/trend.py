@@ -6,7 +6,7 @@ import numpy as np
 
 from recalld.counting.keys import Scope
 from recalld.counting.plan import slice_length
-from recalld.query.spans import Stretch
+from recalld.query.counts import Stretch
 from recalld.query.view import View
 from recalld.scores.card import each_card
 from recalld.summary.overview import FOUR_RATIOS, four_ratios
@@ -27,7 +27,8 @@ def trend(view: View, model: str, name: str, class_: str | None) -> Trend | None
     [whole] = each_card(view.cards([Scope(model)], [window], scores=False), FOUR_RATIOS)
     ratios = four_ratios(whole, class_)
     width = ratios.get("recall_upper", 0) - ratios.get("recall_lower", 0)
-    starts, length = view.spans(model).slices(window).starts, slice_length(window.span)
+    starts = np.unique(view.counts.samples(Scope(model), window)[1].time)
+    length = slice_length(window.span)
     ranges = _ranges(starts.tolist(), length, max(1, int((_WIDEST / max(width, 0.01)) ** 2)))
     cards = view.cards([Scope(model)], [Stretch([each], window) for each in ranges], scores=False)
     points: list[Point] = [
@@ -47,7 +48,7 @@ def trend(view: View, model: str, name: str, class_: str | None) -> Trend | None
 
 
 def _ranges(starts: list[int], length: int, most: int) -> list[tuple[int, int]]:
-    """Parts the time that the slices cover into about equal stretches of whole slices.
+    """Measures the time that the slices cover into about equal stretches of whole slices.
 
     >>> _ranges([0, 10, 50], 10, 2), len(_ranges([0, 10, 50], 10, 99))
     ([(0, 30), (30, 60)], 6)

@@ -9,7 +9,7 @@ from recalld.access import Grant
 from recalld.errors import Failure
 from recalld.logs import log
 from recalld.names import show, some
-from recalld.pipeline.forgetting import chosen, forget
+from recalld.pipeline.forgetting import chosen
 from recalld.pipeline.loop import Loop
 from recalld.replies import json_reply
 
@@ -23,13 +23,13 @@ async def forget_route(loop: Loop, request: Request, grant: Grant) -> Response:
         return json_reply({"error": "Give `model`, and perhaps `objectives=true`."}, 400)
 
     def work() -> list[str]:
-        own = filter(grant.sees, loop.journal.board.every_name)
+        own = filter(grant.sees, loop.journal.state.every_name)
         if (
             models := chosen(own, patterns)
             if "exact" not in asked
             else sorted({*own} & {*patterns})
         ):
-            forget(loop.journal, models, objectives == "true", loop.now())
+            loop.forget(models, objectives == "true")
             what = "reset the objectives of" if objectives == "true" else "forgot"
             log.warning(
                 "The token %s %s %s (%d in all).", show(grant.name), what, some(models), len(models)
@@ -50,7 +50,7 @@ async def forget_route(loop: Loop, request: Request, grant: Grant) -> Response:
 async def _erased(loop: Loop) -> bool:
     """False if a large join is still being searched, which then goes on."""
     for _ in range(10 * _ERASE_SECONDS):
-        if not (loop.journal.chores and loop.journal.chores.is_erasing):
+        if not (loop.journal.maintenance and loop.journal.maintenance.is_erasing):
             return True
         await asyncio.sleep(0.1)
     return False

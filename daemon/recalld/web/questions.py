@@ -1,16 +1,13 @@
 """The JSON routes. Each takes the query's parameters, and may raise Failure."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Sequence
 from math import isfinite
 
 from recalld.access import Grant
 from recalld.errors import ConfigError, Failure
 from recalld.names import class_name, nearest, show
-from recalld.pipeline.history import StoredHistory, read_history
 from recalld.pipeline.loop import Loop
 from recalld.query.view import View
-from recalld.store.opening import open_store
 from recalld.summary.breaches import breaches
 from recalld.summary.comparison import comparisons
 from recalld.summary.detail import Chosen, detail
@@ -56,10 +53,8 @@ def _shown_to(loop: Loop, grant: Grant) -> View:
 
 
 class Questions:
-    """`state` names the store, which each question about the history opens for itself."""
-
-    def __init__(self, loop: Loop, state: str) -> None:
-        self._loop, self._state = loop, state
+    def __init__(self, loop: Loop) -> None:
+        self._loop = loop
 
     def scores(self, asked: Asked, grant: Grant) -> Overview:
         view = _shown_to(self._loop, grant)
@@ -83,34 +78,29 @@ class Questions:
 
     def history(self, asked: Asked, grant: Grant) -> list[HistoryRow]:
         only = asked.get("model")
-        view, rows, size = (
-            view_for(self._loop, grant, [only] if only else None),
-            list[HistoryRow](),
-            0,
-        )
-        with self._history(view, asked) as (stored, question, models):
-            for model in models:
-                found = past(stored, view.config, model, question, view)
-                if (size := size + row_count(found, question)) > _MOST_ROWS:
-                    raise ConfigError(
-                        f"That is over {_MOST_ROWS:,} rows. Give `class`, `model` or `since`."
-                    )
-                rows += history_rows(found, question)
+        view = view_for(self._loop, grant, [only] if only else None)
+        question, models = self._history(view, asked)
+        rows, size = list[HistoryRow](), 0
+        for model in models:
+            found = past(view, model, question)
+            if (size := size + row_count(found, question)) > _MOST_ROWS:
+                raise ConfigError(
+                    f"That is over {_MOST_ROWS:,} rows. Give `class`, `model` or `since`."
+                )
+            rows += history_rows(found, question)
         return rows
 
     def periods(self, asked: Asked, grant: Grant) -> list[Period]:
         """The page's history: one model's four ratios."""
         model = asked.get("model") or ""
         view = view_for(self._loop, grant, [model])
-        with self._history(view, asked | {"model": model}) as (stored, question, _):
-            found = past(stored, view.config, model, question, view)
+        question, _ = self._history(view, asked | {"model": model})
+        found = past(view, model, question)
         class_ = self._class(view, model, asked) or class_in_focus(view, model)
         return period_points(found, question, class_)
 
-    @contextmanager
-    def _history(
-        self, view: View, asked: Asked
-    ) -> Iterator[tuple[StoredHistory, Question, list[str]]]:
+    @staticmethod
+    def _history(view: View, asked: Asked) -> tuple[Question, list[str]]:
         config, model = view.config, asked.get("model")
         if not config.history:
             raise NotFound("`history` is off in the config.")
@@ -124,11 +114,7 @@ class Questions:
         question = Question.of(config, asked, view.now)._replace(
             kept_from=view.now - config.history.keep
         )
-        with (
-            closing(open_store(self._state, "read")) as store,
-            read_history(store, config.history, model) as stored,
-        ):
-            yield stored, question, [model] if model else known
+        return question, [model] if model else known
 
     @staticmethod
     def _model(view: View, asked: Asked) -> str | None:

@@ -42,7 +42,7 @@ class Reviews:
         if asked.get("model"):
             models = [self._picker(asked, grant)]
         elif grant.models is not None:
-            models = [each for each in self._loop.journal.board.every_name if grant.sees(each)]
+            models = [each for each in self._loop.journal.state.every_name if grant.sees(each)]
         picks = self._open(models, int(limit))
         if form == "csv":
             body = as_csv(list(map(flat, picks)), first=("id", "model", "time"))
@@ -72,7 +72,7 @@ class Reviews:
         model, [key] = self._picker(asked, grant), keys_of([asked.get("id") or ""])
         with closing(open_store(self._state, "read")) as store:
             body = store.halves([key]).get(key)
-        scale = self._loop.journal.board.config.model(model).score_scale
+        scale = self._loop.journal.state.config.model(model).score_scale
         for each in reversed(decode(body).predictions if body else []):
             if each.model == model and each.counted:
                 score = None if each.score is None else scale.sent(each.score)
@@ -85,10 +85,10 @@ class Reviews:
             return [pick.listed() for pick in nsmallest(most, picks, key=attrgetter("key"))]
 
     def _picker(self, asked: Asked, grant: Grant) -> str:
-        board, model = self._loop.journal.board, asked.get("model") or ""
-        known = set(filter(grant.sees, board.every_name | board.config.named))
+        state, model = self._loop.journal.state, asked.get("model") or ""
+        known = set(filter(grant.sees, state.every_name | state.config.named))
         if model not in known and not (model == "default" and grant.sees(model)):
             raise NotFound(f"There is no model {show(model)}.{nearest(model, known)}")
-        if (picker := board.config.picker_of(model)) is None or not grant.sees(picker):
+        if (picker := state.config.picker_of(model)) is None or not grant.sees(picker):
             raise NotFound(f"The model {show(model)} has no `review` in the config.")
         return picker

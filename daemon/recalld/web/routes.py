@@ -32,7 +32,7 @@ _POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-actio
 class Routes:
     def __init__(self, loop: Loop, health: Health, state: str, simulated: bool) -> None:
         self._loop, self._health, self._simulated = loop, health, simulated
-        self._reviews, self._questions = Reviews(loop, state), Questions(loop, state)
+        self._reviews, self._questions = Reviews(loop, state), Questions(loop)
         self._warnings = Once()
         self._shed: list[str] = []
 
@@ -41,7 +41,7 @@ class Routes:
         return [
             Endpoint("/", Right.PAGE, partial(self._page, "index.html")),
             Endpoint("/review", Right.PAGE, partial(self._page, "review.html")),
-            Endpoint("/metrics", Right.READ, Scrapes(self._exposition).get),
+            Endpoint("/metrics", Right.READ, Scrapes(self._exposition, self._own_metrics).get),
             Endpoint("/v1/scores", Right.READ, _in_turn(self._scores)),
             Endpoint("/v1/history", Right.READ, _in_turn(questions.history)),
             Endpoint("/v1/breaches", Right.READ, _in_turn(questions.breaches)),
@@ -59,20 +59,25 @@ class Routes:
     async def _page(self, name: str, request: Request, grant: Grant) -> Response:
         return FileResponse(PAGE / name, headers={"Content-Security-Policy": _POLICY})
 
-    def _exposition(self, grant: Grant, go_on: Callable[[], None]) -> Exposition:
-        go_on()
-        exposition = Exposition(self._loop.journal.board.config.metrics)
+    def _exposition(self, grant: Grant) -> Exposition:
+        exposition = Exposition(self._loop.journal.state.config.metrics)
         # Until the store has been read, zeros would look like counters that were reset.
-        if self._loop.journal.loaded:
+        if self._loop.journal.maintenance:
             view = view_for(self._loop, grant)
-            exposition.add_scores(view, live=True, go_on=go_on)
+            exposition.add_scores(view, live=True)
             exposition.add_broken_files(view, self._health.broken_files)
         if grant.models is None:
-            exposition.add_health(self._health)
             self._shed = exposition.shed
         if exposition.shed:
             self._warnings.warn(len(exposition.shed), exposition.why_shed())
         return exposition
+
+    def _own_metrics(self, grant: Grant, age: float) -> bytes:
+        exposition = Exposition(self._loop.journal.state.config.metrics)
+        exposition.add_age(age)
+        if grant.models is None:
+            exposition.add_health(self._health)
+        return exposition.text()
 
     def _scores(self, asked: Asked, grant: Grant) -> Overview:
         data = self._questions.scores(asked, grant)

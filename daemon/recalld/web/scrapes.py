@@ -1,66 +1,71 @@
-"""`GET /metrics`. Scrapes that overlap share one rendering, and one that nobody waits for stops."""
+"""`GET /metrics`. A scrape waits briefly for a new rendering, and else gets the last one."""
 
 import asyncio
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from itertools import chain
+from typing import NamedTuple
 
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import PlainTextResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from recalld.access import Grant
+from recalld.errors import Failure
 from recalld.exporter.exposition import Exposition
 
 _TEXT_FORMAT = b"text/plain; version=0.0.4; charset=utf-8"
+_WAIT_SECONDS, _OLDEST_SECONDS = 1.5, 300
 _SEND_SECONDS = 60
 _SENT_AT_ONCE = 2**18
 
 
-class _Abandoned(Exception):
-    pass
-
-
-@dataclass
-class _Rendering:
-    done: asyncio.Future[Exposition] | None = None
-    waiting: int = 1
-
-    def go_on(self) -> None:
-        if not self.waiting:
-            raise _Abandoned
+class _Rendering(NamedTuple):
+    scores: Exposition
+    began: float
 
 
 class Scrapes:
-    """`render` runs on a thread of its own, and calls its last argument now and then."""
+    """`scores` runs on a thread of its own. `own` is quick, and is given the scores' age."""
 
-    def __init__(self, render: Callable[[Grant, Callable[[], None]], Exposition]) -> None:
-        self._render = render
+    def __init__(
+        self, scores: Callable[[Grant], Exposition], own: Callable[[Grant, float], bytes]
+    ) -> None:
+        self._scores, self._own = scores, own
         self._thread = ThreadPoolExecutor(1, "scrape")
-        self._current: dict[object, _Rendering] = {}
-        """By the models that its readers see."""
+        # Both are by the models that a reader sees.
+        self._under_way: dict[object, asyncio.Future[_Rendering]] = {}
+        self._last: dict[object, _Rendering] = {}
 
     async def get(self, request: Request, grant: Grant) -> Response:
-        rendering = self._current.get(grant.models)
-        if rendering and rendering.waiting and rendering.done and not rendering.done.done():
-            rendering.waiting += 1
-        else:
-            rendering = self._current[grant.models] = _Rendering()
-            rendering.done = asyncio.wrap_future(
-                self._thread.submit(self._render, grant, rendering.go_on)
-            )
-            # An abandoned one ends in an exception that nobody else looks at.
-            rendering.done.add_done_callback(lambda done: done.cancelled() or done.exception())
-        done, gone = rendering.done, asyncio.ensure_future(_hung_up(request))
-        try:
-            either: list[asyncio.Future[Any]] = [done, gone]
-            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            rendering.waiting -= 1
-            gone.cancel()
-        return _Streamed(done.result()) if done.done() else Response(status_code=499)
+        """Scrapes that overlap share a rendering. None is ever sent in part."""
+        oldest, key = time.monotonic() - _OLDEST_SECONDS, grant.models
+        self._last = {seen: each for seen, each in self._last.items() if each.began > oldest}
+        under_way = self._under_way.get(key) or self._begin(grant)
+        await asyncio.wait([under_way], timeout=_WAIT_SECONDS if key in self._last else None)
+        error = under_way.exception() if under_way.done() else None
+        if error and not isinstance(error, Failure):
+            raise error
+        if not (rendering := self._last.get(key)):
+            return PlainTextResponse(f"{error}\n", 503)
+        own = self._own(grant, time.monotonic() - rendering.began)
+        return _Streamed(chain(rendering.scores.pieces(), [own]))
+
+    def _begin(self, grant: Grant) -> asyncio.Future[_Rendering]:
+        def render() -> _Rendering:
+            began = time.monotonic()
+            return _Rendering(self._scores(grant), began)
+
+        def keep(done: asyncio.Future[_Rendering]) -> None:
+            del self._under_way[grant.models]
+            if not (done.cancelled() or done.exception()):
+                self._last[grant.models] = done.result()
+
+        future = self._under_way[grant.models] = asyncio.wrap_future(self._thread.submit(render))
+        future.add_done_callback(keep)
+        return future
 
 
 async def _hung_up(request: Request) -> None:
@@ -69,9 +74,9 @@ async def _hung_up(request: Request) -> None:
 
 
 class _Streamed(Response):
-    def __init__(self, exposition: Exposition) -> None:
+    def __init__(self, pieces: Iterable[bytes]) -> None:
         super().__init__()
-        self._exposition = exposition
+        self._pieces = pieces
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await send(
@@ -84,7 +89,7 @@ class _Streamed(Response):
         held, gone = bytearray(), asyncio.ensure_future(_hung_up(Request(scope, receive)))
         with suppress(TimeoutError):  # the connection is then closed, with the reply cut short
             async with asyncio.timeout(_SEND_SECONDS):
-                for piece in self._exposition.pieces():
+                for piece in self._pieces:
                     held += piece
                     if len(held) >= _SENT_AT_ONCE:
                         await send(

@@ -69,7 +69,7 @@ def test_a_pattern_watches_each_model_and_its_labels_are_on_every_series():
 def test_a_change_of_models_keeps_the_scoreboard_and_gives_what_a_restart_does():
     models = {"a": {"objectives": [GOAL]}, "pay-*": {"objectives": [GOAL], "join": {}}}
     engine = minutes(minutes(Engine(models=models), 5, 0.2, "a"), 5, 0.7)
-    board, usual = engine.send(said(1, 1, model="pay-eu")).loop.journal.board, engine.metrics()
+    board, usual = engine.send(said(1, 1, model="pay-eu")).loop.journal.state, engine.metrics()
     without = engine.save().reload(models={"a": models["a"]}).metrics()
     assert len(without.matching("objective")) == 1 and without("samples", model="pay-eu") == 250
     again = engine.reload(models=models).metrics()
@@ -81,7 +81,7 @@ def test_a_change_of_models_keeps_the_scoreboard_and_gives_what_a_restart_does()
     assert [
         metrics("objective_breached", model="pay-eu", metric=m) for m in ("recall", "accuracy")
     ] == [0, 1]
-    assert engine.loop.journal.board is board and engine.restart().metrics().cells(
+    assert engine.loop.journal.state is board and engine.restart().metrics().cells(
         model="pay-eu"
     ) == metrics.cells(model="pay-eu")
 

@@ -91,6 +91,8 @@ def test_the_stored_state_does_not_grow_with_events():
         for _ in range(1100):
             engine.send(pair(1, 1, score=0.7)).wait(SECOND)
         stored = engine.store.read(None)
-        sizes.append(len(stored.snapshot[1]) + len(engine.save().store.model("default")[1]))
-        assert len(stored.journal) <= 1001
+        sizes.append(
+            len(stored.snapshot[1]) + engine.save().loop.journal.state.snapshot.shards.size
+        )
+        assert len(stored.journal) <= 1002
     assert sizes[1] < 1.2 * sizes[0]

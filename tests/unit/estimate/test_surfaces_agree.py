@@ -18,10 +18,7 @@ GOAL = {"class": 1, "at_least": 0.999}
 
 
 def nothing_is_negative(engine):
-    view = engine.view()
-    for table in map(view.table, view.models):
-        slices = [table.trail, *map(table.slices, table.windows)]
-        assert min(each.min(initial=0) for each in (table.all, *(s.values for s in slices))) > -1e-6
+    assert engine.least_count() > -1e-6
 
 
 @settings(max_examples=15, suppress_health_check=list(HealthCheck))

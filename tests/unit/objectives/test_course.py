@@ -5,8 +5,10 @@ from pytest import approx
 from recalld.config.values import MINUTE
 from recalld.objectives.budget import margin_for
 from recalld.objectives.course import NO_SHIFT
-from recalld.objectives.cusum import Rule, State
+from recalld.objectives.cusum import DetectorState, Rule
 from recalld.objectives.trials import Trials
+from recalld.store.codec import pack
+from recalld.store.format3 import OldModel, upgraded_model
 from recalld.summary.overview import overview
 from tests.support.courses import DAY, courses, lasting, minutes_to_open, spans_of
 from tests.support.engine import Engine, pair
@@ -78,11 +80,12 @@ def test_a_deeper_breach_says_so():
 def test_a_breach_that_an_earlier_format_stored_open_ends_by_the_new_rule():
     engine = minutes(Engine(objectives=GOALS[:1]), 20, {"a": 0.2})
     [before] = engine.breaches()
-    with engine.loop.journal.board.if_free() as residents:
-        [watch] = residents.held("default", 10**9, engine.now).objectives.watches.values()
-        for mark in watch.marks:
-            mark.recovery = mark.worsening = NO_SHIFT
-    [after] = minutes(engine.save().restart(), 5, {"a": 0.9}).breaches()
+    stored = engine.stored()
+    for mark in stored.objectives[0].detector.marks:
+        mark.recovery = mark.worsening = NO_SHIFT
+    stored.objectives = upgraded_model(OldModel(objectives=stored.objectives)).objectives
+    engine.store.put_model("default", *[engine.store.sequence()] * 2, pack(stored))
+    [after] = minutes(engine.restart(), 5, {"a": 0.9}).breaches()
     assert after["start"] == before["start"] and after["end"]
 
 
@@ -101,7 +104,7 @@ def test_a_budget_holds_where_bad_hours_and_not_chance_give_the_false_pages(hour
 def test_trials_are_enough_just_when_as_many_misses_would_reach_the_limit(margin):
     rule, said = Rule(None, 0.002, MINUTE, margin), set()
     for misses in range(1, 1000):
-        state = State(learned=True, baseline=Trials(8e6, 8e6, 2e6, 2e6))
+        state = DetectorState(learned=True, baseline=Trials(8e6, 8e6, 2e6, 2e6))
         rule.observe(state, 1, Trials(0, 0, misses, misses))
         said.add(enough := rule.has_enough(state, 1))
         assert enough == (state.evidence[0] >= 1), misses

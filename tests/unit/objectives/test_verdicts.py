@@ -89,7 +89,7 @@ def test_a_breach_and_its_baseline_outlive_the_history_that_is_kept():
     engine.save()
     engine.restart()
     [stored] = engine.stored().objectives
-    assert len(stored.watch.rows) < 4700
+    assert len(stored.detector.rows) < 4700
     assert engine.view().verdicts[0][:3] == before[:3]
 
 

@@ -1,12 +1,13 @@
 """A correction changes only the counts that hold its pair, and a new count takes no late half."""
 
 from contextlib import closing
+from unittest.mock import patch
 
 import pytest
 from pytest import approx
 
 from recalld.config.values import HOUR, MINUTE
-from recalld.query.view import Extent
+from recalld.events.event import Extras
 from recalld.store.opening import open_store
 from tests.support.engine import Engine, pair, said, told
 
@@ -23,8 +24,7 @@ def change(request):
 
 
 def least(engine):
-    view = engine.view()
-    return min(view.table(m, Extent.WHOLE).all.min() for m in view.models)
+    return engine.least_count()
 
 
 def both(name, answer, new, old):
@@ -109,13 +109,14 @@ def test_ranks_hold_no_pair_from_before_top_k(change):
     assert engine.send(told(1, 2)).metrics()("top_k_accuracy") == 1 and least(engine) >= 0
 
 
-@pytest.mark.parametrize("limits", [({"memory": 1}, {}), ({}, {"memory": 1})])
-def test_a_segments_scores_are_corrected_as_they_were_gathered_at_the_memory_limit(change, limits):
-    config = {"join": JOIN, "segments": {"site": "site"}, "models": {"default": {}}}
-    engine = Engine(**config, limits=limits[0]).send(pair(1, 1, id=1, score=0.9))
-    change(engine, **config, limits=limits[1]).wait(MINUTE).send(told(1, 0))
+def test_a_stored_pair_whose_score_its_segment_went_without_is_not_taken_from_it(change):
+    """Formats 2 and 3 counted pairs so at the memory limit."""
+    config = {"join": JOIN, "segments": {"site": "site"}}
+    with patch("recalld.join.pairs.extras_for", lambda _: int(Extras.SCORES)):
+        engine = Engine(**config).send(pair(1, 1, id=1, score=0.9))
+    change(engine, **config).wait(MINUTE).send(told(1, 0))
     assert least(engine) >= 0 and engine.metrics()("brier") == approx(0.81)
-    assert engine.metrics()("segment_brier") == (None if limits[0] else approx(0.81))
+    assert (engine.metrics()("segment_samples"), engine.metrics()("segment_brier")) == (1, None)
 
 
 def test_a_score_that_was_not_counted_is_not_taken_back(change):

@@ -5,7 +5,6 @@ from contextlib import closing
 import pytest
 
 from recalld.config.values import DAY, MINUTE
-from recalld.pipeline.forgetting import forget
 from recalld.store.opening import open_store
 from tests.support.engine import Engine, pair, said, told
 
@@ -41,7 +40,7 @@ def test_a_forgotten_model_starts_anew_and_its_old_halves_change_nothing(both, s
     minutes(both, 2, 90)
     if saved:
         one.save()
-    forget(one.loop.journal, ["a"], False, one.now)
+    one.loop.forget(["a"], False)
     other.save(whole=False)  # of what it held before it has heard
     assert other.wait(0).view().models == ["b"] and other.restart().view().models == ["b"]
     other.send(told(0, 0, timestamp=other.now + 1), told(1, 1), pair(0, 0, model="a"))
@@ -57,7 +56,7 @@ def test_a_lower_level_is_accepted_as_the_new_normal(both):
     minutes(both, 5, 90)
     one.save()
     minutes(both, 5, 50)
-    forget(one.loop.journal, ["a"], True, one.now)
+    one.loop.forget(["a"], True)
     minutes(both, 8, 50)
     for engine in (one, other, other.restart(), one.save().restart()):
         metrics = engine.metrics()

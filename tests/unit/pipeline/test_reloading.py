@@ -56,7 +56,7 @@ def test_a_new_window_or_objective_takes_no_correction_of_an_earlier_pair(change
     assert metrics.cells("2h") == {("1", "1"): 1, ("0", "1"): 1}
     assert metrics.cells("1h") == {("1", "1"): 1, ("0", "1"): 2}
     [stored] = engine.stored().objectives
-    assert stored.watch.sums.tolist() == [1, 1, 0, 0]
+    assert stored.detector.sums.tolist() == [1, 1, 0, 0]
 
 
 def test_a_replica_with_the_old_config_fills_the_new_window_too(postgres):

@@ -8,7 +8,7 @@ import pytest
 from pytest import approx
 
 from recalld.config.values import DAY, HOUR, MINUTE
-from recalld.pipeline.upkeep import StoredState
+from recalld.pipeline.forgetting import StoredJournal, forget_offline
 from recalld.store.opening import open_store
 from tests.support.engine import NOW, Engine, said, told
 from tests.support.reviewing import Team, open_ids, recall_of, simulated_pool
@@ -158,7 +158,7 @@ def test_what_is_shown_is_bounded_and_is_deleted_with_its_pick(end):
     )
     assert "secret" not in engine.metrics().text
     if end == "forget":
-        StoredState(engine.config, engine.store).forget_models("default".__eq__)
+        forget_offline(engine.store, StoredJournal.of(engine.store), ["default"])
     engine.restart().send(*[told("a/b", 1)] * (end == "answer")).wait(2 * HOUR * (end == "horizon"))
     assert listed(engine) == [] and not engine.metrics()("reviews_open")
 

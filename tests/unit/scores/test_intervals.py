@@ -7,9 +7,9 @@ from pytest import approx
 from recalld.config.load import parse_config
 from recalld.counting.keys import Scope
 from recalld.events.event import Combination, Events, Role, concatenate
-from recalld.query.spans import ALL
+from recalld.query.counts import ALL
 from recalld.scores.card import each_card
-from recalld.state.board import Scoreboard
+from recalld.state.state import State
 from tests.support.engine import NOW, Engine, pair
 from tests.support.simulation import apply
 
@@ -45,7 +45,7 @@ def simulated(shares, positives, rate_of, how="weight"):
         events.weight = 1 / rate if how == "weight" else None
         runs.append(events.take(seen) if how == "weight" else events)
     config = {"fields": {"weight": "w"}} if how == "weight" else {"join": {"sampled": True}}
-    apply(board := Scoreboard(parse_config(config | {"windows": []})), concatenate(runs), NOW)
+    apply(board := State(parse_config(config | {"windows": []})), concatenate(runs), NOW)
     view = board.view(NOW)
     groups = view.cards_in_groups(map(Scope, view.models), [ALL])
     return [card.overall | card.of_class("1") for *_, cards in groups for card in each_card(cards)]

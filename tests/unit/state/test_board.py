@@ -84,9 +84,9 @@ def test_memory_follows_what_was_counted_and_comes_back_from_windows():
 
 
 def test_past_the_memory_limit_values_share_a_bucket_and_then_models_are_refused(caplog):
-    engine = Engine(segments={"v": "v"}, limits={"memory": 60_000, "segment_values": 10_000})
+    engine = Engine(segments={"v": "v"}, limits={"memory": 30_000, "segment_values": 10_000})
     for turn in range(10):
-        engine.send(*(pair(1, 1, v=f"{turn}-{n}") for n in range(50))).metrics()
+        engine.send(*(pair(1, 1, v=f"{turn}-{n}") for n in range(50)))
     metrics = engine.send(*(pair(1, 1, model=n) for n in range(30))).metrics()
     assert metrics("segment_samples", value="(other)", model="default") > 300
     assert (
@@ -106,8 +106,10 @@ def test_an_idle_model_leaves_metrics_and_memory_and_comes_back_whole():
     metrics = engine.wait(2 * DAY).metrics()
     assert metrics("pairs_total", model="a") is None and metrics("retired_models") == 1
     assert metrics("last_event_timestamp_seconds", model="a", half="prediction") == NOW / 1000
-    assert metrics("limit_used", limit="memory") == 0
-    assert engine.save().restart().metrics()("limit_used", limit="memory") == 0
+    assert metrics("limit_used", limit="memory") < 1000
+    assert engine.save().restart().metrics()("limit_used", limit="memory") < 1000
+    with engine.loop.journal.state.if_free() as models:
+        assert not models.held
     metrics = engine.send(pair(1, 1, model="b"), told(1, 1)).metrics()
     assert metrics.cells("30d", model="a") == {("1", "1"): 500, ("1", "0"): 1}
     assert metrics("objective", model="a") == pytest.approx(0.8)
@@ -117,7 +119,7 @@ def test_an_idle_segment_value_leaves_and_comes_back_through_saves_and_restarts(
     engine = Engine(**RETIRING).send(pair(1, 1, v="x"), pair(1, 0, v="y"), pair(0, 0, v="z"))
     for _ in range(3):
         engine.wait(20 * HOUR).send(pair(0, 0, v="z")).save()
-    assert [scope.value for scope in engine.view().table("default").scopes] == ["", "z"]
+    assert [scope.value for scope in engine.view().segments("default")] == ["z"]
     for value, step in (("x", engine.save), ("y", engine.restart)):
         step()
         metrics = engine.send(pair(1, 1, v=value)).metrics()
@@ -146,17 +148,3 @@ def test_replicas_that_retire_and_save_at_different_times_agree(postgres, seed):
             for event in wake:
                 labels = {"model": event["model"], "value": event["v"]}
                 assert metrics("segment_samples", **labels) == sent.count(event) + 1
-
-
-def test_past_the_memory_limit_a_segment_keeps_its_pairs_and_shows_no_partial_auc():
-    engine = Engine(segments={"s": "s"}, limits={"memory": 10_000})
-    for _ in range(3):
-        engine.send(
-            *(pair(n % 2, n % 2, score=(n % 2 + n / 500) / 2, s="a") for n in range(400))
-        ).view()
-    metrics = engine.metrics()
-    assert (metrics("segment_samples"), metrics("segment_roc_auc"), metrics("roc_auc")) == (
-        1200,
-        None,
-        1,
-    )

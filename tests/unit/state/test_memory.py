@@ -1,15 +1,19 @@
-"""Counts that leave memory, and saves in small steps, change no number."""
+"""Checkpoints, shards that leave memory, and readers change no number."""
 
 import random
 import threading
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
 from recalld.config.values import DAY, HOUR, MINUTE
+from recalld.counting.delta import Delta
 from recalld.errors import Outage
-from recalld.pipeline import saving
+from recalld.state import checkpoint
+from recalld.store import shards
 from recalld.store.opening import open_store
+from recalld.store.store import Commit
 from tests.support.engine import NOW, Engine, pair, said, told
 
 RICH = {
@@ -47,28 +51,50 @@ def assert_same(one, other):
     assert {k: (v, other[k]) for k, v in one.items() if abs(v - other[k]) > 1e-8} == {}
 
 
-@pytest.mark.parametrize(("memory", "part"), [(1_000_000, "segments"), (500_000, "whole")])
-def test_counts_that_do_not_fit_are_read_back_and_give_the_same(memory, part, caplog, monkeypatch):
-    monkeypatch.setattr("recalld.parsing.known_names.KnownNames.is_full", lambda *_: False)
-    rng, roomy, tight = random.Random(1), Engine(**RICH), Engine(**RICH, limits={"memory": memory})
+@pytest.fixture
+def small_shards(monkeypatch):
+    """Several models share one, and one model's segments take several."""
+    monkeypatch.setattr(shards, "MOST_ROWS", 700)
+    monkeypatch.setattr(checkpoint, "_ROWS_AT_ONCE", 400)
+
+
+def holding(engine, room):
+    """With so many bytes of shards in memory."""
+    state = engine.loop.journal.state
+    fewer = state.snapshot.shards.reloaded(engine.store, room)
+    state.snapshot = replace(state.snapshot, shards=fewer)
+    return engine
+
+
+@pytest.mark.parametrize(("room", "part"), [(90_000, "segments"), (0, "whole")])
+def test_counts_that_do_not_fit_are_read_back_and_give_the_same(room, part, small_shards):
+    rng, roomy, tight = random.Random(1), Engine(**RICH), Engine(**RICH)
     for turn in range(12):
         events = list(traffic(rng, turn))
         for engine in (roomy, tight):
             engine.send(*events).wait(MINUTE)
-        rng.choice([tight.metrics, tight.save, tight.restart, tight.metrics])()
-    assert_same(tight, roomy)
-    assert tight.metrics()("models_out_of_memory", part=part) and "read back" in caplog.text
-    with tight.loop.journal.board.if_free() as residents:
-        assert residents.size <= memory
+        rng.choice([tight.metrics, tight.save, tight.restart, tight.save])()
+    assert_same(holding(tight, room), roomy)
+    assert tight.metrics()("models_out_of_memory", part=part)
+    assert any(first.value for first, _, _ in tight.store.shards(of_segments=True))
+
+
+def test_the_shards_in_memory_keep_within_their_share_of_the_limit():
+    rng, engine = random.Random(1), Engine(segments={"s": "s"}, limits={"memory": 200_000})
+    for _ in range(10):
+        engine.send(*(pair(1, 1, score=rng.random(), s=n % 20) for n in range(2000))).wait(MINUTE)
+    held = engine.loop.journal.state.snapshot.shards
+    assert held.size_held <= 50_000 < held.size
+    assert engine.metrics().sum("segment_samples", window="all") == 20_000
 
 
 @pytest.mark.parametrize("kind", ["sqlite", "postgres"])
-def test_a_kill_at_any_step_of_a_save_loses_and_doubles_nothing(
-    kind, request, tmp_path, monkeypatch
+def test_a_kill_at_any_step_of_a_checkpoint_loses_and_doubles_nothing(
+    kind, request, tmp_path, small_shards, monkeypatch
 ):
-    monkeypatch.setattr(saving, "_MODELS_AT_ONCE", 3)
+    monkeypatch.setattr("recalld.pipeline.maintenance.Maintenance.work", lambda *_: False)
     state = request.getfixturevalue("postgres").database() if kind == "postgres" else tmp_path / "s"
-    rng, unsaved = random.Random(2), Engine(**RICH)
+    rng, unsaved, cut_short = random.Random(2), Engine(**RICH), 0
     with (
         closing(open_store(str(state))) as one,
         closing(open_store(str(state) + ("" if one.shared else "2"))) as other,
@@ -80,36 +106,38 @@ def test_a_kill_at_any_step_of_a_save_loses_and_doubles_nothing(
                 each.now = NOW + turn * MINUTE
                 each.send(*events)
             journal = engine.loop.journal
-            saver = saving.Saver(journal.board, engine.store, 0, lambda e=engine: e.now)
-            for steps in (saver.save(), *map(saver.rewrite, rng.sample(MODELS[:4], 2))):
-                for _ in zip(range(rng.randrange(18)), steps, strict=False):
-                    pass
+            if rng.random() < 0.7 or not journal.state.due:
+                journal.commit(Delta(checkpoint=engine.now), Commit(), engine.now)
+            steps = checkpoint.Checkpoint(journal.state, engine.store, lambda e=engine: e.now)
+            for _ in zip(range(rng.randrange(50)), steps.steps(), strict=False):
+                pass
+            cut_short += bool(journal.state.due)
             if rng.random() < 0.6:
                 engine.restart()
+        assert 3 < cut_short < 14
         for engine in engines:
-            assert_same(engine.wait(unsaved.now - engine.now), unsaved)
+            assert_same(holding(engine.wait(unsaved.now - engine.now), 20_000), unsaved)
 
 
-def test_a_save_writes_what_changed_and_not_what_is_held():
+def test_a_checkpoint_rewrites_only_the_shards_that_have_new_rows(small_shards):
     rng, engine = random.Random(3), Engine(segments={"site": "site"})
     engine.send(*(pair(1, 1, score=rng.random(), site=n % 50) for n in range(20_000))).save()
-    held = engine.store.model("default")
+    before = set(engine.store.shards(of_segments=True))
     engine.send(pair(1, 0, score=0.1, site=1)).save(whole=False)
-    assert engine.store.model("default") == held and not engine.store.read(None).journal
-    assert sum(size for _, size in engine.store.addition_sizes("default")) < len(held[1]) / 100
+    assert len(before) > 20 and len(before - set(engine.store.shards(of_segments=True))) == 1
+    assert not engine.store.read(None).journal
     assert engine.restart().metrics().cells() == {("1", "1"): 20_000, ("1", "0"): 1}
 
 
-def test_the_loop_counts_and_saves_while_a_reader_is_stuck():
+def test_the_loop_counts_while_a_reader_is_stuck():
     engine = Engine(limits={"memory": 40_000}).send(pair(1, 1))
     stuck, freed = threading.Event(), threading.Event()
 
     def read():
-        with engine.loop.journal.board.if_free():
+        with engine.loop.journal.state.if_free():
             stuck.set()
             freed.wait()
 
-    engine.metrics()
     (reader := threading.Thread(target=read)).start()
     stuck.wait()
     try:
@@ -118,19 +146,55 @@ def test_the_loop_counts_and_saves_while_a_reader_is_stuck():
     finally:
         freed.set()
         reader.join()
-    assert engine.store.snapshot_sequence() > 0
     assert engine.metrics().cells() == {("1", "1"): 1, ("1", "0"): 300}
+    assert engine.wait(0).store.snapshot_sequence() > 0
 
 
-def test_while_the_store_is_away_a_scrape_has_all_that_is_in_memory(monkeypatch):
-    def away(name):
+@pytest.mark.parametrize("memory", [30_000, 60_000, 400_000])
+def test_what_is_counted_at_the_memory_limit_does_not_depend_on_who_reads(memory, monkeypatch):
+    monkeypatch.setattr("recalld.pipeline.maintenance._TIDY_SHARE", 1e9)  # or the clock would tell
+
+    def counted(is_scraped):
+        goal = {"class": 1, "at_least": 0.8, "segment": "site"}
+        rng, engine = random.Random(1), Engine(**RICH | {"objectives": [goal]}, limits=limits)
+        for turn in range(20):
+            sites = (rng.randrange(5 * turn + 5) for _ in range(300))
+            engine.send(*(pair(1, 1, score=rng.random(), site=n, model="m0") for n in sites))
+            if engine.wait(4000) and is_scraped:
+                engine.metrics()
+        return figures(engine)
+
+    limits = {"memory": memory}
+    unread = counted(is_scraped=False)
+    assert counted(is_scraped=True) == pytest.approx(unread)
+    assert any("(other)" in name for name in unread) == (memory < 400_000)
+
+
+def test_while_the_store_is_away_a_scrape_is_whole_or_fails(monkeypatch):
+    def away(*_):
         raise Outage("store", "away")
 
-    engine = Engine(segments={"site": "site"}, limits={"memory": 100_000})
+    engine = Engine(segments={"site": "site"})
     engine.send(*(pair(1, 1, site=n % 20) for n in range(900))).save().restart()
-    engine.send(*(pair(1, 1, site=n % 90, score=n / 900) for n in range(900))).save(whole=False)
-    monkeypatch.setattr(engine.store, "model", away)
-    assert engine.metrics()("samples") == 1800
+    engine.send(*(pair(1, 1, site=n % 90, score=n / 900) for n in range(900)))
+    with monkeypatch.context() as patch:
+        patch.setattr(engine.store, "run", away)
+        assert engine.metrics()("samples") == 1800
+    holding(engine, 0)
+    monkeypatch.setattr(engine.store, "run", away)
+    with pytest.raises(Outage):
+        engine.metrics()
+
+
+def test_after_postgresql_drops_its_connections_the_next_scrape_is_whole(postgres):
+    with closing(open_store(postgres.database())) as store:
+        engine = holding(Engine(store).send(*[pair(1, 1)] * 200).save().send(pair(1, 0)), 0)
+        assert engine.metrics()("pairs_total") == 201
+        others = "datname = current_database() AND pid <> pg_backend_pid()"
+        assert store.run(
+            f"SELECT pg_terminate_backend(pid, 9000) FROM pg_stat_activity WHERE {others}"
+        ).rowcount
+        assert engine.metrics()("pairs_total") == 201
 
 
 def test_segments_objectives_stop_growing_at_the_limit_and_cost_no_other_model_its_place():
@@ -204,7 +268,7 @@ def test_a_value_that_returns_has_its_place_and_its_objective():
     minutes(engine, 2, *[pair(1, 1, v="old"), pair(1, 1, v="stays")] * 300)
     for _ in range(3):
         engine.wait(12 * HOUR).send(pair(1, 1, v="stays")).wait(MINUTE)
-    assert [each.subject.value for each in engine.view().counts("default").objectives] == ["stays"]
+    assert [each.subject.value for each in engine.view().verdicts] == ["stays"]
     metrics = engine.send(pair(1, 1, v="new")).send(pair(1, 1, v="old")).metrics()
     assert [metrics("segment_samples", value=v) for v in ("old", "new", "(other)")] == [
         601,

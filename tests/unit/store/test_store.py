@@ -40,28 +40,28 @@ def test_a_commit_keeps_everything_and_is_there_after_reopening(state, opened):
     key, receipts = b"k" * 16, [(b"r", NOW, b"reply")]
     halves = Changes([(key, b"half")], scheduled=scheduled([key], [5]))
     with closing(open_store(state)) as store:
-        assert store.commit(Commit([Move("p", None, ONE)], halves, receipts, b"tally")) == 1
+        assert store.commit(Commit([Move("p", None, ONE)], halves, receipts, b"delta")) == 1
     store = opened(state)
     assert (store.positions(), store.receipt(b"r")) == ({"p": ONE}, b"reply")
     assert store.halves([key, b"other"]) == {key: b"half"} and listed(store.visits(6, 10)) == {
         key: 5
     }
-    assert store.visits(5, 10) == [] and store.read(0).journal == [b"tally"]
+    assert store.visits(5, 10) == [] and store.read(0).journal == [b"delta"]
 
 
 @pytest.mark.parametrize("stale", [None, START, Position(1, "another topic")])
 def test_a_commit_from_a_position_that_has_moved_keeps_nothing(state, opened, stale):
     store = opened(state)
-    store.commit(Commit([Move("p", None, ONE)], tally=b"first"))
+    store.commit(Commit([Move("p", None, ONE)], delta=b"first"))
     moves = [Move("a", None, ONE), Move("p", stale, TWO)]
     with pytest.raises(Fenced):
-        store.commit(Commit(moves, Changes([(b"k", b"half")], [], []), tally=b"second"))
+        store.commit(Commit(moves, Changes([(b"k", b"half")], [], []), delta=b"second"))
     assert (store.positions(), store.halves([b"k"])) == ({"p": ONE}, {})
     assert store.read(None).journal == [b"first"]
 
 
 def test_a_receipt_is_taken_once_and_lasts_a_day(state, opened):
-    store, commit = opened(state), Commit(receipts=[(b"r", NOW, b"reply")], tally=b"t")
+    store, commit = opened(state), Commit(receipts=[(b"r", NOW, b"reply")], delta=b"t")
     store.commit(commit)
     with pytest.raises(Fenced):
         store.commit(commit)
@@ -74,7 +74,7 @@ def test_a_receipt_is_taken_once_and_lasts_a_day(state, opened):
 def test_a_reader_left_behind_by_compaction_gets_the_snapshot(state, opened):
     store = opened(state)
     for number in range(1, 8):
-        store.commit(Commit(tally=b"%d" % number))
+        store.commit(Commit(delta=b"%d" % number))
         if number in (3, 6):
             store.cut_journal(number, b"up to %d" % number, NOW)
     store.cut_journal(5, b"older", NOW)
@@ -117,6 +117,7 @@ def test_the_state_that_each_format_wrote_opens_whole_and_moves(version, state, 
     old.wait(new.now - old.now)
     for engine in (old, new):
         engine.send({"id": "waits", "answer": 0}, {"id": "early", "prediction": 1, "score": 0.6})
+        engine.wait(MINUTE)
     assert comparable(old) == comparable(new)
     assert old.metrics()("objective_breached", model="default", kind="at_least") == 1
     assert old.store.positions() == {"kafka:events:0": Position(7, "id")}
@@ -184,7 +185,7 @@ def run_sql(statement):
         (lambda path: path.write_bytes(b"not a database" * 100), "is damaged"),
         (lambda path: path.write_bytes(path.read_bytes()[:9000]), "is damaged"),
         (damage_the_snapshot, "is damaged"),
-        (run_sql("DELETE FROM recalld_journal"), "tallies are missing"),
+        (run_sql("DELETE FROM recalld_journal"), "deltas are missing"),
         (run_sql("DROP TABLE recalld_head"), "not recalld's state"),
         (run_sql("UPDATE recalld_head SET format = 99"), "newer recalld"),
     ],
@@ -207,12 +208,12 @@ def test_two_processes_cannot_share_a_sqlite_file(opened, tmp_path, run):
 
 def test_sqlites_log_stays_short_under_writes_with_no_pause(opened, tmp_path):
     store, sizes = opened(str(tmp_path / "state.db")), []
-    tallies = [bytes([number]) * (LOG_BYTES // 3) for number in range(12)]
-    for tally in tallies:
-        store.commit(Commit(tally=tally))
+    deltas = [bytes([number]) * (LOG_BYTES // 3) for number in range(12)]
+    for delta in deltas:
+        store.commit(Commit(delta=delta))
         sizes.append((tmp_path / "state.db-wal").stat().st_size)
     assert LOG_BYTES < max(sizes) < 1.5 * LOG_BYTES
-    assert opened(str(tmp_path / "state.db"), "read").read(0).journal == tallies
+    assert opened(str(tmp_path / "state.db"), "read").read(0).journal == deltas
 
 
 def test_sqlite_gives_space_back_after_the_horizon(opened, tmp_path):
@@ -236,7 +237,7 @@ def test_postgres_refuses_a_half_that_changed_since_it_was_read(postgres, opened
     store = opened(postgres.database())
     store.commit(Commit(halves=Changes([(b"k", b"theirs")], [], [])))
     with pytest.raises(Conflict):
-        store.commit(Commit([Move("p", None, ONE)], Changes(*stale), tally=b"t"))
+        store.commit(Commit([Move("p", None, ONE)], Changes(*stale), delta=b"t"))
     assert (store.positions(), store.halves([b"k"])) == ({}, {b"k": b"theirs"})
 
 

@@ -103,7 +103,7 @@ def test_an_ended_breach_keeps_its_explanation_and_examples_as_the_past_grows_co
     )
     missed = {event["id"] for event in events[5900:6700] if event["prediction"] == "ok"}
     assert len(found["examples"]) == KEPT and {each["id"] for each in found["examples"]} <= missed
-    assert len(engine.view().counts("default").examples) <= 2 * KEPT
+    assert len(engine.view().model("default").examples) <= 2 * KEPT
     assert engine.wait(11 * DAY).breaches()[0]["examples"] == []
 
 

@@ -46,8 +46,7 @@ def test_a_period_is_not_complete_while_its_expiry_is_held_back():
 
 @pytest.mark.parametrize("zone", ["UTC", "Asia/Kathmandu", "America/New_York"])
 @pytest.mark.parametrize("by", ["hour", "day", "week", "month"])
-def test_the_rows_are_a_plain_count_however_they_were_saved(by, zone, monkeypatch):
-    monkeypatch.setattr("recalld.counting.history._ADDED_AT_ONCE", 100)
+def test_the_rows_are_a_plain_count_however_they_were_saved(by, zone):
     rng, engine, wanted = (
         random.Random(1),
         Engine(history={"timezone": zone}, segments={"s": "s"}),
@@ -69,8 +68,7 @@ def test_the_rows_are_a_plain_count_however_they_were_saved(by, zone, monkeypatc
     } == wanted
 
 
-def test_a_long_journal_of_many_models_gives_each_its_own_counts(monkeypatch):
-    monkeypatch.setattr("recalld.counting.history._ADDED_AT_ONCE", 50)
+def test_a_long_journal_of_many_models_gives_each_its_own_counts():
     rng, engine, wanted = random.Random(1), Engine(), Counter()
     for turn in range(8):
         models = [f"m{rng.randrange(40)}" for _ in range(100)]
@@ -112,14 +110,14 @@ def test_a_correction_of_a_pair_from_before_the_history_began_changes_nothing():
     assert figures(engine.history(), "class", "tp", "fp") == [("1", 1, 0)]
 
 
-def test_replicas_that_each_save_write_every_tally_once(postgres):
+def test_replicas_that_each_save_write_every_delta_once(postgres):
     url = postgres.database()
     with closing(open_store(url)) as one, closing(open_store(url)) as other:
         engines, rng = [Engine(one), Engine(other)], random.Random(2)
         for _ in range(30):
             rng.choice(engines).send(pair(1, 1))
             rng.choice([*(each.save for each in engines), engines[0].view])()
-        assert [figures(each.history(), "tp") for each in engines] == [[(30,)], [(30,)]]
+        assert [figures(each.wait(0).history(), "tp") for each in engines] == [[(30,)], [(30,)]]
 
 
 def test_the_census_by_day_is_a_plain_count(cli):

@@ -1,4 +1,3 @@
-import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -8,53 +7,88 @@ import pytest
 
 from recalld.access import Endpoint, Right
 from recalld.config.load import parse_config
+from recalld.errors import Outage
 from recalld.exporter.exposition import Exposition
-from recalld.health import Health
-from recalld.web.scrapes import Scrapes
+from recalld.web import scrapes
 from recalld.web.server import Server
+from tests.support.engine import Engine, pair
+from tests.support.metrics import Metrics
 from tests.support.programs import free_port, until
 
 
 class Slow:
-    """Renders until it is let go, or given up."""
+    """Each rendering counts one more pair, and lasts until it is let go."""
 
     def __init__(self):
-        self.config = parse_config({"listen": free_port()})
-        self.begun, self.ended, self.finish = 0, [], threading.Event()
-        self.scrapes = Scrapes(self.render)
+        self.config, self.engine = parse_config({"listen": free_port()}), Engine()
+        self.asked, self.begun, self.is_away, self.finish = 0, 0, False, threading.Event()
+        self.scrapes = scrapes.Scrapes(self.scores, self.own)
 
-    def render(self, grant, go_on):
+    async def get(self, request, grant):
+        self.asked += 1
+        return await self.scrapes.get(request, grant)
+
+    def scores(self, grant):
         self.begun += 1
-        try:
-            while not self.finish.wait(0.01):
-                go_on()
-        finally:
-            self.ended.append(self.finish.is_set())
-        (exposition := Exposition(self.config.metrics)).add_health(Health())
+        self.finish.wait(60)
+        if self.is_away:
+            raise Outage("store", "The store is away.")
+        (exposition := Exposition(self.config.metrics)).add_scores(
+            self.engine.send(pair(1, 1)).view()
+        )
         return exposition
+
+    def own(self, grant, age):
+        (exposition := Exposition(self.config.metrics)).add_age(age)
+        return exposition.text()
+
+    def scraped(self):
+        return httpx.get(self.url, timeout=60, trust_env=False)
+
+    def pairs(self):
+        return Metrics(self.scraped().text)("pairs_total")
 
 
 @pytest.fixture
 def slow():
     with closing(Server((made := Slow()).config)) as server:
-        server.start([Endpoint("/metrics", Right.READ, made.scrapes.get)], lambda: made.config.http)
+        server.start([Endpoint("/metrics", Right.READ, made.get)], lambda: made.config.http)
         made.url = f"{server.url}/metrics"
         yield made
+        made.finish.set()
 
 
 def test_scrapes_that_overlap_share_one_rendering(slow):
     with ThreadPoolExecutor(6) as pool:
-        replies = [pool.submit(httpx.get, slow.url, timeout=60, trust_env=False) for _ in range(6)]
-        until(lambda: slow.begun and slow.scrapes._current[None].waiting == 6)
+        replies = [pool.submit(slow.pairs) for _ in range(6)]
+        until(lambda: slow.asked == 6)
         slow.finish.set()
-    assert {"recalld_ready 1.0" in reply.result().text for reply in replies} == {True}
-    assert slow.begun == 1
+    assert [reply.result() for reply in replies] == [1] * 6 and slow.begun == 1
 
 
-def test_a_scrape_that_nobody_waits_for_is_dropped(slow):
-    with socket.create_connection(slow.config.listen) as client:
-        client.sendall(b"GET /metrics HTTP/1.1\r\nHost: recalld\r\n\r\n")
-        until(lambda: slow.begun)
-    assert until(lambda: slow.ended) == [False]
+def test_a_quick_rendering_is_always_fresh(slow, monkeypatch):
+    monkeypatch.setattr(scrapes, "_WAIT_SECONDS", 60)
     slow.finish.set()
-    assert httpx.get(slow.url, trust_env=False).status_code == 200
+    assert [slow.pairs() for _ in range(3)] == [1, 2, 3]
+
+
+def test_a_slow_rendering_is_not_waited_for_and_serves_a_later_scrape(slow, monkeypatch):
+    monkeypatch.setattr(scrapes, "_WAIT_SECONDS", 0.05)
+    slow.finish.set()
+    assert slow.pairs() == 1
+    slow.finish.clear()
+    first, second = (Metrics(slow.scraped().text) for _ in range(2))
+    assert first("pairs_total") == second("pairs_total") == 1 and slow.begun == 2
+    assert 0.04 < first("scores_age_seconds") < second("scores_age_seconds")
+    slow.finish.set()
+    until(lambda: slow.pairs() > 1)
+
+
+def test_a_rendering_that_fails_gives_the_last_one_while_that_is_recent(slow, monkeypatch):
+    slow.finish.set()
+    assert slow.pairs() == 1
+    slow.is_away = True
+    assert slow.pairs() == 1
+    monkeypatch.setattr(scrapes, "_OLDEST_SECONDS", 0)
+    reply = slow.scraped()
+    assert (reply.status_code, reply.text) == (503, "The store is away.\n")

@@ -15,8 +15,7 @@ import numpy as np
 
 from recalld.arrays import Floats, Ints, once_each
 from recalld.config.values import DAY
-from recalld.objectives.course import NO_SHIFT
-from recalld.objectives.cusum import Rule, State
+from recalld.objectives.cusum import DetectorState, Rule
 from recalld.objectives.onset import first_step, split
 from recalld.objectives.tilts import Tilts, tilted
 from recalld.objectives.trials import Trials
@@ -41,7 +40,7 @@ class Dates(NamedTuple):
 
 
 @dataclass
-class Watch:
+class Detector:
     rule: Rule
     weighing: Weighing = field(default_factory=Weighing)
     sources: list[RowKey] = field(default_factory=lambda: [RowKey()])
@@ -49,7 +48,7 @@ class Watch:
     """In order: a step, and in the low bits a place in `sources`."""
     sums: Floats = field(default_factory=lambda: np.zeros(0))
     """Four for each row."""
-    marks: list[State] = field(default_factory=lambda: [State()])
+    marks: list[DetectorState] = field(default_factory=lambda: [DetectorState()])
     """States along the fold. The first stands for all steps that are no longer kept."""
     fresh: dict[tuple[int, RowKey], list[float]] = field(default_factory=dict)
     dated: dict[int, Dates] = field(default_factory=dict)
@@ -57,20 +56,21 @@ class Watch:
     tilts: Tilts = field(default_factory=Tilts)
 
     @classmethod
-    def of_steps(cls, rule: Rule, steps: Ints, trials: Floats) -> "Watch":
+    def of_steps(cls, rule: Rule, steps: Ints, trials: Floats) -> "Detector":
         """From a row of Trials for each step."""
         return cls(rule, rows=steps << _SOURCE_BITS, sums=trials.ravel())
 
     @property
     def size(self) -> int:
-        return self.rows.nbytes + self.sums.nbytes + 600 * len(self.marks)
+        """About. How many marks it has just now depends on who has asked, so they are guessed."""
+        return 1000 + 44 * len(self.rows)
 
     def add(self, step: int, source: RowKey, sums: Sequence[float]) -> None:
         held = self.fresh.setdefault((step, source), [0, 0, 0, 0])
         for at, amount in enumerate(sums):
             held[at] += amount
 
-    def copy(self) -> "Watch":
+    def copy(self) -> "Detector":
         self.merge()
         return replace(
             self, sources=list(self.sources), marks=list(map(copy, self.marks)), fresh={}
@@ -84,13 +84,6 @@ class Watch:
                 base.start_afresh()
                 base.breaches = tuple(span for span in base.breaches if span.end is not None)
             self.rule, self.weighing, self.marks = rule, weighing, [base]
-        # Formats 1 and 2 kept nothing of an open breach's course, so that is worked out again.
-        while (
-            len(self.marks) > 1
-            and self.marks[-1].breached_at
-            and self.marks[-1].recovery == NO_SHIFT
-        ):
-            self.marks.pop()
 
     def steps(self, since: int = 0) -> Ints:
         """Those that hold something, from this one on."""
@@ -115,7 +108,7 @@ class Watch:
             self.tilts = replace(self.tilts, overall=odds)
             self._changed_from(0)
 
-    def state(self, step: int) -> State:
+    def state(self, step: int) -> DetectorState:
         """The state at the start of `step`."""
         self._go_back_before(step)
         state = copy(self.marks[-1])
@@ -132,7 +125,7 @@ class Watch:
         folded = self._fold(copy(next(earlier, self.marks[0])), before, marking=False)
         return (each for each in folded if each[0] >= first)
 
-    def dates(self, state: State) -> list[Dates]:
+    def dates(self, state: DetectorState) -> list[Dates]:
         """For each of a state's breaches."""
         found, earliest = {}, 0
         for span in state.breaches:
@@ -192,7 +185,9 @@ class Watch:
         while len(self.marks) > 1 and (self.marks[-1].step or 0) >= step:
             self.marks.pop()
 
-    def _fold(self, state: State, before: int, marking: bool) -> Iterator[tuple[int, Trials]]:
+    def _fold(
+        self, state: DetectorState, before: int, marking: bool
+    ) -> Iterator[tuple[int, Trials]]:
         start, end = self._after(state.step), int(self.rows.searchsorted(before << _SOURCE_BITS))
         rows, rule, weighing = self.rows[start:end], self.rule, self.weighing
         sources = map(self.sources.__getitem__, (rows & (1 << _SOURCE_BITS) - 1).tolist())
@@ -225,7 +220,7 @@ class Watch:
     def _after(self, step: int | None) -> int:
         return 0 if step is None else int(self.rows.searchsorted(step + 1 << _SOURCE_BITS))
 
-    def _mark(self, state: State) -> None:
+    def _mark(self, state: DetectorState) -> None:
         marks = self.marks
         if state.step != marks[-1].step:
             marks.append(copy(state))

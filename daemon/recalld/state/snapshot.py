@@ -1,0 +1,133 @@
+"""The counts after one delta: the shards of the last checkpoint, and the head since then."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import NamedTuple
+
+from recalld.config.history import History
+from recalld.counting.block import Block, Use, merged, stacked
+from recalld.counting.context import Context
+from recalld.counting.delta import Delta, Note
+from recalld.counting.downsampling import new_in_trail
+from recalld.counting.history import Day, days_in
+from recalld.counting.keys import SCORE_FAMILIES
+from recalld.counting.plan import Plan
+from recalld.events.experience import Experience
+from recalld.events.ledger import Ledger
+from recalld.store.shapes import Head
+from recalld.store.shards import Shard, Shards
+
+_MERGED_AT_ONCE, _MOST_MERGED, _FEW_ROWS = 8, 1_100_000, 4096
+
+
+class Run(NamedTuple):
+    """The counts of some deltas in a row."""
+
+    sequence: int
+    """The number of the last."""
+    block: Block
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Nothing in it is ever changed, so a reader needs no lock."""
+
+    sequence: int
+    plan: Plan
+    shards: Shards
+    head: tuple[Run, ...] = ()
+    barrier: int = 0
+    """The last delta that asked for a checkpoint. No run lies across such a one."""
+    barrier_time: int = 0
+    barrier_before: int = 0
+    """The time of the one before it."""
+    forgotten: Mapping[str, int] = field(default_factory=dict)
+    """The delta that forgot each model. A shard from before it may still hold the model."""
+    ledger: Ledger = field(default_factory=Ledger)
+    newest: dict[tuple[str, str], int] = field(default_factory=dict)
+    notes: list[Note] = field(default_factory=list)
+    experience: dict[str, Experience] = field(default_factory=dict)
+
+    def stored(self) -> Head:
+        """All but the counts."""
+        rest = Delta(ledger=dict(self.ledger), newest=self.newest, notes=self.notes)
+        rest.experience, rest.checkpoint = self.experience, self.barrier_time
+        return Head(self.plan, rest)
+
+    def head_with(self, sequence: int, block: Block) -> tuple[Run, ...]:
+        """The last few runs are merged once they are of about one size, so there are never many."""
+        head = (*self.head, Run(sequence, block)) if len(block) else self.head
+        last = head[-_MERGED_AT_ONCE:]
+        if len(last) < _MERGED_AT_ONCE or last[0].sequence <= self.barrier:
+            return head
+        rows = sum(len(run.block) for run in last)
+        if rows > _MOST_MERGED or len(last[0].block) > rows / 4 + _FEW_ROWS:
+            return head
+        both = Run(last[-1].sequence, merged(run.block for run in last))
+        return (*head[:-_MERGED_AT_ONCE], both)
+
+    def without(self, models: Sequence[str], sequence: int) -> "Snapshot":
+        gone = set(models)
+        rest = self.stored().rest.of_models(lambda model: model not in gone)
+        head = (
+            Run(run.sequence, merged([run.block.of_models(lambda model: model not in gone)]))
+            for run in self.head
+        )
+        return replace(
+            self,
+            head=tuple(head),
+            forgotten={**self.forgotten, **dict.fromkeys(models, sequence)},
+            ledger=Ledger(rest.ledger),
+            newest=rest.newest,
+            notes=rest.notes,
+            experience=rest.experience,
+        )
+
+    def since(self, sequence: int, first: str, last: str | None) -> list[Block]:
+        """The head's rows after a barrier, for a range of models."""
+        return [run.block.between(first, last) for run in self.head if run.sequence > sequence]
+
+    def is_current(self, model: str, shard: Shard) -> bool:
+        """False if what the shard holds of the model has been forgotten."""
+        return self.forgotten.get(model, 0) <= shard.sequence
+
+
+class SnapshotBlocks:
+    """Reads a snapshot, on one thread. What comes from the store may be a few deltas newer."""
+
+    def __init__(self, snapshot: Snapshot, context: Context) -> None:
+        self._at, self._context = snapshot, context
+        self._opened: Callable[[bytes], Block] = lru_cache(2)(snapshot.shards.opened)
+
+    def read(
+        self, models: Sequence[str], of_segments: bool, scores: bool, trail: bool
+    ) -> Iterator[Block]:
+        at, wanted = self._at, set(models)
+        uses = Use.TOTAL | Use.FIRST | Use.WINDOWS | (Use.TRAIL if trail else 0)
+
+        def needed(block: Block) -> Block:
+            block = block.of_models(wanted.__contains__)
+            if not scores:
+                block = block.where(block.by_measure(lambda m: m.family not in SCORE_FAMILIES))
+            return block.having(uses)
+
+        for shard, body in at.shards.read(sorted(wanted), of_segments):
+            own = [model for model in wanted if shard.may_hold(model)]
+            first, last = min(own), max(own)
+            closed = self._opened(body).between(first, last)
+            if at.forgotten:
+                closed = closed.of_models(lambda model, its=shard: at.is_current(model, its))  # type: ignore[misc]
+            head = (needed(block) for block in at.since(shard.sequence, first, last))
+            spread = (shard.own(each) for block in head for each in block.spread(of_segments))
+            block = stacked([needed(closed), *spread])
+            new = new_in_trail(block, self._context.trail_rule) if trail else Block()
+            yield merged([block, new]) if len(new) else block.summed()
+
+    def history(self, model: str, since: int, until: int) -> Iterator[Day]:
+        at, settings = self._at, self._context.config.history or History()
+        written_up_to, days = at.shards.history(model, since, until)
+        yield from days
+        for _, day in days_in(at.since(written_up_to, model, model), at.plan, settings.timezone):
+            if day.finish > since and day.start < until:
+                yield day

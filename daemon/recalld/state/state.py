@@ -1,0 +1,249 @@
+"""The sum of all committed deltas."""
+
+import threading
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from recalld.config.settings import Config
+from recalld.counting.block import Block
+from recalld.counting.context import Context
+from recalld.counting.delta import Delta, Note
+from recalld.counting.plan import Plan
+from recalld.events.experience import Experience
+from recalld.events.ledger import Ledger, Stat
+from recalld.objectives.verdicts import Breach
+from recalld.parsing.known_names import KnownNames
+from recalld.query.counts import Counts
+from recalld.query.view import View
+from recalld.state.model import Moment
+from recalld.state.models import Models
+from recalld.state.snapshot import Snapshot, SnapshotBlocks
+from recalld.store.codec import unpack
+from recalld.store.shapes import Head, StoredModel
+from recalld.store.shards import Shards, StoreReader
+from recalld.store.store import Store
+
+_NOTES_PER_REASON = 5
+
+
+class State:
+    """Only the loop applies deltas, and it never waits for a reader. Any thread may take a view.
+
+    `head` and `sequence` are the store's snapshot. With no `reader`, all stays in the head.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        head: Head | None = None,
+        sequence: int = 0,
+        reader: StoreReader | None = None,
+        forgets: bool = True,
+    ) -> None:
+        head = head or Head()
+        self.known_names = KnownNames(config, self._values_of)
+        self.planned = bool(head.plan.multilabel)
+        """False until a plan has been stored."""
+        plan = head.plan if self.planned else head.plan.following(config, now=0)
+        self.context = Context(config, plan, forgets)
+        if forgets:
+            self.context.is_short_of_memory = self.known_names.is_full
+        self.snapshot = Snapshot(sequence, plan, Shards(reader))
+        self.due: Snapshot | None = None
+        """The snapshot at the last barrier, until a checkpoint has stored it."""
+        self.since_barrier = 0
+        """About how many bytes the deltas since then have taken."""
+        self._reader, self._lock = reader, threading.Lock()
+        self._models = Models(self.context, self._load, sequence)
+        self.snapshot = self._after(self.snapshot, head.rest, sequence)
+
+    @property
+    def config(self) -> Config:
+        return self.context.config
+
+    @property
+    def plan(self) -> Plan:
+        return self.snapshot.plan
+
+    @property
+    def ledger(self) -> Ledger:
+        return self.snapshot.ledger
+
+    @property
+    def every_name(self) -> set[str]:
+        """Of retired models too."""
+        return {model for model, _ in self.snapshot.newest if model}
+
+    def reconfigure(self, config: Config) -> None:
+        """For one that differs only by its models. Each follows when it is next needed."""
+        self.context.config = config
+        self.known_names.reconfigure(config)
+
+    def apply(self, delta: Delta) -> None:
+        was = self.snapshot
+        sequence = was.sequence + 1
+        if delta.forgotten:
+            was = was.without(delta.forgotten, sequence)
+        for name in delta.forgotten:
+            self.known_names.ever.discard(name)
+            self.known_names.forget_model(name)
+            self.context.spellings.forget(name)
+        self._models.expect(sequence, delta)
+        self.planned |= delta.plan is not None
+        self.since_barrier += delta.counts.size
+        self.snapshot = self._after(was, delta, sequence)
+        if delta.checkpoint:
+            self.due, self.since_barrier = self.snapshot, 0
+
+    def take_shards(self, store: Store) -> None:
+        """Follow the store's last checkpoint, and let go of the part of the head that it holds."""
+        at = self.snapshot
+        shards = at.shards.reloaded(store, self.config.limits.memory // 4)
+        self.snapshot = replace(
+            at,
+            shards=shards,
+            head=tuple(run for run in at.head if run.sequence > shards.sequence),
+            forgotten={name: n for name, n in at.forgotten.items() if n > shards.sequence},
+        )
+        if self.due and self.due.sequence <= shards.sequence:
+            self.due = None
+
+    def open(self, stored: Iterable[tuple[str, int, StoredModel]], now: int) -> None:
+        """Take the stored models, each with the last delta that it holds, and follow the rest."""
+        with self._lock:
+            for name, sequence, model in stored:
+                self._models.hold(name, sequence, model)
+            self._models.catch_up(self.snapshot.sequence)
+            for name in self.retire(self._models, self.moment(now), quietly=True):
+                self.note_names(name, self._models)
+
+    def view(self, now: int, only: Iterable[str] | None = None) -> View:
+        """With `only`, the view has no other model. Raises Outage."""
+        with self._lock:
+            snapshot, models = self.snapshot, self._models
+            models.catch_up(snapshot.sequence)
+            at = self.moment(now, snapshot)
+            live = models.live(at)
+            models.set_margins(list(live))
+            wanted = sorted(live.keys() if only is None else live.keys() & set(only))
+            views = {name: models.get(name).view(at) for name in wanted}
+            margins = self.context.margins or {}
+        whole = snapshot.shards.not_held(wanted, of_segments=False)
+        segmented = [name for name in wanted if views[name].heard and name not in whole]
+        return View(
+            self.context.spelt_config(),
+            snapshot.plan,
+            now,
+            at.counts,
+            views,
+            {name: live[name] for name in wanted},
+            {model for model, _ in snapshot.newest if model} - live.keys(),
+            snapshot.ledger,
+            snapshot.newest,
+            snapshot.notes,
+            self._use_of_limits(snapshot),
+            {"segments": len(snapshot.shards.not_held(segmented, True)), "whole": len(whole)},
+            margins,
+        )
+
+    def breaches(self, now: int) -> list[Breach]:
+        found = [breach for verdict in self.view(now).verdicts for breach in verdict.breaches]
+        return sorted(found, key=lambda breach: (breach.start, breach.subject))
+
+    @contextmanager
+    def if_free(self) -> Iterator[Models | None]:
+        """For the loop. It gives None while a reader has the models."""
+        if not self._lock.acquire(blocking=False):
+            yield None
+            return
+        try:
+            yield self._models
+        finally:
+            self._lock.release()
+
+    def moment(self, now: int, snapshot: Snapshot | None = None) -> Moment:
+        """Call while the models are held."""
+        at = snapshot or self.snapshot
+        classes = {name: len(each.classes.answers) for name, each in self._models.held.items()}
+        return Moment(now, at, Counts(SnapshotBlocks(at, self.context), at.plan, now, classes))
+
+    def retire(self, models: Models, at: Moment, quietly: bool = False) -> list[str]:
+        """Retired models give up their room. Returns the others, in order."""
+        live, newly_retired = models.retire(at, quietly)
+        for name in newly_retired:
+            self.known_names.forget_model(name)
+        models.set_margins(list(live))
+        return sorted(name for name, has_had_events in live.items() if has_had_events)
+
+    def note_names(self, name: str, models: Models) -> None:
+        """Tell the limits what a model has. Only the loop does, so no reader changes a count."""
+        model = models.get(name)
+        classes = model.classes.answers | model.classes.predictions
+        self.known_names.know(name, model.heard.keys() - model.idle, classes)
+        self.known_names.retire_values(name, model.idle)
+        self.known_names.measured(name, *model.sizes())
+
+    def keep_only_names_in(self, counts: Block) -> None:
+        """Take back the room of names that the last batch brought in records that were refused."""
+        for name in self.known_names.take_back(0) & set(counts.models):
+            own = Delta(counts).of_models(name.__eq__).counts
+            classes = {each for m in own.measures for each in (m.answer, m.prediction)}
+            self.known_names.know(name, own.values, classes - {""})
+
+    def _use_of_limits(self, snapshot: Snapshot) -> dict[str, int]:
+        """Counts can always leave memory, so they alone never reach its limit."""
+        used = self.known_names.use_of_limits()
+        counts = snapshot.shards.size_held + sum(run.block.size for run in snapshot.head)
+        with_counts = min(used["memory"] + counts, self.config.limits.memory - 1)
+        waiting = int(snapshot.ledger.of(Stat.STORED_IDS))
+        return used | {"memory": max(used["memory"], with_counts), "waiting": waiting}
+
+    def _load(self, name: str) -> tuple[int, StoredModel]:
+        def read(store: Store) -> tuple[int, StoredModel]:
+            sequence, body = store.model(name) or (0, b"")
+            return sequence, unpack(body, StoredModel) if body else StoredModel()
+
+        return self._reader.read(read) if self._reader else (0, StoredModel())
+
+    def _values_of(self, name: str) -> Iterable[tuple[str, str]]:
+        model = self._models.held.get(name)
+        return model.heard if model else dict(self._load(name)[1].heard)
+
+    def _after(self, was: Snapshot, delta: Delta, sequence: int) -> Snapshot:
+        ledger, newest = Ledger(was.ledger), dict(was.newest)
+        ledger.merge(delta.ledger)
+        for key, time in delta.newest.items():
+            if time >= newest.get(key, 0):
+                newest[key] = time
+        if len(newest) > len(was.newest):
+            self.known_names.ever.update(model for model, _ in delta.newest)
+        experience = was.experience | {
+            model: was.experience.get(model, Experience()).plus(more)
+            for model, more in delta.experience.items()
+        }
+        self.context.plan = delta.plan or was.plan
+        return replace(
+            was,
+            sequence=sequence,
+            plan=self.context.plan,
+            head=was.head_with(sequence, delta.counts),
+            barrier=sequence if delta.checkpoint else was.barrier,
+            barrier_time=delta.checkpoint or was.barrier_time,
+            barrier_before=was.barrier_time if delta.checkpoint else was.barrier_before,
+            ledger=ledger,
+            newest=newest,
+            notes=self._newest_notes(was.notes + delta.notes) if delta.notes else was.notes,
+            experience=experience,
+        )
+
+    def _newest_notes(self, notes: list[Note]) -> list[Note]:
+        """A flood of one kind, or from one team, must not push out the only record of another."""
+        kept, seen, http = [], Counter[object](), self.config.http
+        for note in reversed(notes):
+            team = (note.sender or http.team_of(note.model)) if http.tokens else ""
+            seen[note.reason, team] += 1
+            if seen[note.reason, team] <= _NOTES_PER_REASON:
+                kept.append(note)
+        return kept[::-1]
