@@ -125,14 +125,14 @@ def _sorted(values: Ints, bound: int) -> tuple[Ints, Ints]:
 
 
 def portions(
-    things: Iterable[_Thing], size_of: Callable[[_Thing], int], most: int
+    things: Iterable[_Thing], size_of: Callable[[_Thing], float], most: int
 ) -> Iterator[list[_Thing]]:
     """Each ends once it has this size, so that working on one takes little time and memory.
 
     >>> list(portions("abc", lambda letter: 2, most=3))
     [['a', 'b'], ['c']]
     """
-    portion, size = [], 0
+    portion, size = [], 0.0
     for each in things:
         portion.append(each)
         if (size := size + size_of(each)) >= most:

@@ -96,15 +96,15 @@ class Block:
     @property
     def time(self) -> Ints:
         """By row."""
-        return self.stamps.time[self.stamp]
+        return self.stamps.time.take(self.stamp)
 
     def by_measure(self, holds: Callable[[Measure], object]) -> Bools:
         """By row."""
-        return np.array([bool(holds(each)) for each in self.measures], bool)[self.measure]
+        return np.array([bool(holds(each)) for each in self.measures], bool).take(self.measure)
 
     def families(self) -> Ints:
         """By row."""
-        return np.array([each.family for each in self.measures], np.int64)[self.measure]
+        return np.array([each.family for each in self.measures], np.int64).take(self.measure)
 
     def scopes(self) -> tuple[list[Scope], Ints]:
         """Those that it has, and each row's place among them. It must be spread."""
@@ -123,18 +123,21 @@ class Block:
 
     def take(self, rows: Ints | slice) -> "Block":
         columns = self.model, self.value, self.measure, self.offset, self.stamp, self.amount
-        some: list[Any] = [column[rows] for column in columns]
-        segments = [column[rows] for column in self.segments]
-        return Block(self.models, self.values, self.measures, self.stamps, *some, segments)  # type: ignore[call-arg]
+        some: list[Any] = [
+            column[rows] if isinstance(rows, slice) else column.take(rows)
+            for column in (*columns, *self.segments)
+        ]
+        return Block(self.models, self.values, self.measures, self.stamps, *some[:6], some[6:])  # type: ignore[call-arg]
 
     def where(self, kept: Bools) -> "Block":
         return self if kept.all() else self.take(np.flatnonzero(kept))
 
     def having(self, use: Use) -> "Block":
-        return self.where(self.stamps.have(use)[self.stamp])
+        has = self.stamps.have(use)
+        return self if has.all() else self.where(has.take(self.stamp))
 
     def between(self, first: str, last: str | None) -> "Block":
-        """The rows of the models from `first` up to and with `last`. It must be summed."""
+        """The rows of the models from `first` up to and with `last`. It must be by model."""
         end = len(self.models) if last is None else bisect_right(self.models, last)
         codes = np.array([bisect_left(self.models, first), end], self.model.dtype)
         return self.take(slice(*self.model.searchsorted(codes)))
@@ -156,7 +159,7 @@ class Block:
         """Its rows for the models as wholes, or else for each value of their segments."""
         is_wanted = [bool(segment) == of_segments for segment, _ in self.values]
         flat = replace(self, segments=[])
-        found = [flat.where(np.array([*is_wanted, False])[self.value])]
+        found = [flat.where(np.array([*is_wanted, False]).take(self.value))]
         if of_segments and self.segments:
             flat = replace(flat, offset=self._offsets_in_segments())
             found += [replace(flat, value=each).where(each != NO_VALUE) for each in self.segments]
@@ -168,12 +171,16 @@ class Block:
         rows, sums = sum_rows(key, self.amount)
         return replace(self.take(rows), amount=sums)
 
+    def by_model(self) -> "Block":
+        """In order of model, which takes far less work than to be summed."""
+        return self.take(np.argsort(self.model, kind="stable"))
+
     def _offsets_in_segments(self) -> Codes:
         """A segment keeps fewer bins of a score than its model, and none of a confidence."""
         merged = {Family.SCORES: BINS // SEGMENT_BINS, Family.TOP: BINS}
         width = np.array([merged.get(each.family, 1) for each in self.measures], np.int16)
         bins = (self.offset.astype(np.int16) - np.int16(ScoreSum.HISTOGRAM)).clip(min=0)
-        offsets: Codes = self.offset - bins + bins // width[self.measure]
+        offsets: Codes = self.offset - bins + bins // width.take(self.measure)
         return offsets
 
 
@@ -223,7 +230,7 @@ def stacked(blocks: Iterable[Block]) -> Block:
 def _used(columns: Sequence[Codes], size: int) -> Ints:
     is_used = np.zeros(size + 1, bool)  # the last is for NO_VALUE
     for codes in columns:
-        is_used[codes] = True
+        is_used[codes.astype(np.intp)] = True
     return np.flatnonzero(is_used[:-1])
 
 

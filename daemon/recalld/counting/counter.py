@@ -14,7 +14,7 @@ from recalld.arrays import Bools, Floats, Ints, Numbering, distinct, group_numbe
 from recalld.config.model import Model, Sampling
 from recalld.config.settings import Config
 from recalld.counting import keys
-from recalld.counting.block import NO_VALUE, Block, Stamps, Use, merged
+from recalld.counting.block import NO_VALUE, Block, Codes, Stamps, Use, merged, stacked
 from recalld.counting.chances import measured
 from recalld.counting.delays import bucket_of
 from recalld.counting.keys import ArrivalSum, Family, MadeSum, Measure, PairSum, ScoreSum
@@ -29,6 +29,8 @@ from recalld.scores.matrix import NO_CLASS
 _COARSE = histogram.BINS // ESTIMATE_BINS
 _WHERE = itemgetter(*map(Combination._fields.index, ("model", "segments", "versus")))
 _USUAL = Use.TOTAL | Use.FIRST | Use.WINDOWS | Use.NEW
+_ALL_SCORES = int(Extras.SCORES | Extras.SEGMENT_SCORES)
+_WITH_RANKS = _ALL_SCORES | int(Extras.RANKS)
 _CROWDED = 16
 """With so many events for each scope, spreading them over their segments makes a block smaller."""
 
@@ -102,7 +104,8 @@ def count_batch(
         counter.count_delays()
         counter.count_cohorts()
         found.append(counter.result())
-    block = merged(found)
+    found = [each for each in found if len(each)]
+    block = found[0] if len(found) == 1 and not arrivals else merged(found)
     if block.segments and len(events) > _CROWDED * len(block.models) * len(block.values):
         return merged([*block.spread(of_segments=False), *block.spread(of_segments=True)])
     return block
@@ -140,8 +143,7 @@ def decided(events: Events, config: Config) -> Events:
 
 def extras_for(settings: Model) -> int:
     """The Extras that a model's new pairs go into."""
-    extras = Extras.SCORES | Extras.SEGMENT_SCORES
-    return int(extras | Extras.RANKS if settings.top_k else extras)
+    return _WITH_RANKS if settings.top_k else _ALL_SCORES
 
 
 def _as_predicted(events: Events) -> Events:
@@ -185,7 +187,7 @@ class _Counter:
         self._class = classes.of(map(_WHAT, events.combinations))[events.code]
         self._classes = list(map(_Classes._make, classes))
         self._measures = Numbering[Measure]()
-        self._sums: list[tuple[Ints, Ints, Ints, Ints, Floats]] = []
+        self._sums: list[tuple[Ints, Codes, Ints, Ints, Floats]] = []
         self._find_places(grain, epoch, uses)
 
     def _find_places(self, grain: int, epoch: int, uses: Use) -> None:
@@ -218,7 +220,10 @@ class _Counter:
             np.where(given == AS_NOW, epoch, given),
         )
         listed += events.segment_values or []
-        self._places = Block(list(models), listed, [], stamps, where, own[where], segments=columns)
+        each, none = np.arange(len(one)), np.zeros(len(one), np.int8)
+        rows = where, own[where], none, none, each, np.zeros(len(one))
+        places = Block(list(models), listed, [Measure(Family.CELL)], stamps, *rows, columns)
+        self._places = stacked([places])
 
     def count_pairs(self, role: Role) -> None:
         settled = role is Role.SETTLED
@@ -347,7 +352,7 @@ class _Counter:
         if rows := self._rows(said, lambda c: [Measure(Family.TOP_SAID, exact=c.withheld)], True):
             bins = histogram.bin_of(np.where(usable, found.confidence, 0)) // _COARSE
             self._add(rows, bins[rows.event], self._prediction_weights()[rows.event])
-        ranked = events.has(Role.PAIR) & usable & self._goes_into(Extras.RANKS)
+        ranked = events.has(Role.PAIR) & usable & self._is_ranked()
         if rows := self._rows(ranked, partial(self._chance_measures, Family.RANKS, False)):
             self._add(rows, found.rank[rows.event].astype(np.int64), weights[rows.event])
         is_pair = events.has(Role.PAIR).tolist()
@@ -382,28 +387,31 @@ class _Counter:
         return sampled or self._config.any_sampling == Sampling.WITHHELD
 
     def result(self) -> Block:
-        """It is neither summed nor in order."""
         if not self._sums:
             return Block()
         place, reach, measure, offset, amount = map(np.concatenate, zip(*self._sums, strict=True))
-        places = self._places
+        order = np.argsort(self._places.model.take(place), kind="stable")
+        block, reach = self._places.take(place.take(order)), reach.take(order)
+        if reach.any():
+            block = replace(
+                block,
+                value=np.where(reach == _Reach.SEGMENTS, NO_VALUE, block.value),
+                segments=[np.where(reach == _Reach.MODEL, NO_VALUE, c) for c in block.segments],
+            )
         return replace(
-            places,
+            block,
             measures=list(self._measures),
-            model=places.model[place],
-            value=np.where(reach == _Reach.SEGMENTS, NO_VALUE, places.value[place]),
-            measure=measure,
-            offset=offset,
-            stamp=place,
-            amount=amount,
-            segments=[np.where(reach == _Reach.MODEL, NO_VALUE, c[place]) for c in places.segments],
+            measure=measure.take(order).astype(np.min_scalar_type(-len(self._measures))),
+            offset=offset.take(order).astype(np.int16),
+            amount=amount.take(order),
         )
 
     def _add_scores(
         self, rows: _Rows, given: Floats, errors: Floats, losses: Floats, step: int
     ) -> None:
         """It uses every `step`th bin."""
-        left_out = ~self._goes_into(Extras.SEGMENT_SCORES)[rows.event]
+        held = self._events.column("extras")[rows.event]
+        left_out = (held != AS_NOW) & (held & int(Extras.SEGMENT_SCORES) == 0)
         if rows.reach is _Reach.BOTH and left_out.any():
             self._add_scores(rows.only(left_out, _Reach.MODEL), given, errors, losses, step)
             ignored = rows.only(left_out, _Reach.SEGMENTS)
@@ -421,13 +429,11 @@ class _Counter:
         bins = histogram.bin_of(score) // step * step
         self._add(rows, ScoreSum.HISTOGRAM + bins[event], weight)
 
-    def _goes_into(self, wanted: Extras) -> Bools:
+    def _is_ranked(self) -> Bools:
         places, held = self._places, self._events.column("extras")
-        now = np.full(len(places.models), int(Extras.SCORES | Extras.SEGMENT_SCORES))
-        if wanted is Extras.RANKS:
-            now = np.array([extras_for(self._config.model(name)) for name in places.models])
+        now = np.array([extras_for(self._config.model(name)) for name in places.models])
         extras = np.where(held == AS_NOW, now[places.model][self._place], held)
-        found: Bools = extras & int(wanted) > 0
+        found: Bools = extras & int(Extras.RANKS) > 0
         return found
 
     def _weights(self) -> Floats:
@@ -475,7 +481,7 @@ class _Counter:
             width = int(offset.max(initial=0)) + 1
             found, sums = sum_by(rows.cell * width + offset, amounts)
             cell, offset = np.divmod(found, width)
-        reach = np.full(len(cell), rows.reach)
+        reach = np.full(len(cell), rows.reach, np.int8)
         self._sums.append((rows.place[cell], reach, rows.measure[cell], offset, sums))
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from itertools import compress, repeat
+from operator import attrgetter, is_not
 from typing import NamedTuple
 
 import numpy as np
@@ -75,12 +77,11 @@ def newest_times(events: Events) -> dict[tuple[str, str], int]:
     np.maximum.at(latest, events.code, events.time)
     used = np.flatnonzero(latest >= 0)
     used = used[np.argsort(latest[used])]
-    predicted, answered = dict[str, int](), dict[str, int]()
-    for code, time in zip(used.tolist(), latest[used].tolist(), strict=True):
-        names = events.combinations[code]
-        if names.prediction is not None:
-            predicted[names.model] = time
-        if names.answer is not None:
-            answered[names.model] = time
-    halves = {"prediction": predicted, "answer": answered}
-    return {(model, half): time for half in halves for model, time in halves[half].items()}
+    names = list(map(events.combinations.__getitem__, used.tolist()))
+    times, models = latest[used].tolist(), list(map(attrgetter("model"), names))
+    found = dict[tuple[str, str], int]()
+    for half in ("prediction", "answer"):
+        has_it = map(is_not, map(attrgetter(half), names), repeat(None))
+        by_model = dict(compress(zip(models, times, strict=True), has_it))
+        found.update(zip(zip(by_model, repeat(half)), by_model.values(), strict=True))
+    return found

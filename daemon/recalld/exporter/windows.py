@@ -80,6 +80,12 @@ class _Tiers:
                     self.sizes[of_segments, metric.detail] += known
         self.shed()
 
+    def scratch(self) -> "_Tiers":
+        """One that is as full, and is never written."""
+        other = _Tiers(self._view, self._text, self._share)
+        other.sizes = dict(self.sizes)
+        return other
+
     @property
     def has_segments(self) -> bool:
         return (True, Fineness.CORE) in self.sizes
@@ -147,16 +153,24 @@ def _add_segments(tiers: _Tiers, view: View, wanted: list[Metric]) -> None:
     def size(some: list[str]) -> int:
         return sum(len(view.model(model).heard) * len(view.classes(model)) for model in some)
 
-    def add(some: list[str]) -> None:
-        scopes = (scope for model in some if tiers.has_segments for scope in view.segments(model))
-        for group in view.cards_in_groups(scopes, view.config.every_window):
-            if tiers.has_segments:
-                tiers.add(group, wanted, of_segments=True)
+    def add(to: _Tiers, some: list[str], metrics: list[Metric], scores: bool = True) -> None:
+        scopes = (scope for model in some if to.has_segments for scope in view.segments(model))
+        for group in view.cards_in_groups(scopes, view.config.every_window, scores):
+            to.add(group, metrics, of_segments=True)
+            if not to.has_segments:
+                return
 
-    add(sample)
+    times = size(models) / max(1, size(sample)) / _SURELY
+    if len(sample) < len(models):  # often not even their ratios fit, and those take no scores
+        ratios = tiers.scratch()
+        add(ratios, sample, [m for m in wanted if m.detail is Fineness.CORE], scores=False)
+        ratios.shed(times)
+        if not ratios.has_segments:
+            tiers.sizes = ratios.sizes
+    add(tiers, sample, wanted)
     if len(sample) < len(models) and tiers.has_segments:
-        tiers.shed(size(models) / max(1, size(sample)) / _SURELY)
-        add(sorted(set(models) - set(sample)))
+        tiers.shed(times)
+        add(tiers, sorted(set(models) - set(sample)), wanted)
 
 
 def _add_info(text: Text, group: ScopeCards) -> None:

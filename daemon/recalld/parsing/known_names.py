@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence, Set
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from recalld.config.settings import Config, Limits
@@ -51,6 +51,8 @@ class KnownNames:
     ) -> None:
         self.version = 0
         """Rises when a model or class is forgotten."""
+        self.removals = 0
+        """Rises when any name is forgotten."""
         self.ever: set[str] = set()
         """Models that have been counted. A retired one is always let back in."""
         self._config, self._stored_values = config, stored_values
@@ -80,10 +82,6 @@ class KnownNames:
                 self._add(model, segment, value)
         for name in classes:
             self._add(model, _CLASSES, name)
-
-    def values_of(self, segment: str, models: Sequence[str]) -> list[Set[str]]:
-        none, held = _Names(), self._models
-        return [held[m].get(segment, none).names if m in held else none.names for m in models]
 
     def count_values(self, model: str) -> int:
         held = list(self._models.get(model, {}).items())
@@ -283,6 +281,7 @@ class KnownNames:
             del held.unusual[look(name)]
 
     def _note_added(self, model: str, segment: str, more: int) -> None:
+        self.removals += more < 0
         if segment == _CLASSES:
             self._class_count += more
             self._classes_by_team[self._config.teams.of(model)] += more

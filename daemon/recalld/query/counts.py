@@ -64,10 +64,10 @@ class Counts:
 
         self._read_pairs = read_pairs
 
-    def at_once(self, models: Iterable[str], scopes: Callable[[str], int]) -> Iterator[list[str]]:
+    def at_once(self, models: Iterable[str], scopes: Callable[[str], float]) -> Iterator[list[str]]:
         """As many at a time as is quick, and takes little memory."""
 
-        def size(model: str) -> int:
+        def size(model: str) -> float:
             return scopes(model) * (1 + self._classes.get(model, 0) // _CLASSES_A_MODEL)
 
         return portions(models, size, _MODELS_AT_ONCE)

@@ -204,11 +204,11 @@ class View:
         self, scopes: Iterable[Scope], spans: Sequence[Span], scores: bool = True
     ) -> Iterator[ScopeCards]:
         """The same for any scopes, as many at once as is quick and takes little memory."""
-        return (self._cards(some, spans, scores) for some in self._grouped(scopes))
+        return (self._cards(some, spans, scores) for some in self._grouped(scopes, scores))
 
     def first_counted(self) -> Iterator[tuple[list[str], Matrices]]:
         """Models, and for each its pairs as they were first counted."""
-        for some in self._grouped(map(Scope, self.models)):
+        for some in self._grouped(map(Scope, self.models), scores=False):
             totals = self.totals(some, [FIRST_COUNTED], scores=False)
             settings = self.config.model(next(iter(some)))
             yield list(some), WindowCounts(settings, self.measures, totals, len(some)).observed
@@ -238,13 +238,13 @@ class View:
                     )
         return found[0] if len(found) == 1 else Totals.joined(found)
 
-    def _grouped(self, scopes: Iterable[Scope]) -> Iterator[dict[str, list[Scope]]]:
+    def _grouped(self, scopes: Iterable[Scope], scores: bool) -> Iterator[dict[str, list[Scope]]]:
         """By model, in groups of models with the same settings. A model's scopes come together."""
         alike = defaultdict[int, dict[str, list[Scope]]](dict)
         for model, own in groupby(scopes, itemgetter(0)):
             alike[id(self.config.model(model))][model] = list(own)
         for by_model in alike.values():
-            sizes = {model: len(own) for model, own in by_model.items()}
+            sizes = {model: len(own) / (1 if scores else 8) for model, own in by_model.items()}
             for some in self.counts.at_once(by_model, sizes.__getitem__):
                 yield {model: by_model[model] for model in some}
 

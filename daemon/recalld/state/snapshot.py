@@ -64,8 +64,14 @@ class Snapshot:
         rows = sum(len(run.block) for run in last)
         if rows > _MOST_MERGED or len(last[0].block) > rows / 4 + _FEW_ROWS:
             return head
-        both = Run(last[-1].sequence, merged(run.block for run in last))
-        return (*head[:-_MERGED_AT_ONCE], both)
+        both = stacked(run.block for run in last)
+        # Rows that each have a combination of segment values would hardly add up.
+        both = (
+            both.by_model()
+            if both.segments and rows > _FEW_ROWS * _MERGED_AT_ONCE
+            else both.summed()
+        )
+        return (*head[:-_MERGED_AT_ONCE], Run(last[-1].sequence, both))
 
     def without(self, models: Sequence[str], sequence: int) -> "Snapshot":
         gone = set(models)
