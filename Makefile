@@ -6,13 +6,16 @@ BIN := .venv/bin
 # As the command line sets it. Tests and benchmarks that run in one process import NumPy first.
 export OPENBLAS_NUM_THREADS := 1
 
-.PHONY: demo test lint lowest kafka bench chaos fuzz generated
+.PHONY: demo test quick lint lowest kafka bench chaos fuzz generated
 
 demo: .venv/installed
 	$(BIN)/recalld demo
 
 test: .venv/installed-dev
 	$(BIN)/pytest -n 3 $(TESTS)
+
+quick: .venv/installed-dev
+	$(BIN)/pytest -q -n 2 -m 'not server and not slow'
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -35,7 +38,7 @@ chaos: .venv/installed-dev
 	FAULTS=$(FAULTS) $(BIN)/pytest -n 2 -rP --show-capture=stdout tests/integration/test_chaos.py
 
 fuzz: .venv/installed-dev
-	EXAMPLES=$(EXAMPLES) $(BIN)/pytest -n 2 tests/unit/parsing/test_fuzz.py tests/unit/parsing/test_parser.py
+	EXAMPLES=$(EXAMPLES) $(BIN)/pytest -n 2 tests/unit/ingest/test_fuzz.py tests/unit/ingest/test_parser.py
 
 generated: .venv/installed-dev
 	$(BIN)/python deploy/grafana/build.py

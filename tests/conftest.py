@@ -1,4 +1,5 @@
 import os
+import re
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ from hypothesis import HealthCheck, settings
 
 from recalld.cli import main
 from tests.support import tables
-from tests.support.broker import Broker
+from tests.support.broker import shared_broker
 from tests.support.daemon import Recalld
 from tests.support.data import NoData
 from tests.support.mariadb import MariaDb
@@ -28,6 +29,17 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+_SERVERS = {"broker", "postgres", "mariadb", "run"}
+_NAMES_A_SERVER = re.compile(r"\[.*(postgres|mariadb|psycopg|pg8000)")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        is_on_a_server = _SERVERS & {*item.fixturenames} or _NAMES_A_SERVER.search(item.name)
+        if is_on_a_server or item.path.parent.name == "integration":
+            item.add_marker("server")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call():
     try:
@@ -43,7 +55,8 @@ pytest_runtest_setup = pytest_runtest_call
 
 @pytest.fixture(scope="session")
 def broker(tmp_path_factory):
-    with Broker(tmp_path_factory.mktemp("kafka")) as started:
+    base = tmp_path_factory.getbasetemp()
+    with shared_broker(base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base) as started:
         yield started
 
 

@@ -8,13 +8,17 @@ from enum import Enum
 from hashlib import sha256
 from typing import NamedTuple
 
+import msgspec
 from pydantic import SecretStr
 from starlette.requests import Request
 from starlette.responses import Response
 
 from recalld.config.http import Http
 from recalld.names import is_among
-from recalld.replies import json_reply
+
+
+def json_reply(data: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    return Response(msgspec.json.encode(data), status, headers, "application/json")
 
 
 class Right(Enum):

@@ -65,7 +65,9 @@ class Client:
         if token and not (token.isascii() and token.isprintable()):
             raise ValueError("token should be printable ASCII")
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
-        self._max_queue, self._close_timeout, self._closed = max_queue, close_timeout, False
+        self._max_queue = max_queue
+        self._close_timeout = close_timeout
+        self._closed = False
         self._begin()
         _clients.add(self)
 
@@ -121,11 +123,9 @@ class Client:
         """Also in a forked child: what is queued is the parent's to send."""
         self.accepted = self.refused = self.dropped = self._in_flight = 0
         self._queue = deque()
-        self._lock, self._wake, self._given_up = (
-            threading.RLock(),
-            threading.Event(),
-            threading.Event(),
-        )
+        self._lock = threading.RLock()
+        self._wake = threading.Event()
+        self._given_up = threading.Event()
         self._connection: HTTPConnection | None = None
         self._untold: dict[str, int] = {}
         self._started, self._told_at = False, -float(_QUIET_SECONDS)
@@ -158,7 +158,9 @@ class Client:
     def _tell(self, force: bool = False) -> None:
         if self._untold and (force or time.monotonic() - self._told_at >= _QUIET_SECONDS):
             with self._lock:
-                untold, self._untold, self._told_at = self._untold, {}, time.monotonic()
+                untold = self._untold
+                self._untold = {}
+                self._told_at = time.monotonic()
             for what, events in untold.items():
                 _log.warning("%d events were %s", events, what)
 
@@ -255,10 +257,8 @@ class Client:
             if why_dropped:
                 self._drop(events, why_dropped)
             else:
-                self.accepted, self.refused = (
-                    self.accepted + events - refused,
-                    self.refused + refused,
-                )
+                self.accepted = self.accepted + events - refused
+                self.refused = self.refused + refused
 
 
 def _plain(value: Any) -> Any:
@@ -273,10 +273,8 @@ def _plain(value: Any) -> Any:
         # As everywhere in Python, a time with no zone is local.
         return value.timestamp() if isinstance(value, datetime) else value.isoformat()
     if hasattr(value, "tolist"):
-        kind, alone = (
-            getattr(getattr(value, "dtype", None), "kind", ""),
-            not getattr(value, "ndim", 1),
-        )
+        kind = getattr(getattr(value, "dtype", None), "kind", "")
+        alone = not getattr(value, "ndim", 1)
         if alone and kind in ("f", "M"):  # as printed, so that a float32 of 0.7 is 0.7
             return float(str(value)) if kind == "f" else str(value)
         return value.tolist() if kind in ("b", "i", "u", "f", "U") else _plain(value.tolist())

@@ -7,9 +7,9 @@ import os
 
 import numpy as np
 
+from recalld.analysis.objectives.cusum import Rule
+from recalld.analysis.objectives.detector import Detector
 from recalld.config.values import MINUTE
-from recalld.objectives.cusum import Rule
-from recalld.objectives.detector import Detector
 from tests.benchmarks.measure import table
 from tests.support.simulation import breach_minutes
 

@@ -11,7 +11,7 @@ from contextlib import closing
 import numpy as np
 
 from recalld.config.values import wall_clock
-from recalld.store.sqlite import SqliteStore
+from recalld.state.store.sqlite import SqliteStore
 from tests.benchmarks.measure import ROUNDS, spread, table
 from tests.support.daemon import Recalld
 from tests.support.engine import Engine

@@ -8,8 +8,8 @@ import numpy as np
 from confluent_kafka import Producer
 
 from recalld.config.values import wall_clock
-from recalld.pipeline.journal import Journal
-from recalld.pipeline.maintenance import Maintenance
+from recalld.daemon.journal import Journal
+from recalld.daemon.maintenance import Maintenance
 from recalld.sources.source import BATCH_RECORDS
 from tests.benchmarks.events import Stream
 from tests.benchmarks.measure import ROUNDS, cpu_seconds, spread, table

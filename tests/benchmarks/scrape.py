@@ -2,8 +2,8 @@
 
 import time
 
-from recalld.allocator import calm_collector
-from recalld.exporter.exposition import Exposition
+from recalld.daemon.allocator import calm_collector
+from recalld.serve.exporter.exposition import Exposition
 from tests.benchmarks.measure import ROUNDS, spread, table
 from tests.support.engine import Engine, pair
 

@@ -13,7 +13,7 @@ import jsonschema
 import pytest
 import yaml
 
-from recalld.exporter.families import COUNTERS, GAUGES, LEAN
+from recalld.serve.exporter.families import COUNTERS, GAUGES, LEAN
 from recalld.sources.demo import CONFIG
 from tests.support.daemon import RECALLD, Recalld
 from tests.support.data import NoData

@@ -13,8 +13,8 @@ import pytest
 import trustme
 
 from recalld.config.load import parse_config
-from recalld.events.records import Records
 from recalld.health import Health
+from recalld.ingest.records import Records
 from recalld.sources.http.endpoint import Declined
 from recalld.sources.http.inbox import Inbox
 from tests.support.daemon import Recalld

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import zstandard
 
-from recalld.summary.breaches import breaches
+from recalld.analysis.summary.breaches import breaches
 from tests.support.engine import Engine, pair, said, told
 from tests.support.programs import until
 

@@ -2,7 +2,7 @@ import signal
 import time
 from contextlib import closing
 
-from recalld.store.opening import open_store
+from recalld.state.store.opening import open_store
 from tests.support.daemon import kafka_config
 from tests.support.engine import pair
 from tests.support.programs import free_port, until

@@ -9,8 +9,8 @@ import pytest
 
 from recalld.access import Right
 from recalld.config.load import parse_config
+from recalld.serve.routes import Routes
 from recalld.sources.http.inbox import Inbox
-from recalld.web.routes import Routes
 from tests.support.engine import pair, said, told
 from tests.support.monitoring import Alertmanager, Prometheus, serving
 from tests.support.programs import until

@@ -1,6 +1,7 @@
 """A throwaway single-node Apache Kafka. `python -m tests.support.broker [PORT]` runs one."""
 
 import contextlib
+import fcntl
 import logging
 import signal
 import subprocess
@@ -10,6 +11,7 @@ import uuid
 from pathlib import Path
 
 import kafka
+from filelock import FileLock
 from kafka.admin import OffsetSpec
 
 from tests.support.programs import (
@@ -166,6 +168,23 @@ class Broker:
             if number % 50_000 == 0:
                 producer.flush()
         assert producer.flush(120) == 0 and not failures, failures[:1]
+
+
+@contextlib.contextmanager
+def shared_broker(folder):
+    """One for all of pytest's workers. The first to ask starts it, and waits for the last."""
+    port, turn = folder / "kafka-port", FileLock(folder / "kafka.lock")
+    with (folder / "kafka-users").open("w") as users, contextlib.ExitStack() as own:
+        with turn:
+            fcntl.flock(users, fcntl.LOCK_SH)
+            if is_first := not port.exists():
+                started = own.enter_context(Broker(tempfile.mkdtemp(dir=folder)))
+                port.write_text(str(started.port))
+            broker = Broker(folder, int(port.read_text()))
+        yield broker
+        if is_first:
+            fcntl.flock(users, fcntl.LOCK_EX)
+            port.unlink()
 
 
 if __name__ == "__main__":

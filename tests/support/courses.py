@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from recalld.analysis.objectives.cusum import DetectorState, Rule
+from recalld.analysis.objectives.detector import Detector
+from recalld.analysis.objectives.trials import Units
 from recalld.config.values import MINUTE
-from recalld.objectives.cusum import DetectorState, Rule
-from recalld.objectives.detector import Detector
-from recalld.objectives.trials import Units
 
 DAY = 1440
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recalld.analysis.query.counts import ALL
+from recalld.analysis.scores.card import each_card
+from recalld.analysis.summary.comparison import comparisons
 from recalld.config.values import MINUTE
-from recalld.counting.keys import Scope
-from recalld.query.counts import ALL
-from recalld.scores.card import each_card
-from recalld.summary.comparison import comparisons
+from recalld.counts.keys import Scope
 from tests.support.engine import Engine
 
 ROUND = 10 * MINUTE

@@ -3,22 +3,22 @@
 import json
 from itertools import product
 
+from recalld.analysis.query.counts import ALL
+from recalld.analysis.summary.breaches import breaches
+from recalld.analysis.summary.comparison import comparisons
+from recalld.analysis.summary.detail import detail
+from recalld.analysis.summary.history import Question, history_rows, past
 from recalld.config.load import parse_config
-from recalld.counting.keys import Scope
-from recalld.events.records import Records
-from recalld.exporter.exposition import Exposition
+from recalld.counts.keys import Scope
+from recalld.daemon.journal import Journal
+from recalld.daemon.loop import Loop
 from recalld.health import Health
-from recalld.pipeline.journal import Journal
-from recalld.pipeline.loop import Loop
-from recalld.query.counts import ALL
+from recalld.ingest.records import Records
+from recalld.serve.exporter.exposition import Exposition
 from recalld.sources.source import Batch, Source
-from recalld.store.codec import unpack
-from recalld.store.shapes import StoredModel
-from recalld.store.sqlite import SqliteStore
-from recalld.summary.breaches import breaches
-from recalld.summary.comparison import comparisons
-from recalld.summary.detail import detail
-from recalld.summary.history import Question, history_rows, past
+from recalld.state.store.codec import unpack
+from recalld.state.store.shapes import StoredModel
+from recalld.state.store.sqlite import SqliteStore
 from tests.support.metrics import Metrics
 
 NOW = 1_762_041_600_000

@@ -3,9 +3,9 @@
 from contextlib import closing
 
 from recalld.config.values import MINUTE
-from recalld.store import schema
-from recalld.store.sqlite import SqliteStore
-from recalld.store.store import Commit, Move, Position
+from recalld.state.store import schema
+from recalld.state.store.sqlite import SqliteStore
+from recalld.state.store.store import Commit, Move, Position
 from tests.support.engine import Engine, pair
 from tests.support.programs import ROOT
 
@@ -38,7 +38,7 @@ def fill(engine):
 
 
 if __name__ == "__main__":
-    path = ROOT / "tests" / "unit" / "store" / "formats" / f"{schema.FORMAT}.db"
+    path = ROOT / "tests" / "unit" / "state" / "formats" / f"{schema.FORMAT}.db"
     assert schema.FORMAT > RELEASED, "A released format's file must never be written again."
     path.unlink(missing_ok=True)
     with closing(SqliteStore(path)) as store:

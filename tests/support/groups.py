@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from recalld.analysis.query.counts import ALL
+from recalld.analysis.summary.gaps import gap_rows
 from recalld.config.values import MINUTE
-from recalld.query.counts import ALL
-from recalld.summary.gaps import gap_rows
 from tests.support.engine import Engine
 
 

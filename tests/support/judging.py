@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from recalld.analysis.scores.card import each_card
 from recalld.config.values import DAY, HOUR
-from recalld.counting.keys import Scope
-from recalld.scores.card import each_card
+from recalld.counts.keys import Scope
 from tests.support.engine import NOW, Engine
 from tests.support.reviewing import Team
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recalld.analysis.scores.card import each_card
+from recalld.analysis.summary.overview import FOUR_RATIOS, four_ratios
 from recalld.config.values import DAY, HOUR
-from recalld.counting.keys import Scope
-from recalld.events.records import Records
-from recalld.scores.card import each_card
+from recalld.counts.keys import Scope
+from recalld.ingest.records import Records
 from recalld.sources.source import Batch
-from recalld.summary.overview import FOUR_RATIOS, four_ratios
 from tests.support.engine import NOW, Engine
 
 POSITIVE, RECALL, FALSE_ALARMS = 0.3, 0.85, 0.07

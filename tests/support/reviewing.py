@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from recalld.analysis.query.counts import ALL
+from recalld.analysis.scores.card import each_card
 from recalld.config.values import DAY, HOUR
-from recalld.counting.keys import Scope
-from recalld.query.counts import ALL
-from recalld.review.showing import Shown
-from recalld.scores.card import each_card
-from recalld.store.codec import unpack
+from recalld.counts.keys import Scope
+from recalld.join.review.showing import Shown
+from recalld.state.store.codec import unpack
 from tests.support.data import rows_of
 from tests.support.engine import NOW, Engine
 

@@ -2,14 +2,14 @@
 
 import numpy as np
 
+from recalld.analysis.scores.card import each_card
 from recalld.config.load import parse_config
 from recalld.config.values import MINUTE
-from recalld.counting.counter import count_batch
-from recalld.counting.delta import Delta, newest_times
-from recalld.counting.keys import Scope
-from recalld.events.event import Combination, Events, Role
-from recalld.events.strata import stratified
-from recalld.scores.card import each_card
+from recalld.counts.counter import count_batch
+from recalld.counts.delta import Delta, newest_times
+from recalld.counts.keys import Scope
+from recalld.ingest.event import Combination, Events, Role
+from recalld.ingest.strata import stratified
 from recalld.state.state import State
 from tests.support.engine import NOW, Engine, pair
 

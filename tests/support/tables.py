@@ -5,9 +5,9 @@ import sqlalchemy as sa
 
 from recalld.config.load import parse_config
 from recalld.config.values import SECOND
+from recalld.daemon.journal import Journal
+from recalld.daemon.loop import Loop
 from recalld.health import Health
-from recalld.pipeline.journal import Journal
-from recalld.pipeline.loop import Loop
 from recalld.sources.sql.opening import database_for
 from recalld.sources.sql.source import SqlSource
 from tests.support.engine import Engine

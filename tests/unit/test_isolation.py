@@ -8,8 +8,8 @@ from itertools import chain
 import pytest
 
 from recalld.config.load import load_with_included
-from recalld.events.records import Records, Sender
-from recalld.exporter.exposition import Exposition
+from recalld.ingest.records import Records, Sender
+from recalld.serve.exporter.exposition import Exposition
 from recalld.sources.source import Batch
 from tests.support.engine import Engine, pair
 

@@ -6,14 +6,14 @@ from typing import Annotated, Literal
 from rich.console import Group
 from typer import Option
 
+from recalld.analysis.summary.breaches import breaches
 from recalld.cli.options import ConfigPath, Encoding, Inputs, Rehearse, configured
 from recalld.cli.replay import replay
 from recalld.errors import ConfigError
 from recalld.logs import log
 from recalld.names import show
-from recalld.reports import terminal
-from recalld.reports.breaches import breaches_shown
-from recalld.summary.breaches import breaches
+from recalld.serve.reports import terminal
+from recalld.serve.reports.scores import breaches_shown
 
 
 def backtest(

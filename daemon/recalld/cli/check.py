@@ -1,28 +1,28 @@
 """`recalld check`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
+from pydantic import BaseModel
 from typer import Option
 
+from recalld.analysis.objectives.budget import EACH
 from recalld.cli.options import Brokers, ConfigPath, StateName, Topics, flags_of
 from recalld.config.kafka import Kafka
-from recalld.config.load import load_strictly
+from recalld.config.load import Loaded, load_strictly
 from recalld.config.model import Model
 from recalld.config.settings import Config
+from recalld.config.values import in_words
 from recalld.errors import ConfigError, Failure
-from recalld.exporter.silenced import silenced_alerts
-from recalld.exporter.sizing import EVENTS_A_SLICE, Size, sizing_of
 from recalld.health import Health
 from recalld.logs import log
 from recalld.names import counted, is_pattern, show
-from recalld.objectives.budget import EACH
-from recalld.reports.settings import origins
+from recalld.serve.exporter.sizing import EVENTS_A_SLICE, Size, silenced_alerts, sizing_of
 from recalld.sources.sql.opening import checked
-from recalld.store.opening import is_postgres, open_store
+from recalld.state.store.opening import is_postgres, open_store
 
 _MOST_LISTED = 20
 
@@ -39,7 +39,7 @@ def check(
     offline: Annotated[bool, Option("--offline", help="Check the config alone.")] = False,
 ) -> None:
     """Validate the config, estimate its series and memory, and reach its sources and store."""
-    from recalld.web.server import check_exposure
+    from recalld.serve.server import check_exposure
 
     loaded = load_strictly(config, flags_of(state, brokers, topics))
     settings = loaded.config
@@ -108,10 +108,8 @@ def _print_sizes(config: Config, model: str) -> None:
 
 
 def _print_false_pages(config: Config) -> None:
-    named, each_other = (
-        sum(_watched(config.model(name)) for name in config.named),
-        _watched(config),
-    )
+    named = sum(_watched(config.model(name)) for name in config.named)
+    each_other = _watched(config)
     patterns = {key: _watched(config.model(key)) for key in config.models if is_pattern(key)}
     if not (named or each_other or any(patterns.values())):
         return
@@ -173,3 +171,34 @@ def _registry(kafka: Kafka) -> str:
     assert registry
     registry.check()
     return f"Reached {registry.name}."
+
+
+def origins(loaded: Loaded, main: str, name: str) -> Iterator[str]:
+    """A line for each setting that is given."""
+    config = loaded.config
+    files = {key: path for path, file in loaded.files.items() for key in file.blocks}
+    blocks: list[tuple[str, Model]] = [(f"the top level of {main}", config)]
+    blocks += [
+        (f"{show(key)} in {files.get(key, main)}", config.models[key])
+        for key in config.layers.keys_of(name)
+    ]
+    for key in Model.model_fields:
+        if setters := [where for where, block in blocks if key in block.model_fields_set]:
+            used = setters if key in ("labels", "join", "review") else setters[-1:]
+            value = _written(getattr(config.model(name), key))
+            yield f"{key}: {value}  (from {', then '.join(used)})"
+
+
+def _written(value: object, key: str = "") -> str:
+    if isinstance(value, BaseModel):
+        fields = type(value).model_fields
+        value = {
+            fields[k].alias or k: getattr(value, k) for k in fields if k in value.model_fields_set
+        }
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{k}: {_written(v, k)}" for k, v in value.items()) + "}"
+    if isinstance(value, tuple):
+        return "[" + ", ".join(map(_written, value)) + "]"
+    if key in ("horizon", "step", "wait") and isinstance(value, int):
+        return in_words(value)
+    return value if isinstance(value, str) else str(value).lower()

@@ -1,21 +1,22 @@
 """`recalld compare`."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal
 
-from rich.console import Group
+from rich.console import Group, RenderableType
 from typer import Argument, Option
 
-from recalld.cli.options import ConfigPath, Encoding, configured
-from recalld.cli.remote import Url, ask
+from recalld.analysis.summary.comparison import comparisons
+from recalld.analysis.summary.shapes import Compared, DifferenceRow
+from recalld.cli.options import ConfigPath, Encoding, Url, ask, configured
 from recalld.cli.replay import replay
 from recalld.config.load import load_alone, load_config
 from recalld.errors import ConfigError
-from recalld.reports import terminal
-from recalld.reports.comparison import comparison_shown
-from recalld.summary.comparison import comparisons
-from recalld.summary.shapes import Compared
+from recalld.names import counted
+from recalld.serve.reports import terminal
+from recalld.serve.reports.terminal import amount, share, subject, table, text
 
 _WORSE, _UNDECIDED = 3, 4
 Ratio = Literal["recall", "precision", "accuracy", "macro_f1"]
@@ -67,3 +68,44 @@ def compare(
             Group(*(line for each in found for line in comparison_shown(each)))
         )
     raise SystemExit({"worse": _WORSE, "undecided": _UNDECIDED}.get(worst["verdict"], 0))
+
+
+_COLOURS = {"better": "green", "no worse": "green", "worse": "red", "undecided": "yellow"}
+
+
+def comparison_shown(told: Compared) -> Iterator[RenderableType]:
+    own, base = told["value"] or told["model"], told["baseline"]
+    how = (
+        f"paired, on {counted(told['pairs'], 'answered id')} that both predicted"
+        if told["kind"] == "paired"
+        else f"unpaired, on {amount(told['pairs'])} and {amount(told['baseline_pairs'])} pairs "
+        "from the time in which both ran"
+    )
+    yield text(f"{own} against {base} in {told['window']}: {how}", "bold")
+    headings = ("ratio", own, base, "difference", "95% bounds", "verdict", "wins / losses / ties")
+    yield table(
+        headings[: 6 + (told["kind"] == "paired")],
+        (_cells(row)[: 6 + (told["kind"] == "paired")] for row in told["ratios"]),
+    )
+    for note in (
+        *dict.fromkeys(row["why"] for row in told["ratios"] if "why" in row),
+        *told["notes"],
+    ):
+        yield text(note, "yellow")
+    for side, examples in told["examples"].items():
+        if ids := [each["id"] for each in examples if each["id"]]:
+            yield text(f"Some {side}: {', '.join(ids)}")
+    yield text(told["summary"], f"bold {_COLOURS[told['verdict']]}")
+
+
+def _cells(row: DifferenceRow) -> tuple[object, ...]:
+    known = row["difference"] is not None
+    return (
+        subject(row),
+        share(row["ratio"]),
+        share(row["baseline_ratio"]),
+        f"{row['difference']:+.3f}" if known else "-",
+        f"{row['lower']:+.3f} to {row['upper']:+.3f}" if known else "-",
+        text(row["verdict"], _COLOURS[row["verdict"]]),
+        f"{row['wins']:,} / {row['losses']:,} / {row['ties']:,}" if "wins" in row else "",
+    )

@@ -11,10 +11,10 @@ from recalld.config.http import Http
 from recalld.config.kafka import Kafka
 from recalld.config.load import load_config
 from recalld.config.values import wall_clock
+from recalld.daemon.loop import Loop
 from recalld.errors import ConfigError
-from recalld.pipeline.loop import Loop
-from recalld.reports import terminal
-from recalld.reports.scores import glance
+from recalld.serve.reports import terminal
+from recalld.serve.reports.scores import glance
 from recalld.sources.demo import CONFIG, Simulation
 from recalld.sources.kafka.client import ClientError, Letter, explain
 from recalld.sources.kafka.cluster import client_for
@@ -22,7 +22,7 @@ from recalld.sources.kafka.cluster import client_for
 
 def demo(listen: Listen = None, brokers: Brokers = None, topics: Topics = None) -> None:
     """Run on a simulated stream whose recall drops. With --topic, send it to Kafka instead."""
-    from recalld.daemon import Daemon
+    from recalld.cli.daemon import Daemon
 
     flags = flags_of(None, brokers, topics, listen)
     config, screen = load_config(CONFIG, flags), terminal.console()

@@ -11,10 +11,10 @@ from recalld.config.load import load_config
 from recalld.config.settings import Config
 from recalld.config.values import wall_clock
 from recalld.errors import ConfigError, Failure
-from recalld.events.records import Records
-from recalld.reports import peek as shown
-from recalld.reports import terminal
-from recalld.reports.trials import Settings
+from recalld.ingest.records import Records
+from recalld.serve.reports import peek as shown
+from recalld.serve.reports import terminal
+from recalld.serve.reports.trials import Settings
 from recalld.sources.files.once import Files
 from recalld.sources.sql.opening import newest_records
 

@@ -7,23 +7,23 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import Progress
 
-from recalld.advice.misreadings import REGRESSION
-from recalld.allocator import calm_collector, tune_malloc
+from recalld.analysis.advice.misreadings import REGRESSION
+from recalld.analysis.query.view import View
 from recalld.config.settings import Config
+from recalld.daemon.allocator import calm_collector, tune_malloc
+from recalld.daemon.journal import Journal
+from recalld.daemon.loop import Loop
 from recalld.errors import ConfigError, Failure
-from recalld.events.ledger import Stat
 from recalld.health import Health
+from recalld.ingest.ledger import Stat
 from recalld.logs import log
 from recalld.names import counted, show, some
-from recalld.pipeline.journal import Journal
-from recalld.pipeline.loop import Loop
-from recalld.query.view import View
 from recalld.sources.files.in_time_order import InTimeOrder
 from recalld.sources.files.once import Files
 from recalld.sources.sql.opening import every_record
-from recalld.store.opening import open_existing, readable
-from recalld.store.sqlite import SqliteStore
-from recalld.store.store import Store
+from recalld.state.store.opening import open_existing, readable
+from recalld.state.store.sqlite import SqliteStore
+from recalld.state.store.store import Store
 
 
 @contextmanager

@@ -2,27 +2,36 @@
 
 import json
 import sys
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from rich.console import Group
+from rich.console import Group, RenderableType
 from typer import Argument, Option
 
+from recalld.analysis.query.view import View
+from recalld.analysis.summary.history import (
+    HistoryRow,
+    Question,
+    history_rows,
+    past,
+    why_too_coarse,
+)
 from recalld.cli.options import ConfigPath, Encoding, Rehearse, configured
 from recalld.cli.replay import replay, stored_view
-from recalld.config.history import History
+from recalld.config.times import History
 from recalld.config.values import wall_clock
-from recalld.counting.periods import By
+from recalld.counts.history import By
 from recalld.errors import ConfigError, Failure
-from recalld.exporter.exposition import Exposition
 from recalld.logs import log
 from recalld.names import nearest, show
-from recalld.query.view import View
-from recalld.reports import scores as forms
-from recalld.reports import terminal
-from recalld.reports.history import history_tables
-from recalld.spreadsheets import as_csv
-from recalld.summary.history import HistoryRow, Question, history_rows, past, why_too_coarse
+from recalld.serve.exporter.exposition import Exposition
+from recalld.serve.reports import scores as forms
+from recalld.serve.reports import terminal
+from recalld.serve.reports.terminal import amount, share, table, text
+from recalld.serve.spreadsheets import as_csv
 
 Form = Literal["table", "json", "prometheus", "csv", "html"]
 When = Annotated[str | None, Option(metavar="TIME", help="Such as 2025-11-02, or 90d for ago.")]
@@ -115,7 +124,7 @@ def _print_history(view: View, asked: dict[str, str | None], form: Form) -> None
     if not rows:
         raise Failure("There is no history for that time, segment or model.")
     if form == "html":
-        from recalld.reports.html import html_report
+        from recalld.serve.reports.html import html_report
 
         sys.stdout.buffer.write(html_report(view, shown, question).encode())
     if form == "table":
@@ -124,3 +133,29 @@ def _print_history(view: View, asked: dict[str, str | None], form: Form) -> None
         print(json.dumps(rows, indent=2))
     elif form == "csv":
         sys.stdout.buffer.write(as_csv(rows))
+
+
+def history_tables(rows: Sequence[HistoryRow]) -> Iterator[RenderableType]:
+    for model, group in groupby(rows, itemgetter("model")):
+        own: list[Any] = list(group)
+        words = ["period", "value", "class"] if "value" in own[0] else ["period", "class"]
+        counts, ratios = ("predictions", "samples", "tp", "fp", "fn"), ("precision", "recall", "f1")
+        lines = [
+            (
+                *(row[key] for key in words),
+                *(amount(row[key]) for key in counts),
+                *(share(row[key]) + (" " if row["complete"] else "*") for key in ratios),
+                f"{row['recall_lower']:.3f} to {row['recall_upper']:.3f}"
+                if row["recall"] is not None
+                else "-",
+            )
+            for row in own
+        ]
+        yield text(f"Model {model}", "bold")
+        headings = (*words, "predictions", "pairs", *counts[2:], *ratios, "recall's 95% interval")
+        yield table(headings, lines, len(words))
+        if not all(row["complete"] for row in own):
+            yield text("* Not complete: answers can still change it.", "yellow")
+        for why in list(dict.fromkeys(row["left_out"] for row in own if "left_out" in row))[:5]:
+            yield text(f"In some periods, {why}", "yellow")
+        yield ""

@@ -23,7 +23,7 @@ def run(
     ] = None,
 ) -> None:
     """Count events from Kafka, a table, HTTP or a file, and serve the scores."""
-    from recalld.daemon import Daemon
+    from recalld.cli.daemon import Daemon
 
     flags = flags_of(state, brokers, topics, listen)
     settings = load_alone(config, flags)

@@ -8,14 +8,14 @@ from typer import Option
 from recalld.cli.options import ConfigPath, Encoding, Inputs, configured
 from recalld.config.values import wall_clock
 from recalld.errors import ConfigError, Failure
-from recalld.events.records import refused
+from recalld.ingest.parsing.known_names import KnownNames
+from recalld.ingest.parsing.parser import Parser
+from recalld.ingest.records import refused
+from recalld.join.review.sample import Sample
 from recalld.logs import log
 from recalld.names import show, some
-from recalld.parsing.known_names import KnownNames
-from recalld.parsing.parser import Parser
-from recalld.review.sample import Sample
+from recalld.serve.spreadsheets import as_csv
 from recalld.sources.files.once import Files
-from recalld.spreadsheets import as_csv
 
 
 def sample(

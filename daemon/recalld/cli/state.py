@@ -7,26 +7,25 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from recalld.cli.options import Brokers, ConfigPath, StateName, Topics, configured
-from recalld.cli.remote import Url, ask
+from recalld.cli.options import Brokers, ConfigPath, StateName, Topics, Url, ask, configured
 from recalld.cli.replay import stored_view
 from recalld.config.values import wall_clock
-from recalld.errors import ConfigError, Failure
-from recalld.events.ledger import Stat
-from recalld.names import counted
-from recalld.parsing.times import iso
-from recalld.pipeline.forgetting import (
+from recalld.daemon.forgetting import (
     StoredJournal,
     chosen,
     forget_offline,
     forgetting,
     start_over,
 )
-from recalld.reports.terminal import amount, console, table
-from recalld.store.codec import pack
-from recalld.store.migration import copy
-from recalld.store.opening import open_existing, open_store
-from recalld.store.store import Commit
+from recalld.errors import ConfigError, Failure
+from recalld.ingest.ledger import Stat
+from recalld.ingest.parsing.times import iso
+from recalld.names import counted
+from recalld.serve.reports.terminal import amount, console, table
+from recalld.state.store.codec import pack
+from recalld.state.store.migration import copy
+from recalld.state.store.opening import open_existing, open_store
+from recalld.state.store.store import Commit
 
 app = typer.Typer(no_args_is_help=True, help="Show, copy or change the stored counts.")
 

@@ -49,7 +49,9 @@ class OwnFunctions(Functions):
 
     @signature(_ANY, _ANY, _MORE)
     def _func_replace(self, text: object, old: object, new: object, most: int = -1) -> str:
-        whole, old, new = _text(text), _text(old), _text(new)
+        whole = _text(text)
+        old = _text(old)
+        new = _text(new)
         if whole.count(old) * len(new) > _LONGEST:
             raise ValueError("replace() makes too long a text")
         return whole.replace(old, new, most)

@@ -2,7 +2,8 @@
 
 import glob
 import re
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -11,14 +12,75 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import BeforeValidator, Field
 
 from recalld.config.model import Model
-from recalld.config.ownership import Claim, Scope, trespasses
 from recalld.config.settings import Config
+from recalld.config.teams import covers, fixed_start, overlapping
 from recalld.config.values import Invalid, Section, validated
 from recalld.config.yaml_file import line_of, mapping_in, read_bytes
 from recalld.errors import ConfigError
-from recalld.names import show
+from recalld.names import show, some
 
+Scope = tuple[str, ...]
+"""The `models` of a file's entry in `include`. It is empty if there are none."""
 _MOST_FILES = 1000
+
+
+class Claim(NamedTuple):
+    keys: tuple[str, ...]
+    scope: Scope
+
+
+class Trespass(NamedTuple):
+    key: str
+    problem: str
+
+
+def trespasses(
+    main: str, in_main: Sequence[str], files: Mapping[str, Claim], had: Mapping[str, Claim]
+) -> dict[str, Trespass]:
+    """The files that reach for models which are not theirs. `had` is what was last in force."""
+    found = {name: out for name, claim in files.items() if (out := _out_of_scope(claim))}
+    claims = [(key, main) for key in in_main]
+    for name, claim in files.items():
+        claims += [(key, name) for key in {*claim.scope, *(() if name in found else claim.keys)}]
+    disputes = defaultdict[str, list[tuple[str, str, str]]](list)
+    for one, first, other, second in overlapping(claims):
+        disputes[first].append((one, other, second))
+        disputes[second].append((other, one, first))
+
+    def weakness(name: str) -> tuple[bool, bool, bool, bool, str]:
+        """A scope counts most, and then having had the models. At a first start, the likelier
+        intruder is a file with a pattern for all, or with other models of its own."""
+        disputed = {key for key, _, owner in disputes[name] if owner != main}
+        before = had[name].keys if name in had else ()
+        is_new = not all(any(covers(old, key) for old in before) for key in disputed)
+        has_others = not disputed.issuperset(files[name].keys)
+        return not files[name].scope, is_new, not all(map(fixed_start, disputed)), has_others, name
+
+    stronger = {main}
+    for name in sorted(disputes.keys() - {main}, key=weakness):
+        claim = files[name]
+        for key, theirs, owner in disputes[name]:
+            if owner not in stronger or key not in claim.keys:
+                continue
+            if key == theirs and (owner == main or key in files[owner].keys):
+                found.setdefault(name, Trespass(key, f"is set in {owner} already."))
+            # The main file's patterns lie under the teams' settings, as the general ones do.
+            elif not claim.scope and (owner != main or covers(key, theirs)):
+                problem = (
+                    f"would change models that {owner} has. Narrow it, or give this file `models` "
+                    "in `include`."
+                )
+                found.setdefault(name, Trespass(key, problem))
+        if claim.scope or name not in found:
+            stronger.add(name)
+    return found
+
+
+def _out_of_scope(claim: Claim) -> Trespass | None:
+    for key in claim.keys if claim.scope else ():
+        if not any(covers(each, key) for each in claim.scope):
+            return Trespass(key, f"is outside this file's `models`, {some(claim.scope)}.")
+    return None
 
 
 class _File(Section):
@@ -72,7 +134,9 @@ def included_files(
     main: Path, config: Config, last_good: Mapping[str, bytes]
 ) -> tuple[dict[str, Included], dict[str, Included], dict[str, Broken]]:
     """The files as they last were, as they should be now, and those that are broken."""
-    kept, wanted, problems = dict[str, Included](), dict[str, Included](), dict[str, str]()
+    kept = dict[str, Included]()
+    wanted = dict[str, Included]()
+    problems = dict[str, str]()
     scopes = paths_of(main, config)
     for name, raw in last_good.items():
         with suppress(ConfigError):

@@ -1,12 +1,14 @@
 """The `kafka` section."""
 
 import re
+import ssl
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, FilePath, SecretStr, model_validator
 
 from recalld.config.shape import Shape
 from recalld.config.values import Section, Several
+from recalld.errors import ConfigError
 from recalld.names import show
 
 # Exactly-once counting rests on these, so `options` may not change them.
@@ -167,3 +169,17 @@ class Kafka(Section):
             if reason := _FIXED_OPTIONS.get(key.replace(".", "_")):
                 raise ValueError(f"`options` cannot set {key}: {reason}")
         return self
+
+
+def client_context(tls: Tls) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=tls.ca)
+        if tls.cert:
+            password = tls.key_password.get_secret_value() if tls.key_password else ""
+            context.load_cert_chain(tls.cert, tls.key, password)
+    except OSError as error:
+        raise ConfigError(
+            f"tls: cannot load `ca`, `cert` and `key` ({error}). They must be PEM files, and "
+            "`key` and `key_password` must belong to `cert`."
+        ) from None
+    return context

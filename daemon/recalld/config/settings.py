@@ -8,16 +8,14 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr, model_validator
 
-from recalld.config.history import History
 from recalld.config.http import Http
 from recalld.config.kafka import Kafka
 from recalld.config.layers import Layers
 from recalld.config.model import Join, Model, Sampling, SegmentBaseline
-from recalld.config.patterns import overlap
 from recalld.config.review import Review
-from recalld.config.shape import Fields, Shape
-from recalld.config.sql import Sql
-from recalld.config.teams import Teams
+from recalld.config.shape import Fields, Shape, Sql
+from recalld.config.teams import Teams, overlap
+from recalld.config.times import History
 from recalld.config.values import Duration, Section, Several, Window, address, switch, window
 from recalld.names import is_pattern
 

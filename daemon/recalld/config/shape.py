@@ -1,13 +1,13 @@
-"""The settings that say where things are in a record."""
+"""The settings that say where things are in a record, or in a table."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
 from recalld.config.expressions import condition
 from recalld.config.model import Sampling
 from recalld.config.times import Times
-from recalld.config.values import Paths, Section, Several
+from recalld.config.values import MINUTE, SECOND, Duration, Paths, Section, Several
 
 
 class Fields(Section):
@@ -65,3 +65,28 @@ class Shape(Section):
             batch=general.batch if self.batch is None else self.batch,
             unset=general.unset if self.unset is None else self.unset,
         )
+
+
+class Sql(Shape):
+    url: SecretStr = Field(min_length=1)
+    table: str | None = Field(default=None, min_length=1)
+    query: str | None = Field(default=None, min_length=1)
+    cursor: str | None = Field(default=None, min_length=1)
+    key: Several[str] = ()
+    """The columns that tell rows apart; by default, the table's primary key."""
+    timeout: Duration = 5 * MINUTE
+    every: Duration = 5 * SECOND
+    late: Duration = 5 * MINUTE
+    """How long after a row with a greater cursor a row may still commit."""
+    name: str | None = Field(default=None, min_length=1)
+
+    @property
+    def place(self) -> str:
+        """Its position is stored under this, so a new password or an edited query keeps it."""
+        return f"sql:{self.name or self.table or 'query'}"
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.table is None) == (self.query is None):
+            raise ValueError("give either `table` or `query`")
+        return self

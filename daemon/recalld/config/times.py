@@ -1,4 +1,4 @@
-"""The `times` setting, and time zones."""
+"""The `times` and `history` settings, and time zones."""
 
 import re
 from datetime import UTC, datetime
@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, PlainValidator
 
-from recalld.config.values import Section
+from recalld.config.values import DAY, Duration, Section
 from recalld.names import show
 
 FIRST_DAYS = {"excel": datetime(1899, 12, 30), "days": datetime(1970, 1, 1)}
@@ -46,3 +46,10 @@ class Times(Section):
     format: Annotated[str, AfterValidator(_format)] | None = None
     zone: Zone | None = None
     """Of the times that name none."""
+
+
+class History(Section):
+    keep: Duration = 400 * DAY
+    hours: Duration = 35 * DAY
+    """How long before hours are rolled up to days."""
+    timezone: Zone = ZoneInfo("UTC")

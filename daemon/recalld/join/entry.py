@@ -10,9 +10,9 @@ from typing import NamedTuple, TypeVar
 import msgspec
 import numpy as np
 
-from recalld.counting.plan import Plan
-from recalld.events.event import AS_NOW, NO_LAG, NO_STRATUM, Segments, Stratum, Value
-from recalld.events.experience import Offer
+from recalld.counts.plan import Plan
+from recalld.ingest.event import AS_NOW, NO_LAG, NO_STRATUM, Segments, Stratum, Value
+from recalld.ingest.experience import Offer
 
 
 class Attached(msgspec.Struct, array_like=True, gc=False):

@@ -9,9 +9,10 @@ import numpy as np
 
 from recalld.arrays import Bools, Ints
 from recalld.errors import Refusal
-from recalld.events.event import Events, concatenate
-from recalld.events.ledger import Stat
-from recalld.events.records import Uncounted
+from recalld.ingest.event import Events, concatenate
+from recalld.ingest.ledger import Stat
+from recalld.ingest.parsing.ids import is_judge
+from recalld.ingest.records import Uncounted
 from recalld.join import pairs
 from recalld.join.entry import (
     Answer,
@@ -31,7 +32,6 @@ from recalld.join.room import teams_of
 from recalld.join.schedule import Changes, scheduled
 from recalld.join.terms import Meanings, TermsByModel
 from recalld.names import is_among
-from recalld.parsing.reviewers import is_judge
 
 
 class EntryChanges:
@@ -123,7 +123,9 @@ class EntryChanges:
 
     def _match(self, events: Events, keys: list[bytes], stored: Mapping[bytes, bytes]) -> Ints:
         """For each event that it makes, the row of the one that caused it."""
-        events, matcher, made_before = events.compact(), self.matcher, []
+        events = events.compact()
+        matcher = self.matcher
+        made_before = []
         halves = self._halves.predictions(events), self._halves.answers(events)
         held: dict[bytes, tuple[Entry, set[str], int | None]] = {}
         origins, teams = events.column("origin").tolist(), teams_of(events, self._terms.config)

@@ -1,7 +1,7 @@
 """The rules by which halves are settled, given up on and forgotten."""
 
 from recalld.config.model import Sampling
-from recalld.events.ledger import Stat
+from recalld.ingest.ledger import Stat
 from recalld.join import pairs
 from recalld.join.entry import Answer, Counted, Entry, Prediction, around, near
 from recalld.join.matcher import Matcher, waiting_answers
@@ -83,7 +83,9 @@ class Expiry:
         )
 
     def _settle(self, key: bytes, prediction: Prediction) -> None:
-        model, made, prediction.settled = prediction.model, self._made, True
+        model = prediction.model
+        made = self._made
+        prediction.settled = True
         terms = self._terms[model]
         time, epoch = terms.dated(prediction, self._deadline(prediction), made.epoch)
         made.close_pick(key, prediction)

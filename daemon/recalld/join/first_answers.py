@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recalld.arrays import Ints, Numbering
-from recalld.events.event import AS_NOW, Combination, Events, Segments, Stratum, Value
+from recalld.ingest.event import AS_NOW, Combination, Events, Segments, Stratum, Value
+from recalld.ingest.parsing.ids import is_judge
 from recalld.join.entry import Counted, Entry, Prediction
 from recalld.join.halves import Halves, by_code, optional
 from recalld.join.pairs import Pairs
 from recalld.join.terms import Meanings, TermsByModel
 from recalld.names import is_among
-from recalld.parsing.reviewers import is_judge
 
 
 class Answered(NamedTuple):
@@ -60,7 +60,10 @@ class FirstAnswers:
         epoch = np.where(by_prediction & (epoch != AS_NOW), epoch, self._made.epoch)[fits]
 
         predictions, events = list(compress(predictions, fits.tolist())), events.take(fits)
-        rows, kind, time, weight = rows[fits], kind[fits], time[fits], events.column("weight")
+        rows = rows[fits]
+        kind = kind[fits]
+        time = time[fits]
+        weight = events.column("weight")
         weight = np.where(
             np.isnan(weight), np.array([p.weight for p in predictions], float), weight
         )

@@ -8,7 +8,7 @@ import numpy as np
 
 from recalld.arrays import Floats, Ints
 from recalld.config.settings import Config
-from recalld.events.event import Events
+from recalld.ingest.event import Events
 from recalld.join.entry import Answer, Attached, Prediction
 from recalld.names import shown_id
 
@@ -20,7 +20,9 @@ class Halves:
         self._config, self._epoch, self._live = config, epoch, live
 
     def predictions(self, events: Events) -> list[Prediction]:
-        names, code, no = events.combinations, events.code, repeat(False)
+        names = events.combinations
+        code = events.code
+        no = repeat(False)
         scored = np.array([bool(each.positive) for each in names], bool)[code]
         score = np.where(scored, events.column("score"), np.nan)
         positives = [*(each.positive for each in names), None]

@@ -8,12 +8,12 @@ import numpy as np
 
 from recalld.config.settings import Config
 from recalld.config.values import MINUTE
-from recalld.counting.counter import Arrival
-from recalld.counting.plan import Plan
+from recalld.counts.counter import Arrival
+from recalld.counts.plan import Plan
 from recalld.errors import Refusal
-from recalld.events.event import Events, Role, Value, concatenate
-from recalld.events.ledger import Ledger
-from recalld.events.records import Uncounted
+from recalld.ingest.event import Events, Role, Value, concatenate
+from recalld.ingest.ledger import Ledger
+from recalld.ingest.records import Uncounted
 from recalld.join.entry import (
     Answer,
     Entry,
@@ -79,10 +79,8 @@ class Joiner:
         stored = fetch(in_key_order(keys, keys))
         if uncounted := past_the_limit(events, keys, stored, so_far, self._config):
             kept = ~np.isin(events.column("origin"), list(uncounted))
-            events, keys = (
-                events.take(kept),
-                [k for k, keep in zip(keys, kept, strict=True) if keep],
-            )
+            events = events.take(kept)
+            keys = [k for k, keep in zip(keys, kept, strict=True) if keep]
         # A half that is old when it is read may be a backfill, with its other half close behind.
         soonest = now + min(_GRACE, self._config.longest_horizon) if self._live else 0
         made = self._pairs(plan, so_far)
@@ -102,7 +100,9 @@ class Joiner:
     ) -> Joined:
         """Every record from before `watermark` must have been committed."""
         made, visits = self._pairs(plan, so_far), listed(rows)
-        expiry, changed, removed = Expiry(self._terms, self._meanings(), made), [], []
+        expiry = Expiry(self._terms, self._meanings(), made)
+        changed = []
+        removed = []
         due = sorted(key for key, time in visits.items() if time < watermark)
         visits = {key: time for key, time in visits.items() if time >= watermark}
         unjoined_until, removed_by = plan.keeps_unjoined_until, Counter[str]()

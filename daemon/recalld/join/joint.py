@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from recalld.config.model import Sampling
-from recalld.events.ledger import Stat
+from recalld.ingest.ledger import Stat
 from recalld.join import pairs
 from recalld.join.entry import Counted, Entry, Prediction, Versus, around, near
 from recalld.join.pairs import Pairs

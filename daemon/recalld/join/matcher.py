@@ -3,17 +3,16 @@
 from bisect import insort
 
 from recalld.errors import Refusal
-from recalld.events.event import ANY_MODEL, AS_NOW, NO_LAG
-from recalld.events.ledger import Stat
+from recalld.ingest.event import ANY_MODEL, AS_NOW, NO_LAG
+from recalld.ingest.ledger import Stat
+from recalld.ingest.parsing.ids import is_judge
 from recalld.join import pairs, reuse
 from recalld.join.entry import Answer, Counted, Entry, Prediction, around, near, rank, when
 from recalld.join.joint import Joint
-from recalld.join.judging import Judging
 from recalld.join.pairs import Pairs
 from recalld.join.terms import Meanings, TermsByModel
-from recalld.join.votes import Voting
+from recalld.join.votes import Judging, Voting
 from recalld.names import is_among
-from recalld.parsing.reviewers import is_judge
 
 _MOST_ANSWERS = 16
 
@@ -197,7 +196,9 @@ class Matcher:
         taken_back: Counted | None,
     ) -> None:
         """`taken_back` is the pair that stood before a tie which this answer ends."""
-        model, old, made = prediction.model, prediction.counted or taken_back, self._made
+        model = prediction.model
+        old = prediction.counted or taken_back
+        made = self._made
         value = self._meanings[model, answer.value, not answer.model]
         said = self._meanings[model, prediction.value, False]
         if value is None or said is None:

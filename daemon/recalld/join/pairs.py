@@ -10,10 +10,10 @@ import numpy as np
 
 from recalld.arrays import Floats, Ints, Numbering, distinct, runs
 from recalld.config.settings import Config
-from recalld.counting.counter import Arrival, extras_for
-from recalld.counting.keys import ArrivalSum
-from recalld.counting.plan import Plan
-from recalld.events.event import (
+from recalld.counts.counter import Arrival, extras_for
+from recalld.counts.keys import ArrivalSum
+from recalld.counts.plan import Plan
+from recalld.ingest.event import (
     AS_NOW,
     NO_LAG,
     Combination,
@@ -22,8 +22,8 @@ from recalld.events.event import (
     Role,
     Value,
 )
-from recalld.events.experience import Kind
-from recalld.events.ledger import DELAY_BOUNDS, DELAYS, Ledger, Stat
+from recalld.ingest.experience import Kind
+from recalld.ingest.ledger import DELAY_BOUNDS, DELAYS, Ledger, Stat
 from recalld.join.entry import Attached, Counted, Prediction, Votes
 from recalld.names import OTHER
 

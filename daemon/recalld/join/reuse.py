@@ -8,7 +8,7 @@ read after both.
 from collections.abc import Iterable
 
 from recalld.config.values import HOUR, SECOND
-from recalld.events.event import ANY_MODEL
+from recalld.ingest.event import ANY_MODEL
 from recalld.join.entry import Answer, Entry, Prediction, around, near
 
 MOST_KEPT = 1000

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from recalld.config.settings import Config
 from recalld.config.teams import NO_TEAM
 from recalld.errors import Refusal
-from recalld.events.event import Events
-from recalld.events.ledger import Ledger, Stat
-from recalld.events.records import Uncounted
+from recalld.ingest.event import Events
+from recalld.ingest.ledger import Ledger, Stat
+from recalld.ingest.records import Uncounted
 
 
 def teams_of(events: Events, config: Config) -> list[str]:

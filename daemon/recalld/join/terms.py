@@ -6,7 +6,7 @@ from typing import NamedTuple
 from recalld.config.model import Sampling
 from recalld.config.settings import Config
 from recalld.errors import Refusal
-from recalld.events.event import ANY_MODEL, AS_NOW, Stratum, Value
+from recalld.ingest.event import ANY_MODEL, AS_NOW, Stratum, Value
 from recalld.join.entry import Prediction
 from recalld.names import ABSTAINED, OTHER, show
 

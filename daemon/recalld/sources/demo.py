@@ -10,9 +10,9 @@ from random import Random
 import msgspec
 
 from recalld.config.values import MINUTE, SECOND, wall_clock
-from recalld.events.records import Records, Row
+from recalld.ingest.records import Records, Row
 from recalld.sources.source import Batch, Opening, Source
-from recalld.store.store import Store
+from recalld.state.store.store import Store
 
 CONFIG = Path(__file__).with_name("demo.yaml")
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from recalld.access import Endpoint
 from recalld.config.settings import Config
-from recalld.events.ledger import Ledger
-from recalld.events.records import Records, Uncounted
 from recalld.health import Health
-from recalld.store.store import Move, Receipt, Store
+from recalld.ingest.ledger import Ledger
+from recalld.ingest.records import Records, Uncounted
+from recalld.state.store.store import Move, Receipt, Store
 
 BATCH_RECORDS = 40_000
 BATCH_BYTES = 8 * 2**20

@@ -1,1 +1,1 @@
-"""What is held: the sum of all committed deltas. Only the loop changes it. No I/O."""
+"""The sum of all committed deltas, in memory and in the store. Only the loop changes it."""

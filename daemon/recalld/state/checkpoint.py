@@ -9,28 +9,28 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from recalld.analysis.objectives.stretches import exactness
 from recalld.arrays import portions
-from recalld.config.history import History
+from recalld.config.times import History
 from recalld.config.values import DAY
-from recalld.counting.block import Block, Use, merged, stacked
-from recalld.counting.downsampling import (
+from recalld.counts.block import Block, Use, merged, stacked
+from recalld.counts.downsampling import (
     TrailAge,
     coarsened,
     for_windows,
     new_in_trail,
     trail_grain,
 )
-from recalld.counting.history import Day, days_in
-from recalld.counting.plan import HISTORY
+from recalld.counts.history import Day, days_in
+from recalld.counts.plan import HISTORY
 from recalld.logs import Throttle
-from recalld.objectives.stretches import exactness
 from recalld.state.model import Moment
 from recalld.state.models import Models
 from recalld.state.snapshot import Snapshot
 from recalld.state.state import State
-from recalld.store.codec import pack
-from recalld.store.shards import Shard, opened_day, packed_day, shards_in, split
-from recalld.store.store import ShardKey, Store
+from recalld.state.store.codec import pack
+from recalld.state.store.shards import Shard, opened_day, packed_day, shards_in, split
+from recalld.state.store.store import ShardKey, Store
 
 Steps = Iterator[bool]
 """Each is short. It gives False if it has to wait for a reader or another replica."""
@@ -146,7 +146,9 @@ class Checkpoint:
 
     def _age_history(self) -> bool:
         """A part of it. Returns whether there is more."""
-        store, settings, now = self._store, self._state.config.history, self._now()
+        store = self._store
+        settings = self._state.config.history
+        now = self._now()
         with store.saving(self._state.snapshot.sequence) as may:
             if may and HISTORY not in self._state.plan.gathered:
                 store.drop_days(2**62)

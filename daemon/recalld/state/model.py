@@ -3,23 +3,23 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from recalld.analysis.estimate.answering import Learned
+from recalld.analysis.estimate.signs import answering_of, may_have_signs, with_signs
+from recalld.analysis.objectives.feeding import Sums
+from recalld.analysis.objectives.mistakes import Mistakes
+from recalld.analysis.objectives.verdicts import Breach, Objectives, Verdict
+from recalld.analysis.query.counts import Counts
+from recalld.analysis.query.view import ModelView
 from recalld.config.model import Model, SegmentBaseline
-from recalld.counting.context import Context
-from recalld.counting.downsampling import trail_grain
-from recalld.counting.examples import Example
-from recalld.counting.keys import Measure
-from recalld.counting.last_pairs import with_tails
-from recalld.estimate.answering import Learned
-from recalld.estimate.signs import answering_of, may_have_signs, with_signs
-from recalld.events.event import ANY_MODEL, Events
-from recalld.events.ledger import Stat
-from recalld.objectives.feeding import Sums
-from recalld.objectives.mistakes import Mistakes
-from recalld.objectives.verdicts import Breach, Objectives, Verdict
-from recalld.query.counts import Counts
-from recalld.query.view import ModelView
+from recalld.counts.context import Context
+from recalld.counts.downsampling import trail_grain
+from recalld.counts.examples import Example
+from recalld.counts.keys import Measure
+from recalld.counts.last_pairs import with_tails
+from recalld.ingest.event import ANY_MODEL, Events
+from recalld.ingest.ledger import Stat
 from recalld.state.snapshot import Snapshot
-from recalld.store.shapes import StoredModel
+from recalld.state.store.shapes import StoredModel
 
 _GROWN = 1.005
 """Within one step, a model with no sign is looked at again once its halves have grown so."""
@@ -70,11 +70,9 @@ class ModelState:
         """The last delta that it held when it was loaded."""
         self.changed = 0
         """It has changed no later than this delta."""
-        self.classes, self.newest, self.last_pairs = (
-            stored.classes,
-            stored.newest,
-            stored.last_pairs,
-        )
+        self.classes = stored.classes
+        self.newest = stored.newest
+        self.last_pairs = stored.last_pairs
         self.heard = dict(stored.heard)
         self.idle = set[tuple[str, str]]()
         """The segment values that were retired when it was last tidied."""

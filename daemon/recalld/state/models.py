@@ -7,19 +7,19 @@ from itertools import takewhile
 
 import numpy as np
 
+from recalld.analysis.objectives.budget import margin_for
+from recalld.analysis.objectives.feeding import Sums
 from recalld.arrays import group_numbers, portions, runs, summed
 from recalld.config.values import in_words
-from recalld.counting.block import Block, Stamps, Use, merged, stacked
-from recalld.counting.context import Context
-from recalld.counting.delta import PAIRED, Delta
-from recalld.counting.keys import SCORE_FAMILIES, Family, PairSum
-from recalld.counting.last_pairs import by_model
+from recalld.counts.block import Block, Stamps, Use, merged, stacked
+from recalld.counts.context import Context
+from recalld.counts.delta import PAIRED, Delta
+from recalld.counts.keys import SCORE_FAMILIES, Family, PairSum
+from recalld.counts.last_pairs import by_model
 from recalld.logs import log
 from recalld.names import show
-from recalld.objectives.budget import margin_for
-from recalld.objectives.feeding import Sums
 from recalld.state.model import ModelState, Moment, News
-from recalld.store.shapes import StoredModel
+from recalld.state.store.shapes import StoredModel
 
 _ROWS_AT_ONCE, _MODELS_AT_ONCE = 600_000, 50
 

@@ -5,18 +5,18 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from recalld.config.history import History
-from recalld.counting.block import Block, Use, merged, stacked
-from recalld.counting.context import Context
-from recalld.counting.delta import Delta, Note
-from recalld.counting.downsampling import new_in_trail
-from recalld.counting.history import Day, days_in
-from recalld.counting.keys import SCORE_FAMILIES
-from recalld.counting.plan import Plan
-from recalld.events.experience import Experience
-from recalld.events.ledger import Ledger
-from recalld.store.shapes import Head
-from recalld.store.shards import Shard, Shards
+from recalld.config.times import History
+from recalld.counts.block import Block, Use, merged, stacked
+from recalld.counts.context import Context
+from recalld.counts.delta import Delta, Note
+from recalld.counts.downsampling import new_in_trail
+from recalld.counts.history import Day, days_in
+from recalld.counts.keys import SCORE_FAMILIES
+from recalld.counts.plan import Plan
+from recalld.ingest.experience import Experience
+from recalld.ingest.ledger import Ledger
+from recalld.state.store.shapes import Head
+from recalld.state.store.shards import Shard, Shards
 
 _MERGED_AT_ONCE, _MOST_MERGED, _FEW_ROWS = 8, 1_100_000, 4096
 

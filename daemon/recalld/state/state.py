@@ -6,24 +6,24 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from recalld.analysis.objectives.verdicts import Breach
+from recalld.analysis.query.counts import Counts
+from recalld.analysis.query.view import View
 from recalld.config.settings import Config
-from recalld.counting.block import Block
-from recalld.counting.context import Context
-from recalld.counting.delta import Delta, Note
-from recalld.counting.plan import Plan
-from recalld.events.experience import Experience
-from recalld.events.ledger import Ledger, Stat
-from recalld.objectives.verdicts import Breach
-from recalld.parsing.known_names import KnownNames
-from recalld.query.counts import Counts
-from recalld.query.view import View
+from recalld.counts.block import Block
+from recalld.counts.context import Context
+from recalld.counts.delta import Delta, Note
+from recalld.counts.plan import Plan
+from recalld.ingest.experience import Experience
+from recalld.ingest.ledger import Ledger, Stat
+from recalld.ingest.parsing.known_names import KnownNames
 from recalld.state.model import Moment
 from recalld.state.models import Models
 from recalld.state.snapshot import Snapshot, SnapshotBlocks
-from recalld.store.codec import unpack
-from recalld.store.shapes import Head, StoredModel
-from recalld.store.shards import Shards, StoreReader
-from recalld.store.store import Store
+from recalld.state.store.codec import unpack
+from recalld.state.store.shapes import Head, StoredModel
+from recalld.state.store.shards import Shards, StoreReader
+from recalld.state.store.store import Store
 
 _NOTES_PER_REASON = 5
 
@@ -240,7 +240,9 @@ class State:
 
     def _newest_notes(self, notes: list[Note]) -> list[Note]:
         """A flood of one kind, or from one team, must not push out the only record of another."""
-        kept, seen, http = [], Counter[object](), self.config.http
+        kept = []
+        seen = Counter[object]()
+        http = self.config.http
         for note in reversed(notes):
             team = (note.sender or http.team_of(note.model)) if http.tokens else ""
             seen[note.reason, team] += 1

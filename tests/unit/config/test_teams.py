@@ -5,7 +5,7 @@ import pytest
 from recalld.config.load import load_with_included, parse_config
 from recalld.config.values import DAY, MINUTE
 from recalld.errors import ConfigError
-from recalld.exporter.sizing import sizing_of
+from recalld.serve.exporter.sizing import sizing_of
 from tests.support.engine import Engine, pair, said, told
 
 GOAL = {"class": 1, "at_least": 0.8}

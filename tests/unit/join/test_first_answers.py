@@ -5,9 +5,9 @@ from unittest.mock import patch
 import pytest
 
 from recalld.config.values import DAY, MINUTE
+from recalld.daemon import batches
 from recalld.join import first_answers
 from recalld.join.matcher import Matcher
-from recalld.pipeline import batches
 from tests.support.engine import NOW, Engine, said, told
 
 CONFIGS = [

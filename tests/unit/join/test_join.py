@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from recalld.analysis.scores.card import each_card
+from recalld.analysis.summary.detail import detail
 from recalld.config.values import DAY, HOUR, MINUTE
-from recalld.counting.keys import Scope
-from recalld.scores.card import each_card
-from recalld.summary.detail import detail
+from recalld.counts.keys import Scope
 from tests.support.engine import NOW, Engine, pair, said, told
 
 JOIN = {"horizon": "1d"}

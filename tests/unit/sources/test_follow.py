@@ -5,12 +5,12 @@ from itertools import count
 import pytest
 
 from recalld.config.values import MINUTE, SECOND
+from recalld.daemon.journal import Journal
+from recalld.daemon.loop import Loop
 from recalld.health import Health
-from recalld.pipeline.journal import Journal
-from recalld.pipeline.loop import Loop
 from recalld.sources.files import follow
-from recalld.sources.files.cursors import Cursor
-from recalld.store.store import Commit, Move, Position
+from recalld.sources.files.follow import Cursor
+from recalld.state.store.store import Commit, Move, Position
 from tests.support.engine import Engine, pair, said
 
 

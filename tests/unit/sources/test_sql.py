@@ -7,7 +7,7 @@ import pytest
 
 from recalld.config.values import DAY, HOUR, MINUTE, SECOND
 from recalld.errors import ConfigError
-from recalld.store.opening import open_store
+from recalld.state.store.opening import open_store
 from tests.support.engine import NOW, said
 from tests.support.programs import until
 from tests.support.tables import EVERY_DATABASE, Polling, Table, on

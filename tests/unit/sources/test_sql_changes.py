@@ -15,8 +15,8 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from recalld.config.values import HOUR, MINUTE, SECOND
-from recalld.events.ledger import Stat
-from recalld.store.opening import open_store
+from recalld.ingest.ledger import Stat
+from recalld.state.store.opening import open_store
 from tests.support.engine import NOW, said
 from tests.support.released import released
 from tests.support.tables import EVERY_DATABASE, Polling, Table, on

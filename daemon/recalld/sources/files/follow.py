@@ -1,36 +1,82 @@
 """Follows a growing JSON Lines file through its rotations, and resumes where the store says."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from hashlib import blake2b
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from recalld.config.settings import Config, Limits
 from recalld.config.values import SECOND
-from recalld.decoding.json_rows import too_large
 from recalld.errors import ConfigError, Failure, Refusal
-from recalld.events.ledger import Ledger, Stat
-from recalld.events.records import Records
 from recalld.health import Health
+from recalld.ingest.decoding.json_rows import too_large
+from recalld.ingest.ledger import Ledger, Stat
+from recalld.ingest.records import Records
 from recalld.logs import log
-from recalld.sources.files.cursors import (
-    MARKED_BYTES,
-    Cursor,
-    as_cursors,
-    as_position,
-    inode_of,
-    rotations_of,
-)
 from recalld.sources.files.json_text import placer
 from recalld.sources.source import Batch, Opening, Source
-from recalld.store.store import Move, Store
+from recalld.state.store.store import Move, Position, Store
 
+MARKED_BYTES = 4096
+_ROTATED = r"[-._][-._0-9T:]*[0-9]"
 QUIET_SECONDS = 30
 """A renamed file is read until it has not grown for this long."""
 _READ_BYTES = 2**20
 _NOT_FOLLOWED = (".csv", ".tsv", ".gz", ".parquet", ".xlsx")
+
+
+class Cursor(NamedTuple):
+    offset: int
+    digest: str
+    """Of the bytes before the offset. It tells a file by its content, whatever its name."""
+    inode: int = 0
+
+    @classmethod
+    def after(cls, before: bytes, offset: int, inode: int) -> "Cursor":
+        return cls(offset, blake2b(before[-MARKED_BYTES:], digest_size=12).hexdigest(), inode)
+
+    @classmethod
+    def at(cls, file: BinaryIO, offset: int) -> "Cursor":
+        size = min(offset, MARKED_BYTES)
+        return cls.after(os.pread(file.fileno(), size, offset - size), offset, inode_of(file))
+
+    def fits(self, file: BinaryIO) -> bool:
+        return Cursor.at(file, self.offset).digest == self.digest
+
+
+def inode_of(file: BinaryIO) -> int:
+    return os.fstat(file.fileno()).st_ino
+
+
+def as_position(cursors: list[Cursor]) -> Position:
+    """The first cursor is in the file that has the followed name."""
+    return Position(
+        cursors[0].offset, " ".join(f"{c.digest},{c.inode},{c.offset}" for c in cursors)
+    )
+
+
+def as_cursors(position: Position) -> list[Cursor]:
+    """
+    >>> as_cursors(as_position([Cursor(7, "a", 1)])), as_cursors(Position(7, "a"))
+    ([Cursor(offset=7, digest='a', inode=1)], [Cursor(offset=7, digest='a', inode=0)])
+    """
+    parts = [[*each.split(","), "0", str(position.next)][:3] for each in position.mark.split()]
+    return [Cursor(int(offset), digest, int(inode)) for digest, inode, offset in parts]
+
+
+def rotations_of(path: Path) -> Iterator[tuple[Path, os.stat_result]]:
+    """Files beside it that are named as its rotations are, newest first."""
+    name, stem, suffix = map(re.escape, (path.name, path.stem, path.suffix))
+    named = re.compile(rf"{name}(?:{_ROTATED}|\.old)|{stem}{_ROTATED}{suffix}|{stem}\.[0-9]+")
+    found = []
+    for other in filter(lambda other: named.fullmatch(other.name), path.parent.iterdir()):
+        with suppress(OSError):
+            found.append((other, other.stat()))
+    return iter(sorted(found, key=lambda each: -each[1].st_mtime_ns))
 
 
 def opened(opening: Opening) -> Iterator[Source]:
@@ -210,16 +256,16 @@ class FollowedFile(Source):
 
     def _lines(self, cursor: Cursor, to_the_end: bool) -> tuple[Records, Cursor]:
         """The mark is checked in the very bytes that are read, since a cut may come at any time."""
-        file, start, most = (
-            self._files[cursor.inode].fileno(),
-            cursor.offset,
-            self._limits.record_bytes,
-        )
+        file = self._files[cursor.inode].fileno()
+        start = cursor.offset
+        most = self._limits.record_bytes
         lead = min(start, MARKED_BYTES)
         text = os.pread(file, lead + _READ_BYTES, start - lead)
         if len(text) == lead + _READ_BYTES and text.find(b"\n", lead) < 0:
             text = os.pread(file, lead + max(_READ_BYTES, most + 2), start - lead)
-        values, offsets, end = list[bytes | Refusal](), list[int](), start
+        values = list[bytes | Refusal]()
+        offsets = list[int]()
+        end = start
         if Cursor.after(text[:lead], start, cursor.inode) == cursor:
             *whole, rest = text[lead:].split(b"\n")
             for line in whole:

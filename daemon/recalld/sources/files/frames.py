@@ -7,13 +7,13 @@ from itertools import chain, islice
 from typing import Any
 
 from recalld.config.settings import Config, Limits
-from recalld.decoding.json_rows import parse_json
-from recalld.decoding.otlp import exported, reader_for
 from recalld.errors import Failure, Refusal
-from recalld.events.records import Records, Row
+from recalld.ingest.decoding.json_rows import parse_json
+from recalld.ingest.decoding.otlp import exported, reader_for
+from recalld.ingest.parsing.fields import first_step
+from recalld.ingest.parsing.outputs import is_labelled
+from recalld.ingest.records import Records, Row
 from recalld.names import fold
-from recalld.parsing.fields import first_step
-from recalld.parsing.outputs import is_labelled
 from recalld.sources.files.json_text import json_records, placer
 from recalld.sources.files.tables import known_columns
 
@@ -48,7 +48,9 @@ def frame_or_records(name: str, text: Iterator[str], config: Config) -> Iterator
 
 def _out_of_exports(exports: Records, config: Config, limits: Limits) -> Records:
     """Each is an OTLP export, as the Collector's file exporter writes them."""
-    values, times, places = list[object](), list[int](), list[int]()
+    values = list[object]()
+    times = list[int]()
+    places = list[int]()
     reader = reader_for(config, config.limits.rows)
     for at, export in enumerate(exports.values):
         try:

@@ -12,9 +12,9 @@ import numpy as np
 from recalld.config.settings import Config
 from recalld.config.values import HOUR, wall_clock
 from recalld.errors import Failure
-from recalld.events.records import Records
-from recalld.parsing.layout import Layout
-from recalld.parsing.times import milliseconds
+from recalld.ingest.parsing.layout import Layout
+from recalld.ingest.parsing.times import milliseconds
+from recalld.ingest.records import Records
 from recalld.sources.files.once import Files
 from recalld.sources.source import BATCH_RECORDS, Batch, Source
 

@@ -11,10 +11,9 @@ import msgspec
 import numpy as np
 
 from recalld.config.settings import Limits
-from recalld.decoding.json_rows import too_large
-from recalld.decoding.object_lines import ObjectLines
 from recalld.errors import Failure
-from recalld.events.records import Records
+from recalld.ingest.decoding.json_rows import ObjectLines, too_large
+from recalld.ingest.records import Records
 from recalld.sources.files.text import PIECE, blocks, lines
 
 _NOT_FINITE = re.compile(r"(?<![^\s:,\[])(?:NaN|-?Infinity)(?=\s*[,\]}])")
@@ -156,7 +155,9 @@ def _as_strict_json(text: Iterator[str]) -> Iterator[bytes]:
     for piece in text:
         whole, comma, rest = (rest + piece).rpartition(",")
         if len(rest) > PIECE:
-            whole, comma, rest = whole + comma + rest, "", ""
+            whole = whole + comma + rest
+            comma = ""
+            rest = ""
         if whole or comma:
             yield _without_nan(whole + comma).encode()
     if rest:

@@ -13,7 +13,7 @@ import webencodings
 
 from recalld.config.settings import Config
 from recalld.errors import ConfigError, Failure, require_extra
-from recalld.events.records import Records
+from recalld.ingest.records import Records
 from recalld.sources.files.frames import frame_or_records
 from recalld.sources.files.tables import known_columns, table_records
 from recalld.sources.files.text import PIECE, decoded

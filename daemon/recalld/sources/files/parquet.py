@@ -7,9 +7,9 @@ import pyarrow
 import pyarrow.parquet
 
 from recalld.config.settings import Limits
-from recalld.decoding.json_rows import too_many_rows
 from recalld.errors import Failure
-from recalld.events.records import Records
+from recalld.ingest.decoding.json_rows import too_many_rows
+from recalld.ingest.records import Records
 from recalld.sources.files.json_text import placer
 
 _VALUES_AT_ONCE = 200_000

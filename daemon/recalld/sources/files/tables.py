@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from recalld.config.settings import Limits
 from recalld.config.shape import Shape
-from recalld.decoding.json_rows import too_many_rows
 from recalld.errors import Failure, Refusal
-from recalld.events.records import Records
+from recalld.ingest.decoding.json_rows import too_many_rows
+from recalld.ingest.parsing.fields import OWN_NAMES
+from recalld.ingest.records import Records
 from recalld.logs import log
 from recalld.names import fold
-from recalld.parsing.fields import OWN_NAMES
 from recalld.sources.files.json_text import placer
 from recalld.sources.files.text import blocks, lines
 
@@ -94,7 +94,10 @@ def rows_as_records(
 ) -> Iterator[Records]:
     """`unnamed` are columns that come before the header's."""
     names = _distinct([*unnamed, *header])
-    size, values, numbers, held = len(names), list[Any](), list[int](), 0
+    size = len(names)
+    values = list[Any]()
+    numbers = list[int]()
+    held = 0
     earlier: list[Any] = []
     for line, cells in rows:
         if isinstance(cells, Refusal):
@@ -113,7 +116,9 @@ def rows_as_records(
             keep = max(1, len(values) - _MOST_TOTALS)
             earlier = values[:keep]
             yield Records(earlier, placer(f"{name} line", numbers), all_text=True, size=held)
-            values, numbers, held = values[keep:], numbers[keep:], 0
+            values = values[keep:]
+            numbers = numbers[keep:]
+            held = 0
     for at in range(1, min(len(values), _MOST_TOTALS) + 1):
         if not _is_total(values[-at], earlier + values[:-at]):
             break

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 import webencodings
 
 from recalld.config.settings import Limits
-from recalld.decoding.json_rows import too_large
 from recalld.errors import Refusal
+from recalld.ingest.decoding.json_rows import too_large
 
 PIECE = 2**17
 

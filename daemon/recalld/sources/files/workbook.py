@@ -10,9 +10,9 @@ from typing import IO, Any
 import openpyxl
 
 from recalld.config.settings import Limits
-from recalld.decoding.json_rows import too_many_rows
 from recalld.errors import Failure
-from recalld.events.records import Records
+from recalld.ingest.decoding.json_rows import too_many_rows
+from recalld.ingest.records import Records
 from recalld.logs import log
 from recalld.names import show, some
 from recalld.sources.files.tables import (

@@ -6,7 +6,7 @@ import webencodings
 
 from recalld.config.settings import Config
 from recalld.errors import Failure
-from recalld.events.records import Records
+from recalld.ingest.records import Records
 from recalld.names import show
 from recalld.sources.files.frames import frame_or_records
 from recalld.sources.files.tables import known_columns, table_records
@@ -36,7 +36,10 @@ def check_count(records: int) -> None:
 
 def records_in(body: bytes, content_type: str, config: Config) -> Records:
     """Raises Declined."""
-    kind, values, times, mixed = media_type(content_type), list[object](), list[int](), False
+    kind = media_type(content_type)
+    values = list[object]()
+    times = list[int]()
+    mixed = False
     is_table = kind.get_content_type() in _TABLES
     encoding = kind.get_content_charset("utf-8") if is_table else "utf-8"
     if not webencodings.lookup(encoding):

@@ -14,12 +14,11 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from recalld.access import Denied, Endpoint, Grant, Right
+from recalld.access import Denied, Endpoint, Grant, Right, json_reply
 from recalld.config.settings import Config, Limits
 from recalld.config.teams import NO_TEAM
-from recalld.events.records import Headers, Records, Sender
 from recalld.health import Health
-from recalld.replies import json_reply
+from recalld.ingest.records import Headers, Records, Sender
 from recalld.sources.http.bodies import Declined, records_in
 
 _READ_SECONDS = 60

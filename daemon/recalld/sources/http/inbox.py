@@ -10,15 +10,15 @@ from hashlib import blake2b
 
 from recalld.access import Endpoint, Right
 from recalld.config.settings import REVIEWS, Config
-from recalld.events.records import Records, Uncounted
 from recalld.health import Health
+from recalld.ingest.records import Records, Uncounted
 from recalld.names import show
 from recalld.sources.http.bodies import MOST_RECORDS, Declined
 from recalld.sources.http.endpoint import Ingest, Reply
 from recalld.sources.http.otlp import PATHS, Otlp
 from recalld.sources.source import BATCH_BYTES, BATCH_RECORDS, Batch, Opening, Source
-from recalld.store.codec import pack, unpack
-from recalld.store.store import Receipt, Store
+from recalld.state.store.codec import pack, unpack
+from recalld.state.store.store import Receipt, Store
 
 _BYTES_A_VALUE = 20
 """So that requests of many short rows fill a batch sooner."""

@@ -7,12 +7,12 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import Response
 
+from recalld.access import json_reply
 from recalld.config.settings import Config, Limits
-from recalld.decoding.json_rows import parse_json
-from recalld.decoding.otlp import exported, reader_for
 from recalld.errors import ConfigError, Refusal, require_extra
-from recalld.events.records import Records
-from recalld.replies import json_reply
+from recalld.ingest.decoding.json_rows import parse_json
+from recalld.ingest.decoding.otlp import exported, reader_for
+from recalld.ingest.records import Records
 from recalld.sources.http import otlp_size
 from recalld.sources.http.bodies import MOST_RECORDS, Declined, media_type
 from recalld.sources.http.endpoint import ADVICE, Form, Reply

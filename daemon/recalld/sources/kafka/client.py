@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from recalld.config.kafka import Kafka
 from recalld.errors import Outage
-from recalld.events.records import Records
+from recalld.ingest.records import Records
 
 Partition = tuple[str, int]
 

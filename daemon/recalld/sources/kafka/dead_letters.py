@@ -5,7 +5,7 @@ from functools import partial
 
 from recalld.config.kafka import Kafka
 from recalld.errors import Outage
-from recalld.events.records import Refused
+from recalld.ingest.records import Refused
 from recalld.logs import log
 from recalld.sources.kafka.client import ClientError, Fetched, Letter, Producer
 from recalld.sources.kafka.cluster import client_for

@@ -14,7 +14,7 @@ from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-d
 
 from recalld.config.kafka import Kafka
 from recalld.errors import ConfigError
-from recalld.events.records import NOT_TEXT
+from recalld.ingest.records import NOT_TEXT
 from recalld.sources.kafka import client
 from recalld.sources.kafka.client import ClientError, Fetched, Letter, Partition, TopicInfo
 from recalld.sources.kafka.oauth import oauth_token

@@ -9,11 +9,11 @@ from urllib.parse import quote
 import httpx
 
 from recalld.config import kafka
-from recalld.config.tls import client_context
-from recalld.decoding.wire import framed
+from recalld.config.kafka import client_context
 from recalld.errors import ConfigError, Outage, Refusal, require_extra
-from recalld.events.records import Decoder, Frame, Records
 from recalld.health import Health
+from recalld.ingest.decoding.wire import framed
+from recalld.ingest.records import Decoder, Frame, Records
 from recalld.sources.kafka.client import TIMEOUT, ClientError
 from recalld.sources.kafka.oauth import forget_token, oauth_token
 
@@ -135,10 +135,10 @@ class Registry:
             return lambda body, message, most_rows: body
         require_format(form)
         if form == "avro":
-            from recalld.decoding.avro import avro_decoder
+            from recalld.ingest.decoding.avro import avro_decoder
 
             return avro_decoder(list(schemas.values()))
-        from recalld.decoding.protobuf import protobuf_decoder
+        from recalld.ingest.decoding.protobuf import protobuf_decoder
 
         return protobuf_decoder(schemas)
 

@@ -12,8 +12,8 @@ from recalld.logs import log
 from recalld.sources.kafka.client import ClientError, Letter, Producer
 from recalld.sources.kafka.cluster import client_for
 from recalld.sources.source import Opening, Source
-from recalld.store.picks import Pick
-from recalld.store.store import Store
+from recalld.state.store.picks import Pick
+from recalld.state.store.store import Store
 
 _EVERY_SECONDS, _AT_ONCE = 1, 200
 

@@ -7,11 +7,11 @@ from contextlib import closing
 from recalld.config.kafka import Kafka
 from recalld.config.values import wall_clock
 from recalld.errors import ConfigError, Failure
-from recalld.events.records import Uncounted
+from recalld.ingest.parsing.times import EARLIEST_LIKELY, milliseconds
+from recalld.ingest.records import Uncounted
 from recalld.names import show
-from recalld.parsing.times import EARLIEST_LIKELY, milliseconds
 from recalld.sources.kafka.cluster import Cluster, place
-from recalld.store.store import Move, Position
+from recalld.state.store.store import Move, Position
 
 
 def rewinding(

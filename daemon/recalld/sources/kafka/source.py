@@ -1,20 +1,19 @@
 """Kafka as a source. The group says which partitions to read; the store says from where."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 
 from recalld.config.kafka import Kafka
-from recalld.events.records import Uncounted, refused
 from recalld.health import Health
+from recalld.ingest.ledger import Ledger, Stat
+from recalld.ingest.records import Uncounted, refused
 from recalld.logs import log
 from recalld.sources.kafka.client import ClientError, Consumer, Fetched, Partition, explain
-from recalld.sources.kafka.cluster import Cluster, Survey, client_for, place
-from recalld.sources.kafka.cluster_monitor import ClusterMonitor
+from recalld.sources.kafka.cluster import Cluster, ClusterMonitor, Survey, client_for, place
 from recalld.sources.kafka.dead_letters import DeadLetters
-from recalld.sources.kafka.positions import repairs
 from recalld.sources.kafka.registry import Registry, require_format
 from recalld.sources.source import BATCH_BYTES, BATCH_RECORDS, Batch, Opening, Source
-from recalld.store.store import Move, Position, Receipt, Store
+from recalld.state.store.store import Move, Position, Receipt, Store
 
 _GATHER_SECONDS = 0.2
 _PUBLISH_SECONDS = 1
@@ -97,7 +96,9 @@ class KafkaSource(Source):
                 for at in range(len(records.values))
                 if registry.lacks(records, at)
             }
-        self._started, self._fetched, self._to_report = None, (), []
+        self._started = None
+        self._fetched = ()
+        self._to_report = []
 
     def watermark(self, now: int) -> int | None:
         return self._monitor.watermark(self._store.positions())
@@ -139,7 +140,10 @@ class KafkaSource(Source):
 
     def _read(self, consumer: Consumer, wait: float) -> Batch | None:
         fetched = consumer.poll(wait)
-        deadline, count, size, new = time.monotonic() + _GATHER_SECONDS, 0, 0, list(fetched)
+        deadline = time.monotonic() + _GATHER_SECONDS
+        count = 0
+        size = 0
+        new = list(fetched)
         while new and not consumer.disturbed:
             count += sum(len(records.values) for records in new)
             size += sum(len(records.values) * len(records.values[-1] or b"") for records in new)
@@ -198,3 +202,52 @@ class KafkaSource(Source):
         if offsets and offsets != self._published:
             consumer.publish(offsets)
         self._published, self._published_at = offsets, time.monotonic()
+
+
+def repairs(
+    settings: Kafka, assigned: Set[Partition], stored: Mapping[str, Position], survey: Survey
+) -> tuple[Batch, list[str]]:
+    """The moves to commit before reading, and what to tell the operator once they are.
+
+    The survey must be newer than `stored`, or another replica's progress looks like truncation.
+    """
+    moves = list[Move]()
+    ledger = Ledger()
+    messages = list[str]()
+
+    def report(stat: Stat, topic: str, amount: int, message: str) -> None:
+        ledger.add(stat, about=topic, amount=amount)
+        messages.append(message)
+
+    for partition, first in survey.first.items():
+        topic, number = partition
+        name = f"{topic}[{number}]"
+        mark = survey.topics[topic].id
+        end = survey.end[partition]
+        was, start = stored.get(place(partition)), first
+        if was is None:
+            # A partition that is added later holds only records sent since, so none is skipped.
+            is_new = not any(known.startswith(f"kafka:{topic}:") for known in stored)
+            start = end if is_new and settings.start == "latest" else first
+        elif partition not in assigned:
+            continue
+        elif was.mark != mark and was.mark and mark:
+            problem = f"{name}: the topic was deleted and made again. Reading it from its start."
+            report(
+                Stat.RESTARTED, topic, 1, f"{problem} Records left in the old one are not counted."
+            )
+        elif was.next < first:
+            problem = (
+                f"{name}: offsets {was.next} to {first - 1} were deleted before they were read"
+            )
+            report(Stat.LOST, topic, first - was.next, f"{problem}, and are not counted.")
+        elif was.next > end:
+            start = end
+            problem = f"{name}: the log now ends at offset {end}, though {was.next} was reached."
+            report(Stat.RESTARTED, topic, 1, f"{problem} Going on from its end.")
+        elif was.mark == mark:
+            continue
+        else:
+            start = was.next
+        moves.append(Move(place(partition), was, Position(start, mark)))
+    return Batch((), moves, ledger), messages

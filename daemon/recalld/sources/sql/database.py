@@ -1,21 +1,26 @@
 """A user's database, which is only ever read."""
 
 import logging
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
+import jmespath
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, NoSuchTableError, SQLAlchemyError
 
+from recalld.config.expressions import nodes
 from recalld.config.settings import Config
-from recalld.config.sql import Sql
+from recalld.config.shape import Sql
 from recalld.config.values import SECOND
 from recalld.errors import ConfigError, Outage
-from recalld.events.records import Records, Row
-from recalld.sources.sql.columns import Wanted, spelt_as_in
+from recalld.ingest.decoding.envelopes import envelope_keys
+from recalld.ingest.parsing.fields import OWN_NAMES
+from recalld.ingest.records import Records, Row
+from recalld.names import fold, show
 from recalld.sources.sql.cursors import time_of
 from recalld.sources.sql.drivers import driver_for
-from recalld.sources.sql.reading import Reading
+from recalld.sources.sql.reading import TableReader
 
 # It logs a traceback when it cannot clean up a lost connection, which is reported here anyway.
 logging.getLogger("sqlalchemy").setLevel(logging.CRITICAL)
@@ -57,11 +62,11 @@ class Database:
         self._wanted = Wanted(config, self.settings)
 
     @contextmanager
-    def reading(self, for_counting: bool = True, in_utc: bool = True) -> Iterator[Reading]:
+    def reading(self, for_counting: bool = True, in_utc: bool = True) -> Iterator[TableReader]:
         """Raises Outage, also for a wrong column: the table may be about to get it."""
         try:
             with self._driver.engine.connect() as connection:
-                reading = Reading(connection, self._driver, self._from, in_utc)
+                reading = TableReader(connection, self._driver, self._from, in_utc)
                 columns = reading.columns
                 if lack := self._wanted.lack(columns, for_counting):
                     raise self.problem(f"it has no column {lack}. It has {', '.join(columns[:30])}")
@@ -104,3 +109,60 @@ class Database:
                 found = sa.inspect(connection).get_pk_constraint(self._table, self._schema or None)
                 return found["constrained_columns"]
         return self.settings.key
+
+
+_NAMES = re.compile(r'"([^"]+)"|([\w-]+)')
+_HALVES = ("answer", "prediction", "score")
+
+
+class Wanted:
+    def __init__(self, config: Config, settings: Sql) -> None:
+        self._settings, self._shape = settings, config.shape(settings.place)
+        self._paths = [
+            path for field, paths in self._shape.fields for path in paths or OWN_NAMES[field]
+        ]
+        for model in config.every_model:
+            self._paths += [path for paths in model.segments.values() for path in paths]
+            self._paths += model.review.paths if model.review else []
+        self._paths += filter(None, [self._shape.where, settings.cursor])
+
+    def among(self, columns: Sequence[str]) -> list[str]:
+        """It may take one that a path only mentions, but leaves none out."""
+        signs = envelope_keys(set(columns))
+        if signs is None or self._shape.preset or any(set(p) & set("@*") for p in self._paths):
+            return list(columns)
+        names = set(signs)
+        for path in self._paths:
+            names |= {path, *path.strip("[]").split(",")}
+            names |= {quoted or word for quoted, word in _NAMES.findall(path)}
+        folded = set(map(fold, names))
+        return [column for column in columns if fold(column) in folded]
+
+    def lack(self, columns: Sequence[str], for_counting: bool) -> str | None:
+        """Words that follow "no column". Rows that lack one would be refused for good."""
+        known, settings = set(map(fold, columns)), self._settings
+
+        def has(paths: Sequence[str]) -> bool:
+            return any(fold(path) in known or not path.isidentifier() for path in paths)
+
+        named = [("cursor", settings.cursor), *(("key", name) for name in settings.key)]
+        for setting, name in named:
+            if name and fold(name) not in known:
+                return f"{show(name)}, which `{setting}` names"
+        if not for_counting:
+            return None
+        for field, paths in settings.fields:
+            if paths and not has(paths):
+                return f"{show(paths[0])}, which `fields.{field}` names"
+        if settings.where and "." not in settings.where and not self._shape.preset:
+            for node in nodes(jmespath.compile(settings.where).parsed, "field"):
+                if fold(node["value"]) not in known:
+                    return f"{show(node['value'])}, which `where` names"
+        fields = self._shape.fields
+        if self._shape.preset or any(has(getattr(fields, f) or OWN_NAMES[f]) for f in _HALVES):
+            return None
+        return "for an answer or a prediction. Name one in `fields`"
+
+
+def spelt_as_in(columns: Sequence[str], name: str) -> str:
+    return name if name in columns else next(each for each in columns if fold(each) == fold(name))

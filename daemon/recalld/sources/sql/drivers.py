@@ -44,7 +44,7 @@ class Driver:
 class _Postgres(Driver):
     def _engine(self, url: sa.URL, **more: Any) -> sa.Engine:
         if url.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
-            require_extra("postgres", "psycopg", "Reading PostgreSQL")
+            require_extra("postgres", "psycopg", "TableReader PostgreSQL")
             url = url.set(drivername="postgresql+psycopg")
         if url.get_driver_name() in ("psycopg", "psycopg2"):
             url = url.set(query={**_LIBPQ, **url.query})

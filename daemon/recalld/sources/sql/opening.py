@@ -5,8 +5,8 @@ from contextlib import closing
 from typing import TYPE_CHECKING
 
 from recalld.config.settings import Config
-from recalld.config.sql import Sql
-from recalld.events.records import Records
+from recalld.config.shape import Sql
+from recalld.ingest.records import Records
 from recalld.sources.source import Opening, Source
 
 if TYPE_CHECKING:

@@ -6,13 +6,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from recalld.events.records import Row
+from recalld.ingest.records import Row
 from recalld.sources.sql.drivers import Driver
 
 ROWS_AT_ONCE = 10_000
 
 
-class Reading:
+class TableReader:
     def __init__(
         self, connection: sa.Connection, driver: Driver, source: sa.FromClause, in_utc: bool
     ) -> None:

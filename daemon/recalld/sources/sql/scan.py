@@ -18,7 +18,7 @@ from recalld.logs import Once, log
 from recalld.sources.sql import cursors
 from recalld.sources.sql.database import Database
 from recalld.sources.sql.pieces import Piece, Pieces, Start
-from recalld.sources.sql.reading import ROWS_AT_ONCE, Reading
+from recalld.sources.sql.reading import ROWS_AT_ONCE, TableReader
 
 _LOOKS_BACK = timedelta(hours=2)
 """For rows that came under the floor: the hour that autumn repeats, and more."""
@@ -91,9 +91,13 @@ class Scan:
                 return True
         return False
 
-    def _read(self, reading: Reading, pieces: Pieces) -> Iterator[Piece]:
-        began, seen, late = self._clock(), self._seen, self._database.settings.late
-        cursor, floor, top = reading.cursor or "", self._start.floor, self._top(reading, began)
+    def _read(self, reading: TableReader, pieces: Pieces) -> Iterator[Piece]:
+        began = self._clock()
+        seen = self._seen
+        late = self._database.settings.late
+        cursor = reading.cursor or ""
+        floor = self._start.floor
+        top = self._top(reading, began)
         if missed := self._missed(reading, began):
             yield Piece(floor, cursor, self._start.known_by, missed=missed)
         summary = floor, top, reading.count(floor), pieces.known_by
@@ -122,9 +126,11 @@ class Scan:
         yield Piece(up_to, cursor, pieces.known_by, whole_at=began)
         seen.summary = summary
 
-    def _top(self, reading: Reading, now: int) -> Any:
+    def _top(self, reading: TableReader, now: int) -> Any:
         """The greatest cursor that rows still to come cannot lie under."""
-        name, cursor, top = self._database.name, reading.cursor, reading.greatest()
+        name = self._database.name
+        cursor = reading.cursor
+        top = reading.greatest()
         floor, zone = self._start.floor, self._database.zone
         if nulls := reading.nulls():
             self._warnings.warn("null", null_warning(self._database, nulls))
@@ -146,7 +152,7 @@ class Scan:
             self._warnings.warn("future", f"{name}: a row's {cursor} lies in the future ({top}).")
         return reading.greatest(ceiling)
 
-    def _missed(self, reading: Reading, now: int) -> int:
+    def _missed(self, reading: TableReader, now: int) -> int:
         floor, was = self._start.floor, self._seen.behind
         if was and was.floor == floor and now - was.at < MINUTE:
             return 0

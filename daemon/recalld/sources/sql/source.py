@@ -11,17 +11,16 @@ import msgspec
 from recalld.config.settings import Config
 from recalld.config.values import MINUTE, in_words, wall_clock
 from recalld.errors import ConfigError, Outage
-from recalld.events.ledger import Ledger, Stat
-from recalld.events.records import Uncounted
 from recalld.health import Health
+from recalld.ingest.ledger import Ledger, Stat
+from recalld.ingest.records import Uncounted
 from recalld.logs import Once, log
 from recalld.sources.source import Batch, Source
 from recalld.sources.sql import cursors
 from recalld.sources.sql.database import Database
-from recalld.sources.sql.identity import KnownBy, prefix_of
-from recalld.sources.sql.pieces import Piece, Start
+from recalld.sources.sql.pieces import KnownBy, Piece, Start, prefix_of
 from recalld.sources.sql.scan import Scan, ScanMemory
-from recalld.store.store import UNTIL_SPENT, Move, Position, Receipt, Store
+from recalld.state.store.store import UNTIL_SPENT, Move, Position, Receipt, Store
 
 _SILENT = MINUTE
 

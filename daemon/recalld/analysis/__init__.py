@@ -1,0 +1,1 @@
+"""From counts to ratios, verdicts and words. It does no I/O."""

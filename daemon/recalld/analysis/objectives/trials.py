@@ -1,0 +1,77 @@
+"""Hits and misses, and the bets on them that every sequential test here is made of.
+
+A miss multiplies a stake by 1 + bet * weight * ratio, and a hit by 1 - bet * weight * (1 - ratio).
+While the ratio holds, that is a fair game whatever the weights are, so a large stake is evidence
+that it has moved.
+"""
+
+from math import exp, log1p, sqrt
+from typing import NamedTuple
+
+_ALL_BUT = -0.999
+"""The most of a stake that one observation can lose."""
+
+
+class Trials(NamedTuple):
+    """Sums of the weights of hits and of misses, and of their squares."""
+
+    hits: float = 0
+    hit_squares: float = 0
+    misses: float = 0
+    miss_squares: float = 0
+
+    def plus(self, other: "Trials", fade: float = 1) -> "Trials":
+        """`fade` is a factor on the weights of these."""
+        return Trials(
+            self[0] * fade + other[0],
+            self[1] * fade + other[1],
+            self[2] * fade + other[2],
+            self[3] * fade + other[3],
+        )
+
+
+class Units(NamedTuple):
+    """What an observed hit, and an observed miss, typically weighs."""
+
+    hit: float = 1
+    miss: float = 1
+
+
+def bet_on(other: float, ratio: float, units: Units) -> float:
+    """The bet against `ratio` whose stake is the likelihood ratio for `other`.
+
+    >>> round(log1p(bet_on(0.55, 0.825, Units()) * 0.825), 2)  # the evidence of one miss
+    0.94
+    """
+    # The odds of an observed hit are the true odds, moved by how rarely each is observed.
+    held, moved = (1 + each / (1 - each) * units.miss / units.hit for each in (ratio, other))
+    return (held / moved - 1) / (units.miss * ratio)
+
+
+def stakes(trials: Trials, ratio: float, bets: tuple[float, ...]) -> list[float]:
+    """Their logarithms. A step's hits, and its misses, each count as observations of one weight."""
+    hits, hit_squares, misses, miss_squares = trials
+    hit = hit_squares / hits if hits else 1
+    miss = miss_squares / misses if misses else 1
+    found = hits / hit
+    missed = misses / miss
+    loss = hit * (1 - ratio)
+    gain = miss * ratio
+    return [
+        missed * log1p(max(bet * gain, _ALL_BUT)) + found * log1p(max(-bet * loss, _ALL_BUT))
+        for bet in bets
+    ]
+
+
+def moved(ratio: float, log_odds: float) -> float:
+    odds = ratio / (1 - ratio) * exp(log_odds)
+    return odds / (1 + odds)
+
+
+def measured(trials: Trials, units: Units, doubt: float) -> tuple[float, float]:
+    """The ratio and its standard error, with `doubt` more hits and as many more misses."""
+    hits, misses = trials.hits + doubt * units.hit, trials.misses + doubt * units.miss
+    share, whole = hits / (hits + misses), hits + misses
+    variance = (trials.hit_squares + doubt * units.hit**2) * (1 - share) ** 2
+    variance += (trials.miss_squares + doubt * units.miss**2) * share**2
+    return share, sqrt(variance) / whole

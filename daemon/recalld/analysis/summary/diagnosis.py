@@ -1,0 +1,255 @@
+"""A breach's diagnosis, with its evidence and the next step."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from recalld.analysis.query.counts import Stretch
+from recalld.analysis.query.view import View
+from recalld.analysis.scores.card import Card, each_card
+from recalld.analysis.scores.signs import SURE, Diagnosis, change, diagnosis
+from recalld.analysis.summary.curves import nearest_that_meets
+from recalld.analysis.summary.shapes import Evidence, Explained
+from recalld.config.values import HOUR, SECOND, in_words
+from recalld.counts.keys import ArrivalSum, Family, Scope
+
+_MUCH = 1.5
+"""A volume or a delay has changed if it has by this factor."""
+_MOST_CLASSES = 6
+_MEANS: dict[Diagnosis, str] = {
+    "threshold": "The scores rank as well as before, but they or the threshold have moved.",
+    "model": "The model's outputs have moved, and are worse.",
+    "answers": "The model's outputs are as before, and the answers have changed.",
+    "unknown": "It could be a moved threshold, a worse model or changed answers.",
+}
+_TITLES = {
+    "precision": "Precision of {}",
+    "roc_auc": "ROC AUC",
+    "predicted_share": "Share predicted as {}",
+    "answer_share": "Share of answers that are {}",
+    "answered_share": "Share answered, where {} is predicted",
+}
+
+
+class Arrivals(NamedTuple):
+    length: int
+    """Of the part of the stretch in which the model ran."""
+    by_reviewer: Counter[str]
+    delay: float | None
+    """The mean, in milliseconds."""
+
+
+def arrivals(view: View, scope: Scope, stretches: Sequence[Stretch]) -> list[Arrivals]:
+    """Only a joined model has reviewers and a delay, and only as a whole."""
+    totals = view.totals({scope.model: [scope]}, stretches, scores=False)
+    totals = totals.take(view.measures.family[totals.measure] == Family.ARRIVALS)
+    table, found = view.table(scope.model), []
+    first, last = int(table.trail.time[:1].sum()), table.newest
+    unnamed: dict[str, str] = {}
+    for at, stretch in enumerate(stretches):
+        names, seconds = Counter[str](), 0.0
+        for _, measure, offset, value in zip(*totals.take(totals.window == at), strict=True):
+            if offset == ArrivalSum.ANSWERS:
+                name = view.measures.listed[measure].about
+                if name and not view.has_details:
+                    name = unnamed.setdefault(name, f"Reviewer {len(unnamed) + 1}")
+                names[name] += int(value)
+            else:
+                seconds += float(value)
+        length = sum(max(0, min(end, last) - max(start, first)) for start, end in stretch.ranges)
+        found.append(Arrivals(length, names, 1000 * seconds / names.total() if names else None))
+    return found
+
+
+class _Period(NamedTuple):
+    pairs: Card
+    made: Card
+    arrivals: Arrivals
+
+    @property
+    def answers(self) -> Counter[str]:
+        """Their weight, by class."""
+        found = Counter[str]()
+        for cell in self.pairs.cells():
+            found[cell.answer] += round(cell.weight)
+        return found
+
+    def answered(self, class_: str) -> tuple[float, float]:
+        """Of a predicted class: its pairs, and its predictions."""
+        pairs = sum(each.pairs for each in self.pairs.predicted if each.class_ == class_)
+        return pairs, sum(each.made for each in self.pairs.predicted if each.class_ == class_)
+
+
+def diagnose(
+    told: Explained,
+    view: View,
+    scope: Scope,
+    spans: Sequence[Stretch],
+    settled: bool,
+    new: str | None,
+) -> None:
+    """`spans` are before and during. `new` names a segment's value that came with the drop."""
+    if told["metric"] == "coverage":
+        told["diagnosis"], told["diagnosis_summary"] = "model", "The model abstains more often."
+        told["next_step"] = _look_at_model(told, new)
+        return
+    settings, came = view.config.model(scope.model), arrivals(view, scope, spans)
+    pairs = made = view.cards([scope], spans, True, settled)
+    join, delay = settings.join, 0.0
+    if join and join.time == "answer" and not settings.sampled and not settings.review:
+        delay = join.horizon if settled else max(each.delay or 0 for each in came)
+    if is_late := delay > came[0].length / 8:
+        # The pairs of before are then answers to yet earlier predictions.
+        earlier = [
+            (start - round(3 * delay), end - round(2 * delay)) for start, end in spans[0].ranges
+        ]
+        made = view.cards([scope], [Stretch(earlier), spans[1]])
+    before, during = map(_Period, each_card(pairs), each_card(made), came)
+    class_ = told["class"] or (
+        settings.positive_class if settings.positive_class in during.pairs.rows else None
+    )
+    told["evidence"] = list(_evidence(before, during, class_))
+    feed = list(_feed_changes(before, during)) if before.pairs.pairs else []
+    told["diagnosis"] = kind = diagnosis(pairs, made, bool(feed), is_late)
+    told["diagnosis_summary"] = _MEANS[kind]
+    if kind == "threshold":
+        told["next_step"] = _move_threshold(told, before.pairs, during.pairs)
+    elif kind == "model":
+        told["next_step"] = _look_at_model(told, new)
+    elif kind == "answers":
+        changed = [*feed, *_other_changes(before, during)]
+        told["next_step"] = " ".join(
+            changed or ["Their volume and shares are as before, so some may be wrong."]
+        )
+        told["next_step"] += " Check how answers are made and sent before you change the model."
+    elif told["before"] is None:
+        told["next_step"] = (
+            "There is no earlier time to compare with. Check that the target fits this model."
+        )
+    else:
+        told["next_step"] = (
+            "Look for a release or a change in the answers at the onset. More pairs may tell."
+        )
+
+
+def _evidence(before: _Period, during: _Period, class_: str | None) -> Iterator[Evidence]:
+    def row(name: str, of: str | None, values: Sequence[float | None]) -> Iterator[Evidence]:
+        if any(value is not None for value in values):
+            yield {
+                "name": name,
+                "class": of,
+                "title": _TITLES[name].format(of),
+                "before": values[0],
+                "during": values[1],
+            }
+
+    both = before, during
+    if class_:
+        yield from row(
+            "precision", class_, [p.pairs.of_class(class_).get("precision") for p in both]
+        )
+    yield from row("roc_auc", None, [p.pairs.overall.get("roc_auc") for p in both])
+    if class_:
+        sizes = [{each.class_: each.size for each in p.made.predicted} for p in both]
+        yield from row(
+            "predicted_share", class_, [_share(s.get(class_, 0), sum(s.values())) for s in sizes]
+        )
+        shares = [_share(p.answers[class_], p.answers.total() * p.pairs.whole) for p in both]
+        yield from row("answer_share", class_, shares)
+    for name in _predicted(during) if during.pairs.settings.join else ():
+        yield from row("answered_share", name, [_share(*p.answered(name)) for p in both])
+
+
+def _predicted(period: _Period) -> list[str]:
+    commonest = sorted(period.pairs.predicted, key=lambda each: -each.made)[:_MOST_CLASSES]
+    return sorted(each.class_ for each in commonest if each.class_)
+
+
+def _share(part: float, whole: float) -> float | None:
+    return min(1, part / whole) if whole else None
+
+
+def _feed_changes(before: _Period, during: _Period) -> Iterator[str]:
+    """Those that say that answers of some predicted class go missing more than others'."""
+    if during.pairs.cards.matrices.uneven.any():
+        return  # the ratios allow for those
+    joined = during.pairs.settings.join
+    names = _predicted(before)
+    rates = []
+    for period in (before, during):
+        hours = period.arrivals.length / HOUR
+        pairs, made = np.array([period.answered(name) for name in names]).reshape(-1, 2).T
+        rates.append((pairs, made if joined else np.full(len(names), hours)))
+    (was, of_before), (now, of_during) = rates
+    if not (len(names) and was.all() and of_before.all() and of_during.all()):
+        return
+    kept = now / of_during / (was / of_before)
+    at, best = int(kept.argmin()), int(kept.argmax())
+    noise = np.sqrt((1 / was + 1 / now.clip(min=1))[[at, best]].sum())
+    lost = kept[at] * _MUCH < min(1, kept[best]) and kept[best] < 1.15
+    if lost and np.log(kept[best] / max(kept[at], 1e-9)) > SURE * noise:
+        shares = was[at] / of_before[at], now[at] / of_during[at]
+        told = "{:.0%} to {:.0%} of them" if joined else "{:,.0f} to {:,.0f} an hour"
+        yield f"Answers to predictions of {names[at]} fell from {told.format(*shares)}."
+
+
+def _other_changes(before: _Period, during: _Period) -> Iterator[str]:
+    was, now = before.arrivals, during.arrivals
+    if moved := _most_moved(before.answers, during.answers, during.pairs.cards.matrices.unit.max()):
+        yield "The answer {} went from {:.1%} to {:.1%} of all.".format(*moved)
+    if moved := _most_moved(was.by_reviewer, now.by_reviewer):
+        who = moved[0] or "Reviewers with no name"
+        yield f"{who} gave {moved[2]:.0%} of the answers, and {moved[1]:.0%} before."
+    delays = [each.delay for each in (was, now) if each.delay is not None]
+    if len(delays) == 2 and max(delays) > _MUCH * min(delays) + 5 * SECOND:
+        yield "Their delay went from {} to {}.".format(*map(in_words, delays))
+    if was.length and now.length:
+        rates = [p.pairs.pairs * HOUR / p.arrivals.length for p in (before, during)]
+        if max(rates) > _MUCH * min(rates):
+            yield "They went from {:,.0f} to {:,.0f} an hour.".format(*rates)
+
+
+def _most_moved(
+    was: Counter[str], now: Counter[str], unit: float = 1
+) -> tuple[str, float, float] | None:
+    """The one whose share grew most, if the shares have surely changed."""
+    names = sorted({*was, *now})
+    counts = np.array([each[name] for each in (was, now) for name in names], float)
+    window, kind = np.divmod(np.arange(len(counts)), len(names) or 1)
+    if not names or change(window, kind, counts, counts * unit).sureness < SURE:
+        return None
+    shares = {name: (was[name] / was.total(), now[name] / now.total()) for name in names}
+    name = max(names, key=lambda each: shares[each][1] - shares[each][0])
+    return name, *shares[name]
+
+
+def _move_threshold(told: Explained, before: Card, during: Card) -> str:
+    positive = during.settings.positive_class
+    best = told["target"] and nearest_that_meets(
+        during, told["metric"], told["class"], told["target"]
+    )
+    if not best:
+        return "No threshold reaches the target on the scores since the onset."
+    told["met_by"] = best
+    was, now = (card.of_class(positive).get("precision") for card in (before, during))
+    beside = [
+        f"{value:.3f} {when}"
+        for value, when in ((now, "now"), (was, "before"))
+        if value is not None
+    ]
+    return (
+        f"A threshold of {best['threshold']:g} wins the target back. On the scores since the "
+        f"onset it gives {positive} a recall of {best['recall']:.3f}. Its precision would be "
+        f"{best['precision']:.3f}, against {' and '.join(beside)}."
+    )
+
+
+def _look_at_model(told: Explained, new: str | None) -> str:
+    if new:
+        return f"{new} appeared at the onset. Look at it first, or roll it back."
+    grown = [f"{each['answer']} taken for {each['prediction']}" for each in told["confusions"][:3]]
+    where = "".join(f" where {p['segment']} is {p['value']}" for p in told["where"][:1])
+    mistakes = f" These mistakes grew: {'; '.join(grown)}." if grown else ""
+    return f"Look for a release or a broken input at the onset{where and ','}{where}.{mistakes}"

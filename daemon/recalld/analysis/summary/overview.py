@@ -1,0 +1,112 @@
+"""Every model at a glance."""
+
+from math import exp
+from typing import cast
+
+from recalld.analysis.advice.warnings import reviews_needed
+from recalld.analysis.objectives.budget import EACH
+from recalld.analysis.objectives.subjects import Subject
+from recalld.analysis.query.counts import ALL
+from recalld.analysis.query.view import View
+from recalld.analysis.scores.card import Card, each_card
+from recalld.analysis.summary.drift import drift_in_words
+from recalld.analysis.summary.shapes import ModelRow, Overview, Ratios
+from recalld.counts.keys import Scope
+from recalld.ingest.ledger import Stat
+from recalld.ingest.parsing.times import iso
+
+_OF_CLASS = ("precision", "recall", "f1")
+_ENDS = ("_lower", "_upper")
+FOUR_RATIOS = {
+    "samples",
+    *(name + end for name in ("accuracy", *_OF_CLASS) for end in ("", *_ENDS)),
+    *(f"macro_{name}{end}" for name in _OF_CLASS for end in ("", *_ENDS)),
+}
+"""The metrics that `four_ratios` reads."""
+_WORST_FIRST = ("breached", "cannot be judged", "met", "too little data")
+
+
+def overview(view: View, window: str) -> Overview:
+    named = {*view.models, *(verdict.subject.model for verdict in view.verdicts)}
+    rows: list[ModelRow] = []
+    spans = list(dict.fromkeys([view.windows[window], ALL]))  # drift is from the model's past
+    for scopes, cards in view.cards_in_groups(map(Scope, sorted(named)), spans, scores=False):
+        own = list(each_card(cards, {*FOUR_RATIOS, "prediction_drift"}))
+        each = own[:: len(spans)], own[len(spans) - 1 :: len(spans)]
+        for scope, card, past in zip(scopes, *each, strict=True):
+            rows.append(_row(view, scope.model, card, past))
+    limits = view.config.limits
+    teams = [view.config.teams.of(verdict.subject.model) for verdict in view.verdicts]
+    return {
+        "now": iso(view.now),
+        "timezone": view.config.history.timezone.key if view.config.history else "UTC",
+        "window": window,
+        "windows": list(view.windows),
+        "models": sorted(rows, key=lambda row: row["model"]),
+        "retired": len(view.retired),
+        "records": view.ledger.of(Stat.RECORDS),
+        "passed_over": view.ledger.of(Stat.PASSED_OVER),
+        "rejected": view.ledger.by_about(Stat.REJECTED),
+        "refusals": [
+            {"time": iso(time), "place": place, "reason": reason, "message": message}
+            for time, place, reason, message, *_ in reversed(view.notes)
+        ],
+        "out_of_memory": view.pushed_out,
+        "watched": len(view.verdicts),
+        "false_pages": sum(EACH * exp(-view.margins.get(team, 0)) for team in teams),
+        "limits_reached": [
+            f"limits.{n}" for n, used in view.limits_used.items() if used >= getattr(limits, n)
+        ],
+    }
+
+
+def _row(view: View, model: str, card: Card, past: Card) -> ModelRow:
+    states, class_ = set(states_of(view, model).values()), class_in_focus(view, model)
+    return {
+        "model": model,
+        "verdict": next((state for state in _WORST_FIRST if state in states), None),
+        "class": class_,
+        "labels": card.settings.labels,
+        "drift_summary": drift_in_words(card, past),
+        **four_ratios(card, class_),
+    }
+
+
+def four_ratios(card: Card, class_: str | None) -> Ratios:
+    """Accuracy; and precision, recall and F1 of a class, or with none their macro averages."""
+    overall = card.overall
+    macro = {
+        name.removeprefix("macro_"): v for name, v in overall.items() if name.startswith("macro_")
+    }
+    scores = overall | (card.of_class(class_) if class_ else macro)
+    ratios = {name: scores.get(name) for name in ("samples", "accuracy", *_OF_CLASS)}
+    ends = (name + end for name in ("accuracy", *_OF_CLASS) for end in _ENDS)
+    return cast(Ratios, ratios | {name: scores[name] for name in ends if name in scores})
+
+
+def class_in_focus(view: View, model: str) -> str | None:
+    """A class whose objective is breached, else the only one watched, else the positive one."""
+    watched = [verdict for verdict in view.verdicts_of(model) if verdict.subject.class_]
+    if breached := [verdict for verdict in watched if verdict.breached_since is not None]:
+        return breached[0].subject.class_
+    if len({verdict.subject.class_ for verdict in watched}) == 1:
+        return watched[0].subject.class_
+    settings = view.config.model(model)
+    known = view.classes(model) or (view.predicted_classes(model) if settings.judges else [])
+    binary = settings.is_scored(*known) and (settings.positive_class in known or not known)
+    return settings.positive_class if binary and (known or settings.positive) else None
+
+
+def states_of(view: View, model: str) -> dict[Subject, str]:
+    """An objective is not called met while its interval is too wide to say so."""
+    unsure, states = dict(reviews_needed(view, model)), {}
+    for verdict in view.verdicts_of(model):
+        if verdict.breached_since is not None:
+            states[verdict.subject] = "breached"
+        elif verdict.unknown:
+            states[verdict.subject] = "cannot be judged"
+        elif verdict.enough_data and verdict.subject not in unsure:
+            states[verdict.subject] = "met"
+        else:
+            states[verdict.subject] = "too little data"
+    return states

@@ -1,1 +1,0 @@
-"""Deltas, and the windows that sum them. No I/O."""

@@ -1,0 +1,259 @@
+"""The one form of counts: a table of rows for any number of models.
+
+A batch becomes a block, the head is a few blocks, and so is each shard and each day of history in
+the store. Every column but `offset` and `amount` holds places in one of the block's own lists.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from enum import IntFlag
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recalld.arrays import Bools, Floats, Ints, Numbering, distinct, group_numbers, sum_rows
+from recalld.counts.bins import BINS
+from recalld.counts.keys import SEGMENT_BINS, Family, Measure, Scope, ScoreSum
+
+Codes = NDArray[Any]
+"""Places in a list, in the smallest type that holds them."""
+NO_VALUE = -1
+
+
+class Use(IntFlag):
+    """What a row counts toward. The values are stored."""
+
+    TOTAL = 1
+    """The window `all`."""
+    FIRST = 2
+    """Prometheus' counters, which leave corrections out so that they never go down."""
+    WINDOWS = 4
+    TRAIL = 8
+    HISTORY = 16
+    """It is still to be written to the history."""
+    NEW = 32
+    """It is still to be given to the trail. In the journal, to the objectives as well."""
+
+
+class Stamps(NamedTuple):
+    """When rows were counted, and what for."""
+
+    time: Ints
+    epoch: Ints
+    """Only a window, trail or objective that the plan had by then takes the rows."""
+    uses: Ints
+    window: Ints
+    """0, or the span of the only window that takes them."""
+
+    @classmethod
+    def of(cls, time: Ints, uses: Ints | int, epoch: Ints | int = 0, window: int = 0) -> "Stamps":
+        others = (np.zeros(len(time), np.int64) + each for each in (epoch, uses, window))
+        return cls(time.astype(np.int64), *others)
+
+    def have(self, use: Use) -> Bools:
+        found: Bools = self.uses & int(use) > 0
+        return found
+
+    def take(self, which: Ints | Bools) -> "Stamps":
+        return Stamps._make(column[which] for column in self)
+
+
+def _no_codes() -> Codes:
+    return np.zeros(0, np.int8)
+
+
+@dataclass(frozen=True)
+class Block:
+    """It is never changed, so any thread may read it."""
+
+    models: list[str] = field(default_factory=list)
+    """Sorted."""
+    values: list[tuple[str, str]] = field(default_factory=list)
+    """The segment and the value of a Scope."""
+    measures: list[Measure] = field(default_factory=list)
+    stamps: Stamps = field(default_factory=lambda: Stamps.of(_no_codes(), 0))
+    model: Codes = field(default_factory=_no_codes)
+    value: Codes = field(default_factory=_no_codes)
+    measure: Codes = field(default_factory=_no_codes)
+    offset: Codes = field(default_factory=_no_codes)
+    stamp: Codes = field(default_factory=_no_codes)
+    amount: Floats = field(default_factory=lambda: np.zeros(0))
+    segments: list[Codes] = field(default_factory=list)
+    """More values that each row counts for. So an event takes no more rows for having segments,
+    until it is `spread` over them."""
+
+    def __len__(self) -> int:
+        return len(self.amount)
+
+    @property
+    def size(self) -> int:
+        """In bytes, about."""
+        columns = self.model, self.value, self.measure, self.offset, self.stamp, *self.segments
+        return sum(each.nbytes for each in (*columns, self.amount, *self.stamps))
+
+    @property
+    def time(self) -> Ints:
+        """By row."""
+        return self.stamps.time.take(self.stamp)
+
+    def by_measure(self, holds: Callable[[Measure], object]) -> Bools:
+        """By row."""
+        return np.array([bool(holds(each)) for each in self.measures], bool).take(self.measure)
+
+    def families(self) -> Ints:
+        """By row."""
+        return np.array([each.family for each in self.measures], np.int64).take(self.measure)
+
+    def scopes(self) -> tuple[list[Scope], Ints]:
+        """Those that it has, and each row's place among them. It must be spread."""
+        found, place = distinct(self.model.astype(np.int64) * len(self.values) + self.value)
+        models, values = np.divmod(found, len(self.values) or 1)
+        pairs = zip(models.tolist(), values.tolist(), strict=True)
+        return [Scope(self.models[model], *self.values[value]) for model, value in pairs], place
+
+    def series(self) -> Ints:
+        """The first row of each scope, measure and offset. It must be summed."""
+        begins = np.zeros(len(self), bool)
+        begins[:1] = True
+        for column in (self.model, self.value, self.measure, self.offset):
+            begins[1:] |= column[1:] != column[:-1]
+        return np.flatnonzero(begins)
+
+    def take(self, rows: Ints | slice) -> "Block":
+        columns = self.model, self.value, self.measure, self.offset, self.stamp, self.amount
+        some: list[Any] = [
+            column[rows] if isinstance(rows, slice) else column.take(rows)
+            for column in (*columns, *self.segments)
+        ]
+        return Block(self.models, self.values, self.measures, self.stamps, *some[:6], some[6:])  # type: ignore[call-arg]
+
+    def where(self, kept: Bools) -> "Block":
+        return self if kept.all() else self.take(np.flatnonzero(kept))
+
+    def having(self, use: Use) -> "Block":
+        has = self.stamps.have(use)
+        return self if has.all() else self.where(has.take(self.stamp))
+
+    def between(self, first: str, last: str | None) -> "Block":
+        """The rows of the models from `first` up to and with `last`. It must be by model."""
+        end = len(self.models) if last is None else bisect_right(self.models, last)
+        codes = np.array([bisect_left(self.models, first), end], self.model.dtype)
+        return self.take(slice(*self.model.searchsorted(codes)))
+
+    def of_models(self, wanted: Callable[[str], bool]) -> "Block":
+        if not len(self):
+            return self
+        first = int(self.model.min())
+        kept = list(map(wanted, self.models[first : int(self.model.max()) + 1]))
+        return self if all(kept) else self.where(np.array(kept)[self.model - first])
+
+    def with_own_stamps(self) -> tuple["Block", Ints]:
+        """The same rows, where no two models share a stamp; and each stamp's model."""
+        width = len(self.stamps.time) or 1
+        found, stamp = distinct(self.model.astype(np.int64) * width + self.stamp)
+        return replace(self, stamps=self.stamps.take(found % width), stamp=stamp), found // width
+
+    def spread(self, of_segments: bool) -> list["Block"]:
+        """Its rows for the models as wholes, or else for each value of their segments."""
+        is_wanted = [bool(segment) == of_segments for segment, _ in self.values]
+        flat = replace(self, segments=[])
+        found = [flat.where(np.array([*is_wanted, False]).take(self.value))]
+        if of_segments and self.segments:
+            flat = replace(flat, offset=self._offsets_in_segments())
+            found += [replace(flat, value=each).where(each != NO_VALUE) for each in self.segments]
+        return found
+
+    def summed(self) -> "Block":
+        """With equal rows as one, and none of 0. They are in order, by model first."""
+        key = self.model, self.value, *self.segments, self.measure, self.offset, self.stamp
+        rows, sums = sum_rows(key, self.amount)
+        return replace(self.take(rows), amount=sums)
+
+    def by_model(self) -> "Block":
+        """In order of model, which takes far less work than to be summed."""
+        return self.take(np.argsort(self.model, kind="stable"))
+
+    def _offsets_in_segments(self) -> Codes:
+        """A segment keeps fewer bins of a score than its model, and none of a confidence."""
+        merged = {Family.SCORES: BINS // SEGMENT_BINS, Family.TOP: BINS}
+        width = np.array([merged.get(each.family, 1) for each in self.measures], np.int16)
+        bins = (self.offset.astype(np.int16) - np.int16(ScoreSum.HISTOGRAM)).clip(min=0)
+        offsets: Codes = self.offset - bins + bins // width.take(self.measure)
+        return offsets
+
+
+def merged(blocks: Iterable[Block]) -> Block:
+    """The sum of some blocks."""
+    return stacked(blocks).summed()
+
+
+def stacked(blocks: Iterable[Block]) -> Block:
+    """Their rows one after another, with only the names and stamps that they use."""
+    given = [each for each in blocks if len(each)]
+    if not given:
+        return Block()
+    models = Numbering[str]()
+    values = Numbering[tuple[str, str]]()
+    measures = Numbering[Measure]()
+    by_model = [_numbered(each.models, [each.model], models) for each in given]
+    by_value = [_numbered(each.values, [each.value, *each.segments], values) for each in given]
+    by_measure = [_numbered(each.measures, [each.measure], measures) for each in given]
+    names = sorted(models)
+    rank = np.argsort(models.of(names))
+    stamps, by_stamp = _shared_stamps(given)
+
+    def column(tables: Sequence[Ints], codes: Iterable[Codes], size: int) -> Codes:
+        kind = np.min_scalar_type(-size - 1)
+        return np.concatenate([t.astype(kind).take(c) for t, c in zip(tables, codes, strict=True)])
+
+    def segment(block: Block, at: int) -> Codes:
+        return block.segments[at] if at < len(block.segments) else np.full(len(block), NO_VALUE)
+
+    return Block(
+        names,
+        list(values),
+        list(measures),
+        stamps,
+        column([rank[each] for each in by_model], (b.model for b in given), len(names)),
+        column(by_value, (b.value for b in given), len(values)),
+        column(by_measure, (b.measure for b in given), len(measures)),
+        np.concatenate([b.offset.astype(np.int16, copy=False) for b in given]),
+        column(by_stamp, (b.stamp for b in given), len(stamps.time)),
+        np.concatenate([b.amount for b in given]),
+        [
+            column(by_value, (segment(b, at) for b in given), len(values))
+            for at in range(max(len(b.segments) for b in given))
+        ],
+    )
+
+
+def _used(columns: Sequence[Codes], size: int) -> Ints:
+    is_used = np.zeros(size + 1, bool)  # the last is for NO_VALUE
+    for codes in columns:
+        is_used[codes.astype(np.intp)] = True
+    return np.flatnonzero(is_used[:-1])
+
+
+def _numbered(names: Sequence[Any], columns: Sequence[Codes], shared: Numbering[Any]) -> Ints:
+    """For each of a block's own codes, the shared one."""
+    used = _used(columns, len(names))
+    table = np.full(len(names) + 1, NO_VALUE)
+    table[used] = shared.of(map(names.__getitem__, used.tolist()))
+    return table
+
+
+def _shared_stamps(blocks: Sequence[Block]) -> tuple[Stamps, list[Ints]]:
+    """Each distinct stamp, in order of time; and for each block, its stamps' places there."""
+    used = [_used([each.stamp], len(each.stamps.time)) for each in blocks]
+    every = np.concatenate(
+        [np.array(each.stamps)[:, own] for each, own in zip(blocks, used, strict=True)], axis=1
+    )
+    place, one = group_numbers(list(every))
+    tables, start = [], 0
+    for block, own in zip(blocks, used, strict=True):
+        tables.append(np.zeros(len(block.stamps.time), np.int64))
+        tables[-1][own] = place[start : start + len(own)]
+        start += len(own)
+    return Stamps._make(every[:, one]), tables

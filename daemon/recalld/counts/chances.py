@@ -1,0 +1,89 @@
+"""What each event's probabilities say of its prediction and its answer."""
+
+from collections.abc import Iterator
+from math import nan
+from typing import NamedTuple
+
+import numpy as np
+
+from recalld.arrays import Floats
+from recalld.config.model import Model
+from recalld.config.settings import Config
+from recalld.counts.keys import UNRANKED
+from recalld.ingest.chances import ALL_KEPT_UP_TO, Chances, unpack_chances
+from recalld.ingest.event import Events
+
+Ranked = tuple[int, str, bool, float, float]
+"""An event; a class, or none for all that are not the answer; whether it is the answer; its
+probability; and its share of the event's weight."""
+
+
+class Measured(NamedTuple):
+    """By event. NaN where it has no probabilities, or they do not tell."""
+
+    confidence: Floats
+    """The prediction's probability. Infinite where what was sent were no probabilities."""
+    of_answer: Floats
+    rank: Floats
+    ranked: list[Ranked]
+
+
+def measured(events: Events, config: Config) -> Measured:
+    figures, ranked = np.full((len(events), 3), nan), list[Ranked]()
+    for row, (code, packed) in enumerate(
+        zip(events.code.tolist(), events.column("chances"), strict=True)
+    ):
+        if not packed:
+            continue
+        names, chances = events.combinations[code], unpack_chances(packed)
+        settings = config.model(names.model)
+        said = _place(chances, names.prediction, settings)
+        figures[row, 0] = np.inf if said is None else chances.values[said]
+        if said is None or not isinstance(names.answer, str):
+            continue
+        rank = _place(chances, names.answer, settings)
+        figures[row, 2] = UNRANKED + len(chances.names) if rank is None else rank
+        if (own := _of_answer(chances, names.answer, rank)) is not None:
+            figures[row, 1] = own
+            ranked += [(row, names.answer, True, own, 1), *_others(row, chances, rank, own)]
+    return Measured(figures[:, 0], figures[:, 1], figures[:, 2], ranked)
+
+
+def _place(chances: Chances, name: object, settings: Model) -> int | None:
+    if name in chances.names:
+        return chances.names.index(name)
+    respelt = settings.respelt  # it may have waited through a change of spelling
+    same = (at for at, each in enumerate(chances.names) if respelt(each) == respelt(str(name)))
+    return next(same, None)
+
+
+def _rest(chances: Chances) -> float:
+    return max(0, 1 - sum(chances.values))
+
+
+def _of_answer(chances: Chances, answer: str, rank: int | None) -> float | None:
+    """None for a class that was not kept, unless it is the only one."""
+    if not chances.classes:
+        return None
+    if rank is not None:
+        return chances.values[rank]
+    if chances.answered and chances.answered[0] == answer:
+        return chances.answered[1]
+    return _rest(chances) if chances.classes - len(chances.names) == 1 else None
+
+
+def _others(row: int, chances: Chances, rank: int | None, own: float) -> Iterator[Ranked]:
+    """With many classes, one histogram stands for every class where it is not the answer."""
+    few = chances.classes <= ALL_KEPT_UP_TO
+    share = 1 if few else 1 / (chances.classes - 1)
+    for at, (name, value) in enumerate(zip(chances.names, chances.values, strict=True)):
+        if at != rank:
+            yield row, name if few else "", False, value, share
+    if unlisted := chances.classes - len(chances.names) - (rank is None):
+        yield (
+            row,
+            "",
+            False,
+            max(0, _rest(chances) - own * (rank is None)) / unlisted,
+            share * unlisted,
+        )

@@ -1,0 +1,126 @@
+"""What the states of all models share."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from operator import itemgetter
+
+from recalld.config.model import Model
+from recalld.config.settings import Config
+from recalld.counts.downsampling import EVER, TrailRule, trail_grain
+from recalld.counts.plan import DELAYS, TRAIL, Plan
+from recalld.ingest.event import Combination, Events, Value
+from recalld.names import look
+
+_ANSWER, _PREDICTION = (itemgetter(0, at) for at in (1, 2))
+
+
+class Spellings:
+    """Learns which answers a model spells otherwise. Any thread may teach it."""
+
+    def __init__(self) -> None:
+        self.by_model: Mapping[str, Mapping[str, str]] = {}
+        """The model's spelling of each such answer. It is replaced, and never changed."""
+        self._answers: set[tuple[str, Value | None]] = set()
+        self._predictions: set[tuple[str, Value | None]] = set()
+        self._alike = defaultdict[tuple[str, str], tuple[set[str], set[str]]](
+            lambda: (set(), set())
+        )
+        self._lock = threading.Lock()
+
+    def learn(self, model: str, answers: Iterable[str], predictions: Iterable[str]) -> None:
+        with self._lock:
+            for side, names in enumerate((answers, predictions)):
+                for name in names:
+                    self._add(model, side, name)
+
+    def respelt(self, events: Events) -> Events:
+        """The events, with each answer as its model spells it. It learns from them first."""
+        events = events.compact()
+        for side, (seen, of) in enumerate(
+            ((self._answers, _ANSWER), (self._predictions, _PREDICTION))
+        ):
+            for model, value in set(map(of, events.combinations)) - seen:
+                names = (value,) if isinstance(value, str) else value or ()
+                self.learn(model, *((names, ()), ((), names))[side])
+                if isinstance(value, str):
+                    seen.add((model, value))
+        if not self.by_model:
+            return events
+        return replace(events, combinations=list(map(self._respelt, events.combinations)))
+
+    def forget(self, model: str) -> None:
+        with self._lock:
+            for key in [key for key in self._alike if key[0] == model]:
+                del self._alike[key]
+            self._answers, self._predictions = set(), set()
+            self.by_model = {name: own for name, own in self.by_model.items() if name != model}
+
+    def _add(self, model: str, side: int, name: str) -> None:
+        answers, predictions = alike = self._alike[model, look(name)]
+        if name in alike[side]:
+            return
+        alike[side].add(name)
+        was = self.by_model.get(model, {})
+        own = {answer: to for answer, to in was.items() if answer not in answers}
+        if len(predictions) == 1:  # a model that predicts both `a` and `A` tells them apart
+            own |= dict.fromkeys(answers - predictions, min(predictions))
+        if own != was:
+            self.by_model = {**self.by_model, model: own}
+
+    def _respelt(self, names: Combination) -> Combination:
+        if not (own := self.by_model.get(names.model)):
+            return names
+        answer, positive = names.answer, names.positive and own.get(names.positive, names.positive)
+        if isinstance(answer, str):
+            answer = own.get(answer, answer)
+        elif answer:
+            answer = tuple(sorted({own.get(each, each) for each in answer}))
+        return names._replace(answer=answer, positive=positive)
+
+
+@dataclass
+class Context:
+    config: Config
+    plan: Plan
+    forgets: bool = True
+    """False over files, where the whole past is kept in full detail."""
+    spellings: Spellings = field(default_factory=Spellings)
+    is_short_of_memory: Callable[[str], bool] = lambda model: False
+    margins: Mapping[str, float] | None = None
+    """By team, for the limits of their tests. None leaves each as it was stored."""
+
+    _spelt: tuple[Config, object, Config] | None = None
+    _births: dict[tuple[str, str], int] = field(default_factory=dict)
+
+    def born(self, model: str, name: str) -> int | None:
+        """As the plan says, or last said: another replica's config must not stop this one's."""
+        if (born := self.plan.born(model, name)) is not None:
+            self._births[model, name] = born
+        return self._births.get((model, name))
+
+    def trail_rule(self, model: str) -> TrailRule:
+        born, delays_born = (self.born(model, name) for name in (TRAIL, DELAYS))
+        settings = self.config.model(model)
+        return TrailRule(
+            EVER if born is None else born,
+            EVER if delays_born is None else delays_born,
+            trail_grain(settings),
+            bool(settings.objectives),
+        )
+
+    def margin(self, model: str) -> float | None:
+        return None if self.margins is None else self.margins.get(self.config.teams.of(model), 0)
+
+    def settings(self, model: str) -> Model:
+        return self.spelt_config().model(model)
+
+    def spelt_config(self) -> Config:
+        """The config, in which each model also knows its own spelling of its answers."""
+        config, spellings = self.config, self.spellings.by_model
+        if not spellings:
+            return config
+        if not (self._spelt and self._spelt[0] is config and self._spelt[1] is spellings):
+            self._spelt = config, spellings, config.with_spellings(spellings)
+        return self._spelt[2]

@@ -1,0 +1,565 @@
+"""Turns a batch of events into a block."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from enum import IntEnum
+from functools import cached_property, partial
+from itertools import chain, zip_longest
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recalld.arrays import Bools, Floats, Ints, Numbering, distinct, group_numbers, sum_by
+from recalld.config.model import Model, Sampling
+from recalld.config.settings import Config
+from recalld.counts import keys
+from recalld.counts.bins import BINS, ESTIMATE_BINS, bin_of, bucket_of, delay_bucket, surprise
+from recalld.counts.block import NO_VALUE, Block, Codes, Stamps, Use, merged, stacked
+from recalld.counts.chances import measured
+from recalld.counts.history import QUARTER
+from recalld.counts.keys import NO_CLASS, ArrivalSum, Family, MadeSum, Measure, PairSum, ScoreSum
+from recalld.counts.plan import HISTORY, Plan
+from recalld.ingest.event import AS_NOW, NO_LAG, Combination, Events, Extras, Role, Stratum, Value
+from recalld.names import is_abstention
+
+_COARSE = BINS // ESTIMATE_BINS
+_WHERE = itemgetter(*map(Combination._fields.index, ("model", "segments", "versus")))
+_USUAL = Use.TOTAL | Use.FIRST | Use.WINDOWS | Use.NEW
+_ALL_SCORES = int(Extras.SCORES | Extras.SEGMENT_SCORES)
+_WITH_RANKS = _ALL_SCORES | int(Extras.RANKS)
+_CROWDED = 16
+"""With so many events for each scope, spreading them over their segments makes a block smaller."""
+
+
+class _Classes(NamedTuple):
+    """The names of a combination that decide its measures."""
+
+    answer: Value | None
+    prediction: Value | None
+    positive: str | None
+    withheld: bool
+    versus: tuple[str, str] | None
+    stratum: Stratum
+
+
+_WHAT = itemgetter(*map(Combination._fields.index, _Classes._fields))
+
+
+class _Reach(IntEnum):
+    """Which of an event's scopes a row counts for."""
+
+    BOTH = 0
+    MODEL = 1
+    SEGMENTS = 2
+
+
+class _Rows(NamedTuple):
+    """An entry for each measure that an event adds to."""
+
+    event: Ints
+    cell: Ints
+    """The entry's place in the next two. Entries that share it add up."""
+    place: Ints
+    measure: Ints
+    reach: _Reach
+
+    def only(self, kept: Bools, reach: _Reach) -> "_Rows":
+        return self._replace(event=self.event[kept], cell=self.cell[kept], reach=reach)
+
+
+class Arrival(NamedTuple):
+    """Whose first answers came to a model's predictions. A breach's diagnosis reads them."""
+
+    model: str
+    reviewer: str
+    time: int
+    """That of its pair, rounded down."""
+
+
+def count_batch(
+    events: Events, arrivals: Mapping[Arrival, list[float]], plan: Plan, config: Config
+) -> Block:
+    """All that the plan gathers. Each arrival has the sums of ArrivalSum."""
+    found = [_count_arrivals(arrivals, plan.epoch)]
+    if len(events) and any(model.abstain for model in config.every_model):
+        counter = _Counter(events, plan.grain, config, plan.epoch, _USUAL)
+        counter.count_decisions()
+        found.append(counter.result())
+    events = decided(events, config)
+    uses = _USUAL | Use.HISTORY
+    if HISTORY in plan.gathered and _has_other_history(events):
+        uses = _USUAL
+        counter = _Counter(_as_predicted(events), QUARTER, config, plan.epoch, Use.HISTORY)
+        counter.count_pairs(Role.PAIR)
+        counter.count_predictions()
+        counter.count_given_up()
+        found.append(counter.result())
+    found.append(count(events, plan.grain, config, plan.epoch, uses))
+    if config.longest_horizon and len(pairs := events.take(events.has(Role.PAIR))):
+        counter = _Counter(_as_predicted(pairs), plan.step, config, plan.epoch, Use.TOTAL | Use.NEW)
+        counter.count_delays()
+        counter.count_cohorts()
+        found.append(counter.result())
+    found = [each for each in found if len(each)]
+    block = found[0] if len(found) == 1 and not arrivals else merged(found)
+    if block.segments and len(events) > _CROWDED * len(block.models) * len(block.values):
+        return merged([*block.spread(of_segments=False), *block.spread(of_segments=True)])
+    return block
+
+
+def count(events: Events, grain: int, config: Config, epoch: int = 0, uses: Use = _USUAL) -> Block:
+    """Pairs, predictions and scores, with their times rounded down to `grain`."""
+    if not len(events):
+        return Block()
+    counter = _Counter(events, grain, config, epoch, uses)
+    counter.count_pairs(Role.PAIR)
+    counter.count_pairs(Role.SETTLED)
+    counter.count_predictions()
+    if config.names_reviewers:
+        counter.count_votes()
+    if events.score is not None:
+        counter.count_scores(Role.PAIR)
+        counter.count_scores(Role.SETTLED)
+        counter.count_predicted_scores()
+    if events.chances is not None:
+        counter.count_chances()
+    return counter.result()
+
+
+def decided(events: Events, config: Config) -> Events:
+    """Without abstentions, which count toward coverage alone; nor ids that a baseline left open."""
+    if not config.may_abstain:
+        return events
+    kept = [
+        not (is_abstention(each.prediction) or (each.versus and is_abstention(each.versus[1])))
+        for each in events.combinations
+    ]
+    return events if all(kept) else events.take(np.array(kept)[events.code]).compact()
+
+
+def extras_for(settings: Model) -> int:
+    """The Extras that a model's new pairs go into."""
+    return _WITH_RANKS if settings.top_k else _ALL_SCORES
+
+
+def _as_predicted(events: Events) -> Events:
+    return replace(events, time=events.time - events.column("delay"), epoch=events.predicted_in)
+
+
+def _has_other_history(events: Events) -> bool:
+    """The history goes by the time of the prediction, which a joined pair may not bear."""
+    if events.delay is None:
+        return False
+    moved = events.delay.any() or (events.column("predicted_in") != events.column("epoch")).any()
+    return bool(moved or events.has(Role.GIVEN_UP).any())
+
+
+def _count_arrivals(arrivals: Mapping[Arrival, list[float]], epoch: int) -> Block:
+    place = np.arange(len(arrivals)).repeat(len(ArrivalSum))
+    return Block(
+        [each.model for each in arrivals],
+        [("", "")],
+        [Measure(Family.ARRIVALS, about=each.reviewer) for each in arrivals],
+        Stamps.of(np.array([each.time for each in arrivals]), _USUAL, epoch),
+        model=place,
+        value=np.zeros_like(place),
+        measure=place,
+        offset=np.tile(np.arange(len(ArrivalSum)), len(arrivals)),
+        stamp=place,
+        amount=np.array(list(arrivals.values()), float).ravel(),
+    )
+
+
+class _Counter:
+    """Events with the same model, segment values and stamp share a *place*."""
+
+    def __init__(self, events: Events, grain: int, config: Config, epoch: int, uses: Use) -> None:
+        self._events = events = events.compact()
+        self._config = config
+        self._sign = np.ones(len(events))
+        if events.role is not None:
+            self._sign[events.has(Role.RETRACT)] = -1
+        classes = Numbering[Any]()
+        self._class = classes.of(map(_WHAT, events.combinations))[events.code]
+        self._classes = list(map(_Classes._make, classes))
+        self._measures = Numbering[Measure]()
+        self._sums: list[tuple[Ints, Codes, Ints, Ints, Floats]] = []
+        self._find_places(grain, epoch, uses)
+
+    def _find_places(self, grain: int, epoch: int, uses: Use) -> None:
+        """`_places` is a block with a row for each, which `result` gives measures and amounts."""
+        events, wheres = self._events, Numbering[Any]()
+        where = wheres.of(map(_WHERE, events.combinations))[events.code]
+        coded = [] if events.segment_codes is None else list(events.segment_codes.T)
+        key = [where, *coded, events.time // grain]
+        if events.role is not None:
+            key += [events.column("epoch"), events.has(Role.FIRST)]
+        self._place, one = group_numbers(key)
+        first, where = events.take(one), where[one]
+
+        models, segments, versus = zip(*wheres, strict=True)
+        listed = [("", ""), *dict.fromkeys(("", each[0]) for each in versus if each)]
+        listed += dict.fromkeys(chain.from_iterable(segments))
+        codes: dict[object, int] = {value: at for at, value in enumerate(listed)}
+        own = np.array([codes["", each[0]] if each else 0 for each in versus])
+        columns = [
+            np.array([codes.get(each, NO_VALUE) for each in column])[where]
+            for column in zip_longest(*segments)
+        ]
+        columns += [np.where(c[one] < 0, NO_VALUE, c[one] + len(listed)) for c in coded]
+
+        given = first.column("epoch") if events.role is not None else np.full(len(one), AS_NOW)
+        is_correction = ~first.has(Role.FIRST) & (given != AS_NOW)
+        stamps = Stamps.of(
+            first.time // grain * grain,
+            np.where(is_correction, int(uses & ~Use.FIRST), int(uses)),
+            np.where(given == AS_NOW, epoch, given),
+        )
+        listed += events.segment_values or []
+        each, none = np.arange(len(one)), np.zeros(len(one), np.int8)
+        rows = where, own[where], none, none, each, np.zeros(len(one))
+        places = Block(list(models), listed, [Measure(Family.CELL)], stamps, *rows, columns)
+        self._places = stacked([places])
+
+    def count_pairs(self, role: Role) -> None:
+        settled = role is Role.SETTLED
+        self._add_pairs(
+            self._rows(self._events.has(role), partial(_pair_measures, settled=settled))
+        )
+
+    def count_decisions(self) -> None:
+        def may_abstain(names: Combination) -> bool:
+            return bool(self._config.model(names.model).abstain and not names.versus)
+
+        def measures(classes: _Classes) -> list[Measure]:
+            return [Measure(Family.DECISIONS, exact=not is_abstention(classes.prediction))]
+
+        if rows := self._rows(
+            self._by_names(may_abstain) & self._events.has(Role.PREDICTED), measures
+        ):
+            weights = self._prediction_weights()[rows.event]
+            self._add(rows, PairSum.WEIGHT, weights)
+            self._add(rows, PairSum.SQUARES, weights * abs(weights))
+
+    def count_delays(self) -> None:
+        """A default answer has no delay to learn."""
+
+        def is_timed(names: Combination) -> bool:
+            settings = self._config.model(names.model)
+            default = settings.default_answer
+            return bool(settings.join) and not (
+                names.versus or names.answer in (default, (default,))
+            )
+
+        lag = self._events.column("lag")
+        if rows := self._rows(self._by_names(is_timed) & (lag != NO_LAG), _delay_measures, False):
+            self._add(rows, delay_bucket(lag[rows.event]), self._sign[rows.event])
+
+    def count_cohorts(self) -> None:
+        def is_compared(names: Combination) -> bool:
+            settings = self._config.model(names.model)
+            is_side = settings.baseline or names.model in self._config.baselines
+            return bool(settings.join and is_side and not names.versus)
+
+        self._add_pairs(self._rows(self._by_names(is_compared), _cohort_measures))
+
+    def _add_pairs(self, rows: _Rows | None) -> None:
+        if not rows:
+            return
+        sign = self._sign[rows.event]
+        if self._events.weight is None:
+            self._add(rows, PairSum.PLAIN, sign)
+            return
+        weight = self._events.weight[rows.event]
+        plain, weight = np.isnan(weight), np.nan_to_num(weight)
+        self._add(rows, PairSum.PLAIN, sign * plain)
+        self._add(rows, PairSum.WEIGHTED, sign * ~plain)
+        self._add(rows, PairSum.WEIGHT, sign * weight)
+        self._add(rows, PairSum.SQUARES, sign * weight**2)
+
+    def count_predictions(self) -> None:
+        """Only where a prediction can lack a pair. Else the pairs say all that MADE would."""
+        can_lack = Sampling.JOINED | Sampling.WITHHELD
+        if self._events.role is None and not any(c.stratum.sampling for c in self._classes):
+            return
+        chosen = self._by_class(lambda c: can_lack & c.stratum.sampling) | ~self._events.has(
+            Role.PAIR
+        )
+        if rows := self._rows(chosen & self._events.has(Role.PREDICTED), _made_measures):
+            sign, weight = self._sign[rows.event], self._events.weight
+            if weight is not None and self._by_picks.any():
+                weight, by_picks = weight[rows.event], self._by_picks[rows.event]
+                self._add(rows, MadeSum.PICKED, sign * (by_picks & ~np.isnan(weight)))
+                # Two models meet only on picks, so there each stands for the ids that were not.
+                is_joint = self._by_class(lambda c: c.versus)[rows.event]
+                self._add(rows, MadeSum.ALL, sign * np.where(by_picks & is_joint, weight, 1))
+            else:
+                self._add(rows, MadeSum.ALL, sign)
+            self._add(
+                rows, MadeSum.WITHHELD, sign * self._by_class(lambda c: c.withheld)[rows.event]
+            )
+            if self._events.weight is not None:
+                has_weight = np.abs(self._prediction_weights()) != 1
+                self._add(rows, MadeSum.WEIGHTED, sign * has_weight[rows.event])
+
+    def count_votes(self) -> None:
+        voted, unanimous = self._events.has(Role.VOTES), self._events.has(Role.UNANIMOUS)
+        for agree in (True, False):
+            measures = [Measure(Family.VOTES, exact=agree)]
+            chosen = voted & (unanimous == agree)
+            if rows := self._rows(chosen, lambda _, own=measures: own, segments=False):  # type: ignore[misc]
+                self._add(rows, 0, self._sign[rows.event])
+
+    def count_given_up(self) -> None:
+        if rows := self._rows(self._events.has(Role.GIVEN_UP), _made_measures):
+            self._add(rows, MadeSum.GIVEN_UP, self._sign[rows.event])
+
+    def count_scores(self, role: Role) -> None:
+        events, given = self._events, self._events.column("score")
+        measures = partial(_score_measures, settled=role is Role.SETTLED)
+        # Settled scores only teach the estimates, which every segment shares.
+        chosen, segments = events.has(role) & ~np.isnan(given), role is Role.PAIR
+        if not (rows := self._rows(chosen, measures, segments)):
+            return
+        positive = self._by_class(lambda c: c.answer == c.positive)
+        score = np.nan_to_num(given, posinf=0)
+        self._add_scores(rows, given, (score - positive) ** 2, surprise(score, positive), 1)
+
+    def count_predicted_scores(self) -> None:
+        score = self._events.column("score")
+        chosen = self._events.has(Role.PREDICTED) & np.isfinite(score)
+        if rows := self._rows(chosen, _said_measures, True):
+            bins = bin_of(np.nan_to_num(score)) // _COARSE
+            self._add(rows, bins[rows.event], self._prediction_weights()[rows.event])
+
+    def count_chances(self) -> None:
+        events, weights = self._events, self._weights()
+        found = measured(events, self._config)
+        given, usable = ~np.isnan(found.confidence), np.isfinite(found.confidence)
+        for role in (Role.PAIR, Role.SETTLED):
+            top = partial(self._chance_measures, Family.TOP, role is Role.SETTLED)
+            if rows := self._rows(events.has(role) & given, top, role is Role.PAIR):
+                unknown = np.isnan(found.of_answer)
+                losses = surprise(np.nan_to_num(found.of_answer), ~unknown) * ~unknown
+                self._add_scores(rows, found.confidence, unknown * 1.0, losses, _COARSE)
+        said = events.has(Role.PREDICTED) & usable
+        if rows := self._rows(said, lambda c: [Measure(Family.TOP_SAID, exact=c.withheld)], True):
+            bins = bin_of(np.where(usable, found.confidence, 0)) // _COARSE
+            self._add(rows, bins[rows.event], self._prediction_weights()[rows.event])
+        ranked = events.has(Role.PAIR) & usable & self._is_ranked()
+        if rows := self._rows(ranked, partial(self._chance_measures, Family.RANKS, False)):
+            self._add(rows, found.rank[rows.event].astype(np.int64), weights[rows.event])
+        is_pair = events.has(Role.PAIR).tolist()
+        if entries := [each for each in found.ranked if is_pair[each[0]]]:
+            events_of, names, sides, values, shares = zip(*entries, strict=True)
+            at, kinds = np.array(events_of), Numbering[Any]()
+            kind = kinds.of(zip(self._class[at].tolist(), names, sides, strict=True))
+            blank = [self._chance_measures(Family.RANKING, False, c)[0] for c in self._classes]
+            measure = self._measures.of(
+                blank[c]._replace(about=n, exact=side) for c, n, side in kinds
+            )
+            rows = self._cells(at, measure[kind], _Reach.MODEL)
+            self._add(rows, bin_of(np.array(values)) // _COARSE, weights[at] * shares)
+
+    def _chance_measures(self, family: Family, settled: bool, classes: _Classes) -> list[Measure]:
+        """Only pairs that may be scaled need to be told apart by their prediction."""
+        stratum = classes.stratum
+        scaled = stratum.scaled if stratum.sampling else self._old_halves_are_scaled
+        return [
+            Measure(
+                family,
+                prediction=str(classes.prediction) if scaled else NO_CLASS,
+                settled=settled,
+                exact=family is Family.TOP and classes.answer == classes.prediction,
+                stratum=stratum,
+            )
+        ]
+
+    @cached_property
+    def _old_halves_are_scaled(self) -> bool:
+        sampled = any(model.sampled for model in self._config.every_model)
+        return sampled or self._config.any_sampling == Sampling.WITHHELD
+
+    def result(self) -> Block:
+        if not self._sums:
+            return Block()
+        place, reach, measure, offset, amount = map(np.concatenate, zip(*self._sums, strict=True))
+        order = np.argsort(self._places.model.take(place), kind="stable")
+        block, reach = self._places.take(place.take(order)), reach.take(order)
+        if reach.any():
+            block = replace(
+                block,
+                value=np.where(reach == _Reach.SEGMENTS, NO_VALUE, block.value),
+                segments=[np.where(reach == _Reach.MODEL, NO_VALUE, c) for c in block.segments],
+            )
+        return replace(
+            block,
+            measures=list(self._measures),
+            measure=measure.take(order).astype(np.min_scalar_type(-len(self._measures))),
+            offset=offset.take(order).astype(np.int16),
+            amount=amount.take(order),
+        )
+
+    def _add_scores(
+        self, rows: _Rows, given: Floats, errors: Floats, losses: Floats, step: int
+    ) -> None:
+        """It uses every `step`th bin."""
+        held = self._events.column("extras")[rows.event]
+        left_out = (held != AS_NOW) & (held & int(Extras.SEGMENT_SCORES) == 0)
+        if rows.reach is _Reach.BOTH and left_out.any():
+            self._add_scores(rows.only(left_out, _Reach.MODEL), given, errors, losses, step)
+            ignored = rows.only(left_out, _Reach.SEGMENTS)
+            self._add(ignored, ScoreSum.IGNORED, self._sign[ignored.event])
+            rows = rows.only(~left_out, _Reach.BOTH)
+        event, usable = rows.event, np.isfinite(given)
+        score, weight = np.where(usable, given, 0), (self._weights() * usable)[event]
+        self._add(rows, ScoreSum.PAIRS, (self._sign * usable)[event])
+        self._add(rows, ScoreSum.IGNORED, (self._sign * ~usable)[event])
+        self._add(rows, ScoreSum.SQUARED_ERROR, weight * errors[event])
+        self._add(rows, ScoreSum.LOG_LOSS, weight * losses[event])
+        bucket = bucket_of(score)[event]
+        self._add(rows, ScoreSum.BUCKET_WEIGHTS + bucket, weight)
+        self._add(rows, ScoreSum.BUCKET_SCORES + bucket, weight * score[event])
+        bins = bin_of(score) // step * step
+        self._add(rows, ScoreSum.HISTOGRAM + bins[event], weight)
+
+    def _is_ranked(self) -> Bools:
+        places, held = self._places, self._events.column("extras")
+        now = np.array([extras_for(self._config.model(name)) for name in places.models])
+        extras = np.where(held == AS_NOW, now[places.model][self._place], held)
+        found: Bools = extras & int(Extras.RANKS) > 0
+        return found
+
+    def _weights(self) -> Floats:
+        weights: Floats = self._sign * np.nan_to_num(self._events.column("weight"), nan=1)
+        return weights
+
+    def _prediction_weights(self) -> Floats:
+        """A pick's weight is for its pair: the predictions that it stands for count too."""
+        if self._events.weight is None:
+            return self._sign
+        return np.where(self._by_picks, self._sign, self._weights())
+
+    @cached_property
+    def _by_picks(self) -> Bools:
+        return self._by_class(lambda c: c.stratum.by_picks)
+
+    def _by_names(self, holds: Callable[[Combination], bool]) -> Bools:
+        return np.array(list(map(holds, self._events.combinations)), bool)[self._events.code]
+
+    def _by_class(self, holds: Callable[[_Classes], object]) -> Bools:
+        return np.array([bool(holds(each)) for each in self._classes])[self._class]
+
+    def _rows(
+        self, chosen: Bools, measures_of: Callable[[_Classes], list[Measure]], segments: bool = True
+    ) -> _Rows | None:
+        events = np.flatnonzero(chosen)
+        if not len(events):
+            return None
+        measures = list(map(measures_of, self._classes))
+        numbers = self._measures.of(chain.from_iterable(measures))
+        picked, measure = _each(self._class[events], numbers, _sizes(measures))
+        if not len(measure):
+            return None
+        return self._cells(events[picked], measure, _Reach.BOTH if segments else _Reach.MODEL)
+
+    def _cells(self, event: Ints, measure: Ints, reach: _Reach) -> _Rows:
+        cells, cell = distinct(self._place[event] * len(self._measures) + measure)
+        return _Rows(event, cell, *np.divmod(cells, len(self._measures)), reach)
+
+    def _add(self, rows: _Rows, offset: Ints | int, amounts: Floats) -> None:
+        if isinstance(offset, int):
+            cell, sums = sum_by(rows.cell, amounts)
+            offset = np.full(len(cell), offset)
+        else:
+            width = int(offset.max(initial=0)) + 1
+            found, sums = sum_by(rows.cell * width + offset, amounts)
+            cell, offset = np.divmod(found, width)
+        reach = np.full(len(cell), rows.reach, np.int8)
+        self._sums.append((rows.place[cell], reach, rows.measure[cell], offset, sums))
+
+
+def _sizes(lists: Sequence[Sequence[object]]) -> Ints:
+    return np.fromiter(map(len, lists), np.int64, len(lists))
+
+
+def _each(which: Ints, flat: Ints, sizes: Ints) -> tuple[Ints | slice, Ints]:
+    """For lists laid end to end, and a list for each row: every entry's row, and the entry.
+
+    >>> [c.tolist() for c in _each(np.array([1, 0]), np.array([7, 8, 9]), np.array([1, 2]))]
+    [[0, 0, 1], [8, 9, 7]]
+    """
+    if (sizes == 1).all():
+        return slice(None), flat[which]
+    many = sizes[which]
+    rows = np.arange(len(which)).repeat(many)
+    return rows, flat[np.arange(len(rows)) + (sizes.cumsum()[which] - many.cumsum()).repeat(many)]
+
+
+def _pair_measures(classes: _Classes, settled: bool) -> list[Measure]:
+    answer, prediction, versus = classes.answer, classes.prediction, classes.versus
+    if versus:
+        return [
+            Measure(
+                Family.JOINT,
+                str(answer),
+                str(prediction),
+                versus[1],
+                settled,
+                stratum=classes.stratum,
+            )
+        ]
+    return keys.pair_measures(answer, prediction, settled, classes.stratum)
+
+
+def _delay_measures(classes: _Classes) -> list[Measure]:
+    said = classes.prediction if isinstance(classes.prediction, str) else NO_CLASS
+    return [Measure(Family.DELAYS, prediction=said, exact=classes.answer == classes.prediction)]
+
+
+def _cohort_measures(classes: _Classes) -> list[Measure]:
+    return [
+        measure._replace(family=Family.COHORT) for measure in _pair_measures(classes, settled=False)
+    ]
+
+
+def _made_measures(classes: _Classes) -> list[Measure]:
+    said, stratum = classes.prediction, classes.stratum
+    if classes.versus:
+        return [
+            Measure(
+                Family.JOINT_MADE, prediction=str(said), about=classes.versus[1], stratum=stratum
+            )
+        ]
+    return [
+        Measure(
+            Family.MADE, prediction=said if isinstance(said, str) else NO_CLASS, stratum=stratum
+        )
+    ]
+
+
+def _score_measures(classes: _Classes, settled: bool) -> list[Measure]:
+    answer, prediction = classes.answer, classes.prediction
+    if classes.positive and isinstance(answer, str) and isinstance(prediction, str):
+        return [
+            Measure(
+                Family.SCORES,
+                answer,
+                prediction,
+                classes.positive,
+                settled,
+                stratum=classes.stratum,
+            )
+        ]
+    return []
+
+
+def _said_measures(classes: _Classes) -> list[Measure]:
+    if classes.positive and isinstance(classes.prediction, str):
+        return [
+            Measure(
+                Family.SAID, NO_CLASS, classes.prediction, classes.positive, exact=classes.withheld
+            )
+        ]
+    return []

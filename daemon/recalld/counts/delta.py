@@ -1,0 +1,87 @@
+"""The result of one batch. Deltas add, in the order of the journal."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from itertools import compress, repeat
+from operator import attrgetter, is_not
+from typing import NamedTuple
+
+import numpy as np
+
+from recalld.counts.block import Block, merged
+from recalld.counts.examples import Example
+from recalld.counts.plan import Plan
+from recalld.ingest.event import Events
+from recalld.ingest.experience import Experience
+from recalld.ingest.ledger import Line
+
+
+class Note(NamedTuple):
+    """A refusal, as the status page shows it."""
+
+    time: int
+    place: str
+    reason: str
+    message: str
+    model: str = ""
+    """That which the record names, if that could be read."""
+    sender: str = ""
+    """The name of the team's token that posted it."""
+
+
+PAIRED = "pair"
+"""Beside the two halves in `Delta.newest`: the latest answer to a pair that is dated earlier."""
+
+
+@dataclass
+class Delta:
+    counts: Block = field(default_factory=Block)
+    ledger: dict[Line, float] = field(default_factory=dict)
+    newest: dict[tuple[str, str], int] = field(default_factory=dict)
+    """The time of the latest event, by model and half."""
+    notes: list[Note] = field(default_factory=list)
+    tail: Events | None = None
+    """What `lastN` windows need of the batch."""
+    plan: Plan | None = None
+    """The plan from here on, if the config has changed."""
+    examples: list[Example] = field(default_factory=list)
+    experience: dict[str, Experience] = field(default_factory=dict)
+    """By the model that picks."""
+    forgotten: list[str] = field(default_factory=list)
+    """Models of which all earlier deltas no longer count."""
+    checkpoint: int = 0
+    """If it asks for a checkpoint of all up to itself: the time."""
+
+    def of_models(self, wanted: Callable[[str], bool]) -> "Delta":
+        """Only what is about the wanted models, or about none."""
+        tail = self.tail
+        if tail:
+            kept = np.array([wanted(each.model) for each in tail.combinations])
+            tail = tail.take(kept[tail.code]).compact()
+        return replace(
+            self,
+            counts=merged([self.counts.of_models(wanted)]),
+            ledger={
+                line: n for line, n in self.ledger.items() if wanted(line.model) or not line.model
+            },
+            newest={key: time for key, time in self.newest.items() if wanted(key[0]) or not key[0]},
+            tail=tail,
+            notes=[note for note in self.notes if wanted(note.model) or not note.model],
+            examples=[each for each in self.examples if wanted(each.names.model)],
+            experience={model: each for model, each in self.experience.items() if wanted(model)},
+        )
+
+
+def newest_times(events: Events) -> dict[tuple[str, str], int]:
+    latest = np.full(len(events.combinations), -1)
+    np.maximum.at(latest, events.code, events.time)
+    used = np.flatnonzero(latest >= 0)
+    used = used[np.argsort(latest[used])]
+    names = list(map(events.combinations.__getitem__, used.tolist()))
+    times, models = latest[used].tolist(), list(map(attrgetter("model"), names))
+    found = dict[tuple[str, str], int]()
+    for half in ("prediction", "answer"):
+        has_it = map(is_not, map(attrgetter(half), names), repeat(None))
+        by_model = dict(compress(zip(models, times, strict=True), has_it))
+        found.update(zip(zip(by_model, repeat(half)), by_model.values(), strict=True))
+    return found

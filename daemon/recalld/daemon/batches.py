@@ -1,0 +1,227 @@
+"""One batch's way to the store: it is parsed, joined, counted and committed."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+
+import numpy as np
+from msgspec.structs import replace
+
+from recalld.arrays import once_each
+from recalld.config.settings import Config
+from recalld.counts.counter import count_batch, decided
+from recalld.counts.delta import PAIRED, Delta, Note, newest_times
+from recalld.counts.examples import examples_in
+from recalld.counts.last_pairs import tail_of
+from recalld.daemon.journal import Journal
+from recalld.daemon.planning import to_count_by
+from recalld.health import Health
+from recalld.ingest.event import ANY_MODEL, Events, Role, concatenate
+from recalld.ingest.experience import Experience
+from recalld.ingest.ledger import Ledger, Stat
+from recalld.ingest.parsing.parser import Parser
+from recalld.ingest.parsing.sheet import Parsed
+from recalld.ingest.records import Refused, refused
+from recalld.join.joiner import Joined, Joiner
+from recalld.join.pairs import PickEvents
+from recalld.join.review.picker import Picker
+from recalld.join.review.showing import shown_of
+from recalld.join.schedule import Visits
+from recalld.logs import Throttle, clipped
+from recalld.names import show
+from recalld.sources.source import Batch, Source
+from recalld.state.state import State
+from recalld.state.store.codec import pack
+from recalld.state.store.picks import Pick, PickChanges
+from recalld.state.store.store import Commit, Conflict, Outdated
+
+_SHOWN_PER_REASON = 3
+
+
+class Picking:
+    def __init__(self, config: Config, live: bool) -> None:
+        self._config = config
+        self._picker = Picker(config, not live)
+        self._live = live
+
+    def join(
+        self,
+        parsed: Parsed,
+        past: Mapping[str, Experience],
+        join: Callable[[Events, Collection[str]], Joined],
+    ) -> tuple[Joined, dict[str, Experience]]:
+        picked = self._picker.pick(parsed.events, past)
+        if self._live:
+            self._show(parsed, picked.to_join)
+        pickers = [m for m in {*past, *picked.experience} if self._config.picker_of(m) == m]
+        joined = join(picked.to_join, pickers)
+        joined.ledger.merge(picked.ledger)
+        passed = picked.passed.without_records(joined.uncounted).for_counting()
+        experience = self.learned(joined, picked.experience)
+        return joined._replace(events=concatenate([joined.events, passed])), experience
+
+    def learned(self, joined: Joined, so_far: Mapping[str, Experience]) -> dict[str, Experience]:
+        found = dict(so_far)
+        for model, more in self._picker.decisions(joined.picks.decided).items():
+            found[model] = found.get(model, Experience()).plus(more)
+        for model, more in self._picker.lessons(joined.events).items():
+            found[model] = replace(found.get(model, Experience()), lessons=more.lessons)
+        return found
+
+    def _show(self, parsed: Parsed, events: Events) -> None:
+        events = events.take(np.not_equal(events.column("offer"), np.array(None)))
+        columns = (events.column(name).tolist() for name in ("code", "id", "origin", "offer"))
+        for code, name, origin, offer in zip(*columns, strict=True):
+            model = events.combinations[code].model
+            offer.shown = pack(shown_of(self._config, parsed, model, name, origin))
+
+
+class Batches:
+    """Made anew for each state and each config."""
+
+    def __init__(
+        self, journal: Journal, health: Health, clock: Callable[[], int], live: bool
+    ) -> None:
+        self.state = state = journal.state
+        self._own, self._newest = state.config, state.plan.settings
+        self._config = config = to_count_by(
+            self._own, self._newest if journal.store.shared else b""
+        )
+        self.newest = 0
+        """The latest time that a record can be trusted to have reached."""
+        self._journal, self._health, self._clock, self._live = journal, health, clock, live
+        self._parser = Parser(config, state.known_names, live)
+        self.joiner = Joiner(config, self._parser.combinations.answer_for, live)
+        self._picking = Picking(config, live) if config.has_reviews else None
+        self._warnings = Throttle(burst=_SHOWN_PER_REASON)
+
+    def are_for(self, state: State) -> bool:
+        is_same = state.config is self._own and state.plan.settings == self._newest
+        return state is self.state and is_same
+
+    def now(self) -> int:
+        return self._clock() if self._live or not self.newest else self.newest
+
+    def count(self, source: Source, batch: Batch) -> None:
+        """Raises Fenced, Outdated or Outage."""
+        parsed = self._parser.read(batch.records, self._clock())
+        self.newest = max(self.newest, parsed.newest)
+        while True:
+            experience = dict[str, Experience]()
+            if self._picking and parsed.events.id is not None:
+                past = self.state.snapshot.experience
+                joined, experience = self._picking.join(parsed, past, self._join)
+            else:
+                joined = self._join(parsed.events)
+            uncounted = parsed.uncounted | joined.uncounted
+            refusals = refused(batch.records, uncounted)
+            delta = self._delta(joined)
+            delta.newest = newest_times(parsed.events.without_records(joined.uncounted))
+            delta.newest |= self._paired(joined.events, delta.newest)
+            delta.experience = experience
+            delta.notes = self._notes(refusals, parsed.refused_models)
+            delta.ledger = _ledger(batch, parsed, joined, refusals, len(uncounted))
+            receipts = source.seal(batch, uncounted, self._clock())
+            with suppress(Conflict):  # another replica met one of these ids: join them again
+                commit = Commit(batch.moves, joined.changes, receipts, spent=batch.spent)
+                commit.picks = self._pick_changes(joined)
+                self._commit(delta, commit)
+                break
+        source.committed(batch)
+        if joined.uncounted:
+            self.state.keep_only_names_in(delta.counts)
+        self._warn(delta.notes, refusals, joined)
+
+    def expire(self, visits: Sequence[Visits], watermark: int) -> None:
+        state, halves = self.state, self._journal.store.halves
+        joined = self.joiner.expire(visits, halves, state.plan, state.ledger, watermark)
+        delta = self._delta(joined)
+        delta.ledger = joined.ledger
+        delta.experience = self._picking.learned(joined, {}) if self._picking else {}
+        commit = Commit(halves=joined.changes, picks=self._pick_changes(joined))
+        with suppress(Conflict, Outdated):  # another replica got there first
+            if delta.counts or delta.ledger or delta.experience:
+                self._commit(delta, commit)
+            else:
+                self._journal.store.commit(commit)
+
+    def _join(self, events: Events, pickers: Collection[str] = ()) -> Joined:
+        if events.id is None:
+            return Joined(events, None, Ledger(), {}, {}, PickEvents())
+        state, halves = self.state, self._journal.store.halves
+        return self.joiner.join(events, halves, state.plan, self._clock(), state.ledger, pickers)
+
+    def _pick_changes(self, joined: Joined) -> PickChanges:
+        opened = joined.picks.opened if self._live else {}
+        return PickChanges([Pick(*at, *each) for at, each in opened.items()], joined.picks.closed)
+
+    def _delta(self, joined: Joined) -> Delta:
+        plan, events = self.state.plan, self.state.context.spellings.respelt(joined.events)
+        config = self.state.context.spelt_config()
+        if self._config is not self._own:
+            config = self._config.with_spellings(self.state.context.spellings.by_model)
+        counts = count_batch(events, joined.arrivals, plan, config)
+        events = decided(events, config)
+        return Delta(
+            counts,
+            tail=tail_of(events, plan.last),
+            examples=examples_in(events, plan.step, self._config),
+        )
+
+    def _paired(
+        self, events: Events, newest: dict[tuple[str, str], int]
+    ) -> dict[tuple[str, str], int]:
+        """For `retire_after`: a pair's date may not tell that an answer has just come."""
+        if not (self._config.longest_horizon and self._config.retire_after):
+            return {}
+        found, shared = {}, newest.get((ANY_MODEL, "answer"), 0)
+        codes = once_each(events.code[events.has(Role.PAIR)]).tolist()
+        for model in {events.combinations[code].model for code in codes}:
+            latest = max(shared, newest.get((model, "answer"), 0))
+            if latest and self._config.model(model).join:
+                found[model, PAIRED] = latest
+        return found
+
+    def _notes(self, refusals: list[Refused], models: Mapping[int, str]) -> list[Note]:
+        notes, seen = [], Counter[object]()
+        for each in refusals:
+            reason = each.refusal.reason
+            model, sender = models.get(each.number, ""), each.records.sender
+            team = sender.name if sender else self._config.http.team_of(model)
+            seen[reason, team] += 1
+            if seen[reason, team] <= _SHOWN_PER_REASON:
+                told = each.place, reason, str(each.refusal)
+                notes.append(Note(self._clock(), *told, model, sender.name if sender else ""))
+        return notes
+
+    def _commit(self, delta: Delta, commit: Commit) -> None:
+        began = time.monotonic()
+        self._journal.commit(delta, commit, self.now())
+        self._health.committed(time.monotonic() - began)
+
+    def _warn(self, notes: list[Note], refusals: list[Refused], joined: Joined) -> None:
+        for note in notes:
+            message = clipped(note.message) if self._live else note.message
+            self._warnings.warn(note.reason, f"{note.place}: {message}")
+        for reason, times in Counter(each.refusal.reason for each in refusals).items():
+            self._warnings.skip(reason, max(0, times - _SHOWN_PER_REASON))
+        for model, why in joined.unusable.items():
+            message = (
+                f"model {show(model)} cannot use an answer, so its prediction has no pair: {why}"
+            )
+            self._warnings.warn("unusable", clipped(message) if self._live else message)
+
+
+def _ledger(
+    batch: Batch, parsed: Parsed, joined: Joined, refusals: list[Refused], uncounted: int
+) -> Ledger:
+    ledger = Ledger(joined.ledger)
+    ledger.merge(batch.ledger)
+    ledger.add(Stat.RECORDS, amount=parsed.size)
+    ledger.add(Stat.PASSED_OVER, amount=uncounted - len(refusals))
+    ledger.add(Stat.FROM_FUTURE, amount=parsed.from_future)
+    ledger.add(Stat.SCORES_IGNORED, amount=parsed.scores_ignored)
+    for reason, times in Counter(each.refusal.reason for each in refusals).items():
+        ledger.add(Stat.REJECTED, about=reason, amount=times)
+    return ledger

@@ -1,0 +1,207 @@
+"""The one loop. It only orders the steps: apply, reload, read and commit, expire, maintain."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from recalld.analysis.advice.warnings import Caution, every_warning
+from recalld.analysis.query.view import View
+from recalld.config.values import SECOND, wall_clock
+from recalld.counts.delta import Delta
+from recalld.daemon.batches import Batches
+from recalld.daemon.forgetting import forgetting
+from recalld.daemon.journal import Journal
+from recalld.daemon.planning import Planner
+from recalld.errors import Failure, Outage
+from recalld.health import Health
+from recalld.ingest.ledger import Stat
+from recalld.join.schedule import VISITS_IN_A_ROW
+from recalld.logs import Once
+from recalld.sources.source import BATCH_RECORDS, Batch, Source
+from recalld.state.store.store import Commit, Conflict, Fenced, Outdated
+
+RETRY_SECONDS = 1
+_WAIT_SECONDS = 0.2
+_EXPIRE_EVERY = SECOND
+_WARN_EVERY = 30 * SECOND
+_VISITS_AT_ONCE = BATCH_RECORDS // VISITS_IN_A_ROW
+_FORGET_TRIES = 50
+_T = TypeVar("_T")
+
+
+class Sources:
+    def __init__(self, sources: Sequence[Source], health: Health) -> None:
+        self._sources, self._health = sources, health
+        self._resting: dict[Source, float] = {}
+
+    def take(self, count: Callable[[Source, Batch], None], hurry: bool) -> None:
+        """Raises Outage only for the store."""
+        wait = 0 if hurry else _WAIT_SECONDS if len(self._sources) == 1 else 0.02
+        for source in self._sources:
+            if self._resting.get(source, 0) > time.monotonic():
+                time.sleep(wait)
+                continue
+            try:
+                if batch := source.poll(wait):
+                    count(source, batch)
+            except Fenced:
+                source.rewind()
+            except Outage as outage:
+                if outage.part == "store":
+                    raise
+                self._health.report(outage.part, str(outage))
+                self._resting[source] = time.monotonic() + RETRY_SECONDS
+                source.rewind()
+
+    def rewind(self) -> None:
+        for source in self._sources:
+            source.rewind()
+
+    def watermark(self, now: int) -> int:
+        """All that any source had been sent by this time is committed."""
+        return min(source.watermark(now) or 0 for source in self._sources)
+
+
+class Loop:
+    """`live` is False over files, where now is the newest event's time."""
+
+    def __init__(
+        self,
+        journal: Journal,
+        sources: Sequence[Source],
+        health: Health,
+        clock: Callable[[], int] = wall_clock,
+        live: bool = True,
+    ) -> None:
+        self.journal = journal
+        self._sources, self._planner = Sources(sources, health), Planner(journal)
+        self._health, self._clock, self._live = health, clock, live
+        self._batches = Batches(journal, health, clock, live)
+        self._warnings = Once()
+        self._busy = False
+        self._errands: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
+        self._expired_at, self._warn_at = 0, clock() + 5 * SECOND
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether the next turn has work even with no new records."""
+        return self._busy
+
+    def now(self) -> int:
+        return self._batches.now()
+
+    def view(self, only: Sequence[str] | None = None) -> View:
+        """Any thread may call this."""
+        return self.journal.state.view(self.now(), only)
+
+    def soon(self, work: Callable[[], _T]) -> Future[_T]:
+        """Any thread may call this, to have the loop do something between two batches."""
+        self._errands.append((work, done := Future[_T]()))
+        return done
+
+    def forget(self, models: list[str], only_objectives: bool) -> None:
+        """Call on the loop's thread. Every replica follows. Raises Failure."""
+        for _ in range(_FORGET_TRIES):
+            state, now = self.journal.state, self.now()
+            delta = forgetting(state.plan, state.config, models, only_objectives, now)
+            with suppress(Conflict, Outdated):
+                return self.journal.commit(delta, Commit(forgotten=delta.forgotten), now)
+            time.sleep(0.1)
+            self.journal.catch_up(now)
+        raise Failure("Another replica is saving, so nothing was changed. Try again.")
+
+    def turn(self) -> None:
+        """Take one batch from each source. Raises Outage only for the store."""
+        self._catch_up()
+        if self._errands:
+            self._do_errands()
+            self._catch_up()
+        self._health.waiting("store", None)
+        hurry = self._busy
+        self._busy = False
+        began = time.thread_time()
+        self._sources.take(self._count, hurry)
+        if self._live and self._clock() - self._expired_at >= _EXPIRE_EVERY:
+            self._busy = self.expire()
+        if maintenance := self.journal.maintenance:
+            self._busy |= maintenance.work(self.now(), time.thread_time() - began)
+
+    def run(self, stopping: Callable[[], bool]) -> None:
+        """Turn until told to stop, through any outage."""
+        while not stopping():
+            self._health.beat()
+            try:
+                if "store" in self._health.problems():
+                    self.journal.store.check_peers()
+                    with suppress(Outdated):
+                        self.journal.commit(Delta(), Commit(), self.now())
+                self.turn()
+                self._health.report("store", None)
+            except Outage as outage:
+                self._health.report(outage.part, str(outage))
+                self._sources.rewind()
+                time.sleep(RETRY_SECONDS)
+            if self._clock() >= self._warn_at:
+                self._warn_beside()
+
+    def expire(self) -> bool:
+        """Expire one batch of the halves that are due. Returns whether more are."""
+        now = self.now()
+        state = self.journal.state
+        visits = []
+        if state.config.longest_horizon or state.ledger.of(Stat.STORED_IDS):
+            watermark = self._sources.watermark(now)
+            if visits := self.journal.store.visits(watermark, _VISITS_AT_ONCE):
+                self._batches.expire(visits, watermark)
+        if len(visits) < _VISITS_AT_ONCE:
+            self._expired_at = now
+        return len(visits) == _VISITS_AT_ONCE
+
+    def log_warnings(self, fewest: int) -> list[Caution]:
+        found = list(every_warning(self.view(), self._batches.joiner.sample_ids, fewest))
+        for warning in found:
+            self._warnings.warn((warning.model, warning.name), warning.message)
+        return found
+
+    def _catch_up(self) -> None:
+        while True:
+            self.journal.catch_up(self.now())
+            with suppress(Outdated):
+                self._planner.follow(self._clock())
+                break
+        if not self._batches.are_for(self.journal.state):
+            self._batches = Batches(self.journal, self._health, self._clock, self._live)
+
+    def _count(self, source: Source, batch: Batch) -> None:
+        """If another replica has forgotten a model or changed the config, it is read again."""
+        while True:
+            with suppress(Outdated):
+                return self._batches.count(source, batch)
+            self._catch_up()
+
+    def _do_errands(self) -> None:
+        while self._errands:
+            work, done = self._errands.popleft()
+            if done.set_running_or_notify_cancel():
+                try:
+                    done.set_result(work())
+                except Failure as failure:
+                    done.set_exception(failure)
+
+    def _warn_beside(self) -> None:
+        """It reads every model, so it takes a thread as any reader does, and rests long after."""
+        began = self._clock()
+        self._warn_at = 2**62
+
+        def warn() -> None:
+            try:
+                with suppress(Outage):
+                    self.log_warnings(fewest=20)
+            finally:
+                self._warn_at = self._clock() + max(_WARN_EVERY, 50 * (self._clock() - began))
+
+        threading.Thread(target=warn, name="warnings", daemon=True).start()

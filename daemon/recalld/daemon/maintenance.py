@@ -1,0 +1,161 @@
+"""The loop's work between batches, a few milliseconds at a time."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from recalld.config.values import HOUR, SECOND
+from recalld.counts.delta import Delta
+from recalld.daemon.allocator import give_memory_back
+from recalld.daemon.forgetting import without_halves
+from recalld.errors import Outage
+from recalld.join.entry import is_forgotten
+from recalld.logs import log
+from recalld.state.checkpoint import Checkpoint, Steps
+from recalld.state.state import State
+from recalld.state.store.store import Commit, Conflict, Outdated, Store
+
+_MOST_DELTAS, _DELTA_BYTES = 1000, 50_000
+"""A checkpoint rewrites the shards, so large ones wait for a delta for each so many bytes."""
+_MOST_HEAD = 96 * 2**20
+_CHEAP_TO_REWRITE = 8 * 2**20
+_TIDY_EVERY = 10 * SECOND
+_TIDY_SHARE = 0.02
+"""Of the time, at most."""
+_LEAST_SECONDS = 0.01
+
+
+class Maintenance:
+    """A checkpoint comes first, since memory waits for it. Any method may raise Outage."""
+
+    def __init__(
+        self, state: State, store: Store, now: int, commit: Callable[[Delta, Commit, int], None]
+    ) -> None:
+        self._state, self._store, self._now, self._commit = state, store, now, commit
+        self._most_head = min(_MOST_HEAD, state.config.limits.memory // 4 + 1)
+        self._erased: dict[str, tuple[int, int]] = {}
+        """Of `Plan.forgotten`. A start looks again, as the last run may have been cut short."""
+        self._forgotten_at_start = state.plan.forgotten
+        self._checkpoint: tuple[int, Steps] | None = None
+        """The one under way, by its barrier."""
+        self._other: Steps | None = None
+        self._started_at, self._tidy_at = now, now + _TIDY_EVERY
+
+    @property
+    def is_erasing(self) -> bool:
+        return not self._state.plan.forgotten.items() <= self._erased.items()
+
+    def work(self, now: int, seconds: float) -> bool:
+        """For about as long as the last batch took. Returns whether there is more to do at once."""
+        self._now = now
+        behind = max(1, 2 * self._state.since_barrier / self._most_head) if self._state.due else 1
+        until = time.perf_counter() + max(_LEAST_SECONDS, seconds * behind**4)
+        while self._step():
+            if time.perf_counter() > until:
+                return True
+        return False
+
+    def save(self, now: int, everything: bool) -> Steps:
+        """A whole checkpoint, unless the journal is quicker to read again than that is."""
+        state, self._now = self._state, now
+        if not everything and state.snapshot.shards.size > _CHEAP_TO_REWRITE + state.since_barrier:
+            return
+        self._ask_for_checkpoint()
+        while due := state.due:
+            for went_on in Checkpoint(state, self._store, lambda: now, everything).steps():
+                yield went_on
+                if state.due is not due:
+                    break
+
+    def _step(self) -> bool:
+        """False if there is nothing to do, or it has to wait."""
+        state = self._state
+        if not state.due and self._needs_checkpoint():
+            self._ask_for_checkpoint()
+        if state.due:
+            if not self._checkpoint or self._checkpoint[0] != state.due.sequence:
+                steps = Checkpoint(state, self._store, lambda: self._now).steps()
+                self._checkpoint = state.due.sequence, steps
+            # An Outage ends the steps. Then new ones begin, and pass over what is done.
+            under_way, self._checkpoint = self._checkpoint, None
+            went_on = next(under_way[1], None)
+            self._checkpoint = None if went_on is None else under_way
+        else:
+            other, self._other = self._other or self._next(), None
+            if other is None:
+                return False
+            went_on = next(other, None)
+            self._other = None if went_on is None else other
+        return went_on is not False
+
+    def _needs_checkpoint(self) -> bool:
+        """Each hour, since what is stored has to age even on a quiet day."""
+        state, at = self._state, self._state.snapshot
+        deltas = at.sequence - at.shards.sequence
+        if deltas > _MOST_DELTAS and deltas > at.shards.size // _DELTA_BYTES:
+            return True
+        is_old = self._now >= max(at.barrier_time, self._started_at) + HOUR
+        return state.since_barrier > self._most_head or (is_old and state.context.forgets)
+
+    def _ask_for_checkpoint(self) -> None:
+        with suppress(Outdated):
+            self._commit(Delta(checkpoint=max(1, self._now)), Commit(), self._now)
+
+    def _next(self) -> Steps | None:
+        if self.is_erasing:
+            return self._erase()
+        return self._tidy() if self._now >= self._tidy_at else None
+
+    def _erase(self) -> Steps:
+        """What the checkpoint left of forgotten models: their halves, and copies of their rows."""
+        store, at = self._store, self._state.snapshot
+        is_due = not at.plan.forgotten.items() <= self._forgotten_at_start.items()
+        is_gone = partial(is_forgotten, at.plan)
+        for page in store.pages("entries"):
+            changes, ledger = without_halves(page, is_gone)
+            while keys := [row[0] for row in (*changes.changed, *changes.removed)]:
+                is_due = True
+                with suppress(Conflict, Outdated):
+                    self._commit(Delta(ledger=ledger), Commit(halves=changes), self._now)
+                    break
+                yield False
+                changes, ledger = without_halves(store.halves(keys).items(), is_gone)
+            yield True
+        store.drop_journal(at.shards.sequence)
+        try:
+            store.erase_deleted(thoroughly=is_due)
+        except Outage as outage:  # it takes as much free space as the file
+            log.warning("Pieces of forgotten models may stay in the store's file. %s", outage)
+        self._erased = at.plan.forgotten
+
+    def _follow(self) -> Steps:
+        """Let the models' states catch up, so that a reader has little left to do."""
+        up_to, is_behind = self._state.snapshot.sequence, True
+        while is_behind:
+            with self._state.if_free() as models:
+                is_behind = not models or models.step(up_to)
+            yield models is not None
+
+    def _tidy(self) -> Steps:
+        state = self._state
+        spent = 0.0
+        names = list[str]()
+        at = None
+        self._tidy_at = self._now + _TIDY_EVERY
+        yield from self._follow()
+        while at is None or names:
+            began = time.perf_counter()
+            with state.if_free() as models:
+                if models and at is None:
+                    at = state.moment(self._now)
+                    names = state.retire(models, at, quietly=not state.context.forgets)
+                elif models and at and (name := names.pop()) in models.held:
+                    if models.get(name).tidy(at):
+                        models.get(name).changed = state.snapshot.sequence + 1
+                    state.note_names(name, models)
+            spent += time.perf_counter() - began
+            yield models is not None
+        self._tidy_at = max(self._tidy_at, self._now + round(SECOND * spent / _TIDY_SHARE))
+        self._store.erase_deleted()
+        give_memory_back()

@@ -1,1 +1,0 @@
-"""What travels between the steps: records, events and counters."""

@@ -1,0 +1,1 @@
+"""Records become events: they are decoded, and then parsed."""

@@ -1,0 +1,162 @@
+"""Records to rows. A record that is no row becomes an empty one, and is noted as uncounted."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from recalld.config.settings import Limits
+from recalld.errors import Refusal
+from recalld.ingest.decoding.wire import framed
+from recalld.ingest.records import Records, Row, Uncounted
+from recalld.names import show
+
+_OBJECT = msgspec.json.Decoder(dict)
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_NESTING = np.zeros(256, np.int8)
+_NESTING[list(b"[{")], _NESTING[list(b"]}")] = 1, -1
+
+
+class ObjectLines(Sequence[str]):
+    """Each line begins with `{` and ends with `}`.
+
+    No JSON value holds `}` and then `{`, so none spans two lines. Thus if the text holds as many
+    values as lines, each line is one of them.
+    """
+
+    def __init__(self, text: str, count: int, longest: int) -> None:
+        self.text = text
+        self.longest = longest
+        self._count = count
+
+    @classmethod
+    def of(cls, text: str) -> "ObjectLines | None":
+        """
+        >>> [len(ObjectLines.of(text) or ()) for text in ("{}\\n{}", "{}\\n\\n{}", "{\\n}")]
+        [2, 0, 0]
+        """
+        raw = np.frombuffer(f"\n{text}\n".encode(errors="replace"), np.uint8)
+        ends = np.flatnonzero(raw == ord("\n"))
+        if (raw[ends[:-1] + 1] != ord("{")).any() or (raw[ends[1:] - 1] != ord("}")).any():
+            return None
+        return cls(text, len(ends) - 1, int(np.diff(ends).max()) - 1)
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._lines)
+
+    def __getitem__(self, at: Any) -> Any:
+        return self._lines[at]
+
+
+def decode(records: Records, limits: Limits, uncounted: Uncounted) -> list[Row]:
+    values = records.values
+    if rows := decode_all(values, _OBJECT, limits):
+        return rows
+    if set(map(type, values)) == {dict}:
+        return list(values)
+    for at in range(len(values)):
+        try:
+            row = _row(at, records, limits)
+            if row is None:
+                uncounted[at] = None
+        except Refusal as refusal:
+            row, uncounted[at] = None, refusal.with_traceback(None)
+        rows.append(row or {})
+    return rows
+
+
+def decode_all(
+    values: Sequence[Any], decoder: msgspec.json.Decoder[Any], limits: Limits
+) -> list[Any]:
+    """Each value decoded; or nothing, if one is past a limit or is not JSON that fits."""
+    # A level of nesting takes two bytes, so short records need no look at their depth.
+    short = min(2 * limits.depth, limits.record_bytes // 4)
+    try:
+        if isinstance(values, ObjectLines) and values.longest <= short:
+            rows = decoder.decode_lines(values.text)
+            return rows if len(rows) == len(values) else []
+        if not isinstance(values[0], bytes | str):
+            return []
+        if max(map(len, values)) > short:
+            for value in values:
+                _check_limits(value, limits)
+        return list(map(decoder.decode, values))
+    except (ValueError, TypeError, RecursionError, Refusal):
+        return []
+
+
+def _row(at: int, records: Records, limits: Limits) -> Row | None:
+    value = records.values[at]
+    if isinstance(value, Refusal):
+        raise value
+    if isinstance(value, bytes) and (
+        frame := framed(value, (records.headers and records.headers(at)) or ())
+    ):
+        _check_size(value, limits)
+        if not records.decode:
+            raise Refusal(
+                "unknown_schema",
+                "the record names a schema in a registry. Set `kafka.schema_registry`.",
+            )
+        value = records.decode(frame, limits.rows)
+        if isinstance(value, bytes):
+            value = parse_json(value, limits)
+    elif isinstance(value, bytes | str):
+        value = parse_json(value, limits)
+    elif value is None:
+        return None
+    if not isinstance(value, dict):
+        raise Refusal("malformed", f"{show(value)} is not an object with named fields.")
+    return value
+
+
+def parse_json(text: bytes | str, limits: Limits) -> object:
+    _check_limits(text, limits)
+    try:
+        return msgspec.json.decode(text)
+    except (ValueError, RecursionError):
+        try:
+            # The standard library is slower, but reads the NaN and Infinity that it writes.
+            # Bytes that are not text refuse a record only if a field in use holds them.
+            spelled = text if isinstance(text, str) else text.decode(errors="surrogateescape")
+            return json.loads(spelled.strip("\ufeff, \t"))
+        except (ValueError, RecursionError) as error:
+            cause = error.msg if isinstance(error, json.JSONDecodeError) else "unreadable text"
+            raise Refusal("malformed", f"{show(text)} is not JSON ({cause}).") from None
+
+
+def too_large(limits: Limits) -> Refusal:
+    return Refusal(
+        "too_large", f"the record is over `limits.record_bytes` ({limits.record_bytes:,})."
+    )
+
+
+def too_many_rows(what: str, limits: Limits) -> Refusal:
+    return Refusal("too_large", f"{what} holds more than `limits.rows` ({limits.rows:,}).")
+
+
+def _check_size(raw: bytes, limits: Limits) -> None:
+    if len(raw) > limits.record_bytes:
+        raise too_large(limits)
+
+
+def _check_limits(text: bytes | str, limits: Limits) -> None:
+    raw = text.encode(errors="replace") if isinstance(text, str) else text
+    _check_size(raw, limits)
+    if raw.count(b"[") + raw.count(b"{") > limits.depth:
+        steps = _NESTING[np.frombuffer(_STRING.sub(b"", raw), np.uint8)]
+        if steps[steps != 0].cumsum(dtype=np.int32).max(initial=0) > limits.depth:
+            raise Refusal(
+                "too_deep", f"the record is nested deeper than `limits.depth` ({limits.depth})."
+            )

@@ -1,0 +1,87 @@
+"""The fast path for JSON whose keys have all been seen before."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache, cached_property
+from typing import Any
+
+import msgspec
+
+from recalld.config.settings import Limits
+from recalld.ingest.decoding.json_rows import decode, decode_all
+from recalld.ingest.decoding.rows import Column, DictRows, Rows
+from recalld.ingest.records import Records, Row
+
+_MOST_KEYS = 500
+
+
+class KnownKeys:
+    """Decodes into slots, with no dict for each record, and skips the values that nobody reads.
+
+    It learns from rows that were read the slow way, and gives the columns that they would give.
+    """
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._slots: dict[str, int] = {}
+        self._asked: set[str] = set()
+        self._flat = True
+        self._decoder: msgspec.json.Decoder[Any] | None = None
+
+    def learn(self, rows: DictRows) -> None:
+        """Call once their columns have been taken."""
+        kinds = {type(value) for key in rows.asked if self._flat for value in rows.column(key)}
+        flat = self._flat and kinds.isdisjoint((list, dict))
+        known = rows.keys <= self._slots.keys() and flat == self._flat
+        if known or len(rows.keys | self._slots.keys()) > _MOST_KEYS:
+            return
+        # msgspec is fastest when the slots are in the order of the keys.
+        keys = dict.fromkeys([*rows.dicts[0], *self._slots, *rows.keys])
+        slots = {key: number for number, key in enumerate(keys)}
+        asked = self._asked | rows.asked
+        read: Any = str | int | float | bool | None if flat else Any
+        fields = [
+            (f"slot{slot}", read if key in asked else msgspec.Raw, None)
+            for key, slot in slots.items()
+        ]
+        names = {f"slot{slot}": key for key, slot in slots.items()}
+        with suppress(ValueError, TypeError):  # a key that msgspec cannot name, as with a quote
+            shape = msgspec.defstruct(
+                "Slots", fields, rename=names, forbid_unknown_fields=True, gc=False
+            )
+            self._decoder = msgspec.json.Decoder(shape)
+            self._slots, self._asked, self._flat = slots, asked, flat
+
+    def rows(self, records: Records) -> Rows | None:
+        """None unless every record fits."""
+        filled = self._decoder and decode_all(records.values, self._decoder, self._limits)
+        return _SlotRows(filled, self._slots, records, self._limits, self._flat) if filled else None
+
+
+class _SlotRows:
+    def __init__(
+        self, filled: list[Any], slots: dict[str, int], records: Records, limits: Limits, flat: bool
+    ) -> None:
+        self.keys, self.flat = set(slots), flat
+        self._filled = filled
+        self._slots = slots
+        self._records = records
+        self._limits = limits
+
+    @cached_property
+    def dicts(self) -> Sequence[Row]:
+        return decode(self._records, self._limits, {})
+
+    def row(self, at: int) -> Row:
+        row: Row = msgspec.json.decode(self._records.values[at])
+        return row
+
+    def column(self, key: str) -> Column:
+        return _reader(self._slots[key])(self._filled)
+
+
+@cache
+def _reader(slot: int) -> Callable[[list[Any]], Column]:
+    """Compiled, since Python then reads the slot directly: twice as fast as `attrgetter`."""
+    reader: Callable[[list[Any]], Column] = eval(f"lambda rows: [r.slot{slot:d} for r in rows]")
+    return reader

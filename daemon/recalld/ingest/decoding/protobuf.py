@@ -1,0 +1,94 @@
+"""Protobuf records."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from google.protobuf import json_format, message_factory
+
+from recalld.errors import Refusal
+from recalld.ingest.decoding.proto_files import ProtoFiles
+from recalld.ingest.records import WRITTEN, Decoder
+
+_as_dict = partial(json_format.MessageToDict, preserving_proto_field_name=True)
+
+
+def protobuf_decoder(schemas: dict[str, str]) -> Decoder:
+    """By name, as text or as descriptors in Base64. The record's is last, and has no name."""
+    files = ProtoFiles()
+    *_, file = (files.add(name or "record.proto", text) for name, text in schemas.items())
+
+    def decode(body: bytes, named: str | None, most_rows: int) -> object:
+        names, messages = [file.package], file.message_type
+        if named is None:
+            # The record begins with the path to its message among the file's nested messages.
+            rest = iter(body)
+            numbers = _zigzags(rest)
+            for index in list(islice(numbers, next(numbers))) or [0]:
+                names.append(messages[index].name)
+                messages = messages[index].nested_type
+            body = bytes(rest)
+        else:
+            names.append(re.split(r"[.$]", named)[-1] or messages[0].name)
+        descriptor = files.pool.FindMessageTypeByName(".".join(filter(None, names)))
+        message = message_factory.GetMessageClass(descriptor).FromString(body)
+        if len(body) > most_rows and _size(message) > 10 * most_rows:
+            raise Refusal(
+                "too_large", f"it holds over ten times `limits.rows` ({most_rows:,}) of entries."
+            )
+        try:
+            written = _as_dict(message)
+        except (json_format.Error, TypeError, ValueError):
+            _clear_what_has_no_json(message)
+            written = _as_dict(message)
+        # Protobuf does not write a 0 or false, which may be a class like any other.
+        return _as_dict(message, always_print_fields_with_no_presence=True) | {WRITTEN: written}
+
+    return decode
+
+
+def _inner(message: Any) -> Iterator[tuple[Any, Any]]:
+    """Each field that holds messages, and those."""
+    for field, value in message.ListFields():
+        if kind := field.message_type:
+            if not kind.GetOptions().map_entry:
+                yield field, [value] if hasattr(value, "ListFields") else value
+            elif kind.fields_by_name["value"].message_type:
+                yield field, value.values()
+
+
+def _size(message: Any) -> int:
+    """Only messages count, each by its fields: an empty one takes two bytes, and is a whole
+    dict."""
+    size = 0
+    for field, inner in _inner(message):
+        size += len(inner) * (1 + len(field.message_type.fields))
+        size += sum(map(_size, inner)) if len(inner) < 10_000 else 0
+    return size
+
+
+def _clear_what_has_no_json(message: Any) -> None:
+    """Such as an `Any` of an unknown type, or a date past the year 9999."""
+    for field, inner in list(_inner(message)):
+        for each in list(inner):
+            if not each.DESCRIPTOR.full_name.startswith("google.protobuf."):
+                _clear_what_has_no_json(each)
+                continue
+            try:
+                _as_dict(each)
+            except (json_format.Error, TypeError, ValueError):
+                message.ClearField(field.name)
+                break
+
+
+def _zigzags(body: Iterator[int]) -> Iterator[int]:
+    number = shift = 0
+    for byte in body:
+        number, shift = number | (byte & 0x7F) << shift, shift + 7
+        if shift > 35:
+            raise ValueError("not a message index")
+        if byte < 0x80:
+            yield number >> 1
+            number = shift = 0

@@ -1,0 +1,248 @@
+"""Events, held by column. Each distinct combination of names is held once, as a Combination."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, fields, replace
+from enum import IntFlag
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recalld.arrays import distinct
+from recalld.config.model import Sampling
+
+Value = str | tuple[str, ...]
+"""A class, or a sorted set of them under `multilabel`."""
+Segments = tuple[tuple[str, str], ...]
+
+ANY_MODEL = ""
+"""The model of an answer that names none. It serves every model that predicted its id."""
+
+
+class Role(IntFlag):
+    """What an event adds to the counts. Without the join, every event is WHOLE."""
+
+    PAIR = 1
+    FIRST = 2
+    """It was not counted before; else it is part of a correction."""
+    RETRACT = 4
+    PREDICTED = 8
+    """A prediction, answered or not."""
+    SETTLED = 16
+    """A pair whose horizon has passed, under `default_answer`."""
+    GIVEN_UP = 32
+    """A prediction whose horizon has passed with no answer."""
+    RESTORED = 64
+    """A correction of a pair that a tie had taken back."""
+    VOTES = 128
+    """An id that several people answered. The next two say more of it."""
+    UNANIMOUS = 256
+    TIED = 512
+    WHOLE = PAIR | FIRST | PREDICTED
+
+
+class Extras(IntFlag):
+    """The counts that hold only some pairs. The values are stored."""
+
+    SCORES = 1
+    SEGMENT_SCORES = 2
+    """Only a stored pair may lack it."""
+    RANKS = 4
+
+
+NO_SEGMENT = -1
+NO_LAG = -1
+AS_NOW = -1
+"""For an epoch or for Extras: whatever applies when the event is counted."""
+_SCALED, _PICKED = int(Sampling.SCALED), int(Sampling.PICKED)
+
+
+class Stratum(NamedTuple):
+    """Beside its predicted class, what may have decided whether a prediction got an answer."""
+
+    sampling: int = 0
+    """The Sampling when it was read. Formats 1 and 2 did not keep it, and have 0."""
+    band: int = 0
+    """Of the score of the model that acts; 0 for none."""
+    acted: str = ""
+    """For a shadow, the prediction of the model that acts."""
+    judge: str = ""
+    verdict: str = ""
+    """The judge's answer, which foretells a person's."""
+
+    def agrees(self, prediction: object) -> bool | None:
+        """Whether the verdict is that prediction; None without one."""
+        return self.verdict == prediction if self.verdict else None
+
+    @property
+    def scaled(self) -> bool:
+        return bool(self.sampling & _SCALED)
+
+    @property
+    def by_picks(self) -> bool:
+        """Then a prediction has a weight if it was picked, and else none."""
+        return bool(self.sampling & _PICKED)
+
+
+NO_STRATUM = Stratum()
+
+
+class Combination(NamedTuple):
+    model: str
+    answer: Value | None
+    prediction: Value | None
+    segments: Segments = ()
+    positive: str | None = None
+    """The class that `score` is the probability of, if that is known."""
+    withheld: bool = False
+    versus: tuple[str, str] | None = None
+    """A baseline, and its prediction for the same id. Such an event adds only to joint counts."""
+    stratum: Stratum = NO_STRATUM
+
+
+@dataclass
+class Events:
+    """A column that is None has its default in every event."""
+
+    combinations: list[Combination]
+    code: NDArray[np.int64]
+    """Each event's place in `combinations`."""
+    time: NDArray[np.int64]
+    score: NDArray[np.float64] | None = None
+    """Infinite where one was sent that lies outside the scale."""
+    weight: NDArray[np.float64] | None = None
+    role: NDArray[np.int64] | None = None
+    ref: NDArray[np.int64] | None = None
+    """Ties a correction to its pair."""
+    epoch: NDArray[np.int64] | None = None
+    """That of the plan under which the event's time passed. Only counts born by then take it."""
+    delay: NDArray[np.int64] | None = None
+    """How long after its prediction a pair is dated."""
+    chances: NDArray[np.object_] | None = None
+    """The packed probabilities of several classes."""
+    name: NDArray[np.object_] | None = None
+    """The id as it was sent, where examples are kept."""
+    id: NDArray[np.object_] | None = None
+    timed: NDArray[np.bool_] | None = None
+    """False where the time is only the time of reading."""
+    claimed: NDArray[np.int64] | None = None
+    """The time that was sent, where it lay in the future and was set back; else 0."""
+    stream: NDArray[np.int64] | None = None
+    """Equal for events whose order of reading is their order of writing; else 0.
+    Negative where none of them is a repeat."""
+    origin: NDArray[np.int64] | None = None
+    """The number of the event's record in its batch."""
+    predicted_in: NDArray[np.int64] | None = None
+    """Like `epoch`, for the time of the prediction."""
+    extras: NDArray[np.int64] | None = None
+    """The Extras that hold the pair, or are to."""
+    reviewer: NDArray[np.object_] | None = None
+    serves: NDArray[np.object_] | None = None
+    """The patterns of the only models that an answer may serve."""
+    offer: NDArray[np.object_] | None = None
+    """An Offer, for each prediction that is or may yet be picked."""
+    lag: NDArray[np.int64] | None = None
+    """How long after its prediction a pair was first answered; NO_LAG if that is not known."""
+    segment_codes: NDArray[np.int32] | None = None
+    """A row for each event, of places in the next or NO_SEGMENT. Its Combination then has none:
+    with several segments, nearly every event would need one of its own."""
+    segment_values: list[tuple[str, str]] | None = None
+
+    def __len__(self) -> int:
+        return len(self.code)
+
+    def column(self, name: str) -> NDArray[Any]:
+        held: NDArray[Any] | None = getattr(self, name)
+        return np.full(len(self), _DEFAULTS[name]) if held is None else held
+
+    def has(self, role: Role) -> NDArray[np.bool_]:
+        found: NDArray[np.bool_] = self.column("role") & int(role) != 0
+        return found
+
+    def for_counting(self) -> "Events":
+        """Without the columns that only the join reads."""
+        names = ("id", "timed", "claimed", "stream", "origin", "reviewer", "serves", "offer")
+        none: dict[str, Any] = dict.fromkeys(names)
+        return replace(self, **none)
+
+    def take(self, which: NDArray[Any]) -> "Events":
+        held = ((name, getattr(self, name)) for name in _COLUMNS)
+        return replace(self, **{name: c[which] for name, c in held if c is not None})
+
+    def with_segments(self) -> "Events":
+        """The same events, with their segments in their combinations."""
+        if self.segment_codes is None or not len(self):
+            return replace(self, segment_codes=None, segment_values=None)
+        code = self.code
+        values = self.segment_values or []
+        combinations = []
+        for column in self.segment_codes.T:
+            code = distinct(code * (len(values) + 1) + column + 1)[1]
+        one = np.zeros(code.max() + 1, np.int64)
+        one[code] = np.arange(len(code))
+        for was, own in zip(self.code[one].tolist(), self.segment_codes[one].tolist(), strict=True):
+            model, answer, prediction, _, *rest = cast(tuple[Any, ...], self.combinations[was])
+            segments = tuple([values[at] for at in own if at != NO_SEGMENT])
+            combinations.append(Combination(model, answer, prediction, segments, *rest))
+        return replace(
+            self, combinations=combinations, code=code, segment_codes=None, segment_values=None
+        )
+
+    def without_records(self, numbers: Collection[int]) -> "Events":
+        return self.take(~np.isin(self.column("origin"), list(numbers))) if numbers else self
+
+    def compact(self) -> "Events":
+        """The same events, with only the combinations that they use."""
+        used = np.flatnonzero(np.bincount(self.code))
+        places = np.zeros(len(self.combinations), np.int64)
+        places[used] = np.arange(len(used))
+        combinations = [self.combinations[code] for code in used.tolist()]
+        return replace(self, combinations=combinations, code=places[self.code])
+
+
+_COLUMNS = [field.name for field in fields(Events)][1:-1]
+_DEFAULTS = {
+    "score": np.nan,
+    "weight": np.nan,
+    "role": int(Role.WHOLE),
+    "epoch": AS_NOW,
+    "predicted_in": AS_NOW,
+    "extras": AS_NOW,
+    "delay": 0,
+    "lag": 0,
+    "claimed": 0,
+    "stream": 0,
+    "ref": 0,
+    "id": None,
+    "name": None,
+    "chances": None,
+    "reviewer": None,
+    "serves": None,
+    "offer": None,
+    "timed": True,
+    "origin": 0,
+}
+
+
+def concatenate(parts: Sequence[Events]) -> Events:
+    """Those with `segment_codes` must share their `segment_values`."""
+    parts = [part for part in parts if len(part)]
+    if len(parts) <= 1:
+        return parts[0] if parts else Events([], np.zeros(0, np.int64), np.zeros(0, np.int64))
+    columns: dict[str, Any] = {
+        name: np.concatenate([part.column(name) for part in parts])
+        for name in _COLUMNS
+        if any(getattr(part, name) is not None for part in parts)
+    }
+    if all(part.combinations is parts[0].combinations for part in parts):
+        return replace(parts[0], **columns)
+    places: dict[Combination, int] = {}
+    columns["code"] = np.concatenate(
+        [
+            np.array([places.setdefault(names, len(places)) for names in part.combinations])[
+                part.code
+            ]
+            for part in map(Events.compact, parts)
+        ]
+    )
+    return replace(parts[0], combinations=list(places), **columns)

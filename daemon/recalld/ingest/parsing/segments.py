@@ -1,0 +1,133 @@
+"""Segments, a column at a time. Each distinct value of a column is cleaned once."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from recalld.arrays import Bools, Ints, Numbering, distinct
+from recalld.config.settings import Config
+from recalld.errors import Refusal
+from recalld.ingest.decoding.rows import Column
+from recalld.ingest.event import NO_SEGMENT, Combination, Events
+from recalld.ingest.parsing.known_names import NO_VALUE, KnownNames, check_length
+from recalld.ingest.records import Uncounted
+from recalld.names import plain_name
+
+_MOST_REMEMBERED, _MOST_CELLS = 100_000, 2**24
+
+
+class Segments:
+    def __init__(self, config: Config, known_names: KnownNames) -> None:
+        self._config, self._known_names = config, known_names
+        self.paths = list(
+            dict.fromkeys(paths for m in config.every_model for paths in m.segments.values())
+        )
+        self._width = max(len(model.segments) for model in config.every_model)
+        self._values = list[tuple[str, str]]()
+        self._forget()
+
+    def begin_batch(self) -> None:
+        if max(len(self._values), len(self._models)) > _MOST_REMEMBERED:
+            self._forget()
+
+    def read(self, columns: Sequence[Column | None], events: Events, faults: Uncounted) -> None:
+        """Give the events that have a prediction their segments. `columns` go by `paths`."""
+        if not self._width:
+            return
+        codes = np.full((len(events), self._width), NO_SEGMENT, np.int32)
+        model, kind = self._models_of(events)
+        for number, segments in enumerate(self._kinds):
+            if len(rows := np.flatnonzero(kind == number)):
+                for at, (segment, paths) in enumerate(segments):
+                    values, value = self._cleaned(columns[self.paths.index(paths)], rows, faults)
+                    codes[rows, at] = self._admitted(segment, model[rows], values, value)
+        events.segment_values, events.segment_codes = self._values, codes
+
+    def _forget(self) -> None:
+        self._numbers: dict[tuple[str, str], int] = {}
+        self._values = []
+        self._models, self._kinds = Numbering[str](), Numbering[tuple[Any, ...]]()
+        """A kind is what some models have for `segments`."""
+        self._combinations: list[Combination] = []
+        self._by_combination = np.zeros((0, 2), np.int64)
+        self._is_known = np.zeros((0, 0), bool)
+        """By model and value, so that a batch need not look each of its pairs up."""
+        self._removals = self._known_names.removals
+
+    def _models_of(self, events: Events) -> tuple[Ints, Ints]:
+        """Each event's model and kind, or -1 if it has no prediction."""
+        if events.combinations is not self._combinations:  # else the parser has only added to them
+            self._combinations, self._by_combination = events.combinations, self._by_combination[:0]
+        if new := events.combinations[len(self._by_combination) :]:
+            rows = [
+                (-1, -1)
+                if each.prediction is None
+                else (
+                    self._models[each.model],
+                    self._kinds[tuple(self._config.model(each.model).segments.items())],
+                )
+                for each in new
+            ]
+            self._by_combination = np.concatenate([self._by_combination, rows])
+        found, named = np.full((len(events), 2), -1), events.code >= 0
+        found[named] = self._by_combination[events.code[named]]
+        return found[:, 0], found[:, 1]
+
+    def _cleaned(
+        self, column: Column | None, rows: Ints, faults: Uncounted
+    ) -> tuple[list[str | None], Ints]:
+        """The values, and the place of each row's among them."""
+        if column is None:
+            return [None], np.zeros(len(rows), np.int64)
+        given = column if len(rows) == len(column) else [column[row] for row in rows.tolist()]
+        if bool in set(map(type, given)):  # `true` is the class 1, but a segment reads as sent
+            given = [str(each).lower() if isinstance(each, bool) else each for each in given]
+        sent, values = Numbering[object](), list[str | None]()
+        place = sent.of(given)
+        for at, each in enumerate(sent):
+            try:
+                value = plain_name(each)
+                check_length(self._config.limits, value)
+            except Refusal as refusal:
+                value = None
+                for row in rows[place == at].tolist():
+                    faults.setdefault(row, refusal.with_traceback(None))
+            values.append(value)
+        return values, place
+
+    def _admitted(self, segment: str, model: Ints, values: list[str | None], value: Ints) -> Ints:
+        """Each row's number. Where there is not room for all, the first to come get it."""
+        numbers = np.array([self._number(segment, each or NO_VALUE) for each in values])[value]
+        is_known = self._known_pairs()
+        rows = np.flatnonzero(~is_known[model, numbers]) if is_known.size else np.arange(len(model))
+        if not len(rows):
+            return numbers
+        found, place = distinct(model[rows] * len(values) + value[rows])
+        models = list(self._models)
+        given = np.zeros(len(found), np.int64)
+        pairs = found.tolist()
+        for at in dict.fromkeys(place.tolist()):
+            of_model, of_value = divmod(pairs[at], len(values))
+            name = self._known_names.segment_value(models[of_model], segment, values[of_value])
+            given[at] = self._number(segment, name)
+        if is_known.size:
+            is_known[model[rows], numbers[rows]] = given[place] == numbers[rows]
+        numbers[rows] = given[place]
+        return numbers
+
+    def _known_pairs(self) -> Bools:
+        """It is empty if it would take too much memory."""
+        if self._removals != self._known_names.removals:
+            self._removals, self._is_known = self._known_names.removals, np.zeros((0, 0), bool)
+        (models, values), held = (len(self._models), len(self._values)), self._is_known
+        if models > held.shape[0] or values > held.shape[1]:
+            fits = 4 * models * values <= _MOST_CELLS
+            self._is_known = np.zeros((2 * models, 2 * values) if fits else (0, 0), bool)
+        return self._is_known
+
+    def _number(self, segment: str, value: str) -> int:
+        number = self._numbers.setdefault((segment, value), len(self._values))
+        if number == len(self._values):
+            self._values.append((segment, value))
+        return number

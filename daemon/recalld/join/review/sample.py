@@ -1,0 +1,77 @@
+"""A fixed number of picks, from predictions that are all at hand.
+
+Those with the least coin for their worth are taken, and the first that is left out sets their
+weights: priority sampling (Duffield, Lund and Thorup, 2007).
+"""
+
+from collections import Counter, defaultdict
+
+import numpy as np
+
+from recalld.arrays import runs
+from recalld.config.settings import Config
+from recalld.ingest.experience import Kind
+from recalld.ingest.parsing.sheet import Parsed
+from recalld.join.entry import keys_of
+from recalld.join.review.budget import shares
+from recalld.join.review.picker import coins, kind_of
+from recalld.join.review.showing import Shown, shown_of
+from recalld.join.review.worth import Worth
+
+
+class Sample:
+    """Of each kind it keeps only those with the least coins, which is all that can be picked."""
+
+    def __init__(self, config: Config, model: str | None, size: int) -> None:
+        self.models: set[str] = set()
+        self._config, self._model, self._size = config, model, size
+        self._seen = Counter[Kind]()
+        self._kept = defaultdict[Kind, dict[float, Shown]](dict)
+        self._bars: dict[Kind, float] = {}
+
+    def add(self, parsed: Parsed) -> None:
+        events = parsed.events
+        own = np.array(
+            [
+                self._is_wanted(each.model) and each.prediction is not None
+                for each in events.combinations
+            ],
+            bool,
+        )
+        events = events.take(own[events.code] & np.not_equal(events.column("id"), np.array(None)))
+        ids, origins = events.column("id").tolist(), events.column("origin").tolist()
+        coin = coins(ids)
+        order = np.lexsort((coin, events.code))
+        for code, span in runs(events.code[order]):
+            names, rows = events.combinations[code], order[span]
+            kind, kept = kind_of(names), self._kept[kind_of(names)]
+            self.models.add(names.model)
+            self._seen[kind] += len(rows)
+            for row in rows[coin[rows] < self._bars.get(kind, 1)][: self._size + 1].tolist():
+                kept[coin[row]] = shown_of(
+                    self._config, parsed, names.model, ids[row], origins[row]
+                )
+            if len(kept) > self._size + 1:
+                self._kept[kind] = dict(sorted(kept.items())[: self._size + 1])
+                self._bars[kind] = max(self._kept[kind])
+
+    def picks(self) -> list[tuple[Shown, float]]:
+        """With their weights, in a random order."""
+        [model], kinds = self.models, list(self._seen)
+        worth = Worth(self._config.model(model), {}, {kind.prediction for kind in kinds})
+        each = np.array(list(map(worth.of, kinds)))
+        share = shares(each, np.average(each, weights=list(self._seen.values()))).tolist()
+        ranked = sorted(
+            (
+                (coin / own, own, shown)
+                for kind, own in zip(kinds, share, strict=True)
+                for coin, shown in self._kept[kind].items()
+            ),
+            key=lambda row: row[0],
+        )
+        bar = ranked[self._size][0] if len(ranked) > self._size else np.inf
+        taken = [(shown, max(1, 1 / (bar * own))) for _, own, shown in ranked[: self._size]]
+        return sorted(taken, key=lambda pick: keys_of([pick[0].id]))
+
+    def _is_wanted(self, model: str) -> bool:
+        return model == self._model if self._model else self._config.picker_of(model) == model

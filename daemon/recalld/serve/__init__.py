@@ -1,0 +1,1 @@
+"""The HTTP server with its routes and page, `/metrics`, and the reports."""

@@ -1,0 +1,83 @@
+"""The series that explain an open breach, and those of comparisons and gaps."""
+
+from functools import partial
+
+import numpy as np
+
+from recalld.analysis.objectives.incidents import open_incidents
+from recalld.analysis.objectives.subjects import Subject, goal_of
+from recalld.analysis.objectives.verdicts import Breach, Verdict
+from recalld.analysis.query.comparisons import Comparison, configured
+from recalld.analysis.query.counts import ALL
+from recalld.analysis.query.view import View
+from recalld.analysis.summary.breaches import explained
+from recalld.analysis.summary.gaps import gap_rows
+from recalld.config.model import Model
+from recalld.serve.exporter.text import Text
+
+
+def add_breaches(text: Text, view: View) -> None:
+    for model in sorted({v.subject.model for v in view.verdicts if v.breached_since is not None}):
+        settings = view.config.model(model)
+        verdicts = {v.subject: v for v in view.verdicts_of(model)}
+        every = [breach for verdict in verdicts.values() for breach in verdict.breaches]
+        leads = {b.subject: b for b in open_incidents(every, partial(_own_labels, settings))}
+        for subject, breach in (leads | {b.subject: b for b in every if b.end is None}).items():
+            _add_breach(text, view, breach, verdicts[subject], subject in leads)
+
+
+def _own_labels(settings: Model, subject: Subject) -> tuple[tuple[str, str], ...]:
+    goal = goal_of(settings, subject)
+    return tuple(sorted(goal.labels.items())) if goal else ()
+
+
+def _add_breach(text: Text, view: View, breach: Breach, verdict: Verdict, leads: bool) -> None:
+    model, metric, class_, kind, segment, value = breach.subject
+    labels = {"model": model, "metric": metric, "class": class_, "kind": kind}
+    labels |= {"segment": segment, "value": value} if segment else {}
+    labels |= _own_labels(view.config.model(model), breach.subject)
+    told, prefix = explained(view, breach, verdict), "segment_" if segment else ""
+    figures = {
+        "incident": verdict.target if leads else None,
+        "breach_onset_timestamp_seconds": breach.onset / 1000,
+        "breach_ratio": told["during"],
+        "breach_ratio_before": told["before"],
+        "breach_deeper_ratio": breach.deeper and breach.deeper[1],
+    }
+    for name, figure in figures.items():
+        text.add(prefix + name, labels, figure)
+    text.add(f"{prefix}breach_diagnosis", labels | {"diagnosis": told["diagnosis"]}, 1)
+    for place in told["where"][:1]:
+        lead = {"segment": place["segment"], "value": place["value"]}
+        text.add("breach_explained_ratio", labels | lead, place["explains"])
+
+
+def add_gaps(text: Text, view: View, model: str) -> None:
+    for window in view.config.every_window:
+        for row in gap_rows(view, model, window):
+            labels = {"model": model, "segment": row["segment"], "value": row["value"]}
+            labels |= {"metric": row["metric"], "class": row["class"] or ""}
+            if row["exceeded"] and window == ALL:
+                text.add("segment_gap_exceeded", labels, row["gap"])
+            for end, value in {
+                "": row["gap"],
+                "_lower": row["lower"],
+                "_upper": row["upper"],
+            }.items():
+                text.add(f"segment_gap{end}", labels | {"window": window.name}, value)
+
+
+def add_differences(text: Text, view: View, model: str, of_segments: bool) -> None:
+    for own, base in configured(view, model):
+        if bool(own.segment) != of_segments:
+            return
+        labels = {"model": model, "baseline": base.value or base.model}
+        labels |= {"segment": own.segment, "value": own.value} if of_segments else {}
+        name = "segment_difference" if of_segments else "difference"
+        for window in (each for each in view.config.every_window if not each.last):
+            for metric, classes, found in Comparison(view, own, base, window).differences():
+                ends = {"": found.value, "_lower": found.lower, "_upper": found.upper}
+                for at in np.flatnonzero(np.isfinite(found.lower)).tolist():
+                    about = labels | {"metric": metric, "class": classes[at], "window": window.name}
+                    for end, values in ends.items():
+                        text.add(name + end, about, values[at])

@@ -1,0 +1,133 @@
+"""The JSON routes. Each takes the query's parameters, and may raise Failure."""
+
+from collections.abc import Sequence
+from math import isfinite
+
+from recalld.access import Grant
+from recalld.analysis.query.view import View
+from recalld.analysis.summary.breaches import breaches
+from recalld.analysis.summary.comparison import comparisons
+from recalld.analysis.summary.detail import Chosen, detail
+from recalld.analysis.summary.history import (
+    HistoryRow,
+    Question,
+    history_rows,
+    past,
+    period_points,
+    row_count,
+)
+from recalld.analysis.summary.overview import class_in_focus, overview
+from recalld.analysis.summary.shapes import Compared, Explained, Overview, Period
+from recalld.daemon.loop import Loop
+from recalld.errors import ConfigError, Failure
+from recalld.names import class_name, nearest, show
+
+Asked = dict[str, str | None]
+_MOST_ROWS = 100_000
+_MOST_BREACHES = 500
+
+
+class NotFound(Failure):
+    pass
+
+
+def view_for(loop: Loop, grant: Grant, only: Sequence[str] | None = None) -> View:
+    view = loop.view(only)
+    return view if grant.models is None else view.for_team(grant.models, grant.name)
+
+
+def _chosen(asked: Asked) -> Chosen:
+    try:
+        threshold = float(asked.get("threshold") or "nan")
+    except ValueError:
+        raise ConfigError(f"threshold: {show(asked['threshold'])} is not a number.") from None
+    breach = {}
+    if metric := asked.get("breach"):
+        breach = {"metric": metric} | {key: asked.get(key) or "" for key in ("segment", "value")}
+    return Chosen(threshold if isfinite(threshold) else None, breach)
+
+
+def _shown_to(loop: Loop, grant: Grant) -> View:
+    view = view_for(loop, grant)
+    return view if grant.has_details else view.without_details()
+
+
+class Questions:
+    def __init__(self, loop: Loop) -> None:
+        self._loop = loop
+
+    def scores(self, asked: Asked, grant: Grant) -> Overview:
+        view = _shown_to(self._loop, grant)
+        window = asked.get("window") or next(iter(view.windows))
+        if window not in view.windows:
+            raise NotFound(
+                f"There is no window {show(window)}. There are {', '.join(view.windows)}."
+            )
+        data = overview(view, window)
+        if model := self._model(view, asked):
+            class_ = self._class(view, model, asked)
+            data["detail"] = detail(view, model, window, class_, _chosen(asked))
+        return data
+
+    def breaches(self, asked: Asked, grant: Grant) -> list[Explained]:
+        view = _shown_to(self._loop, grant)
+        return breaches(view, self._model(view, asked), _MOST_BREACHES)
+
+    def compare(self, asked: Asked, grant: Grant) -> list[Compared]:
+        return comparisons(_shown_to(self._loop, grant), asked)
+
+    def history(self, asked: Asked, grant: Grant) -> list[HistoryRow]:
+        only = asked.get("model")
+        view = view_for(self._loop, grant, [only] if only else None)
+        question, models = self._history(view, asked)
+        rows, size = list[HistoryRow](), 0
+        for model in models:
+            found = past(view, model, question)
+            if (size := size + row_count(found, question)) > _MOST_ROWS:
+                raise ConfigError(
+                    f"That is over {_MOST_ROWS:,} rows. Give `class`, `model` or `since`."
+                )
+            rows += history_rows(found, question)
+        return rows
+
+    def periods(self, asked: Asked, grant: Grant) -> list[Period]:
+        """The page's history: one model's four ratios."""
+        model = asked.get("model") or ""
+        view = view_for(self._loop, grant, [model])
+        question, _ = self._history(view, asked | {"model": model})
+        found = past(view, model, question)
+        class_ = self._class(view, model, asked) or class_in_focus(view, model)
+        return period_points(found, question, class_)
+
+    @staticmethod
+    def _history(view: View, asked: Asked) -> tuple[Question, list[str]]:
+        config, model = view.config, asked.get("model")
+        if not config.history:
+            raise NotFound("`history` is off in the config.")
+        known = sorted({name for name, _ in view.every_newest if name})
+        if (
+            model is not None
+            and model not in known
+            and not (model in config.named and view.sees(model))
+        ):
+            raise NotFound(f"There is no model {show(model)}.{nearest(model, known)}")
+        question = Question.of(config, asked, view.now)._replace(
+            kept_from=view.now - config.history.keep
+        )
+        return question, [model] if model else known
+
+    @staticmethod
+    def _model(view: View, asked: Asked) -> str | None:
+        model = asked.get("model")
+        if model and model not in view.models and not view.verdicts_of(model):
+            if model in view.retired:
+                raise NotFound(
+                    f"The model {show(model)} is retired. It comes back with its next event."
+                )
+            raise NotFound(f"There is no model {show(model)}.{nearest(model, view.models)}")
+        return model or None
+
+    @staticmethod
+    def _class(view: View, model: str, asked: Asked) -> str | None:
+        name = class_name(asked.get("class"))
+        return name and view.config.model(model).respelt(name)

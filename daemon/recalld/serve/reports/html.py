@@ -1,0 +1,158 @@
+"""One self-contained file to send to a colleague. It has no script, and asks for nothing."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from math import floor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from recalld.analysis.query.view import View
+from recalld.analysis.scores.card import each_card
+from recalld.analysis.scores.changes import Shares
+from recalld.analysis.scores.ratios import ratio
+from recalld.analysis.summary.breaches import breaches
+from recalld.analysis.summary.detail import confusion_grid, detail
+from recalld.analysis.summary.history import Question, past, period_points
+from recalld.analysis.summary.overview import class_in_focus, four_ratios
+from recalld.analysis.summary.shapes import Period
+from recalld.ingest.parsing.times import iso
+from recalld.serve.reports.terminal import amount, share, subject
+
+_LEFT, _WIDTH, _BOTTOM, _HEIGHT = 38, 370, 108, 100
+_MOST_ROWS = 10
+_MOST_BREACHES = 50
+
+
+class Dot(NamedTuple):
+    x: float
+    y: float
+    complete: bool
+
+
+class Chart(NamedTuple):
+    """The texts are the data of SVG paths."""
+
+    low: float
+    line: str
+    intervals: str
+    target: float | None
+    dots: list[Dot]
+
+
+def chart(
+    points: Sequence[Mapping[str, Any]], ratio: str, until: int, target: float | None
+) -> Chart:
+    """The frame takes in every interval. The line breaks at a period with no ratio."""
+    known = [each for each in points if each[ratio] is not None]
+    least = min([target or 1, *(each.get(f"{ratio}_lower", each[ratio]) for each in known)])
+    low = max(0, floor(least * 10 - 0.1) / 10)
+    start, end = points[0]["time"], max(points[-1]["end"], until)
+
+    def y(value: float) -> float:
+        return round(_BOTTOM - _HEIGHT * (value - low) / (1 - low), 1)
+
+    line = ""
+    intervals = ""
+    dots = []
+    drawn_until = None
+    for each in known:
+        x = round(_LEFT + _WIDTH * ((each["time"] + each["end"]) / 2 - start) / (end - start), 1)
+        if f"{ratio}_lower" in each:
+            intervals += f"M{x} {y(each[f'{ratio}_lower'])}V{y(each[f'{ratio}_upper'])}"
+        goes_on = each["complete"] and each["time"] == drawn_until
+        if each["complete"]:
+            line += f"{'L' if goes_on else 'M'}{x} {y(each[ratio])}"
+            drawn_until = each["end"]
+        if len(known) < 60 or not goes_on:
+            dots.append(Dot(x, y(each[ratio]), each["complete"]))
+    return Chart(low, line, intervals, y(target) if target else None, dots)
+
+
+def html_report(view: View, models: Iterable[str], asked: Question) -> str:
+    def clock(time: str) -> str:
+        return f"{datetime.fromisoformat(time).astimezone(asked.periods.zone):%Y-%m-%d %H:%M}"
+
+    pages = Environment(
+        loader=FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters |= {"share": share, "amount": amount, "subject": subject, "clock": clock}
+    sections = [each for model in models for each in _sections(view, model, asked)]
+    return pages.get_template("report.html").render(
+        sections=sorted(sections, key=lambda each: not each["open"]),
+        chart=chart,
+        by=asked.periods.by,
+        zone=asked.periods.zone,
+        now=iso(asked.now),
+        until=min(asked.until, asked.periods.start(asked.now)),
+    )
+
+
+def _sections(view: View, model: str, asked: Question) -> Iterator[dict[str, Any]]:
+    """One for the model or, if a segment is asked for, one for each of its values."""
+    named = asked.class_ and view.config.model(model).respelt(asked.class_)
+    class_ = named or class_in_focus(view, model)
+    found, told = past(view, model, asked), detail(view, model, "all", class_)
+    every_breach = breaches(view, model, _MOST_BREACHES)
+    for scope, total in zip(sorted(set(found.scopes)), each_card(found.totals), strict=True):
+        if asked.value not in (None, scope.value):
+            continue
+        points = period_points(found, asked, class_, scope.value)
+        first, last = iso(points[0]["time"]), iso(asked.until)
+        own = [
+            each
+            for each in every_breach
+            if _bears_on(each, *scope[1:])
+            and each["onset"] < last
+            and (each["end"] or last) > first
+        ]
+        compared = points[-2:] if len(points) > 1 and not scope.segment else []
+        yield {
+            "name": f"{model}, where {scope.segment} is {scope.value}" if scope.segment else model,
+            "is_whole": not scope.segment,
+            "class": class_,
+            "points": points,
+            "total": four_ratios(total, class_),
+            "matrix": confusion_grid(total),
+            "segments": _changed(view, model, asked, compared, class_),
+            "detail": told,
+            "objectives": [each for each in told["objectives"] if _bears_on(each, *scope[1:])],
+            "open": [each for each in own if not each["end"]],
+            "ended": [each for each in own if each["end"]],
+        }
+
+
+def _bears_on(goal: Mapping[str, object], segment: str, value: str) -> bool:
+    own = goal.get("segment"), goal.get("value")
+    return not (segment and own[0]) or own == (segment, value)
+
+
+def _changed(
+    view: View,
+    model: str,
+    asked: Question,
+    points: list[Period],
+    class_: str | None,
+) -> list[dict[str, Any]]:
+    """The segment values whose recall, or accuracy, moved most surely between two periods."""
+    starts, rows = [each["time"] for each in points], []
+    for segment in view.config.model(model).segments if starts else ():
+        question = asked._replace(segment=segment, since=starts[0])
+        found = past(view, model, question)
+        shares = Shares.of(found.cards.matrices, "recall", class_ or "")
+        values, noise = np.where(found.cards.whole, shares.value, np.nan), shares.variance
+        places = {key: at for at, key in enumerate(zip(found.scopes, found.starts, strict=True))}
+        for scope in sorted(set(found.scopes)):
+            was, now = (places.get((scope, start)) for start in starts)
+            if was is None or now is None or np.isnan(change := values[now] - values[was]):
+                continue
+            sureness = abs(float(np.nan_to_num(ratio(change, np.sqrt(noise[now] + noise[was])))))
+            figures = {"before": values[was], "after": values[now], "sureness": sureness}
+            rows.append({"segment": segment, "value": scope.value, **figures})
+    return sorted(rows, key=lambda row: -row["sureness"])[:_MOST_ROWS]

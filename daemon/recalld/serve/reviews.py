@@ -1,0 +1,107 @@
+"""The queue of picks, and what the review screen asks."""
+
+from collections.abc import Iterable
+from contextlib import closing
+from heapq import nsmallest
+from operator import attrgetter
+from typing import Any
+
+from starlette.responses import Response
+
+from recalld.access import Grant
+from recalld.daemon.loop import Loop
+from recalld.errors import ConfigError
+from recalld.ingest.ledger import Stat
+from recalld.join.entry import decode, keys_of
+from recalld.names import in_order, nearest, show
+from recalld.serve.questions import Asked, NotFound
+from recalld.serve.spreadsheets import as_csv
+from recalld.state.store.opening import open_store
+
+_MOST = 10_000
+_OFFERED = 200
+"""The screen passes over those that were skipped, and takes one of the next few at random."""
+_SAVE_AS = {
+    "Content-Disposition": 'attachment; filename="reviews.csv"',
+    "Cache-Control": "no-store",
+}
+
+
+class Reviews:
+    def __init__(self, loop: Loop, state: str) -> None:
+        self._loop, self._state = loop, state
+
+    def queue(self, asked: Asked, grant: Grant) -> object:
+        form, limit = asked.get("format") or "json", asked.get("limit") or str(_MOST)
+        if form not in ("json", "csv", "label-studio"):
+            raise ConfigError(f"format: {show(form)} is not json, csv or label-studio.")
+        if not (limit.isdecimal() and len(limit) < 10 and 0 < int(limit) <= _MOST):
+            raise ConfigError(f"limit: {show(limit)} is not a number from 1 to {_MOST:,}.")
+        models: Iterable[str | None] = [None]
+        if asked.get("model"):
+            models = [self._picker(asked, grant)]
+        elif grant.models is not None:
+            models = [each for each in self._loop.journal.state.every_name if grant.sees(each)]
+        picks = self._open(models, int(limit))
+        if form == "csv":
+            body = as_csv(list(map(flat, picks)), first=("id", "model", "time"))
+            return Response(body, headers=_SAVE_AS, media_type="text/csv")
+        return list(map(label_studio_task, picks)) if form == "label-studio" else picks
+
+    def screen(self, asked: Asked, grant: Grant) -> dict[str, Any]:
+        model = self._picker(asked, grant)
+        view = self._loop.view([model])
+        settings = view.config.model(model)
+        seen = {*view.classes(model), *view.predicted_classes(model)}
+        if settings.is_scored(*seen):
+            seen |= {settings.positive_class, settings.negative_class or settings.positive_class}
+        return {
+            "model": model,
+            "picks": self._open([model], _OFFERED),
+            "open": view.ledger.of(Stat.OPEN_PICKS, model),
+            "classes": settings.classes or sorted(seen, key=in_order),
+            "closed": bool(settings.classes),
+            "multilabel": settings.multilabel,
+            "asks_name": view.config.names_reviewers,
+            "needs_name": bool(settings.join and settings.join.vote),
+        }
+
+    def prediction(self, asked: Asked, grant: Grant) -> dict[str, Any]:
+        """It is told only once the pick has an answer, since it sways people."""
+        model, [key] = self._picker(asked, grant), keys_of([asked.get("id") or ""])
+        with closing(open_store(self._state, "read")) as store:
+            body = store.halves([key]).get(key)
+        scale = self._loop.journal.state.config.model(model).score_scale
+        for each in reversed(decode(body).predictions if body else []):
+            if each.model == model and each.counted:
+                score = None if each.score is None else scale.sent(each.score)
+                return {"prediction": each.value, "score": score}
+        raise NotFound("That pick has no answer.")
+
+    def _open(self, models: Iterable[str | None], most: int) -> list[dict[str, Any]]:
+        with closing(open_store(self._state, "read")) as store:
+            picks = (pick for model in models for pick in store.picks.open(model, most))
+            return [pick.listed() for pick in nsmallest(most, picks, key=attrgetter("key"))]
+
+    def _picker(self, asked: Asked, grant: Grant) -> str:
+        state, model = self._loop.journal.state, asked.get("model") or ""
+        known = set(filter(grant.sees, state.every_name | state.config.named))
+        if model not in known and not (model == "default" and grant.sees(model)):
+            raise NotFound(f"There is no model {show(model)}.{nearest(model, known)}")
+        if (picker := state.config.picker_of(model)) is None or not grant.sees(picker):
+            raise NotFound(f"The model {show(model)} has no `review` in the config.")
+        return picker
+
+
+def flat(listed: dict[str, Any]) -> dict[str, Any]:
+    """For a sheet, in which `answer` is to be filled in."""
+    first = {key: listed[key] for key in ("id", "model", "time")}
+    return {**first, **listed["show"], "link": listed["link"], "answer": None}
+
+
+def label_studio_task(listed: dict[str, Any]) -> dict[str, Any]:
+    """Label Studio wants every key that its template names, so a missing value is empty."""
+    # Its flat exports overwrite `id`.
+    own = {"id": listed["id"], "recalld_id": listed["id"], "recalld_model": listed["model"]}
+    own["link"] = listed["link"]
+    return {"data": {key: text or "" for key, text in (listed["show"] | own).items()}}

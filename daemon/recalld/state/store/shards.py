@@ -1,0 +1,190 @@
+"""The closed blocks, each of which holds one range of scopes.
+
+The models as wholes and their segments each have their own ranges, since most readers need only
+the first. A range is split when its block grows large, and no two are ever joined.
+"""
+
+import threading
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
+from zlib import crc32
+
+import numpy as np
+
+from recalld.arrays import Bools, Ints
+from recalld.counts.block import Block, merged
+from recalld.counts.history import Day
+from recalld.errors import Outage
+from recalld.state.store.codec import Unreadable, pack, unpack
+from recalld.state.store.store import ShardKey, Store, StoredDay
+
+MOST_ROWS = 250_000
+"""In a shard, unless one scope has more."""
+_T = TypeVar("_T")
+
+
+class Shard(NamedTuple):
+    first: ShardKey
+    end: ShardKey | None
+    """Where the next one begins."""
+    sequence: int
+    """The last delta that it holds. Its rows in later ones are in the head."""
+    size: int
+
+    def may_hold(self, model: str) -> bool:
+        return self.first.model <= model and (not self.end or (model, 0) < self.end[1:])
+
+    def own(self, block: Block) -> Block:
+        """The rows of a spread block that lie in its range."""
+        if self.first.value and self.first.model in block.models:
+            block = block.where(~_before(block, self.first))
+        if self.end and self.end.model in block.models:
+            block = block.where(_before(block, self.end))
+        return block
+
+
+def shards_in(store: Store, of_segments: bool) -> list[Shard]:
+    """In order. Between them they cover every scope."""
+    stored = store.shards(of_segments) or [(ShardKey(of_segments, "", 0), 0, 0)]
+    ends = [*(first for first, _, _ in stored[1:]), None]
+    return [Shard(first, end, *rest) for (first, *rest), end in zip(stored, ends, strict=True)]
+
+
+def split(block: Block, first: ShardKey) -> Iterator[tuple[ShardKey, bytes]]:
+    """A summed block as the bodies of one shard or more, and where each begins."""
+    if len(block) > MOST_ROWS:
+        places, sizes = np.unique(_places(block), return_counts=True)
+        share = len(block) / -(-len(block) // MOST_ROWS)
+        piece = (sizes.cumsum() - sizes) // share
+        for place in places[1:][np.diff(piece) > 0].tolist():
+            end = ShardKey(first.of_segments, block.models[place >> 32], place & 2**32 - 1)
+            before = _before(block, end)
+            yield first, pack(merged([block.where(before)]))
+            first, block = end, block.where(~before)
+        block = merged([block])
+    yield first, pack(block) if len(block) else b""
+
+
+def _hashes(block: Block) -> Ints:
+    """By row. A large model is split by them, so that no value's name is in a shard's key."""
+    by_value = [crc32("".join(each).encode()) if each[0] else 0 for each in block.values]
+    return np.array(by_value, np.int64)[block.value]
+
+
+def _places(block: Block) -> Ints:
+    return block.model.astype(np.int64) << 32 | _hashes(block)
+
+
+def _before(block: Block, key: ShardKey) -> Bools:
+    code = bisect_left(block.models, key.model)
+    if not key.value or block.models[code : code + 1] != [key.model]:
+        return block.model < code
+    return _places(block) < (code << 32 | key.value)
+
+
+def opened_day(stored: StoredDay) -> Day:
+    return Day(stored.start, stored.finish, bool(stored.hourly), unpack(stored.body, Block))
+
+
+def packed_day(day: Day) -> StoredDay:
+    return StoredDay(day.start, day.finish, int(day.hourly), pack(merged([day.counts])))
+
+
+class StoreReader:
+    """The store's second connection, which all readers share."""
+
+    def __init__(self, store: Store) -> None:
+        self.store, self._lock = store.for_reading(), threading.Lock()
+
+    def read(self, work: Callable[[Store], _T]) -> _T:
+        """At one moment of the store. Raises Outage."""
+        with self._lock:
+            try:
+                return self._read(work)
+            except Outage:  # the server may have dropped the connection while it was idle
+                return self._read(work)
+
+    def _read(self, work: Callable[[Store], _T]) -> _T:
+        try:
+            with self.store.transaction(read_only=True):
+                return work(self.store)
+        except Unreadable as error:
+            raise self.store.damaged(str(error)) from None
+
+
+class Shards:
+    """The store's shards after one checkpoint. With no store, there is nothing in them.
+
+    As many as fit in `room` bytes are held here, packed, and the rest are read when asked for.
+    """
+
+    def __init__(self, reader: StoreReader | None = None) -> None:
+        self.sequence = 0
+        """The last delta that every shard holds."""
+        self._reader = reader
+        self._listed = {kind: [Shard(ShardKey(kind, "", 0), None, 0, 0)] for kind in (False, True)}
+        self._bodies = {(each.first, 0): b"" for [each] in self._listed.values()}
+
+    def reloaded(self, store: Store, room: int) -> "Shards":
+        later = Shards(self._reader)
+        with store.transaction(read_only=True):
+            later.sequence, later._bodies = store.snapshot_sequence(), {}
+            later._listed = {kind: shards_in(store, kind) for kind in (False, True)}
+            for first, _, sequence, size in (*later._listed[False], *later._listed[True]):
+                if size <= room:
+                    room -= size
+                    held = self._bodies.get((first, sequence))
+                    later._bodies[first, sequence] = held or store.shard(first)
+        return later
+
+    @property
+    def size(self) -> int:
+        """In the store, in bytes."""
+        return sum(shard.size for listed in self._listed.values() for shard in listed)
+
+    @property
+    def size_held(self) -> int:
+        return sum(map(len, self._bodies.values()))
+
+    def not_held(self, models: Sequence[str], of_segments: bool) -> set[str]:
+        """Those of some models, in order, that take the store to read."""
+        away = (s for s in self._listed[of_segments] if (s.first, s.sequence) not in self._bodies)
+        return {model for shard in away for model in _within(models, shard)}
+
+    def read(self, models: Sequence[str], of_segments: bool) -> list[tuple[Shard, bytes]]:
+        """The shards of some models, in order, with their bodies."""
+
+        def needed(listed: Iterable[Shard]) -> list[Shard]:
+            return [shard for shard in listed if _within(models, shard)]
+
+        shards = needed(self._listed[of_segments])
+        if all((each.first, each.sequence) in self._bodies for each in shards):
+            return [(each, self._bodies[each.first, each.sequence]) for each in shards]
+        assert self._reader
+        # A checkpoint may have rewritten or split them since.
+        return self._reader.read(
+            lambda store: [(s, store.shard(s.first)) for s in needed(shards_in(store, of_segments))]
+        )
+
+    def opened(self, body: bytes) -> Block:
+        try:
+            return unpack(body, Block) if body else Block()
+        except Unreadable as error:
+            assert self._reader
+            raise self._reader.store.damaged(str(error)) from None
+
+    def history(self, model: str, since: int, until: int) -> tuple[int, Iterator[Day]]:
+        """The last delta that a model's stored days hold, and those that overlap this time."""
+        if not self._reader:
+            return 0, iter(())
+        up_to, days = self._reader.read(
+            lambda store: (store.checkpoint_of(model), store.days(model, since, until))
+        )
+        return up_to, (Day(d.start, d.finish, bool(d.hourly), self.opened(d.body)) for d in days)
+
+
+def _within(models: Sequence[str], shard: Shard) -> Sequence[str]:
+    end = bisect_left(models, shard.end.model) if shard.end else len(models)
+    end += end < len(models) and shard.may_hold(models[end])
+    return models[bisect_left(models, shard.first.model) : end]
