@@ -96,7 +96,7 @@ def forget_offline(store: Store, stored: StoredJournal, models: list[str]) -> No
             store.remove_model(model)
         for shard in (*shards_in(store, False), *shards_in(store, True)):
             if shard.size and any(map(shard.may_hold, models)):
-                block = merged([opened(store.shard(shard.first)).of_models(stays)])
+                block = merged(opened(body).of_models(stays) for body in store.shard(shard.first))
                 store.put_shard(shard.first, shard.sequence, pack(block))
         rest = stored.head.rest.of_models(stays)
         rest.ledger = ledger = Ledger(rest.ledger)

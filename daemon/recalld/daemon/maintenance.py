@@ -16,10 +16,8 @@ from recalld.state.checkpoint import Checkpoint, Steps
 from recalld.state.state import State
 from recalld.state.store.store import Commit, Conflict, Outdated, Store
 
-_MOST_DELTAS, _DELTA_BYTES = 1000, 50_000
-"""A checkpoint rewrites the shards, so large ones wait for a delta for each so many bytes."""
+_MOST_DELTAS = 1000
 _MOST_HEAD = 96 * 2**20
-_CHEAP_TO_REWRITE = 8 * 2**20
 _TIDY_EVERY = 10 * SECOND
 _TIDY_SHARE = 0.02
 """Of the time, at most."""
@@ -50,17 +48,15 @@ class Maintenance:
         """For about as long as the last batch took. Returns whether there is more to do at once."""
         self._now = now
         behind = max(1, 2 * self._state.since_barrier / self._most_head) if self._state.due else 1
-        until = time.perf_counter() + max(_LEAST_SECONDS, seconds * behind**4)
+        until = time.perf_counter() + max(_LEAST_SECONDS, seconds * behind**2)
         while self._step():
             if time.perf_counter() > until:
                 return True
         return False
 
     def save(self, now: int, everything: bool) -> Steps:
-        """A whole checkpoint, unless the journal is quicker to read again than that is."""
+        """A whole checkpoint."""
         state, self._now = self._state, now
-        if not everything and state.snapshot.shards.size > _CHEAP_TO_REWRITE + state.since_barrier:
-            return
         self._ask_for_checkpoint()
         while due := state.due:
             for went_on in Checkpoint(state, self._store, lambda: now, everything).steps():
@@ -92,8 +88,7 @@ class Maintenance:
     def _needs_checkpoint(self) -> bool:
         """Each hour, since what is stored has to age even on a quiet day."""
         state, at = self._state, self._state.snapshot
-        deltas = at.sequence - at.shards.sequence
-        if deltas > _MOST_DELTAS and deltas > at.shards.size // _DELTA_BYTES:
+        if at.sequence - at.shards.sequence > _MOST_DELTAS:
             return True
         is_old = self._now >= max(at.barrier_time, self._started_at) + HOUR
         return state.since_barrier > self._most_head or (is_old and state.context.forgets)

@@ -21,7 +21,7 @@ from recalld.counts.downsampling import (
     new_in_trail,
     trail_grain,
 )
-from recalld.counts.history import Day, days_in
+from recalld.counts.history import days_in
 from recalld.counts.plan import HISTORY
 from recalld.logs import Throttle
 from recalld.state.model import Moment
@@ -37,6 +37,8 @@ Steps = Iterator[bool]
 
 _ROWS_AT_ONCE, _MODELS_AT_ONCE = 60_000, 20
 """Rows of the head, before they are spread."""
+_ALWAYS_MERGED, _MOST_BLOCKS = 100_000, 12
+"""A shard of more bytes takes new blocks beside its first, until they outweigh it."""
 _warnings = Throttle(burst=1)
 
 
@@ -139,10 +141,9 @@ class Checkpoint:
                     "them out.",
                 )
                 continue
-            stored: list[Day] = [opened_day(d) for d in store.days(model, day.start, day.start + 1)]
-            for other in (each for each in stored if each.start == day.start):
-                day = day.plus(other)
-            store.put_day(model, packed_day(day))
+            stored = store.days(model, day.start, day.start + 1)
+            same = next((opened_day(each) for each in stored if each.start == day.start), None)
+            store.put_day(model, packed_day(day.plus(same or day._replace(counts=Block()))))
 
     def _age_history(self) -> bool:
         """A part of it. Returns whether there is more."""
@@ -181,19 +182,26 @@ class Checkpoint:
         is_stale = any(map(shard.may_hold, at.forgotten)) or self._everything
         if not (len(new) or (is_stale and shard.size)):
             return end
-        old = at.shards.opened(store.shard(shard.first))
-        old = old.of_models(lambda model: at.is_current(model, shard))
+        sizes = store.shard_sizes(shard.first) or [0]
+        has_room = sizes[0] > max(_ALWAYS_MERGED, sum(sizes[1:])) and len(sizes) < _MOST_BLOCKS
+        if has_room and end == shard.end and not is_stale:
+            store.add_to_shard(shard.first, at.sequence, pack(self._aged([new])))
+            return end
+        old = [at.current(at.shards.opened(body), shard) for body in store.shard(shard.first)]
         if end and end != shard.end:
-            for first, body in split(merged([old.between(end.model, None)]), end):
+            for first, body in split(merged(each.between(end.model, None) for each in old), end):
                 store.put_shard(first, shard.sequence, body)
-            old = old.of_models(end.model.__gt__)
-        trail = [old.having(Use.TRAIL)]
-        trail += (new_in_trail(each, self._state.context.trail_rule) for each in (old, new))
-        rest = (for_windows(each, self._state.plan, self._now()) for each in (old, new))
-        block = merged([*rest, coarsened(stacked(trail), self._ages)])
-        for first, body in split(block, shard.first):
+            old = [each.of_models(end.model.__gt__) for each in old]
+        for first, body in split(self._aged([*old, new]), shard.first):
             store.put_shard(first, at.sequence, body)
         return end
+
+    def _aged(self, blocks: list[Block]) -> Block:
+        """Their sum, dated no more finely than is still needed."""
+        state, trail = self._state, [each.having(Use.TRAIL) for each in blocks]
+        trail += (new_in_trail(each, state.context.trail_rule) for each in blocks)
+        rest = (for_windows(each, state.plan, self._now()) for each in blocks)
+        return merged([*rest, coarsened(stacked(trail), self._ages)])
 
     def _end_of_step(self, shard: Shard, start: ShardKey) -> ShardKey | None:
         """A shard that the head has many rows for is split before it takes them."""

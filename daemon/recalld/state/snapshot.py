@@ -1,6 +1,6 @@
 """The counts after one delta: the shards of the last checkpoint, and the head since then."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -94,9 +94,11 @@ class Snapshot:
         """The head's rows after a barrier, for a range of models."""
         return [run.block.between(first, last) for run in self.head if run.sequence > sequence]
 
-    def is_current(self, model: str, shard: Shard) -> bool:
-        """False if what the shard holds of the model has been forgotten."""
-        return self.forgotten.get(model, 0) <= shard.sequence
+    def current(self, block: Block, shard: Shard) -> Block:
+        """A shard's block, without the models that have been forgotten since it was written."""
+        if not self.forgotten:
+            return block
+        return block.of_models(lambda model: self.forgotten.get(model, 0) <= shard.sequence)
 
 
 class SnapshotBlocks:
@@ -104,7 +106,12 @@ class SnapshotBlocks:
 
     def __init__(self, snapshot: Snapshot, context: Context) -> None:
         self._at, self._context = snapshot, context
-        self._opened: Callable[[bytes], Block] = lru_cache(2)(snapshot.shards.opened)
+
+        @lru_cache(2)
+        def opened(bodies: tuple[bytes, ...]) -> list[Block]:
+            return list(map(snapshot.shards.opened, bodies))
+
+        self._opened = opened
 
     def read(
         self, models: Sequence[str], of_segments: bool, scores: bool, trail: bool
@@ -118,15 +125,13 @@ class SnapshotBlocks:
                 block = block.where(block.by_measure(lambda m: m.family not in SCORE_FAMILIES))
             return block.having(uses)
 
-        for shard, body in at.shards.read(sorted(wanted), of_segments):
+        for shard, bodies in at.shards.read(sorted(wanted), of_segments):
             own = [model for model in wanted if shard.may_hold(model)]
             first, last = min(own), max(own)
-            closed = self._opened(body).between(first, last)
-            if at.forgotten:
-                closed = closed.of_models(lambda model, its=shard: at.is_current(model, its))  # type: ignore[misc]
+            closed = (at.current(each.between(first, last), shard) for each in self._opened(bodies))
             head = (needed(block) for block in at.since(shard.sequence, first, last))
             spread = (shard.own(each) for block in head for each in block.spread(of_segments))
-            block = stacked([needed(closed), *spread])
+            block = stacked([*map(needed, closed), *spread])
             new = new_in_trail(block, self._context.trail_rule) if trail else Block()
             yield merged([block, new]) if len(new) else block.summed()
 

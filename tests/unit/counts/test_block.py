@@ -77,7 +77,7 @@ def test_each_row_goes_to_the_one_shard_whose_range_holds_it(rows, most):
     assert list(firsts) == sorted(set(firsts))
     found = []
     for first, end, body in zip(firsts, [*firsts[1:], None], bodies, strict=True):
-        shard, own = shards.Shard(first, end, 0, 0), shards.Shards().opened(body)
+        shard, own = shards.Shard(first, end, 0, 0), unpack(body, Block) if body else Block()
         assert sums_in(own) == sums_in(shard.own(block.of_models(shard.may_hold)))
         found += sums_in(own)
     assert sorted(found) == sorted(sums_in(block))

@@ -92,7 +92,7 @@ def test_the_stored_state_does_not_grow_with_events():
             engine.send(pair(1, 1, score=0.7)).wait(SECOND)
         stored = engine.store.read(None)
         sizes.append(
-            len(stored.snapshot[1]) + engine.save().loop.journal.state.snapshot.shards.size
+            len(stored.snapshot[1]) + engine.save().loop.journal.state.snapshot.shards.size_held
         )
         assert len(stored.journal) <= 1002
     assert sizes[1] < 1.2 * sizes[0]

@@ -56,6 +56,7 @@ def small_shards(monkeypatch):
     """Several models share one, and one model's segments take several."""
     monkeypatch.setattr(shards, "MOST_ROWS", 700)
     monkeypatch.setattr(checkpoint, "_ROWS_AT_ONCE", 400)
+    monkeypatch.setattr(checkpoint, "_ALWAYS_MERGED", 2000)
 
 
 def holding(engine, room):
@@ -84,7 +85,7 @@ def test_the_shards_in_memory_keep_within_their_share_of_the_limit():
     for _ in range(10):
         engine.send(*(pair(1, 1, score=rng.random(), s=n % 20) for n in range(2000))).wait(MINUTE)
     held = engine.loop.journal.state.snapshot.shards
-    assert held.size_held <= 50_000 < held.size
+    assert held.size_held <= 50_000 < sum(size for *_, size in engine.store.shards(True))
     assert engine.metrics().sum("segment_samples", window="all") == 20_000
 
 

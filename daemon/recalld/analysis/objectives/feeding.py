@@ -32,6 +32,15 @@ class _Row(NamedTuple):
     step: int
     measure: Measure
     sums: list[float]
+    is_scaled: bool
+
+
+class _Target(NamedTuple):
+    """Where the pairs of one measure go."""
+
+    detector: Detector
+    key: RowKey
+    trial: Trial
 
 
 class Feeder:
@@ -49,7 +58,8 @@ class Feeder:
         self._named_anywhere = context.config.any_sampling
         self._named = self._settings.class_named(goal.class_) if goal.class_ else None
         self._classes: defaultdict[Scope, set[str]] = defaultdict(set)
-        self._spelt: dict[Measure, Measure] = {}
+        self._read: dict[Measure, tuple[Measure, bool]] = {}
+        self._targets: dict[tuple[Scope, Measure], list[_Target]] = {}
 
     @property
     def is_of_segments(self) -> bool:
@@ -69,14 +79,14 @@ class Feeder:
             if self._named or not self._goal.by_class:
                 # Made even with no trial yet, so that too little data can be reported.
                 self._detector(self._goal, scope, self._named or "")
-            for cell in rows:
-                if cell.measure.family is not Family.MADE:
-                    self._feed_pairs(scope, cell)
-            scaled = [each for each in rows if self._is_scaled(each.measure.stratum)]
+            for row in rows:
+                if row.measure.family is not Family.MADE:
+                    self._feed_pairs(scope, row)
+            scaled = [each for each in rows if each.is_scaled]
             self._feed_rates(scope, self._rates(scaled))
             by_picks = any(each.measure.stratum.by_picks for each in rows)
             if by_picks or Sampling.WEIGHTED & self._named_anywhere:
-                rest = [each for each in rows if not self._is_scaled(each.measure.stratum)]
+                rest = [each for each in rows if not each.is_scaled]
                 self._feed_weights(scope, rest)
 
     def _is_scaled(self, stratum: Stratum) -> bool:
@@ -95,14 +105,14 @@ class Feeder:
                 and epoch >= born
                 and (measure.family is Family.DECISIONS) == of_decisions
             ):
-                rows[scope].append(_Row(time // goal.step, self._respelt(measure), sums))
+                spelt, is_scaled = self._read.get(measure) or self._first_read(measure)
+                rows[scope].append(_Row(time // goal.step, spelt, sums, is_scaled))
         return rows
 
-    def _respelt(self, measure: Measure) -> Measure:
-        if measure not in self._spelt:
-            answer, prediction = map(self._settings.respelt, (measure.answer, measure.prediction))
-            self._spelt[measure] = measure._replace(answer=answer, prediction=prediction)
-        return self._spelt[measure]
+    def _first_read(self, measure: Measure) -> tuple[Measure, bool]:
+        answer, prediction = map(self._settings.respelt, (measure.answer, measure.prediction))
+        spelt = measure._replace(answer=answer, prediction=prediction)
+        return self._read.setdefault(measure, (spelt, self._is_scaled(measure.stratum)))
 
     def _trials(self, measure: Measure) -> Iterator[Trial]:
         if self._goal.metric != "accuracy":
@@ -117,31 +127,34 @@ class Feeder:
 
     def _feed_decisions(self, scope: Scope, rows: list[_Row]) -> None:
         if detector := self._detector(self._goal, scope, ""):
-            for step, measure, sums in rows:
+            for step, measure, sums, _ in rows:
                 own = _weights(sums)
                 detector.add(step, RowKey(), (*own, 0, 0) if measure.exact else (0, 0, *own))
 
-    def _feed_pairs(self, scope: Scope, cell: _Row) -> None:
-        goal = self._goal
-        measure = cell.measure
-        (weight, squares) = _weights(cell.sums)
-        key = RowKey()
-        if self._is_scaled(measure.stratum):
+    def _feed_pairs(self, scope: Scope, row: _Row) -> None:
+        if (targets := self._targets.get((scope, row.measure))) is None:
+            targets = self._targets[scope, row.measure] = list(self._targets_of(scope, row))
+        for detector, key, trial in targets:
+            weight, squares = _weights(row.sums)
+            sums = weight * trial.weight, squares * trial.squares
+            detector.add(row.step, key, (*sums, 0, 0) if trial.hit else (0, 0, *sums))
+
+    def _targets_of(self, scope: Scope, row: _Row) -> Iterator[_Target]:
+        goal, measure, key = self._goal, row.measure, RowKey()
+        if row.is_scaled:
             key = RowKey(prediction=measure.prediction, stratum=measure.stratum)
         for trial in self._trials(measure):
             class_ = trial.class_ if goal.by_class else ""
-            if self._named not in (None, class_) or not (
-                detector := self._detector(goal, scope, class_)
-            ):
-                continue
-            if measure.settled == self._settings.rests_on_defaults(goal.metric, class_):
-                sums = weight * trial.weight, squares * trial.squares
-                own = key if goal.by_class else key._replace(class_=trial.class_)
-                detector.add(cell.step, own, (*sums, 0, 0) if trial.hit else (0, 0, *sums))
+            detector = self._named in (None, class_) and self._detector(goal, scope, class_)
+            rests_on_defaults = self._settings.rests_on_defaults(goal.metric, class_)
+            if detector and measure.settled == rests_on_defaults:
+                yield _Target(
+                    detector, key if goal.by_class else key._replace(class_=trial.class_), trial
+                )
 
     def _rates(self, rows: list[_Row]) -> Rates:
         rates: Rates = defaultdict(lambda: [0, 0, 0, 0])
-        for step, measure, sums in _of_predictions(rows):
+        for step, measure, sums, _ in _of_predictions(rows):
             row = rates[step, (measure.prediction, measure.stratum)]
             sampled = self._settings.sampled or Sampling.SAMPLED & measure.stratum.sampling
             if measure.family is Family.MADE:
@@ -162,7 +175,7 @@ class Feeder:
         """The weights are in the pairs, so all other predicted classes can share one row."""
         rest = defaultdict[int, list[float]](lambda: [0, 0, 0, 0])
         by_class = defaultdict[tuple[int, str], list[float]](lambda: [0, 0, 0, 0])
-        for step, measure, sums in _of_predictions(rows):
+        for step, measure, sums, _ in _of_predictions(rows):
             if measure.family is not Family.MADE:
                 weight, squares = _weights(sums)
                 for row in (rest[step], by_class[step, measure.prediction]):

@@ -31,7 +31,7 @@ def tables_of(version: int) -> dict[str, tuple[str, ...]]:
     return {name: _EARLIER[name] for name in _NAMES[version]} if version in _NAMES else TABLES
 
 
-KEY_COLUMNS = {"models": 2, "additions": 2, "picks": 2, "history": 2, "snapshot": 2, "shards": 3}
+KEY_COLUMNS = {"models": 2, "additions": 2, "picks": 2, "history": 2, "snapshot": 2, "shards": 4}
 """How many of a table's first columns are its key, if more than one."""
 
 CONVERT = "convert"
@@ -85,7 +85,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "ALTER TABLE recalld_models RENAME COLUMN touched TO barrier",
         "CREATE TABLE recalld_shards (of_segments BIGINT NOT NULL, model {bytes} NOT NULL,"
         " value BIGINT NOT NULL, sequence BIGINT NOT NULL, body {bytes} NOT NULL,"
-        " PRIMARY KEY (of_segments, model, value))",
+        " PRIMARY KEY (of_segments, model, value, sequence))",
         CONVERT,
         "DROP TABLE recalld_additions",
     ),

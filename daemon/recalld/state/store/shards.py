@@ -1,7 +1,7 @@
-"""The closed blocks, each of which holds one range of scopes.
+"""The closed blocks. A shard is the few that hold one range of scopes.
 
 The models as wholes and their segments each have their own ranges, since most readers need only
-the first. A range is split when its block grows large, and no two are ever joined.
+the first. A range is split when it grows large, and no two are ever joined.
 """
 
 import threading
@@ -88,7 +88,7 @@ def opened_day(stored: StoredDay) -> Day:
 
 
 def packed_day(day: Day) -> StoredDay:
-    return StoredDay(day.start, day.finish, int(day.hourly), pack(merged([day.counts])))
+    return StoredDay(day.start, day.finish, int(day.hourly), pack(day.counts))
 
 
 class StoreReader:
@@ -124,7 +124,9 @@ class Shards:
         """The last delta that every shard holds."""
         self._reader = reader
         self._listed = {kind: [Shard(ShardKey(kind, "", 0), None, 0, 0)] for kind in (False, True)}
-        self._bodies = {(each.first, 0): b"" for [each] in self._listed.values()}
+        self._bodies: dict[tuple[ShardKey, int], tuple[bytes, ...]] = {
+            (each.first, 0): () for [each] in self._listed.values()
+        }
 
     def reloaded(self, store: Store, room: int) -> "Shards":
         later = Shards(self._reader)
@@ -139,21 +141,18 @@ class Shards:
         return later
 
     @property
-    def size(self) -> int:
-        """In the store, in bytes."""
-        return sum(shard.size for listed in self._listed.values() for shard in listed)
-
-    @property
     def size_held(self) -> int:
-        return sum(map(len, self._bodies.values()))
+        return sum(len(body) for bodies in self._bodies.values() for body in bodies)
 
     def not_held(self, models: Sequence[str], of_segments: bool) -> set[str]:
         """Those of some models, in order, that take the store to read."""
         away = (s for s in self._listed[of_segments] if (s.first, s.sequence) not in self._bodies)
         return {model for shard in away for model in _within(models, shard)}
 
-    def read(self, models: Sequence[str], of_segments: bool) -> list[tuple[Shard, bytes]]:
-        """The shards of some models, in order, with their bodies."""
+    def read(
+        self, models: Sequence[str], of_segments: bool
+    ) -> list[tuple[Shard, tuple[bytes, ...]]]:
+        """The shards of some models, in order, with their packed blocks."""
 
         def needed(listed: Iterable[Shard]) -> list[Shard]:
             return [shard for shard in listed if _within(models, shard)]
@@ -169,7 +168,7 @@ class Shards:
 
     def opened(self, body: bytes) -> Block:
         try:
-            return unpack(body, Block) if body else Block()
+            return unpack(body, Block)
         except Unreadable as error:
             assert self._reader
             raise self._reader.store.damaged(str(error)) from None

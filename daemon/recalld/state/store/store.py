@@ -20,6 +20,7 @@ RECEIPTS_LAST = DAY
 UNTIL_SPENT = 2**62
 """As a receipt's time: it lasts until a commit spends it."""
 _PART_BYTES = 64 * 2**20
+_OF_SHARD = "FROM recalld_shards WHERE of_segments = ? AND model = ? AND value = ?"
 
 
 class Position(NamedTuple):
@@ -82,6 +83,10 @@ class ShardKey(NamedTuple):
     model: str
     value: int
     """A hash of the segment and value. It is 0 unless one model takes several shards."""
+
+    @property
+    def stored(self) -> tuple[int, bytes, int]:
+        return int(self.of_segments), self.model.encode(), self.value
 
 
 class Fenced(Exception):
@@ -208,25 +213,31 @@ class Store(ABC):
 
     def shards(self, of_segments: bool) -> list[tuple[ShardKey, int, int]]:
         """In order, each with the last delta that it holds and its size."""
-        select = "SELECT model, value, sequence, length(body) FROM recalld_shards"
-        rows = self.run(f"{select} WHERE of_segments = ? ORDER BY 1, 2", int(of_segments))
+        rows = self.run(
+            "SELECT model, value, max(sequence), sum(length(body)) FROM recalld_shards"
+            " WHERE of_segments = ? GROUP BY 1, 2 ORDER BY 1, 2",
+            int(of_segments),
+        )
         return [
-            (ShardKey(of_segments, bytes(model).decode(), value), sequence, size)
+            (ShardKey(of_segments, bytes(model).decode(), value), sequence, int(size))
             for model, value, sequence, size in rows.fetchall()
         ]
 
-    def shard(self, key: ShardKey) -> bytes:
-        select = "SELECT body FROM recalld_shards WHERE of_segments = ? AND model = ? AND value = ?"
-        row = self.run(select, int(key.of_segments), key.model.encode(), key.value).fetchone()
-        return bytes(row[0]) if row else b""
+    def shard(self, key: ShardKey) -> tuple[bytes, ...]:
+        """Its blocks, oldest first."""
+        rows = self.run(f"SELECT body {_OF_SHARD} ORDER BY sequence", *key.stored).fetchall()
+        return tuple(bytes(body) for [body] in rows if body)
+
+    def shard_sizes(self, key: ShardKey) -> list[int]:
+        rows = self.run(f"SELECT length(body) {_OF_SHARD} ORDER BY sequence", *key.stored)
+        return [size for [size] in rows.fetchall()]
+
+    def add_to_shard(self, key: ShardKey, sequence: int, body: bytes) -> None:
+        self.run("INSERT INTO recalld_shards VALUES (?, ?, ?, ?, ?)", *key.stored, sequence, body)
 
     def put_shard(self, key: ShardKey, sequence: int, body: bytes) -> None:
-        self.run(
-            "INSERT INTO recalld_shards VALUES (?, ?, ?, ?, ?)"
-            " ON CONFLICT (of_segments, model, value) DO UPDATE"
-            " SET sequence = excluded.sequence, body = excluded.body",
-            *(int(key.of_segments), key.model.encode(), key.value, sequence, body),
-        )
+        self.run(f"DELETE {_OF_SHARD}", *key.stored)
+        self.add_to_shard(key, sequence, body)
 
     def model_names(self) -> list[str]:
         rows = self.run("SELECT name FROM recalld_models WHERE part = 0 ORDER BY name").fetchall()
