@@ -148,9 +148,8 @@ class Feeder:
             detector = self._named in (None, class_) and self._detector(goal, scope, class_)
             rests_on_defaults = self._settings.rests_on_defaults(goal.metric, class_)
             if detector and measure.settled == rests_on_defaults:
-                yield _Target(
-                    detector, key if goal.by_class else key._replace(class_=trial.class_), trial
-                )
+                own = key if goal.by_class else key._replace(class_=trial.class_)
+                yield _Target(detector, own, trial)
 
     def _rates(self, rows: list[_Row]) -> Rates:
         rates: Rates = defaultdict(lambda: [0, 0, 0, 0])
