@@ -3,6 +3,8 @@ FROM python:3.13-slim AS build
 WORKDIR /source
 COPY pyproject.toml README.md ./
 COPY daemon daemon
+COPY deploy/prometheus/alerts.yaml deploy/prometheus/
+COPY deploy/grafana/dashboards deploy/grafana/dashboards
 RUN python -m venv /opt/recalld && /opt/recalld/bin/pip install --no-cache-dir '.[all]'
 
 FROM python:3.13-slim

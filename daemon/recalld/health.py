@@ -44,6 +44,8 @@ class Health:
         self.config_loaded = True
         self.broken_files: Mapping[str, tuple[str, tuple[str, ...]]] = {}
         """By path: what is wrong with an included file, and the models that it is about."""
+        self.failing_receivers: Mapping[str, str] = {}
+        """By name: what goes wrong. Counting goes on, so that leaves it ready."""
         self.post_routes: list[str] = []
         self.declined_requests: dict[tuple[str, int, str], DeclinedRequests] = {}
         """By route, status, and the name of a team's token."""

@@ -5,7 +5,8 @@ import logging
 import re
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 
 log = logging.getLogger("recalld")
@@ -38,6 +39,17 @@ def start_logging(style: str, level: str = "info") -> None:
     log.setLevel(level.upper())
 
 
+@contextmanager
+def hushed() -> Iterator[None]:
+    """For settings that are only being tried."""
+    was = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(was)
+
+
 def clipped(refusal: str) -> str:
     """Logs travel further than records, and a record's place is enough to find it.
 
@@ -50,7 +62,9 @@ def clipped(refusal: str) -> str:
 
 def _start_of(found: re.Match[str]) -> str:
     value, quote = found[0], found["quote"] or ""
-    if len(value) <= _LONGEST_VALUE + 2 or found.string.endswith("model ", 0, found.start()):
+    if len(value) <= _LONGEST_VALUE + 2 * len(quote) or found.string.endswith(
+        "model ", 0, found.start()
+    ):
         return value
     return f"{value[: 2 + len(quote)]}...{quote}"
 

@@ -71,13 +71,10 @@ tests:
               description: Its scores suggest 0.700. This is an estimate; the answers are not in yet.
               runbook: docs/alerts.md#recalldestimatedrecalllow
 
-  - name: a busy model's silence warns, and a rare one's does not
+  - name: an unusual silence warns once it lasts
     interval: 1m
     input_series:
-      - {series: 'recalld_last_event_timestamp_seconds{job="recalld",model="busy",half="prediction"}', values: 0+60x60 3600x60}
-      - {series: 'recalld_pairs_total{job="recalld",model="busy"}', values: 0+600x60 36000x60}
-      - {series: 'recalld_last_event_timestamp_seconds{job="recalld",model="rare",half="prediction"}', values: 0x9 600x111}
-      - {series: 'recalld_pairs_total{job="recalld",model="rare"}', values: 0x9 3x111}
+      - {series: 'recalld_alert_events_stopped{job="recalld",model="busy"}', values: _x91 1860+60x30}
     alert_rule_test:
       - {eval_time: 80m, alertname: RecalldEventsStopped}
       - eval_time: 100m
@@ -89,13 +86,10 @@ tests:
               description: The last one is 40m 0s old.
               runbook: docs/alerts.md#recalldeventsstopped
 
-  - name: answers that cease warn, and answers that are not due yet do not
+  - name: so do answers that cease
     interval: 1m
     input_series:
-      - {series: 'recalld_predictions_total{job="recalld",model="m"}', values: 0+10x900}
-      - {series: 'recalld_answered_total{job="recalld",model="m"}', values: 0+5x400 2000x500}
-      - {series: 'recalld_predictions_total{job="recalld",model="new"}', values: 0+10x900}
-      - {series: 'recalld_answered_total{job="recalld",model="new"}', values: 0x900}
+      - {series: 'recalld_alert_answers_stopped{job="recalld",model="m"}', values: _x761 21660+60x100}
     alert_rule_test:
       - {eval_time: 700m, alertname: RecalldAnswersStopped}
       - eval_time: 800m
@@ -104,16 +98,14 @@ tests:
           - exp_labels: {job: recalld, model: m, severity: warning}
             exp_annotations:
               summary: Answers for the model m have stopped.
-              description: It goes on predicting, and no answer has matched for about 7 hours or more.
+              description: It goes on predicting, and no answer has matched for 6h 40m 0s.
               runbook: docs/alerts.md#recalldanswersstopped
 
   - name: refusals are a share of records, however many replicas report them
     interval: 1m
     input_series:
-      - {series: 'recalld_records_total{job="recalld",instance="a"}', values: 0+1000x100}
-      - {series: 'recalld_records_total{job="recalld",instance="b"}', values: 0+1000x100}
-      - {series: 'recalld_rejected_total{job="recalld",instance="a",reason="malformed"}', values: 0+7x50 450+100x49}
-      - {series: 'recalld_rejected_total{job="recalld",instance="b",reason="malformed"}', values: 0+7x50 450+100x49}
+      - {series: 'recalld_alert_refusals_high{job="recalld",instance="a"}', values: _x51 0.1x49}
+      - {series: 'recalld_alert_refusals_high{job="recalld",instance="b"}', values: _x51 0.1x49}
     alert_rule_test:
       - {eval_time: 50m, alertname: RecalldRefusalsHigh}
       - eval_time: 90m
@@ -128,8 +120,7 @@ tests:
   - name: a full limit warns
     interval: 1m
     input_series:
-      - {series: 'recalld_limit{job="recalld",limit="models"}', values: 2000 2000}
-      - {series: 'recalld_limit_used{job="recalld",limit="models"}', values: 1999 2000}
+      - {series: 'recalld_alert_limit_reached{job="recalld",limit="models"}', values: _ 2000}
     alert_rule_test:
       - {eval_time: 0m, alertname: RecalldLimitReached}
       - eval_time: 1m
@@ -141,12 +132,10 @@ tests:
               description: It holds 2000, and takes no more.
               runbook: docs/alerts.md#recalldlimitreached
 
-  - name: a loss that a new instance finds warns, and an old loss does not
+  - name: a loss warns
     interval: 1m
     input_series:
-      - {series: 'recalld_lost_offsets_total{job="recalld",instance="a",topic="t"}', values: 5x9 stale}
-      - {series: 'recalld_lost_offsets_total{job="recalld",instance="b",topic="t"}', values: _x20 47x10}
-      - {series: 'recalld_source_restarts_total{job="recalld",instance="a",source="/var/log/x"}', values: 0+1x30}
+      - {series: 'recalld_alert_records_lost{job="recalld",instance="b",topic="t"}', values: _x20 42x10}
     alert_rule_test:
       - {eval_time: 9m, alertname: RecalldRecordsLost}
       - eval_time: 25m
@@ -158,12 +147,11 @@ tests:
               description: 42 offsets were deleted before they were read.
               runbook: docs/alerts.md#recalldrecordslost
 
-  - name: lag that grows warns, and a backlog that shrinks does not
+  - name: the lag of replicas that fall behind adds up
     interval: 1m
     input_series:
-      - {series: 'recalld_consumer_lag_records{job="recalld",instance="a",topic="up",partition="0"}', values: 0+1000x60}
-      - {series: 'recalld_consumer_lag_records{job="recalld",instance="b",topic="up",partition="1"}', values: 0+1000x60}
-      - {series: 'recalld_consumer_lag_records{job="recalld",instance="a",topic="down",partition="0"}', values: 900000-1000x60}
+      - {series: 'recalld_alert_lag_growing{job="recalld",instance="a",topic="up"}', values: _x11 11000+1000x50}
+      - {series: 'recalld_alert_lag_growing{job="recalld",instance="b",topic="up"}', values: _x11 11000+1000x50}
     alert_rule_test:
       - {eval_time: 15m, alertname: RecalldLagGrowing}
       - eval_time: 40m
@@ -222,10 +210,7 @@ tests:
     input_series:
       - {series: 'up{job="recalld",namespace="staging",pod="recalld-0",instance="s"}', values: 1x30}
       - {series: 'up{job="recalld",namespace="production",pod="recalld-0",instance="p"}', values: 0x10 stale}
-      - {series: 'recalld_rejected_total{job="recalld",namespace="staging",reason="malformed"}', values: 0x30}
-      - {series: 'recalld_records_total{job="recalld",namespace="staging"}', values: 0+100000x30}
-      - {series: 'recalld_rejected_total{job="recalld",namespace="production",reason="malformed"}', values: 0+10x30}
-      - {series: 'recalld_records_total{job="recalld",namespace="production"}', values: 0+100x30}
+      - {series: 'recalld_alert_refusals_high{job="recalld",namespace="production"}', values: 0.1x30}
     alert_rule_test:
       - eval_time: 8m
         alertname: RecalldDown
@@ -312,8 +297,7 @@ tests:
   - name: drift warns once it lasts
     interval: 1m
     input_series:
-      - {series: 'recalld_prediction_drift{job="recalld",model="m",window="1h"}', values: 0 0.2 0x5 0.15x9}
-      - {series: 'recalld_score_drift{job="recalld",model="m",window="1h"}', values: 0.05x20}
+      - {series: 'recalld_alert_drift{job="recalld",model="m"}', values: _ 0.2 stale _x5 0.15x9}
     alert_rule_test:
       - {eval_time: 4m, alertname: RecalldDrift}
       - eval_time: 12m
@@ -423,11 +407,11 @@ tests:
               runbook: docs/alerts.md#recalldcannotjudge
       - {eval_time: 23m, alertname: RecalldCannotJudge}
 
-  - name: one post that is lost warns, and one that will be sent again does not
+  - name: a post that is lost warns, and so does a receiver that keeps failing
     interval: 1m
     input_series:
-      - {series: 'recalld_refused_requests_total{job="recalld",instance="a",route="/v1/traces",status="413"}', values: 0x3 1x30}
-      - {series: 'recalld_refused_requests_total{job="recalld",instance="a",route="/v1/events",status="429"}', values: 0+5x30}
+      - {series: 'recalld_alert_requests_refused{job="recalld",instance="a",route="/v1/traces",status="413"}', values: _x4 1x15 stale}
+      - {series: 'recalld_alert_receiver_failing{job="recalld",receiver="notify[0]"}', values: _x4 1x15}
     alert_rule_test:
       - eval_time: 6m
         alertname: RecalldRequestsRefused
@@ -438,6 +422,15 @@ tests:
               description: They get 413, and none of their records is counted.
               runbook: docs/alerts.md#recalldrequestsrefused
       - {eval_time: 25m, alertname: RecalldRequestsRefused}
+      - {eval_time: 2m, alertname: RecalldReceiverFailing}
+      - eval_time: 6m
+        alertname: RecalldReceiverFailing
+        exp_alerts:
+          - exp_labels: {job: recalld, receiver: "notify[0]", severity: warning}
+            exp_annotations:
+              summary: recalld cannot send to notify[0].
+              description: Its messages wait. The page and the log say what goes wrong.
+              runbook: docs/alerts.md#recalldreceiverfailing
 
   - name: an objective's own severity never shares a name with another
     interval: 1m

@@ -47,7 +47,8 @@ class Engine:
         """As after a kill: all that was not committed is gone."""
         if config or not hasattr(self, "config"):
             self.config = parse_config(config)
-        self.loop = Loop(Journal(self.config, self.store), [self.feed], Health(), lambda: self.now)
+        self.health, journal = Health(), Journal(self.config, self.store)
+        self.loop = Loop(journal, [self.feed], self.health, lambda: self.now)
         self.loop.turn()
         return self
 
@@ -98,6 +99,7 @@ class Engine:
     def metrics(self):
         view, exposition = self.view(), Exposition(self.config.metrics)
         exposition.add_scores(view, live=True)
+        exposition.add_vitals(self.loop.vitals.conditions(view.ledger, self.now))
         return Metrics(exposition.text().decode())
 
     def least_count(self):

@@ -56,14 +56,16 @@ class Alertmanager(Program):
 
 @contextmanager
 def serving(answer, tls=None):
-    """Yields a URL. `answer(method, path, headers, body)` returns a status and bytes."""
+    """Yields a URL. `answer(method, path, headers, body)` returns a status, bytes and any headers."""
 
     class Handler(BaseHTTPRequestHandler):
         def respond(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            status, reply = answer(self.command, self.path, self.headers, body)
+            status, reply, *more = answer(self.command, self.path, self.headers, body)
             self.send_response(status)
             self.send_header("Content-Length", str(len(reply)))
+            for name, value in dict(*more).items():
+                self.send_header(name, value)
             self.end_headers()
             self.wfile.write(reply)
 

@@ -12,7 +12,19 @@ import typer
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 from recalld import __version__
-from recalld.cli import backtest, check, compare, demo, peek, report, run, sample, state
+from recalld.cli import (
+    backtest,
+    check,
+    compare,
+    demo,
+    export,
+    init,
+    peek,
+    report,
+    run,
+    sample,
+    state,
+)
 from recalld.errors import Failure
 from recalld.logs import log, start_logging
 
@@ -26,6 +38,7 @@ _app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for _command in (
+    init.init,
     run.run,
     demo.demo,
     report.report,
@@ -34,6 +47,7 @@ for _command in (
     sample.sample,
     peek.peek,
     check.check,
+    export.export,
 ):
     _app.command()(_command)
 _app.add_typer(state.app, name="state")

@@ -7,8 +7,7 @@ from rich.console import Group
 from typer import Option
 
 from recalld.analysis.summary.breaches import breaches
-from recalld.cli.options import ConfigPath, Encoding, Inputs, Rehearse, configured
-from recalld.cli.replay import replay
+from recalld.cli.options import ConfigPath, Encoding, Inputs, Rehearse, configured, replayed
 from recalld.errors import ConfigError
 from recalld.logs import log
 from recalld.names import show
@@ -27,7 +26,7 @@ def backtest(
     settings = configured(config)
     if not any(model.objectives for model in settings.every_model):
         raise ConfigError("There is nothing to test. Give a config that has `objectives`.")
-    loop, _ = replay(files, settings, encoding, rehearse=rehearse)
+    loop, _ = replayed(files, settings, encoding, rehearse=rehearse)
     view = loop.view()
     verdicts = view.verdicts
     if not verdicts:

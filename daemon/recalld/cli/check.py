@@ -37,13 +37,20 @@ def check(
         Option("--model", help="Show this model's settings, and where each is from."),
     ] = None,
     offline: Annotated[bool, Option("--offline", help="Check the config alone.")] = False,
+    notify: Annotated[
+        bool, Option("--notify", help="Send a test message to each receiver.")
+    ] = False,
 ) -> None:
     """Validate the config, estimate its series and memory, and reach its sources and store."""
+    from recalld.serve.notify.senders import send_test, senders_for
     from recalld.serve.server import check_exposure
 
     loaded = load_strictly(config, flags_of(state, brokers, topics))
     settings = loaded.config
     check_exposure(settings)
+    senders = senders_for(settings.notify)
+    if notify and (offline or not senders):
+        raise ConfigError("--notify needs `notify` in the config, and cannot go with --offline.")
     print("The config is valid.")
     for warning in silenced_alerts(settings):
         log.warning("%s", warning)
@@ -67,6 +74,8 @@ def check(
     if settings.kafka.schema_registry:
         probes.append(partial(_registry, settings.kafka))
     probes += [partial(checked, settings, each) for each in settings.sql]
+    page = settings.page_url or "http://{}:{}".format(*settings.listen)
+    probes += [partial(send_test, at, each, page) for at, each in enumerate(senders) if notify]
     failed = 0
     for probe in probes:
         try:

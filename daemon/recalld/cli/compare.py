@@ -1,6 +1,7 @@
 """`recalld compare`."""
 
 import json
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal
@@ -10,11 +11,11 @@ from typer import Argument, Option
 
 from recalld.analysis.summary.comparison import comparisons
 from recalld.analysis.summary.shapes import Compared, DifferenceRow
-from recalld.cli.options import ConfigPath, Encoding, Url, ask, configured
-from recalld.cli.replay import replay
+from recalld.cli.options import ConfigPath, Encoding, Url, configured, replayed
 from recalld.config.load import load_alone, load_config
 from recalld.errors import ConfigError
 from recalld.names import counted
+from recalld.serve.remote import ask
 from recalld.serve.reports import terminal
 from recalld.serve.reports.terminal import amount, share, subject, table, text
 
@@ -46,8 +47,9 @@ def compare(
     asked |= {"class": class_, "margin": margin, "window": window}
     asked["anyway"] = "true" if anyway else None
     if url:
-        token = load_alone(config, {}).http.read_token
-        found: list[Compared] = ask(url, "GET", "/v1/compare", asked, token)
+        own = load_alone(config, {}).http.read_token
+        token = os.environ.get("RECALLD_TOKEN", "").strip() or (own and own.get_secret_value())
+        found: list[Compared] = ask(url, "GET", "/v1/compare", asked, token or None)
     else:
         settings = configured(config)
         if baseline:
@@ -55,7 +57,7 @@ def compare(
             by_segment = equals and segment in settings.model(model).segments
             named = {"segment": segment, "value": of_segment} if by_segment else baseline
             settings = load_config(config, {("models", model, "baseline"): named})
-        found = comparisons(replay(files or [], settings, encoding)[0].view(), asked)
+        found = comparisons(replayed(files or [], settings, encoding)[0].view(), asked)
     worst = min(
         found, key=lambda each: (each["verdict"] != "worse", each["verdict"] != "undecided")
     )

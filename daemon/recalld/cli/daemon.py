@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import threading
 from contextlib import ExitStack, closing, suppress
 from functools import partial
@@ -22,6 +23,8 @@ from recalld.errors import Outage
 from recalld.health import Health
 from recalld.logs import log
 from recalld.serve.exporter.sizing import silenced_alerts
+from recalld.serve.notify.notifier import Notifier
+from recalld.serve.notify.senders import senders_for
 from recalld.serve.routes import Routes
 from recalld.serve.server import Server, check_exposure
 from recalld.sources.registry import SOURCES
@@ -48,6 +51,7 @@ class Daemon(ExitStack):
     ) -> None:
         super().__init__()
         tune_malloc()
+        senders_for(config.notify)
         self._health = health = Health()
         self._reloader, self._stopping = Reloader(path, flags, health), False
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -72,6 +76,10 @@ class Daemon(ExitStack):
             self.endpoints = [*(r for source in self._sources for r in source.routes()), *routes]
             server.start(self.endpoints, lambda: self._http)
             self.url = server.url
+            page = self.url.replace("0.0.0.0", socket.gethostname()).replace(
+                "[::]", socket.gethostname()
+            )
+            self._notifier = Notifier(self.loop, health, page)
             parts.callback(self._reloader.close)
             self.push(parts.pop_all())
 
@@ -79,7 +87,9 @@ class Daemon(ExitStack):
         """Until SIGTERM or SIGINT."""
         calm_collector()
         self.loop.soon(lambda: self._reloader.start(self._accept, self._hand_over))
+        self._notifier.start()
         self.loop.run(lambda: self._stopping)
+        self._notifier.close()
         with suppress(Outage):
             if not self.loop.journal.store.shared:
                 self.loop.journal.save(wall_clock())
@@ -103,6 +113,7 @@ class Daemon(ExitStack):
     def _accept(self, config: Config) -> None:
         state = self.loop.journal.state
         state.plan.check(config, sorted(state.every_name))
+        senders_for(config.notify)
         check_exposure(
             config.model_copy(
                 update={"listen": self._first.listen, "http": self._tokens_of(config)}

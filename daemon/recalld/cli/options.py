@@ -1,16 +1,18 @@
-"""The flags that several commands share, and the asking of a running daemon."""
+"""The flags that several commands share, and their reading of files."""
 
-import os
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import SecretStr
+from rich.console import Console
+from rich.progress import Progress
 from typer import Argument, Option
 
 from recalld.config.load import Flags, load_config
 from recalld.config.settings import Config
-from recalld.errors import ConfigError, Failure
+from recalld.daemon.allocator import calm_collector, tune_malloc
+from recalld.daemon.loop import Loop
+from recalld.daemon.replay import replay
+from recalld.sources.sql.opening import every_record
 
 ConfigPath = Annotated[Path | None, Option("--config", "-c", help="A YAML config file.")]
 Listen = Annotated[
@@ -57,30 +59,23 @@ def configured(
 Url = Annotated[str | None, Option(help="Ask this daemon. Its token goes in RECALLD_TOKEN.")]
 
 
-def ask(
-    url: str, method: str, path: str, asked: Mapping[str, Any], own: SecretStr | None = None
-) -> Any:
-    """The reply's JSON. `own` is the token to send if the environment has none."""
-    import httpx  # few need it, and it is slow to load
-
-    token = os.environ.get("RECALLD_TOKEN", "").strip() or (own and own.get_secret_value())
-    try:
-        reply = httpx.request(
-            method,
-            f"{url if '://' in url else f'http://{url}'}".rstrip("/") + path,
-            params={key: value for key, value in asked.items() if value},
-            headers={"Authorization": f"Bearer {token}"} if token else None,
-            timeout=60,
+def replayed(
+    paths: list[Path],
+    config: Config,
+    encoding: str,
+    sql: bool = False,
+    rehearse: bool = False,
+    history: bool = False,
+) -> tuple[Loop, int]:
+    """`replay`, with a progress bar. With `sql`, the config's tables are read too."""
+    config = config if history else config.model_copy(update={"history": None})
+    screen = Console(stderr=True)
+    tune_malloc()
+    calm_collector()
+    with Progress(console=screen, transient=True, disable=not screen.is_terminal) as bar:
+        size = sum(path.stat().st_size for path in paths if path.is_file())
+        task = bar.add_task("Reading", total=size or None)
+        then = every_record(config) if sql else ()
+        return replay(
+            paths, config, encoding, then, rehearse, lambda n: bar.update(task, completed=n)
         )
-        if reply.status_code == 401:
-            wants = (
-                "a token with `manage`"
-                if method == "POST"
-                else "its `http.read_token`, or a team's token"
-            )
-            raise Failure(f"The daemon wants {wants}. Put it in RECALLD_TOKEN.")
-        if reply.status_code in (400, 403, 404, 503):
-            raise (ConfigError if reply.status_code == 400 else Failure)(reply.json()["error"])
-        return reply.raise_for_status().json()
-    except (httpx.HTTPError, httpx.InvalidURL, ValueError, LookupError) as error:
-        raise Failure(f"No recalld gave an answer at --url ({type(error).__name__}).") from None

@@ -12,6 +12,7 @@ from rich.console import Group, RenderableType
 from typer import Argument, Option
 
 from recalld.analysis.query.view import View
+from recalld.analysis.summary.gate import gate
 from recalld.analysis.summary.history import (
     HistoryRow,
     Question,
@@ -19,11 +20,11 @@ from recalld.analysis.summary.history import (
     past,
     why_too_coarse,
 )
-from recalld.cli.options import ConfigPath, Encoding, Rehearse, configured
-from recalld.cli.replay import replay, stored_view
+from recalld.cli.options import ConfigPath, Encoding, Rehearse, configured, replayed
 from recalld.config.times import History
 from recalld.config.values import wall_clock
 from recalld.counts.history import By
+from recalld.daemon.replay import stored_view
 from recalld.errors import ConfigError, Failure
 from recalld.logs import log
 from recalld.names import nearest, show
@@ -65,11 +66,15 @@ def report(
         bool, Option("--sql", help="Read the config's `sql` as well as the files.")
     ] = False,
     strict: Annotated[bool, Option("--strict", help="Exit 1 if a record is refused.")] = False,
+    gated: Annotated[
+        bool, Option("--gate", help="Exit 3 if an `at_least` is surely missed, and 4 if unsure.")
+    ] = False,
     rehearse: Rehearse = False,
     encoding: Encoding = "utf-8",
 ) -> None:
     """Score the events in files or tables, or show a history by period."""
-    settings, refused = configured(config, state), 0
+    settings = configured(config, state)
+    refused = status = 0
     sql = sql or (bool(settings.sql) and not (files or state))
     if bool(files or sql) == bool(state) or (sql and not settings.sql):
         raise ConfigError(
@@ -79,21 +84,42 @@ def report(
         raise ConfigError("--rehearse needs past records, so give files in place of --state.")
     asked = {"by": by, "since": since, "until": until, "timezone": timezone}
     asked |= {"model": model, "class": class_, "segment": segment}
-    if not (state or any(asked.values()) or form in ("csv", "html")):
-        loop, refused = replay(files or [], settings, encoding, sql=sql, rehearse=rehearse)
+    if gated:
+        if state or any(asked.values()) or form not in ("table", "json"):
+            raise ConfigError("--gate holds all of some files, and is shown as table or json.")
+        every_model = settings.model_copy(update={"retire_after": None})
+        loop, refused = replayed(files or [], every_model, encoding, sql, rehearse)
+        status = _print_gate(loop.view(), form)
+    elif not (state or any(asked.values()) or form in ("csv", "html")):
+        loop, refused = replayed(files or [], settings, encoding, sql=sql, rehearse=rehearse)
         _print_scores(loop.view(), form)
     elif form == "prometheus":
         raise ConfigError("A history is shown as table, json, csv or html.")
     elif not state:
         zone = Question.of(settings, asked | {"since": None}, wall_clock()).periods.zone
         settings = settings.model_copy(update={"history": History(timezone=zone)})
-        loop, refused = replay(files or [], settings, encoding, sql, rehearse, history=True)
+        loop, refused = replayed(files or [], settings, encoding, sql, rehearse, history=True)
         _print_history(loop.view(), asked, form)
     else:
         with stored_view(settings, wall_clock()) as (view, _):
             _print_history(view, asked, form)
     if strict and refused:
         raise Failure("--strict allows no refused record.")
+    if status:
+        raise SystemExit(status)
+
+
+def _print_gate(view: View, form: Form) -> int:
+    """Returns the exit status."""
+    found = gate(view)
+    if form == "json":
+        print(json.dumps(found, indent=2))
+    else:
+        terminal.console().print(Group(*forms.report(view)))
+        terminal.console().print(text(f"Gate: {found['outcome']}.", "bold"))
+        for line in found["summary"].splitlines():
+            terminal.console().print(text(line), soft_wrap=True)
+    return {"met": 0, "missed": 3, "undecided": 4}[found["outcome"]]
 
 
 def _print_scores(view: View, form: Form) -> None:

@@ -7,8 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from recalld.cli.options import Brokers, ConfigPath, StateName, Topics, Url, ask, configured
-from recalld.cli.replay import stored_view
+from recalld.cli.options import Brokers, ConfigPath, StateName, Topics, Url, configured
 from recalld.config.values import wall_clock
 from recalld.daemon.forgetting import (
     StoredJournal,
@@ -17,10 +16,12 @@ from recalld.daemon.forgetting import (
     forgetting,
     start_over,
 )
+from recalld.daemon.replay import stored_view
 from recalld.errors import ConfigError, Failure
 from recalld.ingest.ledger import Stat
 from recalld.ingest.parsing.times import iso
 from recalld.names import counted
+from recalld.serve.remote import ask
 from recalld.serve.reports.terminal import amount, console, table
 from recalld.state.store.codec import pack
 from recalld.state.store.migration import copy

@@ -178,6 +178,9 @@ def _trespassers(
 @lru_cache(2 * _MOST_FILES)
 def _parsed(name: str, raw: bytes) -> Included:
     given = mapping_in(raw, name, included=True)
+    if "notify" in given:
+        line = line_of(raw, ["notify"])
+        raise ConfigError(f"{name} line {line}: `notify` can stand only in the main config.")
     try:
         validated(_File, given)
     except Invalid as invalid:

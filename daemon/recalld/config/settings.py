@@ -12,11 +12,21 @@ from recalld.config.http import Http
 from recalld.config.kafka import Kafka
 from recalld.config.layers import Layers
 from recalld.config.model import Join, Model, Sampling, SegmentBaseline
+from recalld.config.notify import Receiver
 from recalld.config.review import Review
 from recalld.config.shape import Fields, Shape, Sql
 from recalld.config.teams import Teams, overlap
 from recalld.config.times import History
-from recalld.config.values import Duration, Section, Several, Window, address, switch, window
+from recalld.config.values import (
+    Duration,
+    Section,
+    Several,
+    Window,
+    address,
+    listed,
+    switch,
+    window,
+)
 from recalld.names import is_pattern
 
 REVIEWS = "/v1/reviews"
@@ -103,6 +113,7 @@ class Config(Shape, Model):
         default_factory=dict
     )
     include: Several[Annotated[Include, BeforeValidator(_include)]] = ()
+    notify: Annotated[tuple[Receiver, ...], BeforeValidator(listed)] = ()
     history: Annotated[History | None, BeforeValidator(switch)] = History()
     page_url: str | None = Field(default=None, pattern=r"^https?://[^\s#]+$")
     false_pages: Annotated[PositiveFloat | None, BeforeValidator(_budget)] = 1
@@ -197,9 +208,21 @@ class Config(Shape, Model):
     def has_labels(self) -> bool:
         return any(model.labels for model in self.every_model)
 
+    def shared_labels(self, models: Sequence[str]) -> dict[str, str]:
+        """Those that all of these models have."""
+        labels = [set(self.model(name).labels.items()) for name in models]
+        return dict(set.intersection(*labels)) if labels else {}
+
     def differs_only_by_models(self, other: "Config") -> bool:
         """Or by what no count depends on."""
-        rest = Config.model_fields.keys() - {"models", "include", "http", "page_url", "false_pages"}
+        rest = Config.model_fields.keys() - {
+            "models",
+            "include",
+            "http",
+            "notify",
+            "page_url",
+            "false_pages",
+        }
         return all(getattr(self, key) == getattr(other, key) for key in rest)
 
     @cached_property

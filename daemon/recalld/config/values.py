@@ -176,20 +176,20 @@ def switch(value: object) -> object:
     )
 
 
-def _listed(value: object) -> object:
+def listed(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
 def comma_separated(value: object) -> object:
     if isinstance(value, str):
         return [part.strip() for part in value.split(",") if part.strip()]
-    return _listed(value)
+    return listed(value)
 
 
 _T = TypeVar("_T")
 Several = Annotated[tuple[_T, ...], BeforeValidator(comma_separated)]
 Paths = Annotated[
-    tuple[Annotated[str, AfterValidator(path)], ...], BeforeValidator(_listed), Field(min_length=1)
+    tuple[Annotated[str, AfterValidator(path)], ...], BeforeValidator(listed), Field(min_length=1)
 ]
 Duration = Annotated[int, BeforeValidator(milliseconds)]
 ClassName = Annotated[str, BeforeValidator(_class)]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recalld.config.values import DAY, MINUTE
 from recalld.counts.block import Block, merged
 from recalld.counts.examples import Example
 from recalld.counts.plan import Plan
@@ -30,7 +31,25 @@ class Note(NamedTuple):
 
 
 PAIRED = "pair"
-"""Beside the two halves in `Delta.newest`: the latest answer to a pair that is dated earlier."""
+"""Beside the two halves in `Delta.newest`: the latest answer that made a joined pair."""
+NOTABLE_SILENCE = 20 * MINUTE
+_REMEMBERED = 15 * DAY
+
+
+class Rhythm(NamedTuple):
+    """How one half of a model has come."""
+
+    first: int
+    silences: tuple[tuple[int, int], ...] = ()
+    """The end and the length of each recent one that no later one has outlasted."""
+
+    def longest(self, newest: int) -> int:
+        """In the 15 days before the newest event."""
+        return next((length for end, length in self.silences if end > newest - _REMEMBERED), 0)
+
+    def after(self, end: int, length: int) -> "Rhythm":
+        kept = (each for each in self.silences if each[1] > length and each[0] > end - _REMEMBERED)
+        return Rhythm(self.first, (*kept, (end, length)))
 
 
 @dataclass
@@ -47,6 +66,8 @@ class Delta:
     examples: list[Example] = field(default_factory=list)
     experience: dict[str, Experience] = field(default_factory=dict)
     """By the model that picks."""
+    rhythms: dict[tuple[str, str], Rhythm] = field(default_factory=dict)
+    """Like `newest`. Only the snapshot has them."""
     forgotten: list[str] = field(default_factory=list)
     """Models of which all earlier deltas no longer count."""
     checkpoint: int = 0
@@ -65,6 +86,7 @@ class Delta:
                 line: n for line, n in self.ledger.items() if wanted(line.model) or not line.model
             },
             newest={key: time for key, time in self.newest.items() if wanted(key[0]) or not key[0]},
+            rhythms={key: each for key, each in self.rhythms.items() if wanted(key[0])},
             tail=tail,
             notes=[note for note in self.notes if wanted(note.model) or not note.model],
             examples=[each for each in self.examples if wanted(each.names.model)],

@@ -172,8 +172,8 @@ class Batches:
     def _paired(
         self, events: Events, newest: dict[tuple[str, str], int]
     ) -> dict[tuple[str, str], int]:
-        """For `retire_after`: a pair's date may not tell that an answer has just come."""
-        if not (self._config.longest_horizon and self._config.retire_after):
+        """A pair's date may not tell that an answer has just come."""
+        if not self._config.longest_horizon:
             return {}
         found, shared = {}, newest.get((ANY_MODEL, "answer"), 0)
         codes = once_each(events.code[events.has(Role.PAIR)]).tolist()

@@ -29,6 +29,11 @@ class Journal:
         self._reader = StoreReader(store)
         self._sequence: int | None = None
 
+    @property
+    def config(self) -> Config:
+        """The newest, which `state` may be yet to follow."""
+        return self._config
+
     def commit(self, delta: Delta, commit: Commit, now: int) -> None:
         if not self._live:
             self.store.commit(commit)

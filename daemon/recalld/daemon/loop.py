@@ -16,6 +16,7 @@ from recalld.daemon.batches import Batches
 from recalld.daemon.forgetting import forgetting
 from recalld.daemon.journal import Journal
 from recalld.daemon.planning import Planner
+from recalld.daemon.vitals import Vitals
 from recalld.errors import Failure, Outage
 from recalld.health import Health
 from recalld.ingest.ledger import Stat
@@ -81,6 +82,7 @@ class Loop:
         self._sources, self._planner = Sources(sources, health), Planner(journal)
         self._health, self._clock, self._live = health, clock, live
         self._batches = Batches(journal, health, clock, live)
+        self.vitals = Vitals(health)
         self._warnings = Once()
         self._busy = False
         self._errands: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
@@ -121,6 +123,7 @@ class Loop:
             self._do_errands()
             self._catch_up()
         self._health.waiting("store", None)
+        self.vitals.sample(self.journal.state.ledger, self._clock())
         hurry = self._busy
         self._busy = False
         began = time.thread_time()

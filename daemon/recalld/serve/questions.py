@@ -1,6 +1,6 @@
 """The JSON routes. Each takes the query's parameters, and may raise Failure."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import isfinite
 
 from recalld.access import Grant
@@ -8,6 +8,7 @@ from recalld.analysis.query.view import View
 from recalld.analysis.summary.breaches import breaches
 from recalld.analysis.summary.comparison import comparisons
 from recalld.analysis.summary.detail import Chosen, detail
+from recalld.analysis.summary.gate import gate
 from recalld.analysis.summary.history import (
     HistoryRow,
     Question,
@@ -17,14 +18,15 @@ from recalld.analysis.summary.history import (
     row_count,
 )
 from recalld.analysis.summary.overview import class_in_focus, overview
-from recalld.analysis.summary.shapes import Compared, Explained, Overview, Period
+from recalld.analysis.summary.ratios import score_rows
+from recalld.analysis.summary.shapes import Compared, Overview, Period
 from recalld.daemon.loop import Loop
 from recalld.errors import ConfigError, Failure
 from recalld.names import class_name, nearest, show
 
 Asked = dict[str, str | None]
 _MOST_ROWS = 100_000
-_MOST_BREACHES = 500
+_MOST_BREACHES, _MOST_IN_REPORT = 500, 25
 
 
 class NotFound(Failure):
@@ -47,8 +49,8 @@ def _chosen(asked: Asked) -> Chosen:
     return Chosen(threshold if isfinite(threshold) else None, breach)
 
 
-def _shown_to(loop: Loop, grant: Grant) -> View:
-    view = view_for(loop, grant)
+def _shown_to(loop: Loop, grant: Grant, only: Sequence[str] | None = None) -> View:
+    view = view_for(loop, grant, only)
     return view if grant.has_details else view.without_details()
 
 
@@ -64,70 +66,92 @@ class Questions:
                 f"There is no window {show(window)}. There are {', '.join(view.windows)}."
             )
         data = overview(view, window)
-        if model := self._model(view, asked):
-            class_ = self._class(view, model, asked)
+        if model := _model(view, asked):
+            class_ = _class(view, model, asked)
             data["detail"] = detail(view, model, window, class_, _chosen(asked))
         return data
 
-    def breaches(self, asked: Asked, grant: Grant) -> list[Explained]:
-        view = _shown_to(self._loop, grant)
-        return breaches(view, self._model(view, asked), _MOST_BREACHES)
+    def answer(self, route: str, asked: Asked, grant: Grant) -> object:
+        only = asked.get("model") if route == "history" else None
+        return answer(_shown_to(self._loop, grant, [only] if only else None), route, asked)
 
     def compare(self, asked: Asked, grant: Grant) -> list[Compared]:
         return comparisons(_shown_to(self._loop, grant), asked)
-
-    def history(self, asked: Asked, grant: Grant) -> list[HistoryRow]:
-        only = asked.get("model")
-        view = view_for(self._loop, grant, [only] if only else None)
-        question, models = self._history(view, asked)
-        rows, size = list[HistoryRow](), 0
-        for model in models:
-            found = past(view, model, question)
-            if (size := size + row_count(found, question)) > _MOST_ROWS:
-                raise ConfigError(
-                    f"That is over {_MOST_ROWS:,} rows. Give `class`, `model` or `since`."
-                )
-            rows += history_rows(found, question)
-        return rows
 
     def periods(self, asked: Asked, grant: Grant) -> list[Period]:
         """The page's history: one model's four ratios."""
         model = asked.get("model") or ""
         view = view_for(self._loop, grant, [model])
-        question, _ = self._history(view, asked | {"model": model})
+        question, _ = _history(view, asked | {"model": model})
         found = past(view, model, question)
-        class_ = self._class(view, model, asked) or class_in_focus(view, model)
+        class_ = _class(view, model, asked) or class_in_focus(view, model)
         return period_points(found, question, class_)
 
-    @staticmethod
-    def _history(view: View, asked: Asked) -> tuple[Question, list[str]]:
-        config, model = view.config, asked.get("model")
-        if not config.history:
-            raise NotFound("`history` is off in the config.")
-        known = sorted({name for name, _ in view.every_newest if name})
-        if (
-            model is not None
-            and model not in known
-            and not (model in config.named and view.sees(model))
-        ):
-            raise NotFound(f"There is no model {show(model)}.{nearest(model, known)}")
-        question = Question.of(config, asked, view.now)._replace(
-            kept_from=view.now - config.history.keep
-        )
-        return question, [model] if model else known
 
-    @staticmethod
-    def _model(view: View, asked: Asked) -> str | None:
-        model = asked.get("model")
-        if model and model not in view.models and not view.verdicts_of(model):
-            if model in view.retired:
-                raise NotFound(
-                    f"The model {show(model)} is retired. It comes back with its next event."
-                )
-            raise NotFound(f"There is no model {show(model)}.{nearest(model, view.models)}")
-        return model or None
+def _history(view: View, asked: Asked) -> tuple[Question, list[str]]:
+    config, model = view.config, asked.get("model")
+    if not config.history:
+        raise NotFound("`history` is off in the config.")
+    known = sorted({name for name, _ in view.every_newest if name})
+    if (
+        model is not None
+        and model not in known
+        and not (model in config.named and view.sees(model))
+    ):
+        raise NotFound(f"There is no model {show(model)}.{nearest(model, known)}")
+    question = Question.of(config, asked, view.now)
+    if view.ages:
+        question = question._replace(kept_from=view.now - config.history.keep)
+    return question, [model] if model else known
 
-    @staticmethod
-    def _class(view: View, model: str, asked: Asked) -> str | None:
-        name = class_name(asked.get("class"))
-        return name and view.config.model(model).respelt(name)
+
+def _model(view: View, asked: Asked) -> str | None:
+    model = asked.get("model")
+    if model and model not in view.models and not view.verdicts_of(model):
+        if model in view.retired:
+            raise NotFound(
+                f"The model {show(model)} is retired. It comes back with its next event."
+            )
+        raise NotFound(f"There is no model {show(model)}.{nearest(model, view.models)}")
+    return model or None
+
+
+def _class(view: View, model: str, asked: Asked) -> str | None:
+    name = class_name(asked.get("class"))
+    return name and view.config.model(model).respelt(name)
+
+
+def _history_rows(view: View, asked: Asked) -> list[HistoryRow]:
+    question, models = _history(view, asked)
+    rows, size = list[HistoryRow](), 0
+    for model in models:
+        found = past(view, model, question)
+        if (size := size + row_count(found, question)) > _MOST_ROWS:
+            raise ConfigError(
+                f"That is over {_MOST_ROWS:,} rows. Give `class`, `model` or `since`."
+            )
+        rows += history_rows(found, question)
+    return rows
+
+
+def _report(view: View, asked: Asked) -> dict[str, str]:
+    """Of the first few models, unless one is asked for."""
+    from recalld.serve.reports.html import html_report  # Jinja is slow to load
+
+    question, models = _history(view, asked)
+    live = [model for model in models if model in view.live]
+    return {"html": html_report(view, live[:_MOST_IN_REPORT], question)}
+
+
+ANSWERS: dict[str, Callable[[View, Asked], object]] = {
+    "ratios": lambda view, asked: score_rows(view),
+    "history": _history_rows,
+    "breaches": lambda view, asked: breaches(view, _model(view, asked), _MOST_BREACHES),
+    "gate": lambda view, asked: gate(view),
+    "report": _report,
+}
+"""The routes under /v1 that the Python API reads, of a daemon or of a view of its own."""
+
+
+def answer(view: View, route: str, asked: Asked) -> object:
+    return ANSWERS[route](view, asked)

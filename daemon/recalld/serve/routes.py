@@ -20,7 +20,7 @@ from recalld.ingest.parsing.times import iso
 from recalld.logs import Once, log
 from recalld.names import show, some
 from recalld.serve.exporter.exposition import Exposition
-from recalld.serve.questions import Asked, NotFound, Questions, view_for
+from recalld.serve.questions import ANSWERS, Asked, NotFound, Questions, view_for
 from recalld.serve.reviews import Reviews
 from recalld.serve.scrapes import Scrapes
 from recalld.sources.http.otlp import PATHS
@@ -45,8 +45,10 @@ class Routes:
             Endpoint("/review", Right.PAGE, partial(self._page, "review.html")),
             Endpoint("/metrics", Right.READ, Scrapes(self._exposition, self._own_metrics).get),
             Endpoint("/v1/scores", Right.READ, _in_turn(self._scores)),
-            Endpoint("/v1/history", Right.READ, _in_turn(questions.history)),
-            Endpoint("/v1/breaches", Right.READ, _in_turn(questions.breaches)),
+            *(
+                Endpoint(f"/v1/{name}", Right.READ, _in_turn(partial(questions.answer, name)))
+                for name in ANSWERS
+            ),
             Endpoint("/v1/compare", Right.READ, _in_turn(questions.compare)),
             Endpoint("/page/periods", Right.READ, _in_turn(questions.periods)),
             Endpoint(REVIEWS, Right.QUEUE, _in_turn(reviews.queue)),
@@ -79,11 +81,15 @@ class Routes:
         exposition.add_age(age)
         if grant.models is None:
             exposition.add_health(self._health)
+            ledger = self._loop.journal.state.ledger
+            exposition.add_vitals(self._loop.vitals.conditions(ledger, self._loop.now()))
         return exposition.text()
 
     def _scores(self, asked: Asked, grant: Grant) -> Overview:
         data = self._questions.scores(asked, grant)
         data["simulated"], data["problems"] = self._simulated, self._health.unready()
+        if grant.models is None:
+            data["problems"] += self._health.failing_receivers.values()
         data["broken_files"] = [
             message
             for message, models in self._health.broken_files.values()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from recalld.config.times import History
 from recalld.counts.block import Block, Use, merged, stacked
 from recalld.counts.context import Context
-from recalld.counts.delta import Delta, Note
+from recalld.counts.delta import Delta, Note, Rhythm
 from recalld.counts.downsampling import new_in_trail
 from recalld.counts.history import Day, days_in
 from recalld.counts.keys import SCORE_FAMILIES
@@ -46,13 +46,15 @@ class Snapshot:
     """The delta that forgot each model. A shard from before it may still hold the model."""
     ledger: Ledger = field(default_factory=Ledger)
     newest: dict[tuple[str, str], int] = field(default_factory=dict)
+    rhythms: dict[tuple[str, str], Rhythm] = field(default_factory=dict)
     notes: list[Note] = field(default_factory=list)
     experience: dict[str, Experience] = field(default_factory=dict)
 
     def stored(self) -> Head:
         """All but the counts."""
         rest = Delta(ledger=dict(self.ledger), newest=self.newest, notes=self.notes)
-        rest.experience, rest.checkpoint = self.experience, self.barrier_time
+        rest.experience, rest.rhythms = self.experience, self.rhythms
+        rest.checkpoint = self.barrier_time
         return Head(self.plan, rest)
 
     def head_with(self, sequence: int, block: Block) -> tuple[Run, ...]:
@@ -86,6 +88,7 @@ class Snapshot:
             forgotten={**self.forgotten, **dict.fromkeys(models, sequence)},
             ledger=Ledger(rest.ledger),
             newest=rest.newest,
+            rhythms=rest.rhythms,
             notes=rest.notes,
             experience=rest.experience,
         )

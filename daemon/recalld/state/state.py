@@ -12,7 +12,7 @@ from recalld.analysis.query.view import View
 from recalld.config.settings import Config
 from recalld.counts.block import Block
 from recalld.counts.context import Context
-from recalld.counts.delta import Delta, Note
+from recalld.counts.delta import NOTABLE_SILENCE, Delta, Note, Rhythm
 from recalld.counts.plan import Plan
 from recalld.ingest.experience import Experience
 from recalld.ingest.ledger import Ledger, Stat
@@ -142,10 +142,12 @@ class State:
             {model for model, _ in snapshot.newest if model} - live.keys(),
             snapshot.ledger,
             snapshot.newest,
+            snapshot.rhythms,
             snapshot.notes,
             self._use_of_limits(snapshot),
             {"segments": len(snapshot.shards.not_held(segmented, True)), "whole": len(whole)},
             margins,
+            self.context.forgets,
         )
 
     def breaches(self, now: int) -> list[Breach]:
@@ -214,9 +216,15 @@ class State:
     def _after(self, was: Snapshot, delta: Delta, sequence: int) -> Snapshot:
         ledger, newest = Ledger(was.ledger), dict(was.newest)
         ledger.merge(delta.ledger)
+        rhythms, is_stored = dict(delta.rhythms), sequence == was.sequence
         for key, time in delta.newest.items():
-            if time >= newest.get(key, 0):
+            before = newest.get(key, time)
+            if time >= before:
                 newest[key] = time
+            if (time - before > NOTABLE_SILENCE or key not in was.rhythms) and not is_stored:
+                rhythms[key] = was.rhythms.get(key, Rhythm(before)).after(
+                    time, max(0, time - before)
+                )
         if len(newest) > len(was.newest):
             self.known_names.ever.update(model for model, _ in delta.newest)
         experience = was.experience | {
@@ -234,6 +242,7 @@ class State:
             barrier_before=was.barrier_time if delta.checkpoint else was.barrier_before,
             ledger=ledger,
             newest=newest,
+            rhythms=was.rhythms | rhythms if rhythms else was.rhythms,
             notes=self._newest_notes(was.notes + delta.notes) if delta.notes else was.notes,
             experience=experience,
         )

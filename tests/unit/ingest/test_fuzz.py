@@ -6,8 +6,8 @@ from contextlib import suppress
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recalld.cli.replay import replay
 from recalld.config.load import load_config, parse_config
+from recalld.daemon.replay import replay
 from recalld.errors import Failure
 from recalld.ingest.parsing import numbers, times
 from recalld.serve.exporter.exposition import Exposition

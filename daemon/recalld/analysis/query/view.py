@@ -23,7 +23,7 @@ from recalld.analysis.scores.matrix import Matrices
 from recalld.config.model import Model, Sampling, SegmentBaseline
 from recalld.config.settings import Config
 from recalld.config.values import Window
-from recalld.counts.delta import PAIRED, Note
+from recalld.counts.delta import PAIRED, Note, Rhythm
 from recalld.counts.downsampling import EVER, window_start
 from recalld.counts.examples import Example
 from recalld.counts.keys import Classes, Family, MeasureColumns, Scope
@@ -83,12 +83,15 @@ class View:
     retired: set[str]
     ledger: Ledger
     every_newest: dict[tuple[str, str], int]
+    rhythms: Mapping[tuple[str, str], Rhythm]
     notes: list[Note]
     limits_used: dict[str, int]
     pushed_out: dict[str, int]
     """How many models do not fit in memory: their `segments`, and `whole`."""
     margins: Mapping[str, float]
     """By team: what the budget of false pages adds to the tests' limits."""
+    ages: bool
+    """False over files, where nothing grows old."""
     team: tuple[str, ...] | None = None
     """The patterns of the only models that its reader may see."""
     has_details: bool = True

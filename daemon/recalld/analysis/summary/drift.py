@@ -3,7 +3,7 @@
 from recalld.analysis.scores.card import Card
 from recalld.analysis.summary.shapes import PredictedShare
 
-_NOTABLE = 0.1
+NOTABLE = 0.1
 _LISTED = 10
 
 
@@ -27,14 +27,14 @@ def predicted_shares(card: Card, past: Card) -> list[PredictedShare]:
 
 def drift_in_words(card: Card, past: Card) -> str | None:
     """None unless the drift is worth a look."""
-    if card.overall.get("prediction_drift", 0) > _NOTABLE:
+    if card.overall.get("prediction_drift", 0) > NOTABLE:
         moves = [(r["class"], r["usual"] or 0, r["share"]) for r in predicted_shares(card, past)]
         if moves:
             # Of two classes, one falls as far as the other rises. The rarer one is the news.
             name, was, now = max(moves, key=lambda m: (round(abs(m[2] - m[1]), 6), -m[1]))
             way = "rose" if now > was else "fell"
             return f"{name} {way} from {_percent(was)} to {_percent(now)} of the predictions."
-    if card.overall.get("score_drift", 0) > _NOTABLE:
+    if card.overall.get("score_drift", 0) > NOTABLE:
         return "The scores have moved away from those of the model's past."
     return None
 

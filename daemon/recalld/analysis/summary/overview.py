@@ -9,6 +9,7 @@ from recalld.analysis.objectives.subjects import Subject
 from recalld.analysis.query.counts import ALL
 from recalld.analysis.query.view import View
 from recalld.analysis.scores.card import Card, each_card
+from recalld.analysis.summary.conditions import limits_reached
 from recalld.analysis.summary.drift import drift_in_words
 from recalld.analysis.summary.shapes import ModelRow, Overview, Ratios
 from recalld.counts.keys import Scope
@@ -35,7 +36,6 @@ def overview(view: View, window: str) -> Overview:
         each = own[:: len(spans)], own[len(spans) - 1 :: len(spans)]
         for scope, card, past in zip(scopes, *each, strict=True):
             rows.append(_row(view, scope.model, card, past))
-    limits = view.config.limits
     teams = [view.config.teams.of(verdict.subject.model) for verdict in view.verdicts]
     return {
         "now": iso(view.now),
@@ -54,17 +54,15 @@ def overview(view: View, window: str) -> Overview:
         "out_of_memory": view.pushed_out,
         "watched": len(view.verdicts),
         "false_pages": sum(EACH * exp(-view.margins.get(team, 0)) for team in teams),
-        "limits_reached": [
-            f"limits.{n}" for n, used in view.limits_used.items() if used >= getattr(limits, n)
-        ],
+        "limits_reached": [f"limits.{each.labels['limit']}" for each in limits_reached(view)],
     }
 
 
 def _row(view: View, model: str, card: Card, past: Card) -> ModelRow:
-    states, class_ = set(states_of(view, model).values()), class_in_focus(view, model)
+    class_ = class_in_focus(view, model)
     return {
         "model": model,
-        "verdict": next((state for state in _WORST_FIRST if state in states), None),
+        "verdict": verdict_of(view, model),
         "class": class_,
         "labels": card.settings.labels,
         "drift_summary": drift_in_words(card, past),
@@ -95,6 +93,12 @@ def class_in_focus(view: View, model: str) -> str | None:
     known = view.classes(model) or (view.predicted_classes(model) if settings.judges else [])
     binary = settings.is_scored(*known) and (settings.positive_class in known or not known)
     return settings.positive_class if binary and (known or settings.positive) else None
+
+
+def verdict_of(view: View, model: str) -> str | None:
+    """The worst of its objectives' states."""
+    states = set(states_of(view, model).values())
+    return next((state for state in _WORST_FIRST if state in states), None)
 
 
 def states_of(view: View, model: str) -> dict[Subject, str]:

@@ -1,6 +1,7 @@
 """Decoded records, which are read a key at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
 from itertools import repeat
 from typing import Any, Protocol
 
@@ -39,3 +40,33 @@ class DictRows:
     def column(self, key: str) -> Column:
         self.asked.add(key)
         return list(map(dict.get, self.dicts, repeat(key)))
+
+
+class ColumnRows(Sequence[Row]):
+    """Records that are held by column already, so that no row need be made for most.
+
+    `read` gives one of the columns, and is not asked for those that nothing needs.
+    """
+
+    def __init__(
+        self, keys: list[str], size: int, read: Callable[[str], Column], flat: bool
+    ) -> None:
+        self.keys, self.flat = set(keys), flat
+        self._order, self._size, self._read = keys, size, cache(read)
+
+    @cached_property
+    def dicts(self) -> list[Row]:
+        columns = zip(*map(self._read, self._order), strict=True)
+        return [dict(zip(self._order, each, strict=True)) for each in columns] or [{}] * self._size
+
+    def row(self, at: int) -> Row:
+        return self.dicts[at]
+
+    def column(self, key: str) -> Column:
+        return list(self._read(key)) if key in self.keys else [None] * self._size
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __getitem__(self, at: Any) -> Any:
+        return self.dicts[at]

@@ -23,7 +23,7 @@ from recalld.ingest.decoding.envelopes import (
 from recalld.ingest.decoding.json_rows import decode, parse_json
 from recalld.ingest.decoding.known_keys import KnownKeys
 from recalld.ingest.decoding.presets import preset_fields
-from recalld.ingest.decoding.rows import Column, DictRows, Rows
+from recalld.ingest.decoding.rows import Column, ColumnRows, DictRows, Rows
 from recalld.ingest.decoding.wire import framed
 from recalld.ingest.parsing.expressions import Expression
 from recalld.ingest.parsing.fields import (
@@ -97,9 +97,10 @@ class Layout:
         bare = not (self.preset or self._meta or self._where or headers_matter(records))
         if bare and (known := self._known_keys.rows(records)):
             return known, self._columns(known, uncounted, records.sender)
+        if bare and isinstance(held := records.values, ColumnRows) and not self._opens(held):
+            return held, self._columns(held, uncounted, records.sender)
         rows = DictRows(decode(records, self._limits, uncounted))
-        is_flat_export = self._joins and rows.keys >= label_studio.FLAT_EXPORT
-        bare = bare and not (may_be_wrapped(rows.keys) or is_flat_export)
+        bare = bare and not self._opens(rows)
         if not bare:
             rows = DictRows(list(self._opened(rows.dicts, records, uncounted)))
         if self._where:
@@ -136,6 +137,10 @@ class Layout:
             f"no value for {' or '.join(sought)}. The record has "
             f"{', '.join(has[:30]) or 'no fields'}{', ...' if len(has) > 30 else ''}. {advice}",
         )
+
+    def _opens(self, rows: Rows) -> bool:
+        """Whether some may be envelopes."""
+        return may_be_wrapped(rows.keys) or (self._joins and rows.keys >= label_studio.FLAT_EXPORT)
 
     def _columns(
         self, rows: Rows, uncounted: Uncounted, sender: Sender | None = None

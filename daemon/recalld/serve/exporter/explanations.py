@@ -1,42 +1,31 @@
 """The series that explain an open breach, and those of comparisons and gaps."""
 
-from functools import partial
+from collections.abc import Iterable
 
 import numpy as np
 
-from recalld.analysis.objectives.incidents import open_incidents
-from recalld.analysis.objectives.subjects import Subject, goal_of
-from recalld.analysis.objectives.verdicts import Breach, Verdict
 from recalld.analysis.query.comparisons import Comparison, configured
 from recalld.analysis.query.counts import ALL
 from recalld.analysis.query.view import View
 from recalld.analysis.summary.breaches import explained
+from recalld.analysis.summary.conditions import Condition, Current, current_breaches
 from recalld.analysis.summary.gaps import gap_rows
-from recalld.config.model import Model
 from recalld.serve.exporter.text import Text
 
 
 def add_breaches(text: Text, view: View) -> None:
-    for model in sorted({v.subject.model for v in view.verdicts if v.breached_since is not None}):
-        settings = view.config.model(model)
-        verdicts = {v.subject: v for v in view.verdicts_of(model)}
-        every = [breach for verdict in verdicts.values() for breach in verdict.breaches]
-        leads = {b.subject: b for b in open_incidents(every, partial(_own_labels, settings))}
-        for subject, breach in (leads | {b.subject: b for b in every if b.end is None}).items():
-            _add_breach(text, view, breach, verdicts[subject], subject in leads)
+    for current in current_breaches(view):
+        _add_breach(text, view, current)
 
 
-def _own_labels(settings: Model, subject: Subject) -> tuple[tuple[str, str], ...]:
-    goal = goal_of(settings, subject)
-    return tuple(sorted(goal.labels.items())) if goal else ()
+def add_conditions(text: Text, conditions: Iterable[Condition]) -> None:
+    for name, labels, value in conditions:
+        text.add(f"alert_{name}", labels, value)
 
 
-def _add_breach(text: Text, view: View, breach: Breach, verdict: Verdict, leads: bool) -> None:
-    model, metric, class_, kind, segment, value = breach.subject
-    labels = {"model": model, "metric": metric, "class": class_, "kind": kind}
-    labels |= {"segment": segment, "value": value} if segment else {}
-    labels |= _own_labels(view.config.model(model), breach.subject)
-    told, prefix = explained(view, breach, verdict), "segment_" if segment else ""
+def _add_breach(text: Text, view: View, current: Current) -> None:
+    breach, verdict, leads, labels = current
+    told, prefix = explained(view, breach, verdict), "segment_" if breach.subject.segment else ""
     figures = {
         "incident": verdict.target if leads else None,
         "breach_onset_timestamp_seconds": breach.onset / 1000,

@@ -16,15 +16,22 @@ from prometheus_client.core import (
 from prometheus_client.process_collector import ProcessCollector
 
 from recalld import __version__
-from recalld.analysis.advice.uncovered import explanations
 from recalld.analysis.query.view import View
+from recalld.analysis.summary.conditions import (
+    Condition,
+    labels_of,
+    limits_reached,
+    stopped,
+    why_not_judged,
+)
 from recalld.arrays import runs
 from recalld.config.model import Sampling
 from recalld.config.settings import Metrics
+from recalld.daemon.vitals import LOST_STATUSES
 from recalld.errors import REASONS
 from recalld.health import PARTS, Health
 from recalld.ingest.ledger import DELAY_BOUNDS, Stat
-from recalld.serve.exporter.explanations import add_breaches, add_gaps
+from recalld.serve.exporter.explanations import add_breaches, add_conditions, add_gaps
 from recalld.serve.exporter.families import COUNTERS, GAUGES
 from recalld.serve.exporter.text import Text, is_wanted
 from recalld.serve.exporter.windows import TIER_NAMES, add_windows
@@ -49,7 +56,7 @@ def _labels_of(view: View, model: str | None) -> Mapping[str, str] | None:
 
 def _refused_requests(health: Health) -> Metric:
     """From 0, or increase() would miss the first."""
-    counts = Counter(dict.fromkeys(product(health.post_routes, (400, 413, 415)), 0))
+    counts = Counter(dict.fromkeys(product(health.post_routes, LOST_STATUSES), 0))
     for (route, status, _), each in health.declined_requests.copy().items():
         counts[route, status] += each.times
     text = COUNTERS["refused_requests_total"]
@@ -106,6 +113,7 @@ class Exposition:
             text.add(family, {}, ledger.of(stat))
         if live:
             self._add_progress(view)
+            add_conditions(text, [*stopped(view), *limits_reached(view)])
             text.series += _OWN_SERIES
         self.shed = [TIER_NAMES[tier] for tier in add_windows(text, view)]
         if live:
@@ -113,15 +121,19 @@ class Exposition:
             text.add("limit", {"limit": "max_series"}, most)
             used = max(text.series, most) if self.shed else text.series
             text.add("limit_used", {"limit": "max_series"}, used)
+            if used >= most:
+                add_conditions(text, [Condition("limit_reached", {"limit": "max_series"}, used)])
 
     def add_broken_files(self, view: View, broken: Mapping[str, tuple[str, Sequence[str]]]) -> None:
         """Each has the labels that all of its models share, so that their team is told."""
         self._text.labels_of = lambda model: {}
         for path, (_, models) in broken.items():
             if view.team is None or any(map(view.sees, models)):
-                labels = [set(view.config.model(name).labels.items()) for name in models]
-                shared = dict(set.intersection(*labels)) if labels else {}
+                shared = view.config.shared_labels(models)
                 self._text.add("config_file_broken", shared | {"file": path}, 1)
+
+    def add_vitals(self, conditions: Iterable[Condition]) -> None:
+        add_conditions(self._text, conditions)
 
     def add_age(self, seconds: float) -> None:
         self._gauge("scores_age_seconds", [], {(): round(seconds, 3)})
@@ -188,18 +200,13 @@ class Exposition:
 
     def _add_verdicts(self, view: View) -> None:
         for verdict in view.verdicts:
-            model, metric, class_, kind, segment, value = verdict.subject
-            labels = {"model": model, "metric": metric, "class": class_, "kind": kind}
-            name = "segment_objective" if segment else "objective"
-            if segment:
-                labels |= {"segment": segment, "value": value}
+            labels = labels_of(verdict.subject)
+            name = "segment_objective" if verdict.subject.segment else "objective"
             self._text.add(name, labels, verdict.target)
             self._text.add(f"{name}_breached", labels, verdict.breached_since is not None)
             self._text.add(f"{name}_evidence", labels, verdict.evidence)
             self._text.add(f"{name}_enough_data", labels, verdict.enough_data)
-            if verdict.unknown and verdict.breached_since is None:
-                lines = " or ".join(each.config for each in explanations(verdict.unknown))
-                why = {"reason": verdict.unknown.why.name.lower(), "remedy": lines}
+            if why := why_not_judged(verdict):
                 self._text.add(f"{name}_unknown", labels | why, 1)
 
     def _add_join(self, view: View) -> None:

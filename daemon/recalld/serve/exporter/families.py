@@ -18,11 +18,24 @@ _OBJECTIVES = {
     "difference_lower": "The lower 95% bound of the difference, however often it is read.",
     "difference_upper": "The upper 95% bound of the difference, however often it is read.",
 }
+_ALERTS = {
+    "alert_drift": "The greatest drift in any window, while it is over 0.1.",
+    "alert_events_stopped": "Seconds since the last prediction, while that is unusually long.",
+    "alert_answers_stopped": "Seconds since an answer matched, while that is unusually long.",
+    "alert_limit_reached": "How much of a limit is taken, while that is all of it.",
+    "alert_refusals_high": "The share refused in 15 minutes, while it is over 1%.",
+    "alert_requests_refused": "Posts that this replica refused for good in 15 minutes.",
+    "alert_records_lost": "Offsets, or times, that records were lost unread in 6 hours.",
+    "alert_lag_growing": "This replica's lag, while it is over 10,000 and growing.",
+    "alert_receiver_failing": "1 while messages to a receiver in `notify` keep failing.",
+}
+"""Each is there only while its alert's condition holds."""
 _SEGMENTED = {metric.name: metric.help for metric in METRICS} | _OBJECTIVES
 
 GAUGES = {
     **_SEGMENTED,
     **{f"segment_{name}": f"By segment: {text}" for name, text in _SEGMENTED.items()},
+    **_ALERTS,
     "breach_explained_ratio": "How much of an open breach its leading segment explains.",
     "segment_gap": "A value's ratio minus that of all other values together.",
     "segment_gap_lower": "The lower bound of the gap. All of a model's hold together, at 95%.",
@@ -81,6 +94,7 @@ HISTOGRAMS = {"answer_delay_seconds": "Time from a prediction to its first answe
 LEAN = frozenset(
     [
         *(prefix + name for name in _OBJECTIVES for prefix in ("", "segment_")),
+        *_ALERTS,
         *[
             "samples",
             "accuracy",

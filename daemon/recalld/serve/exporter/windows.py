@@ -11,10 +11,11 @@ import numpy as np
 from recalld.analysis.query.view import ScopeCards, View
 from recalld.analysis.scores.metrics import METRICS
 from recalld.analysis.scores.series import Fineness, Label, Metric, Series
+from recalld.analysis.summary.conditions import drifting
 from recalld.arrays import Floats, Ints
 from recalld.config.settings import Config
 from recalld.counts.keys import Scope
-from recalld.serve.exporter.explanations import add_differences
+from recalld.serve.exporter.explanations import add_conditions, add_differences
 from recalld.serve.exporter.text import Text, is_wanted, label
 
 Tier = tuple[bool, Fineness]
@@ -137,6 +138,7 @@ def _gathered(text: Text, view: View, share: int | None = None) -> _Tiers:
     for group in view.cards_in_groups(map(Scope, view.models), windows):
         if share is None:
             _add_info(text, group)
+            add_conditions(text, drifting(group))
         tiers.add(group, wanted, of_segments=False)
     wanted = [m for m in METRICS if m.of_segments and is_wanted(settings, f"segment_{m.name}")]
     if wanted or is_wanted(settings, "segment_difference"):

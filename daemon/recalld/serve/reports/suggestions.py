@@ -34,20 +34,31 @@ _ABOVE_CHANCE = 0.3
 """Of Cohen's kappa."""
 
 
-def suggestions(sample: Specimens) -> Iterator[str]:
-    """Each offer is tried on the sample, on top of those before it."""
-    settings: Settings = {}
-    first = trial = sample.tried(settings)
-    assert first and trial
+def suggested(sample: Specimens) -> tuple[list[str], Settings, Attempt]:
+    """What was recognised, the settings for it, and how they do.
+
+    Each offer is tried on the sample, on top of those before it.
+    """
+    said, settings, trial = [], Settings(), sample.tried({})
+    assert trial
     for offers in (_of_records, _of_fields, _of_values):
         for offer in offers(trial):
             best = _best(sample, offer, settings, trial)
             if best or not offer.options:
-                yield offer.said
+                said.append(offer.said)
             if best:
                 settings, trial = merged(settings, best[0]), best[1]
                 if "join" in best[0] and offers is _of_fields and "preset" not in best[0]:
-                    yield "Where a record holds only one half, `join` finds the other by `id`."
+                    said.append(
+                        "Where a record holds only one half, `join` finds the other by `id`."
+                    )
+    return said, settings, trial
+
+
+def suggestions(sample: Specimens) -> Iterator[str]:
+    (said, settings, trial), first = suggested(sample), sample.tried({})
+    assert first
+    yield from said
     if not settings:
         if first.pairs:
             yield f"As they are read, {first.in_words()}."

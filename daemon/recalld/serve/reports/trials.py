@@ -1,6 +1,5 @@
 """Tries settings on a sample, so that `peek` offers only what works."""
 
-import logging
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -13,6 +12,7 @@ from recalld.ingest.event import Events
 from recalld.ingest.parsing.known_names import KnownNames
 from recalld.ingest.parsing.parser import Parser
 from recalld.ingest.records import Records, Row
+from recalld.logs import hushed
 from recalld.names import counted, is_abstention, look
 
 Settings = dict[str, Any]
@@ -70,17 +70,14 @@ class Specimens:
 
     def tried(self, settings: Settings) -> Attempt | None:
         """None if they make no valid config."""
-        was = logging.root.manager.disable
-        logging.disable(logging.WARNING)  # of configs that may never be offered
         try:
-            config = self._config_with(settings)
-            parser = Parser(config, KnownNames(config))
-            parsed = parser.read([self._records], self._now)
-            rows, columns = parser.layout(self._records.topic).read(self._records, {})
+            with hushed():
+                config = self._config_with(settings)
+                parser = Parser(config, KnownNames(config))
+                parsed = parser.read([self._records], self._now)
+                rows, columns = parser.layout(self._records.topic).read(self._records, {})
         except ConfigError:
             return None
-        finally:
-            logging.disable(was)
         refusals = list(filter(None, parsed.uncounted.values()))
         taken = parsed.size - len(parsed.uncounted)
         return Attempt(config, rows.dicts, columns, refusals, taken, *_agreement(parsed.events))

@@ -13,6 +13,7 @@ TABLES = {
     "picks": ("model", "key", "time", "sent", "body"),
     "receipts": ("key", "time", "body"),
     "files": ("path", "body"),
+    "outbox": ("only_row", "body"),
 }
 """Each table's columns. Its name in the database begins with `recalld_`."""
 
@@ -86,6 +87,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE TABLE recalld_shards (of_segments BIGINT NOT NULL, model {bytes} NOT NULL,"
         " value BIGINT NOT NULL, sequence BIGINT NOT NULL, body {bytes} NOT NULL,"
         " PRIMARY KEY (of_segments, model, value, sequence))",
+        "CREATE TABLE recalld_outbox (only_row BIGINT PRIMARY KEY, body {bytes} NOT NULL)",
         CONVERT,
         "DROP TABLE recalld_additions",
     ),

@@ -301,8 +301,8 @@ class Store(ABC):
         self.run("DELETE FROM recalld_history WHERE hourly IN (0, 1) AND finish < ?", before)
 
     def empty(self) -> None:
-        """Remove all but the positions, receipts and included files."""
-        for table in schema.TABLES.keys() - {"head", "positions", "receipts", "files"}:
+        """Remove all but the positions, receipts, included files and messages."""
+        for table in schema.TABLES.keys() - {"head", "positions", "receipts", "files", "outbox"}:
             self.run(f"DELETE FROM recalld_{table}")
 
     def included_files(self) -> dict[str, bytes]:
@@ -321,6 +321,15 @@ class Store(ABC):
                 self.run("DELETE FROM recalld_files WHERE path = ?", os.fsencode(path))
             for path in sorted(p for p in files if files[p] != held.get(p)):
                 self.run(insert, os.fsencode(path), files[path])
+
+    def lock_outbox(self) -> bytes:
+        """Call inside a transaction. No other process reads it until that ends."""
+        lock = "ON CONFLICT (only_row) DO UPDATE SET only_row = 0"
+        self.run(f"INSERT INTO recalld_outbox VALUES (0, ?) {lock}", b"")
+        return bytes(self.run("SELECT body FROM recalld_outbox").fetchone()[0])
+
+    def put_outbox(self, body: bytes) -> None:
+        self.run("UPDATE recalld_outbox SET body = ?", body)
 
     def positions(self) -> dict[str, Position]:
         rows = self.run("SELECT place, next, mark FROM recalld_positions").fetchall()

@@ -1,0 +1,132 @@
+"""When the alerts about models hold. Prometheus' rules and recalld's messages both read it."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from recalld.analysis.advice.uncovered import explanations
+from recalld.analysis.objectives.incidents import open_incidents
+from recalld.analysis.objectives.subjects import Subject, goal_of
+from recalld.analysis.objectives.verdicts import Breach, Verdict
+from recalld.analysis.query.counts import ALL
+from recalld.analysis.query.view import ScopeCards, View
+from recalld.analysis.scores.metrics import METRICS
+from recalld.analysis.summary.drift import NOTABLE
+from recalld.config.model import Model
+from recalld.config.values import DAY, HOUR, MINUTE
+from recalld.counts.delta import PAIRED
+from recalld.counts.keys import Scope
+from recalld.ingest.ledger import Stat
+
+DRIFTS = [metric for metric in METRICS if metric.name in ("prediction_drift", "score_drift")]
+_UNUSUAL = 1.5
+"""Times the longest silence of late."""
+_USUAL_EVENTS = 100
+
+
+class Condition(NamedTuple):
+    name: str
+    """Its series is `recalld_alert_` and this."""
+    labels: dict[str, str]
+    value: float
+
+
+class Current(NamedTuple):
+    """A breach that is open, or that leads an incident which is."""
+
+    breach: Breach
+    verdict: Verdict
+    leads: bool
+    labels: dict[str, str]
+
+
+def current_breaches(view: View) -> Iterator[Current]:
+    for model in sorted({v.subject.model for v in view.verdicts if v.breached_since is not None}):
+        settings = view.config.model(model)
+        verdicts = {v.subject: v for v in view.verdicts_of(model)}
+        every = [breach for verdict in verdicts.values() for breach in verdict.breaches]
+        leads = {b.subject: b for b in open_incidents(every, partial(_own_labels, settings))}
+        for subject, breach in (leads | {b.subject: b for b in every if b.end is None}).items():
+            labels = labels_of(subject) | dict(_own_labels(settings, subject))
+            yield Current(breach, verdicts[subject], subject in leads, labels)
+
+
+def labels_of(subject: Subject) -> dict[str, str]:
+    model, metric, class_, kind, segment, value = subject
+    labels = {"model": model, "metric": metric, "class": class_, "kind": kind}
+    return labels | {"segment": segment, "value": value} if segment else labels
+
+
+def why_not_judged(verdict: Verdict) -> dict[str, str] | None:
+    """The labels `reason` and `remedy`, while an objective's ratio is unknown."""
+    if not verdict.unknown or verdict.breached_since is not None:
+        return None
+    lines = " or ".join(each.config for each in explanations(verdict.unknown))
+    return {"reason": verdict.unknown.why.name.lower(), "remedy": lines}
+
+
+def drifting(group: ScopeCards) -> Iterator[Condition]:
+    """Of whole models, in every window."""
+    cards, furthest = group.cards, np.zeros(len(group.scopes))
+    for metric in (each for each in DRIFTS if each.applies(cards.settings)):
+        values = np.nan_to_num(metric.values(cards, metric.series(cards)))
+        furthest = np.maximum(furthest, values.reshape(len(furthest), -1).max(axis=1))
+    for at in np.flatnonzero(furthest > NOTABLE).tolist():
+        yield Condition("drift", {"model": group.scopes[at].model}, float(furthest[at]))
+
+
+def limits_reached(view: View) -> Iterator[Condition]:
+    for name, used in view.limits_used.items():
+        if used >= getattr(view.config.limits, name):
+            yield Condition("limit_reached", {"limit": name}, used)
+
+
+def stopped(view: View) -> Iterator[Condition]:
+    """Each model's predictions and answers that have been silent for unusually long, in seconds."""
+    silent = {
+        m: n for m in view.models if (n := _unusual_silence(view, m, "prediction", 30 * MINUTE))
+    }
+    for model, predictions in _predictions(view, list(silent)):
+        length = view.now - view.rhythms[model, "prediction"].first
+        if silent[model] * predictions > _USUAL_EVENTS * length:
+            yield Condition("events_stopped", {"model": model}, silent[model] / 1000)
+    for model in (each for each in view.models if view.config.model(each).join):
+        goes_on = view.newest.get((model, "prediction"), 0) > view.now - DAY
+        if goes_on and (silence := _silence_of_answers(view, model)):
+            yield Condition("answers_stopped", {"model": model}, silence / 1000)
+
+
+def _own_labels(settings: Model, subject: Subject) -> tuple[tuple[str, str], ...]:
+    goal = goal_of(settings, subject)
+    return tuple(sorted(goal.labels.items())) if goal else ()
+
+
+def _unusual_silence(view: View, model: str, half: str, least: int) -> int:
+    """0 if it is not."""
+    if not (rhythm := view.rhythms.get((model, half))):
+        return 0
+    newest = view.every_newest[model, half]
+    silence = view.now - newest
+    return silence if silence > max(least, _UNUSUAL * rhythm.longest(newest)) else 0
+
+
+def _silence_of_answers(view: View, model: str) -> int:
+    if rhythm := view.rhythms.get((model, PAIRED)):
+        # One load of answers does not tell when the next is due.
+        is_known = view.every_newest[model, PAIRED] - rhythm.first >= 2 * HOUR
+        is_known |= view.now - rhythm.first >= 9 * DAY
+        return _unusual_silence(view, model, PAIRED, 6 * HOUR) if is_known else 0
+    # Answers come, and have never matched.
+    waiting = max(view.ledger.of(Stat.PENDING, name, "answer") for name in (model, ""))
+    began = view.rhythms.get((model, "prediction"))
+    if began and waiting >= _USUAL_EVENTS and not view.ledger.of(Stat.ANSWERED, model):
+        return view.now - began.first if view.now - began.first > 6 * HOUR else 0
+    return 0
+
+
+def _predictions(view: View, models: Sequence[str]) -> Iterator[tuple[str, float]]:
+    for scopes, cards in view.cards_in_groups(map(Scope, models), [ALL], scores=False):
+        for scope, pairs in zip(scopes, cards.matrices.whole.pairs.tolist(), strict=True):
+            yield scope.model, max(pairs, view.ledger.of(Stat.PREDICTED, scope.model))

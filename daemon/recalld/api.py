@@ -1,0 +1,167 @@
+"""recalld in a notebook or a test: `evaluate` and `connect`."""
+
+import html
+import logging
+import os
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any, Literal
+
+import narwhals.stable.v2 as nw
+
+from recalld.analysis.query.view import View
+from recalld.config.load import load_config, parse_config
+from recalld.config.times import History
+from recalld.daemon.replay import replay
+from recalld.errors import Failure, require_extra
+from recalld.logs import log
+from recalld.serve.questions import Asked, answer
+from recalld.serve.remote import ask
+from recalld.sources.frames import Frame, as_frame, frame_records
+
+_TEXT, _NUMBER = nw.String(), nw.Float64()
+_SCORES = dict.fromkeys(("model", "window", "class", "metric"), _TEXT)
+_SCORE_COLUMNS = {**_SCORES, **dict.fromkeys(("value", "lower", "upper"), _NUMBER), "reason": _TEXT}
+_HISTORY_COLUMNS = {
+    **dict.fromkeys(("model", "period", "class"), _TEXT),
+    **dict.fromkeys(("predictions", "samples", "tp", "fp", "fn", "tn"), _NUMBER),
+    **{
+        name + end: _NUMBER
+        for name in ("precision", "recall", "f1", "accuracy")
+        for end in ("", "_lower", "_upper")
+    },
+}
+_BREACH_COLUMNS = {
+    **dict.fromkeys(("model", "metric", "class", "kind", "start", "end", "onset"), _TEXT),
+    **dict.fromkeys(("target", "before", "during"), _NUMBER),
+    **dict.fromkeys(("cause", "summary", "diagnosis", "next_step"), _TEXT),
+}
+
+
+class Result:
+    """The scores of some data, or of a running daemon, which is asked anew each time.
+
+    Frames are of the library that was given, or else of pandas.
+    """
+
+    def __init__(self, ask: Callable[[str, Asked], Any], library: Any = "pandas") -> None:
+        self._ask, self._library = ask, library
+
+    @property
+    def scores(self) -> Any:
+        """A row for each model, window, class and metric. An unknown value has a `reason`."""
+        return self._frame(self._ask("ratios", {}), _SCORE_COLUMNS)
+
+    @property
+    def breaches(self) -> Any:
+        """Each breach of an objective, with its diagnosis."""
+        return self._frame(self._ask("breaches", {}), _BREACH_COLUMNS)
+
+    def history(
+        self,
+        by: Literal["hour", "day", "week", "month"] = "day",
+        *,
+        model: str | None = None,
+        segment: str | None = None,
+        since: str | None = None,
+        until: str | None = None,
+        timezone: str | None = None,
+    ) -> Any:
+        """A row for each period and class, by the time of the prediction."""
+        asked = {"by": by, "model": model, "segment": segment, "timezone": timezone}
+        rows = self._ask("history", asked | {"since": since, "until": until})
+        return self._frame(rows, _HISTORY_COLUMNS)
+
+    def assert_met(self) -> None:
+        """Raise AssertionError unless all the data surely meets each `at_least`."""
+        __tracebackhide__ = True  # for pytest
+        if (gate := self._ask("gate", {}))["outcome"] != "met":
+            raise AssertionError(gate["summary"])
+
+    def _repr_html_(self) -> str:
+        page = html.escape(self._ask("report", {})["html"])
+        return f'<iframe sandbox srcdoc="{page}" style="width:100%;height:720px;border:0"></iframe>'
+
+    def __repr__(self) -> str:
+        return "<recalld result: see .scores, .history(), .breaches and .assert_met()>"
+
+    def _frame(self, rows: Sequence[Mapping[str, Any]], kinds: Mapping[str, Any]) -> Any:
+        """The columns of `kinds` have their type even when they are empty."""
+        if self._library == "pandas":
+            require_extra("pandas", "pandas", "A result as a data frame")
+        names = dict.fromkeys(chain(rows[0] if rows else (), kinds, *rows))
+        columns = {
+            name: nw.new_series(
+                name, [row.get(name) for row in rows], kinds.get(name), backend=self._library
+            )
+            if name in kinds
+            else [row.get(name) for row in rows]
+            for name in names
+        }
+        native = {name: nw.to_native(each, pass_through=True) for name, each in columns.items()}
+        return nw.from_dict(native, backend=self._library).to_native()
+
+
+def evaluate(
+    predictions: object,
+    answers: object = None,
+    config: Mapping[str, Any] | str | os.PathLike[str] | None = None,
+) -> Result:
+    """Score data frames or files, as `recalld report` does.
+
+    `predictions` may hold the answers too. If `answers` come apart, give `config={"join": {}}`.
+    Records that are refused raise a UserWarning, and what `report` would fail on an exception.
+    """
+    if isinstance(config, str | os.PathLike):
+        settings = load_config(Path(config).expanduser())
+    else:
+        settings = parse_config(dict(config or {}))
+    settings = settings.model_copy(update={"history": settings.history or History()})
+    paths, frames = list[Path](), dict[str, Frame]()
+    for name, given in {"predictions": predictions, "answers": answers}.items():
+        if isinstance(given, str | os.PathLike):
+            paths.append(Path(given).expanduser())
+        elif given is not None or name == "predictions":
+            frames[name] = as_frame(name, given)
+    records = chain.from_iterable(frame_records(*each, settings.times) for each in frames.items())
+    with _collected_logs() as logged:
+        try:
+            loop, refused = replay(paths, settings, then=records)
+        except Failure as failure:
+            failure.args = ("\n".join([str(failure), *logged]),)
+            raise
+    if refused:
+        warnings.warn("\n".join(logged), stacklevel=2)
+    library = next((each.implementation for each in frames.values()), "pandas")
+    return Result(partial(_answer_quietly, loop.view()), library)
+
+
+def connect(url: str = "http://127.0.0.1:9721", token: str | None = None) -> Result:
+    """The scores of a running daemon. The token may also be in RECALLD_TOKEN."""
+    ask(url, "GET", "/v1/scores", {}, token)  # so that a wrong address or token fails here
+    return Result(lambda route, asked: ask(url, "GET", f"/v1/{route}", asked, token))
+
+
+def _answer_quietly(view: View, route: str, asked: Asked) -> Any:
+    with _collected_logs():
+        return answer(view, route, asked)
+
+
+@contextmanager
+def _collected_logs() -> Iterator[list[str]]:
+    """With a handler of its own, the log is no longer printed for want of one."""
+
+    class Collector(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            lines.append(record.getMessage())
+
+    lines, handler = list[str](), Collector(logging.WARNING)
+    log.addHandler(handler)
+    try:
+        yield lines
+    finally:
+        log.removeHandler(handler)

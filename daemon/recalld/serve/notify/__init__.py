@@ -1,0 +1,1 @@
+"""The messages that recalld sends itself, for teams with no Prometheus."""
