@@ -1,6 +1,7 @@
 """recalld in a notebook or a test: `evaluate` and `connect`."""
 
 import html
+import json
 import logging
 import os
 import warnings
@@ -59,7 +60,9 @@ class Result:
     @property
     def breaches(self) -> Any:
         """Each breach of an objective, with its diagnosis."""
-        return self._frame(self._ask("breaches", {}), _BREACH_COLUMNS)
+        # Polars refuses a nested column that holds both 1 and 0.5.
+        rows = json.loads(json.dumps(self._ask("breaches", {})), parse_int=float)
+        return self._frame(rows, _BREACH_COLUMNS)
 
     def history(
         self,

@@ -9,6 +9,7 @@ spec:
   # Replicas all serve the same global numbers, so these take a max over them, never a sum. Every
   # target label but `instance` and `pod` is kept, so one deployment never hides another. So are a
   # model's `labels`, which are on all of its series.
+  # A series that begins with recalld_alert_ is there while the daemon finds that its condition holds.
   # Only RecalldDown needs the job's name to contain "recalld".
   # Each name has one of critical, warning and info: kube-prometheus-stack lets an alert mute the milder
   # ones of its name, whichever team they are for.
@@ -218,7 +219,7 @@ spec:
             runbook: docs/alerts.md#recalldestimatedrecalllow
   
         - alert: RecalldDrift
-          expr: max without (instance, pod, window) (recalld_prediction_drift > 0.1 or recalld_score_drift > 0.1)
+          expr: max without (instance, pod) (recalld_alert_drift)
           for: 2m
           labels: {severity: warning}
           annotations:
@@ -226,22 +227,10 @@ spec:
             description: They are {{ $value | printf "%.2f" }} from its own past, on a scale from 0 to 1.
             runbook: docs/alerts.md#recallddrift
   
-    # A silence is unusual if it is half as long again as the longest of the 15 days before it.
     - name: recalld-rhythm
-      interval: 5m
       rules:
         - alert: RecalldEventsStopped
-          # Steps of 17 minutes meet an hourly or nightly load at every phase.
-          expr: |
-            time() - max without (instance, pod, half) (recalld_last_event_timestamp_seconds{half="prediction"})
-              > 1800
-              > 1.5 * max_over_time((
-                time() - (
-                  max without (instance, pod, half) (recalld_last_event_timestamp_seconds{half="prediction"})
-                  < max without (instance, pod, half) (recalld_last_event_timestamp_seconds{half="prediction"} @ end())
-                )
-              )[15d:17m])
-              > 100 / deriv(max without (instance, pod) (recalld_predictions_total or recalld_pairs_total)[15d:1h])
+          expr: max without (instance, pod) (recalld_alert_events_stopped)
           for: 5m
           labels: {severity: warning}
           annotations:
@@ -263,44 +252,18 @@ spec:
             runbook: docs/alerts.md#recalldreviewsunanswered
   
         - alert: RecalldAnswersStopped
-          # A silence is a run of hours with one value of the counter. It takes three rises, or nine
-          # days, to know a rhythm. The last part is for answers that have never matched.
-          expr: |
-            (
-              count_over_time((
-                max without (instance, pod) (recalld_answered_total)
-                == max without (instance, pod) (recalld_answered_total @ end())
-              )[15d:1h])
-                > 1.5 * max without (total) (count_over_time(count_values without () ("total",
-                  max without (instance, pod) (recalld_answered_total)
-                  < max without (instance, pod) (recalld_answered_total @ end())
-                  and max without (instance, pod) (recalld_answered_total @ end())
-                  == max without (instance, pod) (recalld_answered_total @ end() offset 6h)
-                )[15d:1h]))
-              and (
-                changes(max without (instance, pod) (recalld_answered_total)[15d:1h]) >= 3
-                or max without (instance, pod) (recalld_answered_total offset 9d)
-              )
-              or (
-                6 + (max without (instance, pod) (recalld_answered_total offset 6h) == 0)
-                and max without (instance, pod) (recalld_answered_total) == 0
-                and on (cluster, namespace, job) (recalld_pending{half="answer"}) >= 100
-              )
-            )
-            and max without (instance, pod) (increase(recalld_predictions_total[1d])) > 0
+          expr: max without (instance, pod) (recalld_alert_answers_stopped)
           for: 15m
           labels: {severity: warning}
           annotations:
             summary: Answers for the model {{ $labels.model }} have stopped.
-            description: It goes on predicting, and no answer has matched for about {{ $value }} hours or more.
+            description: It goes on predicting, and no answer has matched for {{ $value | humanizeDuration }}.
             runbook: docs/alerts.md#recalldanswersstopped
   
     - name: recalld-data
       rules:
         - alert: RecalldRefusalsHigh
-          expr: |
-            sum without (reason) (max without (instance, pod) (rate(recalld_rejected_total[15m])))
-            / max without (instance, pod) (rate(recalld_records_total[15m])) > 0.01
+          expr: max without (instance, pod) (recalld_alert_refusals_high)
           for: 20m
           labels: {severity: warning}
           annotations:
@@ -309,9 +272,7 @@ spec:
             runbook: docs/alerts.md#recalldrefusalshigh
   
         - alert: RecalldRequestsRefused
-          # Senders try again after 429 and 503, and a stranger can cause 401.
-          expr: |
-            sum without (instance, pod) (increase(recalld_refused_requests_total{status=~"400|413|415"}[15m])) > 0
+          expr: sum without (instance, pod) (recalld_alert_requests_refused)
           labels: {severity: warning}
           annotations:
             summary: recalld refuses whole posts to {{ $labels.route }}.
@@ -319,7 +280,7 @@ spec:
             runbook: docs/alerts.md#recalldrequestsrefused
   
         - alert: RecalldLimitReached
-          expr: max without (instance, pod) (recalld_limit_used >= recalld_limit)
+          expr: max without (instance, pod) (recalld_alert_limit_reached)
           labels: {severity: warning}
           annotations:
             summary: recalld has reached {{ if eq $labels.limit "max_series" }}metrics{{ else }}limits{{ end }}.{{ $labels.limit }}.
@@ -327,17 +288,7 @@ spec:
             runbook: docs/alerts.md#recalldlimitreached
   
         - alert: RecalldRecordsLost
-          # A loss is often found at start-up, so the rise is taken across instances.
-          # A source that begins with / is a followed file, whose rotation alone is no loss.
-          expr: |
-            max without (instance, pod) (
-              recalld_lost_offsets_total or recalld_source_restarts_total{source!~"/.*"} or recalld_source_gaps_total
-            )
-            - min without (instance, pod) (
-              min_over_time(recalld_lost_offsets_total[6h])
-              or min_over_time(recalld_source_restarts_total[6h])
-              or min_over_time(recalld_source_gaps_total[6h])
-            ) > 0
+          expr: max without (instance, pod) (recalld_alert_records_lost)
           labels: {severity: warning}
           annotations:
             summary: Records of {{ or $labels.topic $labels.source "a file or table" }} may have been lost unread.
@@ -350,9 +301,7 @@ spec:
     - name: recalld-daemon
       rules:
         - alert: RecalldLagGrowing
-          expr: |
-            sum without (partition) (max without (instance, pod) (recalld_consumer_lag_records)) > 10000
-              > 1.1 * sum without (partition) (max without (instance, pod) (recalld_consumer_lag_records offset 10m))
+          expr: sum without (instance, pod) (recalld_alert_lag_growing)
           for: 15m
           labels: {severity: warning}
           annotations:
@@ -378,6 +327,14 @@ spec:
             summary: recalld has a problem with {{ $labels.part }}.
             description: Replicas affected, {{ $value }}. /readyz says what is wrong.
             runbook: docs/alerts.md#recalldnotready
+  
+        - alert: RecalldReceiverFailing
+          expr: max without (instance, pod) (recalld_alert_receiver_failing)
+          labels: {severity: warning}
+          annotations:
+            summary: recalld cannot send to {{ $labels.receiver }}.
+            description: Its messages wait. The page and the log say what goes wrong.
+            runbook: docs/alerts.md#recalldreceiverfailing
   
         - alert: RecalldDown
           # Every replica fails its scrape; or a deployment's targets are gone; or there never were any.

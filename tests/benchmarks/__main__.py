@@ -17,6 +17,7 @@ NAMES = (
     "teams",
     "freshness",
     "files",
+    "notebook",
     "posting",
     "client",
     "table",

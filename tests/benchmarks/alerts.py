@@ -55,7 +55,7 @@ RULES = {
 
 
 def sampled(**target):
-    """Only one miss in 20 is seen, and weighs 20. This goes through the whole scoreboard."""
+    """Only one miss in 20 is seen, and weighs 20. This goes through the whole engine."""
     goal = {"metric": "recall", "class": 1, **target}
     config = {"fields": {"weight": "w"}, "objectives": [goal], "windows": []}
 

@@ -69,7 +69,7 @@ def at_once(work):
 
 def past_csv(until):
     """Six days of a model whose recall falls from 0.9 to 0.5 on the last."""
-    rng, lines = random.Random(1), ["timestamp,actual,predicted"]
+    rng, lines = random.Random(1), ["timestamp,true_class,predicted_class"]
     for n in range(6000):
         answer = "fraud" if rng.random() < 0.3 else "legit"
         is_missed = rng.random() > (0.9 if n < 5000 else 0.5)

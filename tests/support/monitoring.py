@@ -56,7 +56,7 @@ class Alertmanager(Program):
 
 @contextmanager
 def serving(answer, tls=None):
-    """Yields a URL. `answer(method, path, headers, body)` returns a status, bytes and any headers."""
+    """Yields a URL. `answer(method, path, headers, body)` gives a status, bytes, any headers."""
 
     class Handler(BaseHTTPRequestHandler):
         def respond(self):

@@ -1,4 +1,4 @@
-"""Runs simulated counts through the real counter and scoreboard, with no JSON in between."""
+"""Runs simulated counts through the real counter and state, with no JSON in between."""
 
 import numpy as np
 
@@ -36,7 +36,7 @@ def apply(state, events, now):
 
 
 def board_after(config, by_minute):
-    """The scoreboard, and the time at which the minutes end."""
+    """The state, and the time at which the minutes end."""
     state = State(parse_config(config), forgets=False)
     minutes, days = len(next(iter(by_minute.values()))), 30 * 1440
     for first in range(0, minutes, days):

@@ -129,8 +129,8 @@ def test_each_kind_of_missing_value_and_category_is_read_alike(given):
 
 
 def test_times_keep_their_zone_and_those_with_none_take_the_configs(frame):
-    def periods(times, **config):
-        given = frame({"answer": [1, 1], "prediction": [1, 0], "timestamp": times})
+    def periods(stamps, **config):
+        given = frame({"answer": [1, 1], "prediction": [1, 0], "timestamp": stamps})
         return sorted(
             {
                 row["period"][:13]
@@ -179,6 +179,20 @@ def test_breaches_come_in_every_library(frame):
         ).breaches
     )
     assert (breach["class"], breach["during"], breach["end"]) == ("1", 0, None)
+
+
+def test_breaches_of_several_shapes_make_one_frame(frame):
+    at = np.arange(12_000)
+    site, answer = np.where(at % 3, "a", "b"), at % 2
+    is_missed = (at > 6000) & (site == "b") | (at % 41 == 0)
+    given = {"id": at, "site": site, "answer": answer, "timestamp": 1_700_000_000 + 30 * at}
+    given |= {"score": np.where(is_missed, 0.3, 0.1 + 0.8 * answer)}
+    goals = [*GOAL["objectives"], {"metric": "accuracy", "max_drop": 0.05, "segment": "site"}]
+    result = recalld.evaluate(
+        frame(given), config={"segments": {"site": "site"}, "objectives": goals}
+    )
+    found = {each["metric"]: each for each in rows_of(result.breaches)}
+    assert found["recall"]["where"][0]["value"] == found["accuracy"]["value"] == "b"
 
 
 def test_the_gate_is_an_assertion():

@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.programs import ROOT
 
 COLLECT = """
@@ -14,6 +16,7 @@ sys.exit(pytest.main(["--collect-only", "-q", "-p", "no:cacheprovider", "tests"]
 """
 
 
+@pytest.mark.slow
 def test_no_tests_id_depends_on_the_clock_or_on_chance():
     def collected(shift):
         environment = os.environ | {"PYTHONHASHSEED": shift}

@@ -96,6 +96,7 @@ class Teams(Engine):
         return [{(name, f"{float(value):.9g}") for name, value in each} for each in found]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(30))
 def test_any_file_and_any_traffic_of_one_team_leave_another_as_it_was(tmp_path, seed):
     rng = random.Random(seed)
@@ -183,6 +184,7 @@ def test_a_file_may_refine_the_main_files_patterns_but_not_cover_its_models(tmp_
     assert broken(loaded(tmp_path, main=main, a=["ads-*"], b=["co*"])) == ["b"]
 
 
+@pytest.mark.slow
 def test_one_clash_among_many_files_takes_few_tries(tmp_path):
     files = {f"t{n}": {f"t{n}-*": {"baseline": f"t{n}-1"} if n != 77 else {}} for n in range(128)}
     files["t77"] = {"t77-*": {"join": {"vote": True}}}

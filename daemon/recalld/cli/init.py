@@ -163,8 +163,11 @@ def _positive(view: View, counted_by: Callable[[Settings], View]) -> Settings:
     if not (rarer and is_shared) or view.config.positive or classes == ["0", "1"]:
         return {}
     [other] = set(classes) - {rarer}
-    area = _whole(counted_by({"positive": rarer}), model).overall.get("roc_auc", 1)
-    positive = other if area < 0.5 else rarer
+
+    def area(positive: str) -> float:
+        return _whole(counted_by({"positive": positive}), model).overall.get("roc_auc", 0.5)
+
+    positive = max(rarer, other, key=area)
     is_asked = sys.stdin.isatty() and sys.stdout.isatty()
     if is_asked and not typer.confirm(f"Is {show(positive)} the positive class?", default=True):
         [positive] = set(classes) - {positive}

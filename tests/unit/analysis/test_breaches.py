@@ -48,10 +48,12 @@ def milliseconds(text):
     return datetime.fromisoformat(text).timestamp() * 1000
 
 
+@pytest.mark.slow
 def test_the_onset_is_within_a_median_of_eight_minutes():
     assert np.median(np.abs(onset_errors(per_hour=500, to=0.7, runs=40))) <= 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_the_segment_that_broke_leads_and_not_the_one_that_was_always_bad(seed):
     events = traffic((10, USUAL), (2, USUAL | {"DE": (0.3, 0.4)}), seed=seed)
@@ -66,6 +68,7 @@ def test_the_segment_that_broke_leads_and_not_the_one_that_was_always_bad(seed):
     assert [(c["answer"], c["prediction"]) for c in found["confusions"]] == [("fraud", "ok")]
 
 
+@pytest.mark.slow
 def test_a_change_of_mix_is_told_from_a_drop_everywhere():
     moved = {"US": (0.15, 0.92), "DE": (0.05, 0.92), "BR": (0.8, 0.65)}
     [mix] = after(traffic((10, USUAL), (3, moved))).breaches()
@@ -88,6 +91,7 @@ def test_a_new_value_and_a_cross_of_two_fields_can_lead():
     assert (found["where"][0]["segment"], found["where"][0]["value"]) == ("both", "DE / ios")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("at_once", [300, 100_000])
 def test_an_ended_breach_keeps_its_explanation_and_examples_as_the_past_grows_coarse(at_once):
     events = traffic((10, USUAL), (1, USUAL | {"DE": (0.3, 0.1)}), (20, USUAL))
@@ -147,6 +151,7 @@ def test_the_alerts_series_carry_the_onset_the_ratio_and_the_leading_segment():
     assert metrics("breach_explained_ratio", value="DE") == found["where"][0]["explains"]
 
 
+@pytest.mark.slow
 def test_backtest_explains_each_breach_with_its_own_examples(cli, tmp_path):
     broken = [(2, USUAL | {name: (USUAL[name][0], 0.2)}) for name in ("DE", "US")]
     events = traffic((6, USUAL), broken[0], (6, USUAL), broken[1], (6, USUAL))

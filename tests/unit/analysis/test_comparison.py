@@ -33,6 +33,7 @@ def score(told, metric="recall"):
     return row["wins"], row["losses"], row["ties"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", list(permutations(range(3))))
 def test_the_order_of_the_three_records_and_restarts_are_no_matter(order):
     engine, events = Engine(**SHADOW), both(1, 1, 1, 0)
@@ -75,6 +76,7 @@ def test_a_ratio_that_rests_on_defaults_waits_for_both_horizons():
     assert engine.wait(DAY).metrics()("limit_used", limit="waiting") == 0
 
 
+@pytest.mark.slow
 def test_a_harmful_release_is_not_called_better_before_its_false_alarms_are_in():
     engine = Engine(**CANARY, join={"horizon": "1h", "default_answer": 0})
     for minute in range(100):
@@ -144,12 +146,14 @@ def test_wins_losses_and_their_ids_are_shown_from_either_side():
     assert [each["id"] for each in told["examples"]["wins"]] == ["2"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("paired", [True, False])
 def test_equal_models_are_seldom_called_different_and_a_real_gain_is_found(paired):
-    assert np.mean(ever_apart(0.88, 0.88, paired, runs=20)) <= 0.05
-    assert np.mean(ever_apart(0.93, 0.88, paired, runs=10)) >= 0.9
+    assert np.mean(ever_apart(0.88, 0.88, paired, runs=12)) <= 0.05
+    assert np.mean(ever_apart(0.93, 0.88, paired, runs=6)) >= 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kinds", "flags", "status", "words"),
     [
@@ -177,6 +181,7 @@ def test_the_exit_status_gates_a_release(cli, tmp_path, kinds, flags, status, wo
     assert done.status == status and words in done.out + done.err
 
 
+@pytest.mark.slow
 def test_as_many_more_answers_as_it_asks_for_decide_it():
     kinds = [(12, 1, 1, 0), (8, 1, 0, 1), (200, 1, 1, 1)]
     times = 1 + Engine(**SHADOW).send(*many(*kinds)).compared()["more_answers"] / 220

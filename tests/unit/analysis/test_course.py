@@ -13,12 +13,14 @@ from tests.support.courses import DAY, courses, lasting, minutes_to_open, spans_
 from tests.support.engine import Engine, pair
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hourly, weight", [(6, 1), (500, 1), (500, 20)])
 def test_a_breach_ends_about_as_soon_as_it_opened_and_the_next_drop_pages(hourly, weight):
     opened, closed, again = courses(hourly, 0.4, 30, weight)
     assert closed <= 2 * opened and again >= 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("to", [0.4, 0.72])
 def test_a_lasting_drop_is_one_breach(to):
     assert lasting(20, to, 20) >= 0.9
@@ -56,6 +58,7 @@ def alerting(engine):
     return [(each.labels["metric"], each.labels["class"]) for each in every]
 
 
+@pytest.mark.slow
 def test_one_drop_is_one_incident_until_its_last_breach_ends():
     engine = minutes(Engine(objectives=GOALS, segments={"site": "s"}), 10, {"a": 0.9, "b": 0.9})
     seen = [alerting(minutes(engine, 1, {"a": 0.2, "b": 0.6})) for _ in range(12)]
@@ -70,6 +73,7 @@ def test_a_later_drop_in_another_class_is_an_incident_of_its_own():
     assert alerting(minutes(engine, 6, {"a": 0.2, "b": 0.2})) == [("recall", "a"), ("recall", "b")]
 
 
+@pytest.mark.slow
 def test_a_deeper_breach_says_so():
     engine = minutes(minutes(Engine(objectives=GOALS[:1]), 30, {"a": 0.6}), 10, {"a": 0.2})
     assert engine.metrics()("breach_deeper_ratio") == approx(0.2, abs=0.05)
@@ -88,6 +92,7 @@ def test_a_breach_that_an_earlier_format_stored_open_ends_by_the_new_rule():
     assert after["start"] == before["start"] and after["end"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hourly", [3_000, 50_000])
 def test_a_budget_holds_where_bad_hours_and_not_chance_give_the_false_pages(hourly):
     def false_pages(margin):
@@ -110,6 +115,7 @@ def test_trials_are_enough_just_when_as_many_misses_would_reach_the_limit(margin
     assert said == {False, True}
 
 
+@pytest.mark.slow
 def test_a_budget_raises_the_limits_with_the_fleet_and_lasts_through_a_restart(cli):
     def starts(**budget):
         engine = Engine(objectives=[{"at_least": 0.8}], **budget)

@@ -14,6 +14,7 @@ POOL = ANSWERS, SCORES >= 0.5, SCORES
 GOAL = {"class": 1, "at_least": 0.8, "step": "10m"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("join", [False, True])
 @pytest.mark.parametrize("plant", PLANTS, ids=lambda plant: plant.__name__)
 def test_each_kind_of_fault_is_told_from_the_others(plant, join):
@@ -60,6 +61,7 @@ def hours(engine, count, events):
     return engine
 
 
+@pytest.mark.slow
 def test_a_version_that_came_with_the_drop_is_named_even_after_days_and_a_restart():
     def version(name, lost):
         def events(_, at, time, rng):
@@ -75,6 +77,7 @@ def test_a_version_that_came_with_the_drop_is_named_even_after_days_and_a_restar
     assert breach["next_step"].startswith("version v2 appeared at the onset")
 
 
+@pytest.mark.slow
 def test_changed_answers_name_who_gave_them_and_their_delay():
     def reviewer(name, delay, wrong):
         def events(key, at, time, rng):
@@ -96,6 +99,7 @@ def test_changed_answers_name_who_gave_them_and_their_delay():
     assert metrics("breach_diagnosis", diagnosis="answers") == 1 and "vendor" not in metrics.text
 
 
+@pytest.mark.slow
 def test_sampled_answers_are_diagnosed_through_their_weights():
     def sampled(cut):
         def events(key, at, time, rng):

@@ -33,6 +33,7 @@ def of_f(metrics, name="segment_gap"):
     return {each: metrics(name, metric=each, value="f", class_="1") for each in EXPECTED}
 
 
+@pytest.mark.slow
 def test_a_gap_is_a_values_ratio_minus_that_of_all_others_together(cli, tmp_path):
     engine = Engine(**GAPS).send(*(pair(a, p, sex=sex) for sex, a, p, _ in rows())).save().restart()
     metrics = engine.metrics()
@@ -65,6 +66,7 @@ def test_gaps_hold_when_each_group_is_sampled_at_its_own_rate():
     )
 
 
+@pytest.mark.slow
 def test_a_gap_that_rests_on_default_answers_waits_for_them():
     engine, events = Engine(**GAPS, join={"default_answer": 0, "horizon": "1d"}), []
     for name, (sex, answer, prediction, _) in enumerate(rows()):
@@ -75,6 +77,7 @@ def test_a_gap_that_rests_on_default_answers_waits_for_them():
     assert of_f(engine.wait(2 * DAY).metrics()) == approx(EXPECTED)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sampled", [False, True])
 def test_a_gap_at_the_bound_seldom_alerts_and_a_wide_one_does(sampled):
     assert np.mean([ever_exceeded(seed, [0.85] * 5 + [0.8], sampled, 8) for seed in range(10)]) == 0

@@ -44,6 +44,7 @@ def test_a_period_is_not_complete_while_its_expiry_is_held_back():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("zone", ["UTC", "Asia/Kathmandu", "America/New_York"])
 @pytest.mark.parametrize("by", ["hour", "day", "week", "month"])
 def test_the_rows_are_a_plain_count_however_they_were_saved(by, zone):
@@ -120,6 +121,7 @@ def test_replicas_that_each_save_write_every_delta_once(postgres):
         assert [figures(each.wait(0).history(), "tp") for each in engines] == [[(30,)], [(30,)]]
 
 
+@pytest.mark.slow
 def test_the_census_by_day_is_a_plain_count(cli):
     files = path_of("census-predictions.csv.gz"), path_of("census-answers.csv.gz")
     done = cli(

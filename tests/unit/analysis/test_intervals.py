@@ -63,6 +63,7 @@ def flagged_all(rate):
     return lambda rng, answer, said: np.where(said == 1, 1, rate)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["weight", "sampled"])
 @pytest.mark.parametrize("rate", [0.01, 0.1, 0.5, 1])
 @pytest.mark.parametrize("positives", [100, 1000])
@@ -83,12 +84,14 @@ RATES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RATES)
 @pytest.mark.parametrize("positives", [100, 1000])
 def test_intervals_hold_with_weights_that_vary(positives, name):
     assert_covered(simulated(BINARY, positives, RATES[name]), BINARY)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rate", [0.1, 1])
 def test_intervals_hold_for_six_classes(rate):
     shares = (np.eye(6) * 0.76 + 0.04) * np.array([[5], [1], [1], [2], [0.5], [1]])

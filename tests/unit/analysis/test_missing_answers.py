@@ -85,6 +85,7 @@ def test_complaints_alone_are_no_accuracy_of_0():
     assert metrics("accuracy") is None and reasons(metrics) == {"only_mistakes"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("time", ["answer", "prediction"])
 def test_defaults_that_have_come_stand_for_those_that_wait(time):
     stream = late.drawn(10, "only positives", (0.3, 0.3), "triples")
@@ -98,6 +99,7 @@ def test_defaults_that_have_come_stand_for_those_that_wait(time):
     assert metrics("observed_precision", class_="1") > 0.93
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("time", ["answer", "prediction"])
 @pytest.mark.parametrize("delays", [(1, 3), (3, 1)])
 def test_unequal_delays_are_corrected_for_on_every_surface_and_through_a_restart(time, delays):
@@ -137,6 +139,7 @@ def test_before_the_tail_is_seen_there_are_only_bounds_and_no_page():
     assert seen["value"] < 0.6 and seen["least"] < late.RECALL < seen["most"]
 
 
+@pytest.mark.slow
 def test_a_horizon_that_cuts_off_the_hits_is_named_and_a_real_drop_still_pages():
     stream = late.drawn(36, "all", (3, 10), drop=(28, 0.5), a_day=500)
     engine = Engine(join={}, objectives=[late.GOAL])
@@ -147,6 +150,7 @@ def test_a_horizon_that_cuts_off_the_hits_is_named_and_a_real_drop_still_pages()
     assert engine.metrics()("objective_breached") == 1
 
 
+@pytest.mark.slow
 def test_a_feed_of_answers_that_breaks_is_no_drop_and_is_forgotten_once_mended():
     stream = late.drawn(9, "all", "a minute", "a daily cycle", a_day=1500)
     lost = (stream.prediction == 1) & (stream.time // DAY == NOW // DAY + 5)
@@ -163,6 +167,7 @@ def test_a_feed_of_answers_that_breaks_is_no_drop_and_is_forgotten_once_mended()
     assert left_out == [day == 5 for day in range(9)]
 
 
+@pytest.mark.slow
 def test_versions_are_compared_by_when_they_predicted():
     stream = late.drawn(30, "all", (1, 3), a_day=500)
     config = {"segments": {"v": "v"}, "baseline": {"segment": "v", "value": "v1"}}
@@ -183,6 +188,7 @@ def test_versions_are_compared_by_when_they_predicted():
     assert canary["pairs"] == pytest.approx(canary["baseline_pairs"], rel=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", ["by time", "predictions first", "answers first", "shuffled"])
 def test_an_id_is_used_again_once_it_has_been_answered_in_any_order_of_reading(order):
     rng, events, cells = random.Random(1), [], {}

@@ -26,6 +26,7 @@ def macro_auc(answers, chances, **more):
     )
 
 
+@pytest.mark.slow
 def test_cifar_through_the_join_and_a_restart_is_scikit_learns():
     with gzip.open(path_of("cifar10-probabilities.jsonl.gz")) as file:
         rows = list(map(json.loads, file))
@@ -70,6 +71,7 @@ def test_weights_and_corrections_hold():
     assert metrics("macro_roc_auc") == pytest.approx(macro_auc(answers, chances, **more), abs=0.001)
 
 
+@pytest.mark.slow
 def test_a_thousand_classes_keep_a_half_small_and_leave_out_what_that_cannot_tell():
     answers, chances = softmax_model(1000, 1500, 5)
     truth = -np.log(chances[np.arange(1500), answers]).mean(), macro_auc(answers, chances)
@@ -120,6 +122,7 @@ def test_the_share_of_each_class_counts_predictions_that_still_wait():
     assert metrics("prediction_drift", window="1h") > 0.3 and metrics("prediction_drift") is None
 
 
+@pytest.mark.slow
 def test_drift_is_quiet_through_daily_cycles_and_warns_within_an_hour_of_a_collapse():
     assert drift_warnings(per_hour=500, days=0.3) == []
     [first, *_] = drift_warnings(per_hour=500, days=0.3, collapse_at=300)

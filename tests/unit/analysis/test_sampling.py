@@ -59,6 +59,7 @@ def test_sampled_pairs_weigh_as_scikit_learn_would_for_every_segment_and_score()
     assert metrics("true_positives_total", class_="1") == (seen & answer & flagged).sum()
 
 
+@pytest.mark.slow
 def test_predictions_too_young_for_an_answer_do_not_distort_the_rates():
     engine = Engine(**SAMPLED)
     for hour in range(2, 10):

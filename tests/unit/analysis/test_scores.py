@@ -19,6 +19,7 @@ classes = st.sampled_from(["a", "b", "c", "7"])
 weights = st.sampled_from([None, 0.25, 1, 3, 10.5])
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.tuples(classes, classes, weights, st.sampled_from(["x", "y", None])), min_size=1)
 )
@@ -59,6 +60,7 @@ def assert_multilabel_as_scikit_learn(metrics, answers, predictions, weight=None
     assert metrics.sum("outcomes", window="all", outcome="tn") == approx(tn)
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(st.lists(classes, max_size=3), st.lists(classes, max_size=3), weights)))
 def test_multilabel_scores_are_scikit_learns(rows):
     rows = [(["a"], ["b", "c"], None), *rows]
@@ -70,6 +72,7 @@ def test_multilabel_scores_are_scikit_learns(rows):
     assert metrics("mcc") is metrics("confusion") is None
 
 
+@pytest.mark.slow
 def test_real_multilabel_predictions_score_as_in_scikit_learn(cli):
     path = path_of("audioset.jsonl.gz")
     rows = list(map(json.loads, gzip.decompress(path.read_bytes()).splitlines()))
@@ -79,6 +82,7 @@ def test_real_multilabel_predictions_score_as_in_scikit_learn(cli):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(
     ("centre", "spread"), [(0, 1), (-10, 1), (-16, 0.5), (9, 1), (0, 0.05), (0, 8)], ids=str
@@ -106,6 +110,7 @@ def test_score_metrics_are_scikit_learns_wherever_the_scores_pile_up(centre, spr
     assert metrics("calibration_error") == approx(np.abs(gaps).sum() / weight.sum())
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.tuples(st.booleans(), st.sampled_from([0, 1e-9, 1e-4, 0.3, 0.5, 0.51, 0.999, 1])))
 )
@@ -158,6 +163,7 @@ def test_estimates_wait_for_a_calibration_and_then_see_a_drop_with_no_answers():
     assert after < before - 0.3
 
 
+@pytest.mark.slow
 def test_estimates_are_not_calibrated_on_early_chargebacks_alone():
     engine = Engine(join={"horizon": "1h", "default_answer": 0}, threshold=0.5)
     rng = np.random.default_rng(4)
@@ -167,6 +173,7 @@ def test_estimates_are_not_calibrated_on_early_chargebacks_alone():
     assert engine.metrics()("estimated_recall") == approx(recall, abs=0.03)
 
 
+@pytest.mark.slow
 def test_estimated_recall_follows_the_census_without_answers():
     true, estimated, _ = np.array(list(census_blocks())).T
     assert np.abs(true - estimated).mean() <= 0.010

@@ -31,6 +31,7 @@ def near_threshold(score):
     return crossings.WAYS["sampled near the threshold"].answered(score)
 
 
+@pytest.mark.slow
 def test_a_queue_that_is_sorted_by_score_gives_no_recall_and_names_the_scores():
     engine = reviewed(lambda score: score >= 0.3, objectives=[GOAL]).wait(HOUR)
     metrics = engine.metrics()
@@ -43,6 +44,7 @@ def test_a_queue_that_is_sorted_by_score_gives_no_recall_and_names_the_scores():
     assert why in engine.history("old")[0]["left_out"]
 
 
+@pytest.mark.slow
 def test_flagged_scores_that_are_never_reviewed_leave_out_precision_too():
     metrics = reviewed(lambda score: np.where(score >= 0.9, 0, 0.5)).metrics()
     assert metrics("precision", class_="1") is None and metrics("precision", class_="0") > 0.9
@@ -54,6 +56,7 @@ def test_a_queue_that_is_sorted_by_confidence_is_seen_among_several_classes():
     assert engine.send(*(told(n, "abc"[n % 3]) for n in range(100))).metrics()("accuracy") is None
 
 
+@pytest.mark.slow
 def test_reviews_that_are_likelier_near_the_threshold_give_the_truth_and_no_page():
     engine = reviewed(near_threshold, 3000, rounds=30, objectives=[GOAL])
     metrics = engine.metrics()
@@ -61,6 +64,7 @@ def test_reviews_that_are_likelier_near_the_threshold_give_the_truth_and_no_page
     assert not engine.breaches() and metrics("objective_enough_data") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_a_turn_to_reviews_near_the_threshold_and_back_is_no_drop(seed):
     def evenly(score):
@@ -70,6 +74,7 @@ def test_a_turn_to_reviews_near_the_threshold_and_back_is_no_drop(seed):
     assert not reviewed(chances, 150, seed=seed, objectives=[GOAL]).breaches()
 
 
+@pytest.mark.slow
 def test_even_reviews_are_no_more_than_a_tenth_wider_for_having_scores():
     def width(engine):
         metrics = engine.metrics()
@@ -88,6 +93,7 @@ def test_even_reviews_are_no_more_than_a_tenth_wider_for_having_scores():
     assert np.mean(widths, axis=0)[0] <= 1.1 * np.mean(widths, axis=0)[1]
 
 
+@pytest.mark.slow
 def test_a_shadow_is_weighed_by_the_prediction_of_the_model_that_acts():
     engine = reviewed(lambda score: np.where(score >= 0.5, 1, 0.1), 40_000, "paired", seed=2)
     metrics, truth = engine.restart().metrics(), crossings.truth("new")
@@ -115,6 +121,7 @@ def test_what_the_model_that_acts_withheld_takes_no_default_in_its_shadow():
     assert (metrics("withheld_total", model="new"), metrics.sum("pending")) == (30, 0)
 
 
+@pytest.mark.slow
 def test_young_predictions_change_no_difference_period_or_breach():
     engine = reviewed(
         crossings.WAYS["sampled by class"].answered,
@@ -136,6 +143,7 @@ def test_young_predictions_change_no_difference_period_or_breach():
     assert figures() == approx(before, abs=0.002)
 
 
+@pytest.mark.slow
 def test_in_their_first_hour_steady_models_stand_for_all_but_their_last_few_predictions():
     rng, engine = np.random.default_rng(1), Engine(**SAMPLED)
     rows = [(f"m{m}", at, int(rng.random() < 0.1)) for m in range(20) for at in range(3000)]
@@ -166,6 +174,7 @@ def payments(prefix=""):
     return flagged + [pair(n < 10, 0, id=f"{prefix}u{n}") for n in range(100)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("own", ["weight", "withheld"])
 def test_the_fields_of_another_source_change_nothing(own):
     table = {
@@ -243,6 +252,7 @@ def test_a_class_that_is_never_answered_under_weights_has_its_share_once():
     assert [row["prediction"] for row in detail["basis"]] == ["a", "b"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_a_breach_has_the_same_figures_on_the_page_and_in_backtest(cli, tmp_path, seed):
     rng, engine, sent = np.random.default_rng(seed), Engine(objectives=[GOAL]), []

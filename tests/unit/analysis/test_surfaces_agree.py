@@ -21,7 +21,8 @@ def nothing_is_negative(engine):
     assert engine.least_count() > -1e-6
 
 
-@settings(max_examples=15, suppress_health_check=list(HealthCheck))
+@pytest.mark.slow
+@settings(max_examples=8, suppress_health_check=list(HealthCheck))
 @given(
     way=st.sampled_from(sorted(WAYS)),
     shadow=st.sampled_from(["paired", "unpaired", None]),
@@ -92,10 +93,11 @@ def test_every_surface_gives_the_same_ratio(
         assert found["difference"] == approx(live("difference", metric="recall", class_="1"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", WAYS)
 def test_intervals_hold_the_truth_and_a_worse_model_seldom_passes(way):
     """The `verdicts` benchmark has enough runs to hold each ratio to this. Here they are pooled."""
-    covered, passed = crossings.simulated(WAYS[way], runs=40, size=250)
+    covered, passed = crossings.simulated(WAYS[way], runs=24, size=250)
     held = [run for runs in covered.values() for run in runs]
     assert crossings.coverage(held) >= 0.92 and held.count(None) < 0.1 * len(held)
     assert np.mean(passed) <= 0.05

@@ -43,6 +43,7 @@ def test_a_recall_that_hovers_at_the_turning_point_does_not_flap():
     assert all(live(Engine(objectives=[AT_LEAST]), recalls)[3:])
 
 
+@pytest.mark.slow
 def test_the_baseline_does_not_learn_the_drop():
     engine = Engine(objectives=[MAX_DROP])
     assert all(live(engine, [0.9] * 10 + [0.7] * 200)[14:])
@@ -61,6 +62,7 @@ def test_too_little_data_is_said_and_is_no_breach():
     assert engine.wait(5 * DAY).metrics()("objective_enough_data", kind="at_least") == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(5))
 def test_a_shuffled_backlog_with_restarts_gives_the_verdict_of_live_traffic(seed):
     rng = random.Random(seed)
@@ -80,6 +82,7 @@ def test_a_shuffled_backlog_with_restarts_gives_the_verdict_of_live_traffic(seed
     assert all(verdict.breached_since for verdict in late.view().verdicts)
 
 
+@pytest.mark.slow
 def test_a_breach_and_its_baseline_outlive_the_history_that_is_kept():
     engine = Engine(objectives=[MAX_DROP])
     live(engine, [0.9] * 10 + [0.5] * 4)
@@ -125,6 +128,7 @@ def test_a_changed_target_is_judged_on_the_kept_history():
     assert engine.metrics()("objective_breached") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("time", ["answer", "prediction"])
 def test_precision_is_not_judged_on_early_chargebacks_alone(time):
     goal = {"metric": "precision", "class": "fraud", "max_drop": 0.1}
@@ -138,6 +142,7 @@ def test_precision_is_not_judged_on_early_chargebacks_alone(time):
     assert engine.metrics()("objective") == pytest.approx(0.4, abs=0.02)
 
 
+@pytest.mark.slow
 def test_backtest_on_the_census_finds_exactly_the_real_drop(cli):
     files = path_of("census-answers.csv.gz"), path_of("census-predictions.csv.gz")
     config = {

@@ -35,6 +35,7 @@ GOALS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["weight", "sampled"])
 @pytest.mark.parametrize("goal", GOALS, ids=lambda goal: "-".join(map(str, goal.values())))
 def test_a_steady_model_is_not_paged_and_a_drop_is(how, goal):
@@ -43,6 +44,7 @@ def test_a_steady_model_is_not_paged_and_a_drop_is(how, goal):
     assert 0 < first < 480
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["weight", "sampled"])
 def test_the_baseline_is_the_true_recall(how):
     config, counts = traffic(how, np.full(STEADY, 0.85), rate=0.02)
@@ -59,6 +61,7 @@ def test_hits_alone_teach_no_baseline_and_are_not_enough_data_when_misses_are_ra
     )
 
 
+@pytest.mark.slow
 def test_a_change_in_how_much_is_reviewed_is_no_drop():
     rate = np.tile(np.repeat([0.02, 0.5, 0, 1], 720), 3)
     config, counts = traffic("sampled", np.full(len(rate), 0.85), rate)
@@ -75,6 +78,7 @@ def test_reviews_of_the_flagged_that_stop_are_no_drop():
     assert not board.breaches(end) and not board.view(end).verdicts[0].enough_data
 
 
+@pytest.mark.slow
 def test_blocked_payments_neither_page_nor_hide_a_drop():
     join = {"horizon": "1h", "default_answer": 0}
     engine = Engine(join=join, fields={"withheld": "blocked"}, objectives=GOALS[:1])
@@ -86,6 +90,7 @@ def test_blocked_payments_neither_page_nor_hide_a_drop():
     assert engine.metrics()("objective_breached") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gap", [DAY, 30 * MINUTE])
 def test_precision_is_judged_on_settled_pairs_after_a_stray_pair_or_a_pause(gap):
     goal = {"metric": "precision", "class": 1, "max_drop": 0.1}

@@ -43,6 +43,7 @@ def test_a_new_class_is_held_to_half_of_what_the_model_does_on_the_others(recall
         )
 
 
+@pytest.mark.slow
 def test_a_class_that_was_always_rare_and_weak_is_not_taken_for_new():
     engine, rng = Engine(objectives=[{"max_drop": 0.05}]), random.Random(0)
     for hour in range(60):

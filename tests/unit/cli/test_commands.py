@@ -101,6 +101,7 @@ def test_peek_shows_each_record_and_suggests_fields_that_work(cli, tmp_path):
     assert found.status == 0 and "answer 'a', prediction 'b'" in found.out
 
 
+@pytest.mark.slow
 def test_check_counts_the_series_that_a_full_model_exports(cli):
     config = {
         "classes": ["a", "b", "c"],

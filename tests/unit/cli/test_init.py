@@ -24,7 +24,7 @@ def test_a_file_gives_fields_a_positive_class_and_an_objective_that_finds_its_dr
     done = cli("init", "my file.csv")
     config = written()
     [goal] = config.pop("objectives")
-    assert config["positive"] == "fraud" and config["fields"]["answer"] == "actual"
+    assert config["positive"] == "fraud" and config["fields"]["answer"] == "true_class"
     assert goal["class"] == "fraud" and 0.78 <= goal["at_least"] <= 0.87
     assert "still breached" in done.out and "recalld run -c recalld.yaml" in done.out
     assert "'@my file.csv'" in done.out and done.status == 0 and not done.err
@@ -39,7 +39,7 @@ def test_scores_of_the_common_class_make_that_the_positive_one(cli, tmp_path, wr
     assert (written()["positive"], written()["objectives"][0]["class"]) == ("ok", "bad")
 
 
-@pytest.mark.parametrize(("delay", "days", "horizon"), [(5 * HOUR, 10, "11h"), (2 * DAY, 2, "14d")])
+@pytest.mark.parametrize(("delay", "days", "horizon"), [(5 * HOUR, 10, "10h"), (2 * DAY, 2, "14d")])
 def test_the_horizon_follows_the_delays_unless_the_data_is_too_short_to_show_them(
     cli, tmp_path, written, delay, days, horizon
 ):
@@ -85,7 +85,8 @@ def test_it_overwrites_nothing_and_writes_nothing_that_would_not_work(cli, tmp_p
     done = cli("init", "b.csv", "--notify", "nonsense://hunter2")
     assert done.status == 2 and "hunter2" not in done.err and not list(tmp_path.glob("*.yaml"))
     assert cli("init", "b.csv", "--webhook", "http://127.0.0.1:1/hunter2").status == 0
-    assert (path := tmp_path / "recalld.yaml").stat().st_mode & 0o077 == 0
+    path = tmp_path / "recalld.yaml"
+    assert path.stat().st_mode & 0o077 == 0
     before = path.read_text()
     assert "is here already" in cli("init", "b.csv").err and path.read_text() == before
 

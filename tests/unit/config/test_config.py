@@ -14,6 +14,7 @@ def load(tmp_path):
     return call
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "words"),
     [
@@ -80,6 +81,7 @@ def test_no_message_holds_a_secret(cli, monkeypatch, text):
     assert result.status and result.err and "hunter2" not in result.out + result.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", sorted((ROOT / "config").glob("*.yaml")), ids=lambda p: p.name)
 def test_each_example_config_is_valid(cli, monkeypatch, path):
     for name in (

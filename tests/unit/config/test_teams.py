@@ -66,7 +66,7 @@ def test_a_pattern_watches_each_model_and_its_labels_are_on_every_series():
     assert all((each.get("model") == "pay-eu") == ("team" in each) for each in every)
 
 
-def test_a_change_of_models_keeps_the_scoreboard_and_gives_what_a_restart_does():
+def test_a_change_of_models_keeps_the_state_and_gives_what_a_restart_does():
     models = {"a": {"objectives": [GOAL]}, "pay-*": {"objectives": [GOAL], "join": {}}}
     engine = minutes(minutes(Engine(models=models), 5, 0.2, "a"), 5, 0.7)
     board, usual = engine.send(said(1, 1, model="pay-eu")).loop.journal.state, engine.metrics()

@@ -4,6 +4,7 @@ import tracemalloc
 from collections import Counter
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -53,6 +54,7 @@ def spread(block):
     return merged([*block.spread(of_segments=False), *block.spread(of_segments=True)])
 
 
+@pytest.mark.slow
 @given(st.lists(ROWS, min_size=1, max_size=4))
 def test_blocks_add_up_whether_they_are_spread_before_or_after(batches):
     wanted = Counter()

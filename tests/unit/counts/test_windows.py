@@ -18,6 +18,7 @@ idle = st.sampled_from([0, 1, 4999, 44 * SECOND, 5 * MINUTE, 2 * HOUR])
 batches = st.tuples(st.lists(events, max_size=12), idle, st.sampled_from(["", "kill", "snapshot"]))
 
 
+@pytest.mark.slow
 @given(st.lists(batches, min_size=1, max_size=8))
 def test_every_window_equals_brute_force_through_late_events_idling_and_restarts(script):
     engine, sent = Engine(windows=[*SPANS, "last5", "last20"]), []
@@ -85,6 +86,7 @@ def test_a_changed_config_keeps_stored_counts_and_says_what_starts_empty(caplog)
     assert "the window 7d; the segment site" in caplog.text and "60m" not in caplog.text
 
 
+@pytest.mark.slow
 def test_the_stored_state_does_not_grow_with_events():
     engine, sizes = Engine(windows=["1m", "last10"]), []
     for _ in range(2):

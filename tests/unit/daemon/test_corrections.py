@@ -72,6 +72,7 @@ def with_earlier_pairs(store=None, **config):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("before", "after"),
     [

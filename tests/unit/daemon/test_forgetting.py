@@ -33,6 +33,7 @@ def minutes(both, count, recall):
             engine.wait(MINUTE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("saved", [False, True])
 def test_a_forgotten_model_starts_anew_and_its_old_halves_change_nothing(both, saved):
     one, other = both
@@ -51,6 +52,7 @@ def test_a_forgotten_model_starts_anew_and_its_old_halves_change_nothing(both, s
     assert metrics.sum("pending") == metrics("limit_used", limit="waiting") == 0
 
 
+@pytest.mark.slow
 def test_a_lower_level_is_accepted_as_the_new_normal(both):
     one, other = both
     minutes(both, 5, 90)

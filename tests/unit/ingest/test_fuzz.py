@@ -3,6 +3,7 @@
 import json
 from contextlib import suppress
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -51,6 +52,7 @@ def damaged(texts):
     return st.builds(apply, st.sampled_from(texts), st.lists(edit, min_size=1, max_size=5))
 
 
+@pytest.mark.slow
 @given(
     damaged(FILES),
     st.sampled_from([{}, {"join": {}}, {"multilabel": True}, {"batch": True}, {"top_k": 2}]),
@@ -154,6 +156,7 @@ SETTINGS = [
 ]
 
 
+@pytest.mark.slow
 @given(st.lists(RECORDS, min_size=1, max_size=5), st.sampled_from(SETTINGS))
 def test_a_record_of_any_shape_is_counted_refused_or_passed_over(records, config):
     assert Engine(**config).send(*records).save().metrics()("records_total") == len(records)

@@ -57,17 +57,20 @@ def refusal(folder, config, content):
     return done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", INPUTS)
 def test_too_many_rows_or_entries_are_refused_with_the_limit(tmp_path, name):
     assert "`limits.rows`" in refusal(tmp_path, *INPUTS[name]())
 
 
+@pytest.mark.slow
 def test_a_long_value_is_not_repeated_for_every_row_nor_run_as_python(tmp_path):
     shared = record(id="x" * 4_000_000, prediction=[1] * 100_000)
     assert "name_length" in refusal(tmp_path, "batch: true\njoin: {}", shared)
     assert "name_length" in refusal(tmp_path, "", f"answer,prediction\n1,[{'1+' * 3_000_000}1]\n")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key", ["windows: %s", "join: {horizon: %s}", "a: &a [*a] # %s"])
 def test_a_config_whose_aliases_expand_is_refused(tmp_path, key):
     assert "the limit for a config" in refusal(tmp_path, key % ALIASES, "")

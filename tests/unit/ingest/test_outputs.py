@@ -57,6 +57,7 @@ def test_a_printed_vector_in_a_cell_is_read(report, cell):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "one",
     [

@@ -11,6 +11,7 @@ HAM_SPAM = {"classes": ["ham", "spam"]}
 CLOUD = {"specversion": "1.0", "type": "scored", "source": "app", "id": "e1"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("config", "event", "cell"),
     [
@@ -76,6 +77,7 @@ def test_a_record_is_read_as(config, event, cell):
     assert engine.metrics().cells() == {cell: 1}, engine.refusals()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("config", "event", "reason", "words"),
     [
@@ -245,6 +247,7 @@ configs = st.sampled_from(
 )
 
 
+@pytest.mark.slow
 @given(configs, st.lists(st.binary() | anything | nearly_right | nearly_right, max_size=25))
 def test_any_record_is_counted_refused_or_passed_over_and_alone_as_in_a_batch(config, records):
     together, alone = Engine(**config).send(*records).metrics(), Engine(**config)
@@ -262,6 +265,7 @@ def test_any_record_is_counted_refused_or_passed_over_and_alone_as_in_a_batch(co
         assert together.sum("pairs_total") >= accepted
 
 
+@pytest.mark.slow
 @given(st.lists(st.binary() | st.just(b'{"answer": 1, "prediction": 0}') | st.none()), st.randoms())
 def test_for_any_bytes_counted_plus_refused_plus_passed_over_equals_sent(records, rng):
     cut = [r[: rng.randrange(40)] if r and rng.random() < 0.3 else r for r in records]

@@ -50,6 +50,7 @@ def by_peek(cli, report, tmp_path):
     return call
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "cells"),
     [
@@ -100,6 +101,7 @@ def assert_sets(metrics):
     assert (metrics("accuracy", window="all"), recalls) == (0.5, [1, 1, 0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("answer", "prediction"),
     [*(("vector", shape) for shape in SHAPES), ("flags", "flags"), ("names", "by class")],
@@ -141,6 +143,7 @@ def test_a_vector_that_cannot_be_read_is_refused(config, event, words):
     assert words in Engine(multilabel=True, **config).send(event).refusals()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("orient", ["columns", "index", "split", "table", "records"])
 @pytest.mark.parametrize("indent", [None, 2])
 @pytest.mark.parametrize("index", [range(12), [f"r{n}" for n in range(12)]])
@@ -219,6 +222,7 @@ def with_sheet(rows):
     return out.getvalue()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "rows",
     [
@@ -354,6 +358,7 @@ def test_mongodbs_ids_and_dates_are_read(sent, name):
     assert engine.metrics().cells() == {("1", "1"): 1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["csv", "table"])
 def test_a_name_that_is_not_ascii_is_written_in_an_ascii_locale(tmp_path, form):
     (path := tmp_path / "e.csv").write_bytes("answer,prediction\nm\u00fcll,m\u00fcll\n".encode())

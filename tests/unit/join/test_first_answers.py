@@ -55,6 +55,7 @@ def states(seed, config):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("config", CONFIGS)
 @pytest.mark.parametrize("seed", range(4))
 def test_a_batch_at_once_stores_and_counts_what_one_by_one_does(seed, config):

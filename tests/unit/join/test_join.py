@@ -22,6 +22,7 @@ hours = st.integers(0, 40)
 ids, values, models = st.integers(0, 4), st.sampled_from("xyz"), st.sampled_from(["a", "b"])
 
 
+@pytest.mark.slow
 @given(
     predictions=st.dictionaries(st.tuples(ids, models), st.tuples(values, hours)),
     answers=st.dictionaries(st.tuples(ids, hours), st.tuples(values, st.none() | models)),

@@ -30,6 +30,7 @@ def checked(judge="llm-v1", prefix="", **more):
     return events
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_each_verdict_is_a_stratum_whatever_the_order_of_arrival(seed):
     events, engine = checked(site="eu"), Engine(**JUDGED, segments={"site": "site"})
@@ -134,6 +135,7 @@ def test_settings_that_cannot_work_are_refused(config, words):
         parse_config(config)
 
 
+@pytest.mark.slow
 def test_a_good_judge_narrows_the_interval_and_it_still_holds():
     def runs(judge):
         found = [judging.estimated(seed, POOL, 2000, 300, judge)[0] for seed in range(40)]
@@ -144,6 +146,7 @@ def test_a_good_judge_narrows_the_interval_and_it_still_holds():
     assert np.mean(upper - lower) < 0.75 * np.mean(useless[1] - useless[0])
 
 
+@pytest.mark.slow
 def test_a_worse_judge_is_flagged_and_breaches_nothing_but_a_drop_that_it_misses_does():
     steady, flags = (8, POOL, right(0.95), "llm-v1"), []
     engine = days_of(
@@ -155,6 +158,7 @@ def test_a_worse_judge_is_flagged_and_breaches_nothing_but_a_drop_that_it_misses
     assert breach["during"] == approx(recall_of(*worse[:2]), abs=0.1)
 
 
+@pytest.mark.slow
 def test_picks_go_where_the_judge_disputes_and_keep_to_the_budget():
     team = JudgedTeam(0, right(0.95), per_day=100).run(POOL, 6)
     metrics = team.engine.metrics()

@@ -21,6 +21,7 @@ def listed(engine, model="default"):
     return [pick.listed() for pick in engine.store.picks.open(model, 10**6)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("a_day", "scored"), [(3000, True), (20_000, True), (600, False)])
 def test_the_budget_is_kept_over_a_week_from_a_cold_start(a_day, scored):
     pool = POOL if scored else (*POOL[:2], None)
@@ -28,6 +29,7 @@ def test_the_budget_is_kept_over_a_week_from_a_cold_start(a_day, scored):
     assert metrics("picked_total") == approx(1400, rel=0.1) and metrics("reviews_open") == 0
 
 
+@pytest.mark.slow
 def test_the_budget_holds_for_a_nightly_load_and_after_traffic_grows_tenfold():
     engine, first = Engine(**REVIEW), 0
     for night in range(14):
@@ -66,6 +68,7 @@ def test_an_answer_that_nobody_asked_for_changes_no_ratio():
     assert sum(map(len, team.engine.store.pages("entries"))) == after("picked_total") + 50
 
 
+@pytest.mark.slow
 def test_intervals_hold_though_a_third_of_the_queue_is_never_reached():
     found = [
         Team(seed, a_day=2000).run(POOL, 3, lambda names: names[: len(names) * 2 // 3]).scores()
@@ -88,6 +91,7 @@ def test_a_band_that_reviewers_skip_is_named_and_recall_is_left_out():
     )
 
 
+@pytest.mark.slow
 def test_with_many_classes_accuracy_is_known_before_each_has_a_pick():
     rng, engine = np.random.default_rng(5), Engine(**REVIEW)
     classes = rng.integers(500, size=6000).tolist()
@@ -98,6 +102,7 @@ def test_with_many_classes_accuracy_is_known_before_each_has_a_pick():
     assert engine.send(*answers).metrics()("accuracy") == approx(0.8, abs=0.07)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shadow_first", [False, True])
 def test_a_shadow_segments_history_and_corrections_all_rest_on_the_same_picks(shadow_first):
     team = Team(6, models={"next": {"baseline": "default"}}, segments={"side": "side"}, history={})
@@ -125,6 +130,7 @@ def test_a_shadow_segments_history_and_corrections_all_rest_on_the_same_picks(sh
     assert month["predictions"] == len(team.truth)
 
 
+@pytest.mark.slow
 def test_a_drop_is_paged_and_a_steady_model_is_not():
     team = Team(7, per_day=600, objectives=[{"class": 1, "at_least": 0.7, "step": "10m"}]).run(
         POOL, 5
@@ -221,6 +227,7 @@ def past(tmp_path):
     return team
 
 
+@pytest.mark.slow
 def test_a_rehearsal_uses_only_the_answers_that_a_budget_buys(cli, past):
     flags = "report", "a.jsonl", "b.jsonl", "--format", "prometheus"
     rehearsed, whole = (
@@ -236,6 +243,7 @@ def test_a_rehearsal_uses_only_the_answers_that_a_budget_buys(cli, past):
     assert json.loads(found.out)[0]["metric"] == "recall"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reading", [REVIEW, {"join": {}, "fields": {"weight": "weight"}}])
 def test_a_sample_with_its_answers_filled_in_goes_into_report(cli, past, tmp_path, reading):
     config = REVIEW | {"review": {"per_day": 1, "show": ["text"]}}

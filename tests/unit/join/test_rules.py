@@ -15,6 +15,7 @@ from tests.support.engine import NOW, Engine, pair, said, told
 HOURLY = {"horizon": "1h"}
 
 
+@pytest.mark.slow
 @given(st.integers(), st.sampled_from([None, "x"]), st.sampled_from(["answer", "prediction"]))
 def test_the_join_equals_a_plain_model_as_halves_expire_ids_return_and_the_config_changes(
     seed, default, timed_by
@@ -67,6 +68,7 @@ def test_the_join_equals_a_plain_model_as_halves_expire_ids_return_and_the_confi
     assert metrics("limit_used", limit="waiting") == 0 and not list(engine.store.pages("entries"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", list(permutations(range(3))), ids=str)
 def test_one_answer_serves_one_use_of_an_id_in_any_order(order):
     events = [said("a", 1, timestamp=NOW - 75 * MINUTE), said("a", 0, timestamp=NOW)]

@@ -1,6 +1,7 @@
 import json
 from collections import Counter
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
@@ -14,6 +15,7 @@ ANSWERS = st.tuples(
 )
 
 
+@pytest.mark.slow
 @given(st.lists(ANSWERS, max_size=25), st.randoms(use_true_random=False))
 def test_the_majority_of_each_persons_newest_answer_stands_in_any_order(answers, rng):
     events = [said(n, 0, timestamp=NOW - 100) for n in range(4)]

@@ -30,6 +30,7 @@ def test_the_text_is_what_prometheus_client_would_write():
     assert engine.metrics()("segment_samples", model=NASTY, value=NASTY) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("most", "kept"),
     [

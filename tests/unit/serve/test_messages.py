@@ -303,8 +303,11 @@ def test_the_rules_and_the_messages_give_the_same_alerts(inbox, tmp_path):
     series = [line.rsplit(" ", 1) for line in lines if line.startswith("recalld_")]
     last = {json.dumps(each["labels"]): each for each in inbox.alerts()}
     firing = [each["labels"] for each in last.values() if each["status"] == "firing"]
-    assert len({each["alertname"] for each in firing}) == 15
-    names = "|".join(ONLY_IN_PROMETHEUS)
+    unseen = {rule["alert"] for rule in RULE_LIST} - {each["alertname"] for each in firing}
+    assert unseen - ONLY_IN_PROMETHEUS == {
+        f"Recalld{name}" for name in ("AnswersStopped", "RecordsLost", "ReceiverFailing")
+    }
+    others = f'ALERTS{{alertstate="firing", alertname!~"{"|".join(ONLY_IN_PROMETHEUS)}"}}'
     test = {
         "interval": "1m",
         "input_series": [
@@ -312,7 +315,7 @@ def test_the_rules_and_the_messages_give_the_same_alerts(inbox, tmp_path):
         ],
         "promql_expr_test": [
             {
-                "expr": f'max without (alertstate) (ALERTS{{alertstate="firing", alertname!~"{names}"}})',
+                "expr": f"max without (alertstate) ({others})",
                 "eval_time": "25m",
                 "exp_samples": [
                     {

@@ -49,6 +49,7 @@ SAVED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", SAVED)
 def test_a_file_gives_the_same_result_however_it_was_saved(report, form):
     assert report(SAVED[form], "--strict", name="export").metrics.cells() == CELLS
@@ -121,6 +122,7 @@ def test_a_line_is_one_record_even_where_the_text_as_a_whole_is_json(report):
         assert Metrics(done.out).refused() == {"malformed": len(lines)}
 
 
+@pytest.mark.slow
 def test_standard_input_is_read():
     command = [*RECALLD, "report", "-", "--format", "prometheus"]
     done = subprocess.run(
@@ -129,6 +131,7 @@ def test_standard_input_is_read():
     assert Metrics(done.stdout.decode()).cells() == CELLS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("note", ["plain", "a },{ in text" * 12, float("nan"), [{"a": {}}] * 30])
 def test_a_long_array_gives_each_record_once_whatever_it_holds(cli, tmp_path, note):
     rows = [

@@ -37,6 +37,7 @@ def test_a_row_that_commits_late_counts_and_keys_go_once_none_can(table_url):
     assert (engine.poll(20 * SECOND).restart().poll().pairs(), engine.kept()) == (16, 5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["BIGINT", "TIMESTAMPTZ"])
 @on(*EVERY_DATABASE)
 def test_any_mix_of_writes_and_kills_counts_each_row_once(table_url, kind):

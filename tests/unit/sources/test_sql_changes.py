@@ -28,6 +28,7 @@ def iso(time):
     return datetime.fromtimestamp(time / 1000, UTC).isoformat()
 
 
+@pytest.mark.slow
 @on(*EVERY_DATABASE)
 @pytest.mark.parametrize("key", ["", ", PRIMARY KEY (id)"])
 @pytest.mark.parametrize(
@@ -127,6 +128,7 @@ def test_summer_time_on_the_connection_is_no_matter(table_url, change):
     assert engine.pairs() == 90 and not engine.health.problems()
 
 
+@pytest.mark.slow
 @on("sqlite", "psycopg")
 @pytest.mark.parametrize("zone", ["America/New_York", None])
 def test_the_repeated_hour_is_read_if_the_zone_is_named_and_else_reported(table_url, zone, caplog):
@@ -189,6 +191,7 @@ def test_where_and_segments_get_their_columns(table_url):
     )
 
 
+@pytest.mark.slow
 @on(*EVERY_DATABASE)
 def test_a_query_that_hangs_is_given_up(table_url, cli):
     endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT max(i) FROM n"

@@ -67,6 +67,7 @@ def holding(engine, room):
     return engine
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("room", "part"), [(90_000, "segments"), (0, "whole")])
 def test_counts_that_do_not_fit_are_read_back_and_give_the_same(room, part, small_shards):
     rng, roomy, tight = random.Random(1), Engine(**RICH), Engine(**RICH)
@@ -89,6 +90,7 @@ def test_the_shards_in_memory_keep_within_their_share_of_the_limit():
     assert engine.metrics().sum("segment_samples", window="all") == 20_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["sqlite", "postgres"])
 def test_a_kill_at_any_step_of_a_checkpoint_loses_and_doubles_nothing(
     kind, request, tmp_path, small_shards, monkeypatch
@@ -120,6 +122,7 @@ def test_a_kill_at_any_step_of_a_checkpoint_loses_and_doubles_nothing(
             assert_same(holding(engine.wait(unsaved.now - engine.now), 20_000), unsaved)
 
 
+@pytest.mark.slow
 def test_a_checkpoint_rewrites_only_the_shards_that_have_new_rows(small_shards):
     rng, engine = random.Random(3), Engine(segments={"site": "site"})
     engine.send(*(pair(1, 1, score=rng.random(), site=n % 50) for n in range(20_000))).save()
@@ -130,6 +133,7 @@ def test_a_checkpoint_rewrites_only_the_shards_that_have_new_rows(small_shards):
     assert engine.restart().metrics().cells() == {("1", "1"): 20_000, ("1", "0"): 1}
 
 
+@pytest.mark.slow
 def test_the_loop_counts_while_a_reader_is_stuck():
     engine = Engine(limits={"memory": 40_000}).send(pair(1, 1))
     stuck, freed = threading.Event(), threading.Event()
@@ -151,6 +155,7 @@ def test_the_loop_counts_while_a_reader_is_stuck():
     assert engine.wait(0).store.snapshot_sequence() > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("memory", [30_000, 60_000, 400_000])
 def test_what_is_counted_at_the_memory_limit_does_not_depend_on_who_reads(memory, monkeypatch):
     monkeypatch.setattr("recalld.daemon.maintenance._TIDY_SHARE", 1e9)  # or the clock would tell
@@ -171,6 +176,7 @@ def test_what_is_counted_at_the_memory_limit_does_not_depend_on_who_reads(memory
     assert any("(other)" in name for name in unread) == (memory < 400_000)
 
 
+@pytest.mark.slow
 def test_while_the_store_is_away_a_scrape_is_whole_or_fails(monkeypatch):
     def away(*_):
         raise Outage("store", "away")
@@ -198,6 +204,7 @@ def test_after_postgresql_drops_its_connections_the_next_scrape_is_whole(postgre
         assert engine.metrics()("pairs_total") == 201
 
 
+@pytest.mark.slow
 def test_segments_objectives_stop_growing_at_the_limit_and_cost_no_other_model_its_place():
     goal = {"class": 1, "at_least": 0.8, "segment": "site"}
     engine = Engine(
@@ -242,6 +249,7 @@ def test_a_silent_model_keeps_its_open_breach_through_a_restart(caplog):
     assert caplog.text.count("The model 'good' is retired") == 1
 
 
+@pytest.mark.slow
 def test_a_breach_keeps_its_cause_and_examples_once_the_value_is_retired():
     engine = Engine(**RETIRING, segments={"v": "v"}, examples=True)
     good = [pair(1, 1, v="v1")] * 50

@@ -17,6 +17,7 @@ def every_table_is_large(monkeypatch):
     monkeypatch.setattr(recent, "MOST_RECENT", 48)
 
 
+@pytest.mark.slow
 def test_the_two_tables_read_as_one_through_changes_and_rollbacks():
     rng, store, wanted = random.Random(1), SqliteStore(None), {}
     keys = [rng.randbytes(16) for _ in range(300)]

@@ -12,6 +12,7 @@ from tests.support.engine import NOW, Engine, pair, said, told
 RETIRING = {"retire_after": "1d", "segments": {"v": "v"}, "windows": ["30d"]}
 
 
+@pytest.mark.slow
 def test_a_view_from_another_thread_is_always_of_one_moment():
     engine, faults, done = Engine(windows=["5m"]), [], threading.Event()
 
@@ -68,6 +69,7 @@ def test_refused_records_take_no_room_even_from_their_own_batch(fault):
     assert sum(metrics.refused().values()) == 20 and metrics("pairs_total", model="other") == 1
 
 
+@pytest.mark.slow
 def test_memory_follows_what_was_counted_and_comes_back_from_windows():
     rng, engine = random.Random(1), Engine(segments={"v": "v"})
 
@@ -83,6 +85,7 @@ def test_memory_follows_what_was_counted_and_comes_back_from_windows():
     assert used() < 0.6 * full and engine.metrics()("samples") == 40_100
 
 
+@pytest.mark.slow
 def test_past_the_memory_limit_values_share_a_bucket_and_then_models_are_refused(caplog):
     engine = Engine(segments={"v": "v"}, limits={"memory": 30_000, "segment_values": 10_000})
     for turn in range(10):

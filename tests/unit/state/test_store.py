@@ -109,6 +109,7 @@ def comparable(engine):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", range(1, schema.FORMAT + 1))
 def test_the_state_that_each_format_wrote_opens_whole_and_moves(version, state, opened, cli):
     shutil.copy(FORMATS / f"{version}.db", "old.db")
@@ -206,6 +207,7 @@ def test_two_processes_cannot_share_a_sqlite_file(opened, tmp_path, run):
     assert second.process.wait(30) == 1 and "Another recalld is using" in second.log()
 
 
+@pytest.mark.slow
 def test_sqlites_log_stays_short_under_writes_with_no_pause(opened, tmp_path):
     store, sizes = opened(str(tmp_path / "state.db")), []
     deltas = [bytes([number]) * (LOG_BYTES // 3) for number in range(12)]
@@ -216,6 +218,7 @@ def test_sqlites_log_stays_short_under_writes_with_no_pause(opened, tmp_path):
     assert opened(str(tmp_path / "state.db"), "read").read(0).journal == deltas
 
 
+@pytest.mark.slow
 def test_sqlite_gives_space_back_after_the_horizon(opened, tmp_path):
     path = tmp_path / "state.db"
     engine = Engine(opened(str(path)), join={"horizon": "1h"})

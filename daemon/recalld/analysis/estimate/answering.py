@@ -105,6 +105,13 @@ class Answering:
         silent = self.unreported or self.settings.default_answer
         return bool(self.delays_differ or self.hidden or self.periods or self.always or silent)
 
+    def hides_recall_of(self, class_: str) -> bool:
+        """If no prediction of the unreported class has an answer, no miss may be able to show."""
+        if not self.unreported:
+            return False
+        answered = self.traffic.pairs_ever[self.traffic.place(self.unreported)]
+        return class_ == self.unreported or not answered.any()
+
     @property
     def delays_differ(self) -> bool:
         return bool(self.delays and self.delays.differ)

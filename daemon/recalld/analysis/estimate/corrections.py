@@ -142,7 +142,8 @@ class Corrections:
             if silent := known.unreported or known.settings.default_answer:
                 waits = self._waits | ((place >= 0) & bool(known.unreported))[:, None]
                 whole = waits.any(axis=1) & (place >= 0)
-                is_silent = np.array([name == silent for name in matrices.names])[class_]
+                hidden = (name == silent or known.hides_recall_of(name) for name in matrices.names)
+                is_silent = np.fromiter(hidden, bool)[class_]
                 moved = {"recall": whole[window] & is_silent, "precision": waits[window, lumped]}
                 cause = Why.ONLY_POSITIVES if known.unreported else Why.DEFAULTS_WAIT
                 note(Uncovered(cause, silent), own, moved, whole)

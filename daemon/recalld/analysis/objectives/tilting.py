@@ -153,7 +153,9 @@ class _Steps:
             moved = shift(target, other) > MOVES
             whys[moved & (whys == 0)] = why.why
             unknown = unknown or (why if moved[-1] else None)
-        if known.unreported and (subject.metric != "recall" or subject.class_ == known.unreported):
+        if known.unreported and (
+            subject.metric != "recall" or known.hides_recall_of(subject.class_)
+        ):
             unknown = Uncovered(Why.ONLY_POSITIVES, known.unreported)
             kindest[:], whys[:] = 0, unknown.why
         odds = (odds * kindest).clip(1e-9, _BLIND)

@@ -7,7 +7,8 @@ from recalld.analysis.advice.uncovered import why_left_out
 from recalld.analysis.objectives.subjects import Subject, goal_of
 from recalld.analysis.query.counts import ALL
 from recalld.analysis.query.view import View
-from recalld.analysis.scores.card import Card, each_card
+from recalld.analysis.scores.card import Card, Scores, each_card
+from recalld.analysis.scores.intervals import wilson_lower
 from recalld.errors import ConfigError
 from recalld.ingest.ledger import Stat
 from recalld.names import counted, show
@@ -72,8 +73,19 @@ def _checks_of(view: View, model: str) -> Iterator[Check]:
             yield _check(subject, targets[subject], cards[subject.scope])
 
 
+def _bounds_of_coverage(card: Card) -> Scores:
+    own = card.cards.decisions.take(slice(card.at, card.at + 1))
+    size = (own.hits + own.misses) ** 2 / (own.hit_squares + own.miss_squares)
+    return {
+        "coverage_lower": float(wilson_lower(size * own.value, size)[0]),
+        "coverage_upper": 1 - float(wilson_lower(size * (1 - own.value), size)[0]),
+    }
+
+
 def _check(subject: Subject, target: float, card: Card) -> Check:
     scores = card.overall | card.of_class(subject.class_)
+    if "coverage" in scores:
+        scores |= _bounds_of_coverage(card)
     value, lower, upper = (scores.get(subject.metric + end) for end in ("", "_lower", "_upper"))
     name = f"Model {show(subject.model)}: {subject.metric}"
     name += f" of {show(subject.class_)}" if subject.class_ else ""

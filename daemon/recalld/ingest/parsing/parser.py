@@ -25,6 +25,7 @@ from recalld.ingest.parsing.sheet import Parsed, Sheet
 from recalld.ingest.parsing.warnings import Warnings
 from recalld.ingest.records import Records, Uncounted
 from recalld.ingest.strata import stratified
+from recalld.names import plain_name
 
 _SIDES = list(ScoreSide)
 _SERVICE = "service.name"
@@ -147,7 +148,7 @@ class Parser:
             columns = flatten(
                 columns,
                 uncounted,
-                self.combinations.settings_of,
+                lambda model: self.combinations.settings_of(plain_name(model)),
                 self._config.limits,
                 most_rows=records.most_rows,
                 batches=(layout.batch, layout.answers_batch),

@@ -43,25 +43,29 @@ class _Route(NamedTuple):
     thread: ThreadPoolExecutor
 
 
+class _Mark(NamedTuple):
+    newest: int
+    """A model's newest event time, as it was `at` some moment."""
+    at: int
+    is_racing: bool
+
+
 class _Backlogs:
     """Tells which models' past is being read. A breach that shows then may be long over."""
 
     def __init__(self) -> None:
-        self._marks: dict[str, tuple[int, int]] = {}
-        """By model: its newest time when that last leapt, and when that was."""
+        self._marks: dict[str, _Mark] = {}
 
-    def among(self, view: View, is_lagging: bool) -> set[str]:
-        found, marks = set(), {}
+    def among(self, view: View) -> set[str]:
+        """Those whose events are old, and whose time has just run far faster than the clock."""
+        marks, now = {}, view.now
         for model in view.models:
-            newest = view.model(model).newest
-            was, when = self._marks.get(model, (0, 0))
-            if newest - was > 3 * max(_CALM, view.now - when):
-                was, when = newest, view.now
-            if newest < view.now - _OLD and (is_lagging or view.now < when + _CALM):
-                found.add(model)
-            marks[model] = was, when
+            newest, mark = view.model(model).newest, self._marks.get(model)
+            if not mark or newest - mark.newest > 2 * max(_CALM, now - mark.at):
+                mark = _Mark(newest, now, True)
+            marks[model] = mark if now < mark.at + _CALM else _Mark(newest, now, False)
         self._marks = marks
-        return found
+        return {m for m, mark in marks.items() if mark.is_racing and mark.newest < now - _OLD}
 
 
 class Notifier:
@@ -162,8 +166,7 @@ class Notifier:
             *alerts.of_health(view, self._health),
             *map(alerts.of_condition, loop.vitals.conditions(view.ledger, view.now)),
         )
-        is_lagging = sum(self._health.lag.copy().values()) > 1000
-        backlogs, holding = self._backlogs.among(view, is_lagging), Holding()
+        backlogs, holding = self._backlogs.among(view), Holding()
         for labels, words in found:
             held = self._outbox.alerts.get(key := fingerprint(labels))
             if held or labels.get("model") not in backlogs:

@@ -76,7 +76,8 @@ def field_offers(trial: Attempt) -> Iterator[Suggestion]:
         )
         return
     first: dict[str, Any] = {"fields": guesses} if guesses else {}
-    if not (all(halves) or trial.config.longest_horizon):
+    are_apart = all(halves) and not guesses.keys() & {"answer", "prediction", "score"}
+    if (are_apart or not all(halves)) and not trial.config.longest_horizon:
         first["join"] = {"horizon": "14d"}
     # A name is only a hint: another field may agree better with the other half.
     spare = [p for p in classes if p not in guesses.values() and fold(p) not in given]

@@ -227,7 +227,9 @@ def _scores(config: Config, columns: dict[str, Column]) -> Iterator[Suggestion]:
             for name, s in zip(said, scores, strict=False)
             if name not in (None, config.positive_class)
         ]
-        if len(others) >= 3 and min(others) >= 0.5 and config.cutoff <= 0.5:
+        # A lone class that `positive` might name says nothing: a file may be sorted by class.
+        has_others = config.positive or len(classes := set(said) - {None}) > 1 or classes == {"0"}
+        if has_others and len(others) >= 3 and min(others) >= 0.5 and config.cutoff <= 0.5:
             path = (config.fields.score or ("score",))[0]
             yield Suggestion(
                 "The score is high whatever is predicted, so it looks like a confidence.",
