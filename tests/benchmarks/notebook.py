@@ -10,6 +10,8 @@ import pandas as pd
 from tests.benchmarks.measure import ROUNDS
 
 ROWS = int(os.environ.get("ROWS", 1_000_000))
+# Else the rivals report their use to their makers.
+os.environ.update(NML_DISABLE_USAGE_LOGGING="1", DO_NOT_TRACK="1")
 
 
 def by_recalld(frame):
@@ -25,10 +27,12 @@ def by_scikit_learn(frame):
 
 
 def by_evidently(frame):
-    from evidently import DataDefinition, Dataset, MulticlassClassification, Report
+    from evidently import BinaryClassification, DataDefinition, Dataset, Report
     from evidently.presets import ClassificationPreset
 
-    task = MulticlassClassification(target="answer", prediction_labels="prediction")
+    task = BinaryClassification(
+        target="answer", prediction_labels="prediction", pos_label=min(set(frame["answer"]) - {0})
+    )
     columns = DataDefinition(classification=[task])
     return lambda: Report([ClassificationPreset()]).run(Dataset.from_pandas(frame, columns))
 
@@ -36,11 +40,14 @@ def by_evidently(frame):
 def by_nannyml(frame):
     import nannyml
 
+    frame = frame.assign(score=frame["prediction"] * 1.0)  # it insists on one
+
     def report():
         calculator = nannyml.PerformanceCalculator(
             metrics=["accuracy", "precision", "recall", "f1"],
             y_true="answer",
             y_pred="prediction",
+            y_pred_proba="score",
             problem_type="classification_binary",
         )
         return calculator.fit(frame[:10_000]).calculate(frame)

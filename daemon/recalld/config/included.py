@@ -22,6 +22,7 @@ from recalld.names import show, some
 Scope = tuple[str, ...]
 """The `models` of a file's entry in `include`. It is empty if there are none."""
 _MOST_FILES = 1000
+MISPLACED_NOTIFY = "`notify` can stand only in the main config."
 
 
 class Claim(NamedTuple):
@@ -180,7 +181,7 @@ def _parsed(name: str, raw: bytes) -> Included:
     given = mapping_in(raw, name, included=True)
     if "notify" in given:
         line = line_of(raw, ["notify"])
-        raise ConfigError(f"{name} line {line}: `notify` can stand only in the main config.")
+        raise ConfigError(f"{name} line {line}: {MISPLACED_NOTIFY}")
     try:
         validated(_File, given)
     except Invalid as invalid:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from recalld.config.included import paths_of
+from recalld.config.included import MISPLACED_NOTIFY, included_files, paths_of
 from recalld.config.load import Flags, Loaded, load_with_included
 from recalld.config.settings import Config
 from recalld.config.yaml_file import read_bytes
@@ -32,7 +32,13 @@ class Reloader:
         self._config = alone
         self._last_good = last_good
         self._seen = self._texts(alone)
-        return self._load(accept) if alone.include else Loaded(alone)
+        if not alone.include:
+            return Loaded(alone)
+        if not last_good:  # no team is watched yet, so a stop harms none
+            for broken in included_files(self._path, alone, {})[2].values():
+                if broken.message.endswith(MISPLACED_NOTIFY):
+                    raise ConfigError(broken.message)
+        return self._load(accept)
 
     def start(self, accept: Accept, apply: Callable[[Loaded], None]) -> None:
         threading.Thread(target=self._run, args=(accept, apply), name="config", daemon=True).start()

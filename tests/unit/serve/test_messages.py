@@ -356,9 +356,10 @@ def test_a_bad_receiver_is_an_error_at_the_start_that_shows_no_secret(cli, entry
     assert done.status == 2 and "notify[0]" in done.err and "hunter2" not in done.err + done.out
 
 
-def test_a_teams_file_cannot_name_a_receiver(cli, tmp_path):
+@pytest.mark.parametrize("command", [("check", "--offline"), ("run", "--file", "x")])
+def test_a_teams_file_cannot_name_a_receiver(cli, tmp_path, command):
     (tmp_path / "team.yaml").write_text(f"models: {{a: {{}}}}\nnotify: [{{url: '{SLACK}'}}]")
-    done = cli("check", "--offline", config={"include": ["team.yaml"]})
+    done = cli(*command, config={"include": ["team.yaml"]})
     assert done.status == 2 and "line 2: `notify` can stand only in the main config" in done.err
     assert "hunter2" not in done.err
 
