@@ -11,7 +11,7 @@ from tests.benchmarks.measure import ROUNDS
 
 ROWS = int(os.environ.get("ROWS", 1_000_000))
 # Else the rivals report their use to their makers.
-os.environ.update(NML_DISABLE_USAGE_LOGGING="1", DO_NOT_TRACK="1")
+os.environ.update(NML_DISABLE_USAGE_LOGGING="1", DO_NOT_TRACK="1", EVIDENTLY_DISABLE_TELEMETRY="1")
 
 
 def by_recalld(frame):

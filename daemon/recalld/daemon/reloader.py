@@ -34,7 +34,7 @@ class Reloader:
         self._seen = self._texts(alone)
         if not alone.include:
             return Loaded(alone)
-        if not last_good:  # no team is watched yet, so a stop harms none
+        if self._path and not last_good:  # no team is watched yet, so a stop harms none
             for broken in included_files(self._path, alone, {})[2].values():
                 if broken.message.endswith(MISPLACED_NOTIFY):
                     raise ConfigError(broken.message)
