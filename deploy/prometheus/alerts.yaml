@@ -43,6 +43,7 @@ groups:
             Diagnosis: {{ $kind }}
             {{- if eq $kind "threshold" }} (the scores rank as before, but have moved)
             {{- else if eq $kind "model" }} (its outputs have moved, and are worse)
+            {{- else if eq $kind "mix" }} (it gets more of a hard kind of case)
             {{- else if eq $kind "answers" }} (its outputs are as before, and the answers changed){{ end }}.{{ end }}
             {{- with printf "topk(1, recalld_breach_explained_ratio{%s})" $own | query }}
             {{ . | first | label "segment" }} {{ . | first | label "value" }} explains most of it.{{ end }}

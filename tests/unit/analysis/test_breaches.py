@@ -74,9 +74,44 @@ def test_a_change_of_mix_is_told_from_a_drop_everywhere():
     [mix] = after(traffic((10, USUAL), (3, moved))).breaches()
     assert (mix["cause"], mix["where"], mix["mix"][0]["value"]) == ("mix", [], "BR")
     assert "mix of traffic changed" in mix["summary"]
+    assert mix["diagnosis"] == "mix" and "country BR" in mix["next_step"]
     lower = {country: (share, recall - 0.17) for country, (share, recall) in USUAL.items()}
     [everywhere] = after(traffic((10, USUAL), (3, lower))).breaches()
     assert everywhere["where"] == [] and "No segment stands out" in everywhere["summary"]
+
+
+@pytest.mark.slow
+def test_a_new_version_is_named_as_new_though_the_onset_is_late():
+    for seed in range(12):
+        release = {"v1": (0.7, 0.89), "v2": (0.3, 0.1)}
+        events = traffic((5, {"v1": (1, 0.89)}), (1, release), seed=seed, start=NOW + 7000 * seed)
+        events[2960] |= {"country": "v2", "prediction": "ok"}  # four minutes before the rest
+        [found] = after(events).breaches()
+        assert [(each["value"], each["before"]) for each in found["where"]] == [("v2", None)]
+
+
+@pytest.mark.slow
+def test_a_rare_hard_value_that_takes_over_is_a_change_of_mix_whatever_its_few_pairs_showed():
+    for seed in range(8):
+        usual, now = ({"US": (1 - share, 0.9), "BR": (share, 0.4)} for share in (0.002, 0.97))
+        [found] = after(traffic((8, usual), (1, now), seed=seed)).breaches()
+        assert (found["cause"], found["mix"][0]["value"]) == ("mix", "BR")
+
+
+def test_one_batch_of_answers_has_no_rate():
+    engine = Engine(objectives=[{"class": 1, "at_least": 0.8}], windows=[])
+    usual = [pair(1, 1)] * 90 + [pair(1, 0)] * 10 + [pair(0, 0)] * 200
+    for _ in range(5):
+        engine.send(*usual).wait(DAY)
+    engine.send(*[pair(1, 1)] * 90, *[pair(1, 0)] * 150, *[pair(0, 0)] * 60).wait(2 * MINUTE)
+    [found] = engine.breaches()
+    assert found["diagnosis"] == "answers" and "an hour" not in found["next_step"]
+
+
+def test_a_segments_recall_is_of_the_classes_that_it_has():
+    events = [pair("a", "a" if n < 89 else "bcdef"[n % 5], site="x") for n in range(100)]
+    [row] = Engine(segments={"site": "site"}).send(*events).detail()["segments"]
+    assert (row["recall"], row["precision"]) == (0.89, 1)
 
 
 def test_a_new_value_and_a_cross_of_two_fields_can_lead():

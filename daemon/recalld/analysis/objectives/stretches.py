@@ -41,11 +41,18 @@ def stretches(breach: Breach, others: Sequence[Breach], grain: int) -> Stretches
     return Stretches(before, [during])
 
 
+def well_before(breach: Breach, grain: int) -> int:
+    """A time that is before the drop even if the onset was put a little late."""
+    margin = max(FEWEST_STEPS * grain, breach.start - breach.onset)
+    return slice_around(breach.onset - margin, breach.start, grain)[0]
+
+
 def exactness(breaches: Sequence[Breach], grain: int, now: int) -> tuple[list[int], int]:
     """The times that the trail must not merge across, and the time beyond which it must not age."""
     cuts, as_of = [], _EVER
     for breach in sorted(breaches, key=lambda each: each.start)[-_MOST_EXPLAINED:]:
-        cuts += [_since(breach, grain), *_around_onset(breach, grain), breach.over]
+        cuts += [_since(breach, grain), well_before(breach, grain)]
+        cuts += [*_around_onset(breach, grain), breach.over]
         if now < breach.start + 2 * max(FEWEST_STEPS * grain, breach.start - breach.onset):
             as_of = min(as_of, breach.start)  # its onset may still move
     return cuts, as_of

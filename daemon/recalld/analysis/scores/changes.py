@@ -101,5 +101,7 @@ def parts_of_drop(before: Shares, during: Shares, tries: int) -> ValueChanges:
     # A value that is, and was, nearly all of the traffic says nothing of where.
     stands_out = (sure > NormalDist().inv_cdf(1 - _CHANCE / tries)) & (fell > 2 * others)
     stands_out &= (explains > _LEAST_SHARE) & (np.minimum(was, now) < 1 - _LEAST_SHARE)
-    by_mix = ratio((now - was) * (usual - own_past), drop)
+    # A value that was rare has a noisy past. Unless it has surely moved, its present says more.
+    is_as_ever = (before.size > 0) & (during.size > 0) & (abs(fell) < 2 * np.sqrt(noise))
+    by_mix = ratio((now - was) * (usual - np.where(is_as_ever, during.value, own_past)), drop)
     return ValueChanges(before.value, during.value, was, now, explains, by_mix, stands_out)

@@ -7,7 +7,7 @@ from math import sqrt
 import numpy as np
 
 from recalld.analysis.objectives.mistakes import of_breach, subjects_of
-from recalld.analysis.objectives.stretches import stretches
+from recalld.analysis.objectives.stretches import stretches, well_before
 from recalld.analysis.objectives.subjects import Subject
 from recalld.analysis.objectives.verdicts import Breach, Verdict
 from recalld.analysis.query.counts import Stretch
@@ -18,12 +18,14 @@ from recalld.analysis.scores.changes import Shares, parts_of_drop
 from recalld.analysis.scores.ratios import ratio
 from recalld.analysis.summary.diagnosis import diagnose
 from recalld.analysis.summary.shapes import Explained, Grown, Mistake, Place
+from recalld.arrays import Bools, Floats
 from recalld.counts.downsampling import trail_grain
 from recalld.counts.examples import Example
 from recalld.counts.keys import Scope
 from recalld.ingest.parsing.times import iso
 
 _MOSTLY, _NOTABLE = 0.6, 0.05
+_FEWEST_EARLIER = 100
 _MOST_PLACES, _MOST_CONFUSIONS = 10, 5
 
 
@@ -94,7 +96,12 @@ def explained(
     if segment:
         told["segment"], told["value"] = segment, value
     elif ratios[0] is not None and ratios[1] is not None and scopes[1:]:
-        _locate(told, scopes, cards)
+        was, now = (_shares(told, cards).take(slice(at, None, 2)) for at in (0, 1))
+        if (has_risen := _risen(cards) > 0).any():
+            long_past = Stretch([(0, well_before(breach, trail_grain(settings)))])
+            earlier = _shares(told, view.cards(scopes, [long_past], False, settled))
+            was = _with_long_past(was, earlier, has_risen)
+        _locate(told, scopes, was, now)
     told["summary"] = _in_words(told)
     if breach.deeper:
         told["deeper"] = {"time": iso(breach.deeper[0]), "ratio": breach.deeper[1]}
@@ -117,13 +124,25 @@ def mistake(view: View, example: Example) -> Mistake:
     }
 
 
-def _locate(told: Explained, scopes: list[Scope], cards: Cards) -> None:
+def _shares(told: Explained, cards: Cards) -> Shares:
     shares = cards.decisions
     if told["metric"] != "coverage":
         shares = Shares.of(cards.matrices, told["metric"], told["class"] or "")
     known = cards.knows_of(told["metric"], told["class"] or "")
-    shares = Shares(*(each * known for each in shares))  # an unknown ratio explains nothing
-    before, during = shares.take(slice(0, None, 2)), shares.take(slice(1, None, 2))
+    return Shares(*(each * known for each in shares))  # an unknown ratio explains nothing
+
+
+def _with_long_past(before: Shares, earlier: Shares, has_risen: Bools) -> Shares:
+    """By scope. What was rare may have had no pair in the day before. And what is new seems to
+    have had some, if the onset was put a little late. The time before that tells them apart."""
+    if earlier.size[0] < _FEWEST_EARLIER:
+        return before
+    scale = before.size[0] / earlier.size[0]
+    scaled = (each * scale**power for each, power in zip(earlier, (1, 1, 2, 2), strict=True))
+    return Shares(*(np.where(has_risen, *both) for both in zip(scaled, before, strict=True)))
+
+
+def _locate(told: Explained, scopes: list[Scope], before: Shares, during: Shares) -> None:
     places: list[tuple[float, Place]] = []
     mixes: list[tuple[float, list[Place]]] = []
     for segment in sorted({scope.segment for scope in scopes[1:]}):
@@ -134,7 +153,7 @@ def _locate(told: Explained, scopes: list[Scope], cards: Cards) -> None:
         # What a value explains beyond its size: a large one has a large part in any change.
         excess = parts.explains - np.minimum(parts.traffic, parts.traffic_before)
         places += [(excess[at], rows[at]) for at in np.flatnonzero(parts.stands_out).tolist()]
-        if parts.by_mix.sum() > _MOSTLY and not parts.stands_out.any():
+        if parts.by_mix.sum() > _MOSTLY and parts.explains[parts.stands_out].sum() < 1 - _MOSTLY:
             grew = np.flatnonzero((parts.traffic > parts.traffic_before) & (parts.by_mix > 0.05))
             order = grew[np.argsort(-parts.by_mix[grew])].tolist()
             if order:
@@ -146,12 +165,16 @@ def _locate(told: Explained, scopes: list[Scope], cards: Cards) -> None:
         told["where"] = [p for _, p in sorted(places, key=lambda each: -each[0])][:_MOST_PLACES]
 
 
-def _newcomer(scopes: list[Scope], cards: Cards) -> str | None:
-    """The segment's value with most pairs since the onset, of those that had next to none."""
+def _risen(cards: Cards) -> Floats:
+    """By scope: its share of the pairs since the onset, if it had next to none before. Else 0."""
     pairs = cards.matrices.whole.pairs.reshape(-1, 2)
     was, now = ratio(pairs, pairs[0]).T
-    new = np.where((was < 0.1 * now) & (now > _NOTABLE), now, 0)
-    return " ".join(scopes[new.argmax()][1:]) if new.any() else None
+    return np.where((was < 0.1 * now) & (now > _NOTABLE), now, 0)
+
+
+def _newcomer(scopes: list[Scope], cards: Cards) -> str | None:
+    risen = _risen(cards)
+    return " ".join(scopes[risen.argmax()][1:]) if risen.any() else None
 
 
 def _place(segment: str, value: str, *figures: float) -> Place:

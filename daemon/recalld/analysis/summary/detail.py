@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from statistics import fmean
+from typing import NamedTuple, cast
 
 from recalld.analysis.advice import warnings
 from recalld.analysis.objectives.verdicts import Verdict
@@ -21,6 +22,7 @@ from recalld.analysis.summary.shapes import (
     Detail,
     Goal,
     Grid,
+    Ratios,
     SegmentRow,
     Sides,
 )
@@ -174,7 +176,7 @@ def confusion_grid(card: Card) -> Grid | None:
 def _segments(view: View, model: str, window: str, class_: str | None) -> list[SegmentRow]:
     """Worst first, by the top of the interval: a small sample has to be far worse to lead."""
     rows: list[SegmentRow] = [
-        {"segment": scope.segment, "value": scope.value, **four_ratios(card, class_)}
+        {"segment": scope.segment, "value": scope.value, **_of_segment(card, class_)}
         for scopes, cards in view.cards_in_groups(
             view.segments(model), [view.windows[window]], scores=False
         )
@@ -184,6 +186,21 @@ def _segments(view: View, model: str, window: str, class_: str | None) -> list[S
     return sorted(
         rows, key=lambda r: r.get("recall_upper", 2) if class_ else r.get("accuracy_upper", 2)
     )
+
+
+def _of_segment(card: Card, class_: str | None) -> Ratios:
+    """With no class, the means are over the classes that it has. It may have only one."""
+    found = four_ratios(card, class_)
+    if class_:
+        return found
+    own = [each for each in map(card.of_class, card.rows) if "recall" in each]
+
+    def mean(name: str) -> float | None:
+        is_known = own and f"macro_{name}" in card.overall
+        return fmean(each.get(name, 0) for each in own) if is_known else None
+
+    overall = {name: value for name, value in found.items() if name.startswith(("acc", "samples"))}
+    return cast(Ratios, overall | {name: mean(name) for name in ("precision", "recall", "f1")})
 
 
 def _join(view: View, model: str) -> dict[str, float] | None:

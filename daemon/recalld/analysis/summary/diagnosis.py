@@ -18,10 +18,13 @@ from recalld.counts.keys import ArrivalSum, Family, Scope
 _MUCH = 1.5
 """A volume or a delay has changed if it has by this factor."""
 _MOST_CLASSES = 6
+_SHORTEST_FOR_A_RATE = HOUR // 4
+"""One batch of answers has no rate."""
 _MEANS: dict[Diagnosis, str] = {
     "threshold": "The scores rank as well as before, but they or the threshold have moved.",
     "model": "The model's outputs have moved, and are worse.",
     "answers": "The model's outputs are as before, and the answers have changed.",
+    "mix": "The model is as good as before on each kind of case, and gets more of a hard kind.",
     "unknown": "It could be a moved threshold, a worse model or changed answers.",
 }
 _TITLES = {
@@ -112,9 +115,14 @@ def diagnose(
     )
     told["evidence"] = list(_evidence(before, during, class_))
     feed = list(_feed_changes(before, during)) if before.pairs.pairs else []
-    told["diagnosis"] = kind = diagnosis(pairs, made, bool(feed), is_late)
-    told["diagnosis_summary"] = _MEANS[kind]
-    if kind == "threshold":
+    kind: Diagnosis = "mix" if told["mix"] else diagnosis(pairs, made, bool(feed), is_late)
+    told["diagnosis"], told["diagnosis_summary"] = kind, _MEANS[kind]
+    if kind == "mix":
+        told["next_step"] = (
+            "Find out why more of the answered cases are {segment} {value}. If that is a "
+            "release, roll it back. If such cases are here to stay, the model has to learn them."
+        ).format_map(told["mix"][0])
+    elif kind == "threshold":
         told["next_step"] = _move_threshold(told, before.pairs, during.pairs)
     elif kind == "model":
         told["next_step"] = _look_at_model(told, new)
@@ -205,7 +213,7 @@ def _other_changes(before: _Period, during: _Period) -> Iterator[str]:
     delays = [each.delay for each in (was, now) if each.delay is not None]
     if len(delays) == 2 and max(delays) > _MUCH * min(delays) + 5 * SECOND:
         yield "Their delay went from {} to {}.".format(*map(in_words, delays))
-    if was.length and now.length:
+    if min(was.length, now.length) >= _SHORTEST_FOR_A_RATE:
         rates = [p.pairs.pairs * HOUR / p.arrivals.length for p in (before, during)]
         if max(rates) > _MUCH * min(rates):
             yield "They went from {:,.0f} to {:,.0f} an hour.".format(*rates)
