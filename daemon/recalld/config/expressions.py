@@ -103,17 +103,23 @@ def path(text: str) -> str:
 
 
 def condition(text: str) -> str:
-    """Raises ValueError, also for what is valid JMESPath but cannot be meant."""
+    """Raises ValueError, also for what is valid JMESPath but cannot be meant.
+
+    >>> condition("paid && true")  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    ValueError: 'paid && true' compares with a field...
+    """
     if not (tree := parsed(text)):
         raise ValueError(f"{show(text)} is no JMESPath expression. {_HOW}")
-    _check(text, tree)
+    _check(text, tree, ("comparator", "and_expression", "or_expression"))
     return text
 
 
-def _check(text: str, tree: Node) -> None:
+def _check(text: str, tree: Node, of_values: tuple[str, ...] = ("comparator",)) -> None:
+    """Beside the operators `of_values`, a field called `true` was surely meant as a value."""
     for call in nodes(tree, "function_expression"):
         _check_call(call["value"], len(call["children"]))
-    compared = (side for each in nodes(tree, "comparator") for side in each["children"])
+    compared = (side for op in of_values for each in nodes(tree, op) for side in each["children"])
     words = {side["value"].lower() for side in compared if side["type"] == "field"}
     if words & {"true", "false", "null", "none"} or re.search(r'[=<>]\s*"', _TEXT.sub("''", text)):
         raise ValueError(

@@ -39,7 +39,7 @@ class Corrections:
     def __init__(
         self, counts: WindowCounts, reads: Sequence[Read], settled: WindowCounts | None = None
     ) -> None:
-        self._counts, self._reads, self._settled = counts, reads, settled
+        self._counts, self._reads = counts, reads
         default = counts.settings.default_answer
         width = max(r.answering.traffic.size for r in reads)
         self._default = counts.names.index(default) if default in counts.names else -1
@@ -56,8 +56,10 @@ class Corrections:
         for read in reads:
             if not counts.settings.multilabel:
                 self._correct_for_delays(read)
-            if default and settled:
-                self._correct_for_defaults(read, self._by_kind(settled))
+        if default and settled:
+            by_kind, made = self._by_kind(settled), self._made()
+            for read in reads:
+                self._correct_for_defaults(read, by_kind, made)
 
     @property
     def changes_any(self) -> bool:
@@ -166,24 +168,27 @@ class Corrections:
         if known.delays_differ or known.hidden:
             self._variance[read.windows, :size, :2] = np.where(error > _TRIFLE - 1, error**2, 0)
 
-    def _correct_for_defaults(self, read: Read, settled: Floats) -> None:
+    def _made(self) -> Floats:
+        """By window and class: the predictions that could get an answer."""
+        rows, made = self._counts.strata, np.zeros(self._waits.shape)
+        place = self._place[self._read[rows.window], rows.class_]
+        np.add.at(made, (rows.window, place), rows.made - rows.withheld)
+        return made
+
+    def _correct_for_defaults(self, read: Read, settled: Floats, made: Floats) -> None:
         """A default comes only at the horizon, so those that have come stand for the rest."""
         traffic = read.answering.traffic
         waiting = traffic.made_ever.sum() - traffic.pairs_ever.sum()
         if waiting < max(FEWEST, MOVES / 10 * traffic.made_ever.sum()):
             return
         own = read.holds_own_pairs
-        self._fill_up_with_defaults(read, own)
+        self._fill_up_with_defaults(read, own, made)
         self._keep_pace_with_reports(read.windows[~own], settled[read.windows[~own]])
 
-    def _fill_up_with_defaults(self, read: Read, own: Bools) -> None:
+    def _fill_up_with_defaults(self, read: Read, own: Bools, made: Floats) -> None:
         """A prediction that is not reported, nor expected to be, will take the default."""
         windows = read.windows[own]
         known = read.answering
-        rows = self._counts.strata
-        made = np.zeros(self._waits.shape)
-        place = self._place[self._read[rows.window], rows.class_]
-        np.add.at(made, (rows.window, place), rows.made - rows.withheld)
         size = known.traffic.size
         made, pairs = made[windows, :size], self._pairs[windows, :size]
         reported, defaults = pairs[..., :_DEFAULT], pairs[..., _DEFAULT]
