@@ -104,6 +104,7 @@ def test_every_dashboard_query_returns_data_for_the_demo(broker, run, tmp_path):
         assert len(queries) > 50
         until(
             lambda: not queries.difference_update(list(filter(has_data, queries))) and not queries,
+            240,  # the demo's breach comes late on a busy machine
             what=lambda: "\n".join(queries),
         )
     linted = succeeds(find("promtool"), "check", "metrics", input=daemon.metrics().text)

@@ -100,12 +100,15 @@ def test_migrations_run_in_order_and_keep_what_was_stored(state, opened, monkeyp
 
 
 def comparable(engine):
-    """Format 1 had one sequential test, no trail, and no predictions by class."""
+    """Format 1 had one sequential test, no trail, and no predictions by class.
+
+    The share of refusals is counted from a process's start.
+    """
     lines = engine.metrics().text.splitlines()
     return sorted(
         line
         for line in lines
-        if not re.search('"memory"|evidence{|breach_ratio|predicted_share', line)
+        if not re.search('"memory"|evidence{|breach_ratio|predicted_share|alert_refusals', line)
     )
 
 
