@@ -179,6 +179,12 @@ def test_answers_and_predictions_with_no_class_in_common_point_to_aliases(report
     assert "`aliases`" in report("answer,prediction\npositive,LABEL_1\nnegative,LABEL_0\n").err
 
 
+def test_a_model_that_predicts_two_spellings_is_pointed_out_and_an_answers_spelling_is_not(report):
+    said = report("answer,prediction\nham,ham\nham,HAM\nspam,spam\n").err
+    assert "'HAM' and 'ham' differ only" in said
+    assert not report("answer,prediction\nham,ham\nHAM,ham\nspam,spam\n").err
+
+
 def test_a_misspelt_optional_path_is_pointed_out(caplog):
     Engine(fields={"timestamp": "creatd_at"}).send(pair(1, 1, created_at=NOW))
     assert "found nothing at 'creatd_at'" in caplog.text

@@ -7,7 +7,7 @@ import numpy as np
 
 from recalld.analysis.scores.card import Card
 from recalld.analysis.scores.cards import Why
-from recalld.names import show, some
+from recalld.names import look, show, some
 
 REGRESSION = "regression"
 _FEWEST = 8
@@ -26,6 +26,8 @@ def about_the_classes(past: Card) -> Iterator[tuple[str, str]]:
                 f"the answer {name} is never predicted, yet counts as a class. If it means that "
                 f"there is no answer, set `aliases: {{{name}: null}}`.",
             )
+    if not past.settings.classes:
+        yield from _twins(answers | predictions)
     if _are_amounts(past):
         yield (
             REGRESSION,
@@ -50,6 +52,19 @@ def about_the_classes(past: Card) -> Iterator[tuple[str, str]]:
                 "expression in `fields.prediction`."
             ),
         )
+
+
+def _twins(classes: set[str]) -> Iterator[tuple[str, str]]:
+    """Only the first two, as there may be hundreds."""
+    seen: dict[str, str] = {}
+    for name in sorted(classes):
+        if (twin := seen.setdefault(look(name), name)) != name:
+            yield (
+                "twins",
+                f"{show(twin)} and {show(name)} differ only by how they are typed, and count as "
+                "two classes. If they are one, use `aliases`. If not, list them in `classes`.",
+            )
+            return
 
 
 def lacks_positive(card: Card) -> bool:
