@@ -7,16 +7,17 @@ import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
 import narwhals.stable.v2 as nw
 
-from recalld.analysis.query.view import View
 from recalld.config.load import load_config, parse_config
+from recalld.config.settings import Config
 from recalld.config.times import History
+from recalld.daemon.loop import Loop
 from recalld.daemon.replay import replay
 from recalld.errors import Failure, require_extra
 from recalld.logs import log
@@ -40,6 +41,10 @@ _BREACH_COLUMNS = {
     **dict.fromkeys(("model", "metric", "class", "kind", "start", "end", "onset"), _TEXT),
     **dict.fromkeys(("target", "before", "during"), _NUMBER),
     **dict.fromkeys(("cause", "summary", "diagnosis", "next_step"), _TEXT),
+}
+_SLICE_COLUMNS = {
+    **dict.fromkeys(("model", "metric", "class", "summary"), _TEXT),
+    **dict.fromkeys(("share", "value", "lower", "upper", "rest"), _NUMBER),
 }
 
 
@@ -79,6 +84,23 @@ class Result:
         rows = self._ask("history", asked | {"since": since, "until": until})
         return self._frame(rows, _HISTORY_COLUMNS)
 
+    def slices(
+        self,
+        *,
+        model: str | None = None,
+        class_: object = None,
+        metric: Literal["recall", "precision", "f1", "accuracy", "coverage"] | None = None,
+        since: str | None = None,
+        until: str | None = None,
+    ) -> Any:
+        """Where a ratio is surely worse than elsewhere, the most harmful first."""
+        asked = {"model": model, "class": None if class_ is None else str(class_), "metric": metric}
+        rows = self._ask("slices", asked | {"since": since, "until": until})
+        keys = dict.fromkeys(("feature", "values", "from", "to"))
+        for row in (rows := json.loads(json.dumps(rows), parse_int=float)):
+            row["conditions"] = [keys | each for each in row["conditions"]]
+        return self._frame(rows, _SLICE_COLUMNS)
+
     def assert_met(self) -> None:
         """Raise AssertionError unless all the data surely meets each `at_least`."""
         __tracebackhide__ = True  # for pytest
@@ -90,7 +112,7 @@ class Result:
         return f'<iframe sandbox srcdoc="{page}" style="width:100%;height:720px;border:0"></iframe>'
 
     def __repr__(self) -> str:
-        return "<recalld result: see .scores, .history(), .breaches and .assert_met()>"
+        return "<recalld result: see .scores, .history(), .breaches, .slices() and .assert_met()>"
 
     def _frame(self, rows: Sequence[Mapping[str, Any]], kinds: Mapping[str, Any]) -> Any:
         """The columns of `kinds` have their type even when they are empty."""
@@ -130,28 +152,36 @@ def evaluate(
             paths.append(Path(given).expanduser())
         elif given is not None or name == "predictions":
             frames[name] = as_frame(name, given)
-    records = chain.from_iterable(frame_records(*each, settings.times) for each in frames.items())
+
+    def replayed(config: Config) -> tuple[Loop, int]:
+        records = (frame_records(*each, config.times) for each in frames.items())
+        return replay(paths, config, then=chain.from_iterable(records))
+
     with _collected_logs() as logged:
         try:
-            loop, refused = replay(paths, settings, then=records)
+            loop, refused = replayed(settings)
         except Failure as failure:
             failure.args = ("\n".join([str(failure), *logged]),)
             raise
     if refused:
         warnings.warn("\n".join(logged), stacklevel=2)
     library = next((each.implementation for each in frames.values()), "pandas")
-    return Result(partial(_answer_quietly, loop.view()), library)
+    view = loop.view()
+    with_inputs = cache(lambda: replayed(settings.with_every_input())[0].view())
+
+    def ask_quietly(route: str, asked: Asked) -> Any:
+        """With no `features`, the data is read again for its slices."""
+        with _collected_logs():
+            needs_inputs = route == "slices" and not settings.has_features
+            return answer(with_inputs() if needs_inputs else view, route, asked)
+
+    return Result(ask_quietly, library)
 
 
 def connect(url: str = "http://127.0.0.1:9721", token: str | None = None) -> Result:
     """The scores of a running daemon. The token may also be in RECALLD_TOKEN."""
     ask(url, "GET", "/v1/scores", {}, token)  # so that a wrong address or token fails here
     return Result(lambda route, asked: ask(url, "GET", f"/v1/{route}", asked, token))
-
-
-def _answer_quietly(view: View, route: str, asked: Asked) -> Any:
-    with _collected_logs():
-        return answer(view, route, asked)
 
 
 @contextmanager

@@ -201,6 +201,17 @@ def model() -> Dashboard:
                 "none",
             ),
         ),
+        "Features": (
+            graph(
+                "Each feature's distance from its past",
+                {"{{feature}}": f"topk(10, {one('feature_drift', VIEW, 'feature')})"},
+                "none",
+            ),
+            graph(
+                "Missing values",
+                {"{{feature}}": f"topk(10, {one('feature_missing_ratio', VIEW, 'feature')})"},
+            ),
+        ),
         "Segments and other models": (
             ranked.with_transformation(step("sortBy", sort=[{"field": "at best"}])),
             graph("Recall of $class, segments side by side", side_by_side),

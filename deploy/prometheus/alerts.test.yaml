@@ -294,6 +294,21 @@ tests:
               description: Its recall of c differs by -0.020 at best.
               runbook: docs/alerts.md#recalldchallengerworse
 
+  - name: a changed input is one warning from any number of replicas
+    interval: 1m
+    input_series:
+      - {series: 'recalld_alert_feature_changed{job="recalld",instance="a",model="m",feature="age",change="missing"}', values: 1x3}
+      - {series: 'recalld_alert_feature_changed{job="recalld",instance="b",model="m",feature="age",change="missing"}', values: 1x3}
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: RecalldFeatureChanged
+        exp_alerts:
+          - exp_labels: {job: recalld, model: m, feature: age, change: missing, severity: warning}
+            exp_annotations:
+              summary: The input age of the model m has changed.
+              description: It is missing far more often. The page's Features tab says more.
+              runbook: docs/alerts.md#recalldfeaturechanged
+
   - name: drift warns once it lasts
     interval: 1m
     input_series:

@@ -44,9 +44,10 @@ groups:
             {{- if eq $kind "threshold" }} (the scores rank as before, but have moved)
             {{- else if eq $kind "model" }} (its outputs have moved, and are worse)
             {{- else if eq $kind "mix" }} (it gets more of a hard kind of case)
+            {{- else if eq $kind "input" }} (an input broke)
             {{- else if eq $kind "answers" }} (its outputs are as before, and the answers changed){{ end }}.{{ end }}
             {{- with printf "topk(1, recalld_breach_explained_ratio{%s})" $own | query }}
-            {{ . | first | label "segment" }} {{ . | first | label "value" }} explains most of it.{{ end }}
+            {{ . | first | label "segment" }}{{ with . | first | label "value" }} {{ . }}{{ end }} explains most of it.{{ end }}
             {{- $page := "" }}
             {{- with printf "%s_onset_timestamp_seconds{%s}" $family $own | query }}{{ $replica := . | first | label "instance" }}{{ $page = printf "http://%s" $replica }}
             {{- with printf "recalld_page_info{instance=%q}" $replica | query }}{{ $page = . | first | label "url" }}{{ end }}
@@ -219,6 +220,18 @@ groups:
           summary: The predictions of the model {{ $labels.model }} have drifted.
           description: They are {{ $value | printf "%.2f" }} from its own past, on a scale from 0 to 1.
           runbook: docs/alerts.md#recallddrift
+
+      - alert: RecalldFeatureChanged
+        expr: max without (instance, pod) (recalld_alert_feature_changed)
+        labels: {severity: warning}
+        annotations:
+          summary: The input {{ $labels.feature }} of the model {{ $labels.model }} has changed.
+          description: >-
+            It {{ if eq $labels.change "missing" }}is missing far more often
+            {{- else if eq $labels.change "scale" }}has jumped in scale, as when a unit changes
+            {{- else if eq $labels.change "new" }}has a new value in many records
+            {{- else }}has another distribution{{ end }}. The page's Features tab says more.
+          runbook: docs/alerts.md#recalldfeaturechanged
 
   - name: recalld-rhythm
     rules:

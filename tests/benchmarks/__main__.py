@@ -37,6 +37,7 @@ NAMES = (
     "reviews",
     "judges",
     "drift",
+    "features",
     "estimates",
 )
 

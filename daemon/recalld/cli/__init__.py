@@ -23,6 +23,7 @@ from recalld.cli import (
     report,
     run,
     sample,
+    slices,
     state,
 )
 from recalld.errors import Failure
@@ -43,6 +44,7 @@ for _command in (
     demo.demo,
     report.report,
     backtest.backtest,
+    slices.slices,
     compare.compare,
     sample.sample,
     peek.peek,

@@ -33,6 +33,7 @@ Inputs = Annotated[
 Rehearse = Annotated[
     bool, Option("--rehearse", help="Pick as `review` would have, and use only those answers.")
 ]
+When = Annotated[str | None, Option(metavar="TIME", help="Such as 2025-11-02, or 90d for ago.")]
 Encoding = Annotated[str, Option(help="The encoding of text files with no byte-order mark.")]
 
 

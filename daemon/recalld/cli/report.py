@@ -20,7 +20,7 @@ from recalld.analysis.summary.history import (
     past,
     why_too_coarse,
 )
-from recalld.cli.options import ConfigPath, Encoding, Rehearse, configured, replayed
+from recalld.cli.options import ConfigPath, Encoding, Rehearse, When, configured, replayed
 from recalld.config.times import History
 from recalld.config.values import wall_clock
 from recalld.counts.history import By
@@ -35,7 +35,6 @@ from recalld.serve.reports.terminal import amount, share, table, text
 from recalld.serve.spreadsheets import as_csv
 
 Form = Literal["table", "json", "prometheus", "csv", "html"]
-When = Annotated[str | None, Option(metavar="TIME", help="Such as 2025-11-02, or 90d for ago.")]
 
 
 def report(

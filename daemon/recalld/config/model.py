@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 import numpy as np
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     ConfigDict,
     Field,
@@ -30,7 +31,7 @@ from recalld.config.values import (
     Share,
     switch,
 )
-from recalld.names import show
+from recalld.names import fold, show
 
 MOST_RANKS = 100
 _FINITE = ConfigDict(allow_inf_nan=False)
@@ -110,6 +111,18 @@ def _threshold(value: object) -> float | dict[str, float]:
     return read
 
 
+def _features(paths: tuple[str, ...]) -> tuple[str, ...]:
+    for path in paths:
+        if path.endswith("*") and not (path == "*" or path.endswith(".*")):
+            raise ValueError(f'{show(path)}: write "*" for every plain field, or one like inputs.*')
+        if not (path and path.isprintable()):
+            raise ValueError(f"{show(path)} is no field")
+    named = TypeAdapter[tuple[str, ...]](Paths)
+    for path in (each for each in paths if not each.endswith("*")):
+        named.validate_python([path])
+    return tuple(dict.fromkeys(paths))
+
+
 class Sampling(IntFlag):
     """What the settings say of which predictions get an answer. The values are stored."""
 
@@ -135,6 +148,7 @@ class Model(Section):
     top_k: Several[Annotated[int, Field(ge=1, le=MOST_RANKS)]] = ()
     multilabel: bool = False
     segments: dict[str, Paths] = Field(default_factory=dict)
+    features: Annotated[Several[str], AfterValidator(_features)] = ()
     join: Annotated[Join | None, BeforeValidator(switch)] = None
     review: Annotated[Review | None, BeforeValidator(switch)] = None
     judges: Several[Annotated[str, Field(min_length=1)]] = ()
@@ -162,6 +176,17 @@ class Model(Section):
         """Those that the settings single out, as they spell them."""
         default = self.join and self.join.default_answer
         return [n for n in (self.positive, default, *(g.class_ for g in self.objectives)) if n]
+
+    def watches(self, feature: str) -> bool:
+        """Whether `features` names it, or has a * for it. A * leaves out the segments' fields."""
+        if feature in self.features:
+            return True
+        stars = (each[:-1] for each in self.features if each.endswith("*"))
+        return any(map(feature.startswith, stars)) and fold(feature) not in self._segment_fields
+
+    @cached_property
+    def _segment_fields(self) -> set[str]:
+        return {fold(path) for paths in self.segments.values() for path in paths}
 
     def abstains_with(self, name: str | None) -> bool:
         """In any letter case. None stands for a prediction that is there, but empty."""

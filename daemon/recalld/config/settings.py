@@ -43,6 +43,8 @@ class Limits(Section):
     classes: PositiveInt = 2000
     total_classes: PositiveInt = 25_000
     segment_values: PositiveInt = 100
+    features: PositiveInt = 100
+    feature_values: PositiveInt = 250
     reviewers: PositiveInt = 100
     waiting: PositiveInt = 100_000_000
     memory: PositiveInt = 384 * 2**20
@@ -226,6 +228,10 @@ class Config(Shape, Model):
         return all(getattr(self, key) == getattr(other, key) for key in rest)
 
     @cached_property
+    def has_features(self) -> bool:
+        return any(model.features for model in self.every_model)
+
+    @cached_property
     def keeps_examples(self) -> bool:
         return any(model.examples for model in self.every_model)
 
@@ -271,6 +277,15 @@ class Config(Shape, Model):
         return self._with(
             lambda name, settings: {"join": Join(), "review": settings.review or Review()}
         )
+
+    def with_every_input(self) -> "Config":
+        """For `slices`. A model with no `features` has all its fields and segments searched."""
+
+        def inputs(name: str, settings: Model) -> dict[str, Any]:
+            paths = (each[0] for each in settings.segments.values())
+            return {"features": settings.features or ("*", *paths)}
+
+        return self._with(inputs)
 
     def with_spellings(self, spellings: Mapping[str, Mapping[str, str]]) -> "Config":
         """`spellings` is by model, and gives the model's own spelling of some answers."""
@@ -344,6 +359,8 @@ class Config(Shape, Model):
     def _check_model(self, settings: Model) -> None:
         settings.check()
         sources = self._sources
+        if len(settings.features) > self.limits.features:
+            raise ValueError(f"features: there are over `limits.features` ({self.limits.features})")
         if (settings.judges or (settings.join and settings.join.vote)) and not self.names_reviewers:
             raise ValueError(
                 f"`{'judges' if settings.judges else 'join.vote'}` needs `fields.reviewer`, the "

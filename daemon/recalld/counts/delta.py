@@ -14,6 +14,7 @@ from recalld.counts.examples import Example
 from recalld.counts.plan import Plan
 from recalld.ingest.event import Events
 from recalld.ingest.experience import Experience
+from recalld.ingest.features import Words
 from recalld.ingest.ledger import Line
 
 
@@ -64,6 +65,10 @@ class Delta:
     plan: Plan | None = None
     """The plan from here on, if the config has changed."""
     examples: list[Example] = field(default_factory=list)
+    sample: Events | None = None
+    """Rows for the models' samples of features."""
+    words: dict[str, Words] = field(default_factory=dict)
+    """By model, for those rows."""
     experience: dict[str, Experience] = field(default_factory=dict)
     """By the model that picks."""
     rhythms: dict[tuple[str, str], Rhythm] = field(default_factory=dict)
@@ -75,10 +80,13 @@ class Delta:
 
     def of_models(self, wanted: Callable[[str], bool]) -> "Delta":
         """Only what is about the wanted models, or about none."""
-        tail = self.tail
-        if tail:
-            kept = np.array([wanted(each.model) for each in tail.combinations])
-            tail = tail.take(kept[tail.code]).compact()
+
+        def own(events: Events | None) -> Events | None:
+            if not events:
+                return None
+            kept = np.array([wanted(each.model) for each in events.combinations])
+            return events.take(kept[events.code]).compact()
+
         return replace(
             self,
             counts=merged([self.counts.of_models(wanted)]),
@@ -87,7 +95,9 @@ class Delta:
             },
             newest={key: time for key, time in self.newest.items() if wanted(key[0]) or not key[0]},
             rhythms={key: each for key, each in self.rhythms.items() if wanted(key[0])},
-            tail=tail,
+            tail=own(self.tail),
+            sample=own(self.sample),
+            words={model: each for model, each in self.words.items() if wanted(model)},
             notes=[note for note in self.notes if wanted(note.model) or not note.model],
             examples=[each for each in self.examples if wanted(each.names.model)],
             experience={model: each for model, each in self.experience.items() if wanted(model)},

@@ -80,6 +80,8 @@ class Family(IntEnum):
     this and the next."""
     COHORT = 16
     """Like CELL, by the time of the prediction. It is for models that are compared."""
+    FEATURES = 17
+    """Predictions with a layout of features, at offset 0; then those that lack each feature."""
 
 
 SCORE_FAMILIES = frozenset(

@@ -20,7 +20,11 @@ def tail_of(events: Events, last: int) -> Events | None:
     new, corrected = np.flatnonzero(pair & first), np.flatnonzero(pair & ~first)
     tail = events.take(np.union1d(new[_last(events.take(new), last)], corrected))
     return replace(
-        tail.with_segments().for_counting(), name=None, predicted_in=None, extras=None
+        tail.with_segments().for_counting(),
+        name=None,
+        predicted_in=None,
+        extras=None,
+        features=None,
     ).compact()
 
 

@@ -10,15 +10,18 @@ from msgspec.structs import replace
 
 from recalld.arrays import once_each
 from recalld.config.settings import Config
+from recalld.counts.block import stacked
 from recalld.counts.counter import count_batch, decided
 from recalld.counts.delta import PAIRED, Delta, Note, newest_times
 from recalld.counts.examples import examples_in
 from recalld.counts.last_pairs import tail_of
+from recalld.counts.sample import IN_A_BATCH, OVER_FILES, count_missing, sample_of
 from recalld.daemon.journal import Journal
 from recalld.daemon.planning import to_count_by
 from recalld.health import Health
 from recalld.ingest.event import ANY_MODEL, Events, Role, concatenate
 from recalld.ingest.experience import Experience
+from recalld.ingest.features import Words
 from recalld.ingest.ledger import Ledger, Stat
 from recalld.ingest.parsing.parser import Parser
 from recalld.ingest.parsing.sheet import Parsed
@@ -91,7 +94,7 @@ class Batches:
         self.newest = 0
         """The latest time that a record can be trusted to have reached."""
         self._journal, self._health, self._clock, self._live = journal, health, clock, live
-        self._parser = Parser(config, state.known_names, live)
+        self._parser = Parser(config, state.known_names, live, lambda: state.ledger)
         self.joiner = Joiner(config, self._parser.combinations.answer_for, live)
         self._picking = Picking(config, live) if config.has_reviews else None
         self._warnings = Throttle(burst=_SHOWN_PER_REASON)
@@ -116,7 +119,7 @@ class Batches:
                 joined = self._join(parsed.events)
             uncounted = parsed.uncounted | joined.uncounted
             refusals = refused(batch.records, uncounted)
-            delta = self._delta(joined)
+            delta = self._delta(joined, parsed.words)
             delta.newest = newest_times(parsed.events.without_records(joined.uncounted))
             delta.newest |= self._paired(joined.events, delta.newest)
             delta.experience = experience
@@ -136,7 +139,7 @@ class Batches:
     def expire(self, visits: Sequence[Visits], watermark: int) -> None:
         state, halves = self.state, self._journal.store.halves
         joined = self.joiner.expire(visits, halves, state.plan, state.ledger, watermark)
-        delta = self._delta(joined)
+        delta = self._delta(joined, {})
         delta.ledger = joined.ledger
         delta.experience = self._picking.learned(joined, {}) if self._picking else {}
         commit = Commit(halves=joined.changes, picks=self._pick_changes(joined))
@@ -156,17 +159,23 @@ class Batches:
         opened = joined.picks.opened if self._live else {}
         return PickChanges([Pick(*at, *each) for at, each in opened.items()], joined.picks.closed)
 
-    def _delta(self, joined: Joined) -> Delta:
+    def _delta(self, joined: Joined, words: dict[str, Words]) -> Delta:
         plan, events = self.state.plan, self.state.context.spellings.respelt(joined.events)
         config = self.state.context.spelt_config()
         if self._config is not self._own:
             config = self._config.with_spellings(self.state.context.spellings.by_model)
         counts = count_batch(events, joined.arrivals, plan, config)
+        if len(missing := count_missing(events, words, plan.grain, plan.epoch)):
+            counts = stacked([counts, missing]).by_model()
+        most = IN_A_BATCH if self._live else OVER_FILES
+        sample = sample_of(events, most, self.state.snapshot.sequence)
         events = decided(events, config)
         return Delta(
             counts,
             tail=tail_of(events, plan.last),
             examples=examples_in(events, plan.step, self._config),
+            sample=sample,
+            words=words,
         )
 
     def _paired(
@@ -218,6 +227,7 @@ def _ledger(
 ) -> Ledger:
     ledger = Ledger(joined.ledger)
     ledger.merge(batch.ledger)
+    ledger.merge(parsed.ledger)
     ledger.add(Stat.RECORDS, amount=parsed.size)
     ledger.add(Stat.PASSED_OVER, amount=uncounted - len(refusals))
     ledger.add(Stat.FROM_FUTURE, amount=parsed.from_future)

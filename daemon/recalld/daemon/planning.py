@@ -96,6 +96,7 @@ def _gathered(config: Config, keys: set[str]) -> set[tuple[str, ...]]:
     for key in keys:
         model = config.model(key)
         found |= {(key, "segment", name) for name in model.segments}
+        found |= {(key, "feature", name) for name in model.features}
         found |= {(key, "class", name) for name in (*model.classes, *model.aliases)}
         found |= {(key, name) for name in _SWITCHES if getattr(model, name)}
         found |= {(key, name, repr(value)) for name in _VALUES if (value := getattr(model, name))}

@@ -143,6 +143,12 @@ class Events:
     """An Offer, for each prediction that is or may yet be picked."""
     lag: NDArray[np.int64] | None = None
     """How long after its prediction a pair was first answered; NO_LAG if that is not known."""
+    features: NDArray[np.object_] | None = None
+    """The packed codes of a prediction's features."""
+    draw: NDArray[np.float32] | None = None
+    """In a sample: a random number. Rows with the lowest stay."""
+    inclusion: NDArray[np.float32] | None = None
+    """In a sample: the chance that the row had of staying."""
     segment_codes: NDArray[np.int32] | None = None
     """A row for each event, of places in the next or NO_SEGMENT. Its Combination then has none:
     with several segments, nearly every event would need one of its own."""
@@ -216,6 +222,7 @@ _DEFAULTS = {
     "id": None,
     "name": None,
     "chances": None,
+    "features": None,
     "reviewer": None,
     "serves": None,
     "offer": None,

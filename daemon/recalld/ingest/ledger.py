@@ -40,6 +40,12 @@ class Stat(StrEnum):
     DISPUTED = "disputed"
     REUSED = "reused"
     """Predictions that came with another time for an id that had no answer yet."""
+    FEATURES_LEFT_OUT = "features_left_out"
+    # By model and feature.
+    FEATURE = "feature"
+    """A `*` in `features` has found it."""
+    NO_FEATURE = "no_feature"
+    """It looks like an id or free text."""
     # By model and reviewer.
     GIVEN = "given"
     VERDICTS = "verdicts"

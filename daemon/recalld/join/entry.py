@@ -21,6 +21,7 @@ class Attached(msgspec.Struct, array_like=True, gc=False):
     name: str | None
     """The id, for examples."""
     chances: bytes | None
+    features: bytes | None = None
 
 
 class Counted(msgspec.Struct, array_like=True, gc=False):

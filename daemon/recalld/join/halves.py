@@ -73,15 +73,15 @@ class Halves:
         return list(made)
 
     def _attached(self, events: Events) -> Iterable[Attached | None]:
-        if events.name is None and events.chances is None:
+        if events.name is None and events.chances is None and events.features is None:
             return repeat(None)
         named = [self._config.model(each.model).examples for each in events.combinations]
-        rows = zip(events.code.tolist(), events.column("id"), events.column("chances"), strict=True)
+        columns = (events.column(name).tolist() for name in ("code", "id", "chances", "features"))
         return (
-            Attached(shown_id(name) if named[code] else None, chances)
-            if named[code] or chances
+            Attached(shown_id(name) if named[code] else None, chances, features)
+            if named[code] or chances or features
             else None
-            for code, name, chances in rows
+            for code, name, chances, features in zip(*columns, strict=True)
         )
 
     def _untimed(self, events: Events) -> list[bool]:

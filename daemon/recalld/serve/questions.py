@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from math import isfinite
 
-from recalld.access import Grant
+from recalld.access import FOR_DETAILS, Grant
 from recalld.analysis.query.view import View
 from recalld.analysis.summary.breaches import breaches
 from recalld.analysis.summary.comparison import comparisons
@@ -17,9 +17,10 @@ from recalld.analysis.summary.history import (
     period_points,
     row_count,
 )
-from recalld.analysis.summary.overview import class_in_focus, overview
+from recalld.analysis.summary.overview import overview
 from recalld.analysis.summary.ratios import score_rows
-from recalld.analysis.summary.shapes import Compared, Overview, Period
+from recalld.analysis.summary.shapes import Compared, FeaturesTab, Overview, Period, WeakSlice
+from recalld.analysis.summary.slices import features_tab, slices_asked
 from recalld.daemon.loop import Loop
 from recalld.errors import ConfigError, Failure
 from recalld.names import class_name, nearest, show
@@ -31,6 +32,15 @@ _MOST_BREACHES, _MOST_IN_REPORT = 500, 25
 
 class NotFound(Failure):
     pass
+
+
+class Forbidden(Failure):
+    pass
+
+
+def _need_details(view: View) -> None:
+    if not view.has_details:
+        raise Forbidden(f"The values of features are users' data. {FOR_DETAILS}")
 
 
 def view_for(loop: Loop, grant: Grant, only: Sequence[str] | None = None) -> View:
@@ -60,11 +70,7 @@ class Questions:
 
     def scores(self, asked: Asked, grant: Grant) -> Overview:
         view = _shown_to(self._loop, grant)
-        window = asked.get("window") or next(iter(view.windows))
-        if window not in view.windows:
-            raise NotFound(
-                f"There is no window {show(window)}. There are {', '.join(view.windows)}."
-            )
+        window = _window(view, asked)
         data = overview(view, window)
         if model := _model(view, asked):
             class_ = _class(view, model, asked)
@@ -78,13 +84,19 @@ class Questions:
     def compare(self, asked: Asked, grant: Grant) -> list[Compared]:
         return comparisons(_shown_to(self._loop, grant), asked)
 
+    def features(self, asked: Asked, grant: Grant) -> FeaturesTab:
+        model = asked.get("model") or ""
+        _need_details(view := _shown_to(self._loop, grant, [model]))
+        _model(view, asked)
+        return features_tab(view, model, view.windows[_window(view, asked)], asked.get("class"))
+
     def periods(self, asked: Asked, grant: Grant) -> list[Period]:
         """The page's history: one model's four ratios."""
         model = asked.get("model") or ""
         view = view_for(self._loop, grant, [model])
         question, _ = _history(view, asked | {"model": model})
         found = past(view, model, question)
-        class_ = _class(view, model, asked) or class_in_focus(view, model)
+        class_ = _class(view, model, asked) or view.class_in_focus(model)
         return period_points(found, question, class_)
 
 
@@ -103,6 +115,13 @@ def _history(view: View, asked: Asked) -> tuple[Question, list[str]]:
     if view.ages:
         question = question._replace(kept_from=view.now - config.history.keep)
     return question, [model] if model else known
+
+
+def _window(view: View, asked: Asked) -> str:
+    window = asked.get("window") or next(iter(view.windows))
+    if window not in view.windows:
+        raise NotFound(f"There is no window {show(window)}. There are {', '.join(view.windows)}.")
+    return window
 
 
 def _model(view: View, asked: Asked) -> str | None:
@@ -134,6 +153,14 @@ def _history_rows(view: View, asked: Asked) -> list[HistoryRow]:
     return rows
 
 
+def _slices(view: View, asked: Asked) -> list[WeakSlice]:
+    _need_details(view)
+    models = [model] if (model := _model(view, asked)) else view.models
+    if not (watching := [each for each in models if view.config.model(each).features]):
+        raise NotFound('Slices need `features` in the config, such as `features: "*"`.')
+    return [each for name in watching for each in slices_asked(view, name, asked)]
+
+
 def _report(view: View, asked: Asked) -> dict[str, str]:
     """Of the first few models, unless one is asked for."""
     from recalld.serve.reports.html import html_report  # Jinja is slow to load
@@ -147,6 +174,7 @@ ANSWERS: dict[str, Callable[[View, Asked], object]] = {
     "ratios": lambda view, asked: score_rows(view),
     "history": _history_rows,
     "breaches": lambda view, asked: breaches(view, _model(view, asked), _MOST_BREACHES),
+    "slices": _slices,
     "gate": lambda view, asked: gate(view),
     "report": _report,
 }

@@ -20,12 +20,13 @@ from recalld.ingest.parsing.times import iso
 from recalld.logs import Once, log
 from recalld.names import show, some
 from recalld.serve.exporter.exposition import Exposition
-from recalld.serve.questions import ANSWERS, Asked, NotFound, Questions, view_for
+from recalld.serve.questions import ANSWERS, Asked, Forbidden, NotFound, Questions, view_for
 from recalld.serve.reviews import Reviews
 from recalld.serve.scrapes import Scrapes
 from recalld.sources.http.otlp import PATHS
 
 PAGE = Path(__file__).with_name("page")
+_STATUSES = ((NotFound, 404), (Forbidden, 403), (ConfigError, 400), (Refusal, 400))
 _POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'"
 
 
@@ -51,6 +52,7 @@ class Routes:
             ),
             Endpoint("/v1/compare", Right.READ, _in_turn(questions.compare)),
             Endpoint("/page/periods", Right.READ, _in_turn(questions.periods)),
+            Endpoint("/page/features", Right.READ, _in_turn(questions.features)),
             Endpoint(REVIEWS, Right.QUEUE, _in_turn(reviews.queue)),
             Endpoint("/page/reviews", Right.QUEUE, _in_turn(reviews.screen)),
             Endpoint("/page/prediction", Right.QUEUE, _in_turn(reviews.prediction)),
@@ -148,7 +150,7 @@ def _in_turn(
                 return found
             return json_reply(found, headers={"Cache-Control": "no-store"})
         except (Failure, Refusal) as failure:
-            status = {NotFound: 404, ConfigError: 400, Refusal: 400}.get(type(failure), 503)
+            status = next((n for kind, n in _STATUSES if isinstance(failure, kind)), 503)
             return json_reply({"error": str(failure)}, status)
 
     async def in_turn(request: Request, grant: Grant) -> Response:

@@ -71,6 +71,10 @@ class Simulation:
         dropping = age > 0 and _DROP_STARTS <= age % _CYCLE < _DROP_ENDS
         version, country = self._random.choice(("v1", "v2")), self._random.choice(_COUNTRIES)
         skill = 0.9 if dropping and version == "v2" else 2.6 if country == "BR" else 3.1
+        device = self._random.choice(("android", "ios", "web"))
+        amount = round(self._random.lognormvariate(3.5, 1), 2)
+        if device == "web" and amount > 100:  # a weak slice, which no segment names
+            skill = min(skill, 1.2)
         positive = self._random.random() < 0.25
         score = self._score(positive, 0.25, skill)
         return {
@@ -81,6 +85,9 @@ class Simulation:
             "score": score,
             "version": version,
             "country": country,
+            "amount": amount,
+            "device": device,
+            "account_days": self._random.randrange(2000),
         }
 
     def _support_topic(self) -> Row:

@@ -7,6 +7,7 @@ models:
     classes: [legit, fraud]
     positive: fraud
     segments: {version: version, country: country}
+    features: [amount, device, account_days]
     baseline: {segment: version, value: v1}
     labels: {team: payments}
     gaps: {of: [country]}

@@ -16,7 +16,9 @@ from recalld.counts.downsampling import trail_grain
 from recalld.counts.examples import Example
 from recalld.counts.keys import Measure
 from recalld.counts.last_pairs import with_tails
+from recalld.counts.sample import IN_A_DAEMON, KEPT_FOR, OVER_FILES
 from recalld.ingest.event import ANY_MODEL, Events
+from recalld.ingest.features import Words
 from recalld.ingest.ledger import Stat
 from recalld.state.snapshot import Snapshot
 from recalld.state.store.shapes import StoredModel
@@ -40,6 +42,8 @@ class News:
     sums: list[Sums] = field(default_factory=list)
     tails: list[Events] = field(default_factory=list)
     examples: list[Example] = field(default_factory=list)
+    sample: list[Events] = field(default_factory=list)
+    words: Words = field(default_factory=dict)
 
 
 class Moment(NamedTuple):
@@ -58,7 +62,7 @@ class _Kept(NamedTuple):
 
 
 class ModelState:
-    """For one thread at a time. `classes`, `heard` and `last_pairs` are replaced, never changed."""
+    """For one thread at a time. What it gives to a view is replaced, and never changed."""
 
     objectives: Objectives
     examples: Mistakes
@@ -73,6 +77,7 @@ class ModelState:
         self.classes = stored.classes
         self.newest = stored.newest
         self.last_pairs = stored.last_pairs
+        self.sample = stored.sample
         self.heard = dict(stored.heard)
         self.idle = set[tuple[str, str]]()
         """The segment values that were retired when it was last tidied."""
@@ -107,6 +112,8 @@ class ModelState:
             self.follow_config()
         if news.tails:
             self.last_pairs = with_tails(self.last_pairs, news.tails, self._context.plan.last)
+        if news.sample:
+            self.sample = self.sample.plus(news.sample, news.words, self._most_sampled())
         self.objectives.add(news.sums)
         self.examples.add(news.examples)
 
@@ -121,6 +128,7 @@ class ModelState:
             verdicts,
             self.examples.shown(),
             *learned,
+            self.sample,
         )
 
     def verdicts(self, at: Moment) -> list[Verdict]:
@@ -143,14 +151,15 @@ class ModelState:
         view = self.view(at) if self.objectives.detectors else ModelView(heard=self.heard)
         self.idle = view.idle_values(self._settings, self._context.config.retire_after, at.now)
         self.objectives.trim(view.young_since < at.now, self.idle)
-        return self.examples.trim(at.now, [b for each in view.objectives for b in each.breaches])
+        breaches = [breach for each in view.objectives for breach in each.breaches]
+        return self.examples.trim(at.now, breaches) | self._trim_sample(at)
 
     def sizes(self) -> tuple[int, int]:
         """In bytes, about: its own, and that of its segments' objectives."""
         own, of_segments = self.objectives.sizes()
         if pairs := self.last_pairs:
             own += _PAIR_BYTES * len(pairs) + _COMBINATION_BYTES * len(pairs.combinations)
-        return _MODEL_BYTES + own + self.examples.size(), of_segments
+        return _MODEL_BYTES + own + self.examples.size() + self.sample.size, of_segments
 
     def stored(self) -> StoredModel:
         return StoredModel(
@@ -160,6 +169,7 @@ class ModelState:
             self.last_pairs,
             self.objectives.stored(),
             self.examples.kept,
+            self.sample,
         )
 
     def edges(self, at: Moment) -> list[int]:
@@ -168,6 +178,23 @@ class ModelState:
         segment = baseline.segment if isinstance(baseline, SegmentBaseline) else ""
         table = at.counts.table(self._name, self.newest, segments=bool(segment))
         return table.edges(segment, trail_grain(self._settings))
+
+    def _most_sampled(self) -> int:
+        if not self._context.forgets:
+            return OVER_FILES
+        return IN_A_DAEMON // (4 if self._context.is_short_of_memory(self._name) else 1)
+
+    def _trim_sample(self, at: Moment) -> bool:
+        """Whether values went: old ones, or those of a feature that is no longer watched."""
+        was, name = self.sample, self._name
+        watched = {
+            feature
+            for feature in was.features
+            if self._settings.watches(feature)
+            and not at.snapshot.ledger.of(Stat.NO_FEATURE, name, feature)
+        }
+        self.sample = was.watching(watched).since(at.now - KEPT_FOR, self._most_sampled())
+        return self.sample is not was
 
     def _follow(self, stored: StoredModel) -> None:
         self._settings = self._context.settings(self._name)

@@ -45,8 +45,8 @@ class Models:
         counts = delta.counts.having(Use.NEW)
         counts = counts.where(counts.by_measure(lambda each: each.family not in SCORE_FAMILIES))
         paired = {key: time for key, time in delta.newest.items() if key[1] == PAIRED}
-        kept = Delta(counts, newest=paired, tail=delta.tail, examples=delta.examples)
-        self.queue.append((sequence, replace(kept, forgotten=delta.forgotten)))
+        kept = replace(delta, counts=counts, newest=paired, ledger={}, notes=[], experience={})
+        self.queue.append((sequence, kept))
 
     def catch_up(self, up_to: int) -> None:
         while self.step(up_to):
@@ -104,8 +104,9 @@ class Models:
             log.info("The model %s is retired: it has been idle for %s.", show(name), idle_for)
         for name in retired & self.held.keys():
             model = self.held[name]
-            # Its examples have yet to expire, in the store too.
-            if model.changed <= at.snapshot.shards.sequence and not model.examples.kept:
+            # Its examples and features have yet to expire, in the store too.
+            is_personal = model.examples.kept or len(model.sample.rows)
+            if model.changed <= at.snapshot.shards.sequence and not is_personal:
                 self.stored_only[name] = self.held.pop(name).newest
         return live, new
 
@@ -154,6 +155,9 @@ class Models:
             blocks.append(delta.counts)
             for name, tail in by_model(delta.tail) if delta.tail else ():
                 news[name].tails.append(tail)
+            for name, rows in by_model(delta.sample) if delta.sample else ():
+                news[name].sample.append(rows)
+                news[name].words |= delta.words.get(name, {})
             for example in delta.examples:
                 news[example.names.model].examples.append(example)
             for (name, _), time in delta.newest.items():
@@ -185,7 +189,8 @@ class Models:
 
 def _names_in(delta: Delta) -> set[str]:
     names = {*delta.counts.models, *(each.names.model for each in delta.examples)}
-    return names.union(each.model for each in delta.tail.combinations) if delta.tail else names
+    held = filter(None, (delta.tail, delta.sample))
+    return names.union(each.model for events in held for each in events.combinations)
 
 
 def _note_measures(whole: Block, news: dict[str, News]) -> None:

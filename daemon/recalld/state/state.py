@@ -14,6 +14,7 @@ from recalld.counts.block import Block
 from recalld.counts.context import Context
 from recalld.counts.delta import NOTABLE_SILENCE, Delta, Note, Rhythm
 from recalld.counts.plan import Plan
+from recalld.counts.sample import Sample
 from recalld.ingest.experience import Experience
 from recalld.ingest.ledger import Ledger, Stat
 from recalld.ingest.parsing.known_names import KnownNames
@@ -92,7 +93,7 @@ class State:
             self.context.spellings.forget(name)
         self._models.expect(sequence, delta)
         self.planned |= delta.plan is not None
-        self.since_barrier += delta.counts.size
+        self.since_barrier += delta.counts.size + (Sample(delta.sample).size if delta.sample else 0)
         self.snapshot = self._after(was, delta, sequence)
         if delta.checkpoint:
             self.due, self.since_barrier = self.snapshot, 0

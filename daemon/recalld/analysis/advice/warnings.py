@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from recalld.analysis.advice import misreadings
 from recalld.analysis.advice.uncovered import why_left_out
+from recalld.analysis.features.windows import missing_shares
 from recalld.analysis.objectives.subjects import Subject
 from recalld.analysis.query.counts import ALL
 from recalld.analysis.query.view import View
@@ -38,6 +39,7 @@ def every_warning(view: View, sample_ids: Mapping[str, str], fewest: int) -> Ite
                 yield from uncovered(scope.model, card)
                 yield from about_the_scores(scope.model, card)
                 yield from reused_ids(view, scope.model)
+                yield from about_the_features(view, scope.model)
             if card.pairs >= fewest:
                 yield from about_the_model(view, scope.model, card)
     yield from _unmatched(view, sample_ids, fewest)
@@ -54,6 +56,22 @@ def about_the_model(view: View, model: str, past: Card) -> Iterator[Caution]:
     ):
         for name, message in check(view, model, past):
             yield Caution(model, name, f"model {show(model)}: {message}")
+
+
+def about_the_features(view: View, model: str) -> Iterator[Caution]:
+    settings = view.config.model(model)
+    if not settings.features:
+        return
+    if ids := sorted(filter(settings.watches, view.ledger.by_about(Stat.NO_FEATURE, model))):
+        said = f"these look like ids, times or free text, so they are no features: {some(ids)}."
+        yield Caution(model, f"ids {len(ids)}", f"model {show(model)}: {said}")
+    if view.ledger.of(Stat.FEATURES_LEFT_OUT, model):
+        said = "it has more fields than `limits.features`, so only the first by name are watched."
+        yield Caution(model, "features", f"model {show(model)}: {said}")
+    shares = missing_shares(view, model, [ALL])
+    if never := [name for name, [share] in shares.items() if share == 1]:
+        said = f"no record has had a value for these `features`: {some(never)}."
+        yield Caution(model, "no features", f"model {show(model)}: {said}")
 
 
 def about_the_scores(model: str, card: Card) -> Iterator[Caution]:

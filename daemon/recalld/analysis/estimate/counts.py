@@ -11,6 +11,7 @@ from recalld.arrays import Bools, Floats, Ints, distinct, summed
 from recalld.config.model import Model
 from recalld.counts.keys import NO_CLASS, Family, MadeSum, MeasureColumns, PairSum
 
+_NOT_ABOUT_CLASSES = (Family.ARRIVALS, Family.FEATURES)
 _NEVER_SETTLED = (Family.MADE, Family.SAID, Family.TOP_SAID, Family.VOTES, Family.DECISIONS)
 
 
@@ -72,7 +73,7 @@ class WindowCounts:
         family[(measures.settled != settled) & ~np.isin(family, _NEVER_SETTLED)] = -1
         self._family = family[totals.measure]
         used = np.flatnonzero(np.bincount(totals.measure, minlength=len(family)))
-        used = used[measures.family[used] != Family.ARRIVALS]  # which are about people, not classes
+        used = used[~np.isin(measures.family[used], _NOT_ABOUT_CLASSES)]
         stored = np.unique(
             [each[used] for each in (measures.answer, measures.prediction, measures.about)]
         )

@@ -118,6 +118,8 @@ def estimate(
         settings,
         matrices,
         cells,
+        counts.cells.amount,
+        measures.strata,
         _with_unanswered(predicted, weights.uncovered, counts.names, background, model),
         weights.uncovered,
         unknown,

@@ -29,6 +29,7 @@ from recalld.counts.examples import Example
 from recalld.counts.keys import Classes, Family, MeasureColumns, Scope
 from recalld.counts.last_pairs import newest_pairs
 from recalld.counts.plan import Plan
+from recalld.counts.sample import Sample
 from recalld.counts.table import Table
 from recalld.ingest.event import Events
 from recalld.ingest.ledger import Ledger, Stat
@@ -52,6 +53,7 @@ class ModelView(NamedTuple):
     """None while nothing speaks against its pairs standing for the rest."""
     young_since: int = EVER
     """Predictions from then on are too young for an answer."""
+    sample: Sample = Sample()
 
     def idle_values(self, settings: Model, after: int | None, now: int) -> set[tuple[str, str]]:
         """Those with no event for so long, but for a baseline and those with an open breach."""
@@ -177,6 +179,18 @@ class View:
         """Answered or not."""
         predictions = self.model(model).classes.predictions
         return sorted(set(map(self.config.model(model).respelt, predictions)))
+
+    def class_in_focus(self, model: str) -> str | None:
+        """A class whose objective is breached, else the only one watched, else the positive one."""
+        watched = [verdict for verdict in self.verdicts_of(model) if verdict.subject.class_]
+        if breached := [verdict for verdict in watched if verdict.breached_since is not None]:
+            return breached[0].subject.class_
+        if len({verdict.subject.class_ for verdict in watched}) == 1:
+            return watched[0].subject.class_
+        settings = self.config.model(model)
+        known = self.classes(model) or (self.predicted_classes(model) if settings.judges else [])
+        binary = settings.is_scored(*known) and (settings.positive_class in known or not known)
+        return settings.positive_class if binary and (known or settings.positive) else None
 
     def segments(self, model: str, retired: bool = False) -> list[Scope]:
         settings, known = self.config.model(model), self.model(model)

@@ -9,11 +9,12 @@ import numpy as np
 
 from recalld.analysis.scores.changes import Shares
 from recalld.analysis.scores.histogram import Histograms
-from recalld.analysis.scores.matrix import Cells, Matrices
+from recalld.analysis.scores.matrix import Amount, Cells, Matrices
 from recalld.analysis.scores.multiclass import Multiclass
 from recalld.analysis.scores.ratios import Outcomes
 from recalld.arrays import Bools, Floats, Ints
 from recalld.config.model import Model
+from recalld.ingest.event import Stratum
 
 _T = TypeVar("_T")
 
@@ -120,6 +121,9 @@ class Cards:
     settings: Model
     matrices: Matrices
     cells: Cells
+    observed: Amount
+    """Of the same cells, as they were counted."""
+    strata: list[Stratum]
     predicted: Predicted
     uncovered: Mapping[int, list[Uncovered]]
     """By window."""

@@ -11,7 +11,7 @@ from recalld.arrays import Bools, Floats, summed
 
 _CHANCE = 0.005
 """Of naming some value when all fell alike."""
-_LEAST_SHARE = 0.05
+_LEAST_SHARE, _SURE = 0.05, 3
 
 
 class Shares(NamedTuple):
@@ -79,10 +79,29 @@ class ValueChanges(NamedTuple):
     by_mix: Floats
     """The share that is only its part of the traffic having changed."""
     stands_out: Bools
+    grew: Bools
+    """Its part of the traffic rose by more than noise."""
 
 
-def parts_of_drop(before: Shares, during: Shares, tries: int) -> ValueChanges:
+def variance_of_part(part: Floats, squares: Floats, whole: float, all_squares: float) -> Floats:
+    """Of a weighted part's share of a whole."""
+    share = ratio(part, np.array(whole))
+    noise = squares * (1 - share) ** 2 + (all_squares - squares).clip(min=0) * share**2
+    return ratio(noise, np.array(whole**2))
+
+
+def _traffic_variance(shares: Shares) -> Floats:
+    squares = shares.hit_squares + shares.miss_squares
+    return variance_of_part(shares.size, squares, shares.size.sum(), squares.sum())
+
+
+def parts_of_drop(
+    before: Shares, during: Shares, tries: int, new_is_mix: bool = False
+) -> ValueChanges:
     """`tries` is how many values of all segments are being looked at.
+
+    A new value has no past. It is held against the usual ratio, as a new version must be, unless
+    `new_is_mix`: a new kind of input is taken to have always been as hard.
 
     >>> def shares(hits, misses): return Shares(*np.array([hits, misses, hits, misses], float))
     >>> parts = parts_of_drop(shares([500, 900], [500, 100]), shares([100, 100], [100, 100]), 2)
@@ -91,7 +110,8 @@ def parts_of_drop(before: Shares, during: Shares, tries: int) -> ValueChanges:
     """
     usual, drop = before.total().value, before.total().value - during.total().value
     was, now = (ratio(each.size, each.total().size) for each in (before, during))
-    own_past = np.where(before.size > 0, before.value, usual)  # a new value has none
+    own_past = np.where(during.size * new_is_mix > 0, during.value, usual)
+    own_past = np.where(before.size > 0, before.value, own_past)
     fell = np.nan_to_num(own_past - during.value)
     noise = np.nan_to_num(during.variance + np.nan_to_num(before.variance))
     others = np.nan_to_num(ratio((now * fell).sum() - now * fell, (1 - now).round(12)))
@@ -104,4 +124,5 @@ def parts_of_drop(before: Shares, during: Shares, tries: int) -> ValueChanges:
     # A value that was rare has a noisy past. Unless it has surely moved, its present says more.
     is_as_ever = (before.size > 0) & (during.size > 0) & (abs(fell) < 2 * np.sqrt(noise))
     by_mix = ratio((now - was) * (usual - np.where(is_as_ever, during.value, own_past)), drop)
-    return ValueChanges(before.value, during.value, was, now, explains, by_mix, stands_out)
+    grew = now - was > _SURE * np.sqrt(_traffic_variance(before) + _traffic_variance(during))
+    return ValueChanges(before.value, during.value, was, now, explains, by_mix, stands_out, grew)

@@ -43,10 +43,13 @@ def wilson_lower(hits: Floats, size: Floats) -> Floats:
     return lower * (hits > 0)
 
 
+def of_share(hits: Seen, misses: Seen, uneven: Bools, gain: Floats | float = 1.0) -> Bounds:
+    return Bounds(_lower(hits, misses, uneven, gain), 1 - _lower(misses, hits, uneven, gain))
+
+
 def _bounds(hits: Seen, misses: Seen, matrices: Matrices, name: str) -> Bounds:
     uneven = matrices.uneven if name == "accuracy" else matrices.uneven[matrices.rows.window]
-    gain = matrices.gains.get(name, 1.0)
-    return Bounds(_lower(hits, misses, uneven, gain), 1 - _lower(misses, hits, uneven, gain))
+    return of_share(hits, misses, uneven, matrices.gains.get(name, 1.0))
 
 
 def _lower(hits: Seen, misses: Seen, uneven: Bools, gain: Floats | float) -> Floats:

@@ -15,7 +15,7 @@ from recalld.analysis.scores.cards import Cards
 from recalld.analysis.scores.ratios import ratio
 from recalld.arrays import Floats, Ints, distinct, summed
 
-Diagnosis = Literal["threshold", "model", "answers", "mix", "unknown"]
+Diagnosis = Literal["threshold", "model", "answers", "mix", "input", "unknown"]
 
 SURE, _UNLIKELY = 3.2, 2.4
 """In standard deviations."""

@@ -6,6 +6,8 @@ from math import sqrt
 
 import numpy as np
 
+from recalld.analysis.features.rows import inputs_of
+from recalld.analysis.features.trials import settled_only, trials_of
 from recalld.analysis.objectives.mistakes import of_breach, subjects_of
 from recalld.analysis.objectives.stretches import stretches, well_before
 from recalld.analysis.objectives.subjects import Subject
@@ -14,19 +16,20 @@ from recalld.analysis.query.counts import Stretch
 from recalld.analysis.query.view import View
 from recalld.analysis.scores.card import Card, each_card
 from recalld.analysis.scores.cards import Cards
-from recalld.analysis.scores.changes import Shares, parts_of_drop
+from recalld.analysis.scores.changes import Shares
 from recalld.analysis.scores.ratios import ratio
-from recalld.analysis.summary.diagnosis import diagnose
-from recalld.analysis.summary.shapes import Explained, Grown, Mistake, Place
-from recalld.arrays import Bools, Floats
+from recalld.analysis.summary.causes import Parting, by_features, locate, risen, with_long_past
+from recalld.analysis.summary.diagnosis import broken_input, diagnose
+from recalld.analysis.summary.inputs import changed_inputs
+from recalld.analysis.summary.shapes import Explained, Grown, Mistake
+from recalld.analysis.summary.slices import shown_slices
+from recalld.arrays import Floats
 from recalld.counts.downsampling import trail_grain
 from recalld.counts.examples import Example
 from recalld.counts.keys import Scope
 from recalld.ingest.parsing.times import iso
 
-_MOSTLY, _NOTABLE = 0.6, 0.05
-_FEWEST_EARLIER = 100
-_MOST_PLACES, _MOST_CONFUSIONS = 10, 5
+_MOST_CONFUSIONS = 5
 
 
 def breaches(
@@ -95,13 +98,13 @@ def explained(
     }
     if segment:
         told["segment"], told["value"] = segment, value
-    elif ratios[0] is not None and ratios[1] is not None and scopes[1:]:
-        was, now = (_shares(told, cards).take(slice(at, None, 2)) for at in (0, 1))
-        if (has_risen := _risen(cards) > 0).any():
-            long_past = Stretch([(0, well_before(breach, trail_grain(settings)))])
-            earlier = _shares(told, view.cards(scopes, [long_past], False, settled))
-            was = _with_long_past(was, earlier, has_risen)
-        _locate(told, scopes, was, now)
+    else:
+        long_past = Stretch([(0, well_before(breach, trail_grain(settings)))])
+        partings = _by_features(told, view, breach, [*spans, long_past], settled)
+        if ratios[0] is not None and ratios[1] is not None:
+            partings = [*_by_segments(told, view, scopes, cards, long_past, settled), *partings]
+            if partings:
+                locate(told, partings)
     told["summary"] = _in_words(told)
     if breach.deeper:
         told["deeper"] = {"time": iso(breach.deeper[0]), "ratio": breach.deeper[1]}
@@ -132,62 +135,59 @@ def _shares(told: Explained, cards: Cards) -> Shares:
     return Shares(*(each * known for each in shares))  # an unknown ratio explains nothing
 
 
-def _with_long_past(before: Shares, earlier: Shares, has_risen: Bools) -> Shares:
-    """By scope. What was rare may have had no pair in the day before. And what is new seems to
-    have had some, if the onset was put a little late. The time before that tells them apart."""
-    if earlier.size[0] < _FEWEST_EARLIER:
-        return before
-    scale = before.size[0] / earlier.size[0]
-    scaled = (each * scale**power for each, power in zip(earlier, (1, 1, 2, 2), strict=True))
-    return Shares(*(np.where(has_risen, *both) for both in zip(scaled, before, strict=True)))
-
-
-def _locate(told: Explained, scopes: list[Scope], before: Shares, during: Shares) -> None:
-    places: list[tuple[float, Place]] = []
-    mixes: list[tuple[float, list[Place]]] = []
+def _by_segments(
+    told: Explained,
+    view: View,
+    scopes: list[Scope],
+    cards: Cards,
+    long_past: Stretch,
+    settled: bool,
+) -> Iterator[Parting]:
+    was, now = (_shares(told, cards).take(slice(at, None, 2)) for at in (0, 1))
+    has_risen, earlier = _risen(cards) > 0, None
+    if has_risen.any():
+        earlier = _shares(told, view.cards(scopes, [long_past], False, settled))
     for segment in sorted({scope.segment for scope in scopes[1:]}):
         own = np.array([scope.segment == segment for scope in scopes])
-        parts = parts_of_drop(before.take(own), during.take(own), len(scopes) - 1)
+        before = was.take(own)
+        if earlier:
+            before = with_long_past(before, earlier.take(own), has_risen[own])
         values = [scope.value for scope in scopes if scope.segment == segment]
-        rows = [_place(segment, v, *row) for v, *row in zip(values, *parts[:5], strict=True)]
-        # What a value explains beyond its size: a large one has a large part in any change.
-        excess = parts.explains - np.minimum(parts.traffic, parts.traffic_before)
-        places += [(excess[at], rows[at]) for at in np.flatnonzero(parts.stands_out).tolist()]
-        if parts.by_mix.sum() > _MOSTLY and parts.explains[parts.stands_out].sum() < 1 - _MOSTLY:
-            grew = np.flatnonzero((parts.traffic > parts.traffic_before) & (parts.by_mix > 0.05))
-            order = grew[np.argsort(-parts.by_mix[grew])].tolist()
-            if order:
-                mixes.append((parts.by_mix.sum(), [rows[at] for at in order]))
-    if mixes:
-        told["cause"], told["mix"] = "mix", max(mixes, key=lambda each: each[0])[1][:_MOST_PLACES]
-    else:
-        told["cause"] = "segment" if places else "everywhere"
-        told["where"] = [p for _, p in sorted(places, key=lambda each: -each[0])][:_MOST_PLACES]
+        yield Parting(segment, values, before, now.take(own))
+
+
+def _by_features(
+    told: Explained, view: View, breach: Breach, spans: list[Stretch], is_settled: bool
+) -> list[Parting]:
+    """It also tells the inputs that had changed when the breach was found, and its weak slices."""
+    model, metric, class_ = breach.subject[:3]
+    if not (inputs := inputs_of(view, model)):
+        return []
+    told["changed_inputs"] = changed_inputs(view, model, inputs, class_, breach.start)
+    settings = view.config.model(model)
+    inputs = settled_only(inputs, settings, view.now) if is_settled else inputs
+    cards, sides = view.cards([Scope(model)], spans, False, is_settled), []
+    for at, span in enumerate(spans):
+        own = inputs._replace(pairs=inputs.pairs.within(span.ranges))
+        if metric == "coverage":
+            own = own._replace(predictions=inputs.predictions.within(span.ranges))
+        trials = trials_of(view, model, own, metric, class_, cards, at)
+        sides.append(trials if trials and len(trials.rows) else None)
+    before, during, earlier = sides
+    if during and view.has_details:
+        told["slices"] = shown_slices(during, model, metric, class_)
+    found = by_features(before, during, earlier, view.has_details) if before and during else ()
+    return [each for each in found if each.name not in settings.segments]
 
 
 def _risen(cards: Cards) -> Floats:
-    """By scope: its share of the pairs since the onset, if it had next to none before. Else 0."""
     pairs = cards.matrices.whole.pairs.reshape(-1, 2)
-    was, now = ratio(pairs, pairs[0]).T
-    return np.where((was < 0.1 * now) & (now > _NOTABLE), now, 0)
+    return risen(*ratio(pairs, pairs[0]).T)
 
 
 def _newcomer(scopes: list[Scope], cards: Cards) -> str | None:
-    risen = _risen(cards)
-    return " ".join(scopes[risen.argmax()][1:]) if risen.any() else None
-
-
-def _place(segment: str, value: str, *figures: float) -> Place:
-    before, during, was, now, explains = (float(f) if f == f else None for f in figures)
-    return {
-        "segment": segment,
-        "value": value,
-        "before": before,
-        "during": during,
-        "traffic_before": was or 0,
-        "traffic": now or 0,
-        "explains": explains or 0,
-    }
+    shares = _risen(cards)
+    return " ".join(scopes[shares.argmax()][1:]) if shares.any() else None
 
 
 def _grown(before: Card, during: Card, subject: Subject) -> list[Grown]:
@@ -238,6 +238,8 @@ def _in_words(told: Explained) -> str:
     if before is None:
         return f"{name} was {during:.3f} from the first pairs on."
     said = f"{name} went from {before:.3f} to {during:.3f}."
+    if broken := broken_input(told):
+        return f"{said} {broken['summary']}"
     if told["where"]:
         lead = told["where"][0]
         was = "is new, and has" if lead["before"] is None else f"went from {lead['before']:.3f} to"
@@ -248,7 +250,7 @@ def _in_words(told: Explained) -> str:
     if told["mix"]:
         lead = told["mix"][0]
         return (
-            f"{said} No segment got worse: the mix of traffic changed. {lead['segment']} "
+            f"{said} No kind of case got worse: the mix of traffic changed. {lead['segment']} "
             f"{lead['value']} went from {lead['traffic_before']:.0%} to {lead['traffic']:.0%} of "
             f"it."
         )

@@ -10,7 +10,6 @@ from recalld.analysis.query.comparisons import Comparison, configured
 from recalld.analysis.query.view import View
 from recalld.analysis.scores.differences import BY_CLASS, RATIOS, Difference
 from recalld.analysis.summary.breaches import mistake
-from recalld.analysis.summary.overview import class_in_focus
 from recalld.analysis.summary.shapes import Compared, DifferenceRow, Mistake
 from recalld.config.values import Window
 from recalld.counts.keys import Scope
@@ -31,7 +30,7 @@ def comparisons(view: View, asked: Mapping[str, str | None]) -> list[Compared]:
     if settings.multilabel:
         raise ConfigError(f"model {show(model)} is `multilabel`, and such models are not compared.")
     named = class_name(asked.get("class"))
-    class_ = settings.respelt(named) if named else class_in_focus(view, model)
+    class_ = settings.respelt(named) if named else view.class_in_focus(model)
     if named and class_ not in (known := {*view.classes(model), *settings.classes}):
         raise ConfigError(f"model {show(model)} has no class {show(named)}.{nearest(named, known)}")
     metric = metric or ("recall" if class_ else "accuracy")

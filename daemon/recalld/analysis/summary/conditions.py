@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recalld.analysis.advice.uncovered import explanations
+from recalld.analysis.features.rows import Inputs
 from recalld.analysis.objectives.incidents import open_incidents
 from recalld.analysis.objectives.subjects import Subject, goal_of
 from recalld.analysis.objectives.verdicts import Breach, Verdict
@@ -14,6 +15,8 @@ from recalld.analysis.query.counts import ALL
 from recalld.analysis.query.view import ScopeCards, View
 from recalld.analysis.scores.metrics import METRICS
 from recalld.analysis.summary.drift import NOTABLE
+from recalld.analysis.summary.inputs import changed_inputs
+from recalld.analysis.summary.shapes import ChangedInput
 from recalld.config.model import Model
 from recalld.config.values import DAY, HOUR, MINUTE
 from recalld.counts.delta import PAIRED
@@ -75,6 +78,12 @@ def drifting(group: ScopeCards) -> Iterator[Condition]:
         furthest = np.maximum(furthest, values.reshape(len(furthest), -1).max(axis=1))
     for at in np.flatnonzero(furthest > NOTABLE).tolist():
         yield Condition("drift", {"model": group.scopes[at].model}, float(furthest[at]))
+
+
+def leading_change(view: View, model: str, inputs: Inputs) -> ChangedInput | None:
+    """One broken pipeline changes many inputs, and is one warning."""
+    changed = changed_inputs(view, model, inputs, view.class_in_focus(model))
+    return next((each for each in changed if each["warns"]), None)
 
 
 def limits_reached(view: View) -> Iterator[Condition]:

@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import NamedTuple, cast
 
 from recalld.analysis.advice import warnings
+from recalld.analysis.features.rows import inputs_of
 from recalld.analysis.objectives.verdicts import Verdict
 from recalld.analysis.query.counts import ALL
 from recalld.analysis.query.view import View
@@ -15,7 +16,8 @@ from recalld.analysis.summary.breaches import breaches, mistake
 from recalld.analysis.summary.curves import accuracy_by_coverage, curves, met_by
 from recalld.analysis.summary.drift import drift_in_words, predicted_shares
 from recalld.analysis.summary.gaps import shown_gaps
-from recalld.analysis.summary.overview import FOUR_RATIOS, class_in_focus, four_ratios, states_of
+from recalld.analysis.summary.inputs import changed_inputs
+from recalld.analysis.summary.overview import FOUR_RATIOS, four_ratios, states_of
 from recalld.analysis.summary.reviewers import agreement, judged
 from recalld.analysis.summary.shapes import (
     Basis,
@@ -50,7 +52,7 @@ def detail(
 ) -> Detail:
     """`class_` is the class that the four ratios are about. `live` adds what the page shows."""
     card, past = each_card(view.cards([Scope(model)], [view.windows[window], ALL]))
-    class_ = class_ or class_in_focus(view, model)
+    class_ = class_ or view.class_in_focus(model)
     mistakes = [cell for cell in _cells(card) if cell.answer != cell.prediction]
     ratios, states = four_ratios(card, class_), states_of(view, model)
     is_weighted = card.cells() != card.cells(observed=True)
@@ -81,6 +83,7 @@ def detail(
             *warnings.why_empty(view, model, window, card),
             *warnings.why_no_pairs(view, model, window, card),
             *(each.message for each in warnings.reused_ids(view, model)),
+            *(each.message for each in warnings.about_the_features(view, model)),
             *_no_better(card),
             *(each.message for each in warnings.about_the_model(view, model, past) if past.pairs),
             *warnings.judge_has_moved(card, past),
@@ -113,6 +116,9 @@ def detail(
         told["judged"] = of_judges
     if of_people := agreement(view, model, card):
         told["agreement"] = of_people
+    if card.settings.features:
+        inputs = inputs_of(view, model)
+        told["changed_inputs"] = changed_inputs(view, model, inputs, class_) if inputs else []
     if live:
         own = [e for e in view.examples(model) if not (e.names.versus or e.tied)]
         told["examples"] = [

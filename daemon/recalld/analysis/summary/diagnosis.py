@@ -2,16 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 import numpy as np
 
+from recalld.analysis.features.changes import BREAKS
 from recalld.analysis.query.counts import Stretch
 from recalld.analysis.query.view import View
 from recalld.analysis.scores.card import Card, each_card
 from recalld.analysis.scores.signs import SURE, Diagnosis, change, diagnosis
 from recalld.analysis.summary.curves import nearest_that_meets
-from recalld.analysis.summary.shapes import Evidence, Explained
+from recalld.analysis.summary.shapes import ChangedInput, Evidence, Explained
 from recalld.config.values import HOUR, SECOND, in_words
 from recalld.counts.keys import ArrivalSum, Family, Scope
 
@@ -25,6 +27,7 @@ _MEANS: dict[Diagnosis, str] = {
     "model": "The model's outputs have moved, and are worse.",
     "answers": "The model's outputs are as before, and the answers have changed.",
     "mix": "The model is as good as before on each kind of case, and gets more of a hard kind.",
+    "input": "An input broke when the drop began.",
     "unknown": "It could be a moved threshold, a worse model or changed answers.",
 }
 _TITLES = {
@@ -116,8 +119,12 @@ def diagnose(
     told["evidence"] = list(_evidence(before, during, class_))
     feed = list(_feed_changes(before, during)) if before.pairs.pairs else []
     kind: Diagnosis = "mix" if told["mix"] else diagnosis(pairs, made, bool(feed), is_late)
+    if broken := broken_input(told):
+        kind = "input"
     told["diagnosis"], told["diagnosis_summary"] = kind, _MEANS[kind]
-    if kind == "mix":
+    if broken:
+        told["next_step"] = f"Mend what feeds `{broken['feature']}` before you change the model."
+    elif kind == "mix":
         told["next_step"] = (
             "Find out why more of the answered cases are {segment} {value}. If that is a "
             "release, roll it back. If such cases are here to stay, the model has to learn them."
@@ -140,6 +147,25 @@ def diagnose(
         told["next_step"] = (
             "Look for a release or a change in the answers at the onset. More pairs may tell."
         )
+
+
+def broken_input(told: Explained) -> ChangedInput | None:
+    """One that went missing or changed its unit, unless the drop lies clearly elsewhere."""
+    broken = [each for each in told.get("changed_inputs", ()) if each["change"] in BREAKS]
+    leads = [each["segment"] for each in (*told["mix"][:1], *told["where"][:1])]
+    found = datetime.fromisoformat(told["onset"])
+    return next(
+        (
+            each
+            for each in broken
+            if each["feature"] in leads
+            or (
+                not leads
+                and abs(datetime.fromisoformat(each["since"]) - found) < timedelta(hours=1)
+            )
+        ),
+        None,
+    )
 
 
 def _evidence(before: _Period, during: _Period, class_: str | None) -> Iterator[Evidence]:

@@ -33,15 +33,15 @@ def drift_in_words(card: Card, past: Card) -> str | None:
             # Of two classes, one falls as far as the other rises. The rarer one is the news.
             name, was, now = max(moves, key=lambda m: (round(abs(m[2] - m[1]), 6), -m[1]))
             way = "rose" if now > was else "fell"
-            return f"{name} {way} from {_percent(was)} to {_percent(now)} of the predictions."
+            return f"{name} {way} from {percent(was)} to {percent(now)} of the predictions."
     if card.overall.get("score_drift", 0) > NOTABLE:
         return "The scores have moved away from those of the model's past."
     return None
 
 
-def _percent(share: float) -> str:
+def percent(share: float) -> str:
     """
-    >>> _percent(0.45), _percent(0.004)
+    >>> percent(0.45), percent(0.004)
     ('45%', '0.4%')
     """
     return f"{share:.1%}" if 0 < share < 0.095 else f"{share:.0%}"

@@ -49,7 +49,7 @@ class Question(NamedTuple):
             periods = Periods(by, time_zone(zone or usual))  # type: ignore[arg-type]
         except ValueError as error:
             raise ConfigError(f"timezone: {error}.") from None
-        since, until = (_time(key, asked.get(key), periods, now) for key in ("since", "until"))
+        since, until = (time_in(key, asked.get(key), periods, now) for key in ("since", "until"))
         if since is not None and since >= (now + 1 if until is None else until):
             raise ConfigError(f"since: it must come before {'now' if until is None else 'until'}.")
         last = periods.start(now if until is None else min(now, until - 1))
@@ -140,7 +140,7 @@ def _whole(amount: float) -> float:
     return int(amount) if amount.is_integer() else amount
 
 
-def _time(key: str, text: str | None, periods: Periods, now: int) -> int | None:
+def time_in(key: str, text: str | None, periods: Periods, now: int) -> int | None:
     if not text:
         return None
     with suppress(ValueError):

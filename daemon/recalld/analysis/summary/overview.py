@@ -59,7 +59,7 @@ def overview(view: View, window: str) -> Overview:
 
 
 def _row(view: View, model: str, card: Card, past: Card) -> ModelRow:
-    class_ = class_in_focus(view, model)
+    class_ = view.class_in_focus(model)
     return {
         "model": model,
         "verdict": verdict_of(view, model),
@@ -80,19 +80,6 @@ def four_ratios(card: Card, class_: str | None) -> Ratios:
     ratios = {name: scores.get(name) for name in ("samples", "accuracy", *_OF_CLASS)}
     ends = (name + end for name in ("accuracy", *_OF_CLASS) for end in _ENDS)
     return cast(Ratios, ratios | {name: scores[name] for name in ends if name in scores})
-
-
-def class_in_focus(view: View, model: str) -> str | None:
-    """A class whose objective is breached, else the only one watched, else the positive one."""
-    watched = [verdict for verdict in view.verdicts_of(model) if verdict.subject.class_]
-    if breached := [verdict for verdict in watched if verdict.breached_since is not None]:
-        return breached[0].subject.class_
-    if len({verdict.subject.class_ for verdict in watched}) == 1:
-        return watched[0].subject.class_
-    settings = view.config.model(model)
-    known = view.classes(model) or (view.predicted_classes(model) if settings.judges else [])
-    binary = settings.is_scored(*known) and (settings.positive_class in known or not known)
-    return settings.positive_class if binary and (known or settings.positive) else None
 
 
 def verdict_of(view: View, model: str) -> str | None:

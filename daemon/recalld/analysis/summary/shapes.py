@@ -139,7 +139,7 @@ class ShownRefusal(TypedDict):
 
 
 class Place(TypedDict):
-    """One segment value's part in a drop."""
+    """The part in a drop of one value of a segment, or of one bin of a feature."""
 
     segment: str
     value: str
@@ -148,6 +148,7 @@ class Place(TypedDict):
     traffic_before: float
     traffic: float
     explains: float
+    is_feature: NotRequired[bool]
 
 
 class Grown(TypedDict):
@@ -173,6 +174,60 @@ class Evidence(_Class):
     title: str
     before: float | None
     during: float | None
+
+
+SliceCondition = TypedDict(
+    "SliceCondition",
+    {"feature": str, "values": list[str | None], "from": float | None, "to": float | None},
+    total=False,
+)
+"""It has `values`, where None is a missing one; or both bounds, where None is no bound."""
+
+
+class WeakSlice(_Class):
+    model: str
+    metric: str
+    conditions: list[SliceCondition]
+    share: float
+    """Of the pairs that the ratio counts: for recall, of the positives."""
+    value: float
+    lower: float
+    upper: float
+    rest: float
+    summary: str
+
+
+class ChangedInput(TypedDict):
+    feature: str
+    change: str
+    since: str
+    effect: float | None
+    """On the ratio in focus, if each value stays as hard as it was."""
+    warns: bool
+    summary: str
+
+
+class FeatureBin(TypedDict):
+    name: str
+    before: float | None
+    now: float | None
+    value: float | None
+    lower: float | None
+    upper: float | None
+
+
+class FeatureRow(TypedDict):
+    feature: str
+    drift: float | None
+    missing: float | None
+    bins: list[FeatureBin]
+
+
+class FeaturesTab(_Class):
+    metric: str
+    features: list[FeatureRow]
+    slices: list[WeakSlice]
+    unknown: str | None
 
 
 class Deeper(TypedDict):
@@ -204,6 +259,8 @@ class Explained(_Class):
     next_step: str
     met_by: NotRequired[MetBy]
     deeper: NotRequired[Deeper]
+    changed_inputs: NotRequired[list[ChangedInput]]
+    slices: NotRequired[list[WeakSlice]]
 
 
 class DifferenceRow(_Class):
@@ -337,6 +394,8 @@ class Detail(_Class):
     breaches: NotRequired[list[Explained]]
     examples: NotRequired[list[Mistake]]
     sides: NotRequired[Sides]
+    changed_inputs: NotRequired[list[ChangedInput]]
+    """It is there if the model watches features."""
 
 
 class Overview(TypedDict):

@@ -160,6 +160,12 @@ def first_given(columns: Sequence[Column | None]) -> Column | None:
     return merged
 
 
+def keys_in(path: str) -> list[str]:
+    """The keys of a record that a path or an expression may read."""
+    fields = nodes(parsed(path), "field") if is_expression(path) else ()
+    return [path, first_step(path), *(each["value"] for each in fields)]
+
+
 def _names_in(path: str) -> list[str]:
     """The keys that lead to a field. Of an expression, only its first."""
     if _PLAIN_PATH.fullmatch(path):

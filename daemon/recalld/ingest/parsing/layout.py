@@ -26,6 +26,7 @@ from recalld.ingest.decoding.presets import preset_fields
 from recalld.ingest.decoding.rows import Column, ColumnRows, DictRows, Rows
 from recalld.ingest.decoding.wire import framed
 from recalld.ingest.parsing.expressions import Expression
+from recalld.ingest.parsing.features import FeatureColumns
 from recalld.ingest.parsing.fields import (
     OWN_NAMES,
     FieldFinder,
@@ -85,7 +86,9 @@ class Layout:
         if shape.fields.confidence and not shape.fields.score:
             del self.paths["score"]  # it may be the very same column
         self.segments = {f"segment {paths[0]}" + " " * n: paths for n, paths in enumerate(segments)}
+        self._features = FeatureColumns(config, shape)
         named = [path for paths in (*self.paths.values(), *segments) for path in paths or ()]
+        named += self._features.named
         shown = [path for m in config.every_model if m.review for path in m.review.paths]
         mentioned = " ".join([*named, *shown, shape.where or ""])
         self._meta = [name for name in ("_key", "_headers", "_topic") if name in mentioned]
@@ -173,6 +176,7 @@ class Layout:
         if self._null_abstains and (asking := readers.asking(lambda m: None in m.abstain)):
             paths, said = self.paths["prediction"] or OWN_NAMES["prediction"], found["prediction"]
             found["prediction"] = chosen(asking, table.with_empties(said and said[:], paths), said)
+        found.update(self._features.of(table.with_faults_in(Uncounted()), rows))
         if self._looks_for_repeats:
             found[SENT_ID] = table.at(self._looks_for_repeats)
         if self._is_for_reviews:  # a task's prediction was counted when it was made

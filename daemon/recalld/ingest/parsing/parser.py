@@ -13,8 +13,10 @@ from recalld.config.settings import Config
 from recalld.errors import Refusal
 from recalld.ingest.decoding.rows import Column, Rows
 from recalld.ingest.event import Events, concatenate
+from recalld.ingest.ledger import Ledger
 from recalld.ingest.parsing import numbers, times
 from recalld.ingest.parsing.combinations import Combinations, Ignored, Lacking, ScoreSide
+from recalld.ingest.parsing.features import FEATURE, Features
 from recalld.ingest.parsing.ids import join_ids, reviewers
 from recalld.ingest.parsing.known_names import KnownNames
 from recalld.ingest.parsing.layout import SENT_ID, Layout
@@ -33,7 +35,14 @@ _FOR_ROOM = ("too_many_models", "too_many_classes")
 
 
 class Parser:
-    def __init__(self, config: Config, known_names: KnownNames, live: bool = False) -> None:
+    def __init__(
+        self,
+        config: Config,
+        known_names: KnownNames,
+        live: bool = False,
+        ledger: Callable[[], Ledger] = Ledger,
+    ) -> None:
+        self._features = Features(config, ledger) if config.has_features else None
         self._config, self._live = config, live
         self.combinations = Combinations(config, known_names)
         self._segments = Segments(config, known_names)
@@ -66,6 +75,7 @@ class Parser:
             parsed.rows.append((parsed.size, rows))
         if sent := found.pop(SENT_ID, None):
             self._warnings.check_repeats(records, sent, found.get("model"))
+        features = {name: found.pop(name) for name in list(found) if name.startswith(FEATURE)}
         if records.mixed:
             _pass_over_others(found, len(records.values), uncounted)
             if _SERVICE in (layout.paths["model"] or ()):
@@ -126,6 +136,8 @@ class Parser:
                 named = {parsed.size + at: model_named(found["model"][at]) for at in uncounted}
                 parsed.refused_models |= named
         if len(events):
+            if self._features:
+                self._features.read(features, sheet, events, kept, parsed)
             self._warnings.check_times(sheet, kept, events, wall, parsed)
             self._warnings.check_scores(sheet, kept, events, parsed)
             self._warnings.check_named_fields(records, found, layout)

@@ -6,6 +6,8 @@ from operator import itemgetter
 
 from recalld.ingest.decoding.rows import Column, Rows
 from recalld.ingest.event import Events, concatenate
+from recalld.ingest.features import Words
+from recalld.ingest.ledger import Ledger
 from recalld.ingest.records import Records, Row, Uncounted
 
 
@@ -37,6 +39,9 @@ class Parsed:
     scores_ignored: int = 0
     rows: list[tuple[int, Rows]] = field(default_factory=list)
     """Under `review`: the records, each run with the number of its first."""
+    ledger: Ledger = field(default_factory=Ledger)
+    words: dict[str, Words] = field(default_factory=dict)
+    """By model, for the events' features."""
     newest: int = 0
     """The latest time that a record can be trusted to have reached."""
 

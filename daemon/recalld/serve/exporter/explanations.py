@@ -1,14 +1,16 @@
-"""The series that explain an open breach, and those of comparisons and gaps."""
+"""The series that explain an open breach, and those of features, comparisons and gaps."""
 
 from collections.abc import Iterable
 
 import numpy as np
 
+from recalld.analysis.features.rows import inputs_of
+from recalld.analysis.features.windows import drifts, missing_shares
 from recalld.analysis.query.comparisons import Comparison, configured
 from recalld.analysis.query.counts import ALL
 from recalld.analysis.query.view import View
 from recalld.analysis.summary.breaches import explained
-from recalld.analysis.summary.conditions import Condition, Current, current_breaches
+from recalld.analysis.summary.conditions import Condition, Current, current_breaches, leading_change
 from recalld.analysis.summary.gaps import gap_rows
 from recalld.serve.exporter.text import Text
 
@@ -37,8 +39,30 @@ def _add_breach(text: Text, view: View, current: Current) -> None:
         text.add(prefix + name, labels, figure)
     text.add(f"{prefix}breach_diagnosis", labels | {"diagnosis": told["diagnosis"]}, 1)
     for place in told["where"][:1]:
-        lead = {"segment": place["segment"], "value": place["value"]}
+        # A feature's values are users' data.
+        lead = {
+            "segment": place["segment"],
+            "value": "" if "is_feature" in place else place["value"],
+        }
         text.add("breach_explained_ratio", labels | lead, place["explains"])
+
+
+def add_features(text: Text, view: View, model: str) -> None:
+    if not (inputs := inputs_of(view, model)):
+        return
+    windows, rows = [each for each in view.config.every_window if not each.last], inputs.predictions
+    figures = {
+        "feature_drift": dict(zip(rows.features, drifts(view, rows, windows), strict=True)),
+        "feature_missing_ratio": missing_shares(view, model, windows),
+    }
+    for name, by_feature in figures.items():
+        for feature, values in by_feature.items():
+            for window, value in zip(windows, values.tolist(), strict=True):
+                labels = {"model": model, "window": window.name, "feature": feature}
+                text.add(name, labels, None if np.isnan(value) else value)
+    if lead := leading_change(view, model, inputs):
+        labels = {"model": model, "feature": lead["feature"], "change": lead["change"]}
+        text.add("alert_feature_changed", labels, 1)
 
 
 def add_gaps(text: Text, view: View, model: str) -> None:

@@ -31,7 +31,7 @@ from recalld.daemon.vitals import LOST_STATUSES
 from recalld.errors import REASONS
 from recalld.health import PARTS, Health
 from recalld.ingest.ledger import DELAY_BOUNDS, Stat
-from recalld.serve.exporter.explanations import add_breaches, add_conditions, add_gaps
+from recalld.serve.exporter.explanations import add_breaches, add_conditions, add_features, add_gaps
 from recalld.serve.exporter.families import COUNTERS, GAUGES
 from recalld.serve.exporter.text import Text, is_wanted
 from recalld.serve.exporter.windows import TIER_NAMES, add_windows
@@ -106,6 +106,8 @@ class Exposition:
         add_breaches(text, view)
         for model in (each for each in view.models if view.config.model(each).gaps):
             add_gaps(text, view, model)
+        for model in view.models if view.config.has_features else ():
+            add_features(text, view, model)
         self._add_join(view)
         for reason in REASONS:
             text.add("rejected_total", {"reason": reason}, ledger.of(Stat.REJECTED, about=reason))

@@ -20,6 +20,7 @@ _OBJECTIVES = {
 }
 _ALERTS = {
     "alert_drift": "The greatest drift in any window, while it is over 0.1.",
+    "alert_feature_changed": "1 for the input that leads a change which is worth a warning.",
     "alert_events_stopped": "Seconds since the last prediction, while that is unusually long.",
     "alert_answers_stopped": "Seconds since an answer matched, while that is unusually long.",
     "alert_limit_reached": "How much of a limit is taken, while that is all of it.",
@@ -36,11 +37,13 @@ GAUGES = {
     **_SEGMENTED,
     **{f"segment_{name}": f"By segment: {text}" for name, text in _SEGMENTED.items()},
     **_ALERTS,
-    "breach_explained_ratio": "How much of an open breach its leading segment explains.",
+    "breach_explained_ratio": "How much of an open breach its leading segment or feature explains.",
     "segment_gap": "A value's ratio minus that of all other values together.",
     "segment_gap_lower": "The lower bound of the gap. All of a model's hold together, at 95%.",
     "segment_gap_upper": "The upper bound of the gap. All of a model's hold together, at 95%.",
     "segment_gap_exceeded": "A gap since the start that is surely wider than `gaps.at_most`.",
+    "feature_drift": "How far a feature's values are from its past, from 0 to 1, less noise.",
+    "feature_missing_ratio": "The share of predictions that have no value for a feature.",
     "page_info": "Where people reach the status page.",
     "pending": "Halves that wait for their other half.",
     "answered_ratio": "Share of all joined predictions that got an answer.",

@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 from urllib.parse import quote, urlencode
 
+from recalld.analysis.features.rows import inputs_of
 from recalld.analysis.query.counts import ALL
 from recalld.analysis.query.view import View
 from recalld.analysis.scores.card import each_card
@@ -109,11 +110,19 @@ def of_models(view: View) -> Iterator[Alert]:
 
 
 def of_windows(view: View) -> Iterator[Alert]:
-    """Drift and gaps, which take about as long as a scrape."""
+    """Drift, features and gaps, which take about as long as a scrape."""
     for group in view.cards_in_groups(map(Scope, view.models), view.config.every_window):
         for each in conditions.drifting(group):
             words = partial(_about_drift, view, each)
             yield _warning("RecalldDrift", _with_team(view, each.labels), words)
+    for model in view.models if view.config.has_features else ():
+        if (inputs := inputs_of(view, model)) and (
+            lead := conditions.leading_change(view, model, inputs)
+        ):
+            labels = {"model": model, "feature": lead["feature"], "change": lead["change"]}
+            summary = f"The input {lead['feature']} of the model {model} has changed."
+            told = partial(Words, summary, lead["summary"], _place(model=model, part="features"))
+            yield _warning("RecalldFeatureChanged", _with_team(view, labels), told)
     for model in (each for each in view.models if view.config.model(each).gaps):
         rows = [row for row in gap_rows(view, model, ALL) if row["exceeded"]]
         for row in sorted(rows, key=lambda row: abs(row["gap"])):  # the widest is the one told
@@ -193,6 +202,7 @@ def _about_breach(view: View, current: Current, deeper: bool = False) -> Words:
     lines = (
         f"{told['summary']}{target} The drop began about {told['onset']}.",
         f"Diagnosis: {told['diagnosis']}. {told['diagnosis_summary']}",
+        *(f"Weakest: {each['summary']}" for each in told.get("slices", [])[:1]),
         f"Next step: {told['next_step']}",
     )
     place = conditions.labels_of(about)

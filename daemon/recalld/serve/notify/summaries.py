@@ -5,7 +5,7 @@ from typing import Any
 from recalld.analysis.query.view import View
 from recalld.analysis.summary.conditions import stopped
 from recalld.analysis.summary.history import Question, past, period_points
-from recalld.analysis.summary.overview import class_in_focus, verdict_of
+from recalld.analysis.summary.overview import verdict_of
 from recalld.config.notify import Receiver
 from recalld.config.settings import Config
 from recalld.config.times import History
@@ -47,7 +47,7 @@ def summary_of(view: View, receiver: Receiver, start: int, with_report: bool) ->
 
 
 def _row(view: View, model: str, asked: Question, start: int) -> dict[str, Any]:
-    class_ = class_in_focus(view, model)
+    class_ = view.class_in_focus(model)
     points = period_points(past(view, model, asked), asked, class_) if view.config.history else []
     by_start: dict[int | None, Any] = {point["time"]: point for point in points}
     now, before = (by_start.get(time, {}) for time in (start, asked.since))

@@ -22,3 +22,22 @@ export async function ask(path, query, { method = "GET", body, secret = token.ge
 
 /** A header holds bytes, and the daemon reads a token as UTF-8. */
 const asBytes = (text) => String.fromCharCode(...new TextEncoder().encode(text));
+
+/**
+ * For a route that is too slow to ask with each refresh. The result gives the latest reply to a
+ * query, or null while there is none, and has the page drawn again when one comes.
+ */
+export function polled(path, everyMs = 15000) {
+  let last = {};
+  return (query) => {
+    const key = JSON.stringify([query, token.get()]);
+    if (key !== last.key || Date.now() - last.at > everyMs) {
+      const own = (last = { key, at: Infinity, reply: key === last.key ? last.reply : null });
+      ask(path, query).catch(() => ({ error: "recalld did not answer, so this is not shown." })).then((reply) => {
+        Object.assign(own, { reply, at: Date.now() });
+        dispatchEvent(new Event("redraw"));
+      });
+    }
+    return last.reply;
+  };
+}

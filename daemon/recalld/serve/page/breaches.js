@@ -1,5 +1,6 @@
 import { choice } from "./address.js";
 import { fill, html } from "./dom.js";
+import { slices } from "./features.js";
 import { badge, clock, mistakes, note, paged, percent, share, span, subject, table } from "./parts.js";
 
 /** Open breaches stand at the top, and so does an ended one that the address names. */
@@ -35,19 +36,21 @@ function breach(told, now) {
     evidence(told));
 }
 
-function evidence({ where, mix, confusions, examples, start, evidence: signs, before }) {
+function evidence({ where, mix, confusions, examples, start, evidence: signs, before, changed_inputs: changed = [], slices: weak = [] }) {
   const part = (title, content) => html("div", { class: "scroll", "data-key": title }, html("h4", {}, title), content);
   const moved = (each) => [`${each.segment} ${each.value}`, share(each.before), share(each.during)];
   return [
     html("div", { class: "grid two" },
       before != null && signs.length > 0 && part("The evidence", table(["", "before", "during"],
         signs.map((each) => [each.title, share(each.before), share(each.during)]))),
-      where.length > 0 && part("Where", table(["segment", "before", "during", "explains"],
+      where.length > 0 && part("Where", table(["cases", "before", "during", "explains"],
         where.slice(0, 5).map((each) => [...moved(each), percent(Math.min(1, each.explains))]))),
-      mix.length > 0 && part("The traffic that grew", table(["segment", "before", "during", "of the traffic"],
+      mix.length > 0 && part("The traffic that grew", table(["cases", "before", "during", "of the traffic"],
         mix.slice(0, 5).map((each) => [...moved(each), `${percent(each.traffic_before)} to ${percent(each.traffic)}`]))),
       confusions.length > 0 && part("The confusions that grew", table(["answer", "prediction", "before", "during"],
         confusions.map((each) => [each.answer, each.prediction, percent(each.before), percent(each.during)]), 2))),
+    changed.length > 0 && part("Inputs that had changed", changed.slice(0, 3).map((each) => html("p", { class: "lead" }, each.summary))),
+    weak.length > 0 && part("Weak slices since the onset", slices(`slices ${start}`, weak.slice(0, 3))),
     examples.length > 0 && html("div", { class: "scroll", "data-key": "Examples" }, html("h4", {}, "Examples"), paged(`examples ${start}`, examples, mistakes, 3)),
   ];
 }

@@ -3,6 +3,7 @@ import { showBreaches } from "./breaches.js";
 import { trendLine } from "./charts.js";
 import { showCurves } from "./curves.js";
 import { fill, html, offer, update } from "./dom.js";
+import { inputWarning, showFeatures } from "./features.js";
 import { gapWarning, showGaps } from "./gaps.js";
 import { heatMap } from "./matrix.js";
 import {
@@ -24,13 +25,14 @@ export function showDetail({ detail, models, now, watched, false_pages: falsePag
   update("name", detail.model);
   offer("class", [["", `default (${usual})`], ...names.map((name) => [name, name])], chosen);
   showBreaches(detail, now);
-  update("warnings", gapWarning(detail),
+  update("warnings", gapWarning(detail), inputWarning(detail),
     detail.drift_summary && banner("warn", `Drift: ${detail.drift_summary}`), detail.warnings.map((said) => banner("warn", said)));
   update("ratios", Object.keys(RATIOS).map((ratio) => ratioCard(detail, ratio)), coverageCard(detail));
   const goals = detail.objectives.toSorted((a, b) => !!b.since - !!a.since || b.evidence - a.evidence);
   fill("objectives", listed("objectives", goals, ["objective", "verdict", "target", "evidence"], objectiveRow, 2, 5),
     goals.length > 0 && note("A breach opens when the evidence of a drop fills its bar, and stays there for three steps. ",
       `If every model is steady, expect up to about ${Number(falsePages.toPrecision(2))} false pages in 30 days from all ${counted(watched, "watched ratio")}.`));
+  showFeatures(detail);
   showGaps(detail);
   showReviewers(detail);
   showMistakes(detail);

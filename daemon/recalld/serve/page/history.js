@@ -1,29 +1,16 @@
 import { choice, link } from "./address.js";
-import { ask } from "./api.js";
+import { polled } from "./api.js";
 import { periodChart } from "./charts.js";
 import { fill, html, update } from "./dom.js";
 import { RATIOS, amount, banner, interval, note, paged, share, table, titled, zone } from "./parts.js";
 
 const SINCE = { hour: "72h", day: "90d", week: "371d", month: "3650d" };
-const REFRESH_MS = 15000;
-let shown = { key: null, at: 0, periods: [] };
+const history = polled("page/periods");
 
-export async function showHistory({ model, class: class_ }, now) {
+export function showHistory({ model, class: class_ }, now) {
   const by = choice().get("by") ?? "day";
-  const key = JSON.stringify([model, class_, by]);
   update("periods", Object.keys(SINCE).map((name) => link({ by: name }, name, name === by)));
-  if (key !== shown.key || Date.now() - shown.at > REFRESH_MS) {
-    const own = (shown = { key, at: Date.now(), periods: key === shown.key ? shown.periods : null });
-    draw(by, class_, now);
-    own.periods = await ask("page/periods", { model, class: class_, by, since: SINCE[by] })
-      .catch(() => ({ error: "recalld did not answer, so the history is not shown." }));
-    if (own !== shown) return;
-  }
-  draw(by, class_, now);
-}
-
-function draw(by, class_, now) {
-  const { periods } = shown;
+  const periods = history({ model, class: class_, by, since: SINCE[by] });
   if (!periods?.length) return fill("history", note(periods?.error ?? (periods ? `There is no history in the last ${SINCE[by]}.` : "Loading.")));
   const name = (period) => period.slice(0, { hour: 16, month: 7 }[by] ?? 10).replace("T", " ");
   const ratio = class_ ? "recall" : "accuracy";

@@ -1,6 +1,7 @@
 """One self-contained file to send to a colleague. It has no script, and asks for nothing."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from math import floor
 from pathlib import Path
@@ -16,8 +17,10 @@ from recalld.analysis.scores.ratios import ratio
 from recalld.analysis.summary.breaches import breaches
 from recalld.analysis.summary.detail import confusion_grid, detail
 from recalld.analysis.summary.history import Question, past, period_points
-from recalld.analysis.summary.overview import class_in_focus, four_ratios
-from recalld.analysis.summary.shapes import Period
+from recalld.analysis.summary.overview import four_ratios
+from recalld.analysis.summary.shapes import Period, WeakSlice
+from recalld.analysis.summary.slices import slices_asked
+from recalld.errors import ConfigError
 from recalld.ingest.parsing.times import iso
 from recalld.serve.reports.terminal import amount, share, subject
 
@@ -97,7 +100,7 @@ def html_report(view: View, models: Iterable[str], asked: Question) -> str:
 def _sections(view: View, model: str, asked: Question) -> Iterator[dict[str, Any]]:
     """One for the model or, if a segment is asked for, one for each of its values."""
     named = asked.class_ and view.config.model(model).respelt(asked.class_)
-    class_ = named or class_in_focus(view, model)
+    class_ = named or view.class_in_focus(model)
     found, told = past(view, model, asked), detail(view, model, "all", class_)
     every_breach = breaches(view, model, _MOST_BREACHES)
     for scope, total in zip(sorted(set(found.scopes)), each_card(found.totals), strict=True):
@@ -122,10 +125,18 @@ def _sections(view: View, model: str, asked: Question) -> Iterator[dict[str, Any
             "matrix": confusion_grid(total),
             "segments": _changed(view, model, asked, compared, class_),
             "detail": told,
+            "slices": [] if scope.segment else _slices(view, model, class_, first, last),
             "objectives": [each for each in told["objectives"] if _bears_on(each, *scope[1:])],
             "open": [each for each in own if not each["end"]],
             "ended": [each for each in own if each["end"]],
         }
+
+
+def _slices(view: View, model: str, class_: str | None, since: str, until: str) -> list[WeakSlice]:
+    if view.has_details and view.config.model(model).features:
+        with suppress(ConfigError):  # the report says elsewhere why a ratio is unknown
+            return slices_asked(view, model, {"class": class_, "since": since, "until": until})
+    return []
 
 
 def _bears_on(goal: Mapping[str, object], segment: str, value: str) -> bool:

@@ -1,6 +1,7 @@
 """The readable forms of `report` and `backtest`, and the demo's live table."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, TypedDict
 
 from rich.console import RenderableType
@@ -11,6 +12,7 @@ from recalld.analysis.summary.breaches import breaches
 from recalld.analysis.summary.detail import detail
 from recalld.analysis.summary.overview import FOUR_RATIOS, four_ratios, overview
 from recalld.analysis.summary.shapes import Detail, Explained, Ratios
+from recalld.analysis.summary.slices import Unknowable, slices_asked
 from recalld.counts.keys import Scope
 from recalld.ingest.ledger import Stat
 from recalld.ingest.parsing.times import iso
@@ -45,6 +47,7 @@ def report(view: View) -> Iterator[RenderableType]:
             _confusion,
             _other_scores,
             _segments,
+            _features,
             _gaps,
             _objectives,
             _breaches,
@@ -203,6 +206,16 @@ def _segments(told: Detail, view: View) -> Iterator[RenderableType]:
         yield table(("segment", "value", "pairs", *_RATIOS), rows, words=2)
 
 
+def _features(told: Detail, view: View) -> Iterator[RenderableType]:
+    if "changed_inputs" not in told:
+        return
+    for changed in told["changed_inputs"][:_MOST_EXAMPLES]:
+        yield text(f"Changed input: {changed['summary']}")
+    with suppress(Unknowable):  # the warnings say why
+        for each in slices_asked(view, told["model"], {}):
+            yield text(f"Weak slice: {each['summary']}")
+
+
 def _gaps(told: Detail, view: View) -> Iterator[RenderableType]:
     if gaps := told.get("gaps"):
         rows = [
@@ -273,6 +286,10 @@ def breach_shown(breach: Explained) -> Iterator[RenderableType]:
     yield text(f"{breach['model']}, from {breach['onset']}: {breach['summary']}")
     yield text(f"  Diagnosis: {breach['diagnosis']}. {breach['diagnosis_summary']}", "bold")
     yield text(f"  Next step: {breach['next_step']}")
+    for changed in breach.get("changed_inputs", [])[:3]:
+        yield text(f"  Changed input: {changed['summary']}")
+    for weak in breach.get("slices", [])[:3]:
+        yield text(f"  Weak slice: {weak['summary']}")
     for each in breach["evidence"]:
         was, now = share(each["before"]), share(each["during"])
         yield text(f"  {each['title']}: {was} before, {now} during", "dim")

@@ -7,6 +7,7 @@ from recalld.counts.delta import Delta
 from recalld.counts.examples import Example
 from recalld.counts.keys import Classes
 from recalld.counts.plan import Plan
+from recalld.counts.sample import Sample
 from recalld.ingest.event import Events
 
 
@@ -28,3 +29,4 @@ class StoredModel:
     last_pairs: Events | None = None
     objectives: list[StoredDetector] = field(default_factory=list)
     examples: list[Example] = field(default_factory=list)
+    sample: Sample = field(default_factory=Sample)

@@ -1,0 +1,1 @@
+"""What a model's sample of features says: which inputs changed, and where it is weak."""
