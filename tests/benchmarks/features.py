@@ -10,6 +10,7 @@ from statistics import median
 
 import numpy as np
 
+from recalld.daemon.allocator import calm_collector, tune_malloc
 from tests.benchmarks.measure import table
 from tests.support import inputs
 from tests.support.engine import Engine
@@ -106,6 +107,9 @@ def warnings():
 
 
 def speed():
+    """At 10,000 events a second by the daemon's clock, with a scrape every 15 seconds."""
+    tune_malloc()
+    calm_collector()
     rng, rows = np.random.default_rng(0), []
     frame = inputs.cycling(rng, rng.integers(0, 10**9, 10_000), 20)
     batch = [

@@ -218,14 +218,15 @@ class Features:
 
 def codes_of(column: Column) -> tuple[Codes, Words]:
     """37 and "37" are one number, and true and "True" one category."""
-    kinds = set(map(type, column))
-    if kinds <= {int, float, str, type(None)}:
-        with suppress(ValueError, OverflowError):
-            return number_codes(np.array(column, float)), {}
-    else:
-        column = list(map(_hashable, column))
-    values = Numbering[object]()
-    place = values.of(column)
+    if not isinstance(next((each for each in column if each is not None), None), bool):
+        with suppress(ValueError, TypeError, OverflowError):
+            return number_codes(np.fromiter(column, np.float64, len(column))), {}
+    given = Numbering[object]()
+    try:
+        place = given.of(column)
+    except TypeError:  # a list or a mapping
+        place = given.of(map(_plain, column))
+    values = list(map(_plain, given))
     numbers = np.array(list(map(_number, values)))
     codes, words = number_codes(numbers), Words()
     for at, value in enumerate(values):
@@ -241,7 +242,7 @@ def _is_plain(value: object) -> bool:
     return value is not None and value != "" and not isinstance(untagged(value), list | dict)
 
 
-def _hashable(value: object) -> object:
+def _plain(value: object) -> object:
     if isinstance(value, bool):
         return str(value)
     if isinstance(value, str | int | float | None):
