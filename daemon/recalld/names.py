@@ -28,6 +28,8 @@ OTHER = "(other)"
 """A prediction that `classes` does not list; or all the names that are past a limit."""
 ABSTAINED = "(abstained)"
 """A prediction that `abstain` lists."""
+WITHDRAWN = "\0withdrawn"
+"""In the join, an answer that takes its reviewer's earlier ones back. No class begins so."""
 LONGEST_NORMALISED = 2000
 """Normalising a long run of accents takes quadratic time."""
 _PART = "\x1f"

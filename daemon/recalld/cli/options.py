@@ -1,5 +1,7 @@
 """The flags that several commands share, and their reading of files."""
 
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -34,6 +36,7 @@ Rehearse = Annotated[
     bool, Option("--rehearse", help="Pick as `review` would have, and use only those answers.")
 ]
 When = Annotated[str | None, Option(metavar="TIME", help="Such as 2025-11-02, or 90d for ago.")]
+Yes = Annotated[bool, Option("--yes", help="Do it. Without this, only show the plan.")]
 Encoding = Annotated[str, Option(help="The encoding of text files with no byte-order mark.")]
 
 
@@ -70,13 +73,19 @@ def replayed(
 ) -> tuple[Loop, int]:
     """`replay`, with a progress bar. With `sql`, the config's tables are read too."""
     config = config if history else config.model_copy(update={"history": None})
+    with progress_bar(paths) as progress:
+        return replay(
+            paths, config, encoding, every_record(config) if sql else (), rehearse, progress
+        )
+
+
+@contextmanager
+def progress_bar(paths: Sequence[Path]) -> Iterator[Callable[[int], object]]:
+    """For reading some files. What it gives takes the bytes that have been read."""
     screen = Console(stderr=True)
     tune_malloc()
     calm_collector()
     with Progress(console=screen, transient=True, disable=not screen.is_terminal) as bar:
         size = sum(path.stat().st_size for path in paths if path.is_file())
         task = bar.add_task("Reading", total=size or None)
-        then = every_record(config) if sql else ()
-        return replay(
-            paths, config, encoding, then, rehearse, lambda n: bar.update(task, completed=n)
-        )
+        yield lambda done: bar.update(task, completed=done)

@@ -27,7 +27,7 @@ from recalld.counts.history import By
 from recalld.daemon.replay import stored_view
 from recalld.errors import ConfigError, Failure
 from recalld.logs import log
-from recalld.names import nearest, show
+from recalld.names import nearest, show, some
 from recalld.serve.exporter.exposition import Exposition
 from recalld.serve.reports import scores as forms
 from recalld.serve.reports import terminal
@@ -181,6 +181,10 @@ def history_tables(rows: Sequence[HistoryRow]) -> Iterator[RenderableType]:
         yield table(headings, lines, len(words))
         if not all(row["complete"] for row in own):
             yield text("* Not complete: answers can still change it.", "yellow")
+        marks = {"late": "Records came late, and may count twice", "repaired": "Repaired"}
+        for key, said in marks.items():
+            if marked := list(dict.fromkeys(row["period"] for row in own if key in row)):
+                yield text(f"{said}: {some(marked)}.", "yellow")
         for why in list(dict.fromkeys(row["left_out"] for row in own if "left_out" in row))[:5]:
             yield text(f"In some periods, {why}", "yellow")
         yield ""

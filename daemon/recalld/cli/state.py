@@ -7,8 +7,11 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from recalld.cli.options import Brokers, ConfigPath, StateName, Topics, Url, configured
+from recalld.analysis.query.counts import ALL
+from recalld.cli import repairs
+from recalld.cli.options import Brokers, ConfigPath, StateName, Topics, Url, Yes, configured
 from recalld.config.values import wall_clock
+from recalld.counts.keys import Scope
 from recalld.daemon.forgetting import (
     StoredJournal,
     chosen,
@@ -29,6 +32,8 @@ from recalld.state.store.opening import open_existing, open_store
 from recalld.state.store.store import Commit
 
 app = typer.Typer(no_args_is_help=True, help="Show, copy or change the stored counts.")
+for _command in (repairs.replace, repairs.drop, repairs.erase):
+    app.command()(_command)
 
 
 @app.command()
@@ -38,8 +43,9 @@ def show(config: ConfigPath = None, state: StateName = None) -> None:
     with stored_view(settings, wall_clock()) as (view, store):
         screen.print(f"{store.name}: format {store.format()}\n")
         pairs, models = dict[str, float](), []
-        for some, matrices in view.first_counted():
-            pairs.update(zip(some, matrices.whole.pairs.tolist(), strict=True))
+        for scopes, cards in view.cards_in_groups(map(Scope, view.models), [ALL], scores=False):
+            names = (each.model for each in scopes)
+            pairs.update(zip(names, cards.matrices.whole.pairs.tolist(), strict=True))
         for model in view.models:
             waiting = view.ledger.of(Stat.PENDING, model, "prediction")
             last = max(view.newest.get((model, half), 0) for half in ("answer", "prediction"))
@@ -120,7 +126,7 @@ def rewind(
     state: StateName = None,
     brokers: Brokers = None,
     topics: Topics = None,
-    yes: Annotated[bool, Option("--yes", help="Do it. Without this, only show the plan.")] = False,
+    yes: Yes = False,
 ) -> None:
     """Empty the counts, and read Kafka again from a time or offsets. Stop the daemon first."""
     from recalld.sources.kafka.rewind import rewinding

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from recalld.config.values import MINUTE, Duration, Paths, Section
+from recalld.config.values import MINUTE, Duration, Paths, Section, Share
 
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 RESERVED = ("id", "model", "time", "link", "answer", "weight", "reviewer")
@@ -47,6 +47,9 @@ class Review(Section):
     link: Annotated[str, AfterValidator(_link)] | None = None
     wait: Duration = 15 * MINUTE
     """For a judge's verdict, before a prediction is picked or not without one."""
+
+    twice: Annotated[Share, Field(ge=0, le=1)] = 0.1
+    """Under `join.vote`: the share of picks that go to a second person."""
 
     @property
     def paths(self) -> list[str]:

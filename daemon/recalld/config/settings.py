@@ -50,6 +50,7 @@ class Limits(Section):
     memory: PositiveInt = 384 * 2**20
     rows: PositiveInt = 100_000
     file_bytes: PositiveInt = 256 * 2**20
+    repair_bytes: PositiveInt = 16 * 2**30
 
     @property
     def otlp_bytes(self) -> int:
@@ -315,6 +316,7 @@ class Config(Shape, Model):
         if topic == REVIEWS:
             # A task may ask several questions, of which `fields.answer` names one.
             named = {"answer": ("answer", *self.fields.answer)} if self.fields.answer else {}
+            named["withdrawn"] = ("withdrawn",)
             fields = Fields.model_validate(
                 named | ({"reviewer": "reviewer"} if self.names_reviewers else {})
             )

@@ -21,6 +21,7 @@ class Fields(Section):
     weight: Paths | None = None
     withheld: Paths | None = None
     reviewer: Paths | None = None
+    withdrawn: Paths | None = None
 
     @model_validator(mode="before")
     @classmethod

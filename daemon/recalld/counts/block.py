@@ -46,10 +46,19 @@ class Stamps(NamedTuple):
     uses: Ints
     window: Ints
     """0, or the span of the only window that takes them."""
+    predicted: Ints
+    """When the period begins in which their predictions were made, for repairs. 0 if not kept."""
 
     @classmethod
-    def of(cls, time: Ints, uses: Ints | int, epoch: Ints | int = 0, window: int = 0) -> "Stamps":
-        others = (np.zeros(len(time), np.int64) + each for each in (epoch, uses, window))
+    def of(
+        cls,
+        time: Ints,
+        uses: Ints | int,
+        epoch: Ints | int = 0,
+        window: int = 0,
+        predicted: Ints | int = 0,
+    ) -> "Stamps":
+        others = (np.zeros(len(time), np.int64) + each for each in (epoch, uses, window, predicted))
         return cls(time.astype(np.int64), *others)
 
     def have(self, use: Use) -> Bools:

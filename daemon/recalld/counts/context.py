@@ -86,6 +86,8 @@ class Context:
     plan: Plan
     forgets: bool = True
     """False over files, where the whole past is kept in full detail."""
+    is_repairable: bool = False
+    """Whether counts keep the period of their prediction, if there is a history."""
     spellings: Spellings = field(default_factory=Spellings)
     is_short_of_memory: Callable[[str], bool] = lambda model: False
     margins: Mapping[str, float] | None = None

@@ -75,6 +75,7 @@ class Arrival(NamedTuple):
     reviewer: str
     time: int
     """That of its pair, rounded down."""
+    predicted: int
 
 
 def count_batch(
@@ -144,7 +145,7 @@ def extras_for(settings: Model) -> int:
 
 
 def _as_predicted(events: Events) -> Events:
-    return replace(events, time=events.time - events.column("delay"), epoch=events.predicted_in)
+    return replace(events, time=events.predicted, epoch=events.predicted_in, delay=None)
 
 
 def _has_other_history(events: Events) -> bool:
@@ -157,11 +158,12 @@ def _has_other_history(events: Events) -> bool:
 
 def _count_arrivals(arrivals: Mapping[Arrival, list[float]], epoch: int) -> Block:
     place = np.arange(len(arrivals)).repeat(len(ArrivalSum))
+    time, predicted = np.array([each[2:] for each in arrivals], np.int64).reshape(-1, 2).T
     return Block(
         [each.model for each in arrivals],
         [("", "")],
         [Measure(Family.ARRIVALS, about=each.reviewer) for each in arrivals],
-        Stamps.of(np.array([each.time for each in arrivals]), _USUAL, epoch),
+        Stamps.of(time, _USUAL, epoch, predicted=predicted),
         model=place,
         value=np.zeros_like(place),
         measure=place,
@@ -195,6 +197,8 @@ class _Counter:
         key = [where, *coded, events.time // grain]
         if events.role is not None:
             key += [events.column("epoch"), events.has(Role.FIRST)]
+        if events.delay is not None:
+            key.append(events.predicted // QUARTER)
         self._place, one = group_numbers(key)
         first, where = events.take(one), where[one]
 
@@ -215,6 +219,7 @@ class _Counter:
             first.time // grain * grain,
             np.where(is_correction, int(uses & ~Use.FIRST), int(uses)),
             np.where(given == AS_NOW, epoch, given),
+            predicted=first.predicted // QUARTER * QUARTER,
         )
         listed += events.segment_values or []
         each, none = np.arange(len(one)), np.zeros(len(one), np.int8)

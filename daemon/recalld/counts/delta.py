@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import compress, repeat
 from operator import attrgetter, is_not
 from typing import NamedTuple
+from zlib import crc32
 
 import numpy as np
 
@@ -29,6 +30,10 @@ class Note(NamedTuple):
     """That which the record names, if that could be read."""
     sender: str = ""
     """The name of the team's token that posted it."""
+
+    @property
+    def digest(self) -> int:
+        return crc32(repr(tuple(self)).encode())
 
 
 PAIRED = "pair"
@@ -75,6 +80,10 @@ class Delta:
     """Like `newest`. Only the snapshot has them."""
     forgotten: list[str] = field(default_factory=list)
     """Models of which all earlier deltas no longer count."""
+    replaced: dict[str, bytes] = field(default_factory=dict)
+    """The whole stored state of each model that a repair or an erasure has changed."""
+    erased_notes: list[int] = field(default_factory=list)
+    """Their digests."""
     checkpoint: int = 0
     """If it asks for a checkpoint of all up to itself: the time."""
 
@@ -97,6 +106,7 @@ class Delta:
             rhythms={key: each for key, each in self.rhythms.items() if wanted(key[0])},
             tail=own(self.tail),
             sample=own(self.sample),
+            replaced={model: each for model, each in self.replaced.items() if wanted(model)},
             words={model: each for model, each in self.words.items() if wanted(model)},
             notes=[note for note in self.notes if wanted(note.model) or not note.model],
             examples=[each for each in self.examples if wanted(each.names.model)],

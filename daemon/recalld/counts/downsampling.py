@@ -75,7 +75,20 @@ def for_windows(block: Block, plan: Plan, now: int) -> Block:
         time = np.maximum(time, starts * inside)
         epoch = np.maximum(epoch, window.born * inside)
         uses = uses | int(Use.WINDOWS) * inside
-    return replace(block, stamps=Stamps(time, epoch, uses, stamps.window)).having(~Use(0))
+    predicted = stamps.predicted * (uses & int(Use.WINDOWS) > 0)
+    return replace(block, stamps=Stamps(time, epoch, uses, stamps.window, predicted)).having(
+        ~Use(0)
+    )
+
+
+def leaving_windows(block: Block, plan: Plan, now: int) -> Block:
+    """The totals whose period `for_windows` drops. A repair needs them by that period."""
+    stamps = block.stamps
+    leaves = stamps.have(Use.TOTAL) & (stamps.predicted > 0)
+    for window in plan.windows:
+        leaves &= ~in_window(stamps, window, now)
+    dated = Stamps.of(np.zeros_like(stamps.time), Use.TOTAL, predicted=stamps.predicted)
+    return replace(block, stamps=dated).where(leaves[block.stamp])
 
 
 def trail_grain(settings: Model) -> int:
@@ -94,7 +107,8 @@ def new_in_trail(block: Block, rule_of: Callable[[str], TrailRule]) -> Block:
     offset = _trail_offsets(family, block.offset, is_whole & (explains > 0)[block.model])
     wanted = (offset >= 0) & (epoch >= born[model])[block.stamp]
     wanted &= (family < Family.DELAYS) | (epoch >= delays_born[model])[block.stamp]
-    stamps = Stamps.of(block.stamps.time - block.stamps.time % grain[model], Use.TRAIL)
+    time = block.stamps.time - block.stamps.time % grain[model]
+    stamps = Stamps.of(time, Use.TRAIL, predicted=block.stamps.predicted)
     return replace(block, offset=offset, stamps=stamps).where(wanted)
 
 

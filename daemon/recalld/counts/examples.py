@@ -24,6 +24,8 @@ class Example(Struct, frozen=True, array_like=True):
     retracted: bool = False
     tied: bool = False
     """It is no mistake, but an id whose votes are tied."""
+    delay: int = 0
+    """How long after its prediction it is dated."""
 
 
 def examples_in(events: Events, grain: int, config: Config) -> list[Example]:
@@ -43,7 +45,8 @@ def examples_in(events: Events, grain: int, config: Config) -> list[Example]:
     chosen = newest_of_each(group, events.time, KEPT + int(np.count_nonzero(retracted)))
     events = events.take(np.union1d(chosen, np.flatnonzero(retracted)))
     columns = (events.column(name).tolist() for name in ("code", "name", "time", "score"))
-    roles = (events.has(role).tolist() for role in (Role.RETRACT, Role.TIED))
+    roles = [events.has(role).tolist() for role in (Role.RETRACT, Role.TIED)]
+    roles.append(events.column("delay").tolist())
     return [
         Example(
             events.combinations[code], _id(name), time, score if isfinite(score) else None, *marks

@@ -11,7 +11,7 @@ import numpy as np
 from recalld.arrays import Ints, runs
 from recalld.config.values import DAY, HOUR, MINUTE
 from recalld.counts.block import Block, Stamps, Use, merged
-from recalld.counts.keys import Family
+from recalld.counts.keys import Family, Measure
 from recalld.counts.plan import HISTORY, Plan
 
 By = Literal["hour", "day", "week", "month"]
@@ -70,6 +70,10 @@ class Day(NamedTuple):
         return self._replace(hourly=False, counts=merged([replace(self.counts, stamps=stamps)]))
 
 
+def _is_kept(measure: Measure) -> bool:
+    return measure.family is Family.LATE or (measure.family <= Family.MADE and not measure.settled)
+
+
 def days_in(blocks: Iterable[Block], plan: Plan, zone: ZoneInfo) -> Iterator[tuple[str, Day]]:
     """What some blocks of the head add to each model's history."""
     if HISTORY not in plan.gathered:
@@ -78,8 +82,7 @@ def days_in(blocks: Iterable[Block], plan: Plan, zone: ZoneInfo) -> Iterator[tup
     for block in blocks:
         stamps = block.stamps
         is_due = stamps.have(Use.HISTORY) & (stamps.epoch >= plan.gathered[HISTORY].born)
-        is_kept = block.by_measure(lambda each: each.family <= Family.MADE and not each.settled)
-        block = block.where(is_kept & is_due[block.stamp])
+        block = block.where(block.by_measure(_is_kept) & is_due[block.stamp])
         wanted += [*block.spread(of_segments=False), *block.spread(of_segments=True)]
     if not (counts := merged(wanted)):
         return

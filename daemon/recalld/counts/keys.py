@@ -82,6 +82,8 @@ class Family(IntEnum):
     """Like CELL, by the time of the prediction. It is for models that are compared."""
     FEATURES = 17
     """Predictions with a layout of features, at offset 0; then those that lack each feature."""
+    LATE = 18
+    """Only in the history: predictions that came when their day was complete."""
 
 
 SCORE_FAMILIES = frozenset(

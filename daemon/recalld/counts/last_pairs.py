@@ -61,4 +61,4 @@ def with_tails(pairs: Events | None, tails: Sequence[Events], last: int) -> Even
         rows[corrected] = [latest[each] for each in ref[rows[corrected]].tolist()]
         rows = rows[~events.has(Role.RETRACT)[rows]]
     kept = newest_pairs(events.take(rows), last).compact()
-    return replace(kept, role=None, epoch=None, delay=None)
+    return replace(kept, role=None, epoch=None)

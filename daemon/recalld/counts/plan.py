@@ -22,6 +22,7 @@ HISTORY = "the history"
 TRAIL = "the counts over time"
 DELAYS = "the delays of answers"
 _SLICES = 60
+_MOST_REPAIRS = 400
 _EVERY_MODEL = ""
 
 
@@ -58,6 +59,10 @@ class Plan(Struct, frozen=True):
     """By model: since when the config has not named each objective that it still has."""
     settings: bytes = b""
     """With replicas: how the one that last read its config reads records."""
+    repairs: dict[str, list[tuple[int, int]]] = {}
+    """By model: the periods that were replaced or dropped."""
+    erased_at: int = 0
+    """When an id was last erased."""
 
     @property
     def windows(self) -> list[Gathered]:
@@ -157,6 +162,8 @@ class Plan(Struct, frozen=True):
             forgotten,
             lapsed,
             self.settings,
+            self.repairs,
+            self.erased_at,
         )
 
     def without_objectives(self, config: Config, models: Collection[str], now: int) -> "Plan":
@@ -171,7 +178,17 @@ class Plan(Struct, frozen=True):
 
     def without_models(self, models: Collection[str], now: int) -> "Plan":
         forgotten = self.forgotten | dict.fromkeys(models, (self.epoch + 1, now))
-        return replace(self, epoch=self.epoch + 1, forgotten=forgotten)
+        repairs = {model: own for model, own in self.repairs.items() if model not in models}
+        return replace(self, epoch=self.epoch + 1, forgotten=forgotten, repairs=repairs)
+
+    def with_repair(self, models: Collection[str], period: tuple[int, int]) -> "Plan":
+        own = {
+            model: [*(each for each in self.repairs.get(model, ()) if each != period), period][
+                -_MOST_REPAIRS:
+            ]
+            for model in models
+        }
+        return replace(self, repairs=self.repairs | own)
 
     def is_forgotten(self, model: str, epoch: int) -> bool:
         """Whether what was read of the model in this epoch is."""

@@ -13,6 +13,7 @@ import numpy as np
 from recalld.arrays import Bools, Ints, Numbering, group_numbers, runs
 from recalld.config.values import DAY, HOUR, MINUTE
 from recalld.counts.block import Block, Stamps, Use, merged
+from recalld.counts.history import QUARTER
 from recalld.counts.keys import Family, Measure
 from recalld.ingest.event import NO_STRATUM, Combination, Events, Role, concatenate
 from recalld.ingest.features import (
@@ -150,7 +151,8 @@ def count_missing(events: Events, words: Mapping[str, Words], grain: int, epoch:
         row, feature = np.nonzero(table[:, HEADER:] == MISSING)
         sizes = np.bincount(group).astype(float)
         stamp = np.append(np.arange(len(one)), group[row])
-        stamps = Stamps.of(events.time[places[one]] // grain * grain, _USES, epoch)
+        time = events.time[places[one]]
+        stamps = Stamps.of(time // grain * grain, _USES, epoch, predicted=time // QUARTER * QUARTER)
         none = np.zeros(len(stamp), np.int8)
         offset = np.append(np.zeros(len(one), np.int64), feature + 1)
         columns = model[places[one]][stamp], none, none, offset, stamp

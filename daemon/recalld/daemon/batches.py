@@ -10,13 +10,17 @@ from msgspec.structs import replace
 
 from recalld.arrays import once_each
 from recalld.config.settings import Config
+from recalld.config.values import HOUR
 from recalld.counts.block import stacked
 from recalld.counts.counter import count_batch, decided
 from recalld.counts.delta import PAIRED, Delta, Note, newest_times
 from recalld.counts.examples import examples_in
 from recalld.counts.last_pairs import tail_of
+from recalld.counts.plan import HISTORY
 from recalld.counts.sample import IN_A_BATCH, OVER_FILES, count_missing, sample_of
+from recalld.daemon.annotations import with_deletions
 from recalld.daemon.journal import Journal
+from recalld.daemon.lateness import are_late, count_late
 from recalld.daemon.planning import to_count_by
 from recalld.health import Health
 from recalld.ingest.event import ANY_MODEL, Events, Role, concatenate
@@ -27,19 +31,21 @@ from recalld.ingest.parsing.parser import Parser
 from recalld.ingest.parsing.sheet import Parsed
 from recalld.ingest.records import Refused, refused
 from recalld.join.joiner import Joined, Joiner
-from recalld.join.pairs import PickEvents
+from recalld.join.pairs import Pairs, PickEvents
 from recalld.join.review.picker import Picker
-from recalld.join.review.showing import shown_of
+from recalld.join.review.showing import Shown, shown_of
 from recalld.join.schedule import Visits
 from recalld.logs import Throttle, clipped
 from recalld.names import show
-from recalld.sources.source import Batch, Source
+from recalld.sources.source import Batch, Remark, Source
 from recalld.state.state import State
 from recalld.state.store.codec import pack
 from recalld.state.store.picks import Pick, PickChanges
-from recalld.state.store.store import Commit, Conflict, Outdated
+from recalld.state.store.store import Commit, Conflict, Outdated, Receipt
 
 _SHOWN_PER_REASON = 3
+Screen = Callable[[Parsed, Batch], None]
+"""Looks at each batch before it is counted. It may take events out of it, or raise Failure."""
 
 
 class Picking:
@@ -84,8 +90,14 @@ class Batches:
     """Made anew for each state and each config."""
 
     def __init__(
-        self, journal: Journal, health: Health, clock: Callable[[], int], live: bool
+        self,
+        journal: Journal,
+        health: Health,
+        clock: Callable[[], int],
+        live: bool,
+        screen: Screen | None = None,
     ) -> None:
+        self._screen = screen
         self.state = state = journal.state
         self._own, self._newest = state.config, state.plan.settings
         self._config = config = to_count_by(
@@ -109,7 +121,13 @@ class Batches:
     def count(self, source: Source, batch: Batch) -> None:
         """Raises Fenced, Outdated or Outage."""
         parsed = self._parser.read(batch.records, self._clock())
+        if self._screen:
+            self._screen(parsed, batch)
         self.newest = max(self.newest, parsed.newest)
+        remembered, unknown = list[Receipt](), list[int]()
+        if parsed.events.annotation is not None:
+            given = parsed.events, self._journal.store, self._config.longest_horizon
+            parsed.events, remembered, unknown = with_deletions(*given)
         while True:
             experience = dict[str, Experience]()
             if self._picking and parsed.events.id is not None:
@@ -125,7 +143,11 @@ class Batches:
             delta.experience = experience
             delta.notes = self._notes(refusals, parsed.refused_models)
             delta.ledger = _ledger(batch, parsed, joined, refusals, len(uncounted))
-            receipts = source.seal(batch, uncounted, self._clock())
+            batch.remarks = {
+                Remark.LATE: self._note_late(source, parsed.events, joined.events, delta),
+                Remark.UNMATCHED: sorted({*joined.unmatched, *unknown}),
+            }
+            receipts = [*source.seal(batch, uncounted, self._clock()), *remembered]
             with suppress(Conflict):  # another replica met one of these ids: join them again
                 commit = Commit(batch.moves, joined.changes, receipts, spent=batch.spent)
                 commit.picks = self._pick_changes(joined)
@@ -149,6 +171,34 @@ class Batches:
             else:
                 self._journal.store.commit(commit)
 
+    def delta_of(self, made: Pairs) -> Delta:
+        """For pairs that no record has made."""
+        delta = self._delta(
+            Joined(made.events(), None, Ledger(), {}, {}, made.picks, made.arrivals), {}
+        )
+        delta.ledger = made.ledger()
+        return delta
+
+    def _note_late(self, source: Source, read: Events, joined: Events, delta: Delta) -> list[int]:
+        """Adds them to the delta, and returns their records."""
+        state, now = self.state, self._clock()
+        is_kept = self._live and HISTORY in state.plan.gathered
+        if not (is_kept and read.time.min(initial=now) < now - HOUR):
+            return []
+        watermark = source.watermark(now) or 0
+        is_new = joined.has(Role.PREDICTED) & joined.has(Role.FIRST)
+        if not len(late := joined.take(is_new & are_late(joined, state, watermark)).compact()):
+            return []
+        delta.counts = stacked([delta.counts, count_late(late, state.plan.epoch)]).by_model()
+        ledger = Ledger(delta.ledger)
+        for names, times in zip(late.combinations, np.bincount(late.code).tolist(), strict=True):
+            ledger.add(Stat.LATE, names.model, amount=times)
+        delta.ledger = ledger
+        records: list[int] = once_each(
+            read.column("origin")[are_late(read, state, watermark)]
+        ).tolist()
+        return records
+
     def _join(self, events: Events, pickers: Collection[str] = ()) -> Joined:
         if events.id is None:
             return Joined(events, None, Ledger(), {}, {}, PickEvents())
@@ -156,8 +206,16 @@ class Batches:
         return self.joiner.join(events, halves, state.plan, self._clock(), state.ledger, pickers)
 
     def _pick_changes(self, joined: Joined) -> PickChanges:
-        opened = joined.picks.opened if self._live else {}
-        return PickChanges([Pick(*at, *each) for at, each in opened.items()], joined.picks.closed)
+        if not self._live:
+            return PickChanges()
+        picks = joined.picks
+        return PickChanges(
+            [Pick(*at, *each) for at, each in picks.opened.items()],
+            picks.closed,
+            [Pick(*at, time, pack(Shown(name))) for at, (time, name) in picks.reopened.items()],
+            list(picks.answered),
+            self._clock(),
+        )
 
     def _delta(self, joined: Joined, words: dict[str, Words]) -> Delta:
         plan, events = self.state.plan, self.state.context.spellings.respelt(joined.events)

@@ -6,13 +6,14 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from recalld.analysis.advice.warnings import Caution, every_warning
 from recalld.analysis.query.view import View
 from recalld.config.values import SECOND, wall_clock
 from recalld.counts.delta import Delta
-from recalld.daemon.batches import Batches
+from recalld.daemon.batches import Batches, Screen
 from recalld.daemon.forgetting import forgetting
 from recalld.daemon.journal import Journal
 from recalld.daemon.planning import Planner
@@ -77,11 +78,13 @@ class Loop:
         health: Health,
         clock: Callable[[], int] = wall_clock,
         live: bool = True,
+        screen: Screen | None = None,
     ) -> None:
         self.journal = journal
         self._sources, self._planner = Sources(sources, health), Planner(journal)
         self._health, self._clock, self._live = health, clock, live
-        self._batches = Batches(journal, health, clock, live)
+        self._new_batches = partial(Batches, journal, health, clock, live, screen)
+        self.batches = self._new_batches()
         self.vitals = Vitals(health)
         self._warnings = Once()
         self._busy = False
@@ -94,7 +97,7 @@ class Loop:
         return self._busy
 
     def now(self) -> int:
-        return self._batches.now()
+        return self.batches.now()
 
     def view(self, only: Sequence[str] | None = None) -> View:
         """Any thread may call this."""
@@ -118,10 +121,10 @@ class Loop:
 
     def turn(self) -> None:
         """Take one batch from each source. Raises Outage only for the store."""
-        self._catch_up()
+        self.catch_up()
         if self._errands:
             self._do_errands()
-            self._catch_up()
+            self.catch_up()
         self._health.waiting("store", None)
         self.vitals.sample(self.journal.state.ledger, self._clock())
         hurry = self._busy
@@ -159,32 +162,33 @@ class Loop:
         if state.config.longest_horizon or state.ledger.of(Stat.STORED_IDS):
             watermark = self._sources.watermark(now)
             if visits := self.journal.store.visits(watermark, _VISITS_AT_ONCE):
-                self._batches.expire(visits, watermark)
+                self.batches.expire(visits, watermark)
         if len(visits) < _VISITS_AT_ONCE:
             self._expired_at = now
         return len(visits) == _VISITS_AT_ONCE
 
     def log_warnings(self, fewest: int) -> list[Caution]:
-        found = list(every_warning(self.view(), self._batches.joiner.sample_ids, fewest))
+        found = list(every_warning(self.view(), self.batches.joiner.sample_ids, fewest))
         for warning in found:
             self._warnings.warn((warning.model, warning.name), warning.message)
         return found
 
-    def _catch_up(self) -> None:
+    def catch_up(self) -> None:
+        """With the store, and with the config."""
         while True:
             self.journal.catch_up(self.now())
             with suppress(Outdated):
                 self._planner.follow(self._clock())
                 break
-        if not self._batches.are_for(self.journal.state):
-            self._batches = Batches(self.journal, self._health, self._clock, self._live)
+        if not self.batches.are_for(self.journal.state):
+            self.batches = self._new_batches()
 
     def _count(self, source: Source, batch: Batch) -> None:
         """If another replica has forgotten a model or changed the config, it is read again."""
         while True:
             with suppress(Outdated):
-                return self._batches.count(source, batch)
-            self._catch_up()
+                return self.batches.count(source, batch)
+            self.catch_up()
 
     def _do_errands(self) -> None:
         while self._errands:

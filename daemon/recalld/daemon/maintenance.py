@@ -5,17 +5,19 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from recalld.config.values import HOUR, SECOND
+from recalld.config.values import DAY, HOUR, MINUTE, SECOND
 from recalld.counts.delta import Delta
 from recalld.daemon.allocator import give_memory_back
 from recalld.daemon.forgetting import without_halves
 from recalld.errors import Outage
+from recalld.ingest.ledger import Stat
 from recalld.join.entry import is_forgotten
 from recalld.logs import log
 from recalld.state.checkpoint import Checkpoint, Steps
 from recalld.state.state import State
 from recalld.state.store.store import Commit, Conflict, Outdated, Store
 
+ANSWERED_PICKS_LAST = 10 * MINUTE
 _MOST_DELTAS = 1000
 _MOST_HEAD = 96 * 2**20
 _TIDY_EVERY = 10 * SECOND
@@ -35,6 +37,7 @@ class Maintenance:
         self._erased: dict[str, tuple[int, int]] = {}
         """Of `Plan.forgotten`. A start looks again, as the last run may have been cut short."""
         self._forgotten_at_start = state.plan.forgotten
+        self._erased_at = state.plan.erased_at if state.plan.erased_at < now - DAY else 0
         self._checkpoint: tuple[int, Steps] | None = None
         """The one under way, by its barrier."""
         self._other: Steps | None = None
@@ -42,7 +45,10 @@ class Maintenance:
 
     @property
     def is_erasing(self) -> bool:
-        return not self._state.plan.forgotten.items() <= self._erased.items()
+        plan = self._state.plan
+        return (
+            not plan.forgotten.items() <= self._erased.items() or plan.erased_at != self._erased_at
+        )
 
     def work(self, now: int, seconds: float) -> bool:
         """For about as long as the last batch took. Returns whether there is more to do at once."""
@@ -103,11 +109,12 @@ class Maintenance:
         return self._tidy() if self._now >= self._tidy_at else None
 
     def _erase(self) -> Steps:
-        """What the checkpoint left of forgotten models: their halves, and copies of their rows."""
+        """What the checkpoint left of forgotten models and erased ids: halves, and copies."""
         store, at = self._store, self._state.snapshot
         is_due = not at.plan.forgotten.items() <= self._forgotten_at_start.items()
+        is_due |= at.plan.erased_at != self._erased_at
         is_gone = partial(is_forgotten, at.plan)
-        for page in store.pages("entries"):
+        for page in store.pages("entries") if at.plan.forgotten != self._erased else ():
             changes, ledger = without_halves(page, is_gone)
             while keys := [row[0] for row in (*changes.changed, *changes.removed)]:
                 is_due = True
@@ -121,8 +128,8 @@ class Maintenance:
         try:
             store.erase_deleted(thoroughly=is_due)
         except Outage as outage:  # it takes as much free space as the file
-            log.warning("Pieces of forgotten models may stay in the store's file. %s", outage)
-        self._erased = at.plan.forgotten
+            log.warning("Pieces of what was erased may stay in the store's file. %s", outage)
+        self._erased, self._erased_at = at.plan.forgotten, at.plan.erased_at
 
     def _follow(self) -> Steps:
         """Let the models' states catch up, so that a reader has little left to do."""
@@ -152,5 +159,7 @@ class Maintenance:
             spent += time.perf_counter() - began
             yield models is not None
         self._tidy_at = max(self._tidy_at, self._now + round(SECOND * spent / _TIDY_SHARE))
+        if any(line.stat is Stat.PICKED for line in state.ledger):
+            self._store.drop_answered_picks(self._now - ANSWERED_PICKS_LAST)
         self._store.erase_deleted()
         give_memory_back()

@@ -137,6 +137,8 @@ class Events:
     extras: NDArray[np.int64] | None = None
     """The Extras that hold the pair, or are to."""
     reviewer: NDArray[np.object_] | None = None
+    annotation: NDArray[np.object_] | None = None
+    """What Label Studio calls an answer. It gives only that when it deletes one."""
     serves: NDArray[np.object_] | None = None
     """The patterns of the only models that an answer may serve."""
     offer: NDArray[np.object_] | None = None
@@ -161,13 +163,28 @@ class Events:
         held: NDArray[Any] | None = getattr(self, name)
         return np.full(len(self), _DEFAULTS[name]) if held is None else held
 
+    @property
+    def predicted(self) -> NDArray[np.int64]:
+        """The time of each one's prediction."""
+        return self.time if self.delay is None else self.time - self.delay
+
     def has(self, role: Role) -> NDArray[np.bool_]:
         found: NDArray[np.bool_] = self.column("role") & int(role) != 0
         return found
 
     def for_counting(self) -> "Events":
         """Without the columns that only the join reads."""
-        names = ("id", "timed", "claimed", "stream", "origin", "reviewer", "serves", "offer")
+        names = (
+            "id",
+            "timed",
+            "claimed",
+            "stream",
+            "origin",
+            "reviewer",
+            "serves",
+            "offer",
+            "annotation",
+        )
         none: dict[str, Any] = dict.fromkeys(names)
         return replace(self, **none)
 
@@ -225,6 +242,7 @@ _DEFAULTS = {
     "features": None,
     "reviewer": None,
     "serves": None,
+    "annotation": None,
     "offer": None,
     "timed": True,
     "origin": 0,

@@ -40,6 +40,8 @@ class Stat(StrEnum):
     DISPUTED = "disputed"
     REUSED = "reused"
     """Predictions that came with another time for an id that had no answer yet."""
+    LATE = "late"
+    """Predictions that came when their day was complete, and that no repair has replaced."""
     FEATURES_LEFT_OUT = "features_left_out"
     # By model and feature.
     FEATURE = "feature"

@@ -13,6 +13,7 @@ import numpy as np
 from recalld.counts.plan import Plan
 from recalld.ingest.event import AS_NOW, NO_LAG, NO_STRATUM, Segments, Stratum, Value
 from recalld.ingest.experience import Offer
+from recalld.names import WITHDRAWN
 
 
 class Attached(msgspec.Struct, array_like=True, gc=False):
@@ -112,6 +113,8 @@ class Answer(msgspec.Struct, array_like=True, gc=False):
     """The patterns of the only models that it may serve."""
     epoch: int = AS_NOW
     """That in which it was read. Formats 1 to 3 did not keep it."""
+    waited_for_repair: bool = False
+    """A repair brought its prediction, so the next repair leaves it to wait again."""
 
     @property
     def who(self) -> str:
@@ -174,6 +177,16 @@ def newest(answers: Sequence[Answer]) -> Answer:
         return best
     moment = rank(best)[:2], best.stream
     return [each for each in answers if (rank(each)[:2], each.stream) == moment][-1]
+
+
+def not_withdrawn(answers: Sequence[Answer]) -> list[Answer]:
+    """A withdrawal takes back all that its reviewer has said up to its own time."""
+    gone = [each for each in answers if each.value == WITHDRAWN]
+    return [
+        each
+        for each in answers
+        if not any(each.who == other.who and rank(each)[:2] <= rank(other)[:2] for other in gone)
+    ]
 
 
 def opened(body: bytes, plan: Plan) -> Entry:

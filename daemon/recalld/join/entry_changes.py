@@ -47,6 +47,8 @@ class EntryChanges:
         pickers: Collection[str] = (),
     ) -> None:
         self._pickers, self.refused = pickers, Uncounted()
+        self.unmatched: list[int] = []
+        """The records whose answer has met no prediction that it can change."""
         self.made, self.matcher = made, Matcher(terms, meanings, made)
         self._terms, self._expiry = terms, Expiry(terms, meanings, made)
         self._halves = Halves(terms.config, made.epoch, live)
@@ -129,7 +131,9 @@ class EntryChanges:
         halves = self._halves.predictions(events), self._halves.answers(events)
         held: dict[bytes, tuple[Entry, set[str], int | None]] = {}
         origins, teams = events.column("origin").tolist(), teams_of(events, self._terms.config)
-        rows = zip(keys, origins, teams, *halves, strict=True)
+        rows, answered = zip(keys, origins, teams, *halves, strict=True), []
+        if self._terms.config.has_reviews:
+            self.made.ids = dict(zip(keys, events.column("id").tolist(), strict=True))
         for key, origin, team, prediction, answer in rows:
             made_before.append(self.made.emitted())
             if key not in held:
@@ -153,6 +157,10 @@ class EntryChanges:
                     continue
                 self._note_if_unpicked(entry, answer)
                 self._hold(entry, answer)
+                answered.append((origin, entry, answer))
+        self.unmatched += (
+            origin for origin, entry, answer in answered if not matcher.has_met(entry, answer)
+        )
         for key, state in held.items():
             self._close(key, stored.get(key), *state)
         return np.searchsorted(made_before, np.arange(self.made.emitted()), "right") - 1

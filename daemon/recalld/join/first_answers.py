@@ -15,7 +15,7 @@ from recalld.join.entry import Counted, Entry, Prediction
 from recalld.join.halves import Halves, by_code, optional
 from recalld.join.pairs import Pairs
 from recalld.join.terms import Meanings, TermsByModel
-from recalld.names import is_among
+from recalld.names import WITHDRAWN, is_among
 
 
 class Answered(NamedTuple):
@@ -97,6 +97,8 @@ class FirstAnswers:
     ) -> Combination:
         """With no answer, unless the two make a plain pair."""
         assert told.answer is not None
+        if told.answer == WITHDRAWN:
+            return Combination(model, None, said)
         meant = self._meanings[model, told.answer, not told.model]
         plain = told.model in ("", model) and self._meanings[model, said, False] == said
         answer = meant if plain and type(meant) is str else None

@@ -25,6 +25,7 @@ from recalld.join.entry import (
 )
 from recalld.join.entry_changes import EntryChanges
 from recalld.join.expiry import Expiry
+from recalld.join.mending import Mending
 from recalld.join.pairs import Pairs, PickEvents
 from recalld.join.room import note_ids, past_the_limit
 from recalld.join.schedule import Changes, Visits, listed, scheduled
@@ -44,6 +45,8 @@ class Joined(NamedTuple):
     """By model: why an answer and a prediction that met are no pair."""
     picks: PickEvents
     arrivals: Mapping[Arrival, list[float]] = {}
+    unmatched: Sequence[int] = ()
+    """The records whose answer has met no prediction that it can change."""
 
 
 class Joiner:
@@ -92,7 +95,14 @@ class Joiner:
         note_ids(ledger, batch.added_by, 1)
         uncounted |= batch.refused
         return Joined(
-            joined, changes, ledger, uncounted, batch.matcher.unusable, made.picks, made.arrivals
+            joined,
+            changes,
+            ledger,
+            uncounted,
+            batch.matcher.unusable,
+            made.picks,
+            made.arrivals,
+            batch.unmatched,
         )
 
     def expire(
@@ -126,6 +136,9 @@ class Joiner:
         note_ids(ledger, removed_by, -1)
         changes = Changes((), changed, removed, later, [row.tag for row in rows])
         return Joined(made.events(), changes, ledger, {}, {}, made.picks, made.arrivals)
+
+    def mending(self, plan: Plan, so_far: Ledger) -> Mending:
+        return Mending(self._terms, self._meanings(), self._pairs(plan, so_far))
 
     def _pairs(self, plan: Plan, so_far: Ledger) -> Pairs:
         return Pairs(self._config, plan, so_far)

@@ -7,7 +7,17 @@ from recalld.ingest.event import ANY_MODEL, AS_NOW, NO_LAG
 from recalld.ingest.ledger import Stat
 from recalld.ingest.parsing.ids import is_judge
 from recalld.join import pairs, reuse
-from recalld.join.entry import Answer, Counted, Entry, Prediction, around, near, rank, when
+from recalld.join.entry import (
+    Answer,
+    Counted,
+    Entry,
+    Prediction,
+    around,
+    near,
+    not_withdrawn,
+    rank,
+    when,
+)
 from recalld.join.joint import Joint
 from recalld.join.pairs import Pairs
 from recalld.join.terms import Meanings, TermsByModel
@@ -76,6 +86,11 @@ class Matcher:
     def answers_of(self, entry: Entry, prediction: Prediction) -> list[Answer]:
         nearby = around(entry.answers, prediction, self._terms[prediction.model].horizon)
         return [answer for answer in nearby if self._answers(entry, answer, prediction)]
+
+    def has_met(self, entry: Entry, answer: Answer) -> bool:
+        """Whether the entry has a prediction that the answer can still change."""
+        nearby = around(entry.predictions, answer, self._terms[answer.model].horizon)
+        return answer.used or any(self._fits(answer, p) and not p.settled for p in nearby)
 
     def decide(
         self, key: bytes, entry: Entry, prediction: Prediction, verdict: Answer | None = None
@@ -158,7 +173,10 @@ class Matcher:
         """Count a prediction with the answer that stands."""
         if prediction.settled:
             return
-        model, answers = prediction.model, self.answers_of(entry, prediction)
+        model, given = prediction.model, self.answers_of(entry, prediction)
+        answers = not_withdrawn(given)
+        for each in given if len(answers) < len(given) else ():
+            each.used = True
         if judges := self._terms[model].judges:
             verdicts = [each for each in answers if is_judge(each.reviewer, judges)]
             answers = [each for each in answers if not is_judge(each.reviewer, judges)]
@@ -170,6 +188,18 @@ class Matcher:
         for answer in answers:
             answer.used = True
         answers = [a for a in answers if self._meanings[model, a.value, not a.model] is not None]
+        self._pair_with(key, prediction, answers)
+        if prediction.stratum.by_picks and self._terms[model].picker == model:
+            self._made.follow_pick(key, prediction, self._wants_answer(key, prediction, answers))
+
+    def _wants_answer(self, key: bytes, pick: Prediction, answers: list[Answer]) -> bool:
+        """A tie wants a third person. Under `vote`, a set share of picks wants a second."""
+        review = self._terms.config.model(pick.model).review
+        share = review.twice if review and self._terms[pick.model].vote else 0
+        is_asked_twice = int.from_bytes(key[-4:]) < share * 2**32
+        return not pick.counted or (is_asked_twice and len({each.who for each in answers}) < 2)
+
+    def _pair_with(self, key: bytes, prediction: Prediction, answers: list[Answer]) -> None:
         if not answers:
             prediction.unusable = False
             self._voting.withdraw(key, prediction)
@@ -218,7 +248,6 @@ class Matcher:
         if old and value != self._meanings[model, old.answer, False]:
             self._counts[Stat.CORRECTED, model, ""] += 1
         if not prediction.counted:
-            made.close_pick(key, prediction)
             if prediction.withheld_in is not None:
                 self._let_through(key, prediction)
             prediction.counted, prediction.value = new, said

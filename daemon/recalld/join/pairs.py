@@ -8,9 +8,10 @@ from zlib import crc32
 
 import numpy as np
 
-from recalld.arrays import Floats, Ints, Numbering, distinct, runs
+from recalld.arrays import Floats, Ints, Numbering, group_numbers, runs
 from recalld.config.settings import Config
 from recalld.counts.counter import Arrival, extras_for
+from recalld.counts.history import QUARTER
 from recalld.counts.keys import ArrivalSum
 from recalld.counts.plan import Plan
 from recalld.ingest.event import (
@@ -43,6 +44,10 @@ class PickEvents:
     opened: dict[tuple[str, bytes], tuple[int, bytes]] = field(default_factory=dict)
     """Those that still wait for an answer, each with its time and what is shown of it."""
     closed: list[tuple[str, bytes]] = field(default_factory=list)
+    """For good."""
+    answered: set[tuple[str, bytes]] = field(default_factory=set)
+    reopened: dict[tuple[str, bytes], tuple[int, str]] = field(default_factory=dict)
+    """Each with its time and its id."""
     decided: list[tuple[str, Kind, int, bool]] = field(default_factory=list)
     """The offers that waited for a verdict: model, kind, time, and whether it was picked."""
 
@@ -65,6 +70,8 @@ class Pairs:
         self._attached: dict[int, Attached] = {}
         self._delays = defaultdict[str, list[int]](list)
         self.picks = PickEvents()
+        self.ids: dict[bytes, str] = {}
+        """Those of the batch, by key, where a pick may open again."""
         self.arrivals = defaultdict[Arrival, list[float]](lambda: [0.0, 0.0])
         self._step = plan.step
 
@@ -80,6 +87,17 @@ class Pairs:
             self.counts[Stat.OPEN_PICKS, prediction.model, ""] -= 1
             if self.picks.opened.pop((prediction.model, key), None) is None:
                 self.picks.closed.append((prediction.model, key))
+
+    def follow_pick(self, key: bytes, prediction: Prediction, wants_answer: bool) -> None:
+        if wants_answer == prediction.is_open_pick or (wants_answer and key not in self.ids):
+            return
+        prediction.is_open_pick, pick = wants_answer, (prediction.model, key)
+        self.counts[Stat.OPEN_PICKS, prediction.model, ""] += 1 if wants_answer else -1
+        if wants_answer:
+            self.picks.answered.discard(pick)
+            self.picks.reopened[pick] = prediction.time, self.ids[key]
+        else:
+            self.picks.answered.add(pick)
 
     def listed(self, stat: Stat, model: str, name: str) -> str:
         """The name that a judge or a person is counted under: past a limit, they share one."""
@@ -185,19 +203,21 @@ class Pairs:
             code = self._places[names] = len(self._combinations)
             self._combinations.append(names)
         epoch = (pair or versus).epoch
-        self._rows += code, half.time, role, 0, epoch, 0, epoch, AS_NOW, NO_LAG
+        delay = 0 if prediction.untimed else half.time - prediction.time
+        self._rows += code, half.time, role, 0, epoch, delay, epoch, AS_NOW, NO_LAG
         if prediction.attached:
             self._attached[self.emitted()] = Attached(prediction.attached.name, None)
         self._numbers += None, half.weight
 
     def _arrived(
-        self, model: str, reviewer: str | None, time: int, answers: int, delay: float
+        self, model: str, reviewer: str | None, times: tuple[int, int], answers: int, delay: float
     ) -> None:
-        """Only a model with objectives has a breach to explain."""
+        """`times` are the pair's and the prediction's. Only objectives have breaches to explain."""
         if self._config.model(model).objectives:
             name = self.listed(Stat.GIVEN, model, reviewer) if reviewer else ""
             self.counts[Stat.GIVEN, model, name] += answers if name else 0
-            sums = self.arrivals[Arrival(model, name, time - time % self._step)]
+            time, predicted = times[0] - times[0] % self._step, times[1] - times[1] % QUARTER
+            sums = self.arrivals[Arrival(model, name, time, predicted)]
             sums[ArrivalSum.ANSWERS] += answers
             sums[ArrivalSum.SECONDS] += delay / 1000
 
@@ -205,7 +225,7 @@ class Pairs:
         self, key: bytes, prediction: Prediction, pair: Counted, delay: int, reviewer: str | None
     ) -> None:
         """A waiting prediction has its first answer."""
-        self._arrived(prediction.model, reviewer, pair.time, 1, max(0, delay))
+        self._arrived(prediction.model, reviewer, (pair.time, prediction.time), 1, max(0, delay))
         self._delays[prediction.model].append(delay)
         self.emit(key, prediction, pair, NEW_PAIR)
 
@@ -238,13 +258,9 @@ class Pairs:
         return _with(pairs, attached)
 
     def _all_arrived(self, pairs: Events, model: Ints, names: list[str], delays: Ints) -> None:
-        reviewers, (steps, step) = Numbering[str | None](), distinct(pairs.time // self._step)
-        who = reviewers.of(pairs.column("reviewer").tolist())
-        _, first, kind = np.unique(
-            (model * len(reviewers) + who) * len(steps) + step,
-            return_index=True,
-            return_inverse=True,
-        )
+        reviewers = Numbering[str | None]()
+        who, predicted = reviewers.of(pairs.column("reviewer").tolist()), pairs.predicted
+        kind, first = group_numbers([model, who, pairs.time // self._step, predicted // QUARTER])
         sums = zip(
             first.tolist(),
             np.bincount(kind).tolist(),
@@ -253,7 +269,8 @@ class Pairs:
         )
         listed = list(reviewers)
         for row, answers, delay in sums:
-            self._arrived(names[model[row]], listed[who[row]], int(pairs.time[row]), answers, delay)
+            times = int(pairs.time[row]), int(predicted[row])
+            self._arrived(names[model[row]], listed[who[row]], times, answers, delay)
 
     def emitted(self) -> int:
         return len(self._numbers) // 2

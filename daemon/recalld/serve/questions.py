@@ -22,7 +22,7 @@ from recalld.analysis.summary.ratios import score_rows
 from recalld.analysis.summary.shapes import Compared, FeaturesTab, Overview, Period, WeakSlice
 from recalld.analysis.summary.slices import features_tab, slices_asked
 from recalld.daemon.loop import Loop
-from recalld.errors import ConfigError, Failure
+from recalld.errors import ConfigError, Failure, Refusal
 from recalld.names import class_name, nearest, show
 
 Asked = dict[str, str | None]
@@ -36,6 +36,11 @@ class NotFound(Failure):
 
 class Forbidden(Failure):
     pass
+
+
+def status_of(failure: Failure | Refusal) -> int:
+    statuses = ((NotFound, 404), (Forbidden, 403), (ConfigError, 400), (Refusal, 400))
+    return next((status for kind, status in statuses if isinstance(failure, kind)), 503)
 
 
 def _need_details(view: View) -> None:

@@ -12,21 +12,25 @@ from starlette.responses import FileResponse, PlainTextResponse, Response
 from recalld.access import FOR_DETAILS, Endpoint, Grant, Right, json_reply
 from recalld.analysis.summary.shapes import Overview
 from recalld.config.settings import REVIEWS
-from recalld.daemon.forgetting import chosen
 from recalld.daemon.loop import Loop
-from recalld.errors import ConfigError, Failure, Refusal
+from recalld.errors import Failure, Refusal
 from recalld.health import Health
 from recalld.ingest.parsing.times import iso
-from recalld.logs import Once, log
-from recalld.names import show, some
+from recalld.logs import Once
 from recalld.serve.exporter.exposition import Exposition
-from recalld.serve.questions import ANSWERS, Asked, Forbidden, NotFound, Questions, view_for
+from recalld.serve.manage import Manage
+from recalld.serve.questions import (
+    ANSWERS,
+    Asked,
+    Questions,
+    status_of,
+    view_for,
+)
 from recalld.serve.reviews import Reviews
 from recalld.serve.scrapes import Scrapes
 from recalld.sources.http.otlp import PATHS
 
 PAGE = Path(__file__).with_name("page")
-_STATUSES = ((NotFound, 404), (Forbidden, 403), (ConfigError, 400), (Refusal, 400))
 _POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'"
 
 
@@ -56,7 +60,7 @@ class Routes:
             Endpoint(REVIEWS, Right.QUEUE, _in_turn(reviews.queue)),
             Endpoint("/page/reviews", Right.QUEUE, _in_turn(reviews.screen)),
             Endpoint("/page/prediction", Right.QUEUE, _in_turn(reviews.prediction)),
-            Endpoint("/v1/forget", Right.MANAGE, partial(forget_route, self._loop), "POST"),
+            *Manage(self._loop).all(),
             *(Endpoint(path, Right.NONE, self._no_ingest, "POST") for path in posted),
             Endpoint("/healthz", Right.NONE, self._healthz),
             Endpoint("/readyz", Right.NONE, self._readyz),
@@ -150,8 +154,7 @@ def _in_turn(
                 return found
             return json_reply(found, headers={"Cache-Control": "no-store"})
         except (Failure, Refusal) as failure:
-            status = next((n for kind, n in _STATUSES if isinstance(failure, kind)), 503)
-            return json_reply({"error": str(failure)}, status)
+            return json_reply({"error": str(failure)}, status_of(failure))
 
     async def in_turn(request: Request, grant: Grant) -> Response:
         async with one_at_a_time:
@@ -160,46 +163,3 @@ def _in_turn(
             return await run_in_threadpool(reply, dict(request.query_params), grant)
 
     return in_turn
-
-
-_WAIT_SECONDS, _ERASE_SECONDS = 30, 10
-
-
-async def forget_route(loop: Loop, request: Request, grant: Grant) -> Response:
-    asked = request.query_params
-    patterns, objectives = asked.getlist("model"), asked.get("objectives", "false")
-    if not patterns or objectives not in ("true", "false"):
-        return json_reply({"error": "Give `model`, and perhaps `objectives=true`."}, 400)
-
-    def work() -> list[str]:
-        own = filter(grant.sees, loop.journal.state.every_name)
-        if (
-            models := chosen(own, patterns)
-            if "exact" not in asked
-            else sorted({*own} & {*patterns})
-        ):
-            loop.forget(models, objectives == "true")
-            what = "reset the objectives of" if objectives == "true" else "forgot"
-            log.warning(
-                "The token %s %s %s (%d in all).", show(grant.name), what, some(models), len(models)
-            )
-        return models
-
-    try:
-        models = await asyncio.wait_for(asyncio.wrap_future(loop.soon(work)), _WAIT_SECONDS)
-    except Failure as failure:
-        return json_reply({"error": str(failure)}, 503)
-    except TimeoutError:
-        return json_reply({"error": "The store did not confirm in time. See /readyz."}, 503)
-    if not models:
-        return json_reply({"error": "No stored model has that name."}, 404)
-    return json_reply({"models": models, "erased": await _erased(loop)})
-
-
-async def _erased(loop: Loop) -> bool:
-    """False if a large join is still being searched, which then goes on."""
-    for _ in range(10 * _ERASE_SECONDS):
-        if not (loop.journal.maintenance and loop.journal.maintenance.is_erasing):
-            return True
-        await asyncio.sleep(0.1)
-    return False

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,19 @@ BATCH_RECORDS = 40_000
 BATCH_BYTES = 8 * 2**20
 
 
+class Remark(Enum):
+    """Its name, in lower case, is a key of the reply to a post."""
+
+    LATE = (
+        "Some predictions are for days that were complete. If they were sent before, they now "
+        "count twice. To set a period right, or to load the past, use `recalld state replace`."
+    )
+    UNMATCHED = (
+        "Some answers have met no prediction, so they change nothing unless one comes. If their "
+        "predictions are older than `join.horizon`, use `recalld state replace`."
+    )
+
+
 @dataclass
 class Batch:
     records: Sequence[Records] = ()
@@ -24,6 +38,8 @@ class Batch:
     ledger: Ledger = field(default_factory=Ledger)
     spent: tuple[bytes, bytes] | None = None
     """The range of the receipts that are no longer needed."""
+    remarks: dict[Remark, Sequence[int]] = field(default_factory=dict)
+    """The loop notes here, before `seal`, the records that a sender should hear more of."""
 
 
 class Opening(NamedTuple):

@@ -18,10 +18,12 @@ from recalld.counts.downsampling import (
     TrailAge,
     coarsened,
     for_windows,
+    leaving_windows,
     new_in_trail,
     trail_grain,
 )
 from recalld.counts.history import days_in
+from recalld.counts.periods import Calendar, undated
 from recalld.counts.plan import HISTORY
 from recalld.logs import Throttle
 from recalld.state.model import Moment
@@ -31,6 +33,7 @@ from recalld.state.state import State
 from recalld.state.store.codec import pack
 from recalld.state.store.shards import Shard, opened_day, packed_day, shards_in, split
 from recalld.state.store.store import ShardKey, Store
+from recalld.state.store.totals import add_totals, age_totals
 
 Steps = Iterator[bool]
 """Each is short. It gives False if it has to wait for a reader or another replica."""
@@ -158,7 +161,7 @@ class Checkpoint:
             store.drop_days(now - settings.keep)
             for model, stored in (old := store.hourly_days(now - settings.hours)):
                 store.put_day(model, packed_day(opened_day(stored).rolled_up()))
-            return bool(old)
+            return age_totals(store, self._calendar()) or bool(old)
 
     def _compact(self, of_segments: bool) -> Steps:
         done: ShardKey | None = ShardKey(of_segments, "", 0)
@@ -198,10 +201,20 @@ class Checkpoint:
 
     def _aged(self, blocks: list[Block]) -> Block:
         """Their sum, dated no more finely than is still needed."""
-        state, trail = self._state, [each.having(Use.TRAIL) for each in blocks]
+        state, plan, now = self._state, self._state.plan, self._now()
+        if state.context.is_repairable and HISTORY in plan.gathered:
+            blocks = list(map(self._calendar().coarsened, blocks))
+            left = merged(leaving_windows(each, plan, now) for each in blocks)
+            add_totals(self._store, left, self._calendar())
+        else:
+            blocks = list(map(undated, blocks))
+        trail = [each.having(Use.TRAIL) for each in blocks]
         trail += (new_in_trail(each, state.context.trail_rule) for each in blocks)
-        rest = (for_windows(each, state.plan, self._now()) for each in blocks)
+        rest = (for_windows(each, plan, now) for each in blocks)
         return merged([*rest, coarsened(stacked(trail), self._ages)])
+
+    def _calendar(self) -> Calendar:
+        return Calendar((self._state.config.history or History()).timezone, self._now())
 
     def _end_of_step(self, shard: Shard, start: ShardKey) -> ShardKey | None:
         """A shard that the head has many rows for is split before it takes them."""

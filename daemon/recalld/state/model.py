@@ -134,6 +134,8 @@ class ModelState:
     def verdicts(self, at: Moment) -> list[Verdict]:
         if not self.objectives.detectors:
             return []
+        if self.objectives.has_new_targets:
+            self.changed = at.snapshot.sequence + 1
         return self.objectives.verdicts(
             at.now, self._learn(at), lambda: at.counts.table(self._name, self.newest)
         )

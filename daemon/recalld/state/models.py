@@ -19,6 +19,7 @@ from recalld.counts.last_pairs import by_model
 from recalld.logs import log
 from recalld.names import show
 from recalld.state.model import ModelState, Moment, News
+from recalld.state.store.codec import unpack
 from recalld.state.store.shapes import StoredModel
 
 _ROWS_AT_ONCE, _MODELS_AT_ONCE = 600_000, 50
@@ -61,8 +62,11 @@ class Models:
         if not due:
             return False
         some = next(portions(due, lambda each: len(each[1].counts), _ROWS_AT_ONCE))
-        # What is counted after a model was forgotten must not be added before that.
-        some = [some[0], *takewhile(lambda each: not each[1].forgotten, some[1:])]
+        # What is counted after a model was forgotten or replaced must not be added before that.
+        some = [
+            some[0],
+            *takewhile(lambda each: not (each[1].forgotten or each[1].replaced), some[1:]),
+        ]
         self._begin(some)
         return True
 
@@ -139,6 +143,10 @@ class Models:
             self.stored_only.pop(name, None)
             if name in self.held and self.held[name].stored_up_to < first[0]:
                 del self.held[name]
+        for name, body in first[1].replaced.items():
+            if name not in self.held or self.held[name].stored_up_to < first[0]:
+                self.hold(name, first[0], unpack(body, StoredModel))
+            self.held[name].changed = first[0]
         if self.stored_only:
             for _, delta in deltas:
                 for name in self.stored_only.keys() & _names_in(delta):
@@ -180,7 +188,7 @@ class Models:
             whole.of_models(lambda name: models[name].objectives.is_fed(of_segments=False)),
             segments.of_models(lambda name: models[name].objectives.is_fed(of_segments=True)),
         )
-        for sums in _sums(stacked(fed), self._context.plan.step):
+        for sums in sums_of(stacked(fed), self._context.plan.step):
             news[sums.scope.model].sums.append(sums)
         for name, model in models.items():
             model.add(news[name])
@@ -222,7 +230,7 @@ def _note_values(segments: Block, news: dict[str, News]) -> None:
         news[segments.models[model]].heard = dict(zip(values, latest_of, strict=True))
 
 
-def _sums(block: Block, step: int) -> Iterator[Sums]:
+def sums_of(block: Block, step: int) -> Iterator[Sums]:
     """What objectives are fed, for each step of time."""
     family = block.families()
     is_wanted = (family <= Family.MADE) | (family == Family.DECISIONS)

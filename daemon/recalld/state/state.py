@@ -48,7 +48,7 @@ class State:
         self.planned = bool(head.plan.multilabel)
         """False until a plan has been stored."""
         plan = head.plan if self.planned else head.plan.following(config, now=0)
-        self.context = Context(config, plan, forgets)
+        self.context = Context(config, plan, forgets, is_repairable=forgets)
         if forgets:
             self.context.is_short_of_memory = self.known_names.is_full
         self.snapshot = Snapshot(sequence, plan, Shards(reader))
@@ -166,6 +166,13 @@ class State:
         finally:
             self._lock.release()
 
+    @contextmanager
+    def holding(self) -> Iterator[Models]:
+        """It waits for any reader, and gives the models as of the snapshot."""
+        with self._lock:
+            self._models.catch_up(self.snapshot.sequence)
+            yield self._models
+
     def moment(self, now: int, snapshot: Snapshot | None = None) -> Moment:
         """Call while the models are held."""
         at = snapshot or self.snapshot
@@ -233,6 +240,9 @@ class State:
             for model, more in delta.experience.items()
         }
         self.context.plan = delta.plan or was.plan
+        notes = self._newest_notes(was.notes + delta.notes) if delta.notes else was.notes
+        if delta.erased_notes:
+            notes = [each for each in notes if each.digest not in delta.erased_notes]
         return replace(
             was,
             sequence=sequence,
@@ -244,7 +254,7 @@ class State:
             ledger=ledger,
             newest=newest,
             rhythms=was.rhythms | rhythms if rhythms else was.rhythms,
-            notes=self._newest_notes(was.notes + delta.notes) if delta.notes else was.notes,
+            notes=notes,
             experience=experience,
         )
 

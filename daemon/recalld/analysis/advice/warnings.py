@@ -16,7 +16,7 @@ from recalld.config.model import Sampling, SegmentBaseline
 from recalld.config.values import DAY, in_words
 from recalld.counts.keys import Scope
 from recalld.ingest.ledger import Stat
-from recalld.names import nearest, show, shown_id, some
+from recalld.names import counted, nearest, show, shown_id, some
 
 _STRAY = 0.01
 _CLOSE_ENOUGH = 0.05
@@ -40,6 +40,7 @@ def every_warning(view: View, sample_ids: Mapping[str, str], fewest: int) -> Ite
                 yield from about_the_scores(scope.model, card)
                 yield from reused_ids(view, scope.model)
                 yield from about_the_features(view, scope.model)
+                yield from sent_late(view, scope.model)
             if card.pairs >= fewest:
                 yield from about_the_model(view, scope.model, card)
     yield from _unmatched(view, sample_ids, fewest)
@@ -56,6 +57,15 @@ def about_the_model(view: View, model: str, past: Card) -> Iterator[Caution]:
     ):
         for name, message in check(view, model, past):
             yield Caution(model, name, f"model {show(model)}: {message}")
+
+
+def sent_late(view: View, model: str) -> Iterator[Caution]:
+    if (late := view.ledger.of(Stat.LATE, model)) > 0:
+        said = (
+            f"{counted(late, 'prediction')} came for days that were complete, and may count twice. "
+            "The history shows which days, and `recalld state replace` sets them right."
+        )
+        yield Caution(model, "late", f"model {show(model)}: {said}")
 
 
 def about_the_features(view: View, model: str) -> Iterator[Caution]:

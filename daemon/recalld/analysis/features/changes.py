@@ -23,7 +23,7 @@ BREAKS = ("missing", "scale")
 WEEK = 7 * DAY
 _NEWEST, _GROWTH = 50, 1.5
 """The fewest rows that are looked at, and how many times as many each next time."""
-_FEWEST_USUAL = 20
+_FEWEST_USUAL, _FEWEST_IN_AN_HOUR = 20, 5
 _SURE, _OVER = 18, 10
 """Log likelihood ratios: of a change, and of its having ended."""
 _LEAST, _LEAST_AT_FIRST = 0.1, 0.5
@@ -69,7 +69,7 @@ class _Stretches:
         new = so_far[-1] - so_far[self._edges.searchsorted(self.starts)]
         usual = so_far[self._usual[1]] - so_far[self._usual[0]]
         n, m = new.sum(axis=1, keepdims=True), usual.sum(axis=1, keepdims=True)
-        m[m < _FEWEST_USUAL] = np.nan
+        m[m[:, 0] < np.where(self._is_whole, _FEWEST_USUAL, _FEWEST_IN_AN_HOUR)] = np.nan
         share, shares = ratio(new, n), usual / m
         # Of many short hours, some are extreme by chance.
         noise = np.sqrt(shares * (1 - shares) / m) * ~self._is_whole[:, None]
@@ -109,7 +109,7 @@ def _usual(time: Ints, start: int) -> Iterator[tuple[int, int, bool]]:
         first = (time[start] - lag) // HOUR * HOUR - HOUR
         hours = time.searchsorted(np.arange(first, time[-1] - lag + 2 * HOUR, HOUR)).clip(max=start)
         yield hours[0], hours[-1], True
-        long_enough = np.flatnonzero(np.diff(hours) >= _FEWEST_USUAL)
+        long_enough = np.flatnonzero(np.diff(hours) >= _FEWEST_IN_AN_HOUR)
         yield from ((hours[at], hours[at + 1], False) for at in long_enough.tolist())
 
 

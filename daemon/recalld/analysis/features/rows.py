@@ -152,9 +152,15 @@ def inputs_of(view: View, model: str) -> Inputs | None:
             if name in features:
                 codes[features.index(name), places] = column
     weight = np.nan_to_num(rows.column("weight"), nan=1) / rows.column("inclusion")
-    predicted = rows.time - rows.column("delay")
     every = Rows(
-        features, sample.words, rows.combinations, codes, rows.code, rows.time, predicted, weight
+        features,
+        sample.words,
+        rows.combinations,
+        codes,
+        rows.code,
+        rows.time,
+        rows.predicted,
+        weight,
     )
     is_pair = are_pairs(rows)
     return Inputs(every.take(~is_pair), every.take(is_pair)) if features else None

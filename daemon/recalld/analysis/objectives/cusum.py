@@ -116,6 +116,8 @@ class Span(NamedTuple):
     end: int | None = None
     deeper: tuple[int, float] | None = None
     """When it was last found to have got clearly worse, and the ratio then."""
+    target: float | None = None
+    """When it was found."""
 
 
 class DetectorState(Struct, array_like=True):
@@ -241,7 +243,7 @@ class Rule:
             return
         turned, state.turning_since = state.turning_since + held, None
         if state.breached_at is None:
-            state.breaches += (Span(state.rising, turned),)
+            state.breaches += (Span(state.rising, turned, target=self.target(state)),)
         else:
             state.breaches = (*state.breaches[:-1], state.breaches[-1]._replace(end=turned))
             state.start_afresh()

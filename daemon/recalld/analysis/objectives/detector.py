@@ -4,7 +4,7 @@ The verdict is a fold over steps of event time. So it does not depend on how eve
 on when they were read, or on restarts. A late event makes the fold go back to an earlier mark.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from itertools import groupby
@@ -18,7 +18,7 @@ from recalld.analysis.objectives.tilts import Tilts, tilted
 from recalld.analysis.objectives.trials import Trials
 from recalld.analysis.objectives.weighing import RowKey, Weighing, without_dust
 from recalld.analysis.scores.ratios import ratio
-from recalld.arrays import Floats, Ints, once_each
+from recalld.arrays import Bools, Floats, Ints, Numbering, once_each
 from recalld.config.values import DAY
 
 FEWEST_STEPS = 30
@@ -98,6 +98,11 @@ class Detector:
     dated: dict[int, Dates] = field(default_factory=dict)
     """By the start of a breach. They outlast the rows."""
     tilts: Tilts = field(default_factory=Tilts)
+    ended: tuple[tuple[Span, Dates], ...] = ()
+    """The breaches that had ended by the next step. No later fold rewrites them."""
+    ended_by: int = 0
+    began: int = 0
+    """Its first step, once that is no longer kept."""
 
     @classmethod
     def of_steps(cls, rule: Rule, steps: Ints, trials: Floats) -> "Detector":
@@ -130,6 +135,32 @@ class Detector:
             self.rule = rule
             self.weighing = weighing
             self.marks = [base]
+
+    def change_target(self, rule: Rule, step: int) -> None:
+        """The past stays as it was judged. An open breach goes on if it still is one."""
+        was = self.breaches(self.state(step))
+        self.change_rule(rule, self.weighing)
+        goes_on = self.state(step).breached_at is not None
+        self.ended = tuple(
+            (span._replace(end=span.end or step), dates)
+            for span, dates in was
+            if span.end or not goes_on
+        )[-_KEPT_BREACHES:]
+        self.ended_by = step
+
+    def breaches(self, state: DetectorState) -> list[tuple[Span, Dates]]:
+        folded = zip(state.breaches, self.dates(state), strict=True)
+        return [*self.ended, *(b for b in folded if b[0].end is None or b[0].end > self.ended_by)]
+
+    def take_rows(self, other: "Detector", wanted: Callable[[Ints], Bools]) -> None:
+        """Add another's rows of the wanted steps."""
+        other.merge()
+        places = Numbering[RowKey]({source: at for at, source in enumerate(self.sources)})
+        steps, source = other.rows >> _SOURCE_BITS, other.rows & (1 << _SOURCE_BITS) - 1
+        new, kept = steps << _SOURCE_BITS | places.of(other.sources)[source], wanted(steps)
+        self.sources = list(places)
+        if kept.any():
+            self._add_rows(new[kept], other.sums.reshape(-1, 4)[kept])
 
     def steps(self, since: int = 0) -> Ints:
         """Those that hold something, from this one on."""
@@ -191,6 +222,7 @@ class Detector:
         """Forget old steps, but none of the last `open_steps`, which answers may still fill."""
         steps = np.unique(self.rows >> _SOURCE_BITS)
         if len(steps) > (kept := _FEWEST_KEPT if sparing else _KEPT_STEPS):
+            self.began = self.began or int(steps[0])
             oldest = min(steps[-kept], steps[-1] - open_steps)
             while len(self.marks) > 1 and (self.marks[1].step or 0) < oldest:
                 del self.marks[0]
@@ -211,8 +243,11 @@ class Detector:
         amounts = list(self.fresh.values())
         self.fresh = {}
         self.sources = list(places)
-        self._changed_from(min(new) >> _SOURCE_BITS)
-        start = int(self.rows.searchsorted(min(new)))
+        self._add_rows(np.array(new), np.array(amounts, float))
+
+    def _add_rows(self, new: Ints, amounts: Floats) -> None:
+        self._changed_from(int(new.min()) >> _SOURCE_BITS)
+        start = int(self.rows.searchsorted(new.min()))
         rows, row = np.unique(np.concatenate([self.rows[start:], new]), return_inverse=True)
         sums = np.zeros((len(rows), 4))
         np.add.at(sums, row, np.vstack([self.sums[4 * start :].reshape(-1, 4), amounts]))

@@ -68,6 +68,8 @@ class Breach(NamedTuple):
     over: int
     deeper: tuple[int, float] | None = None
     """When it was last found to have got clearly worse, and the ratio then."""
+    target: float | None = None
+    """When it was found."""
 
 
 class Verdict(NamedTuple):
@@ -106,6 +108,8 @@ class Objectives:
         self._unnamed_feeders: dict[str, Feeder] = {}
         self._plan: Plan | None = None
         """That which they were made for."""
+        self._new_rules: dict[Subject, Rule] = {}
+        """Those with another target. They take effect when the time is next known."""
         self._tilter = Tilter(settings)
         self.reset = context.plan.reset.get(model, 0)
         for each in (each for each in stored if each.reset >= self.reset):
@@ -113,7 +117,12 @@ class Objectives:
             goal, detector = goal_of(settings, subject), each.detector
             if goal and goal.step == detector.rule.step_length and subject not in self.detectors:
                 rule, weighing = self._rule(goal, subject, detector.rule.margin)
-                detector.change_rule(replace(rule, floor=detector.rule.floor), weighing)
+                was = detector.rule
+                rule = replace(rule, floor=was.floor)
+                if (rule.at_least, rule.max_drop) != (was.at_least, was.max_drop):
+                    self._new_rules[subject] = rule
+                else:
+                    detector.change_rule(rule, weighing)
                 self.detectors[subject] = detector
                 self._feeders[goal].know(subject.scope, subject.class_)
                 self._tilter.keep_doubts(subject, detector)
@@ -132,6 +141,10 @@ class Objectives:
         if not self._idle:
             return len(self.detectors)
         return sum(subject.scope[1:] not in self._idle for subject in self.detectors)
+
+    @property
+    def has_new_targets(self) -> bool:
+        return bool(self._new_rules)
 
     def is_fed(self, of_segments: bool) -> bool:
         return any(each.is_of_segments == of_segments for each in self._every_feeder())
@@ -202,7 +215,6 @@ class Objectives:
             margin := self._context.margin(self._model)
         ) is not None and margin != detector.rule.margin:
             detector.change_rule(replace(detector.rule, margin=margin), detector.weighing)
-        rule = detector.rule
         length = detector.rule.step_length
         delay = 0
         if join and known and known.by_prediction:
@@ -211,7 +223,9 @@ class Objectives:
         step = (until - delay) // length
         if not self._context.forgets:  # nothing follows the end of a file
             step += HELD_STEPS + 1
-        state = detector.state(step)
+        if new := self._new_rules.pop(subject, None):
+            detector.change_target(replace(new, margin=detector.rule.margin), step)
+        rule, state = detector.rule, detector.state(step)
         if state.blind and not unknown:
             unknown = Uncovered(Why.NONE_ANSWERED, "")
         breaches = [
@@ -222,10 +236,9 @@ class Objectives:
                 onset * length,
                 over * length,
                 deeper and (deeper[0] * length + delay, deeper[1]),
+                target,
             )
-            for (_, start, end, deeper), (onset, over, _) in zip(
-                state.breaches, detector.dates(state), strict=True
-            )
+            for (_, start, end, deeper, target), (onset, over, _) in detector.breaches(state)
         ]
         since = state.breached_at and state.breached_at * length
         enough = rule.has_enough(state, step) and not (

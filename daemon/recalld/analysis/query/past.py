@@ -1,6 +1,7 @@
 """Cards for the periods of a model's history."""
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
@@ -31,6 +32,9 @@ class Past:
     predictions: list[int]
     complete: list[bool]
     """No answer can still change it."""
+    late: list[int]
+    """How many of the model's predictions came when it was complete."""
+    repaired: list[bool]
     totals: Cards
     """For each scope in order, one card for all of its periods."""
     too_coarse_until: int | None
@@ -51,6 +55,12 @@ def past_of(
     too_coarse_until = periods.end(periods.start(max(straddled) - 1)) if straddled else None
     if too_coarse_until:
         counts = counts.where(counts.time >= too_coarse_until)
+    is_late, late = counts.families() == Family.LATE, Counter[int]()
+    for start, amount in zip(
+        counts.time[is_late].tolist(), counts.amount[is_late].tolist(), strict=True
+    ):
+        late[start] += round(amount)
+    counts = merged([counts.where(~is_late)]) if late else counts
     if len(counts) and view.model(model).young_since < view.now:
         counts = merged([counts, *_young(view, model, counts, periods)])
     listed, place = counts.scopes()
@@ -89,12 +99,15 @@ def past_of(
     waiting = summed(window, made, len(found)) > cards.matrices.whole.pairs
     horizon = settings.join.horizon if settings.join else 0
     starts = times[period].tolist()
-    ended = {start: periods.end(start) + horizon <= view.now for start in times.tolist()}
+    ended = {s: periods.end(s) + horizon <= view.now and not late[s] for s in times.tolist()}
+    repairs = view.plan.repairs.get(model, ())
+    repaired = {s: any(a < periods.end(s) and s < b for a, b in repairs) for s in times.tolist()}
     complete = [ended[s] and not waits for s, waits in zip(starts, waiting.tolist(), strict=True)]
     scopes = [scopes[at] for at in scope.tolist()]
     predicted = summed(cards.predicted.window, cards.predicted.made, len(found))
     predictions = np.maximum(predicted, cards.matrices.whole.pairs).astype(int).tolist()
-    return Past(scopes, starts, cards, predictions, complete, total, too_coarse_until)
+    marks = [late[start] for start in starts], [repaired[start] for start in starts]
+    return Past(scopes, starts, cards, predictions, complete, *marks, total, too_coarse_until)
 
 
 def _reads(
@@ -148,9 +161,8 @@ def _by_period(
 ) -> Iterator[Block]:
     """Adds to `straddled` the end of each hour or day that lies in two periods."""
     for start, finish, hourly, counts in days:
-        counts = counts.where(
-            np.array([s == segment for s, _ in counts.values], bool)[counts.value]
-        )
+        is_shown = np.array([each == segment for each, _ in counts.values], bool)[counts.value]
+        counts = counts.where(is_shown | (counts.families() == Family.LATE))
         time = counts.stamps.time
         if periods.start(start) == periods.start(finish - 1):
             first = np.full(len(time), periods.start(start))

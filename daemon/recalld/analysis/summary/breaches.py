@@ -82,7 +82,7 @@ def explained(
         "start": iso(breach.start),
         "end": iso(breach.end) if breach.end else None,
         "onset": iso(breach.onset),
-        "target": verdict.target,
+        "target": (breach.end and breach.target) or verdict.target,
         "before": ratios[0],
         "during": ratios[1],
         "cause": "unknown",

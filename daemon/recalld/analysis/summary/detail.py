@@ -84,6 +84,7 @@ def detail(
             *warnings.why_no_pairs(view, model, window, card),
             *(each.message for each in warnings.reused_ids(view, model)),
             *(each.message for each in warnings.about_the_features(view, model)),
+            *(each.message for each in warnings.sent_late(view, model)),
             *_no_better(card),
             *(each.message for each in warnings.about_the_model(view, model, past) if past.pairs),
             *warnings.judge_has_moved(card, past),
@@ -128,6 +129,7 @@ def detail(
         if class_ and wanted.get("metric") not in ("accuracy", "macro_f1", "coverage"):
             wanted["class_"] = class_
         told["breaches"] = breaches(view, model, _LISTED, wanted)
+        told["repairs"] = [(iso(a), iso(b)) for a, b in view.plan.repairs.get(model, ())]
         told["sides"] = _sides(view, model)
     return told
 

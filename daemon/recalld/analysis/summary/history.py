@@ -101,6 +101,8 @@ def history_rows(found: Past, asked: Question) -> Iterator[HistoryRow]:
                 "complete": found.complete[at],
                 **{key: _whole(outcomes[key]) if outcomes else None for key in _OUTCOMES},
                 **{key: scores.get(key) for key in RATIOS},
+                **({"late": found.late[at]} if found.late[at] else {}),
+                **({"repaired": True} if found.repaired[at] else {}),
                 **({"left_out": why} if why else {}),
             }
 
@@ -117,6 +119,8 @@ def period_points(
             "period": periods.name(found.starts[card.at]),
             "predictions": found.predictions[card.at],
             "complete": found.complete[card.at],
+            "late": found.late[card.at],
+            "repaired": found.repaired[card.at],
             "silence": None,
             **four_ratios(card, class_),
         }

@@ -48,6 +48,9 @@ class Period(Point):
     period: str
     predictions: int
     complete: bool
+    late: int
+    """Predictions that came when it was complete."""
+    repaired: bool
     silence: tuple[str, str] | None
     """The first and last of the periods right after it that hold nothing."""
 
@@ -394,6 +397,8 @@ class Detail(_Class):
     breaches: NotRequired[list[Explained]]
     examples: NotRequired[list[Mistake]]
     sides: NotRequired[Sides]
+    repairs: NotRequired[list[tuple[str, str]]]
+    """The periods that were replaced or dropped."""
     changed_inputs: NotRequired[list[ChangedInput]]
     """It is there if the model watches features."""
 

@@ -31,6 +31,9 @@ def with_own_id(row: Row) -> Row:
 def task_fields(row: Row, every: bool) -> Row | None:
     """With `every`, each annotator's answer is a row of its own."""
     if "action" in row and row.keys() & {"annotation", "annotations", "project", "tasks"}:
+        if row["action"] == "ANNOTATIONS_DELETED":
+            names = [_name_of(row, each) for each in _listed(row["annotations"])]
+            return _as_batch([{"id": n, "annotation": n, "withdrawn": True} for n in names]) or None
         if row["action"] not in _ANSWERING:
             return None
         tasks, annotations = _listed(row["task"]), _listed(row["annotation"])
@@ -45,12 +48,19 @@ def task_fields(row: Row, every: bool) -> Row | None:
     else:
         return {}
     rows = [_fields(task, annotation) for task, annotation in given]
+    for fields, (_, annotation) in zip(rows, given if "action" in row else (), strict=False):
+        fields["annotation"] = _name_of(row, annotation)
     if len(rows) < 2:
         return rows[0] if rows else None
     if garbled := [each["answer"] for each in rows if isinstance(each["answer"], Garbled)]:
         rows = [each | {"answer": None} for each in rows]
     batch = _as_batch(rows) | {BY_NAME: _as_batch([each[BY_NAME] for each in rows])}
     return batch | {"answer": garbled[0]} if garbled else batch
+
+
+def _name_of(webhook: Row, annotation: Row) -> str:
+    project = webhook.get("project")
+    return f"annotation {annotation.get('id')} of {isinstance(project, dict) and project.get('id')}"
 
 
 def _listed(value: Any) -> list[Any]:

@@ -15,7 +15,15 @@ from recalld.ingest.parsing.known_names import KnownNames, check_length
 from recalld.ingest.parsing.senders import forbidden
 from recalld.ingest.records import Garbled
 from recalld.logs import Once
-from recalld.names import ABSTAINED, class_name, is_abstention, is_among, plain_name, show
+from recalld.names import (
+    ABSTAINED,
+    WITHDRAWN,
+    class_name,
+    is_abstention,
+    is_among,
+    plain_name,
+    show,
+)
 
 DEFAULT_MODEL = "default"
 _YES, _NO = ("1", "yes", "y", "t"), ("0", "no", "n", "f")
@@ -120,6 +128,8 @@ class Combinations(dict[tuple[Any, ...], int]):
         model = named or DEFAULT_MODEL
         settings = self._config.model(model)
         joins = bool(settings.join if named else self._config.joining(serves))
+        if raw_answer == WITHDRAWN and not joins:
+            raise Refusal("bad_value", "an answer can be withdrawn only by its id, under `join`.")
         if not isinstance(raw_prediction, ScoreSide):
             prediction = resolve(settings, "prediction", raw_prediction)
         elif joins and settings.threshold is None and raw_answer not in (None, ""):
@@ -128,9 +138,10 @@ class Combinations(dict[tuple[Any, ...], int]):
             prediction = self._decide(model, settings, raw_prediction)
         if prediction is None and joins and not named:
             return Combination(ANY_MODEL, self._shared(raw_answer, serves), None)
-        answer = resolve(settings, "answer", raw_answer)
+        is_withdrawn = raw_answer == WITHDRAWN
+        answer = WITHDRAWN if is_withdrawn else resolve(settings, "answer", raw_answer)
         lacking = [f for f, v in (("answer", answer), ("prediction", prediction)) if v is None]
-        withheld = prediction is not None and _is_withheld(raw_withheld)
+        withheld = prediction is not None and is_set("withheld", raw_withheld)
         if withheld and answer is not None:
             withheld = False
             self._once.warn(
@@ -144,13 +155,14 @@ class Combinations(dict[tuple[Any, ...], int]):
             raise Lacking(*lacking)
         if not is_among(model, serves):
             raise forbidden(model)
-        classes = (_names(answer) | _names(prediction)) - {ABSTAINED}
+        classes = (_names(answer) | _names(prediction)) - {ABSTAINED, WITHDRAWN}
         check_length(self._config.limits, model, *classes)
         self._known_names.admit(model, classes)
         self._warn_of_ignore(model, answer)
         if settings.multilabel:
             self._warn_of_spelling(model, raw_answer)
-        positive = settings.positive_class if settings.is_scored(answer, prediction) else None
+        is_scored = settings.is_scored(None if is_withdrawn else answer, prediction)
+        positive = settings.positive_class if is_scored else None
         return Combination(model, answer, prediction, (), positive, withheld)
 
     def _decide(self, model: str, settings: Model, side: ScoreSide) -> str:
@@ -171,6 +183,8 @@ class Combinations(dict[tuple[Any, ...], int]):
         return settings.positive_class if side is ScoreSide.ABOVE else settings.negative_class
 
     def _shared(self, raw_answer: object, serves: tuple[str, ...] | None) -> Value:
+        if raw_answer == WITHDRAWN:
+            return WITHDRAWN
         if isinstance(raw_answer, Garbled):
             raise Refusal("bad_value", f"answer: {raw_answer}")
         if isinstance(raw_answer, tuple):
@@ -203,12 +217,12 @@ class Combinations(dict[tuple[Any, ...], int]):
             )
 
 
-def _is_withheld(value: object) -> bool:
+def is_set(field: str, value: object) -> bool:
     word = (class_name(value) or "0").lower()
     if word not in _YES and word not in _NO:
         raise Refusal(
             "bad_value",
-            f"withheld {show(value)} is neither true nor false. Give `fields.withheld` an "
+            f"{field} {show(value)} is neither true nor false. Give `fields.{field}` an "
             "expression, such as \"action == 'block'\".",
         )
     return word in _YES

@@ -24,6 +24,8 @@ OWN_NAMES = {
     "weight": (),
     "withheld": (),
     "reviewer": (),
+    "withdrawn": (),
+    "annotation": (),
 }
 Whole = Callable[[Sequence[object]], object]
 _SEVERAL = re.compile(r"\[[^\[\](),]+(?:,[^\[\](),]+)+\]")

@@ -13,7 +13,7 @@ from recalld.ingest.event import ANY_MODEL, Events
 from recalld.ingest.parsing.combinations import Lacking
 from recalld.ingest.parsing.known_names import check_length
 from recalld.ingest.parsing.sheet import Sheet
-from recalld.names import id_name, matches, plain_name, show
+from recalld.names import WITHDRAWN, id_name, matches, plain_name, show
 
 _PLAIN = (string.ascii_letters + string.digits + "-_:/").encode()
 _MISSING = {"", "NaN", "nan", "NAN"}
@@ -27,7 +27,9 @@ def join_ids(sheet: Sheet, events: Events, config: Config) -> NDArray[np.object_
             names = events.combinations[code]
             if names.model == ANY_MODEL or config.model(names.model).join:
                 joined.add(code)
-            if (names.answer is None or names.prediction is None) and not names.withheld:
+            if (
+                names.answer in (None, WITHDRAWN) or names.prediction is None
+            ) and not names.withheld:
                 halves.add(code)
     given = sheet.columns.get("id") or [None] * sheet.size
     positions = sheet.columns.get("position")

@@ -83,6 +83,8 @@ class Layout:
             del self.paths["id"]
         if not shape.fields.reviewer:
             del self.paths["reviewer"]
+        if shape.preset == "label-studio" and self._joins:
+            self.paths["annotation"] = None
         if shape.fields.confidence and not shape.fields.score:
             del self.paths["score"]  # it may be the very same column
         self.segments = {f"segment {paths[0]}" + " " * n: paths for n, paths in enumerate(segments)}

@@ -138,6 +138,8 @@ def _rows(record: Row, settings: Model, batch: bool) -> Iterator[Row]:
     halves = [record[name] for name in _HALVES if record.get(name) is not None]
     leading = halves[0] if halves else record.get("score")
     nested = isinstance(leading, list) and leading and isinstance(leading[0], _NESTED)
+    if leading is None and isinstance(record.get("withdrawn"), list):
+        leading, nested = record["withdrawn"], True
     if nested and isinstance(leading, list) and isinstance(leading[0], dict):
         if settings.multilabel:
             nested = not is_labelled(leading[0])

@@ -15,7 +15,7 @@ from recalld.ingest.decoding.rows import Column, Rows
 from recalld.ingest.event import Events, concatenate
 from recalld.ingest.ledger import Ledger
 from recalld.ingest.parsing import numbers, times
-from recalld.ingest.parsing.combinations import Combinations, Ignored, Lacking, ScoreSide
+from recalld.ingest.parsing.combinations import Combinations, Ignored, Lacking, ScoreSide, is_set
 from recalld.ingest.parsing.features import FEATURE, Features
 from recalld.ingest.parsing.ids import join_ids, reviewers
 from recalld.ingest.parsing.known_names import KnownNames
@@ -27,7 +27,7 @@ from recalld.ingest.parsing.sheet import Parsed, Sheet
 from recalld.ingest.parsing.warnings import Warnings
 from recalld.ingest.records import Records, Uncounted
 from recalld.ingest.strata import stratified
-from recalld.names import plain_name
+from recalld.names import WITHDRAWN, plain_name
 
 _SIDES = list(ScoreSide)
 _SERVICE = "service.name"
@@ -176,7 +176,10 @@ class Parser:
         prediction: Iterable[object] = columns.get("prediction", nothing)
         if events.score is not None:
             prediction = self._decided(sheet, events.score)
-        model, answer, withheld = (columns.get(n, nothing) for n in ("model", "answer", "withheld"))
+        model, withheld = (columns.get(name, nothing) for name in ("model", "withheld"))
+        answer: Iterable[object] = columns.get("answer", nothing)
+        if "withdrawn" in columns:
+            answer = _with_withdrawals(answer, sheet)
         serves = [repeat(sender.models)] if (sender := sheet.records.sender) else []
         raw = zip(model, answer, prediction, withheld, *serves, strict=False)
         if skipped is None:
@@ -198,6 +201,8 @@ class Parser:
         self._segments.read([columns.get(name) for name in layout.segments], events, sheet.faults)
         if self._config.longest_horizon:
             events.id = join_ids(sheet, events, self._config)
+            if "annotation" in columns:
+                events.annotation = np.fromiter(columns["annotation"], object, sheet.size)
             if "reviewer" in columns:
                 events.reviewer = reviewers(sheet, events, self._config)
 
@@ -254,8 +259,20 @@ class Parser:
         return np.where(timed, time, wall).astype(np.int64), timed
 
 
+def _with_withdrawals(answers: Iterable[object], sheet: Sheet) -> Column:
+    found = list(islice(answers, sheet.size))
+    for row, flag in enumerate(sheet.columns["withdrawn"]):
+        try:
+            found[row] = WITHDRAWN if flag and is_set("withdrawn", flag) else found[row]
+        except Refusal as refusal:
+            sheet.faults.setdefault(row, refusal.with_traceback(None))
+    return found
+
+
 def _pass_over_others(columns: dict[str, Column], size: int, uncounted: Uncounted) -> None:
-    halves = [columns[name] for name in ("answer", "prediction", "score") if name in columns]
+    halves = [
+        columns[name] for name in ("answer", "prediction", "score", "withdrawn") if name in columns
+    ]
     for at in range(size):
         if all(column[at] is None for column in halves):
             uncounted.setdefault(at, None)

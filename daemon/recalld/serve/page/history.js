@@ -2,12 +2,12 @@ import { choice, link } from "./address.js";
 import { polled } from "./api.js";
 import { periodChart } from "./charts.js";
 import { fill, html, update } from "./dom.js";
-import { RATIOS, amount, banner, interval, note, paged, share, table, titled, zone } from "./parts.js";
+import { RATIOS, amount, banner, clock, interval, note, paged, share, table, titled, zone } from "./parts.js";
 
 const SINCE = { hour: "72h", day: "90d", week: "371d", month: "3650d" };
 const history = polled("page/periods");
 
-export function showHistory({ model, class: class_ }, now) {
+export function showHistory({ model, class: class_, repairs }, now) {
   const by = choice().get("by") ?? "day";
   update("periods", Object.keys(SINCE).map((name) => link({ by: name }, name, name === by)));
   const periods = history({ model, class: class_, by, since: SINCE[by] });
@@ -16,7 +16,7 @@ export function showHistory({ model, class: class_ }, now) {
   const ratio = class_ ? "recall" : "accuracy";
   const headings = [by, "", "predictions", "pairs", ...Object.keys(RATIOS).map((r) => titled(r, class_)), `${ratio}'s 95% interval`];
   const row = (each) => [
-    name(each.period), each.complete ? "" : html("span", { class: "badge warn" }, "incomplete"), amount(each.predictions), amount(each.samples),
+    name(each.period), marks(each), amount(each.predictions), amount(each.samples),
     ...Object.keys(RATIOS).map((r) => share(each[r])), interval(each, ratio),
   ];
   const silent = ({ silence }) => [
@@ -26,9 +26,17 @@ export function showHistory({ model, class: class_ }, now) {
   const { silence } = periods.at(-1);
   fill("history",
     silence && banner("warn", `There has been no event from ${name(silence[0])} on.`),
+    periods.some((each) => each.late) && banner("warn", "Records came for periods that were complete, and may count twice. ",
+      html("code", {}, "recalld state replace"), " sets them right."),
     (periods.length > 1 || silence) && html("div", { class: "grid three" },
       ["recall", "precision", "accuracy"].map((r) => periodChart(periods, r, titled(r, class_), name, new Date(now)))),
     html("div", { class: "scroll", "data-key": "rows" }, paged("history", rows, (some) => table(headings, some, 2, (cells) => cells.slice(0, 1)), 7)),
     note(`A pair counts in the ${by} of its prediction, in ${zone.name}. Answers can still change an incomplete ${by}. `,
-      "Tap a chart, or use the arrow keys, to read a point."));
+      "Tap a chart, or use the arrow keys, to read a point."),
+    repairs.length > 0 && note(`Replaced or dropped: ${repairs.slice(-5).map((each) => each.map((time) => clock(time, "short")).join(" to ")).join("; ")}.`));
+}
+
+function marks({ complete, late, repaired }) {
+  const words = [late ? `${amount(late)} came late` : !complete && "incomplete", repaired && "repaired"].filter(Boolean);
+  return words.length ? html("span", { class: "badge warn" }, words.join(", ")) : "";
 }

@@ -2,6 +2,7 @@
 
 import secrets
 import threading
+from bisect import bisect_left
 from collections import Counter, deque
 from collections.abc import Iterator
 from concurrent.futures import Future
@@ -130,6 +131,10 @@ class Inbox(Source):
             ]
             passed = len(own) - len(refused)
             request.reply = {"accepted": size - len(own), "passed_over": passed, "refused": refused}
+            for remark, numbers in batch.remarks.items():
+                if many := bisect_left(numbers, start + size) - bisect_left(numbers, start):
+                    request.reply[remark.name.lower()] = many
+                    request.reply.setdefault("warnings", []).append(remark.value)
             start += size
         return [Receipt(r.key, now, pack((r.digest, r.reply))) for r in self._taken if r.key]
 

@@ -1,4 +1,7 @@
-"""The open picks. Their keys are hashes, so that is a random order which stays the same."""
+"""The picks. Their keys are hashes, so that is a random order which stays the same.
+
+An answered one is kept for a few minutes, so that an undo or a tie opens it with its text.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -30,6 +33,10 @@ class Pick(NamedTuple):
 class PickChanges(NamedTuple):
     added: Sequence[Pick] = ()
     removed: Sequence[tuple[str, bytes]] = ()
+    reopened: Sequence[Pick] = ()
+    """Each body is for when its own is gone."""
+    answered: Sequence[tuple[str, bytes]] = ()
+    time: int = 0
 
 
 class Picks:
@@ -39,22 +46,38 @@ class Picks:
     def change(self, changes: PickChanges) -> None:
         """Call inside a transaction."""
         if changes.removed:
-            rows = sorted((model.encode(), key) for model, key in changes.removed)
-            self._store.run_many("DELETE FROM recalld_picks WHERE model = ? AND key = ?", rows)
-        if changes.added:
-            # An id may be used again just before its earlier pick expires.
-            insert = (
-                "INSERT INTO recalld_picks VALUES (?, ?, ?, 0, ?) ON CONFLICT (model, key) "
-                "DO UPDATE SET time = excluded.time, sent = 0, body = excluded.body"
-            )
-            self._store.run_many(
-                insert, [(m.encode(), *rest) for m, *rest in sorted(changes.added)]
-            )
+            keys = sorted((model.encode(), key) for model, key in changes.removed)
+            self._store.run_many("DELETE FROM recalld_picks WHERE model = ? AND key = ?", keys)
+        # An id may be used again just before its earlier pick expires.
+        for picks, body in ((changes.added, ", body = excluded.body"), (changes.reopened, "")):
+            if picks:
+                insert = (
+                    "INSERT INTO recalld_picks VALUES (?, ?, ?, 0, ?, 0) ON CONFLICT (model, key) "
+                    f"DO UPDATE SET time = excluded.time, sent = 0, answered = 0{body}"
+                )
+                self._store.run_many(insert, [(m.encode(), *rest) for m, *rest in sorted(picks)])
+        if changes.answered:
+            update = "UPDATE recalld_picks SET answered = ?, sent = 1 WHERE model = ? AND key = ?"
+            rows = [(changes.time, m.encode(), key) for m, key in sorted(changes.answered)]
+            self._store.run_many(update, rows)
 
-    def open(self, model: str | None, most: int) -> list[Pick]:
+    def count(self, picks: Sequence[tuple[str, bytes]]) -> int:
+        """Those of these that are stored."""
+        where = "WHERE model = ? AND key = ?"
+        return sum(len(self._select(where, model.encode(), key)) for model, key in picks)
+
+    def drop_answered(self, before: int) -> bool:
+        delete = "DELETE FROM recalld_picks WHERE answered > 0 AND answered < ?"
+        return bool(self._store.run(delete, before).rowcount)
+
+    def open(self, model: str | None, most: int, since: int = 0) -> list[Pick]:
+        """Those of predictions from this time on."""
+        is_open = "WHERE answered = 0 AND time >= ?"
         if model is None:
-            return self._select("ORDER BY key LIMIT ?", most)
-        return self._select("WHERE model = ? ORDER BY key LIMIT ?", model.encode(), most)
+            return self._select(f"{is_open} ORDER BY key LIMIT ?", since, most)
+        return self._select(
+            f"{is_open} AND model = ? ORDER BY key LIMIT ?", since, model.encode(), most
+        )
 
     def unsent(self, most: int) -> list[Pick]:
         return self._select("WHERE sent = 0 LIMIT ?", most)

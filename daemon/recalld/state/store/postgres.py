@@ -162,6 +162,11 @@ class PostgresStore(Store):
         select = "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = ?"
         return bool(self.run(select, "recalld_head").rowcount)
 
+    def _lock_writers(self) -> None:
+        """In the order in which a commit writes, so that the two cannot wait for each other."""
+        tables = ("positions", "receipts", "visits", "entries", "picks", "head")
+        self.run(f"LOCK {', '.join(f'recalld_{each}' for each in tables)} IN EXCLUSIVE MODE")
+
     def _lock_snapshot(self) -> bool:
         return bool(self.run(f"SELECT pg_try_advisory_xact_lock{_LOCK}", _COMPACTING).fetchone()[0])
 

@@ -6,11 +6,12 @@ TABLES = {
     "models": ("name", "part", "sequence", "barrier", "body"),
     "shards": ("of_segments", "model", "value", "sequence", "body"),
     "history": ("model", "start", "finish", "hourly", "body"),
+    "totals": ("model", "start", "grows_at", "body"),
     "journal": ("sequence", "body"),
     "positions": ("place", "next", "mark"),
     "entries": ("key", "body"),
     "visits": ("tag", "due", "body"),
-    "picks": ("model", "key", "time", "sent", "body"),
+    "picks": ("model", "key", "time", "sent", "body", "answered"),
     "receipts": ("key", "time", "body"),
     "files": ("path", "body"),
     "outbox": ("only_row", "body"),
@@ -22,6 +23,7 @@ _EARLIER = TABLES | {
     "models": ("name", "part", "sequence", "touched", "body"),
     "additions": ("name", "sequence", "body"),
     "halves": ("key", "due", "body"),
+    "picks": ("model", "key", "time", "sent", "body"),
 }
 _FIRST = ("head", "snapshot", "journal", "positions", "receipts")
 _SECOND = (*_FIRST, "models", "history", "entries", "visits")
@@ -32,7 +34,15 @@ def tables_of(version: int) -> dict[str, tuple[str, ...]]:
     return {name: _EARLIER[name] for name in _NAMES[version]} if version in _NAMES else TABLES
 
 
-KEY_COLUMNS = {"models": 2, "additions": 2, "picks": 2, "history": 2, "snapshot": 2, "shards": 4}
+KEY_COLUMNS = {
+    "models": 2,
+    "additions": 2,
+    "picks": 2,
+    "history": 2,
+    "totals": 2,
+    "snapshot": 2,
+    "shards": 4,
+}
 """How many of a table's first columns are its key, if more than one."""
 
 CONVERT = "convert"
@@ -87,6 +97,10 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE TABLE recalld_shards (of_segments BIGINT NOT NULL, model {bytes} NOT NULL,"
         " value BIGINT NOT NULL, sequence BIGINT NOT NULL, body {bytes} NOT NULL,"
         " PRIMARY KEY (of_segments, model, value, sequence))",
+        "CREATE TABLE recalld_totals (model {bytes} NOT NULL, start BIGINT NOT NULL,"
+        " grows_at BIGINT NOT NULL, body {bytes} NOT NULL, PRIMARY KEY (model, start))",
+        "CREATE INDEX recalld_totals_age ON recalld_totals (grows_at)",
+        "ALTER TABLE recalld_picks ADD COLUMN answered BIGINT NOT NULL DEFAULT 0",
         "CREATE TABLE recalld_outbox (only_row BIGINT PRIMARY KEY, body {bytes} NOT NULL)",
         CONVERT,
         "DROP TABLE recalld_additions",

@@ -88,7 +88,6 @@ class SqliteStore(Store):
         self._lock: filelock.BaseFileLock | None = None
         self._copier: LogCopier | None = None
         self._db = sqlite3.connect(":memory:")
-        self._has_deleted = False
         self._entries = recent.TwoTables(self)
         try:
             self._open(path and path.expanduser().resolve(), access)

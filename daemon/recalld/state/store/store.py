@@ -108,6 +108,8 @@ class Store(ABC):
     """For messages. It holds no password."""
     shared: ClassVar[bool]
     dialect: ClassVar[dict[str, str]]
+    _has_deleted = False
+    """Texts have been deleted since `erase_deleted`."""
 
     @property
     def picks(self) -> Picks:
@@ -140,8 +142,21 @@ class Store(ABC):
             if after is not None and after + 1 != sequence and self._is_fenced(after):
                 raise Outdated
             if commit.fences:
-                self.run("UPDATE recalld_head SET fence = sequence")
+                self.fence()
             return sequence
+
+    def fence(self) -> None:
+        """No process may write again before it has applied the last delta."""
+        self.run("UPDATE recalld_head SET fence = sequence")
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """A transaction beside which no other process writes. Raises Conflict if one is saving."""
+        with self.transaction():
+            if not self._lock_snapshot():
+                raise Conflict
+            self._lock_writers()
+            yield
 
     def append(self, delta: bytes) -> int:
         """Call inside a transaction. Returns the delta's number in the journal."""
@@ -270,7 +285,8 @@ class Store(ABC):
         """But for its rows in the shards."""
         self.picks.remove_model(name)
         self.run("DELETE FROM recalld_models WHERE name = ?", name.encode())
-        self.run("DELETE FROM recalld_history WHERE model = ?", name.encode())
+        for table in ("history", "totals"):
+            self.run(f"DELETE FROM recalld_{table} WHERE model = ?", name.encode())
 
     def days(self, model: str, since: int, until: int) -> list[StoredDay]:
         """Those of a model's history that overlap this time."""
@@ -348,6 +364,9 @@ class Store(ABC):
     def receipt(self, key: bytes) -> bytes | None:
         return self.bodies("receipts", [key]).get(key)
 
+    def put_receipt(self, key: bytes, body: bytes) -> None:
+        self.run("UPDATE recalld_receipts SET body = ? WHERE key = ?", body, key)
+
     def halves(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
         return self.bodies("entries", keys)
 
@@ -368,7 +387,7 @@ class Store(ABC):
         """A table's rows, so few at a time that they always fit in memory."""
         columns, keys = columns or schema.TABLES[table], schema.KEY_COLUMNS.get(table, 1)
         small = ("entries", "recent", "halves")
-        large = ("snapshot", "models", "additions", "shards", "journal")
+        large = ("snapshot", "models", "additions", "shards", "totals", "journal")
         most = 20_000 if table in small else 1 if table in large else 200
         select, key = f"SELECT {', '.join(columns)} FROM recalld_{table}", ", ".join(columns[:keys])
         order = f"ORDER BY {key} LIMIT {most}"
@@ -423,6 +442,10 @@ class Store(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def drop_answered_picks(self, before: int) -> None:
+        with self.transaction():
+            self._has_deleted |= self.picks.drop_answered(before)
+
     def erase_deleted(self, thoroughly: bool = False) -> None:
         """Leave no copy of deleted texts in the store's files, where that is up to recalld."""
         return
@@ -433,6 +456,9 @@ class Store(ABC):
     def _add_receipts(self, receipts: Sequence[Receipt]) -> bool:
         insert = "INSERT INTO recalld_receipts VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
         return self.run_many(insert, receipts) == len(receipts)
+
+    def _lock_writers(self) -> None:
+        return
 
     def _give_space_back(self) -> None:
         return

@@ -1,0 +1,154 @@
+"""Takes some ids out of all that is stored. Counts stay."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace as replaced
+
+from recalld.counts.delta import Delta
+from recalld.daemon.loop import Loop
+from recalld.daemon.repairs import alone, commit_mended
+from recalld.errors import ConfigError, Refusal
+from recalld.ingest.features import id_hash
+from recalld.join.entry import Answer, Prediction, keys_of
+from recalld.names import id_name, is_among, show, shown_id
+from recalld.state.store.codec import Unreadable, pack, unpack
+from recalld.state.store.shapes import StoredModel
+from recalld.state.store.store import Store
+
+MOST_IDS = 10_000
+_ROWS_AT_ONCE = 64
+_SHORTEST_IN_TEXT = 4
+"""A shorter id cannot be told from a class or a number in a sentence."""
+_ERASED = "(erased)"
+
+
+def erase(
+    loop: Loop, ids: Sequence[str], models: tuple[str, ...] | None, for_real: bool
+) -> dict[str, int]:
+    """How many things of each kind name them. `models` are the only patterns that it may touch.
+
+    Call on the loop's thread. Raises Failure.
+    """
+    erasure = _Erasure(loop, ids, models, for_real)
+    return alone(loop, erasure.run) if for_real else erasure.run()
+
+
+class _Erasure:
+    def __init__(
+        self, loop: Loop, ids: Sequence[str], models: tuple[str, ...] | None, for_real: bool
+    ) -> None:
+        if not 0 < len(ids) <= MOST_IDS:
+            raise ConfigError(f"Give from 1 to {MOST_IDS:,} ids.")
+        try:  # one of several parts is given as it is shown
+            names = {id_name(each) for text in ids for each in (text, text.split(", "))}
+        except Refusal as refusal:
+            raise ConfigError(str(refusal)) from None
+        self._names = sorted(filter(None, names))
+        self._loop, self._models, self._for_real = loop, models, for_real
+        self._shown = set(map(shown_id, self._names))
+        spellings = {each for name in self._shown for each in (name, show(name)[1:-1])}
+        long = [re.escape(each) for each in spellings if len(each) >= _SHORTEST_IN_TEXT]
+        quoted = [re.escape(show(each)) for each in self._shown]
+        self._in_text = re.compile(rf"(?<!\w)(?:{'|'.join([*long, *quoted])})(?!\w)")
+
+    def run(self) -> dict[str, int]:
+        loop, found = self._loop, Counter[str]()
+        state, store = loop.journal.state, loop.journal.store
+        names = _with_rows(self._names, store)
+        mending = loop.batches.joiner.mending(state.plan, state.ledger)
+        changes = mending.erase(store.halves(keys_of(names)), self._is_own)
+        found["ids in the join"] = len(changes.changed) + len(changes.removed)
+        found["picks"] = store.picks.count(mending.made.picks.closed)
+        delta = Delta(
+            plan=replaced(state.plan, erased_at=max(loop.now(), state.plan.erased_at + 1))
+        )
+        hashes = list(map(id_hash, names))
+        with state.holding() as models:
+            # A model leaves memory only once it has no example and no sample.
+            for name in (each for each in sorted(models.held) if is_among(each, self._models)):
+                own = models.get(name)
+                if own.examples.kept or len(own.sample.rows):
+                    stored = own.stored()
+                    if (kept := self._without(stored, hashes, found)) is not stored:
+                        delta.replaced[name] = pack(kept)
+        delta.erased_notes = [
+            note.digest
+            for note in state.snapshot.notes
+            if self._in_text.search(f"{note.place} {note.message}")
+            and is_among(note.model, self._models)
+        ]
+        found["refused records"] = len(delta.erased_notes)
+        if self._for_real:
+            store.change_halves(changes)
+            self._erase_texts(store)
+            commit_mended(loop, delta, mending)
+        return dict(found)
+
+    def _is_own(self, half: Prediction | Answer) -> bool:
+        if isinstance(half, Answer) and not half.model:
+            return self._models in (None, half.serves)
+        return is_among(half.model, self._models)
+
+    def _without(self, stored: StoredModel, hashes: list[int], found: Counter[str]) -> StoredModel:
+        examples = [
+            each
+            for each in stored.examples
+            if each.id not in self._shown
+            and (each.id or "").rpartition(" row ")[0] not in self._shown
+        ]
+        rows = stored.sample.rows
+        own = np.frombuffer(
+            b"".join(each[4:8] for each in rows.column("features").tolist()), np.int32
+        )
+        is_gone = np.isin(own, hashes)
+        found["examples"] += len(stored.examples) - len(examples)
+        found["sampled rows of features"] += int(is_gone.sum())
+        if len(examples) == len(stored.examples) and not is_gone.any():
+            return stored
+        return replace(stored, examples=examples, sample=stored.sample.only(rows.take(~is_gone)))
+
+    def _erase_texts(self, store: Store) -> None:
+        """In the replies that are kept for a repeated post, and in messages that wait."""
+        for key, _, body in (row for page in store.pages("receipts") for row in page):
+            if new := self._rewritten(bytes(body)):
+                store.put_receipt(key, new)
+        if new := self._rewritten(store.lock_outbox()):
+            store.put_outbox(new)
+
+    def _rewritten(self, body: bytes) -> bytes | None:
+        with suppress(Unreadable):  # a table's receipts hold only hashes
+            was = unpack(body, object)
+            now = _each_text(
+                was,
+                lambda text: _ERASED if text in self._names else self._in_text.sub(_ERASED, text),
+            )
+            return pack(now) if now != was else None
+        return None
+
+
+def _with_rows(names: list[str], store: Store) -> list[str]:
+    """And the ids of their further rows, where a record held several predictions."""
+    found, first = list(names), 1
+    while names:
+        rows = {
+            name: [f"{name}\0{n}" for n in range(first, first + _ROWS_AT_ONCE)] for name in names
+        }
+        found += (each for own in rows.values() for each in own)
+        names = [name for name, own in rows.items() if store.halves(keys_of(own))]
+        first += _ROWS_AT_ONCE
+    return found
+
+
+def _each_text(value: Any, change: Callable[[str], str]) -> Any:
+    """An alert's labels say which alert it is, so they stay."""
+    if isinstance(value, dict):
+        return {k: v if k == "labels" else _each_text(v, change) for k, v in value.items()}
+    if isinstance(value, list):
+        return [_each_text(each, change) for each in value]
+    return change(value) if isinstance(value, str) else value

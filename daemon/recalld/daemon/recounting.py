@@ -1,0 +1,136 @@
+"""Counts the files of a repair apart, as `report` would, while the daemon goes on."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from recalld.analysis.objectives.stretches import exactness
+from recalld.config.settings import Config
+from recalld.counts.block import Block, Use, merged
+from recalld.counts.delta import Delta
+from recalld.counts.downsampling import TrailAge, coarsened, trail_grain
+from recalld.counts.periods import Period
+from recalld.counts.plan import Plan
+from recalld.daemon.journal import Journal
+from recalld.daemon.loop import Loop
+from recalld.errors import Failure
+from recalld.health import Health
+from recalld.ingest.event import ANY_MODEL
+from recalld.ingest.ledger import Stat
+from recalld.ingest.parsing.sheet import Parsed
+from recalld.ingest.parsing.times import iso
+from recalld.names import counted, show
+from recalld.sources.files.once import Files
+from recalld.sources.source import Batch
+from recalld.sources.sql.opening import every_record
+from recalld.state.repairs import Replacement, Rows
+from recalld.state.state import State
+from recalld.state.store.sqlite import SqliteStore
+from recalld.state.store.store import Commit
+
+
+class Order(NamedTuple):
+    """What a repair is asked to do. With neither files nor `sql`, it drops the period."""
+
+    models: Sequence[str]
+    period: Period
+    files: Sequence[Path] = ()
+    encoding: str = "utf-8"
+    sql: bool = False
+
+    @property
+    def drops(self) -> bool:
+        return not (self.files or self.sql)
+
+
+class Recount:
+    """It has a scratch store, so close it. `progress` is told how many bytes have been read."""
+
+    def __init__(self, order: Order, config: Config, plan: Plan, now: int) -> None:
+        self.order, self.config, self.plan, self._now = order, config, plan, now
+        self.store = SqliteStore(None)
+        self.replacements: dict[str, Replacement] = {}
+        config = config.model_copy(update={"retire_after": None}).without_picking()
+        self._journal = Journal(config, self.store, live=False)
+        self._journal.catch_up(now)
+        self._journal.commit(Delta(plan=plan), Commit(), now)  # so that its epochs are the daemon's
+        self.state.context.is_repairable = True
+
+    @property
+    def state(self) -> State:
+        return self._journal.state
+
+    def close(self) -> None:
+        self.store.close()
+
+    def read(self, progress: Callable[[int], object]) -> None:
+        """Raises Failure unless the records are of just these models and this period."""
+        order, config = self.order, self.state.config
+        then = every_record(config) if order.sql else ()
+        files = Files(sorted(order.files), config, order.encoding, progress, then)
+        loop = Loop(self._journal, [files], Health(), lambda: self._now, False, self._screen)
+        while not files.finished:
+            loop.turn()
+        while loop.expire():
+            pass
+        for model in order.models:
+            if (model, "prediction") not in self.state.snapshot.newest:
+                raise Failure(f"{self._why_none(model)} Nothing was changed.")
+        self._journal.save(self._now)
+        self.replacements = {model: self._replacement(model) for model in order.models}
+
+    def _screen(self, parsed: Parsed, batch: Batch) -> None:
+        """A table may hold more than is asked for, and a file may not."""
+        events, order = parsed.events, self.order
+        parsed.newest = self._now
+        is_other = [c.model not in (ANY_MODEL, *order.models) for c in events.combinations]
+        predicts = np.array([c.prediction is not None for c in events.combinations], bool)[
+            events.code
+        ]
+        faults = {
+            "is of another model": np.array(is_other, bool)[events.code],
+            "has no time": predicts & ~events.column("timed"),
+            "lies outside the period": predicts & ~order.period.holds(events.time),
+        }
+        for fault, rows in faults.items():
+            if rows.any() and (order.files or fault == "has no time"):
+                at = int(rows.argmax())
+                model, time = events.combinations[events.code[at]].model, int(events.time[at])
+                about = f"{show(model)}, {iso(time)}"
+                place = _place(batch, int(events.column("origin")[at]))
+                said = f"{place} {fault}" + ("" if fault == "has no time" else f" ({about})")
+                raise Failure(f"{said}. Nothing was changed.")
+        parsed.events = events.take(~np.logical_or.reduce(list(faults.values())))
+
+    def _why_none(self, model: str) -> str:
+        records, notes = self.state.ledger.of(Stat.RECORDS), self.state.snapshot.notes
+        if not records:
+            return "There are no records. To take a period out, use `recalld state drop`."
+        first = f" {notes[0].place}: {notes[0].message}" if notes else ""
+        return f"There is no prediction of {show(model)} in {counted(records, 'record')}.{first}"
+
+    def _replacement(self, model: str) -> Replacement:
+        state, now, period = self.state, self._now, self.order.period
+        grain = trail_grain(state.config.model(model))
+        with state.holding() as models:
+            own = models.get(model)
+            cuts, as_of = exactness(own.breaches(state.moment(now)), grain, now)
+            ages = {model: TrailAge(min(now, as_of), grain, [*cuts, *period])}
+            stored = own.stored()
+        rows, blocks = Rows(state, self.store, model, now), list[Block]()
+        for block in rows.of(period):
+            blocks += (
+                block.having(Use.TOTAL | Use.WINDOWS),
+                merged([coarsened(block.having(Use.TRAIL), ages)]),
+            )
+        return Replacement(merged([*blocks, *(day.counts for day in rows.days(period))]), stored)
+
+
+def _place(batch: Batch, number: int) -> str:
+    for records in batch.records:
+        if number < len(records.values):
+            break
+        number -= len(records.values)
+    return records.place(number)
