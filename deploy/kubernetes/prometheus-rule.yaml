@@ -52,9 +52,10 @@ spec:
               {{- if eq $kind "threshold" }} (the scores rank as before, but have moved)
               {{- else if eq $kind "model" }} (its outputs have moved, and are worse)
               {{- else if eq $kind "mix" }} (it gets more of a hard kind of case)
+              {{- else if eq $kind "input" }} (an input broke)
               {{- else if eq $kind "answers" }} (its outputs are as before, and the answers changed){{ end }}.{{ end }}
               {{- with printf "topk(1, recalld_breach_explained_ratio{%s})" $own | query }}
-              {{ . | first | label "segment" }} {{ . | first | label "value" }} explains most of it.{{ end }}
+              {{ . | first | label "segment" }}{{ with . | first | label "value" }} {{ . }}{{ end }} explains most of it.{{ end }}
               {{- $page := "" }}
               {{- with printf "%s_onset_timestamp_seconds{%s}" $family $own | query }}{{ $replica := . | first | label "instance" }}{{ $page = printf "http://%s" $replica }}
               {{- with printf "recalld_page_info{instance=%q}" $replica | query }}{{ $page = . | first | label "url" }}{{ end }}
@@ -147,7 +148,15 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: The {{ $labels.metric }} of the model {{ $labels.model }} differs by {{ $labels.segment }}.
-            description: One group is {{ $value | printf "%.3f" }} from the others, surely more than `gaps.at_most`.
+            description: >-
+              {{ $own := printf "model=%q" $labels.model }}
+              {{- range $name, $text := $labels }}{{ $own = printf "%s,%s=%q" $own $name $text }}{{ end }}
+              {{- $group := "" }}{{ $page := "" }}
+              {{- with printf "topk(1, abs(recalld_segment_gap_exceeded{%s}))" $own | query }}{{ $group = . | first | label "value" }}
+              {{- with . | first | label "instance" }}{{ $page = printf "http://%s" . }}
+              {{- with printf "recalld_page_info{instance=%q}" . | query }}{{ $page = . | first | label "url" }}{{ end }}{{ end }}{{ end -}}
+              The group {{ $group }} is {{ $value | printf "%.3f" }} from the others, surely more than `gaps.at_most`.
+              {{ $page }}/#model={{ $labels.model | urlquery }}&window=all&part=gaps
             runbook: docs/alerts.md#recalldgaptoowide
   
         - alert: RecalldJudgeMoved
@@ -227,6 +236,18 @@ spec:
             summary: The predictions of the model {{ $labels.model }} have drifted.
             description: They are {{ $value | printf "%.2f" }} from its own past, on a scale from 0 to 1.
             runbook: docs/alerts.md#recallddrift
+  
+        - alert: RecalldFeatureChanged
+          expr: max without (instance, pod) (recalld_alert_feature_changed)
+          labels: {severity: warning}
+          annotations:
+            summary: The input {{ $labels.feature }} of the model {{ $labels.model }} has changed.
+            description: >-
+              It {{ if eq $labels.change "missing" }}is missing far more often
+              {{- else if eq $labels.change "scale" }}has jumped in scale, as when a unit changes
+              {{- else if eq $labels.change "new" }}has a new value in many records
+              {{- else }}has another distribution{{ end }}. The page's Features tab says more.
+            runbook: docs/alerts.md#recalldfeaturechanged
   
     - name: recalld-rhythm
       rules:

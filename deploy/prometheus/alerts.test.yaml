@@ -358,8 +358,8 @@ tests:
     interval: 1m
     input_series:
       - {series: 'recalld_breach_deeper_ratio{job="recalld",model="m",metric="recall",class="a",kind="at_least"}', values: _x10 0.2x30}
-      - {series: 'recalld_segment_gap_exceeded{job="recalld",model="m",metric="recall",class="a",segment="sex",value="f"}', values: _x10 -0.2x30}
-      - {series: 'recalld_segment_gap_exceeded{job="recalld",model="m",metric="recall",class="a",segment="sex",value="m"}', values: _x10 0.2x30}
+      - {series: 'recalld_segment_gap_exceeded{job="recalld",instance="a:9721",model="m",metric="recall",class="a",segment="sex",value="f"}', values: _x10 -0.2x30}
+      - {series: 'recalld_segment_gap_exceeded{job="recalld",model="m",metric="recall",class="a",segment="sex",value="m"}', values: _x10 0.1x30}
       - {series: 'recalld_judge_accuracy_lower{job="recalld",model="m",window="all"}', values: 0.93x40}
       - {series: 'recalld_judge_accuracy_upper{job="recalld",model="m",window="5m"}', values: 0.5x40}
       - {series: 'recalld_judge_samples{job="recalld",model="m",window="5m"}', values: 2x40}
@@ -386,7 +386,7 @@ tests:
           - exp_labels: {job: recalld, model: m, metric: recall, segment: sex, severity: warning}
             exp_annotations:
               summary: The recall of the model m differs by sex.
-              description: One group is 0.200 from the others, surely more than `gaps.at_most`.
+              description: The group f is 0.200 from the others, surely more than `gaps.at_most`. http://a:9721/#model=m&window=all&part=gaps
               runbook: docs/alerts.md#recalldgaptoowide
       - eval_time: 38m
         alertname: RecalldJudgeMoved

@@ -140,7 +140,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The {{ $labels.metric }} of the model {{ $labels.model }} differs by {{ $labels.segment }}.
-          description: One group is {{ $value | printf "%.3f" }} from the others, surely more than `gaps.at_most`.
+          description: >-
+            {{ $own := printf "model=%q" $labels.model }}
+            {{- range $name, $text := $labels }}{{ $own = printf "%s,%s=%q" $own $name $text }}{{ end }}
+            {{- $group := "" }}{{ $page := "" }}
+            {{- with printf "topk(1, abs(recalld_segment_gap_exceeded{%s}))" $own | query }}{{ $group = . | first | label "value" }}
+            {{- with . | first | label "instance" }}{{ $page = printf "http://%s" . }}
+            {{- with printf "recalld_page_info{instance=%q}" . | query }}{{ $page = . | first | label "url" }}{{ end }}{{ end }}{{ end -}}
+            The group {{ $group }} is {{ $value | printf "%.3f" }} from the others, surely more than `gaps.at_most`.
+            {{ $page }}/#model={{ $labels.model | urlquery }}&window=all&part=gaps
           runbook: docs/alerts.md#recalldgaptoowide
 
       - alert: RecalldJudgeMoved

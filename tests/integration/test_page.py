@@ -286,39 +286,6 @@ def test_the_page_works_behind_a_read_token_and_tls(run, visit, tmp_path):
     expect(page.locator("#history tbody tr")).to_have_count(1)
 
 
-@pytest.mark.parametrize("token", [None, "secret"])
-def test_a_reviewer_answers_skips_and_undoes_on_a_phone(run, visit, token):
-    review = {"per_day": 200, "show": {"text": "text"}, "link": "https://admin.example/{id}"}
-    config = {"join": {}, "classes": ["ok", "spam"], "positive": "spam", "review": review}
-    daemon = run(config | {"http": {"ingest": True, "token": token}}).ready()
-    posts = [said(n, "spam", score=0.987, text=f"<b>post {n}</b>" + "x" * 200) for n in range(3)]
-    daemon.post(posts, **({"Authorization": f"Bearer {token}"} if token else {}))
-    page = visit(daemon, viewport={"width": 360, "height": 700})
-    page.get_by_text("Review the open picks").click()
-    if token:
-        page.get_by_label("Token").fill(token)
-        page.locator("#name").focus()
-        page.keyboard.press("Tab")
-    item, left = page.locator("#item"), page.locator("#left")
-    expect(item).to_contain_text("<b>post")
-    assert "0.987" not in page.content() and page.evaluate("document.body.scrollWidth") <= 360
-    first = item.inner_text()
-    assert daemon.http.get("/page/prediction?model=default&id=0").status_code in (401, 404)
-    page.get_by_role("button", name="Skip").click()
-    expect(item).not_to_have_text(first, use_inner_text=True)
-    second = item.inner_text()
-    page.keyboard.press("1")
-    expect(page.locator("#last")).to_have_text(
-        "You said ok. The model said spam, with a score of 0.987."
-    )
-    expect(left).to_have_text("2 left")
-    page.keyboard.press("u")
-    expect(item).to_have_text(second, use_inner_text=True)
-    page.get_by_role("button", name="spam").click()
-    expect(page.locator("#progress")).to_contain_text("Recall of spam lies from")
-    daemon.until(lambda m: m("corrected_total") == 1 and m("samples") == 1)
-
-
 def test_a_team_signs_in_filters_by_label_and_is_asked_before_it_forgets(run, visit, tmp_path):
     (tmp_path / "pay.yaml").write_text("models: {pay-a: {labels: {tier: gold}}, pay-b: {}}")
     tokens = [

@@ -2,11 +2,14 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 import zstandard
 
 from recalld.analysis.summary.breaches import breaches
+from recalld.daemon.maintenance import ANSWERED_PICKS_LAST
+from recalld.state.store.sqlite import SqliteStore
 from tests.support.engine import Engine, pair, said, told
 from tests.support.programs import until
 
@@ -90,15 +93,17 @@ def test_nothing_of_a_forgotten_model_stays_in_the_files(run, cli, tmp_path, run
     assert metrics("limit_used", limit="waiting") == 900
 
 
-def test_an_answered_picks_text_leaves_the_files_while_the_daemon_runs(run, tmp_path):
-    daemon = run(CONFIG | {"http": {"ingest": True}, "state": str(tmp_path / "s.db")}).ready()
+def test_an_answered_picks_text_leaves_the_files_while_the_daemon_runs(tmp_path):
     texts = {n: f"<text {n}>" + "x" * (n % 300) for n in range(5000)}
-    daemon.post([said(n, 1, model="picked", text=text) for n, text in texts.items()])
-    picked = [int(each["id"]) for each in daemon.http.get("/v1/reviews").json()]
-    assert len(picked) > 200 and f"<text {picked[0]}>".encode() in stored(tmp_path)
-    for start in range(0, 160, 20):
-        daemon.post([told(n, 1, by="ann") for n in picked[start : start + 20]])
-    held = stored(tmp_path)
+    with closing(SqliteStore(tmp_path / "s.db")) as store:
+        engine = Engine(store, **CONFIG)
+        engine.send(*(said(n, 1, model="picked", text=text) for n, text in texts.items()))
+        picked = [int(each.listed()["id"]) for each in store.picks.open(None, 5000)]
+        assert len(picked) > 200 and f"<text {picked[0]}>".encode() in stored(tmp_path)
+        for start in range(0, 160, 20):
+            engine.send(*(told(n, 1, by="ann") for n in picked[start : start + 20]))
+        engine.wait(ANSWERED_PICKS_LAST + 1)
+        held = stored(tmp_path)
     assert [n for n in picked[:160] if f"<text {n}>".encode() in held] == []
 
 

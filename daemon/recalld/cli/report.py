@@ -139,19 +139,18 @@ def _print_history(view: View, asked: dict[str, str | None], form: Form) -> None
     models = sorted({*view.models, *view.retired})
     if only and only not in models:
         raise Failure(f"There is no history of {show(only)}.{nearest(only, models)}")
-    rows, shown = list[HistoryRow](), []
-    for model in [only] if only else models:
+    rows, models = list[HistoryRow](), [only] if only else models
+    for model in models:
         found = past(view, model, question)
         if found.too_coarse_until:
             log.warning("%s", why_too_coarse(found, question))
         rows += history_rows(found, question)
-        shown += [model] if found.starts else []
-    if not rows:
+    if not rows and (form != "html" or question.segment):
         raise Failure("There is no history for that time, segment or model.")
     if form == "html":
         from recalld.serve.reports.html import html_report
 
-        sys.stdout.buffer.write(html_report(view, shown, question).encode())
+        sys.stdout.buffer.write(html_report(view, models, question).encode())
     if form == "table":
         terminal.console().print(Group(*history_tables(rows)))
     elif form == "json":

@@ -14,6 +14,7 @@ from recalld.names import id_name, show, shown_id
 
 KEPT = 20
 """For each breach, each objective's class, and each side of a comparison."""
+KEPT_TIES = 1000
 
 
 class Example(Struct, frozen=True, array_like=True):
@@ -43,7 +44,7 @@ def examples_in(events: Events, grain: int, config: Config) -> list[Example]:
     retracted = events.has(Role.RETRACT)
     # A pair that this batch corrects must not use up the room.
     chosen = newest_of_each(group, events.time, KEPT + int(np.count_nonzero(retracted)))
-    events = events.take(np.union1d(chosen, np.flatnonzero(retracted)))
+    events = events.take(np.union1d(chosen, np.flatnonzero(retracted | events.has(Role.TIED))))
     columns = (events.column(name).tolist() for name in ("code", "name", "time", "score"))
     roles = [events.has(role).tolist() for role in (Role.RETRACT, Role.TIED)]
     roles.append(events.column("delay").tolist())

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from msgspec.structs import replace as replaced
@@ -16,6 +16,7 @@ from recalld.daemon.repairs import alone, commit_mended
 from recalld.errors import ConfigError, Refusal
 from recalld.ingest.features import id_hash
 from recalld.join.entry import Answer, Prediction, keys_of
+from recalld.join.schedule import Visits, without
 from recalld.names import id_name, is_among, show, shown_id
 from recalld.state.store.codec import Unreadable, pack, unpack
 from recalld.state.store.shapes import StoredModel
@@ -62,7 +63,8 @@ class _Erasure:
         state, store = loop.journal.state, loop.journal.store
         names = _with_rows(self._names, store)
         mending = loop.batches.joiner.mending(state.plan, state.ledger)
-        changes = mending.erase(store.halves(keys_of(names)), self._is_own)
+        keys = keys_of(names)
+        changes = mending.erase(store.halves(keys), self._is_own)
         found["ids in the join"] = len(changes.changed) + len(changes.removed)
         found["picks"] = store.picks.count(mending.made.picks.closed)
         delta = Delta(
@@ -86,6 +88,9 @@ class _Erasure:
         found["refused records"] = len(delta.erased_notes)
         if self._for_real:
             store.change_halves(changes)
+            gone = set(keys) - store.halves(keys).keys()
+            for page in store.pages("visits"):
+                store.change_halves(without(map(Visits._make, page), gone))
             self._erase_texts(store)
             commit_mended(loop, delta, mending)
         return dict(found)
@@ -123,7 +128,7 @@ class _Erasure:
 
     def _rewritten(self, body: bytes) -> bytes | None:
         with suppress(Unreadable):  # a table's receipts hold only hashes
-            was = unpack(body, object)
+            was = unpack(body, cast(type[Any], Any))
             now = _each_text(
                 was,
                 lambda text: _ERASED if text in self._names else self._in_text.sub(_ERASED, text),

@@ -189,7 +189,9 @@ class Matcher:
             answer.used = True
         answers = [a for a in answers if self._meanings[model, a.value, not a.model] is not None]
         self._pair_with(key, prediction, answers)
-        if prediction.stratum.by_picks and self._terms[model].picker == model:
+        if prediction.is_open_pick or (
+            prediction.stratum.by_picks and self._terms[model].picker == model
+        ):
             self._made.follow_pick(key, prediction, self._wants_answer(key, prediction, answers))
 
     def _wants_answer(self, key: bytes, pick: Prediction, answers: list[Answer]) -> bool:

@@ -5,7 +5,7 @@ comes early, or for an entry that is gone, does no harm.
 """
 
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +47,15 @@ def scheduled(keys: Sequence[bytes], dues: Ints | Sequence[int]) -> list[Visits]
         some["after"] -= due
         rows.append(Visits(secrets.randbits(63), due, some.tobytes()))
     return rows
+
+
+def without(rows: Iterable[Visits], keys: Set[bytes]) -> Changes:
+    """What takes some keys out of these visits."""
+    own = [row for row in rows if not keys.isdisjoint(listed([row]))]
+    kept = {key: due for key, due in listed(own).items() if key not in keys}
+    return Changes(
+        scheduled=scheduled(list(kept), list(kept.values())), visited=[r.tag for r in own]
+    )
 
 
 def listed(rows: Iterable[Visits]) -> dict[bytes, int]:

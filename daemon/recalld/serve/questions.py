@@ -16,6 +16,7 @@ from recalld.analysis.summary.history import (
     past,
     period_points,
     row_count,
+    why_too_coarse,
 )
 from recalld.analysis.summary.overview import overview
 from recalld.analysis.summary.ratios import score_rows
@@ -61,6 +62,7 @@ def _chosen(asked: Asked) -> Chosen:
     breach = {}
     if metric := asked.get("breach"):
         breach = {"metric": metric} | {key: asked.get(key) or "" for key in ("segment", "value")}
+        breach |= {key: text for key in ("kind", "start") if (text := asked.get(key))}
     return Chosen(threshold if isfinite(threshold) else None, breach)
 
 
@@ -95,14 +97,15 @@ class Questions:
         _model(view, asked)
         return features_tab(view, model, view.windows[_window(view, asked)], asked.get("class"))
 
-    def periods(self, asked: Asked, grant: Grant) -> list[Period]:
+    def periods(self, asked: Asked, grant: Grant) -> dict[str, list[Period] | str | None]:
         """The page's history: one model's four ratios."""
         model = asked.get("model") or ""
         view = view_for(self._loop, grant, [model])
         question, _ = _history(view, asked | {"model": model})
-        found = past(view, model, question)
+        found = past(view, model, question, in_part=True)
         class_ = _class(view, model, asked) or view.class_in_focus(model)
-        return period_points(found, question, class_)
+        left_out = why_too_coarse(found, question) if found.too_coarse_until else None
+        return {"periods": period_points(found, question, class_), "left_out": left_out}
 
 
 def _history(view: View, asked: Asked) -> tuple[Question, list[str]]:

@@ -12,11 +12,13 @@ from recalld.access import Grant
 from recalld.daemon.loop import Loop
 from recalld.errors import ConfigError
 from recalld.ingest.ledger import Stat
-from recalld.join.entry import decode, keys_of
-from recalld.names import in_order, nearest, show
+from recalld.join.entry import Answer, decode, keys_of, not_withdrawn
+from recalld.names import ABSTAINED, OTHER, in_order, nearest, plain_name, show
 from recalld.serve.questions import Asked, NotFound
 from recalld.serve.spreadsheets import as_csv
 from recalld.state.store.opening import open_store
+from recalld.state.store.picks import Pick
+from recalld.state.store.store import Store
 
 _MOST = 10_000
 _OFFERED = 200
@@ -52,13 +54,14 @@ class Reviews:
         model = self._picker(asked, grant)
         view = self._loop.view([model])
         settings = view.config.model(model)
-        seen = {*view.classes(model), *view.predicted_classes(model)}
+        seen = {*view.classes(model), *view.predicted_classes(model)} - {OTHER, ABSTAINED}
         if settings.is_scored(*seen):
             seen |= {settings.positive_class, settings.negative_class or settings.positive_class}
+        picks, is_all = self._for_reviewer(model, asked.get("reviewer") or "")
         return {
             "model": model,
-            "picks": self._open([model], _OFFERED),
-            "open": view.ledger.of(Stat.OPEN_PICKS, model),
+            "picks": picks,
+            "open": len(picks) if is_all else view.ledger.of(Stat.OPEN_PICKS, model),
             "classes": settings.classes or sorted(seen, key=in_order),
             "closed": bool(settings.classes),
             "multilabel": settings.multilabel,
@@ -80,8 +83,39 @@ class Reviews:
 
     def _open(self, models: Iterable[str | None], most: int) -> list[dict[str, Any]]:
         with closing(open_store(self._state, "read")) as store:
-            picks = (pick for model in models for pick in store.picks.open(model, most))
+            picks = (pick for model in models for pick in self._in_time(store, model, most))
             return [pick.listed() for pick in nsmallest(most, picks, key=attrgetter("key"))]
+
+    def _for_reviewer(self, model: str, name: str) -> tuple[list[dict[str, Any]], bool]:
+        """Some picks that this person has not answered, and whether those are all of them."""
+        who, config = (
+            Answer("", "", 0, reviewer=plain_name(name)).who,
+            self._loop.journal.state.config,
+        )
+        join = config.model(model).join
+        most = _MOST if join and join.vote else _OFFERED
+        with closing(open_store(self._state, "read")) as store:
+            picks = self._in_time(store, model, most)
+            is_all = len(picks) < most
+            if join and join.vote:
+                bodies = store.halves([each.key for each in picks])
+                done = {
+                    k
+                    for k, body in bodies.items()
+                    if any(a.who == who for a in not_withdrawn(decode(body).answers))
+                }
+                picks = [each for each in picks if each.key not in done]
+        return [each.listed() for each in picks[:_OFFERED]], is_all and len(picks) <= _OFFERED
+
+    def _in_time(self, store: Store, model: str | None, most: int) -> list[Pick]:
+        """An answer to a pick that is past its horizon would not count."""
+        config, now = self._loop.journal.state.config, self._loop.now()
+
+        def since(name: str | None) -> int:
+            join = config.model(name).join if name else None
+            return now - (join.horizon if join else config.longest_horizon or now)
+
+        return [p for p in store.picks.open(model, most, since(model)) if p.time >= since(p.model)]
 
     def _picker(self, asked: Asked, grant: Grant) -> str:
         state, model = self._loop.journal.state, asked.get("model") or ""

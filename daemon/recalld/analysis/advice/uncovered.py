@@ -38,7 +38,7 @@ _WORDS = _OF_SIGNS | {
     Why.NO_PICK_ANSWERED: "no pick of {} has an answer, so nothing stands for them. If reviewers "
     "skip such picks, have them take the queue in its order. Else look at a longer window",
     Why.ONLY_JUDGED: "only the judge {judge} has answered the predictions of {}, and nothing says "
-    "how often it is right. To begin, have people answer 100 or so at random, or set `review`",
+    "how often it is right. To begin, have people answer 100 or so that were picked at random",
     Why.TOO_YOUNG: "the predictions of {} are too young to have had their answers. Look at a "
     "longer window",
     Why.LAST_PAIRS: "a `lastN` window holds only pairs, so it cannot tell how many predictions of "

@@ -159,6 +159,9 @@ def reviews_needed(view: View, model: str) -> Iterator[tuple[Subject, str]]:
             most = sum(said.made for said in card.predicted)
             a_day = min(most, card.pairs * times) * DAY / window.span
             advice = f"A `review.per_day` of about {_rounded(a_day)}, if all are answered,"
+            review = view.config.model(view.config.picker_of(model) or model).review
+            if review and review.per_day and a_day <= review.per_day:
+                advice = f"Answers to about {_rounded(a_day)} of each day's picks"
         name = f"{metric} of {show(class_)}" if class_ else metric
         said = f"Over {window.name}, {name} lies from {lower:.2f} to {upper:.2f}"
         yield verdict.subject, f"{said}, too wide to judge its objective. {advice} would do."

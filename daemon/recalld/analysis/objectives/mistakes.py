@@ -9,7 +9,7 @@ from recalld.analysis.objectives.verdicts import Breach
 from recalld.config.model import Model
 from recalld.config.values import DAY
 from recalld.counts.context import Context
-from recalld.counts.examples import KEPT, Example
+from recalld.counts.examples import KEPT, KEPT_TIES, Example
 
 LONGEST = 30 * DAY
 _MOST, _MOST_IF_SHORT = 20_000, 5 * KEPT
@@ -84,6 +84,7 @@ class Mistakes:
             for subject in set(subjects_of(self._settings, each)):
                 groups[subject].append(each)
         wanted = {id(each) for group in groups.values() for each in group[-KEPT:]}
+        wanted.update(map(id, groups[None, True][-KEPT_TIES:]))
         for breach in breaches:
             wanted.update(map(id, of_breach(groups[breach.subject], breach, breach.over)))
         return [each for each in examples if id(each) in wanted][-_MOST:]

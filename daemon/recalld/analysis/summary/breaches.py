@@ -8,6 +8,7 @@ import numpy as np
 
 from recalld.analysis.features.rows import inputs_of
 from recalld.analysis.features.trials import settled_only, trials_of
+from recalld.analysis.objectives.incidents import incidents_of
 from recalld.analysis.objectives.mistakes import of_breach, subjects_of
 from recalld.analysis.objectives.stretches import stretches, well_before
 from recalld.analysis.objectives.subjects import Subject
@@ -21,7 +22,7 @@ from recalld.analysis.scores.ratios import ratio
 from recalld.analysis.summary.causes import Parting, by_features, locate, risen, with_long_past
 from recalld.analysis.summary.diagnosis import broken_input, diagnose
 from recalld.analysis.summary.inputs import changed_inputs
-from recalld.analysis.summary.shapes import Explained, Grown, Mistake
+from recalld.analysis.summary.shapes import BreachRow, Explained, Grown, Mistake, ShownIncident
 from recalld.analysis.summary.slices import shown_slices
 from recalld.arrays import Floats
 from recalld.counts.downsampling import trail_grain
@@ -29,28 +30,56 @@ from recalld.counts.examples import Example
 from recalld.counts.keys import Scope
 from recalld.ingest.parsing.times import iso
 
-_MOST_CONFUSIONS = 5
+_MOST_CONFUSIONS, _MOST_INCIDENTS, _MOST_EXPLAINED = 5, 200, 10
 
 
-def breaches(
-    view: View,
-    model: str | None = None,
-    most: int | None = None,
-    wanted: Mapping[str, str] | None = None,
-) -> list[Explained]:
-    """In order of time. With `most`, the open ones and then the newest.
-
-    Before those comes the newest one whose subject has all that is `wanted`.
-    """
+def breaches(view: View, model: str | None = None, most: int | None = None) -> list[Explained]:
+    """In order of time. With `most`, the open ones and then the newest, whole models first."""
     verdicts = view.verdicts if model is None else view.verdicts_of(model)
     found = [(breach, verdict) for verdict in verdicts for breach in verdict.breaches]
     if most:
-        found.sort(key=lambda each: (each[0].end is None, each[0].start))
-        asked = (wanted or {}).items()
-        if fitting := [each for each in found if asked <= each[0].subject._asdict().items()]:
-            found.remove(fitting[-1])
-            found.append(fitting[-1])
-        found = found[-most:]
+        found.sort(
+            key=lambda each: (each[0].end is None, not each[0].subject.segment, each[0].start)
+        )
+    return _all_explained(view, found[-(most or 0) :])
+
+
+def incidents(
+    view: View, model: str, wanted: Mapping[str, str]
+) -> tuple[list[ShownIncident], list[Explained]]:
+    """The newest incidents; and explained, the newest breach that has all that is `wanted`, each
+    incident's lead, and in an open one also the first breach that is still open."""
+    verdicts = {each.subject: each for each in view.verdicts_of(model)}
+    found = incidents_of(view.config.model(model), list(verdicts.values()))
+    found = sorted(found, key=lambda each: each.is_open)[-_MOST_INCIDENTS:]
+    told = [
+        b for each in found for b in each.breaches if wanted and wanted.items() <= _row(b).items()
+    ]
+    told = sorted(told, key=lambda each: each.start)[-1:]
+    for each in reversed(found):
+        told += each.breaches[:1] + [b for b in each.breaches if b.end is None][:1]
+    told = list(dict.fromkeys(told))[:_MOST_EXPLAINED]
+    shown: list[ShownIncident] = [
+        {"end": None if each.is_open else iso(each.end), "breaches": list(map(_row, each.breaches))}
+        for each in found
+    ]
+    return shown, _all_explained(view, [(each, verdicts[each.subject]) for each in told])
+
+
+def _row(breach: Breach) -> BreachRow:
+    _, metric, class_, kind, segment, value = breach.subject
+    return {
+        "metric": metric,
+        "class": class_ or None,
+        "kind": kind,
+        "segment": segment,
+        "value": value,
+        "start": iso(breach.start),
+        "end": iso(breach.end) if breach.end else None,
+    }
+
+
+def _all_explained(view: View, found: list[tuple[Breach, Verdict]]) -> list[Explained]:
     examples = defaultdict[Subject, list[Example]](list)
     for name in {breach.subject.model for breach, _ in found}:
         for each in sorted(view.examples(name), key=lambda each: each.time):

@@ -1,15 +1,14 @@
 """When the alerts about models hold. Prometheus' rules and recalld's messages both read it."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from recalld.analysis.advice.uncovered import explanations
 from recalld.analysis.features.rows import Inputs
-from recalld.analysis.objectives.incidents import open_incidents
-from recalld.analysis.objectives.subjects import Subject, goal_of
+from recalld.analysis.objectives.incidents import incidents_of, own_labels
+from recalld.analysis.objectives.subjects import Subject
 from recalld.analysis.objectives.verdicts import Breach, Verdict
 from recalld.analysis.query.counts import ALL
 from recalld.analysis.query.view import ScopeCards, View
@@ -17,7 +16,6 @@ from recalld.analysis.scores.metrics import METRICS
 from recalld.analysis.summary.drift import NOTABLE
 from recalld.analysis.summary.inputs import changed_inputs
 from recalld.analysis.summary.shapes import ChangedInput
-from recalld.config.model import Model
 from recalld.config.values import DAY, HOUR, MINUTE
 from recalld.counts.delta import PAIRED
 from recalld.counts.keys import Scope
@@ -50,9 +48,10 @@ def current_breaches(view: View) -> Iterator[Current]:
         settings = view.config.model(model)
         verdicts = {v.subject: v for v in view.verdicts_of(model)}
         every = [breach for verdict in verdicts.values() for breach in verdict.breaches]
-        leads = {b.subject: b for b in open_incidents(every, partial(_own_labels, settings))}
+        incidents = incidents_of(settings, list(verdicts.values()))
+        leads = {i.breaches[0].subject: i.breaches[0] for i in incidents if i.is_open}
         for subject, breach in (leads | {b.subject: b for b in every if b.end is None}).items():
-            labels = labels_of(subject) | dict(_own_labels(settings, subject))
+            labels = labels_of(subject) | own_labels(settings, subject)
             yield Current(breach, verdicts[subject], subject in leads, labels)
 
 
@@ -105,11 +104,6 @@ def stopped(view: View) -> Iterator[Condition]:
         goes_on = view.newest.get((model, "prediction"), 0) > view.now - DAY
         if goes_on and (silence := _silence_of_answers(view, model)):
             yield Condition("answers_stopped", {"model": model}, silence / 1000)
-
-
-def _own_labels(settings: Model, subject: Subject) -> tuple[tuple[str, str], ...]:
-    goal = goal_of(settings, subject)
-    return tuple(sorted(goal.labels.items())) if goal else ()
 
 
 def _unusual_silence(view: View, model: str, half: str, least: int) -> int:

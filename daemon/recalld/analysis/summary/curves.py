@@ -13,6 +13,7 @@ from recalld.config.scale import Scale
 from recalld.counts.bins import BINS, bin_of, lower_edges
 
 _POINTS = 300
+_FEWEST_POSITIVES = 30
 _FORMULAS: dict[str, Formula] = {"recall": recall, "precision": precision, "f1": fbeta}
 
 
@@ -91,6 +92,12 @@ def _place(curve: Curve, chance: float) -> int:
     nudged = chance + 2e-5 * min(chance, 1 - chance)
     edge = lower_edges(BINS)[bin_of(np.array([nudged]))[0]]
     return int(np.count_nonzero(curve.thresholds >= edge)) - 1
+
+
+def has_enough_positives(card: Card) -> bool:
+    """For a threshold to be advised."""
+    cells, positive = card.cells(observed=True), card.settings.positive_class
+    return sum(each.weight for each in cells if each.answer == positive) >= _FEWEST_POSITIVES
 
 
 def met_by(curve: Curve, target: float, scale: Scale) -> MetBy:

@@ -12,8 +12,13 @@ from recalld.analysis.query.counts import ALL
 from recalld.analysis.query.view import View
 from recalld.analysis.scores.card import Card, Cell, each_card
 from recalld.analysis.summary.absent import absent, observed, reason, unknown
-from recalld.analysis.summary.breaches import breaches, mistake
-from recalld.analysis.summary.curves import accuracy_by_coverage, curves, met_by
+from recalld.analysis.summary.breaches import explained, incidents, mistake
+from recalld.analysis.summary.curves import (
+    accuracy_by_coverage,
+    curves,
+    has_enough_positives,
+    met_by,
+)
 from recalld.analysis.summary.drift import drift_in_words, predicted_shares
 from recalld.analysis.summary.gaps import shown_gaps
 from recalld.analysis.summary.inputs import changed_inputs
@@ -44,7 +49,7 @@ class Chosen(NamedTuple):
 
     threshold: float | None
     breach: Mapping[str, str]
-    """Measures of a breach's subject, as an alert's link gives them."""
+    """Parts of a breach's subject, as an alert's link gives them."""
 
 
 def detail(
@@ -60,6 +65,7 @@ def detail(
         "model": model,
         "window": window,
         "class": class_,
+        "positive": card.settings.positive_class,
         "ratios": ratios,
         "absent": absent(card, ratios, class_, window),
         "scores": card.overall,
@@ -70,7 +76,9 @@ def detail(
         "confusions": [
             {"answer": a, "prediction": p, "weight": w} for a, p, w in mistakes[:_LISTED]
         ],
-        "objectives": [_objective(v, states[v.subject], card) for v in view.verdicts_of(model)],
+        "objectives": [
+            _objective(view, v, states[v.subject], card) for v in view.verdicts_of(model)
+        ],
         "segments": _segments(view, model, window, class_),
         "curves": curves(card, live.threshold if live else None),
         "trend": trend(view, model, window, class_) if live else None,
@@ -126,9 +134,9 @@ def detail(
             mistake(view, each) for each in sorted(own, key=lambda e: -e.time)[:_LISTED]
         ]
         wanted = dict(live.breach)
-        if class_ and wanted.get("metric") not in ("accuracy", "macro_f1", "coverage"):
-            wanted["class_"] = class_
-        told["breaches"] = breaches(view, model, _LISTED, wanted)
+        if class_ and wanted.get("metric") in ("recall", "precision", "f1"):
+            wanted["class"] = class_
+        told["incidents"], told["breaches"] = incidents(view, model, wanted)
         told["repairs"] = [(iso(a), iso(b)) for a, b in view.plan.repairs.get(model, ())]
         told["sides"] = _sides(view, model)
     return told
@@ -147,7 +155,7 @@ def _cells(card: Card) -> list[Cell]:
     return card.cells() if card.cards.has_cells[card.at] and not card.settings.multilabel else []
 
 
-def _objective(verdict: Verdict, state: str, card: Card) -> Goal:
+def _objective(view: View, verdict: Verdict, state: str, card: Card) -> Goal:
     _, metric, class_, kind, segment, value = verdict.subject
     told: Goal = {
         "metric": metric,
@@ -163,7 +171,15 @@ def _objective(verdict: Verdict, state: str, card: Card) -> Goal:
     if verdict.unknown:
         told["unknown"] = reason(verdict.unknown)
     about_scores = (metric, class_, segment) == ("recall", card.settings.positive_class, "")
-    if about_scores and card.curve and verdict.target:
+    if not (about_scores and card.curve and verdict.target):
+        return told
+    # An open breach may give its own, from the scores since its onset. There must be only one.
+    its_own = verdict.breached_since and explained(view, verdict.breaches[-1], verdict).get(
+        "met_by"
+    )
+    if its_own:
+        told["met_by"] = its_own
+    elif has_enough_positives(card):
         told["met_by"] = met_by(card.curve, verdict.target, card.settings.score_scale)
     return told
 

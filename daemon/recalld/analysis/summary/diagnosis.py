@@ -12,7 +12,7 @@ from recalld.analysis.query.counts import Stretch
 from recalld.analysis.query.view import View
 from recalld.analysis.scores.card import Card, each_card
 from recalld.analysis.scores.signs import SURE, Diagnosis, change, diagnosis
-from recalld.analysis.summary.curves import nearest_that_meets
+from recalld.analysis.summary.curves import has_enough_positives, nearest_that_meets
 from recalld.analysis.summary.shapes import ChangedInput, Evidence, Explained
 from recalld.config.values import HOUR, SECOND, in_words
 from recalld.counts.keys import ArrivalSum, Family, Scope
@@ -261,6 +261,8 @@ def _most_moved(
 
 def _move_threshold(told: Explained, before: Card, during: Card) -> str:
     positive = during.settings.positive_class
+    if not has_enough_positives(during):
+        return "Check the threshold. There are too few pairs since the onset to advise one."
     best = told["target"] and nearest_that_meets(
         during, told["metric"], told["class"], told["target"]
     )

@@ -1,5 +1,7 @@
 """How a window's predictions differ from the rest of the model's past."""
 
+from math import sqrt
+
 from recalld.analysis.scores.card import Card
 from recalld.analysis.summary.shapes import PredictedShare
 
@@ -30,8 +32,10 @@ def drift_in_words(card: Card, past: Card) -> str | None:
     if card.overall.get("prediction_drift", 0) > NOTABLE:
         moves = [(r["class"], r["usual"] or 0, r["share"]) for r in predicted_shares(card, past)]
         if moves:
-            # Of two classes, one falls as far as the other rises. The rarer one is the news.
-            name, was, now = max(moves, key=lambda m: (round(abs(m[2] - m[1]), 6), -m[1]))
+            # As one falls, others rise. The news is the one that moves most for its size.
+            name, was, now = max(moves, key=lambda m: abs(sqrt(m[2]) - sqrt(m[1])))
+            if not now:
+                return f"{name} is no longer predicted. It was {percent(was)} of the predictions."
             way = "rose" if now > was else "fell"
             return f"{name} {way} from {percent(was)} to {percent(now)} of the predictions."
     if card.overall.get("score_drift", 0) > NOTABLE:

@@ -6,6 +6,7 @@ from typing import get_args
 
 import numpy as np
 
+from recalld.analysis.query.counts import ALL
 from recalld.analysis.query.view import View
 from recalld.analysis.scores.cards import Cards
 from recalld.analysis.scores.changes import Shares
@@ -129,4 +130,6 @@ def shown_gaps(view: View, model: str, window: Window, class_: str | None) -> Sh
         r for r in gap_rows(view, model, window) if r["exceeded"] or class_ in (None, r["class"])
     ]
     rows.sort(key=lambda r: (not r["exceeded"], class_ != r["class"], min(-r["lower"], r["upper"])))
-    return {"at_most": settings.at_most, "rows": rows[:_MOST_SHOWN]}
+    ever = rows if window == ALL or settings.at_most is None else gap_rows(view, model, ALL)
+    wide = sorted((r for r in ever if r["exceeded"]), key=lambda r: -abs(r["gap"]))
+    return {"at_most": settings.at_most, "rows": rows[:_MOST_SHOWN], "too_wide": wide[:_MOST_SHOWN]}

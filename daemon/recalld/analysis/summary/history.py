@@ -61,12 +61,12 @@ class Question(NamedTuple):
         return cls(periods, since, periods.end(last), now, segment, value or None, class_)
 
 
-def past(view: View, model: str, asked: Question) -> Past:
-    """Raises ConfigError if the periods that were asked for cannot be told apart."""
+def past(view: View, model: str, asked: Question, in_part: bool = False) -> Past:
+    """Raises ConfigError if some periods cannot be told apart, unless the rest will do."""
     between = (-(2**62) if asked.since is None else asked.since), asked.until
     days = view.counts.blocks.history(model, max(between[0], asked.kept_from), asked.until)
     found = past_of(view, model, asked.segment, days, asked.periods, between)
-    if found.too_coarse_until and (asked.since is not None or not found.starts):
+    if found.too_coarse_until and not in_part and (asked.since is not None or not found.starts):
         raise ConfigError(why_too_coarse(found, asked))
     return found
 
@@ -76,7 +76,7 @@ def why_too_coarse(found: Past, asked: Question) -> str:
     return (
         f"Before {periods.name(found.too_coarse_until or 0)}, the history is kept in days or hours "
         f"that lie across the {periods.by}s of {periods.zone}, so it cannot be shown in those. "
-        "Ask from then on, or by day in the daemon's `history.timezone`."
+        "Ask from then on, or by day in the `history.timezone` that the daemon had then."
     )
 
 

@@ -24,6 +24,8 @@ FOUR_RATIOS = {
     *(f"macro_{name}{end}" for name in _OF_CLASS for end in ("", *_ENDS)),
 }
 """The metrics that `four_ratios` reads."""
+_MOST_WITH_SCORES = 200
+"""The scores of more models take too long to read for a list."""
 _WORST_FIRST = ("breached", "cannot be judged", "met", "too little data")
 
 
@@ -31,8 +33,9 @@ def overview(view: View, window: str) -> Overview:
     named = {*view.models, *(verdict.subject.model for verdict in view.verdicts)}
     rows: list[ModelRow] = []
     spans = list(dict.fromkeys([view.windows[window], ALL]))  # drift is from the model's past
-    for scopes, cards in view.cards_in_groups(map(Scope, sorted(named)), spans, scores=False):
-        own = list(each_card(cards, {*FOUR_RATIOS, "prediction_drift"}))
+    scores = len(named) <= _MOST_WITH_SCORES
+    for scopes, cards in view.cards_in_groups(map(Scope, sorted(named)), spans, scores):
+        own = list(each_card(cards, {*FOUR_RATIOS, "prediction_drift", "score_drift"}))
         each = own[:: len(spans)], own[len(spans) - 1 :: len(spans)]
         for scope, card, past in zip(scopes, *each, strict=True):
             rows.append(_row(view, scope.model, card, past))
@@ -66,6 +69,7 @@ def _row(view: View, model: str, card: Card, past: Card) -> ModelRow:
         "class": class_,
         "labels": card.settings.labels,
         "drift_summary": drift_in_words(card, past),
+        "has_events": view.live[model],
         **four_ratios(card, class_),
     }
 

@@ -1,11 +1,13 @@
 """Who answered for a model: its judges, and how its people agree."""
 
+import numpy as np
+
 from recalld.analysis.query.view import View
 from recalld.analysis.scores.card import Card
+from recalld.analysis.scores.cards import Judge
+from recalld.analysis.scores.intervals import wilson_lower
 from recalld.analysis.summary.shapes import Agreement, Judged, JudgeRow, ReviewerRow
 from recalld.ingest.ledger import Stat
-
-_MOST_IDS = 20
 
 
 def judged(card: Card, class_: str | None) -> Judged | None:
@@ -14,14 +16,7 @@ def judged(card: Card, class_: str | None) -> Judged | None:
     by_class, judging = card.judged, card.cards.judging
     scores = card.overall | by_class.get(class_ or "", {})
     rows: list[JudgeRow] = [
-        {
-            "judge": name,
-            "verdicts": float(each.verdicts[card.at]),
-            "checked": float(each.checked[card.at]),
-            "accuracy": float(each.accuracy[card.at])
-            if card.whole and each.checked[card.at]
-            else None,
-        }
+        _judge_row(name, each, card)
         for name, each in (judging.by_name if judging else {}).items()
         if each.verdicts[card.at]
     ]
@@ -31,6 +26,16 @@ def judged(card: Card, class_: str | None) -> Judged | None:
         "classes": [{"class": name, **each} for name, each in by_class.items()],
         "judges": rows,
     }
+
+
+def _judge_row(name: str, judge: Judge, card: Card) -> JudgeRow:
+    verdicts, checked, accuracy = (float(each[card.at]) for each in judge)
+    row: JudgeRow = {"judge": name, "verdicts": verdicts, "checked": checked, "accuracy": None}
+    if card.whole and checked:
+        shares = np.array([accuracy, 1 - accuracy])
+        lower, under = wilson_lower(shares * checked, np.full(2, checked)).tolist()
+        row |= {"accuracy": accuracy, "accuracy_lower": lower, "accuracy_upper": 1 - under}
+    return row
 
 
 def _after(prefix: str, scores: dict[str, float]) -> dict[str, float]:
@@ -53,6 +58,6 @@ def agreement(view: View, model: str, card: Card) -> Agreement | None:
     return {
         "all_agree": card.overall.get("reviewer_agreement"),
         "disputed": view.ledger.of(Stat.DISPUTED, model),
-        "disputed_ids": [each.id for each in tied[:_MOST_IDS] if each.id],
+        "disputed_ids": [each.id for each in tied if each.id],
         "reviewers": sorted(rows, key=lambda row: (row["agreement"], row["reviewer"])),
     }

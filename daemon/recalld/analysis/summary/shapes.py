@@ -32,6 +32,8 @@ class ModelRow(Ratios, _Class):
     verdict: str | None
     labels: dict[str, str]
     drift_summary: str | None
+    has_events: bool
+    """False for one that only the config names."""
 
 
 class SegmentRow(Ratios):
@@ -266,6 +268,22 @@ class Explained(_Class):
     slices: NotRequired[list[WeakSlice]]
 
 
+class BreachRow(_Class):
+    metric: str
+    kind: str
+    segment: str
+    value: str
+    start: str
+    end: str | None
+
+
+class ShownIncident(TypedDict):
+    """The breaches of one drop. The first is the one that raised the alert."""
+
+    end: str | None
+    breaches: list[BreachRow]
+
+
 class DifferenceRow(_Class):
     metric: str
     ratio: float | None
@@ -319,6 +337,8 @@ class JudgeRow(TypedDict):
     verdicts: float
     checked: float
     accuracy: float | None
+    accuracy_lower: NotRequired[float]
+    accuracy_upper: NotRequired[float]
 
 
 class Judged(TypedDict):
@@ -361,11 +381,15 @@ class GapRow(_Class):
 class ShownGaps(TypedDict):
     at_most: float | None
     rows: list[GapRow]
+    too_wide: list[GapRow]
+    """Since the start, which is what the alert goes by."""
 
 
 class Detail(_Class):
     model: str
     window: str
+    positive: str
+    """The class that scores, and so estimates, are about."""
     ratios: Ratios
     absent: dict[str, str]
     observed: NotRequired[dict[str, Observed]]
@@ -395,6 +419,8 @@ class Detail(_Class):
     predicted: list[PredictedShare]
     drift_summary: str | None
     breaches: NotRequired[list[Explained]]
+    """Only those that lead an incident, or that were asked for."""
+    incidents: NotRequired[list[ShownIncident]]
     examples: NotRequired[list[Mistake]]
     sides: NotRequired[Sides]
     repairs: NotRequired[list[tuple[str, str]]]

@@ -59,7 +59,7 @@ def slices_asked(view: View, model: str, asked: Mapping[str, str | None]) -> lis
     is_part, cards = since or until or view.ages, None
     if is_part and view.config.history and not rests_on_defaults and metric != "coverage":
         first = question.periods.start(int(inputs.pairs.predicted.min()))
-        cards = past(view, model, question._replace(since=first)).totals
+        cards = past(view, model, question._replace(since=first), in_part=True).totals
     if not (cards and cards.size):
         cards = view.cards([Scope(model)], [ALL], False, rests_on_defaults)
     inputs = settled_only(inputs, settings, view.now) if rests_on_defaults else inputs

@@ -1,6 +1,7 @@
 """A model's four ratios across a window, for the page's small charts."""
 
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from recalld.analysis.query.counts import Stretch
 from recalld.analysis.query.view import View
 from recalld.analysis.scores.card import each_card
 from recalld.analysis.summary.overview import FOUR_RATIOS, four_ratios
-from recalld.analysis.summary.shapes import Point, Trend
+from recalld.analysis.summary.shapes import Point, Ratios, Trend
 from recalld.counts.keys import Scope
 from recalld.counts.plan import slice_length
 
@@ -31,8 +32,10 @@ def trend(view: View, model: str, name: str, class_: str | None) -> Trend | None
     length = slice_length(window.span)
     ranges = _ranges(starts.tolist(), length, max(1, int((_WIDEST / max(width, 0.01)) ** 2)))
     cards = view.cards([Scope(model)], [Stretch([each], window) for each in ranges], scores=False)
+    # A short stretch may lack the very predictions that make the window's ratio unknown.
+    unknown = [name for name, value in ratios.items() if value is None]
     points: list[Point] = [
-        {"time": start, "end": end, **four_ratios(card, class_)}
+        {"time": start, "end": end, **_without(four_ratios(card, class_), unknown)}
         for (start, end), card in zip(ranges, each_card(cards, FOUR_RATIOS), strict=True)
         if card.pairs
     ]
@@ -45,6 +48,11 @@ def trend(view: View, model: str, name: str, class_: str | None) -> Trend | None
         "end": view.now,
         "points": points,
     }
+
+
+def _without(ratios: Ratios, names: list[str]) -> Ratios:
+    kept = {key: value for key, value in ratios.items() if not key.startswith(tuple(names))}
+    return cast(Ratios, kept | dict.fromkeys(names))
 
 
 def _ranges(starts: list[int], length: int, most: int) -> list[tuple[int, int]]:

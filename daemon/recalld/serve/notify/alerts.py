@@ -132,7 +132,7 @@ def of_windows(view: View) -> Iterator[Alert]:
                 f"The {subject(row)} is {row['ratio']:.3f}, and {row['others']:.3f} elsewhere. "
                 "That is surely more than `gaps.at_most`."
             )
-            told = partial(Words, summary, said, _place(model=model))
+            told = partial(Words, summary, said, _place(model=model, window="all", part="gaps"))
             yield _warning("RecalldGapTooWide", _with_team(view, labels), told)
 
 

@@ -11,6 +11,6 @@ export function address(changes) {
 export const link = (changes, text, current) => html("a", { href: address(changes), "aria-current": current }, text);
 
 /** These name one breach, as an alert's link does. */
-const OF_BREACH = { breach: "", kind: "", segment: "", value: "" };
+const OF_BREACH = { breach: "", kind: "", segment: "", value: "", start: "" };
 export const toClass = (name) => ({ ...OF_BREACH, class: name });
 export const toModel = (model) => ({ ...toClass(""), model, left: "", right: "", metric: "", threshold: "" });

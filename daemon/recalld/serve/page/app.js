@@ -8,7 +8,7 @@ import { showModels, withLabel, worstFirst } from "./models.js";
 import { amount, banner, clock, counted, pages, span, table, zone } from "./parts.js";
 import { cursors } from "./readings.js";
 import { showTabs } from "./tabs.js";
-import { showTeam } from "./team.js";
+import { forgottenNotice, showTeam } from "./team.js";
 
 const REFRESH_MS = 2000;
 let latest = null;
@@ -23,14 +23,19 @@ let chosenBefore = choice();
 /** The model to bring into view once it is drawn. */
 let awaited = choice().get("model");
 
+/** An element, and where on the screen it is to stay while what stands above it is redrawn. */
+let anchor = null;
+/** Where the page was scrolled to, when Back has led here. */
+let returning = null;
+
 // The quickest of the last few, so that one stall does not slow the page down afterwards.
 const usualMs = () => Math.min(...took);
 
 /** A mistyped link gets its message, beside the nearest view that there is. */
 async function scores() {
-  const { window, model, class: class_, threshold, breach, segment, value } = Object.fromEntries(choice());
+  const { window, model, class: class_, threshold, breach, kind, segment, value, start } = Object.fromEntries(choice());
   let mistake = null;
-  for (const query of [{ window, model, class: class_, threshold, breach, segment, value }, { window }, {}]) {
+  for (const query of [{ window, model, class: class_, threshold, breach, kind, segment, value, start }, { window }, {}]) {
     const data = await ask("v1/scores", query);
     if ([401, 403].includes(data.status)) return { latest: null, mistake: null, denied: data };
     if (!data.error) return { latest: data, mistake, denied: null };
@@ -85,7 +90,7 @@ function show() {
   update("zone", `Times are in ${zone.name}`);
   $("simulated").hidden = !data.simulated;
   update("windows", data.windows.map((name) => link({ window: name }, name, name === data.window)));
-  update("notices",
+  update("notices", forgottenNotice(data),
     mistake && banner("warn", `${mistake} `, html("a", { href: "#" }, "Show the usual view")),
     data.broken_files.map((message) => banner("warn", `${message} That change is not in force.`)));
   update("left-out", data.left_out);
@@ -106,9 +111,23 @@ function showModel(data) {
   showComparison(data, heardAt);
   showHistory(data.detail, data.now);
   showTabs();
+  keepPlace(request.began === null);
   if (awaited !== data.detail.model) return;
   awaited = null;
-  if ($("name").getBoundingClientRect().top > innerHeight / 2) $("detail").scrollIntoView();
+  const { top } = $("name").getBoundingClientRect();
+  if (top > innerHeight / 2 || top < 0) $("detail").scrollIntoView();
+}
+
+function keepPlace(isDrawn) {
+  if (returning !== null) scrollTo(0, returning);
+  else if (anchor) scrollBy(0, anchor.element.getBoundingClientRect().top - anchor.top);
+  if (isDrawn) [anchor, returning] = [null, null];
+}
+
+function leaving(from) {
+  history.replaceState({ scrollY }, "");
+  const element = from.closest("[data-part] .card");
+  anchor = element && { element, top: element.getBoundingClientRect().top };
 }
 
 function showRefusals({ rejected, refusals, records, retired, refused_requests: requests }) {
@@ -128,13 +147,13 @@ function showRefusals({ rejected, refusals, records, retired, refused_requests: 
 function followAddress() {
   const changed = (...keys) => keys.some((key) => choice().get(key) !== chosenBefore.get(key));
   const ofModels = changed("sort", "label", "window") ? 0 : pages.get("models");
-  if (changed("model", "class", "window", "by", "breach", "segment", "value")) {
-    pages.clear();
-    cursors.clear();
-  }
+  if (changed("model", "window", "by")) pages.clear();
+  if (changed("model", "class", "window", "by")) cursors.clear();
   pages.set("models", ofModels);
-  if (changed("model", "breach")) awaited = choice().get("model");
-  const turned = changed("part") && !changed("model");
+  returning = history.state?.scrollY ?? null;
+  const isToBreach = choice().get("breach") && changed("breach", "segment", "value", "start");
+  if (returning === null && (changed("model") || isToBreach)) [awaited, anchor] = [choice().get("model"), null];
+  const turned = changed("part") && !changed("model") && returning === null;
   chosenBefore = choice();
   refresh();
   show();
@@ -147,6 +166,7 @@ $("filter").addEventListener("input", () => {
 });
 $("class").addEventListener("change", ({ target }) => location.assign(address(toClass(target.value))));
 document.addEventListener("click", ({ target }) => {
+  if (target.closest("a[href^='#']")) leaving(target);
   if (target.dataset.list) pages.set(target.dataset.list, Number(target.dataset.page));
   if (target.matches("#models a[aria-current='true']")) awaited = choice().get("model");
 });
@@ -158,6 +178,7 @@ for (const end of ["pointerup", "pointercancel", "contextmenu", "click"]) {
     show();
   }));
 }
+history.scrollRestoration = "manual";
 addEventListener("redraw", show);
 addEventListener("hashchange", followAddress);
 document.addEventListener("visibilitychange", refreshIfSeen);

@@ -1,27 +1,49 @@
-import { choice } from "./address.js";
+import { choice, link } from "./address.js";
 import { fill, html } from "./dom.js";
 import { slices } from "./features.js";
-import { badge, clock, mistakes, note, paged, percent, share, span, subject, table } from "./parts.js";
+import { badge, clock, mistakes, note, listed, paged, percent, share, span, subject, table } from "./parts.js";
 
-/** Open breaches stand at the top, and so does an ended one that the address names. */
-export function showBreaches({ breaches, class: class_ }, now) {
-  const newest = breaches.toReversed();
-  const linked = newest.find(isLinked);
-  const rank = (each) => (each === linked ? 0 : each.class === class_ && !each.segment ? 1 : each.class === class_ ? 2 : 3);
-  const top = newest.filter((each) => !each.end || each === linked).sort((a, b) => rank(a) - rank(b));
-  const ended = newest.filter((each) => !top.includes(each));
-  const others = top.slice(1).map(subject);
+const isSame = (one, other) => subject(one) === subject(other) && one.kind === other.kind && one.start === other.start;
+const toBreach = (each) =>
+  ({ breach: each.metric, class: each.class ?? "", kind: each.kind, segment: each.segment, value: each.value, start: each.start });
+
+/** Open incidents stand at the top, and so does an ended one that the address names. */
+export function showBreaches({ breaches, incidents }, now) {
+  const linked = breaches.findLast(isLinked);
+  const holdsLinked = (each) => Boolean(linked) && each.breaches.some((own) => isSame(own, linked));
+  const pages = ({ breaches: [lead] }) => lead.metric === "recall" && !lead.segment;
+  const newest = incidents.toReversed();
+  const top = newest.filter((each) => !each.end || holdsLinked(each)).sort((a, b) => holdsLinked(b) - holdsLinked(a) || pages(b) - pages(a));
   fill("breaches",
-    paged("breaches", top, (some) => some.map((each) => breach(each, now)), 1),
-    others.length > 0 && note(`Open, in this order: ${top.filter((each) => !each.end).map(subject).join("; ")}.`));
-  fill("ended", paged("ended", ended, (some) => some.map((each) => breach(each, now)), 1));
+    top.length > 0 && incident(top[0], breaches, holdsLinked(top[0]) && linked, now),
+    top.length > 1 && html("div", { class: "scroll", "data-key": "others" }, html("h4", {}, "Also open"), incidentList("open", top.slice(1))));
+  fill("ended", incidentList("ended", newest.filter((each) => each.end)));
+}
+
+const incidentList = (name, incidents) => listed(name, incidents, ["drop", "found", "ended", "breaches"], ({ end, breaches }) =>
+  [link(toBreach(breaches[0]), subject(breaches[0])), clock(breaches[0].start), end ? clock(end) : "open", `${breaches.length}`], 3);
+
+/** It is told through one of its breaches. While it is open, that is an open one, with a next step. */
+function incident({ breaches: members }, explained, linked, now) {
+  const open = members.filter((each) => !each.end);
+  const asked = linked || members[0];
+  const chosen = asked.end && open.length ? open[0] : asked;
+  const told = explained.find((each) => isSame(each, chosen));
+  const row = (each) => [link(toBreach(each), subject(each), isSame(each, chosen)), badge(each.end ? "ended" : "breached"), clock(each.start)];
+  return [
+    chosen !== asked && html("p", { class: "lead" }, `The ${subject(asked)} was back at ${clock(asked.end)}, but this drop is not over.`),
+    told && breach(told, now),
+    members.length > 1 && html("div", { class: "scroll", "data-key": "members" },
+      html("h4", {}, `This drop has ${members.length} breaches, and ${open.length} of them ${open.length === 1 ? "is" : "are"} open`),
+      listed("members", members, ["objective", "", "found"], row, 3, 5)),
+  ];
 }
 
 function isLinked(each) {
   const asked = Object.fromEntries(choice());
   const same = (key) => (each[key] ?? "") === (asked[key] ?? "");
-  const isOfKind = !asked.kind || each.kind === asked.kind;
-  return each.metric === asked.breach && isOfKind && same("segment") && same("value") && (!each.class || same("class"));
+  const fits = (key) => !asked[key] || same(key);
+  return each.metric === asked.breach && fits("kind") && fits("start") && same("segment") && same("value") && (!each.class || same("class"));
 }
 
 function breach(told, now) {

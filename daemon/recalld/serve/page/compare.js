@@ -17,12 +17,17 @@ export async function showComparison({ models, detail, windows }, heardAt) {
     const options = [...new Set([...sides.keys(), names[at]])].filter(Boolean).map((name) => [name, name]);
     offer(id, [["", "choose…"], ...options], names[at]);
   });
-  const terms = showTerms(detail, windows);
   const [left, right] = names.map((name) => sides.get(name));
+  // Another pair's class and ratios are its own, and only its reply tells them.
+  const isOwn = !right?.model || right.model === detail.model;
+  const terms = { metric: choice().get("metric"), margin: choice().get("margin"), window: choice().get("over"), class: isOwn && choice().get("class") };
   const question = JSON.stringify([names, detail.model, terms]);
   if (question === asked.question && heardAt === asked.at) return;
   // An answer to another question must never stand under these names.
-  if (question !== asked.question) fill("comparison", note("Loading."));
+  if (question !== asked.question) {
+    fill("comparison", note("Loading."));
+    showTerms(null, windows);
+  }
   const own = (asked = { question, at: heardAt });
   const unknown = names.find((name) => name && !sides.has(name));
   if (unknown) return fill("comparison", note(`There is no “${unknown}” to compare.`));
@@ -32,18 +37,20 @@ export async function showComparison({ models, detail, windows }, heardAt) {
     ? { model: right.model, baseline: left.model }
     : { model: detail.model, value: right.value, baseline: `${left.segment}=${left.value}` };
   const found = await ask("v1/compare", { ...pair, ...terms }).catch(() => ({ error: "recalld did not answer, so the two are not compared." }));
-  if (own.question === asked.question) fill("comparison", found.error ? banner("warn", found.error) : comparison(found[0]));
+  if (own.question !== asked.question) return;
+  fill("comparison", found.error ? banner("warn", found.error) : comparison(found[0]));
+  showTerms(found[0], windows);
 }
 
-/** The ratio that decides, the margin and the window. */
-function showTerms({ class: class_ }, windows) {
-  const metrics = [...(class_ ? ["recall", "precision"] : []), "accuracy", "macro_f1"];
-  const metric = metrics.find((each) => each === choice().get("metric")) ?? metrics[0];
-  const [margin, window] = [choice().get("margin") ?? "", choice().get("over") ?? "all"];
-  offer("metric", metrics.map((each) => [each, subject({ metric: each, class: ["recall", "precision"].includes(each) && class_ })]), metric);
-  offer("over", ["all", ...windows.filter((each) => !/^(all$|last)/.test(each))].map((each) => [each, each]), window);
-  if (document.activeElement !== $("margin")) $("margin").value = margin;
-  return { metric, margin, window, class: choice().get("class") };
+/** The ratio that decides, the margin and the window, as the daemon has taken them. */
+function showTerms(told, windows) {
+  const metric = told?.metric ?? choice().get("metric") ?? "";
+  const rows = told?.ratios.filter((each) => !each.class || each.class === told.class || told.ratios.every((other) => !other.class || other.class === each.class));
+  offer("metric", rows?.map((each) => [each.metric, subject(each)]) ?? [["", "the usual"], ...(metric ? [[metric, subject({ metric })]] : [])], metric);
+  const window = told?.window ?? choice().get("over") ?? "all";
+  const hasAll = window === "all" || (choice().get("over") ?? "all") !== "all";
+  offer("over", [...(hasAll ? ["all"] : []), ...windows.filter((each) => !/^(all$|last)/.test(each))].map((each) => [each, each]), window);
+  if (document.activeElement !== $("margin")) $("margin").value = choice().get("margin") ?? "";
 }
 
 function usualPair({ model, sides: { baseline, values } }) {
@@ -59,7 +66,7 @@ function comparison(told) {
   const paired = told.kind === "paired";
   const row = (each) => [
     subject(each), badge(each.verdict), share(each.baseline_ratio), share(each.ratio), signed(each.difference),
-    each.difference == null ? "" : `${signed(each.lower)} to ${signed(each.upper)}${each.verdict === "undecided" ? "" : ", beyond noise"}`,
+    each.difference == null ? "" : `${signed(each.lower)} to ${signed(each.upper)}${each.lower > 0 || each.upper < 0 ? ", beyond noise" : ""}`,
     ...(paired ? ["wins" in each ? [each.wins, each.losses, each.ties].map(amount).join(" / ") : ""] : []),
   ];
   const headings = ["", "", told.baseline, told.value ?? told.model, "difference", "95% bounds", ...(paired ? ["wins / losses / ties"] : [])];
@@ -81,5 +88,5 @@ for (const id of ["metric", "margin", "over"]) {
   $(id).addEventListener("change", () => location.assign(address({ [id]: $(id).value.trim() })));
 }
 for (const id of ["left", "right"]) {
-  $(id).addEventListener("change", () => location.assign(address({ left: $("left").value, right: $("right").value })));
+  $(id).addEventListener("change", () => location.assign(address({ left: $("left").value, right: $("right").value, metric: "" })));
 }

@@ -22,10 +22,12 @@ export function showDetail({ detail, models, now, watched, false_pages: falsePag
   const chosen = choice().get("class") ?? "";
   const names = [...new Set([...detail.classes.map((each) => each.class), chosen])].filter(Boolean).sort();
   const usual = models.find((each) => each.model === detail.model)?.class ?? "macro average";
+  const hasEvents = models.find((each) => each.model === detail.model)?.has_events ?? true;
   update("name", detail.model);
   offer("class", [["", `default (${usual})`], ...names.map((name) => [name, name])], chosen);
   showBreaches(detail, now);
-  update("warnings", gapWarning(detail), inputWarning(detail),
+  update("warnings", !hasEvents && banner("warn", "Nothing is stored of this model. It is listed because the config names it."),
+    gapWarning(detail), inputWarning(detail),
     detail.drift_summary && banner("warn", `Drift: ${detail.drift_summary}`), detail.warnings.map((said) => banner("warn", said)));
   update("ratios", Object.keys(RATIOS).map((ratio) => ratioCard(detail, ratio)), coverageCard(detail));
   const goals = detail.objectives.toSorted((a, b) => !!b.since - !!a.since || b.evidence - a.evidence);
@@ -56,12 +58,16 @@ function showMistakes(detail) {
   fill("examples", !inBreach && paged("examples", detail.examples, mistakes));
 }
 
-function showBeforeAnswers({ scores, predicted }) {
+function showBeforeAnswers({ scores, predicted, positive, window }) {
   const estimated = Object.keys(RATIOS).filter((ratio) => `estimated_${ratio}` in scores);
-  fill("estimates", figures(estimated.map((r) => [RATIOS[r], `≈ ${share(scores[`estimated_${r}`])}`])));
+  fill("estimates", figures(estimated.map((r) => [titled(r, positive), `≈ ${share(scores[`estimated_${r}`])}`])));
   const drifts = ["prediction_drift", "score_drift"].filter((name) => name in scores);
+  const hasPast = predicted.some((each) => each.usual != null);
+  const why = /^(all$|last)/.test(window) ? "Drift is measured in windows of time. Choose one above." : "The model has too little past before this window to be held against.";
   fill("drift", figures(drifts.map((name) => [name.replace("_", " "), share(scores[name])])),
-    listed("drift", predicted, ["class", "of the predictions", "before"], (each) => [named(each.class), percent(each.share), percent(each.usual)], 1));
+    listed("drift", predicted, ["class", "of the predictions", ...(hasPast ? ["before"] : [])],
+      (each) => [named(each.class), percent(each.share), ...(hasPast ? [percent(each.usual)] : [])], 1),
+    predicted.length > 0 && !drifts.length && note(why));
 }
 
 function showAnswers({ reviews, basis, join }) {
@@ -77,18 +83,19 @@ function showAnswers({ reviews, basis, join }) {
 function ratioCard(detail, ratio) {
   const metric = ratio === "f1" && !detail.class ? "macro_f1" : ratio;
   const isAbout = (each) => each.metric === metric && !each.segment && (!each.class || each.class === detail.class);
+  const isBreached = detail.objectives.some((each) => each.since && isAbout(each));
   const breach = detail.breaches.find((each) => !each.end && isAbout(each));
   const range = interval(detail.ratios, ratio);
   return html("section", { class: "card" },
     html("h3", {}, titled(ratio, detail.class)),
-    html("p", { class: breach ? "big bad" : "big" }, share(detail.ratios[ratio])),
+    html("p", { class: isBreached ? "big bad" : "big" }, share(detail.ratios[ratio])),
     note(range ? `95%: ${range}` : detail.absent[ratio]),
     observedNote(detail.observed?.[ratio], range),
     detail.trend && trendLine(detail.trend, ratio, detail.objectives.find(isAbout)?.target, breach && new Date(breach.onset)));
 }
 
-function coverageCard({ scores, breaches }) {
-  const isBreached = breaches.some((each) => !each.end && each.metric === "coverage" && !each.segment);
+function coverageCard({ scores, objectives }) {
+  const isBreached = objectives.some((each) => each.since && each.metric === "coverage" && !each.segment);
   return "coverage" in scores && html("section", { class: "card" },
     html("h3", {}, "Coverage"),
     html("p", { class: isBreached ? "big bad" : "big" }, share(scores.coverage)),

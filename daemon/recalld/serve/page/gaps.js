@@ -3,9 +3,9 @@ import { fill, html } from "./dom.js";
 import { badge, banner, listed, note, share, signed, subject } from "./parts.js";
 
 export function gapWarning({ gaps }) {
-  const wide = gaps?.rows.find((each) => each.exceeded);
-  return wide && banner("bad", `A gap is too wide: ${subject(wide)} is ${share(wide.ratio)}, against ${share(wide.others)} for the others. `,
-    link({ part: "gaps" }, "See the gaps"));
+  const wide = gaps?.too_wide[0];
+  return wide && banner("bad", `A gap is too wide: ${subject(wide)} is ${share(wide.ratio)}, against ${share(wide.others)} for the others, since the start. `,
+    link({ part: "gaps", window: "all" }, "See the gaps"));
 }
 
 export function showGaps({ gaps }) {
@@ -18,6 +18,7 @@ export function showGaps({ gaps }) {
     listed("gaps", gaps.rows, ["group", "its own", "the others'", "gap", "95% bounds"], row, 1),
     note(gaps.rows.length
       ? `A gap is a group's ratio minus that of all the others together.${most}`
-      : "No gap is known in this window. That takes two groups whose ratios are known."),
+      : "No gap is known in this window. That takes two groups whose ratios are known.",
+    gaps.too_wide.length > 0 && [" ", link({ window: "all" }, "Since the start, one is too wide.")]),
   ]);
 }

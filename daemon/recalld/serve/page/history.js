@@ -10,8 +10,8 @@ const history = polled("page/periods");
 export function showHistory({ model, class: class_, repairs }, now) {
   const by = choice().get("by") ?? "day";
   update("periods", Object.keys(SINCE).map((name) => link({ by: name }, name, name === by)));
-  const periods = history({ model, class: class_, by, since: SINCE[by] });
-  if (!periods?.length) return fill("history", note(periods?.error ?? (periods ? `There is no history in the last ${SINCE[by]}.` : "Loading.")));
+  const { periods, error, left_out: leftOut } = history({ model, class: class_, by, since: SINCE[by] }) ?? {};
+  if (!periods?.length) return fill("history", note(error ?? leftOut ?? (periods ? `There is no history in the last ${SINCE[by]}.` : "Loading.")));
   const name = (period) => period.slice(0, { hour: 16, month: 7 }[by] ?? 10).replace("T", " ");
   const ratio = class_ ? "recall" : "accuracy";
   const headings = [by, "", "predictions", "pairs", ...Object.keys(RATIOS).map((r) => titled(r, class_)), `${ratio}'s 95% interval`];
@@ -33,6 +33,7 @@ export function showHistory({ model, class: class_, repairs }, now) {
     html("div", { class: "scroll", "data-key": "rows" }, paged("history", rows, (some) => table(headings, some, 2, (cells) => cells.slice(0, 1)), 7)),
     note(`A pair counts in the ${by} of its prediction, in ${zone.name}. Answers can still change an incomplete ${by}. `,
       "Tap a chart, or use the arrow keys, to read a point."),
+    leftOut && note(leftOut),
     repairs.length > 0 && note(`Replaced or dropped: ${repairs.slice(-5).map((each) => each.map((time) => clock(time, "short")).join(" to ")).join("; ")}.`));
 }
 

@@ -36,7 +36,7 @@ export function showModels({ models, detail }) {
     link({ sort: order === column ? `-${column}` : column }, text + ({ [column]: " ↑", [`-${column}`]: " ↓" }[order] ?? "")));
   const row = (each) => [
     link(toModel(each.model), each.model, each.model === detail?.model),
-    [badge(each.verdict), each.drift_summary ? [" ", badge("drift"), note(each.drift_summary)] : null],
+    [each.has_events ? badge(each.verdict) : html("span", { class: "faint" }, "no events"), each.drift_summary ? [" ", badge("drift"), note(each.drift_summary)] : null],
     each.class ?? html("span", { class: "faint" }, "macro average"), amount(each.samples),
     ...["accuracy", "precision", "recall", "f1"].map((ratio) => share(each[ratio])),
   ];

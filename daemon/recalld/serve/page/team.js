@@ -2,6 +2,7 @@
 import { address, toModel } from "./address.js";
 import { ask, token } from "./api.js";
 import { $, update } from "./dom.js";
+import { banner } from "./parts.js";
 
 const QUESTIONS = {
   accept: (model) => `Accept the present level of ${model}?\n\nIts breaches are erased, and its objectives start afresh. ` +
@@ -9,6 +10,13 @@ const QUESTIONS = {
   forget: (model) => `Forget ${model}?\n\nIts counts, history and breaches are deleted for good.`,
 };
 let shown = null;
+let forgotten = null;
+
+export function forgottenNotice({ models }) {
+  const row = models.find((each) => each.model === forgotten);
+  const stays = row ? " It stays in the list, with no events, because the config names it." : "";
+  return forgotten && !row?.has_events && banner("good", `All that was stored of ${forgotten} is forgotten.${stays}`);
+}
 
 /** `denied` is the daemon's reply, if it wants a token. */
 export function showTeam(data, denied) {
@@ -29,7 +37,10 @@ async function manage(action) {
   const { error } = await ask("v1/forget", query, { method: "POST" })
     .catch(() => ({ error: "recalld did not answer, so this may not have been done." }));
   update("managed", error ?? "Done.");
-  if (!error && action === "forget") location.replace(address({ ...toModel(""), part: "" }));
+  if (!error && action === "forget") {
+    forgotten = model;
+    location.replace(address({ ...toModel(""), part: "" }));
+  }
 }
 
 $("sign-in").addEventListener("submit", (event) => {

@@ -1,6 +1,6 @@
 """One self-contained file to send to a colleague. It has no script, and asks for nothing."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from math import floor
@@ -74,7 +74,7 @@ def chart(
     return Chart(low, line, intervals, y(target) if target else None, dots)
 
 
-def html_report(view: View, models: Iterable[str], asked: Question) -> str:
+def html_report(view: View, models: Sequence[str], asked: Question) -> str:
     def clock(time: str) -> str:
         return f"{datetime.fromisoformat(time).astimezone(asked.periods.zone):%Y-%m-%d %H:%M}"
 
@@ -88,7 +88,12 @@ def html_report(view: View, models: Iterable[str], asked: Question) -> str:
     pages.filters |= {"share": share, "amount": amount, "subject": subject, "clock": clock}
     sections = [each for model in models for each in _sections(view, model, asked)]
     return pages.get_template("report.html").render(
-        sections=sorted(sections, key=lambda each: not each["open"]),
+        sections=sorted(sections, key=lambda each: (not each["open"], not each["ended"])),
+        stopped=[]
+        if asked.segment
+        else [_stopped(view, m) for m in models if m not in {each["model"] for each in sections}],
+        first=min((each["points"][0]["period"] for each in sections), default=None),
+        last=asked.periods.name(asked.periods.start(asked.until - 1)),
         chart=chart,
         by=asked.periods.by,
         zone=asked.periods.zone,
@@ -118,6 +123,7 @@ def _sections(view: View, model: str, asked: Question) -> Iterator[dict[str, Any
         compared = points[-2:] if len(points) > 1 and not scope.segment else []
         yield {
             "name": f"{model}, where {scope.segment} is {scope.value}" if scope.segment else model,
+            "model": model,
             "is_whole": not scope.segment,
             "class": class_,
             "points": points,
@@ -127,9 +133,19 @@ def _sections(view: View, model: str, asked: Question) -> Iterator[dict[str, Any
             "detail": told,
             "slices": [] if scope.segment else _slices(view, model, class_, first, last),
             "objectives": [each for each in told["objectives"] if _bears_on(each, *scope[1:])],
+            "is_breached_as_a_whole": any(
+                g["since"] and not g["segment"] for g in told["objectives"]
+            ),
             "open": [each for each in own if not each["end"]],
             "ended": [each for each in own if each["end"]],
         }
+
+
+def _stopped(view: View, model: str) -> dict[str, Any]:
+    """For a model with no event in the report's time."""
+    last = max(view.newest.get((model, half), 0) for half in ("prediction", "answer"))
+    still_open = [each for each in breaches(view, model, 1) if not each["end"]]
+    return {"name": model, "last": iso(last), "breach": next(iter(still_open), None)}
 
 
 def _slices(view: View, model: str, class_: str | None, since: str, until: str) -> list[WeakSlice]:
@@ -140,8 +156,8 @@ def _slices(view: View, model: str, class_: str | None, since: str, until: str) 
 
 
 def _bears_on(goal: Mapping[str, object], segment: str, value: str) -> bool:
-    own = goal.get("segment"), goal.get("value")
-    return not (segment and own[0]) or own == (segment, value)
+    """What is true of the whole model says nothing of one value of a segment."""
+    return not segment or (goal.get("segment"), goal.get("value")) == (segment, value)
 
 
 def _changed(

@@ -11,6 +11,7 @@ from msgspec.structs import astuple
 from recalld.ingest.parsing.times import iso
 from recalld.join.review.showing import Shown
 from recalld.state.store.codec import unpack
+from recalld.state.store.schema import NOT_YET
 
 
 class _Runs(Protocol):
@@ -52,8 +53,9 @@ class Picks:
         for picks, body in ((changes.added, ", body = excluded.body"), (changes.reopened, "")):
             if picks:
                 insert = (
-                    "INSERT INTO recalld_picks VALUES (?, ?, ?, 0, ?, 0) ON CONFLICT (model, key) "
-                    f"DO UPDATE SET time = excluded.time, sent = 0, answered = 0{body}"
+                    f"INSERT INTO recalld_picks VALUES (?, ?, ?, 0, ?, {NOT_YET}) "
+                    "ON CONFLICT (model, key) "
+                    f"DO UPDATE SET time = excluded.time, sent = 0, answered = {NOT_YET}{body}"
                 )
                 self._store.run_many(insert, [(m.encode(), *rest) for m, *rest in sorted(picks)])
         if changes.answered:
@@ -67,12 +69,17 @@ class Picks:
         return sum(len(self._select(where, model.encode(), key)) for model, key in picks)
 
     def drop_answered(self, before: int) -> bool:
-        delete = "DELETE FROM recalld_picks WHERE answered > 0 AND answered < ?"
-        return bool(self._store.run(delete, before).rowcount)
+        """Texts are blanked first, since deleting one row may leave copies of its neighbours."""
+        if not (old := self._select("WHERE answered < ?", before)):
+            return False
+        blank = "UPDATE recalld_picks SET body = ? WHERE model = ? AND key = ?"
+        self._store.run_many(blank, [(bytes(len(p.body)), p.model.encode(), p.key) for p in old])
+        self._store.run("DELETE FROM recalld_picks WHERE answered < ?", before)
+        return True
 
     def open(self, model: str | None, most: int, since: int = 0) -> list[Pick]:
         """Those of predictions from this time on."""
-        is_open = "WHERE answered = 0 AND time >= ?"
+        is_open = f"WHERE answered = {NOT_YET} AND time >= ?"
         if model is None:
             return self._select(f"{is_open} ORDER BY key LIMIT ?", since, most)
         return self._select(

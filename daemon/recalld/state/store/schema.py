@@ -45,6 +45,9 @@ KEY_COLUMNS = {
 }
 """How many of a table's first columns are its key, if more than one."""
 
+NOT_YET = 2**62
+"""As the time at which a pick was answered. A row that grew would move, and leave a copy behind."""
+
 CONVERT = "convert"
 """Stands where a migration's packed shapes are rewritten."""
 
@@ -100,7 +103,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE TABLE recalld_totals (model {bytes} NOT NULL, start BIGINT NOT NULL,"
         " grows_at BIGINT NOT NULL, body {bytes} NOT NULL, PRIMARY KEY (model, start))",
         "CREATE INDEX recalld_totals_age ON recalld_totals (grows_at)",
-        "ALTER TABLE recalld_picks ADD COLUMN answered BIGINT NOT NULL DEFAULT 0",
+        f"ALTER TABLE recalld_picks ADD COLUMN answered BIGINT NOT NULL DEFAULT {NOT_YET}",
         "CREATE TABLE recalld_outbox (only_row BIGINT PRIMARY KEY, body {bytes} NOT NULL)",
         CONVERT,
         "DROP TABLE recalld_additions",

@@ -3,7 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -443,7 +443,7 @@ class Store(ABC):
     def close(self) -> None: ...
 
     def drop_answered_picks(self, before: int) -> None:
-        with self.transaction():
+        with suppress(Conflict), self.transaction():  # another replica is at it too
             self._has_deleted |= self.picks.drop_answered(before)
 
     def erase_deleted(self, thoroughly: bool = False) -> None:
