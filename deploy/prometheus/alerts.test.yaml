@@ -19,7 +19,7 @@ tests:
             exp_annotations:
               summary: Recall of fraud has dropped in the model m.
               description: It is under its at_least objective of 0.800, by more than noise explains.
-              runbook: docs/alerts.md#recalldrecalldrop
+              runbook: docs/runbook.md#recalldrecalldrop
       - {eval_time: 11m, alertname: RecalldRecallDrop, exp_alerts: *drop}
       - {eval_time: 13m, alertname: RecalldRecallDrop}
 
@@ -38,7 +38,7 @@ tests:
             exp_annotations:
               summary: The accuracy has dropped in the model m.
               description: It is under its max_drop objective of 0.900, by more than noise explains.
-              runbook: docs/alerts.md#recalldobjectivebreached
+              runbook: docs/runbook.md#recalldobjectivebreached
       - eval_time: 2m
         alertname: RecalldObjectiveBreached
         exp_alerts:
@@ -46,7 +46,7 @@ tests:
             exp_annotations:
               summary: The recall of c where site is eu has dropped in the model m.
               description: It is under its at_least objective of 0.700, by more than noise explains.
-              runbook: docs/alerts.md#recalldobjectivebreached
+              runbook: docs/runbook.md#recalldobjectivebreached
       - {eval_time: 3m, alertname: RecalldObjectiveBreached}
       - {eval_time: 1m, alertname: RecalldRecallDrop}
 
@@ -69,7 +69,7 @@ tests:
             exp_annotations:
               summary: Recall is estimated to be low in the model m.
               description: Its scores suggest 0.700. This is an estimate; the answers are not in yet.
-              runbook: docs/alerts.md#recalldestimatedrecalllow
+              runbook: docs/runbook.md#recalldestimatedrecalllow
 
   - name: an unusual silence warns once it lasts
     interval: 1m
@@ -84,7 +84,7 @@ tests:
             exp_annotations:
               summary: Predictions of the model busy have stopped.
               description: The last one is 40m 0s old.
-              runbook: docs/alerts.md#recalldeventsstopped
+              runbook: docs/runbook.md#recalldeventsstopped
 
   - name: so do answers that cease
     interval: 1m
@@ -99,7 +99,7 @@ tests:
             exp_annotations:
               summary: Answers for the model m have stopped.
               description: It goes on predicting, and no answer has matched for 6h 40m 0s.
-              runbook: docs/alerts.md#recalldanswersstopped
+              runbook: docs/runbook.md#recalldanswersstopped
 
   - name: refusals are a share of records, however many replicas report them
     interval: 1m
@@ -115,7 +115,7 @@ tests:
             exp_annotations:
               summary: recalld refuses many records.
               description: It refuses 10% of them, so the scores may be biased.
-              runbook: docs/alerts.md#recalldrefusalshigh
+              runbook: docs/runbook.md#recalldrefusalshigh
 
   - name: a full limit warns
     interval: 1m
@@ -130,7 +130,7 @@ tests:
             exp_annotations:
               summary: recalld has reached limits.models.
               description: It holds 2000, and takes no more.
-              runbook: docs/alerts.md#recalldlimitreached
+              runbook: docs/runbook.md#recalldlimitreached
 
   - name: a loss warns
     interval: 1m
@@ -145,7 +145,7 @@ tests:
             exp_annotations:
               summary: Records of t may have been lost unread.
               description: 42 offsets were deleted before they were read.
-              runbook: docs/alerts.md#recalldrecordslost
+              runbook: docs/runbook.md#recalldrecordslost
 
   - name: the lag of replicas that fall behind adds up
     interval: 1m
@@ -161,7 +161,7 @@ tests:
             exp_annotations:
               summary: recalld is falling behind on the topic up.
               description: It is 80k records behind.
-              runbook: docs/alerts.md#recalldlaggrowing
+              runbook: docs/runbook.md#recalldlaggrowing
 
   - name: a lasting problem warns, and a short one does not
     interval: 1m
@@ -176,7 +176,7 @@ tests:
             exp_annotations:
               summary: recalld has a problem with kafka.
               description: Replicas affected, 1. /readyz says what is wrong.
-              runbook: docs/alerts.md#recalldnotready
+              runbook: docs/runbook.md#recalldnotready
 
   - name: it is down only when every replica is, or none is left to scrape
     interval: 1m
@@ -192,7 +192,7 @@ tests:
             exp_annotations: &down
               summary: recalld is down.
               description: No replica has answered a scrape for three minutes, so a recall drop would page nobody.
-              runbook: docs/alerts.md#recallddown
+              runbook: docs/runbook.md#recallddown
       - eval_time: 30m
         alertname: RecalldDown
         exp_alerts: [{exp_labels: {job: recalld, severity: critical}, exp_annotations: *down}]
@@ -223,7 +223,7 @@ tests:
             exp_annotations:
               summary: recalld refuses many records.
               description: It refuses 10% of them, so the scores may be biased.
-              runbook: docs/alerts.md#recalldrefusalshigh
+              runbook: docs/runbook.md#recalldrefusalshigh
 
   - name: a page says how far, since when and where, of its own deployment, with a link
     interval: 1m
@@ -246,7 +246,7 @@ tests:
                 It is 0.610, under its at_least objective of 0.800, by more than noise explains.
                 The drop began about 2025-11-02 00:00:00 UTC. country DE explains most of it.
                 http://a:9721/#model=m+%22%261&class=c&breach=recall&kind=at_least
-              runbook: docs/alerts.md#recalldrecalldrop
+              runbook: docs/runbook.md#recalldrecalldrop
       - eval_time: 4m
         alertname: RecalldRecallDrop
         exp_alerts:
@@ -257,7 +257,7 @@ tests:
                 It is 0.610, under its at_least objective of 0.800, by more than noise explains.
                 The drop began about 2025-11-02 00:00:00 UTC. country DE explains most of it.
                 https://recalld.example/#model=m+%22%261&class=c&breach=recall&kind=at_least
-              runbook: docs/alerts.md#recalldrecalldrop
+              runbook: docs/runbook.md#recalldrecalldrop
 
   - name: a long window that is surely under the target warns, unless it pages already
     interval: 1m
@@ -275,7 +275,7 @@ tests:
             exp_annotations:
               summary: The recall of c is under its target in the model m.
               description: Over a long window it is at best 0.796.
-              runbook: docs/alerts.md#recalldundertarget
+              runbook: docs/runbook.md#recalldundertarget
       - {eval_time: 95m, alertname: RecalldUnderTarget}
 
   - name: a challenger warns once its upper bound is under 0
@@ -292,7 +292,7 @@ tests:
             exp_annotations:
               summary: new is worse than its baseline old.
               description: Its recall of c differs by -0.020 at best.
-              runbook: docs/alerts.md#recalldchallengerworse
+              runbook: docs/runbook.md#recalldchallengerworse
 
   - name: a changed input is one warning from any number of replicas
     interval: 1m
@@ -307,7 +307,7 @@ tests:
             exp_annotations:
               summary: The input age of the model m has changed.
               description: It is missing far more often. The page's Features tab says more.
-              runbook: docs/alerts.md#recalldfeaturechanged
+              runbook: docs/runbook.md#recalldfeaturechanged
 
   - name: drift warns once it lasts
     interval: 1m
@@ -322,7 +322,7 @@ tests:
             exp_annotations:
               summary: The predictions of the model m have drifted.
               description: They are 0.15 from its own past, on a scale from 0 to 1.
-              runbook: docs/alerts.md#recallddrift
+              runbook: docs/runbook.md#recallddrift
 
   - name: only the first breach of a drop alerts, with its labels and diagnosis, through a restart
     interval: 1m
@@ -350,7 +350,7 @@ tests:
                 It was 0.900 and is 0.400, under its at_least objective of 0.800, by more than noise explains.
                 The drop began about 1970-01-01 00:01:00 UTC. Diagnosis: model (its outputs have moved, and are worse).
                 http://a/#model=m&class=a&breach=recall&kind=at_least
-              runbook: docs/alerts.md#recalldrecalldrop
+              runbook: docs/runbook.md#recalldrecalldrop
       - {eval_time: 5m, alertname: RecalldRecallDrop, exp_alerts: *incident}
       - {eval_time: 7m, alertname: RecalldRecallDrop}
 
@@ -379,7 +379,7 @@ tests:
             exp_annotations:
               summary: A breach of the model m has got deeper.
               description: Its ratio has fallen further, to 0.200.
-              runbook: docs/alerts.md#recalldbreachdeeper
+              runbook: docs/runbook.md#recalldbreachdeeper
       - eval_time: 38m
         alertname: RecalldGapTooWide
         exp_alerts:
@@ -387,7 +387,7 @@ tests:
             exp_annotations:
               summary: The recall of the model m differs by sex.
               description: The group f is 0.200 from the others, surely more than `gaps.at_most`. http://a:9721/#model=m&window=all&part=gaps
-              runbook: docs/alerts.md#recalldgaptoowide
+              runbook: docs/runbook.md#recalldgaptoowide
       - eval_time: 38m
         alertname: RecalldJudgeMoved
         exp_alerts:
@@ -395,7 +395,7 @@ tests:
             exp_annotations:
               summary: The judge of the model m has moved.
               description: It now agrees with people on 85% at best, clearly less than it used to.
-              runbook: docs/alerts.md#recalldjudgemoved
+              runbook: docs/runbook.md#recalldjudgemoved
       - eval_time: 38m
         alertname: RecalldConfigBroken
         exp_alerts:
@@ -403,7 +403,7 @@ tests:
             exp_annotations:
               summary: recalld cannot use pay.yaml as it stands.
               description: The last good settings stay. The page and the log say what is wrong, and on which line.
-              runbook: docs/alerts.md#recalldconfigbroken
+              runbook: docs/runbook.md#recalldconfigbroken
 
   - name: objectives that cannot be judged raise one alert, with the reason and the setting
     interval: 1m
@@ -419,7 +419,7 @@ tests:
             exp_annotations:
               summary: An objective of the model m cannot be judged.
               description: "Its ratio is unknown (horizon_too_short), so only a drop that shows on every reading would page. What would help: join: {horizon: 42d}."
-              runbook: docs/alerts.md#recalldcannotjudge
+              runbook: docs/runbook.md#recalldcannotjudge
       - {eval_time: 23m, alertname: RecalldCannotJudge}
 
   - name: a post that is lost warns, and so does a receiver that keeps failing
@@ -435,7 +435,7 @@ tests:
             exp_annotations:
               summary: recalld refuses whole posts to /v1/traces.
               description: They get 413, and none of their records is counted.
-              runbook: docs/alerts.md#recalldrequestsrefused
+              runbook: docs/runbook.md#recalldrequestsrefused
       - {eval_time: 25m, alertname: RecalldRequestsRefused}
       - {eval_time: 2m, alertname: RecalldReceiverFailing}
       - eval_time: 6m
@@ -445,7 +445,7 @@ tests:
             exp_annotations:
               summary: recalld cannot send to notify[0].
               description: Its messages wait. The page and the log say what goes wrong.
-              runbook: docs/alerts.md#recalldreceiverfailing
+              runbook: docs/runbook.md#recalldreceiverfailing
 
   - name: an objective's own severity never shares a name with another
     interval: 1m
@@ -463,7 +463,7 @@ tests:
             exp_annotations:
               summary: The f1 has dropped in the model a.
               description: It is under its at_least objective of 0.800, by more than noise explains.
-              runbook: docs/alerts.md#recalldcriticalbreach
+              runbook: docs/runbook.md#recalldcriticalbreach
       - {eval_time: 4m, alertname: RecalldObjectiveBreached}
       - eval_time: 1m
         alertname: RecalldObjectiveBreached
@@ -472,7 +472,7 @@ tests:
             exp_annotations:
               summary: The recall has dropped in the model b.
               description: It is under its at_least objective of 0.800, by more than noise explains.
-              runbook: docs/alerts.md#recalldobjectivebreached
+              runbook: docs/runbook.md#recalldobjectivebreached
       - {eval_time: 4m, alertname: RecalldMinorBreach}
       - eval_time: 1m
         alertname: RecalldMinorBreach
@@ -481,4 +481,4 @@ tests:
             exp_annotations:
               summary: The recall has dropped in the model c.
               description: It is under its at_least objective of 0.800, by more than noise explains.
-              runbook: docs/alerts.md#recalldminorbreach
+              runbook: docs/runbook.md#recalldminorbreach

@@ -54,7 +54,7 @@ groups:
             {{ $page }}/#model={{ $labels.model | urlquery }}{{ with $labels.class }}&class={{ . | urlquery }}{{ end -}}
             &breach={{ $metric }}&kind={{ $labels.kind }}
             {{- with $labels.segment }}&segment={{ . | urlquery }}&value={{ $labels.value | urlquery }}{{ end }}{{ end }}
-          runbook: docs/alerts.md#recalldrecalldrop
+          runbook: docs/runbook.md#recalldrecalldrop
 
       - alert: RecalldObjectiveBreached
         expr: |
@@ -75,7 +75,7 @@ groups:
             The {{ $labels.metric }}{{ with $labels.class }} of {{ . }}{{ end }}{{ with $labels.segment }}
             where {{ . }} is {{ $labels.value }}{{ end }} has dropped in the model {{ $labels.model }}.
           description: *breach
-          runbook: docs/alerts.md#recalldobjectivebreached
+          runbook: docs/runbook.md#recalldobjectivebreached
 
       - alert: RecalldCriticalBreach
         expr: |
@@ -93,7 +93,7 @@ groups:
         annotations:
           summary: *dropped
           description: *breach
-          runbook: docs/alerts.md#recalldcriticalbreach
+          runbook: docs/runbook.md#recalldcriticalbreach
 
       - alert: RecalldMinorBreach
         expr: |
@@ -111,7 +111,7 @@ groups:
         annotations:
           summary: *dropped
           description: *breach
-          runbook: docs/alerts.md#recalldminorbreach
+          runbook: docs/runbook.md#recalldminorbreach
 
       - alert: RecalldCannotJudge
         expr: |
@@ -125,7 +125,7 @@ groups:
           description: >-
             Its ratio is unknown ({{ $labels.reason }}), so only a drop that shows on every reading would page.
             {{- with $labels.remedy }} What would help: {{ . }}.{{ end }}
-          runbook: docs/alerts.md#recalldcannotjudge
+          runbook: docs/runbook.md#recalldcannotjudge
 
       - alert: RecalldBreachDeeper
         expr: min without (instance, pod, metric, class, kind) (recalld_breach_deeper_ratio)
@@ -133,7 +133,7 @@ groups:
         annotations:
           summary: A breach of the model {{ $labels.model }} has got deeper.
           description: Its ratio has fallen further, to {{ $value | printf "%.3f" }}.
-          runbook: docs/alerts.md#recalldbreachdeeper
+          runbook: docs/runbook.md#recalldbreachdeeper
 
       - alert: RecalldGapTooWide
         expr: max without (instance, pod, value, class) (abs(recalld_segment_gap_exceeded))
@@ -149,7 +149,7 @@ groups:
             {{- with printf "recalld_page_info{instance=%q}" . | query }}{{ $page = . | first | label "url" }}{{ end }}{{ end }}{{ end -}}
             The group {{ $group }} is {{ $value | printf "%.3f" }} from the others, surely more than `gaps.at_most`.
             {{ $page }}/#model={{ $labels.model | urlquery }}&window=all&part=gaps
-          runbook: docs/alerts.md#recalldgaptoowide
+          runbook: docs/runbook.md#recalldgaptoowide
 
       - alert: RecalldJudgeMoved
         expr: |
@@ -162,7 +162,7 @@ groups:
         annotations:
           summary: The judge of the model {{ $labels.model }} has moved.
           description: It now agrees with people on {{ $value | humanizePercentage }} at best, clearly less than it used to.
-          runbook: docs/alerts.md#recalldjudgemoved
+          runbook: docs/runbook.md#recalldjudgemoved
 
       - alert: RecalldUnderTarget
         # A ratio a hair under its target never breaches. Windows of 12 hours and more show it.
@@ -181,7 +181,7 @@ groups:
         annotations:
           summary: The {{ $labels.metric }}{{ with $labels.class }} of {{ . }}{{ end }} is under its target in the model {{ $labels.model }}.
           description: Over a long window it is at best {{ $value | printf "%.3f" }}.
-          runbook: docs/alerts.md#recalldundertarget
+          runbook: docs/runbook.md#recalldundertarget
 
       - alert: RecalldChallengerWorse
         # Among hundreds of classes, some would be called worse by chance.
@@ -197,7 +197,7 @@ groups:
         annotations:
           summary: '{{ $labels.model }}{{ with $labels.value }} {{ . }}{{ end }} is worse than its baseline {{ $labels.baseline }}.'
           description: Its {{ $labels.metric }}{{ with $labels.class }} of {{ . }}{{ end }} differs by {{ $value | printf "%.3f" }} at best.
-          runbook: docs/alerts.md#recalldchallengerworse
+          runbook: docs/runbook.md#recalldchallengerworse
 
       - alert: RecalldEstimatedRecallLow
         # Against the positive class's objective or, with none, 0.1 under its long-run estimate.
@@ -218,7 +218,7 @@ groups:
         annotations:
           summary: Recall is estimated to be low in the model {{ $labels.model }}.
           description: Its scores suggest {{ $value | printf "%.3f" }}. This is an estimate; the answers are not in yet.
-          runbook: docs/alerts.md#recalldestimatedrecalllow
+          runbook: docs/runbook.md#recalldestimatedrecalllow
 
       - alert: RecalldDrift
         expr: max without (instance, pod) (recalld_alert_drift)
@@ -227,7 +227,7 @@ groups:
         annotations:
           summary: The predictions of the model {{ $labels.model }} have drifted.
           description: They are {{ $value | printf "%.2f" }} from its own past, on a scale from 0 to 1.
-          runbook: docs/alerts.md#recallddrift
+          runbook: docs/runbook.md#recallddrift
 
       - alert: RecalldFeatureChanged
         expr: max without (instance, pod) (recalld_alert_feature_changed)
@@ -239,7 +239,7 @@ groups:
             {{- else if eq $labels.change "scale" }}has jumped in scale, as when a unit changes
             {{- else if eq $labels.change "new" }}has a new value in many records
             {{- else }}has another distribution{{ end }}. The page's Features tab says more.
-          runbook: docs/alerts.md#recalldfeaturechanged
+          runbook: docs/runbook.md#recalldfeaturechanged
 
   - name: recalld-rhythm
     rules:
@@ -250,7 +250,7 @@ groups:
         annotations:
           summary: Predictions of the model {{ $labels.model }} have stopped.
           description: The last one is {{ $value | humanizeDuration }} old.
-          runbook: docs/alerts.md#recalldeventsstopped
+          runbook: docs/runbook.md#recalldeventsstopped
 
       - alert: RecalldReviewsUnanswered
         # Three days, so that a weekend is no cause.
@@ -263,7 +263,7 @@ groups:
         annotations:
           summary: Nobody reviews the picks of the model {{ $labels.model }}.
           description: "{{ $value }} are open, and none was answered in three days."
-          runbook: docs/alerts.md#recalldreviewsunanswered
+          runbook: docs/runbook.md#recalldreviewsunanswered
 
       - alert: RecalldAnswersStopped
         expr: max without (instance, pod) (recalld_alert_answers_stopped)
@@ -272,7 +272,7 @@ groups:
         annotations:
           summary: Answers for the model {{ $labels.model }} have stopped.
           description: It goes on predicting, and no answer has matched for {{ $value | humanizeDuration }}.
-          runbook: docs/alerts.md#recalldanswersstopped
+          runbook: docs/runbook.md#recalldanswersstopped
 
   - name: recalld-data
     rules:
@@ -283,7 +283,7 @@ groups:
         annotations:
           summary: recalld refuses many records.
           description: It refuses {{ $value | humanizePercentage }} of them, so the scores may be biased.
-          runbook: docs/alerts.md#recalldrefusalshigh
+          runbook: docs/runbook.md#recalldrefusalshigh
 
       - alert: RecalldRequestsRefused
         expr: sum without (instance, pod) (recalld_alert_requests_refused)
@@ -291,7 +291,7 @@ groups:
         annotations:
           summary: recalld refuses whole posts to {{ $labels.route }}.
           description: They get {{ $labels.status }}, and none of their records is counted.
-          runbook: docs/alerts.md#recalldrequestsrefused
+          runbook: docs/runbook.md#recalldrequestsrefused
 
       - alert: RecalldLimitReached
         expr: max without (instance, pod) (recalld_alert_limit_reached)
@@ -299,7 +299,7 @@ groups:
         annotations:
           summary: recalld has reached {{ if eq $labels.limit "max_series" }}metrics{{ else }}limits{{ end }}.{{ $labels.limit }}.
           description: It holds {{ $value }}, and takes no more.
-          runbook: docs/alerts.md#recalldlimitreached
+          runbook: docs/runbook.md#recalldlimitreached
 
       - alert: RecalldRecordsLost
         expr: max without (instance, pod) (recalld_alert_records_lost)
@@ -310,7 +310,7 @@ groups:
             {{ $value }} {{ if $labels.topic }}offsets were deleted before they were read
             {{- else if $labels.source }}partitions were replaced or cut short
             {{- else }}times, lines were rotated out of reach or rows came too late{{ end }}.
-          runbook: docs/alerts.md#recalldrecordslost
+          runbook: docs/runbook.md#recalldrecordslost
 
   - name: recalld-daemon
     rules:
@@ -321,7 +321,7 @@ groups:
         annotations:
           summary: recalld is falling behind on the topic {{ $labels.topic }}.
           description: It is {{ $value | humanize }} records behind.
-          runbook: docs/alerts.md#recalldlaggrowing
+          runbook: docs/runbook.md#recalldlaggrowing
 
       - alert: RecalldConfigBroken
         expr: |
@@ -331,7 +331,7 @@ groups:
         annotations:
           summary: recalld cannot use {{ or $labels.file "its config" }} as it stands.
           description: The last good settings stay. The page and the log say what is wrong, and on which line.
-          runbook: docs/alerts.md#recalldconfigbroken
+          runbook: docs/runbook.md#recalldconfigbroken
 
       - alert: RecalldNotReady
         expr: count without (instance, pod) (recalld_problem == 1)
@@ -340,7 +340,7 @@ groups:
         annotations:
           summary: recalld has a problem with {{ $labels.part }}.
           description: Replicas affected, {{ $value }}. /readyz says what is wrong.
-          runbook: docs/alerts.md#recalldnotready
+          runbook: docs/runbook.md#recalldnotready
 
       - alert: RecalldReceiverFailing
         expr: max without (instance, pod) (recalld_alert_receiver_failing)
@@ -348,7 +348,7 @@ groups:
         annotations:
           summary: recalld cannot send to {{ $labels.receiver }}.
           description: Its messages wait. The page and the log say what goes wrong.
-          runbook: docs/alerts.md#recalldreceiverfailing
+          runbook: docs/runbook.md#recalldreceiverfailing
 
       - alert: RecalldDown
         # Every replica fails its scrape; or a deployment's targets are gone; or there never were any.
@@ -364,4 +364,4 @@ groups:
         annotations:
           summary: recalld is down.
           description: No replica has answered a scrape for three minutes, so a recall drop would page nobody.
-          runbook: docs/alerts.md#recallddown
+          runbook: docs/runbook.md#recallddown

@@ -18,4 +18,4 @@ tests:
             exp_annotations:
               summary: Nobody reviews the picks of the model left.
               description: 50 are open, and none was answered in three days.
-              runbook: docs/alerts.md#recalldreviewsunanswered
+              runbook: docs/runbook.md#recalldreviewsunanswered

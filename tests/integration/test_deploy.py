@@ -41,7 +41,7 @@ def test_the_rules_and_configs_pass_promtool_and_amtool():
 
 @pytest.mark.parametrize("rule", ALERTS, ids=lambda rule: rule["alert"])
 def test_each_alert_has_a_runbook_entry_real_metrics_and_tests_both_ways(rule):
-    assert f"### {rule['alert']}\n" in (ROOT / "docs" / "alerts.md").read_text()
+    assert f"## {rule['alert']}\n" in (ROOT / "docs" / "runbook.md").read_text()
     assert set(re.findall(r"recalld_(\w+)", str(rule["expr"]))) <= LEAN <= {*GAUGES, *COUNTERS}
     assert all(int(days) < 10 for days in re.findall(r"offset (\d+)d", rule["expr"]))
     files = (yaml.safe_load(path.read_text()) for path in RULES.parent.glob("*.test.yaml"))
