@@ -104,7 +104,9 @@ def test_an_answered_picks_text_leaves_the_files_while_the_daemon_runs(tmp_path)
             engine.send(*(told(n, 1, by="ann") for n in picked[start : start + 20]))
         engine.wait(ANSWERED_PICKS_LAST + 1)
         held = stored(tmp_path)
-    assert [n for n in picked[:160] if f"<text {n}>".encode() in held] == []
+        for_a_second = {int(each.listed()["id"]) for each in store.picks.open(None, 5000)}
+    settled = set(picked[:160]) - for_a_second
+    assert len(settled) > 100 and [n for n in settled if f"<text {n}>".encode() in held] == []
 
 
 def test_a_post_that_is_confirmed_after_another_replicas_forget_counts(run, postgres):

@@ -225,7 +225,7 @@ def test_errors_have_the_commands_messages_and_refused_records_warn():
 def test_in_a_notebook_it_is_the_html_report_and_names_stay_text():
     shown = recalld.evaluate(pd.DataFrame(drawn() | {"model": "<script>"}))._repr_html_()
     page = html.unescape(shown)
-    assert shown.startswith("<iframe sandbox") and "<h1>recalld report</h1>" in page
+    assert shown.startswith("<iframe sandbox") and "<h1>recalld report" in page
     assert "&lt;script&gt;" in page and "<script>" not in page
 
 

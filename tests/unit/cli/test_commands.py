@@ -32,7 +32,7 @@ def test_the_report_says_which_threshold_meets_the_recall_objective(cli, tmp_pat
     scores = {1: [0.9, 0.8, 0.4, 0.3, 0.1], 0: [0.35, 0.2, 0.05]}
     events = [{"answer": answer, "score": score} for answer in scores for score in scores[answer]]
     config = {"threshold": 0.5, "objectives": [{"class": 1, "at_least": 0.8}]}
-    out = cli("report", write(tmp_path, events), config=config).out
+    out = cli("report", write(tmp_path, events * 6), config=config).out
     [threshold] = re.findall(r"threshold of (\S+) gives recall 0.800 and precision 0.800", out)
     assert "they are 0.400 and 1.000" in out
     again = cli("report", "e.jsonl", "--format", "json", config={"threshold": threshold})

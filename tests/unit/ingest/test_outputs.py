@@ -147,7 +147,7 @@ def test_a_range_is_still_a_class():
 def test_thresholds_are_shown_in_the_scores_own_units():
     engine = Engine(score_scale=[850, 300], threshold=500, objectives={"class": 1, "at_least": 0.9})
     told = engine.send(
-        *({"answer": int(s < 620), "score": s} for s in range(300, 850, 50))
+        *({"answer": int(s < 620), "score": s} for s in [*range(300, 850, 50)] * 5)
     ).detail()
     assert told["curves"]["threshold"] == 500 and 500 in told["curves"]["thresholds"]
     assert 600 <= told["objectives"][0]["met_by"]["threshold"] < 602

@@ -277,19 +277,20 @@ def test_the_rules_and_the_messages_give_the_same_alerts(inbox, tmp_path):
         "grave": goal("critical", metric="accuracy", segment="site"),
         "gap": {"gaps": {"of": ["site"], "at_most": 0.1}},
         "unknown": goal(**{"class": 1}) | {"join": {}, "labels": {"team": "b"}},
+        "drifts": {"features": ["age"]},
     }
     config = {"models": models, "segments": {"site": "site"}, "limits": {"segment_values": 2}}
     engine = Notifying(**config, notify=[{"webhook": inbox.url}], windows=["5m"])
     engine.send(*(said(f"never{n}", n % 2, model="unknown") for n in range(2000)))
     for minute in range(62):
-        recall = 0.6 if minute < 30 else 0.1
+        recall, age = (0.6, 40) if minute < 30 else (0.1, None)
         for model in ("recall", "mild", "minor", "grave"):
             engine.send(*(pair(1, int(n < 50 * recall), model=model, site="a") for n in range(50)))
         engine.send(
             *(pair(1, n % 2, model="gap", site="ab"[n % 2]) for n in range(40)), *[b"bad"] * 9
         )
         engine.send(*[pair(1, 1, model="stops")] * 200 * (minute < 5))
-        engine.send(*(pair(0, int(minute > 56), model="drifts") for _ in range(100)))
+        engine.send(*(pair(0, int(minute > 56), model="drifts", age=age) for _ in range(100)))
         engine.send(*(said(f"{minute} {n}", n % 2, model="unknown") for n in range(40)))
         engine.send(*(told(f"{minute} {n}", 1) for n in range(1, 40, 2)))
         engine.health.lag = {("t", 0): 20_000 * minute}

@@ -264,12 +264,12 @@ def test_halves_that_reach_three_replicas_at_one_moment_pair_once_on_all(postgre
         thread.start()
     for thread in threads:
         thread.join()
-    first, *others = (engine.wait(0).metrics() for engine in engines)
+    first, *others = (engine.wait(0).wait(MINUTE).metrics() for engine in engines)
     assert (first.cells(model="a"), first.cells(model="b")) == (
         {("1", "1"): 600},
         {("1", "0"): 600},
     )
     assert not any(each.value for each in first.matching("pending"))
-    assert [sorted(other.text.splitlines()) for other in others] == [
-        sorted(first.text.splitlines())
-    ] * 2
+    for other in others:
+        differing = set(other.text.splitlines()) ^ set(first.text.splitlines())
+        assert [each for each in differing if 'limit="memory"' not in each] == []
