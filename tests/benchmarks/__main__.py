@@ -22,6 +22,7 @@ NAMES = (
     "client",
     "table",
     "history",
+    "backfill",
     "join",
     "replicas",
     "restart",

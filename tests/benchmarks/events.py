@@ -16,11 +16,12 @@ RICH = ',"score":%.5f,"version":"v%d","country":"c%d","device":"d%d"}'
 
 
 class Stream:
-    """About 100 bytes an event, dated evenly over the `minutes` before now."""
+    """About 100 bytes an event, dated evenly over `minutes` that ended `ago` minutes before now."""
 
-    def __init__(self, size, models=1, classes=2, shape=FLAT, rich=False, minutes=2):
+    def __init__(self, size, models=1, classes=2, shape=FLAT, rich=False, minutes=2, ago=0):
         rng = np.random.default_rng(1)
         self.size, self._shape, self._rich, self._span = size, shape, rich, minutes * 60_000
+        self._since = (minutes + ago) * 60_000
         self.names = ["legit", "fraud"] if classes == 2 else [f"class{n}" for n in range(classes)]
         self._models = rng.integers(models, size=size, dtype=np.int16)
         self._answers = rng.integers(classes, size=size, dtype=np.int8)
@@ -28,7 +29,7 @@ class Stream:
         self._predictions = np.where(rng.random(size) < 0.8, self._answers, guesses)
 
     def __iter__(self):
-        rng, names, began = np.random.default_rng(2), self.names, time.time() * 1000 - self._span
+        rng, names, began = np.random.default_rng(2), self.names, time.time() * 1000 - self._since
         for start in range(0, self.size, 100_000):
             part = slice(start, start + 100_000)
             columns = [c[part].tolist() for c in (self._models, self._answers, self._predictions)]

@@ -87,7 +87,9 @@ class Context:
     forgets: bool = True
     """False over files, where the whole past is kept in full detail."""
     is_repairable: bool = False
-    """Whether counts keep the period of their prediction, if there is a history."""
+    """Whether counts keep their prediction's period, if there is a history, and the trail ages."""
+    cuts: tuple[int, ...] = ()
+    """Times across which no slice of a trail is merged."""
     spellings: Spellings = field(default_factory=Spellings)
     is_short_of_memory: Callable[[str], bool] = lambda model: False
     margins: Mapping[str, float] | None = None

@@ -96,8 +96,7 @@ class Sample:
     @property
     def features(self) -> set[str]:
         """Those that its rows have."""
-        layouts = {each[:4] for each in self.rows.column("features").tolist()}
-        codes = np.frombuffer(b"".join(layouts), np.int32).tolist()
+        codes = [code for code, _, _ in unpacked(self.rows.column("features").tolist())]
         return {name for code in codes for name in layout_names(self.words.get(code, ""))}
 
 

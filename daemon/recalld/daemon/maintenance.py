@@ -19,7 +19,7 @@ from recalld.state.store.store import Commit, Conflict, Outdated, Store
 
 ANSWERED_PICKS_LAST = 10 * MINUTE
 _MOST_DELTAS = 1000
-_MOST_HEAD = 96 * 2**20
+_MOST_HEAD, _MOST_HEAD_OVER_FILES = 96 * 2**20, 16 * 2**20
 _TIDY_EVERY = 10 * SECOND
 _TIDY_SHARE = 0.02
 """Of the time, at most."""
@@ -33,7 +33,8 @@ class Maintenance:
         self, state: State, store: Store, now: int, commit: Callable[[Delta, Commit, int], None]
     ) -> None:
         self._state, self._store, self._now, self._commit = state, store, now, commit
-        self._most_head = min(_MOST_HEAD, state.config.limits.memory // 4 + 1)
+        most = _MOST_HEAD if state.context.forgets else _MOST_HEAD_OVER_FILES
+        self._most_head = min(most, state.config.limits.memory // 4 + 1)
         self._erased: dict[str, tuple[int, int]] = {}
         """Of `Plan.forgotten`. A start looks again, as the last run may have been cut short."""
         self._forgotten_at_start = state.plan.forgotten

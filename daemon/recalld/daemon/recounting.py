@@ -56,7 +56,7 @@ class Recount:
         self._journal = Journal(config, self.store, live=False)
         self._journal.catch_up(now)
         self._journal.commit(Delta(plan=plan), Commit(), now)  # so that its epochs are the daemon's
-        self.state.context.is_repairable = True
+        self.state.context.is_repairable, self.state.context.cuts = True, order.period
 
     @property
     def state(self) -> State:

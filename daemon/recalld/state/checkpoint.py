@@ -103,7 +103,7 @@ class Checkpoint:
             ):
                 model = models.get(name)
                 is_changed = model.tidy(at) or model.changed > self.at.shards.sequence
-                if state.context.forgets:
+                if state.context.is_repairable:
                     self._note_age(name, models, at)
                 if (is_changed or self._everything) and (
                     written := store.checkpoint_of(name)
@@ -128,7 +128,9 @@ class Checkpoint:
             if other not in self._edges:
                 self._edges[other] = models.get(other).edges(at)
             cuts += self._edges[other]
-        self._ages[name] = TrailAge(min(model.newest, as_of), grain, cuts)
+        self._ages[name] = TrailAge(
+            min(model.newest, as_of), grain, [*cuts, *self._state.context.cuts]
+        )
 
     def _write_history(self, blocks: list[Block]) -> None:
         store, settings = self._store, self._state.config.history

@@ -61,7 +61,7 @@ class Models:
         due = list(takewhile(lambda each: each[0] <= up_to, self.queue.copy()))
         if not due:
             return False
-        some = next(portions(due, lambda each: len(each[1].counts), _ROWS_AT_ONCE))
+        some = next(portions(due, lambda each: _work_of(each[1].counts), _ROWS_AT_ONCE))
         # What is counted after a model was forgotten or replaced must not be added before that.
         some = [
             some[0],
@@ -193,6 +193,11 @@ class Models:
         for name, model in models.items():
             model.add(news[name])
             model.changed = self.sequence
+
+
+def _work_of(block: Block) -> int:
+    """In rows. Objectives take each step of time as an object of its own."""
+    return len(block) + 20 * len(block.stamps.time)
 
 
 def _names_in(delta: Delta) -> set[str]:

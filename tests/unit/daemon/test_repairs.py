@@ -347,3 +347,17 @@ def test_the_commands_show_a_plan_and_then_act_on_a_stopped_state(cli, tmp_path)
     )
     assert cli("state", "drop", *period, "--yes", "-c", "config.yaml").status == 0
     assert " 2 " not in cli("state", "show").out
+
+
+def test_a_backfill_grows_coarse_as_it_reads_and_keeps_the_same_breach(tmp_path, monkeypatch):
+    config = {"objectives": [GOAL], "segments": {"site": "site"}}
+    records = [
+        each for d in range(7) for each in day_of(0, d, config, 0.4 if d == 2 else 0.95, 720)
+    ]
+    fresh, ours = lived(Engine(**config), records, 7), Engine(**config).wait(7 * DAY)
+    monkeypatch.setattr("recalld.daemon.maintenance._MOST_HEAD_OVER_FILES", 1)
+    monkeypatch.setattr("recalld.sources.files.once.BATCH_RECORDS", 1)
+    replace(ours, tmp_path, records, NOW, NOW + 7 * DAY)
+    [breach], [right] = ours.restart().breaches(), fresh.breaches()
+    assert all(breach[key] == right[key] for key in ("onset", "start", "end", "summary"))
+    assert history(ours) == history(fresh)

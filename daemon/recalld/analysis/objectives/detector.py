@@ -162,6 +162,12 @@ class Detector:
         if kept.any():
             self._add_rows(new[kept], other.sums.reshape(-1, 4)[kept])
 
+    def take_marks(self, other: "Detector") -> None:
+        """Of one that has the same rows, if it folds them in the same way."""
+        is_plain = not len(other.tilts.steps) and other.tilts.overall == 1
+        if is_plain and other.weighing == self.weighing and other.rule == self.rule:
+            self.marks = list(map(copy, other.marks))
+
     def steps(self, since: int = 0) -> Ints:
         """Those that hold something, from this one on."""
         self.merge()

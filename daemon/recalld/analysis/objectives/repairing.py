@@ -49,12 +49,15 @@ def _repaired(was: Detector, added: Detector, coarse: Detector, cut: Cut, now: i
     touched = Period(gone.since, max(gone.until, int(added.steps().max(initial=0)) + 1))
     began = was.began or int(was.steps().min(initial=now))
     detector, exact_from = Detector(was.rule, was.weighing), 0
-    if base is not None and base < gone.since:
+    goes_on = base is not None and base < gone.since
+    if goes_on:
         detector.marks, detector.dated, detector.began = was.marks[:1], was.dated, was.began
     elif base is not None:
         exact_from = -(-slice_around(base * length, cut.newest, cut.grain)[1] // length)
-    detector.take_rows(was, lambda steps: ~gone.holds(steps) & (steps >= exact_from))
     detector.take_rows(added, lambda steps: np.ones(len(steps), bool))
+    if not goes_on:
+        detector.take_marks(added)  # counting waits for this, so a year is not folded twice
+    detector.take_rows(was, lambda steps: ~gone.holds(steps) & (steps >= exact_from))
     detector.take_rows(
         coarse,
         lambda steps: (steps >= began) & ((steps < exact_from) | gone.holds(steps) & cut.is_mixed),
