@@ -13,7 +13,7 @@ from recalld.counts.plan import DELAYS, TRAIL, Plan
 from recalld.ingest.event import Combination, Events, Value
 from recalld.names import look
 
-_ANSWER, _PREDICTION = (itemgetter(0, at) for at in (1, 2))
+_ANSWER, _PREDICTION, _POSITIVE = (itemgetter(0, at) for at in (1, 2, 4))
 
 
 class Spellings:
@@ -38,9 +38,8 @@ class Spellings:
     def respelt(self, events: Events) -> Events:
         """The events, with each answer as its model spells it. It learns from them first."""
         events = events.compact()
-        for side, (seen, of) in enumerate(
-            ((self._answers, _ANSWER), (self._predictions, _PREDICTION))
-        ):
+        for side, of in ((0, _ANSWER), (0, _POSITIVE), (1, _PREDICTION)):
+            seen = (self._answers, self._predictions)[side]
             for model, value in set(map(of, events.combinations)) - seen:
                 names = (value,) if isinstance(value, str) else value or ()
                 self.learn(model, *((names, ()), ((), names))[side])

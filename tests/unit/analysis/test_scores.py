@@ -178,3 +178,10 @@ def test_estimated_recall_follows_the_census_without_answers():
     true, estimated, _ = np.array(list(census_blocks())).T
     assert np.abs(true - estimated).mean() <= 0.010
     assert estimated.argmin() == true.argmin() and estimated.min() < 0.6
+
+
+@pytest.mark.parametrize("positive", ["spam", "SPAM", "spam."])
+def test_losses_are_right_from_the_first_batch_however_positive_is_spelt(positive):
+    events = pair("spam", "spam", score=0.9), pair("ham", "ham", score=0.3)
+    metrics = Engine(positive=positive).send(*events).metrics()
+    assert metrics("brier") == pytest.approx((0.1**2 + 0.3**2) / 2)
