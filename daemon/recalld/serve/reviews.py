@@ -13,7 +13,7 @@ from recalld.daemon.loop import Loop
 from recalld.errors import ConfigError
 from recalld.ingest.ledger import Stat
 from recalld.join.entry import Answer, decode, keys_of, not_withdrawn
-from recalld.names import ABSTAINED, OTHER, in_order, nearest, plain_name, show
+from recalld.names import ABSTAINED, OTHER, in_order, nearest, plain_name, show, some
 from recalld.serve.questions import Asked, NotFound
 from recalld.serve.spreadsheets import as_csv
 from recalld.state.store.opening import open_store
@@ -123,7 +123,9 @@ class Reviews:
         if model not in known and not (model == "default" and grant.sees(model)):
             raise NotFound(f"There is no model {show(model)}.{nearest(model, known)}")
         if (picker := state.config.picker_of(model)) is None or not grant.sees(picker):
-            raise NotFound(f"The model {show(model)} has no `review` in the config.")
+            others = sorted(each for each in known if state.config.model(each).review)
+            hint = f" These have one: {some(others)}." if others else ""
+            raise NotFound(f"The model {show(model)} has no `review` in the config.{hint}")
         return picker
 
 
