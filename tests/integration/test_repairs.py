@@ -104,3 +104,26 @@ def test_erased_ids_are_in_no_byte_of_the_state_or_of_a_backup(
     stored = every_byte(tmp_path)
     assert [each for each in secrets if each in stored] == [] and b"other-1" in stored
     assert " 4 " in cli("state", "show").out
+
+
+def test_a_period_is_read_again_from_a_table_and_other_teams_rows_are_not_told(
+    run, cli, tmp_path, monkeypatch
+):
+    def execute(sql, rows=((),)):
+        with closing(sqlite3.connect(tmp_path / "pairs.db")) as db, db:
+            db.executemany(sql, rows)
+
+    execute("CREATE TABLE pairs (n INTEGER PRIMARY KEY, model, timestamp, answer, prediction)")
+    rows = [(m, days_ago(day), 1, 0) for day in (3, 2, 1) for m in ("pay", "other")] * 5
+    execute("INSERT INTO pairs VALUES (NULL, ?, ?, ?, ?)", [("other", "private", 1, 1), *rows])
+    table = {"url": f"sqlite:///{tmp_path}/pairs.db", "table": "pairs", "cursor": "n"}
+    daemon = run({"http": {"tokens": TOKENS}, "sql": table})
+    daemon.http.headers["Authorization"] = f"Bearer {'a' * 20}"
+    daemon.counted(30)
+    execute("UPDATE pairs SET prediction = 1")
+    monkeypatch.setenv("RECALLD_TOKEN", "p" * 20)
+    period = "--since", days_ago(2), "--until", days_ago(1)
+    done = cli("state", "replace", "--sql", "--model", "pay", *period, "--url", daemon.url, "--yes")
+    assert done.status == 0 and "private" not in done.out + done.err
+    assert daemon.metrics().cells(model="pay") == {("1", "0"): 10, ("1", "1"): 5}
+    assert daemon.metrics().cells(model="other") == {("1", "0"): 15}

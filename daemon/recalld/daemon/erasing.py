@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, cast
@@ -11,6 +11,7 @@ import numpy as np
 from msgspec.structs import replace as replaced
 
 from recalld.counts.delta import Delta
+from recalld.daemon.annotations import Annotation
 from recalld.daemon.loop import Loop
 from recalld.daemon.repairs import alone, commit_mended
 from recalld.errors import ConfigError, Refusal
@@ -51,6 +52,8 @@ class _Erasure:
         except Refusal as refusal:
             raise ConfigError(str(refusal)) from None
         self._names = sorted(filter(None, names))
+        if not self._names:
+            raise ConfigError("The ids are empty.")
         self._loop, self._models, self._for_real = loop, models, for_real
         self._shown = set(map(shown_id, self._names))
         spellings = {each for name in self._shown for each in (name, show(name)[1:-1])}
@@ -121,20 +124,35 @@ class _Erasure:
     def _erase_texts(self, store: Store) -> None:
         """In the replies that are kept for a repeated post, and in messages that wait."""
         for key, _, body in (row for page in store.pages("receipts") for row in page):
-            if new := self._rewritten(bytes(body)):
+            if self._is_own_receipt(bytes(body)) and (new := self._rewritten(bytes(body))):
                 store.put_receipt(key, new)
         if new := self._rewritten(store.lock_outbox()):
             store.put_outbox(new)
 
+    def _is_own_receipt(self, body: bytes) -> bool:
+        """Only that of an annotation names its model."""
+        try:
+            return is_among(unpack(body, Annotation).model, self._models)
+        except Unreadable:
+            return True
+
     def _rewritten(self, body: bytes) -> bytes | None:
         with suppress(Unreadable):  # a table's receipts hold only hashes
             was = unpack(body, cast(type[Any], Any))
-            now = _each_text(
-                was,
-                lambda text: _ERASED if text in self._names else self._in_text.sub(_ERASED, text),
-            )
-            return pack(now) if now != was else None
+            return pack(now) if (now := self._blanked(was)) != was else None
         return None
+
+    def _blanked(self, value: Any) -> Any:
+        """An alert's labels say which alert it is and whose, so they stay."""
+        if isinstance(value, str):
+            return _ERASED if value in self._names else self._in_text.sub(_ERASED, value)
+        if isinstance(value, list):
+            return list(map(self._blanked, value))
+        if not isinstance(value, dict):
+            return value
+        if "labels" in value and not is_among(value["labels"].get("model", ""), self._models):
+            return value
+        return {k: v if k == "labels" else self._blanked(v) for k, v in value.items()}
 
 
 def _with_rows(names: list[str], store: Store) -> list[str]:
@@ -148,12 +166,3 @@ def _with_rows(names: list[str], store: Store) -> list[str]:
         names = [name for name, own in rows.items() if store.halves(keys_of(own))]
         first += _ROWS_AT_ONCE
     return found
-
-
-def _each_text(value: Any, change: Callable[[str], str]) -> Any:
-    """An alert's labels say which alert it is, so they stay."""
-    if isinstance(value, dict):
-        return {k: v if k == "labels" else _each_text(v, change) for k, v in value.items()}
-    if isinstance(value, list):
-        return [_each_text(each, change) for each in value]
-    return change(value) if isinstance(value, str) else value

@@ -104,11 +104,18 @@ class Recount:
                 raise Failure(f"{said}. Nothing was changed.")
         parsed.events = events.take(~np.logical_or.reduce(list(faults.values())))
 
+    @property
+    def first_refusal(self) -> str:
+        """A table may hold other teams' records, of which nothing is told."""
+        for note in self.state.snapshot.notes:
+            if self.order.files or note.model in self.order.models:
+                return f" {note.place}: {note.message}"
+        return ""
+
     def _why_none(self, model: str) -> str:
-        records, notes = self.state.ledger.of(Stat.RECORDS), self.state.snapshot.notes
+        records, first = self.state.ledger.of(Stat.RECORDS), self.first_refusal
         if not records:
             return "There are no records. To take a period out, use `recalld state drop`."
-        first = f" {notes[0].place}: {notes[0].message}" if notes else ""
         return f"There is no prediction of {show(model)} in {counted(records, 'record')}.{first}"
 
     def _replacement(self, model: str) -> Replacement:

@@ -234,8 +234,7 @@ def _side(view: View, model: str, rows: Rows, period: Period, class_: str | None
 def _notes(state: State, recount: Recount) -> Iterator[str]:
     order, ledger = recount.order, recount.state.ledger
     if refused := sum(ledger.by_about(Stat.REJECTED).values()):
-        first = recount.state.snapshot.notes[0]
-        yield f"Refused, and left out: {counted(refused, 'record')}. {first.place}: {first.message}"
+        yield f"Refused, and left out: {counted(refused, 'record')}.{recount.first_refusal}"
     of_answers = (
         (stat, model) for stat in (Stat.PENDING, Stat.EXPIRED) for model in ("", *order.models)
     )

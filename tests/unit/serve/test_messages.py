@@ -9,10 +9,13 @@ from contextlib import closing
 
 import pytest
 import yaml
+import zstandard
 from aiosmtpd.controller import Controller
 from apprise.plugins.slack import NotifySlack
 
 from recalld.config.values import DAY, HOUR, MINUTE, SECOND, milliseconds
+from recalld.daemon.erasing import erase
+from recalld.errors import ConfigError
 from recalld.serve.exporter.exposition import Exposition
 from recalld.serve.notify import outbox
 from recalld.serve.notify.alerts import WAITS
@@ -372,3 +375,14 @@ def test_check_sends_a_test_to_each_receiver_and_names_the_one_that_fails(cli, i
     assert done.status == 1 and inbox.heard() == [("RecalldTest", "firing")]
     assert "notify[1] (webhook) failed: ConnectError" in done.err and "hunter2" not in done.err
     assert cli("check", "--notify", config={}).status == 2
+
+
+def test_an_erasure_reaches_a_waiting_message_only_if_it_is_the_teams_own(inbox):
+    inbox.replies = [(500, b"")] * 1000
+    engine = hooked(inbox, windows=[]).minutes(5, 0.2)
+    with pytest.raises(ConfigError, match="empty"):
+        erase(engine.loop, [" "], None, True)
+    for team, stays in ((("pay*",), True), (("default",), False)):
+        erase(engine.loop, ["Diagnosis"], team, True)
+        with engine.store.transaction():
+            assert (b"Diagnosis" in zstandard.decompress(engine.store.lock_outbox())) == stays
