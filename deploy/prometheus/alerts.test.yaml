@@ -297,9 +297,10 @@ tests:
   - name: a changed input is one warning from any number of replicas
     interval: 1m
     input_series:
-      - {series: 'recalld_alert_feature_changed{job="recalld",instance="a",model="m",feature="age",change="missing"}', values: 1x3}
-      - {series: 'recalld_alert_feature_changed{job="recalld",instance="b",model="m",feature="age",change="missing"}', values: 1x3}
+      - {series: 'recalld_alert_feature_changed{job="recalld",instance="a",model="m",feature="age",change="missing"}', values: 1x3 stale}
+      - {series: 'recalld_alert_feature_changed{job="recalld",instance="b",model="m",feature="age",change="missing"}', values: 1x3 stale}
     alert_rule_test:
+      - {eval_time: 5m, alertname: RecalldFeatureChanged}
       - eval_time: 2m
         alertname: RecalldFeatureChanged
         exp_alerts:
