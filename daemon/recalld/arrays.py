@@ -1,7 +1,9 @@
 """Sums and lookups over NumPy arrays."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import Any, Generic, TypeVar
+from itertools import count
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -174,12 +176,16 @@ def newest_of_each(group: Ints, order: Ints, most: int) -> Ints:
     return np.sort(rows[from_end <= most])
 
 
-class Numbering(dict[_T, int], Generic[_T]):
-    """Numbers things in the order in which they are first looked up."""
+class Numbering(defaultdict[_T, int]):
+    """Numbers things in the order in which they are first looked up, after those in `first`.
 
-    def __missing__(self, thing: _T) -> int:
-        self[thing] = number = len(self)
-        return number
+    >>> Numbering(["a"]).of("bab").tolist()
+    [1, 0, 1]
+    """
+
+    def __init__(self, first: Iterable[_T] = ()) -> None:
+        super().__init__(count().__next__)
+        self.of(first)
 
     def of(self, things: Iterable[_T]) -> Ints:
         return np.fromiter(map(self.__getitem__, things), np.int64)

@@ -8,6 +8,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntFlag
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,8 @@ from recalld.counts.keys import SEGMENT_BINS, Family, Measure, Scope, ScoreSum
 Codes = NDArray[Any]
 """Places in a list, in the smallest type that holds them."""
 NO_VALUE = -1
+_GLANCE = 31
+"""One row in so many often shows that a block uses all of a list."""
 
 
 class Use(IntFlag):
@@ -164,15 +167,24 @@ class Block:
         found, stamp = distinct(self.model.astype(np.int64) * width + self.stamp)
         return replace(self, stamps=self.stamps.take(found % width), stamp=stamp), found // width
 
-    def spread(self, of_segments: bool) -> list["Block"]:
+    def spread(self, of_segments: bool) -> "Block":
         """Its rows for the models as wholes, or else for each value of their segments."""
         is_wanted = [bool(segment) == of_segments for segment, _ in self.values]
-        flat = replace(self, segments=[])
-        found = [flat.where(np.array([*is_wanted, False]).take(self.value))]
-        if of_segments and self.segments:
-            flat = replace(flat, offset=self._offsets_in_segments())
-            found += [replace(flat, value=each).where(each != NO_VALUE) for each in self.segments]
-        return found
+        flat, is_own = replace(self, segments=[]), np.array([*is_wanted, False]).take(self.value)
+        if not (of_segments and self.segments):
+            return flat.where(is_own)
+        rows = [np.flatnonzero(each) for each in (is_own, *(c != NO_VALUE for c in self.segments))]
+        values = self.value, *self.segments
+        offsets = self.offset, *[self._offsets_in_segments()] * len(self.segments)
+        return replace(
+            flat.take(np.concatenate(rows)),
+            value=np.concatenate(list(map(np.take, values, rows))),
+            offset=np.concatenate(list(map(np.take, offsets, rows))),
+        )
+
+    def spread_out(self) -> list["Block"]:
+        """Both of those."""
+        return [self.spread(of_segments=False), self.spread(of_segments=True)]
 
     def summed(self) -> "Block":
         """With equal rows as one, and none of 0. They are in order, by model first."""
@@ -198,6 +210,13 @@ def merged(blocks: Iterable[Block]) -> Block:
     return stacked(blocks).summed()
 
 
+def spread_together(blocks: Iterable[Block], of_segments: bool) -> Block:
+    """Stacked and spread, in the order that copies less."""
+    if of_segments:
+        return stacked(blocks).spread(of_segments)
+    return stacked(each.spread(of_segments) for each in blocks)
+
+
 def stacked(blocks: Iterable[Block]) -> Block:
     """Their rows one after another, with only the names and stamps that they use."""
     given = [each for each in blocks if len(each)]
@@ -210,12 +229,12 @@ def stacked(blocks: Iterable[Block]) -> Block:
     by_value = [_numbered(each.values, [each.value, *each.segments], values) for each in given]
     by_measure = [_numbered(each.measures, [each.measure], measures) for each in given]
     names = sorted(models)
-    rank = np.argsort(models.of(names))
+    rank = np.append(np.argsort(models.of(names)), NO_VALUE)
     stamps, by_stamp = _shared_stamps(given)
 
     def column(tables: Sequence[Ints], codes: Iterable[Codes], size: int) -> Codes:
         kind = np.min_scalar_type(-size - 1)
-        return np.concatenate([t.astype(kind).take(c) for t, c in zip(tables, codes, strict=True)])
+        return np.concatenate(list(map(partial(_recoded, kind), tables, codes)))
 
     def segment(block: Block, at: int) -> Codes:
         return block.segments[at] if at < len(block.segments) else np.full(len(block), NO_VALUE)
@@ -238,10 +257,20 @@ def stacked(blocks: Iterable[Block]) -> Block:
     )
 
 
+def _recoded(kind: np.dtype[Any], table: Ints, codes: Codes) -> Codes:
+    """The table's last entry is for NO_VALUE."""
+    if (table[:-1] == np.arange(len(table) - 1)).all():
+        return codes.astype(kind, copy=False)
+    return table.astype(kind).take(codes)
+
+
 def _used(columns: Sequence[Codes], size: int) -> Ints:
     is_used = np.zeros(size + 1, bool)  # the last is for NO_VALUE
-    for codes in columns:
-        is_used[codes.astype(np.intp)] = True
+    for step in (_GLANCE, 1) if len(columns[0]) > _GLANCE * size else (1,):
+        for codes in columns:
+            is_used[codes[::step].astype(np.intp)] = True
+        if is_used[:-1].all():
+            break
     return np.flatnonzero(is_used[:-1])
 
 
@@ -262,7 +291,7 @@ def _shared_stamps(blocks: Sequence[Block]) -> tuple[Stamps, list[Ints]]:
     place, one = group_numbers(list(every))
     tables, start = [], 0
     for block, own in zip(blocks, used, strict=True):
-        tables.append(np.zeros(len(block.stamps.time), np.int64))
+        tables.append(np.full(len(block.stamps.time) + 1, NO_VALUE))
         tables[-1][own] = place[start : start + len(own)]
         start += len(own)
     return Stamps._make(every[:, one]), tables

@@ -4,16 +4,18 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from operator import itemgetter
+from itertools import filterfalse
+from operator import attrgetter
 
 from recalld.config.model import Model
 from recalld.config.settings import Config
 from recalld.counts.downsampling import EVER, TrailRule, trail_grain
 from recalld.counts.plan import DELAYS, TRAIL, Plan
-from recalld.ingest.event import Combination, Events, Value
+from recalld.ingest.event import Combination, Events, names_in
 from recalld.names import look
 
-_ANSWER, _PREDICTION, _POSITIVE = (itemgetter(0, at) for at in (1, 2, 4))
+_CLASSES = attrgetter("model", "answer", "positive", "prediction")
+_MOST_REMEMBERED = 100_000
 
 
 class Spellings:
@@ -22,8 +24,7 @@ class Spellings:
     def __init__(self) -> None:
         self.by_model: Mapping[str, Mapping[str, str]] = {}
         """The model's spelling of each such answer. It is replaced, and never changed."""
-        self._answers: set[tuple[str, Value | None]] = set()
-        self._predictions: set[tuple[str, Value | None]] = set()
+        self._learned: set[object] = set()
         self._alike = defaultdict[tuple[str, str], tuple[set[str], set[str]]](
             lambda: (set(), set())
         )
@@ -37,23 +38,23 @@ class Spellings:
 
     def respelt(self, events: Events) -> Events:
         """The events, with each answer as its model spells it. It learns from them first."""
-        events = events.compact()
-        for side, of in ((0, _ANSWER), (0, _POSITIVE), (1, _PREDICTION)):
-            seen = (self._answers, self._predictions)[side]
-            for model, value in set(map(of, events.combinations)) - seen:
-                names = (value,) if isinstance(value, str) else value or ()
-                self.learn(model, *((names, ()), ((), names))[side])
-                if isinstance(value, str):
-                    seen.add((model, value))
+        seen = events.grouped(_CLASSES)[0]
+        for classes in filterfalse(self._learned.__contains__, seen):
+            model, answer, positive, prediction = classes
+            self.learn(model, [*names_in(answer), *names_in(positive)], names_in(prediction))
+            if len(self._learned) >= _MOST_REMEMBERED:
+                self._learned = set()
+            self._learned.add(classes)
         if not self.by_model:
             return events
+        events = events.compact()
         return replace(events, combinations=list(map(self._respelt, events.combinations)))
 
     def forget(self, model: str) -> None:
         with self._lock:
             for key in [key for key in self._alike if key[0] == model]:
                 del self._alike[key]
-            self._answers, self._predictions = set(), set()
+            self._learned = set()
             self.by_model = {name: own for name, own in self.by_model.items() if name != model}
 
     def _add(self, model: str, side: int, name: str) -> None:

@@ -105,7 +105,7 @@ def count_batch(
     found = [each for each in found if len(each)]
     block = found[0] if len(found) == 1 and not arrivals else merged(found)
     if block.segments and len(events) > _CROWDED * len(block.models) * len(block.values):
-        return merged([*block.spread(of_segments=False), *block.spread(of_segments=True)])
+        return merged(block.spread_out())
     return block
 
 
@@ -177,13 +177,12 @@ class _Counter:
     """Events with the same model, segment values and stamp share a *place*."""
 
     def __init__(self, events: Events, grain: int, config: Config, epoch: int, uses: Use) -> None:
-        self._events = events = events.compact()
+        self._events = events
         self._config = config
         self._sign = np.ones(len(events))
         if events.role is not None:
             self._sign[events.has(Role.RETRACT)] = -1
-        classes = Numbering[Any]()
-        self._class = classes.of(map(_WHAT, events.combinations))[events.code]
+        classes, self._class = events.grouped(_WHAT)
         self._classes = list(map(_Classes._make, classes))
         self._measures = Numbering[Measure]()
         self._sums: list[tuple[Ints, Codes, Ints, Ints, Floats]] = []
@@ -191,8 +190,8 @@ class _Counter:
 
     def _find_places(self, grain: int, epoch: int, uses: Use) -> None:
         """`_places` is a block with a row for each, which `result` gives measures and amounts."""
-        events, wheres = self._events, Numbering[Any]()
-        where = wheres.of(map(_WHERE, events.combinations))[events.code]
+        events = self._events
+        wheres, where = events.grouped(_WHERE)
         coded = [] if events.segment_codes is None else list(events.segment_codes.T)
         key = [where, *coded, events.time // grain]
         if events.role is not None:
@@ -451,7 +450,8 @@ class _Counter:
         return self._by_class(lambda c: c.stratum.by_picks)
 
     def _by_names(self, holds: Callable[[Combination], bool]) -> Bools:
-        return np.array(list(map(holds, self._events.combinations)), bool)[self._events.code]
+        events = self._events.compact()
+        return np.array(list(map(holds, events.combinations)), bool)[events.code]
 
     def _by_class(self, holds: Callable[[_Classes], object]) -> Bools:
         return np.array([bool(holds(each)) for each in self._classes])[self._class]

@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from itertools import compress, repeat
-from operator import attrgetter, is_not
 from typing import NamedTuple
 from zlib import crc32
 
@@ -13,7 +11,7 @@ from recalld.config.values import DAY, MINUTE
 from recalld.counts.block import Block, merged
 from recalld.counts.examples import Example
 from recalld.counts.plan import Plan
-from recalld.ingest.event import Events
+from recalld.ingest.event import Combination, Events
 from recalld.ingest.experience import Experience
 from recalld.ingest.features import Words
 from recalld.ingest.ledger import Line
@@ -40,6 +38,7 @@ PAIRED = "pair"
 """Beside the two halves in `Delta.newest`: the latest answer that made a joined pair."""
 NOTABLE_SILENCE = 20 * MINUTE
 _REMEMBERED = 15 * DAY
+_NO_HALF = "", ""
 
 
 class Rhythm(NamedTuple):
@@ -115,15 +114,19 @@ class Delta:
 
 
 def newest_times(events: Events) -> dict[tuple[str, str], int]:
-    latest = np.full(len(events.combinations), -1)
-    np.maximum.at(latest, events.code, events.time)
-    used = np.flatnonzero(latest >= 0)
-    used = used[np.argsort(latest[used])]
-    names = list(map(events.combinations.__getitem__, used.tolist()))
-    times, models = latest[used].tolist(), list(map(attrgetter("model"), names))
     found = dict[tuple[str, str], int]()
-    for half in ("prediction", "answer"):
-        has_it = map(is_not, map(attrgetter(half), names), repeat(None))
-        by_model = dict(compress(zip(models, times, strict=True), has_it))
-        found.update(zip(zip(by_model, repeat(half)), by_model.values(), strict=True))
+    for half_of in (_of_prediction, _of_answer):
+        halves, half = events.grouped(half_of)
+        latest = np.zeros(len(halves), np.int64)
+        np.maximum.at(latest, half, events.time)
+        found.update(zip(halves, latest.tolist(), strict=True))
+    found.pop(_NO_HALF, None)
     return found
+
+
+def _of_prediction(names: Combination) -> tuple[str, str]:
+    return _NO_HALF if names.prediction is None else (names.model, "prediction")
+
+
+def _of_answer(names: Combination) -> tuple[str, str]:
+    return _NO_HALF if names.answer is None else (names.model, "answer")

@@ -34,7 +34,7 @@ def examples_in(events: Events, grain: int, config: Config) -> list[Example]:
     if events.name is None:
         return []
     events = events.take(events.has(Role.PAIR | Role.TIED)).with_segments().compact()
-    kinds = Numbering[Hashable]({None: 0})
+    kinds = Numbering[Hashable]([None])
     kind = kinds.of(_kind(names, config) for names in events.combinations)[events.code]
     if (tied := events.has(Role.TIED)).any():
         models = (e.model if config.model(e.model).examples else None for e in events.combinations)

@@ -10,7 +10,7 @@ import numpy as np
 
 from recalld.arrays import Ints, runs
 from recalld.config.values import DAY, HOUR, MINUTE
-from recalld.counts.block import Block, Stamps, Use, merged
+from recalld.counts.block import Block, Stamps, Use, merged, stacked
 from recalld.counts.keys import Family, Measure
 from recalld.counts.plan import HISTORY, Plan
 
@@ -82,12 +82,11 @@ def days_in(blocks: Iterable[Block], plan: Plan, zone: ZoneInfo) -> Iterator[tup
     for block in blocks:
         stamps = block.stamps
         is_due = stamps.have(Use.HISTORY) & (stamps.epoch >= plan.gathered[HISTORY].born)
-        block = block.where(block.by_measure(_is_kept) & is_due[block.stamp])
-        wanted += [*block.spread(of_segments=False), *block.spread(of_segments=True)]
-    if not (counts := merged(wanted)):
+        wanted.append(block.where(block.by_measure(_is_kept) & is_due[block.stamp]))
+    if not (counts := stacked(wanted)):
         return
     hours = Periods("hour", zone).starts(counts.stamps.time)
-    counts = merged([replace(counts, stamps=Stamps.of(hours, Use.HISTORY))])
+    counts = merged(replace(counts, stamps=Stamps.of(hours, Use.HISTORY)).spread_out())
     days = Periods("day", zone)
     starts, day = np.unique(days.starts(counts.stamps.time), return_inverse=True)
     group = counts.model.astype(np.int64) * len(starts) + day[counts.stamp]

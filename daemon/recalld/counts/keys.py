@@ -192,8 +192,8 @@ class Measures:
 
     def __init__(self) -> None:
         self._numbers = Numbering[Measure]()
-        self._names = Numbering[str]({"": 0})
-        self._strata = Numbering[Stratum]({NO_STRATUM: 0})
+        self._names = Numbering[str]([""])
+        self._strata = Numbering[Stratum]([NO_STRATUM])
         self._table = np.zeros((0, len(Measure._fields)), np.int64)
         self._columns: MeasureColumns | None = None
 

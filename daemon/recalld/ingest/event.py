@@ -1,22 +1,30 @@
 """Events, held by column. Each distinct combination of names is held once, as a Combination."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, fields, replace
 from enum import IntFlag
-from typing import Any, NamedTuple, cast
+from itertools import islice
+from operator import attrgetter
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from recalld.arrays import distinct
+from recalld.arrays import Ints, Numbering, distinct
 from recalld.config.model import Sampling
 
 Value = str | tuple[str, ...]
 """A class, or a sorted set of them under `multilabel`."""
 Segments = tuple[tuple[str, str], ...]
 
+_Key = TypeVar("_Key", bound=Hashable)
+
 ANY_MODEL = ""
 """The model of an answer that names none. It serves every model that predicted its id."""
+
+
+def names_in(value: Value | None) -> set[str]:
+    return {value} if isinstance(value, str) else set(value or ())
 
 
 class Role(IntFlag):
@@ -100,6 +108,26 @@ class Combination(NamedTuple):
     stratum: Stratum = NO_STRATUM
 
 
+MODEL: Callable[[Combination], str] = attrgetter("model")
+
+
+class CombinationList(list[Combination]):
+    """It is only added to, by one thread, so a key is worked out once for each combination."""
+
+    def __init__(self, first: Sequence[Combination] = ()) -> None:
+        super().__init__(first)
+        self._numbered: dict[object, tuple[Numbering[Any], list[Any], Ints]] = {}
+
+    def numbered(self, key: Callable[[Combination], _Key]) -> tuple[list[_Key], Ints]:
+        """The distinct keys, and each combination's place among them."""
+        numbering, keys, places = self._numbered.get(key) or (Numbering(), [], np.zeros(0, int))
+        if len(places) < len(self):
+            places = np.append(places, numbering.of(map(key, self[len(places) :])))
+            keys += islice(numbering, len(keys), None)
+            self._numbered[key] = numbering, keys, places
+        return keys, places
+
+
 @dataclass
 class Events:
     """A column that is None has its default in every event."""
@@ -171,6 +199,18 @@ class Events:
     def has(self, role: Role) -> NDArray[np.bool_]:
         found: NDArray[np.bool_] = self.column("role") & int(role) != 0
         return found
+
+    def grouped(self, key: Callable[[Combination], _Key]) -> tuple[list[_Key], Ints]:
+        """The distinct keys of its combinations, and each event's place among them.
+
+        Pass the same function each time: the parser's list remembers what it gave.
+        """
+        known = self.combinations
+        if not isinstance(known, CombinationList):
+            known = CombinationList(known)
+        keys, places = known.numbered(key)
+        used, place = distinct(places[self.code])
+        return list(map(keys.__getitem__, used.tolist())), place
 
     def for_counting(self) -> "Events":
         """Without the columns that only the join reads."""

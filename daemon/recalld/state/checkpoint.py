@@ -13,7 +13,7 @@ from recalld.analysis.objectives.stretches import exactness
 from recalld.arrays import portions
 from recalld.config.times import History
 from recalld.config.values import DAY
-from recalld.counts.block import Block, Use, merged, stacked
+from recalld.counts.block import Block, Use, merged, spread_together, stacked
 from recalld.counts.downsampling import (
     TrailAge,
     coarsened,
@@ -183,7 +183,7 @@ class Checkpoint:
         end = self._end_of_step(shard, start)
         part = shard._replace(end=end)
         head = at.since(shard.sequence, start.model, end and end.model)
-        new = stacked(part.own(each) for b in head for each in b.spread(shard.first.of_segments))
+        new = part.own(spread_together(head, shard.first.of_segments))
         is_stale = any(map(shard.may_hold, at.forgotten)) or self._everything
         if not (len(new) or (is_stale and shard.size)):
             return end

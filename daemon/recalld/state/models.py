@@ -180,8 +180,8 @@ class Models:
 
     def _add(self, block: Block, news: dict[str, News]) -> None:
         models = {name: self.get(name) for name in news}
-        whole = stacked(block.spread(of_segments=False))
-        segments = stacked(block.spread(of_segments=True))
+        whole = stacked([block.spread(of_segments=False)])
+        segments = stacked([block.spread(of_segments=True)])
         _note_measures(whole, news)
         _note_values(segments, news)
         fed = (

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from recalld.config.times import History
-from recalld.counts.block import Block, Use, merged, stacked
+from recalld.counts.block import Block, Use, merged, spread_together, stacked
 from recalld.counts.context import Context
 from recalld.counts.delta import Delta, Note, Rhythm
 from recalld.counts.downsampling import new_in_trail
@@ -133,8 +133,8 @@ class SnapshotBlocks:
             first, last = min(own), max(own)
             closed = (at.current(each.between(first, last), shard) for each in self._opened(bodies))
             head = (needed(block) for block in at.since(shard.sequence, first, last))
-            spread = (shard.own(each) for block in head for each in block.spread(of_segments))
-            block = stacked([*map(needed, closed), *spread])
+            spread = shard.own(spread_together(head, of_segments))
+            block = stacked([*map(needed, closed), spread])
             new = new_in_trail(block, self._context.trail_rule) if trail else Block()
             yield merged([block, new]) if len(new) else block.summed()
 

@@ -51,7 +51,7 @@ def sums_in(block):
 
 
 def spread(block):
-    return merged([*block.spread(of_segments=False), *block.spread(of_segments=True)])
+    return merged(block.spread_out())
 
 
 @pytest.mark.slow
@@ -70,7 +70,7 @@ def test_blocks_add_up_whether_they_are_spread_before_or_after(batches):
 
 @given(ROWS, st.integers(1, 20))
 def test_each_row_goes_to_the_one_shard_whose_range_holds_it(rows, most):
-    block = merged(block_of(rows).spread(of_segments=True))
+    block = merged([block_of(rows).spread(of_segments=True)])
     shards.MOST_ROWS, usual = most, shards.MOST_ROWS
     try:
         firsts, bodies = zip(*shards.split(block, ShardKey(True, "", 0)), strict=True)

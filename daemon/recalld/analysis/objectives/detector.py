@@ -155,7 +155,7 @@ class Detector:
     def take_rows(self, other: "Detector", wanted: Callable[[Ints], Bools]) -> None:
         """Add another's rows of the wanted steps."""
         other.merge()
-        places = Numbering[RowKey]({source: at for at, source in enumerate(self.sources)})
+        places = Numbering(self.sources)
         steps, source = other.rows >> _SOURCE_BITS, other.rows & (1 << _SOURCE_BITS) - 1
         new, kept = steps << _SOURCE_BITS | places.of(other.sources)[source], wanted(steps)
         self.sources = list(places)

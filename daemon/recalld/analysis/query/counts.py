@@ -123,7 +123,7 @@ class Counts:
         for at, span in enumerate(spans):
             if isinstance(span, Window) and span.last:
                 block = count(newest_pairs(pairs, span.last), EVER, config)
-                block = merged([*block.spread(of_segments=False), *block.spread(of_segments=True)])
+                block = merged(block.spread_out())
                 totals = self._totals(block, places, [ALL])
                 found.append(totals._replace(window=totals.window * len(spans) + at))
         return Totals.joined(found)

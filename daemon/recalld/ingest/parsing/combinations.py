@@ -9,7 +9,7 @@ from typing import Any
 from recalld.config.model import Model
 from recalld.config.settings import Config
 from recalld.errors import Refusal
-from recalld.ingest.event import ANY_MODEL, Combination, Value
+from recalld.ingest.event import ANY_MODEL, Combination, CombinationList, Value, names_in
 from recalld.ingest.parsing.classes import IGNORE, IGNORE_ADVICE, resolve
 from recalld.ingest.parsing.known_names import KnownNames, check_length
 from recalld.ingest.parsing.senders import forbidden
@@ -66,7 +66,7 @@ class Combinations(dict[tuple[Any, ...], int]):
         self._known_names = known_names
         self._once = Once()
         self._version = known_names.version
-        self.combinations: list[Combination] = []
+        self.combinations = CombinationList()
         self.refusals: list[Refusal] = []
         self._places: dict[Combination, int] = {}
 
@@ -81,7 +81,7 @@ class Combinations(dict[tuple[Any, ...], int]):
         self._known_names.begin_batch()
         if len(self) > _MOST_REMEMBERED or self._version != self._known_names.version:
             self.clear()
-            self.combinations, self._places = [], {}
+            self.combinations, self._places = CombinationList(), {}
             self._version = self._known_names.version
 
     def mark(self) -> tuple[int, int]:
@@ -111,7 +111,7 @@ class Combinations(dict[tuple[Any, ...], int]):
     def answer_for(self, model: str, shared: Value) -> Value | None:
         """What an answer that named no model means to one that predicted its id."""
         answer = resolve(self._config.model(model), "answer", shared)
-        self._known_names.admit(model, _names(answer))
+        self._known_names.admit(model, names_in(answer))
         self._warn_of_ignore(model, answer)
         return answer
 
@@ -155,7 +155,7 @@ class Combinations(dict[tuple[Any, ...], int]):
             raise Lacking(*lacking)
         if not is_among(model, serves):
             raise forbidden(model)
-        classes = (_names(answer) | _names(prediction)) - {ABSTAINED, WITHDRAWN}
+        classes = (names_in(answer) | names_in(prediction)) - {ABSTAINED, WITHDRAWN}
         check_length(self._config.limits, model, *classes)
         self._known_names.admit(model, classes)
         self._warn_of_ignore(model, answer)
@@ -191,7 +191,7 @@ class Combinations(dict[tuple[Any, ...], int]):
             shared: Value | None = tuple(filter(None, map(class_name, raw_answer)))
         else:
             shared = class_name(raw_answer)
-        check_length(self._config.limits, *_names(shared))
+        check_length(self._config.limits, *names_in(shared))
         joining = self._config.joining(serves)
         for settings in joining:
             with suppress(Refusal):
@@ -226,7 +226,3 @@ def is_set(field: str, value: object) -> bool:
             "expression, such as \"action == 'block'\".",
         )
     return word in _YES
-
-
-def _names(value: Value | None) -> set[str]:
-    return {value} if isinstance(value, str) else set(value or ())

@@ -145,7 +145,7 @@ class Features:
             name.removeprefix(FEATURE): _by_row(column, sheet) for name, column in found.items()
         }
         coded = cache(lambda name: codes_of(columns.get(name) or [None] * sheet.size))
-        models = Numbering[str]({"": 0})
+        models = Numbering[str]([""])
         model = models.of(
             each.model if each.prediction and self._config.model(each.model).features else ""
             for each in events.combinations

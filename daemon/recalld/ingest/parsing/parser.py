@@ -47,6 +47,7 @@ class Parser:
         self.combinations = Combinations(config, known_names)
         self._segments = Segments(config, known_names)
         self._scales = list({model.score_scale for model in config.every_model})
+        self._cutoffs = list({model.cutoff for model in config.every_model})
         self._layouts: dict[str | None, Layout] = {}
         self._warnings = Warnings(config.windows if live else ())
 
@@ -232,7 +233,9 @@ class Parser:
         blank = {v for v in set(given) if v is None or v != v or v in ("", "NaN", "nan")}
         if not blank:
             return given
-        above = score >= self._by_model(sheet.columns, sheet.size, lambda model: model.cutoff)
+        above = score >= self._cutoffs[0]
+        if len(self._cutoffs) > 1:
+            above = score >= self._by_model(sheet.columns, sheet.size, lambda model: model.cutoff)
         sides = np.select([np.isnan(score), np.isinf(score)], [3, 2], above).tolist()
         options: Column = [*_SIDES, None]
         if "" in blank:

@@ -54,7 +54,7 @@ class Picker:
 
     def pick(self, events: Events, past: Mapping[str, Experience]) -> Picked:
         events = self._named(events.compact())
-        names, models = events.combinations, Numbering[str]({"": 0})
+        names, models = events.combinations, Numbering[str]([""])
         by_picks = np.array([each.stratum.by_picks for each in names], bool)[events.code]
         model = models.of(each.model if self._picks(each) else "" for each in names)[events.code]
         weight, offer = np.where(by_picks, np.nan, events.column("weight")), events.column("offer")

@@ -206,7 +206,7 @@ class _Models:
     def put_shards(self, block: Block) -> None:
         for of_segments in (False, True) if len(block) else ():
             first = ShardKey(of_segments, block.models[0] if self._has_shards else "", 0)
-            for key, body in split(merged(block.spread(of_segments)), first):
+            for key, body in split(merged([block.spread(of_segments)]), first):
                 self._store.put_shard(key, self._end, body)
         self._has_shards |= bool(len(block))
 
