@@ -12,6 +12,9 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
+_SPARSE = 16
+"""Values that lie so far apart are sorted sooner than they are looked up in a table."""
+
 _T = TypeVar("_T", bound=Hashable)
 _Thing = TypeVar("_Thing")
 
@@ -22,10 +25,17 @@ def distinct(values: Ints) -> tuple[Ints, Ints]:
     >>> [part.tolist() for part in distinct(np.array([7, 2, 7]))]
     [[2, 7], [1, 0, 1]]
     """
-    if values.max(initial=0) > 8 * len(values) + 4096:
-        return np.unique(values, return_inverse=True)
-    present = np.bincount(values) > 0
-    return np.flatnonzero(present), (present.cumsum() - 1)[values]
+    bound = int(values.max(initial=0)) + 1
+    if bound > _SPARSE * len(values) + 4096:
+        order, ordered = _sorted(values, bound)
+        begins, places = np.append(True, ordered[1:] != ordered[:-1]), np.empty_like(order)
+        places[order] = begins.cumsum() - 1
+        return ordered[begins], places
+    is_present, place = np.zeros(bound, bool), np.empty(bound, np.int64)
+    is_present[values] = True
+    found = np.flatnonzero(is_present)
+    place[found] = np.arange(len(found))
+    return found, place[values]
 
 
 def once_each(values: Ints) -> Ints:
@@ -58,8 +68,8 @@ def sum_by(places: Ints, values: Floats) -> tuple[Ints, Floats]:
     [[2, 7], [2.0, 4.0]]
     """
     found = None
-    if places.max(initial=0) > 8 * len(places) + 4096:
-        found, places = np.unique(places, return_inverse=True)
+    if places.max(initial=0) > 2 * len(places) + 4096:
+        found, places = distinct(places)
     sums = summed(places, values, 0)
     used = np.flatnonzero(sums)
     return used if found is None else found[used], sums[used]
@@ -121,7 +131,7 @@ def _sorted(values: Ints, bound: int) -> tuple[Ints, Ints]:
     if bound << bits > 2**62:
         order = values.argsort()
         return order, values[order]
-    both = values << bits | np.arange(len(values))
+    both = values.astype(np.int64, copy=False) << bits | np.arange(len(values))
     both.sort()
     return both & (1 << bits) - 1, both >> bits
 

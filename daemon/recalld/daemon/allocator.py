@@ -1,8 +1,9 @@
-"""Fits the process's memory management to work that comes in batches."""
+"""Fits the process's memory and threads to work that comes in batches."""
 
 import ctypes
 import gc
 import platform
+import sys
 
 # The numbers of mallopt(3).
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
@@ -24,6 +25,12 @@ def calm_collector() -> None:
     """A batch makes many short-lived objects and no cycles: do not scan them over and over."""
     gc.freeze()
     gc.set_threshold(100_000, 10, 10)
+
+
+def share_the_interpreter() -> None:
+    """The loop lets go of it in each of a batch's many NumPy calls. Beside a reader that runs plain
+    Python, it would wait 5 ms each time to get it back."""
+    sys.setswitchinterval(0.0005)
 
 
 def give_memory_back() -> None:

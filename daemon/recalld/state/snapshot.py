@@ -18,7 +18,7 @@ from recalld.ingest.ledger import Ledger
 from recalld.state.store.shapes import Head
 from recalld.state.store.shards import Shard, Shards
 
-_MERGED_AT_ONCE, _MOST_MERGED, _FEW_ROWS = 8, 1_100_000, 4096
+_MERGED_AT_ONCE, _MOST_MERGED, _FEW_ROWS = 16, 1_100_000, 4096
 
 
 class Run(NamedTuple):
@@ -64,7 +64,7 @@ class Snapshot:
         if len(last) < _MERGED_AT_ONCE or last[0].sequence <= self.barrier:
             return head
         rows = sum(len(run.block) for run in last)
-        if rows > _MOST_MERGED or len(last[0].block) > rows / 4 + _FEW_ROWS:
+        if rows > _MOST_MERGED or len(last[0].block) > 2 * rows / len(last) + _FEW_ROWS:
             return head
         both = stacked(run.block for run in last)
         # Rows that each have a combination of segment values would hardly add up.

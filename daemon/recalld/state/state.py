@@ -99,9 +99,14 @@ class State:
             self.due, self.since_barrier = self.snapshot, 0
 
     def take_shards(self, store: Store) -> None:
-        """Follow the store's last checkpoint, and let go of the part of the head that it holds."""
+        """Follow the store's last checkpoint, and let go of the part of the head that it holds.
+
+        The cache of shards gives way as the models' states grow, so that memory stays level.
+        """
         at = self.snapshot
-        shards = at.shards.reloaded(store, self.config.limits.memory // 4)
+        limit = self.config.limits.memory
+        room = min(limit // 4, limit * 2 // 3 - self.known_names.needed)
+        shards = at.shards.reloaded(store, max(0, room))
         self.snapshot = replace(
             at,
             shards=shards,

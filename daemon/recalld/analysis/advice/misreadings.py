@@ -10,6 +10,8 @@ from recalld.analysis.scores.cards import Why
 from recalld.names import look, show, some
 
 REGRESSION = "regression"
+READS = ("kappa", "accuracy")
+"""The only metrics that these checks need."""
 _FEWEST = 8
 _NO_ANSWER = {"-1", "-9", "-99", "-999", "-9999"}
 

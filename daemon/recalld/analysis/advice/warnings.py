@@ -34,7 +34,7 @@ class Caution(NamedTuple):
 def every_warning(view: View, sample_ids: Mapping[str, str], fewest: int) -> Iterator[Caution]:
     """For the log: about each model's whole past, once it has `fewest` pairs or predictions."""
     for scopes, cards in view.cards_in_groups(map(Scope, view.models), [ALL]):
-        for scope, card in zip(scopes, each_card(cards), strict=True):
+        for scope, card in zip(scopes, each_card(cards, misreadings.READS), strict=True):
             if max(card.pairs, view.ledger.of(Stat.PREDICTED, scope.model)) >= fewest:
                 yield from uncovered(scope.model, card)
                 yield from about_the_scores(scope.model, card)

@@ -71,7 +71,7 @@ class WindowCounts:
         family[family == Family.JOINT_MADE] = Family.MADE
         family[family == Family.COHORT] = Family.CELL
         family[(measures.settled != settled) & ~np.isin(family, _NEVER_SETTLED)] = -1
-        self._family = family[totals.measure]
+        self._family = family.astype(np.int8).take(totals.measure)
         used = np.flatnonzero(np.bincount(totals.measure, minlength=len(family)))
         used = used[~np.isin(measures.family[used], _NOT_ABOUT_CLASSES)]
         stored = np.unique(
@@ -90,19 +90,23 @@ class WindowCounts:
         self.positive = places[settings.positive_class]
 
     def has(self, family: Family) -> bool:
-        return bool((self._family == family).any())
+        return bool((self._family == int(family)).any())
 
     def of(self, family: Family) -> Totals:
-        return self._totals.take(np.flatnonzero(self._family == family))
+        return self._totals.take(np.flatnonzero(self._family == int(family)))
+
+    def class_of(self, names: Ints) -> Ints:
+        """For places in the measures' own names."""
+        return self._class[names]
 
     def answer(self, totals: Totals) -> Ints:
-        return self._class[self.measures.answer[totals.measure]]
+        return self.class_of(self.measures.answer)[totals.measure]
 
     def prediction(self, totals: Totals) -> Ints:
-        return self._class[self.measures.prediction[totals.measure]]
+        return self.class_of(self.measures.prediction)[totals.measure]
 
     def about(self, totals: Totals) -> Ints:
-        return self._class[self.measures.about[totals.measure]]
+        return self.class_of(self.measures.about)[totals.measure]
 
     @cached_property
     def observed(self) -> Matrices:

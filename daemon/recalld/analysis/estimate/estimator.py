@@ -84,7 +84,7 @@ def estimate(
         matrices = replace(matrices, gains=own)
     # The pairs of a `lastN` window are no fair sample of scaled predictions.
     is_sample = summed(predicted.window, predicted.why == Why.LAST_PAIRS, size) == 0
-    said, top = about_positive(counts, Family.SAID), counts.of(Family.TOP_SAID)
+    said, top = about_positive(counts, counts.of(Family.SAID)), counts.of(Family.TOP_SAID)
     made = summed(counts.strata.window, counts.strata.made, size)
     with_weights = summed(counts.strata.window, counts.strata.with_weights, size)
     # Where predictions carry weights, those that were let through stand for the withheld.

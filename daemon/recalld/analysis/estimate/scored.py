@@ -11,9 +11,8 @@ from recalld.counts.bins import BINS, BUCKETS
 from recalld.counts.keys import UNRANKED, Family, ScoreSum
 
 
-def about_positive(counts: WindowCounts, family: Family) -> Totals:
-    totals = counts.of(family)
-    own = counts.about(totals) == counts.positive
+def about_positive(counts: WindowCounts, totals: Totals) -> Totals:
+    own = (counts.class_of(counts.measures.about) == counts.positive)[totals.measure]
     return totals if own.all() else totals.take(own)
 
 
@@ -21,44 +20,50 @@ def histograms(
     counts: WindowCounts, weights: Weights, family: Family, fair: Bools
 ) -> tuple[Histograms, Bools]:
     """Of the `fair` windows; and by window, whether too many scores lay outside the scale."""
-    size = counts.size
+    size, totals = counts.size, counts.of(family)
     if family is Family.TOP:
-        totals = counts.of(family)
-        positive = counts.measures.exact[totals.measure]
+        is_positive = counts.measures.exact
     else:
-        totals = about_positive(counts, family)
-        positive = counts.answer(totals) == counts.positive
-    window, _, offset, value = totals
-    side = window * 2 + positive
+        totals = about_positive(counts, totals)
+        is_positive = counts.class_of(counts.measures.answer) == counts.positive
+    is_bin = totals.offset >= ScoreSum.HISTOGRAM
+    sums, binned = (totals.take(np.flatnonzero(each)) for each in (~is_bin, is_bin))
+    window, _, offset, value = sums
+    side = window * 2 + is_positive[sums.measure]
     pairs = summed(side, value * (offset == ScoreSum.PAIRS), 2 * size)
     left_out = summed(window, value * (offset == ScoreSum.IGNORED), size)
     ignored = left_out > np.maximum(1, STRAY * (pairs.reshape(-1, 2).sum(axis=1) + left_out))
+    in_bins, bin_side = binned.value, is_positive[binned.measure]
     if weights.scales:
-        each = weights.of(totals)
+        each = weights.of(sums)
         fair = fair & (summed(window, np.isnan(each) & (offset == ScoreSum.PAIRS), size) == 0)
-        value = value * np.nan_to_num(each)
-    value = value * ((pairs[side] > 0) & fair[window])
+        value, in_bins = value * np.nan_to_num(each), in_bins * np.nan_to_num(weights.of(binned))
+    is_read = (pairs > 0) & fair.repeat(2)
+    value = value * is_read[side]
+    if not is_read.all():
+        in_bins = in_bins * is_read[binned.window * 2 + bin_side]
 
     def run(first: int, length: int, by: Ints, places: int) -> Floats:
         own = (offset >= first) & (offset < first + length)
         sums = summed(by[own] * length + offset[own] - first, value[own], places * length)
         return sums.clip(min=0)
 
-    binned = offset >= ScoreSum.HISTOGRAM
-    bins, at = distinct(window[binned] * BINS + offset[binned] - ScoreSum.HISTOGRAM)
-    sides = summed(at * 2 + side[binned] % 2, value[binned], 2 * len(bins))
-    negatives, positives = sides.reshape(-1, 2).clip(min=0).T
-    used = negatives + positives > 0
+    bins, at = distinct(binned.window * BINS + (binned.offset - ScoreSum.HISTOGRAM))
+    sides = summed(at + len(bins) * bin_side, in_bins, 2 * len(bins))
+    negatives, positives = sides.reshape(2, -1).clip(min=0)
+    if not (used := negatives + positives > 0).all():
+        bins, negatives, positives = bins[used], negatives[used], positives[used]
+    of_window = bins // BINS
     scored = Histograms(
         pairs.reshape(-1, 2) * fair[:, None],
         run(ScoreSum.SQUARED_ERROR, 1, window, size),
         run(ScoreSum.LOG_LOSS, 1, window, size),
         run(ScoreSum.BUCKET_WEIGHTS, BUCKETS, side, 2 * size).reshape(size, 2, BUCKETS),
         run(ScoreSum.BUCKET_SCORES, BUCKETS, window, size).reshape(size, BUCKETS),
-        bins[used] // BINS,
-        bins[used] % BINS,
-        negatives[used],
-        positives[used],
+        of_window,
+        bins - of_window * BINS,
+        negatives,
+        positives,
     )
     return scored, ignored
 

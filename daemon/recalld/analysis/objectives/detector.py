@@ -226,7 +226,7 @@ class Detector:
 
     def trim(self, open_steps: int, sparing: bool = False) -> None:
         """Forget old steps, but none of the last `open_steps`, which answers may still fill."""
-        steps = np.unique(self.rows >> _SOURCE_BITS)
+        steps = once_each(self.rows >> _SOURCE_BITS)
         if len(steps) > (kept := _FEWEST_KEPT if sparing else _KEPT_STEPS):
             self.began = self.began or int(steps[0])
             oldest = min(steps[-kept], steps[-1] - open_steps)

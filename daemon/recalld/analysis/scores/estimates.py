@@ -13,7 +13,7 @@ _FEWEST_OF_EACH_ANSWER = 50
 
 def calibration(answered: Histograms, window: int) -> Floats | None:
     """The chance of a positive answer in each bin; None with too few pairs to learn it."""
-    own, pairs = answered.window == window, answered.pairs[window]
+    own, pairs = slice(*answered.starts[window : window + 2]), answered.pairs[window]
     if pairs.sum() < _FEWEST_PAIRS or pairs.min() < _FEWEST_OF_EACH_ANSWER:
         return None
     bins = answered.bin[own] // (BINS // ESTIMATE_BINS)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recalld.analysis.scores.ratios import ratio
-from recalld.arrays import Floats, Ints, summed
+from recalld.arrays import Floats, Ints
 from recalld.counts.bins import lower_edges
 
 
@@ -39,24 +39,42 @@ class Histograms:
 
     @cached_property
     def weight(self) -> Floats:
-        return self.by_window(self.negatives + self.positives)
+        return self.all_negatives + self.all_positives
+
+    @cached_property
+    def all_negatives(self) -> Floats:
+        return self.by_window(self.negatives)
+
+    @cached_property
+    def all_positives(self) -> Floats:
+        return self.by_window(self.positives)
+
+    @cached_property
+    def found(self) -> Floats:
+        """For each bin, the positives in it and in its window's higher bins."""
+        return self.down_to(self.positives, self.all_positives)
+
+    @cached_property
+    def starts(self) -> Ints:
+        """Where each window's bins begin, and then where the last one's end."""
+        return self.window.searchsorted(np.arange(len(self.pairs) + 1))
 
     def by_window(self, values: Floats) -> Floats:
-        return summed(self.window, values, len(self.pairs))
+        sums, has_bins = np.zeros(len(self.pairs)), np.diff(self.starts) > 0
+        sums[has_bins] = np.add.reduceat(values, self.starts[:-1][has_bins])
+        return sums
 
-    def down_to(self, weights: Floats) -> Floats:
-        """For each bin, the weight of it and of its window's higher bins."""
+    def down_to(self, weights: Floats, totals: Floats) -> Floats:
         # In whole numbers, so that one window's sums never depend on those beside it.
-        unit = 2.0 ** (np.frexp(self.by_window(weights))[1] - 44)[self.window]
-        whole = np.rint(weights / unit).astype(np.int64)
-        running = whole.cumsum()
-        last = np.bincount(self.window).cumsum()[self.window] - 1
-        above: Floats = (running[last] - running + whole) * unit
+        sizes = np.diff(self.starts)
+        unit = (2.0 ** (np.frexp(totals)[1] - 44)).repeat(sizes)
+        below = np.append(0, np.rint(weights / unit).astype(np.int64).cumsum())
+        above: Floats = (below[self.starts[1:]].repeat(sizes) - below[:-1]) * unit
         return above
 
     def curve(self, window: int, bins: int) -> Curve | None:
         """None unless both answers occur."""
-        own = np.flatnonzero(self.window == window)[::-1]
+        own = np.arange(*self.starts[window : window + 2])[::-1]
         positives, negatives = self.positives[own], self.negatives[own]
         if not (positives.any() and negatives.any()):
             return None
@@ -82,8 +100,8 @@ def roc_auc(scored: Histograms) -> Floats:
     >>> roc_auc(Histograms.of(negatives=[1, 1, 0], positives=[0, 1, 1]))
     array([0.875])
     """
-    beaten = scored.negatives * (scored.down_to(scored.positives) - scored.positives / 2)
-    contests = scored.by_window(scored.negatives) * scored.by_window(scored.positives)
+    beaten = scored.negatives * (scored.found - scored.positives / 2)
+    contests = scored.all_negatives * scored.all_positives
     return ratio(scored.by_window(beaten), contests).clip(0, 1)
 
 
@@ -93,10 +111,10 @@ def average_precision(scored: Histograms) -> Floats:
     >>> average_precision(Histograms.of(negatives=[2, 0], positives=[1, 1]))
     array([0.75])
     """
-    tp, fp = scored.down_to(scored.positives), scored.down_to(scored.negatives)
-    found = scored.by_window(scored.positives * np.nan_to_num(ratio(tp, tp + fp)))
-    both = scored.by_window(scored.negatives) > 0
-    return ratio(found, scored.by_window(scored.positives) * both)
+    flagged = scored.found + scored.down_to(scored.negatives, scored.all_negatives)
+    precisions = scored.found / np.where(flagged > 0, flagged, 1)
+    both = scored.all_negatives > 0
+    return ratio(scored.by_window(scored.positives * precisions), scored.all_positives * both)
 
 
 def brier(scored: Histograms) -> Floats:

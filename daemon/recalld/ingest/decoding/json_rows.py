@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -88,12 +89,20 @@ def decode_all(
             return rows if len(rows) == len(values) else []
         if not isinstance(values[0], bytes | str):
             return []
-        if max(map(len, values)) > short:
+        if max(map(len, values)) > short and not _are_surely_within(values, limits):
             for value in values:
                 _check_limits(value, limits)
         return list(map(decoder.decode, values))
     except (ValueError, TypeError, RecursionError, Refusal):
         return []
+
+
+def _are_surely_within(values: Sequence[Any], limits: Limits) -> bool:
+    """A quick look at them all. A character takes four bytes at most."""
+    kind = type(values[0])
+    marks = "[{" if kind is str else b"[{"
+    opened: int = sum(max(map(kind.count, values, repeat(mark))) for mark in marks)
+    return opened <= limits.depth and 4 * max(map(len, values)) <= limits.record_bytes
 
 
 def _row(at: int, records: Records, limits: Limits) -> Row | None:

@@ -3,8 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
-from functools import cache
-from operator import add
+from functools import cache, lru_cache
 
 import msgspec
 import zstandard
@@ -18,9 +17,10 @@ _ESCAPES = str.maketrans({"\\": "\\\\", "\n": "\\n", '"': '\\"'})
 
 def compressed(raw: bytes) -> bytes:
     """A copy, since the library's own result keeps room for the whole of its input."""
-    return bytes(memoryview(zstandard.compress(raw, level=1)))
+    return bytes(memoryview(zstandard.compress(raw, level=-1)))
 
 
+@lru_cache(4096)
 def label(name: str, value: str) -> bytes:
     r"""
     >>> print(label("class", 'a"\\').decode())
@@ -65,8 +65,9 @@ class Text:
         if values:
             start = f"recalld_{name}".encode()
             numbers = msgspec.json.encode(values)[1:-1].split(b",")
-            lines = (b"\n" + start).join(map(add, labels, numbers))
-            self._runs[name].append(compressed(b"".join((start, lines, b"\n"))))
+            pieces = [b"\n" + start] * (3 * len(values))
+            pieces[0::3], pieces[1::3], pieces[-1] = labels, numbers, b"\n"
+            self._runs[name].append(compressed(start + b"".join(pieces)))
             self.series += len(values)
 
     def take(self, other: "Text") -> None:
