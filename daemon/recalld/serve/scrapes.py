@@ -18,6 +18,8 @@ from recalld.serve.exporter.exposition import Exposition
 
 _TEXT_FORMAT = b"text/plain; version=0.0.4; charset=utf-8"
 _WAIT_SECONDS, _OLDEST_SECONDS = 1.5, 300
+_COSTLY_SECONDS = 0.5
+"""Of CPU. Such a rendering serves for as long again, so that scrapes leave half of it to count."""
 _SEND_SECONDS = 60
 _SENT_AT_ONCE = 2**18
 
@@ -25,6 +27,7 @@ _SENT_AT_ONCE = 2**18
 class _Rendering(NamedTuple):
     scores: Exposition
     began: float
+    serves_until: float
 
 
 class Scrapes:
@@ -43,20 +46,24 @@ class Scrapes:
         """Scrapes that overlap share a rendering. None is ever sent in part."""
         oldest, key = time.monotonic() - _OLDEST_SECONDS, grant.models
         self._last = {seen: each for seen, each in self._last.items() if each.began > oldest}
-        under_way = self._under_way.get(key) or self._begin(grant)
-        await asyncio.wait([under_way], timeout=_WAIT_SECONDS if key in self._last else None)
-        error = under_way.exception() if under_way.done() else None
-        if error and not isinstance(error, Failure):
-            raise error
-        if not (rendering := self._last.get(key)):
-            return PlainTextResponse(f"{error}\n", 503)
+        if key not in self._last or self._last[key].serves_until <= time.monotonic():
+            under_way = self._under_way.get(key) or self._begin(grant)
+            await asyncio.wait([under_way], timeout=_WAIT_SECONDS if key in self._last else None)
+            error = under_way.exception() if under_way.done() else None
+            if error and not isinstance(error, Failure):
+                raise error
+            if key not in self._last:
+                return PlainTextResponse(f"{error}\n", 503)
+        rendering = self._last[key]
         own = self._own(grant, time.monotonic() - rendering.began)
         return _Streamed(chain(rendering.scores.pieces(), [own]))
 
     def _begin(self, grant: Grant) -> asyncio.Future[_Rendering]:
         def render() -> _Rendering:
-            began = time.monotonic()
-            return _Rendering(self._scores(grant), began)
+            began, used = time.monotonic(), time.thread_time()
+            scores = self._scores(grant)
+            cost = time.thread_time() - used
+            return _Rendering(scores, began, time.monotonic() + cost * (cost > _COSTLY_SECONDS))
 
         def keep(done: asyncio.Future[_Rendering]) -> None:
             del self._under_way[grant.models]

@@ -1,6 +1,8 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from itertools import count
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -82,6 +84,17 @@ def test_a_slow_rendering_is_not_waited_for_and_serves_a_later_scrape(slow, monk
     assert 0.04 < first("scores_age_seconds") < second("scores_age_seconds")
     slow.finish.set()
     until(lambda: slow.pairs() > 1)
+
+
+def test_a_costly_rendering_serves_for_as_long_again(slow, monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: now, thread_time=count(step=10).__next__)
+    monkeypatch.setattr(scrapes, "time", clock)
+    monkeypatch.setattr(scrapes, "_WAIT_SECONDS", 60)
+    slow.finish.set()
+    shown = []
+    for now in (0, 9, 10, 19):  # noqa: B007
+        shown.append(slow.pairs())
+    assert shown == [1, 1, 2, 2]
 
 
 def test_a_rendering_that_fails_gives_the_last_one_while_that_is_recent(slow, monkeypatch):
