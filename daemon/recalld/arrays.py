@@ -116,7 +116,7 @@ def _joined(key: Sequence[NDArray[Any]]) -> tuple[Ints, int]:
         if least == most:
             continue
         if bound * (most - least + 1) > 2**62:
-            found, joined = np.unique(joined, return_inverse=True)
+            found, joined = distinct(joined)
             bound = len(found)
         joined *= most - least + 1
         joined += column

@@ -285,13 +285,13 @@ def _numbered(names: Sequence[Any], columns: Sequence[Codes], shared: Numbering[
 def _shared_stamps(blocks: Sequence[Block]) -> tuple[Stamps, list[Ints]]:
     """Each distinct stamp, in order of time; and for each block, its stamps' places there."""
     used = [_used([each.stamp], len(each.stamps.time)) for each in blocks]
-    every = np.concatenate(
-        [np.array(each.stamps)[:, own] for each, own in zip(blocks, used, strict=True)], axis=1
-    )
-    place, one = group_numbers(list(every))
+    parts = (each.stamps.take(own) for each, own in zip(blocks, used, strict=True))
+    every = Stamps._make(map(np.concatenate, zip(*parts, strict=True)))
+    is_in_order = (every.time[1:] > every.time[:-1]).all()
+    place, one = [np.arange(len(every.time))] * 2 if is_in_order else group_numbers(every)
     tables, start = [], 0
     for block, own in zip(blocks, used, strict=True):
         tables.append(np.full(len(block.stamps.time) + 1, NO_VALUE))
         tables[-1][own] = place[start : start + len(own)]
         start += len(own)
-    return Stamps._make(every[:, one]), tables
+    return every if is_in_order else every.take(one), tables

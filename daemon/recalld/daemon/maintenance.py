@@ -19,7 +19,7 @@ from recalld.state.store.store import Commit, Conflict, Outdated, Store
 
 ANSWERED_PICKS_LAST = 10 * MINUTE
 _MOST_DELTAS = 1000
-_MOST_HEAD, _MOST_HEAD_OVER_FILES = 96 * 2**20, 16 * 2**20
+_MOST_HEAD, _MOST_HEAD_OVER_FILES = 96 * 2**20, 8 * 2**20
 _TIDY_EVERY = 10 * SECOND
 _TIDY_SHARE = 0.02
 """Of the time, at most."""

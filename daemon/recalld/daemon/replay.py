@@ -56,6 +56,7 @@ def replay(
         loop.turn()
     while loop.expire():
         pass
+    loop.journal.save(loop.now())  # so that each of the reads that follow has few rows
     if amounts := [each.model for each in loop.log_warnings(fewest=1) if each.name == REGRESSION]:
         raise Failure(
             f"The model {show(amounts[0])} looks like a regression, so no score is shown."

@@ -42,6 +42,8 @@ _ROWS_AT_ONCE, _MODELS_AT_ONCE = 60_000, 20
 """Rows of the head, before they are spread."""
 _ALWAYS_MERGED, _MOST_BLOCKS = 100_000, 12
 """A shard of more bytes takes new blocks beside its first, until they outweigh it."""
+_LONG_TRAIL = 1_000_000
+"""In bytes. Where a trail does not age, merging so large a block would only take memory."""
 _warnings = Throttle(burst=1)
 
 
@@ -189,6 +191,7 @@ class Checkpoint:
             return end
         sizes = store.shard_sizes(shard.first) or [0]
         has_room = sizes[0] > max(_ALWAYS_MERGED, sum(sizes[1:])) and len(sizes) < _MOST_BLOCKS
+        has_room |= sizes[0] > _LONG_TRAIL and not self._state.context.is_repairable
         if has_room and end == shard.end and not is_stale:
             store.add_to_shard(shard.first, at.sequence, pack(self._aged([new])))
             return end

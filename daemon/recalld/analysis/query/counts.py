@@ -60,7 +60,8 @@ class Counts:
 
         @lru_cache(4)
         def read_pairs(models: tuple[str, ...], of_segments: bool) -> Block:
-            return merged(blocks.read(models, of_segments, scores=False, trail=True))
+            found = list(blocks.read(models, of_segments, scores=False, trail=True))
+            return found[0] if len(found) == 1 else merged(found)
 
         self._read_pairs = read_pairs
 
@@ -97,7 +98,7 @@ class Counts:
         found: list[Totals] = []
         for of_segments in {bool(scope.segment) for scope in places}:
             models = sorted({scope.model for scope in places if bool(scope.segment) == of_segments})
-            if len(models) == 1 and not scores:
+            if len(models) == 1 and not scores and (trail or not of_segments):
                 blocks: Iterable[Block] = [self.pairs(models[0], of_segments)]
             else:
                 blocks = self.blocks.read(models, of_segments, scores, trail)
