@@ -1,20 +1,20 @@
 """The states of all models. They follow the journal many deltas at a time, which is far cheaper."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
 import numpy as np
 
 from recalld.analysis.objectives.budget import margin_for
-from recalld.analysis.objectives.feeding import Sums
-from recalld.arrays import group_numbers, portions, runs, summed
+from recalld.analysis.objectives.feeding import sums_of
+from recalld.arrays import group_numbers, portions, runs
 from recalld.config.values import in_words
-from recalld.counts.block import Block, Stamps, Use, merged, stacked
+from recalld.counts.block import Block, Use, merged, stacked
 from recalld.counts.context import Context
 from recalld.counts.delta import PAIRED, Delta
-from recalld.counts.keys import SCORE_FAMILIES, Family, PairSum
+from recalld.counts.keys import SCORE_FAMILIES, Family
 from recalld.counts.last_pairs import by_model
 from recalld.logs import log
 from recalld.names import show
@@ -233,26 +233,3 @@ def _note_values(segments: Block, news: dict[str, News]) -> None:
         values = map(segments.values.__getitem__, segments.value[one[own]].tolist())
         latest_of = map(listed.__getitem__, time[own].tolist())
         news[segments.models[model]].heard = dict(zip(values, latest_of, strict=True))
-
-
-def sums_of(block: Block, step: int) -> Iterator[Sums]:
-    """What objectives are fed, for each step of time."""
-    family = block.families()
-    is_wanted = (family <= Family.MADE) | (family == Family.DECISIONS)
-    if not len(block := block.where(is_wanted & (block.offset < len(PairSum)))):
-        return
-    stamps = Stamps.of(block.stamps.time // step * step, 0, block.stamps.epoch)
-    block = stacked([replace(block, stamps=stamps)])
-    place, one = group_numbers([block.model, block.value, block.stamp, block.measure])
-    width = len(PairSum)
-    sums = summed(place * width + block.offset, block.amount, width * len(one)).reshape(-1, width)
-    once = block.take(one)
-    scopes, scope = once.scopes()
-    yield from map(
-        Sums,
-        map(scopes.__getitem__, scope.tolist()),
-        once.time.tolist(),
-        once.stamps.epoch[once.stamp].tolist(),
-        map(once.measures.__getitem__, once.measure.tolist()),
-        sums.tolist(),
-    )

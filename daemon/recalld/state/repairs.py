@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recalld.analysis.objectives.feeding import sums_of
 from recalld.analysis.objectives.repairing import Cut, repaired
 from recalld.analysis.objectives.verdicts import Objectives, StoredDetector
 from recalld.arrays import Bools, Ints, summed
@@ -22,7 +23,6 @@ from recalld.counts.last_pairs import newest_pairs
 from recalld.counts.periods import Calendar, Period, undated
 from recalld.counts.sample import IN_A_DAEMON, KEPT_FOR
 from recalld.ingest.event import Events, concatenate
-from recalld.state.models import sums_of
 from recalld.state.snapshot import SnapshotBlocks
 from recalld.state.state import State
 from recalld.state.store.shapes import StoredModel

@@ -83,6 +83,13 @@ class Dates(NamedTuple):
     """The last step that they take into account; None once an earlier one has changed."""
 
 
+class NewRows(NamedTuple):
+    key: RowKey
+    steps: Ints
+    sums: Floats
+    """Four for each step."""
+
+
 @dataclass
 class Detector:
     rule: Rule
@@ -94,7 +101,6 @@ class Detector:
     """Four for each row."""
     marks: list[DetectorState] = field(default_factory=lambda: [DetectorState()])
     """States along the fold. The first stands for all steps that are no longer kept."""
-    fresh: dict[tuple[int, RowKey], list[float]] = field(default_factory=dict)
     dated: dict[int, Dates] = field(default_factory=dict)
     """By the start of a breach. They outlast the rows."""
     tilts: Tilts = field(default_factory=Tilts)
@@ -114,16 +120,14 @@ class Detector:
         """About. How many marks it has just now depends on who has asked, so they are guessed."""
         return 1000 + 44 * len(self.rows)
 
-    def add(self, step: int, source: RowKey, sums: Sequence[float]) -> None:
-        held = self.fresh.setdefault((step, source), [0, 0, 0, 0])
-        for at, amount in enumerate(sums):
-            held[at] += amount
+    def add(self, parts: Sequence[NewRows]) -> None:
+        places = Numbering(self.sources)
+        rows = [each.steps << _SOURCE_BITS | places[each.key] for each in parts]
+        self.sources = list(places)
+        self._add_rows(np.concatenate(rows), np.concatenate([each.sums for each in parts]))
 
     def copy(self) -> "Detector":
-        self.merge()
-        return replace(
-            self, sources=list(self.sources), marks=list(map(copy, self.marks)), fresh={}
-        )
+        return replace(self, marks=list(map(copy, self.marks)))
 
     def change_rule(self, rule: Rule, weighing: Weighing) -> None:
         """Judge the kept history again by another target, or other limits."""
@@ -154,7 +158,6 @@ class Detector:
 
     def take_rows(self, other: "Detector", wanted: Callable[[Ints], Bools]) -> None:
         """Add another's rows of the wanted steps."""
-        other.merge()
         places = Numbering(self.sources)
         steps, source = other.rows >> _SOURCE_BITS, other.rows & (1 << _SOURCE_BITS) - 1
         new, kept = steps << _SOURCE_BITS | places.of(other.sources)[source], wanted(steps)
@@ -170,7 +173,6 @@ class Detector:
 
     def steps(self, since: int = 0) -> Ints:
         """Those that hold something, from this one on."""
-        self.merge()
         return once_each(self.rows[self.rows.searchsorted(since << _SOURCE_BITS) :] >> _SOURCE_BITS)
 
     def tilt(self, later: Tilts) -> None:
@@ -201,7 +203,6 @@ class Detector:
 
     def trials(self, first: int, before: int) -> Iterator[tuple[int, Trials]]:
         """The weighed trials of each kept step in this range."""
-        self.merge()
         earlier = (mark for mark in reversed(self.marks) if (mark.step or 0) < first)
         folded = self._fold(copy(next(earlier, self.marks[0])), before, marking=False)
         return (each for each in folded if each[0] >= first)
@@ -238,19 +239,6 @@ class Detector:
         for mark in self.marks:
             mark.breaches = mark.breaches[-_KEPT_BREACHES:]
 
-    def merge(self) -> None:
-        if not self.fresh:
-            return
-        places = {source: at for at, source in enumerate(self.sources)}
-        new = [
-            step << _SOURCE_BITS | places.setdefault(source, len(places))
-            for step, source in self.fresh
-        ]
-        amounts = list(self.fresh.values())
-        self.fresh = {}
-        self.sources = list(places)
-        self._add_rows(np.array(new), np.array(amounts, float))
-
     def _add_rows(self, new: Ints, amounts: Floats) -> None:
         self._changed_from(int(new.min()) >> _SOURCE_BITS)
         start = int(self.rows.searchsorted(new.min()))
@@ -268,7 +256,6 @@ class Detector:
         }
 
     def _go_back_before(self, step: int) -> None:
-        self.merge()
         while len(self.marks) > 1 and (self.marks[-1].step or 0) >= step:
             self.marks.pop()
 

@@ -2,45 +2,77 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from recalld.analysis.objectives.cusum import RateKey
-from recalld.analysis.objectives.detector import Detector
+import numpy as np
+
+from recalld.analysis.objectives.detector import Detector, NewRows
 from recalld.analysis.objectives.subjects import Trial, trials_of
 from recalld.analysis.objectives.weighing import RowKey
+from recalld.arrays import Floats, Ints, group_numbers, runs, summed
 from recalld.config.model import Objective, Sampling
+from recalld.counts.block import Block, Stamps, stacked
 from recalld.counts.context import Context
 from recalld.counts.keys import Family, MadeSum, Measure, PairSum, Scope
 from recalld.counts.plan import objective_name
 from recalld.ingest.event import Stratum
 
-Rates = dict[tuple[int, RateKey], list[float]]
-"""By step and stratum: the four sums of a row of rates."""
-
 
 class Sums(NamedTuple):
-    """The first four offsets of one measure, in one step of time."""
+    """The first four offsets of one measure, with a row for each step of time."""
 
     scope: Scope
-    time: int
     epoch: int
     measure: Measure
-    sums: list[float]
+    times: Ints
+    sums: Floats
 
 
-class _Row(NamedTuple):
-    step: int
+def sums_of(block: Block, step: int) -> Iterator[Sums]:
+    """What objectives are fed of a spread block."""
+    family, width = block.families(), len(PairSum)
+    is_wanted = (family <= Family.MADE) | (family == Family.DECISIONS)
+    if not len(block := block.where(is_wanted & (block.offset < width))):
+        return
+    stamps = Stamps.of(block.stamps.time // step * step, 0, block.stamps.epoch)
+    block = stacked([replace(block, stamps=stamps)])
+    epoch = block.stamps.epoch[block.stamp]
+    series, _ = group_numbers([block.model, block.value, epoch, block.measure])
+    place, one = group_numbers([series, block.stamp])
+    sums = summed(place * width + block.offset, block.amount, width * len(one)).reshape(-1, width)
+    once = block.take(one)
+    (scopes, scope), times, epoch = once.scopes(), once.time, epoch[one]
+    for _, rows in runs(series[one]):
+        at = rows.start
+        measure = once.measures[once.measure[at]]
+        yield Sums(scopes[scope[at]], int(epoch[at]), measure, times[rows], sums[rows])
+
+
+class _Series(NamedTuple):
+    """Sums as one objective reads them."""
+
     measure: Measure
-    sums: list[float]
+    steps: Ints
+    sums: Floats
     is_scaled: bool
 
+    def as_trials(self, trial: Trial) -> Floats:
+        """The sums of its weights and of their squares, as those of hits or else of misses."""
+        found, side = np.zeros((len(self.steps), 4)), 0 if trial.hit else 2
+        weights = self.sums[:, PairSum.WEIGHT :] + self.sums[:, : PairSum.WEIGHTED]
+        found[:, side : side + 2] = weights * (trial.weight, trial.squares)
+        return found
 
-class _Target(NamedTuple):
-    """Where the pairs of one measure go."""
+    @property
+    def weighs_predictions(self) -> bool:
+        """Whether it tells what a predicted class's pairs weigh."""
+        is_missed = self.measure.family is Family.MEMBER and not self.measure.prediction
+        return not (self.measure.settled or is_missed)
 
-    detector: Detector
-    key: RowKey
-    trial: Trial
+
+_AS_HIT = Trial("", True)
+"""A row of rates has its weights where hits have theirs."""
 
 
 class Feeder:
@@ -59,7 +91,6 @@ class Feeder:
         self._named = self._settings.class_named(goal.class_) if goal.class_ else None
         self._classes: defaultdict[Scope, set[str]] = defaultdict(set)
         self._read: dict[Measure, tuple[Measure, bool]] = {}
-        self._targets: dict[tuple[Scope, Measure], list[_Target]] = {}
 
     @property
     def is_of_segments(self) -> bool:
@@ -72,22 +103,29 @@ class Feeder:
         born = self._context.born(self._model, objective_name(self._goal))
         if born is None:  # these sums are from before the config named it
             return
-        for scope, rows in self._rows(sums, born).items():
-            if self._goal.metric == "coverage":
-                self._feed_decisions(scope, rows)
-                continue
-            if self._named or not self._goal.by_class:
-                # Made even with no trial yet, so that too little data can be reported.
-                self._detector(self._goal, scope, self._named or "")
-            for row in rows:
-                if row.measure.family is not Family.MADE:
-                    self._feed_pairs(scope, row)
-            scaled = [each for each in rows if each.is_scaled]
-            self._feed_rates(scope, self._rates(scaled))
-            by_picks = any(each.measure.stratum.by_picks for each in rows)
-            if by_picks or Sampling.WEIGHTED & self._named_anywhere:
-                rest = [each for each in rows if not each.is_scaled]
-                self._feed_weights(scope, rest)
+        for scope, series in self._by_scope(sums, born).items():
+            by_class = defaultdict[str, list[NewRows]](list)
+            for class_, rows in self._rows(scope, series):
+                by_class[class_].append(rows)
+            for class_, parts in by_class.items():
+                if detector := self._detector(self._goal, scope, class_):
+                    detector.add(parts)
+
+    def _by_scope(self, given: Sequence[Sums], born: int) -> dict[Scope, list[_Series]]:
+        goal, found = self._goal, defaultdict(list)
+        segment, of_decisions = goal.segment or "", goal.metric == "coverage"
+        for scope, epoch, measure, times, sums in given:
+            is_its_own = scope.segment == segment and goal.value in (None, scope.value)
+            is_its_kind = (measure.family is Family.DECISIONS) == of_decisions
+            if is_its_own and is_its_kind and epoch >= born:
+                spelt, is_scaled = self._read.get(measure) or self._first_read(measure)
+                found[scope].append(_Series(spelt, times // goal.step, sums, is_scaled))
+        return found
+
+    def _first_read(self, measure: Measure) -> tuple[Measure, bool]:
+        answer, prediction = map(self._settings.respelt, (measure.answer, measure.prediction))
+        spelt = measure._replace(answer=answer, prediction=prediction)
+        return self._read.setdefault(measure, (spelt, self._is_scaled(measure.stratum)))
 
     def _is_scaled(self, stratum: Stratum) -> bool:
         if stratum.by_picks:
@@ -95,112 +133,68 @@ class Feeder:
         old_half = not stratum.sampling and Sampling.WITHHELD & self._named_anywhere
         return stratum.scaled or self._settings.sampled or bool(old_half)
 
-    def _rows(self, given: Sequence[Sums], born: int) -> dict[Scope, list[_Row]]:
-        goal, rows = self._goal, defaultdict(list)
-        segment, of_decisions = goal.segment or "", goal.metric == "coverage"
-        for scope, time, epoch, measure, sums in given:
-            is_its_own = scope.segment == segment and goal.value in (None, scope.value)
-            if (
-                is_its_own
-                and epoch >= born
-                and (measure.family is Family.DECISIONS) == of_decisions
-            ):
-                spelt, is_scaled = self._read.get(measure) or self._first_read(measure)
-                rows[scope].append(_Row(time // goal.step, spelt, sums, is_scaled))
-        return rows
+    def _rows(self, scope: Scope, series: list[_Series]) -> Iterator[tuple[str, NewRows]]:
+        """Each with the class of the detector that takes it."""
+        if self._goal.metric == "coverage":
+            for each in series:
+                trials = each.as_trials(Trial("", each.measure.exact))
+                yield "", NewRows(RowKey(), each.steps, trials)
+            return
+        if self._named or not self._goal.by_class:
+            # Made even with no trial yet, so that too little data can be reported.
+            self._detector(self._goal, scope, self._named or "")
+        for each in series:
+            if each.measure.family is not Family.MADE:
+                yield from self._pairs(scope, each)
+        has_weights = Sampling.WEIGHTED & self._named_anywhere or any(
+            each.measure.stratum.by_picks for each in series
+        )
+        for each in (each for each in series if each.weighs_predictions):
+            if each.is_scaled:
+                rates = self._rates(each)
+                yield from ((class_, rates) for class_ in self._classes[scope])
+            elif has_weights and each.measure.family is not Family.MADE:
+                yield from self._weights(scope, each)
 
-    def _first_read(self, measure: Measure) -> tuple[Measure, bool]:
-        answer, prediction = map(self._settings.respelt, (measure.answer, measure.prediction))
-        spelt = measure._replace(answer=answer, prediction=prediction)
-        return self._read.setdefault(measure, (spelt, self._is_scaled(measure.stratum)))
+    def _pairs(self, scope: Scope, series: _Series) -> Iterator[tuple[str, NewRows]]:
+        goal, measure, key = self._goal, series.measure, RowKey()
+        if series.is_scaled:
+            key = RowKey(prediction=measure.prediction, stratum=measure.stratum)
+        for trial in self._trials(measure):
+            class_ = trial.class_ if goal.by_class else ""
+            is_watched = self._named in (None, class_) and self._detector(goal, scope, class_)
+            rests_on_defaults = self._settings.rests_on_defaults(goal.metric, class_)
+            if is_watched and measure.settled == rests_on_defaults:
+                own = key if goal.by_class else key._replace(class_=trial.class_)
+                yield class_, NewRows(own, series.steps, series.as_trials(trial))
 
     def _trials(self, measure: Measure) -> Iterator[Trial]:
         if self._goal.metric != "accuracy":
             if measure.family is not Family.MATCH:
                 yield from trials_of(self._goal.metric, measure.answer, measure.prediction)
         elif measure.family is not Family.MEMBER:
-            yield Trial(
-                "",
-                measure.exact
-                or (measure.family is Family.CELL and measure.answer == measure.prediction),
-            )
+            is_right = measure.family is Family.CELL and measure.answer == measure.prediction
+            yield Trial("", measure.exact or is_right)
 
-    def _feed_decisions(self, scope: Scope, rows: list[_Row]) -> None:
-        if detector := self._detector(self._goal, scope, ""):
-            for step, measure, sums, _ in rows:
-                own = _weights(sums)
-                detector.add(step, RowKey(), (*own, 0, 0) if measure.exact else (0, 0, *own))
+    def _rates(self, series: _Series) -> NewRows:
+        """The pairs' weights and squares; the predictions; and those that can stand for them."""
+        measure, sums = series.measure, series.sums.T
+        sampled = self._settings.sampled or Sampling.SAMPLED & measure.stratum.sampling
+        if measure.family is Family.MADE:
+            rates = np.zeros_like(series.sums)
+            rates[:, 2] = sums[MadeSum.ALL]
+            rates[:, 3] = 0 if sampled else sums[MadeSum.ALL] - sums[MadeSum.WITHHELD]
+        else:
+            rates = series.as_trials(_AS_HIT)
+            rates[:, 3] = sums[PairSum.PLAIN] + sums[PairSum.WEIGHTED] if sampled else 0
+        return NewRows(RowKey("", measure.prediction, True, measure.stratum), series.steps, rates)
 
-    def _feed_pairs(self, scope: Scope, row: _Row) -> None:
-        if (targets := self._targets.get((scope, row.measure))) is None:
-            targets = self._targets[scope, row.measure] = list(self._targets_of(scope, row))
-        for detector, key, trial in targets:
-            weight, squares = _weights(row.sums)
-            sums = weight * trial.weight, squares * trial.squares
-            detector.add(row.step, key, (*sums, 0, 0) if trial.hit else (0, 0, *sums))
-
-    def _targets_of(self, scope: Scope, row: _Row) -> Iterator[_Target]:
-        goal, measure, key = self._goal, row.measure, RowKey()
-        if row.is_scaled:
-            key = RowKey(prediction=measure.prediction, stratum=measure.stratum)
-        for trial in self._trials(measure):
-            class_ = trial.class_ if goal.by_class else ""
-            detector = self._named in (None, class_) and self._detector(goal, scope, class_)
-            rests_on_defaults = self._settings.rests_on_defaults(goal.metric, class_)
-            if detector and measure.settled == rests_on_defaults:
-                own = key if goal.by_class else key._replace(class_=trial.class_)
-                yield _Target(detector, own, trial)
-
-    def _rates(self, rows: list[_Row]) -> Rates:
-        rates: Rates = defaultdict(lambda: [0, 0, 0, 0])
-        for step, measure, sums, _ in _of_predictions(rows):
-            row = rates[step, (measure.prediction, measure.stratum)]
-            sampled = self._settings.sampled or Sampling.SAMPLED & measure.stratum.sampling
-            if measure.family is Family.MADE:
-                row[2] += sums[MadeSum.ALL]
-                row[3] += 0 if sampled else sums[MadeSum.ALL] - sums[MadeSum.WITHHELD]
-            else:
-                weight, squares = _weights(sums)
-                row[0], row[1] = row[0] + weight, row[1] + squares
-                row[3] += sums[PairSum.PLAIN] + sums[PairSum.WEIGHTED] if sampled else 0
-        return rates
-
-    def _feed_rates(self, scope: Scope, rates: Rates) -> None:
-        for _, detector in self._detectors(scope):
-            for (step, (prediction, stratum)), row in rates.items():
-                detector.add(step, RowKey("", prediction, True, stratum), row)
-
-    def _feed_weights(self, scope: Scope, rows: list[_Row]) -> None:
+    def _weights(self, scope: Scope, series: _Series) -> Iterator[tuple[str, NewRows]]:
         """The weights are in the pairs, so all other predicted classes can share one row."""
-        rest = defaultdict[int, list[float]](lambda: [0, 0, 0, 0])
-        by_class = defaultdict[tuple[int, str], list[float]](lambda: [0, 0, 0, 0])
-        for step, measure, sums, _ in _of_predictions(rows):
-            if measure.family is not Family.MADE:
-                weight, squares = _weights(sums)
-                for row in (rest[step], by_class[step, measure.prediction]):
-                    row[0], row[1] = row[0] + weight, row[1] + squares
-        for class_, detector in self._detectors(scope):
-            for step, row in rest.items():
-                if class_ and (own := by_class.get((step, class_))) is not None:
-                    detector.add(step, RowKey(prediction=class_, rates=True), own)
-                    row = [a - b for a, b in zip(row, own, strict=True)]
-                detector.add(step, RowKey(rates=True), row)
-
-    def _detectors(self, scope: Scope) -> Iterator[tuple[str, Detector]]:
+        others = NewRows(RowKey(rates=True), series.steps, series.as_trials(_AS_HIT))
         for class_ in self._classes[scope]:
-            detector = self._detector(self._goal, scope, class_)
-            assert detector
-            yield class_, detector
-
-
-def _of_predictions(rows: list[_Row]) -> Iterator[_Row]:
-    """Those that tell what a predicted class's pairs weigh."""
-    for each in rows:
-        measure = each.measure
-        if not (measure.settled or (measure.family is Family.MEMBER and not measure.prediction)):
-            yield each
-
-
-def _weights(sums: list[float]) -> tuple[float, float]:
-    plain = sums[PairSum.PLAIN]
-    return plain + sums[PairSum.WEIGHT], plain + sums[PairSum.SQUARES]
+            if class_ and class_ == series.measure.prediction:
+                yield class_, others._replace(key=RowKey(prediction=class_, rates=True))
+                yield class_, others._replace(sums=np.zeros_like(others.sums))
+            else:
+                yield class_, others

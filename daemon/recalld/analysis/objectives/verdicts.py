@@ -154,8 +154,6 @@ class Objectives:
             return
         for feeder in self._every_feeder():
             feeder.feed(sums)
-        for detector in (*self.detectors.values(), *self._unnamed.values()):
-            detector.merge()
 
     def drop_unnamed(self) -> None:
         """Those that the plan no longer keeps."""
