@@ -21,7 +21,7 @@ import psutil
 import psycopg
 
 from recalld.join.entry import keys_of
-from tests.benchmarks.measure import ROUNDS, Speed, cpu_seconds, ratio, speeds_table, table
+from tests.benchmarks.measure import ROUNDS, Speed, cpu_seconds, earlier, ratio, speeds_table, table
 from tests.support.broker import Broker
 from tests.support.daemon import RECALLD, Recalld, kafka_config
 from tests.support.postgres import Postgres
@@ -148,7 +148,7 @@ def main(folder):
         for number in range(ROUNDS):
             speeds[SQLITE].append(run_daemon(folder, broker, f"{folder}/new{number}.db"))
             speeds[RELEASED].append(
-                run_daemon(folder, broker, f"{folder}/old{number}.db", env=released())
+                run_daemon(folder, broker, f"{folder}/old{number}.db", env=earlier())
             )
             speeds[STREAMS].append(run_streams(folder, broker, java))
             speeds[POSTGRES].append(run_daemon(folder, broker, postgres.database()))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import psutil
 
 from tests.support.daemon import Recalld
-from tests.support.released import released
+from tests.support.released import RELEASES, released
 
 ROUNDS = int(os.environ.get("ROUNDS", 5))
 
@@ -23,9 +23,14 @@ class Speed(NamedTuple):
     megabytes: float
 
 
+def earlier():
+    """The last release, or the one that stored the format in `AGAINST`."""
+    return released(int(os.environ.get("AGAINST", max(RELEASES))))
+
+
 def versions():
     """The options that start this recalld, and with `RELEASED=1` the last release, by name."""
-    last = {"released": {"env": released()}} if os.environ.get("RELEASED") else {}
+    last = {"released": {"env": earlier()}} if os.environ.get("RELEASED") else {}
     return {"recalld": {}} | last
 
 

@@ -9,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from tests.benchmarks.events import Stream
-from tests.benchmarks.measure import ROUNDS, Watched, ratio, speeds_table, table, watch
+from tests.benchmarks.measure import ROUNDS, Watched, earlier, ratio, speeds_table, table, watch
 from tests.support.broker import Broker
 from tests.support.daemon import kafka_config
 from tests.support.programs import Program, find, jars, until
@@ -81,7 +81,7 @@ def main(folder):
             for name, (client, *span) in DAEMONS.items():
                 config = {"kafka": kafka_config(broker, topic, client=client)}
                 speeds[name] += run_daemon(folder, config, stream, *span)[0]
-                was = run_daemon(folder, config, stream, *span, env=released())
+                was = run_daemon(folder, config, stream, *span, env=earlier())
                 speeds[f"{name}, released"] += was[0]
             client, *span = DAEMONS[FAST]
             config = {"kafka": kafka_config(broker, topic, client=client)}

@@ -1,6 +1,10 @@
 """Repairs and erasures on a running daemon."""
 
+import json
+import signal
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
@@ -104,6 +108,55 @@ def test_erased_ids_are_in_no_byte_of_the_state_or_of_a_backup(
     stored = every_byte(tmp_path)
     assert [each for each in secrets if each in stored] == [] and b"other-1" in stored
     assert " 4 " in cli("state", "show").out
+
+
+def test_a_teams_erasure_leaves_the_replies_that_are_kept_for_another(run):
+    ads = {"name": "ads", "token": "d" * 20, "models": ["ads*"], "may": ["post"]}
+    daemon = run({"http": {"ingest": True, "tokens": [TOKENS[0], ads]}}).ready()
+
+    def reply_to(token, model):
+        headers = {"Authorization": f"Bearer {token * 20}", "Idempotency-Key": "key"}
+        return daemon.post([pair(1, 1, model=model, timestamp="person-1")], **headers).text
+
+    assert "person-1" in reply_to("p", "pay") and "person-1" in reply_to("d", "ads")
+    headers = {"Authorization": f"Bearer {'p' * 20}"}
+    daemon.http.post("/v1/erase?yes=true", json=["person-1"], headers=headers).raise_for_status()
+    assert "person-1" not in reply_to("p", "pay") and "person-1" in reply_to("d", "ads")
+
+
+KILLED_AFTER = """
+import os, signal, sys
+from recalld.cli import main
+from recalld.daemon import repairs
+
+work = getattr(repairs, sys.argv[1])
+setattr(repairs, sys.argv[1], lambda *given: (work(*given), os.kill(os.getpid(), signal.SIGKILL)))
+main(sys.argv[2:])
+"""
+
+
+@pytest.mark.parametrize("store", ["sqlite", "postgres"])
+def test_a_kill_leaves_all_of_a_repair_or_none(run, tmp_path, request, store):
+    """The first kill comes when all is written, and the second when it is committed."""
+    url = request.getfixturevalue("postgres").database() if store == "postgres" else "state.db"
+    config = {"http": {"ingest": True}, "join": {}, "state": url}
+    daemon, at = run(config).ready(), {"timestamp": days_ago(3)}
+    daemon.post([said(n, 0, **at) for n in "abcd"] + [told(n, 1, **at) for n in "ab"])
+    daemon.kill()
+    right = [said(n, 1, **at) for n in "abcd"] + [told(n, 1, **at) for n in "ab"]
+    (tmp_path / "right.json").write_text(json.dumps(right))
+    repair = "state", "replace", "right.json", "--model", "default", "-c", daemon.config_path
+    repair += "--since", days_ago(3), "--until", days_ago(2), "--yes"
+    for step, waiting, cells in (
+        ("commit_mended", "c", {("1", "0"): 3}),
+        ("alone", "d", {("1", "1"): 4}),
+    ):
+        killed = subprocess.run([sys.executable, "-c", KILLED_AFTER, step, *repair], cwd=tmp_path)
+        assert killed.returncode == -signal.SIGKILL
+        daemon = run(config).ready()
+        daemon.post([told(waiting, 1)])
+        assert daemon.metrics().cells() == cells
+        daemon.kill()
 
 
 def test_a_period_is_read_again_from_a_table_and_other_teams_rows_are_not_told(

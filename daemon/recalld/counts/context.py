@@ -25,6 +25,7 @@ class Spellings:
         self.by_model: Mapping[str, Mapping[str, str]] = {}
         """The model's spelling of each such answer. It is replaced, and never changed."""
         self._learned: set[object] = set()
+        self._has_twins = False
         self._alike = defaultdict[tuple[str, str], tuple[set[str], set[str]]](
             lambda: (set(), set())
         )
@@ -45,7 +46,7 @@ class Spellings:
             if len(self._learned) >= _MOST_REMEMBERED:
                 self._learned = set()
             self._learned.add(classes)
-        if not self.by_model:
+        if not self._has_twins:
             return events
         events = events.compact()
         return replace(events, combinations=list(map(self._respelt, events.combinations)))
@@ -62,6 +63,7 @@ class Spellings:
         if name in alike[side]:
             return
         alike[side].add(name)
+        self._has_twins |= len(answers | predictions) > 1
         was = self.by_model.get(model, {})
         own = {answer: to for answer, to in was.items() if answer not in answers}
         if len(predictions) == 1:  # a model that predicts both `a` and `A` tells them apart
@@ -70,14 +72,20 @@ class Spellings:
             self.by_model = {**self.by_model, model: own}
 
     def _respelt(self, names: Combination) -> Combination:
-        if not (own := self.by_model.get(names.model)):
-            return names
+        own = self.by_model.get(names.model, {})
         answer, positive = names.answer, names.positive and own.get(names.positive, names.positive)
         if isinstance(answer, str):
             answer = own.get(answer, answer)
+            if positive and self._are_yet_to_meet(names.model, answer, positive):
+                positive = answer  # a score's loss is summed at once, and cannot be mended later
         elif answer:
             answer = tuple(sorted({own.get(each, each) for each in answer}))
         return names._replace(answer=answer, positive=positive)
+
+    def _are_yet_to_meet(self, model: str, answer: str, positive: str) -> bool:
+        """They are alike, and no prediction has yet shown how the model spells them."""
+        answers, predictions = self._alike.get((model, look(positive)), ((), ()))
+        return answer in answers and not predictions
 
 
 @dataclass

@@ -5,11 +5,13 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product, starmap
 from typing import Any, cast
 
 import numpy as np
 from msgspec.structs import replace as replaced
 
+from recalld.config.teams import overlap
 from recalld.counts.delta import Delta
 from recalld.daemon.annotations import Annotation
 from recalld.daemon.loop import Loop
@@ -19,6 +21,7 @@ from recalld.ingest.features import id_hash
 from recalld.join.entry import Answer, Prediction, keys_of
 from recalld.join.schedule import Visits, without
 from recalld.names import id_name, is_among, show, shown_id
+from recalld.sources.http.inbox import KeptReply
 from recalld.state.store.codec import Unreadable, pack, unpack
 from recalld.state.store.shapes import StoredModel
 from recalld.state.store.store import Store
@@ -130,14 +133,16 @@ class _Erasure:
             store.put_outbox(new)
 
     def _is_own_receipt(self, body: bytes) -> bool:
-        """Only that of an annotation names its model."""
-        try:
+        """A reply to a token that is no team's may quote anyone's record."""
+        with suppress(Unreadable):
             return is_among(unpack(body, Annotation).model, self._models)
-        except Unreadable:
-            return True
+        with suppress(Unreadable):
+            serves = unpack(body, KeptReply).serves
+            return any(starmap(overlap, product(serves or ["*"], self._models or ["*"])))
+        return False
 
     def _rewritten(self, body: bytes) -> bytes | None:
-        with suppress(Unreadable):  # a table's receipts hold only hashes
+        with suppress(Unreadable):  # the outbox may be empty
             was = unpack(body, cast(type[Any], Any))
             return pack(now) if (now := self._blanked(was)) != was else None
         return None

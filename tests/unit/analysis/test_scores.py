@@ -185,3 +185,14 @@ def test_losses_are_right_from_the_first_batch_however_positive_is_spelt(positiv
     events = pair("spam", "spam", score=0.9), pair("ham", "ham", score=0.3)
     metrics = Engine(positive=positive).send(*events).metrics()
     assert metrics("brier") == pytest.approx((0.1**2 + 0.3**2) / 2)
+
+
+@pytest.mark.parametrize("positive", ["spam", "SPAM", "Spam"])
+@pytest.mark.parametrize("answer", ["spam", "Spam"])
+def test_losses_are_right_for_pairs_from_before_the_model_first_says_positive(positive, answer):
+    engine = Engine(positive=positive).send(pair(answer, "ham", score=0.2))
+    engine.restart().send(pair(answer, "ham", score=0.4))
+    engine.send(pair(answer, "spam", score=0.9), pair("ham", "ham", score=0.3))
+    metrics = engine.metrics()
+    assert metrics("brier") == pytest.approx((0.8**2 + 0.6**2 + 0.1**2 + 0.3**2) / 4)
+    assert metrics("roc_auc") == pytest.approx(2 / 3)

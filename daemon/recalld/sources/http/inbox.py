@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from hashlib import blake2b
+from typing import NamedTuple
 
 from recalld.access import Endpoint, Right
 from recalld.config.settings import REVIEWS, Config
@@ -33,6 +34,19 @@ class _Request:
     digest: bytes
     reply: Reply = field(default_factory=dict)
     done: Future[Reply] = field(default_factory=Future)
+
+    def kept(self) -> "KeptReply":
+        sender = self.records.sender
+        return KeptReply(self.digest, self.reply, sender.models if sender else None)
+
+
+class KeptReply(NamedTuple):
+    """The receipt of a post that had a key."""
+
+    digest: bytes
+    reply: Reply
+    serves: tuple[str, ...] | None = None
+    """The patterns of the team's token that posted it."""
 
 
 def opened(opening: Opening) -> Iterator[Source]:
@@ -111,7 +125,7 @@ class Inbox(Source):
                 self._taken.append(request)
                 count, size = count + len(request.records.values), size + request.size
                 continue
-            digest, reply = unpack(receipt, tuple[bytes, Reply])
+            digest, reply, _ = unpack(receipt, KeptReply)
             if digest == request.digest:
                 request.done.set_result(reply | {"repeated": True})
             else:
@@ -136,7 +150,7 @@ class Inbox(Source):
                     request.reply[remark.name.lower()] = many
                     request.reply.setdefault("warnings", []).append(remark.value)
             start += size
-        return [Receipt(r.key, now, pack((r.digest, r.reply))) for r in self._taken if r.key]
+        return [Receipt(r.key, now, pack(r.kept())) for r in self._taken if r.key]
 
     def committed(self, batch: Batch) -> None:
         for request in self._taken:
