@@ -143,7 +143,7 @@ def test_a_kill_leaves_all_of_a_repair_or_none(run, tmp_path, request, store):
     daemon, at = run(config).ready(), {"timestamp": days_ago(3)}
     daemon.post([said(n, 0, **at) for n in "abcd"] + [told(n, 1, **at) for n in "ab"])
     daemon.kill()
-    right = [said(n, 1, **at) for n in "abcd"] + [told(n, 1, **at) for n in "ab"]
+    right = [said(n, 1, **at) for n in "abcd"] + [told(n, 1, **at) for n in "abc"]
     (tmp_path / "right.json").write_text(json.dumps(right))
     repair = "state", "replace", "right.json", "--model", "default", "-c", daemon.config_path
     repair += "--since", days_ago(3), "--until", days_ago(2), "--yes"
