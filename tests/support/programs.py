@@ -51,15 +51,18 @@ _given = set()
 
 
 def until(condition, seconds=60, what=None, pause=0.1):
-    """The first true value of `condition`. An exception counts as not yet."""
-    deadline, last = time.monotonic() + seconds, None
-    while time.monotonic() < deadline:
+    """The first true value of `condition`. An exception counts as not yet.
+
+    The longer it waits the less often it asks, since asking takes the CPU from what it waits for.
+    """
+    began, last = time.monotonic(), None
+    while (waited := time.monotonic() - began) < seconds:
         try:
             if last := condition():
                 return last
         except Exception as error:
             last = error
-        time.sleep(pause)
+        time.sleep(pause * min(1 + waited / 3, 10))
     raise AssertionError(f"still {last!r} after {seconds} s\n{what() if what else ''}")
 
 

@@ -45,7 +45,9 @@ def wall_clock() -> int:
 class Section(BaseModel):
     """A mapping in the config. An unknown key is an error that names the nearest valid one."""
 
-    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        defer_build=True, frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False
+    )
 
     @model_validator(mode="before")
     @classmethod

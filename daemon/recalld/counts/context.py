@@ -99,6 +99,8 @@ class Context:
     cuts: tuple[int, ...] = ()
     """Times across which no slice of a trail is merged."""
     spellings: Spellings = field(default_factory=Spellings)
+    is_catching_up: bool = False
+    """A backlog is being read. One partition may be weeks ahead of another, so no step is final."""
     is_short_of_memory: Callable[[str], bool] = lambda model: False
     margins: Mapping[str, float] | None = None
     """By team, for the limits of their tests. None leaves each as it was stored."""

@@ -4,11 +4,15 @@ import ctypes
 import gc
 import platform
 import sys
+import time
 
 # The numbers of mallopt(3).
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
 
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+_TRIM_SECONDS = 5
+"""Over files, the clock of the loop runs far faster than this one."""
+_trimmed_at = 0.0
 
 
 def tune_malloc() -> None:
@@ -35,5 +39,7 @@ def share_the_interpreter() -> None:
 
 def give_memory_back() -> None:
     """Return the free pages in the middle of the heap to the system, which `free` never does."""
-    if _GLIBC:
+    global _trimmed_at
+    if _GLIBC and time.monotonic() - _trimmed_at >= _TRIM_SECONDS:
         _GLIBC.malloc_trim(ctypes.c_size_t(0))
+        _trimmed_at = time.monotonic()

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from recalld.analysis.advice.warnings import Caution, every_warning
 from recalld.analysis.query.view import View
-from recalld.config.values import SECOND, wall_clock
+from recalld.config.values import MINUTE, SECOND, wall_clock
 from recalld.counts.delta import Delta
 from recalld.daemon.batches import Batches, Screen
 from recalld.daemon.forgetting import forgetting
@@ -29,6 +29,7 @@ from recalld.state.store.store import Commit, Conflict, Fenced, Outdated
 RETRY_SECONDS = 1
 _WAIT_SECONDS = 0.2
 _EXPIRE_EVERY = SECOND
+_BACKLOG_AFTER = MINUTE
 _WARN_EVERY = 30 * SECOND
 _VISITS_AT_ONCE = BATCH_RECORDS // VISITS_IN_A_ROW
 _FORGET_TRIES = 50
@@ -87,7 +88,7 @@ class Loop:
         self.batches = self._new_batches()
         self.vitals = Vitals(health)
         self._warnings = Once()
-        self._busy = False
+        self._busy = self._is_behind = False
         self._errands: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
         self._expired_at, self._warn_at = 0, clock() + 5 * SECOND
 
@@ -132,7 +133,9 @@ class Loop:
         began = time.thread_time()
         self._sources.take(self._count, hurry)
         if self._live and self._clock() - self._expired_at >= _EXPIRE_EVERY:
+            self._is_behind = self._sources.watermark(self.now()) < self.now() - _BACKLOG_AFTER
             self._busy = self.expire()
+        self.journal.state.note_backlog(self._is_behind)
         if maintenance := self.journal.maintenance:
             self._busy |= maintenance.work(self.now(), time.thread_time() - began)
 

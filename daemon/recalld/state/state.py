@@ -82,6 +82,11 @@ class State:
         self.context.config = config
         self.known_names.reconfigure(config)
 
+    def note_backlog(self, is_behind: bool) -> None:
+        """Objectives then keep all of their steps, as long as there is room to spare."""
+        has_room = self.known_names.needed < self.config.limits.memory // 2
+        self.context.is_catching_up = is_behind and has_room
+
     def apply(self, delta: Delta) -> None:
         was = self.snapshot
         sequence = was.sequence + 1

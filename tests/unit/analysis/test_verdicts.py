@@ -33,6 +33,24 @@ def test_a_drop_is_one_breach_that_ends_by_itself(objective):
     assert verdicts == [0] * 14 + [1] * 6 + [0] * 8
 
 
+def test_a_backlog_whose_partitions_lie_weeks_apart_gives_the_verdict_of_live_traffic():
+    start, rng = NOW - 10_000 * MINUTE, random.Random(1)
+    recalls = [0.5 if 2000 <= n < 2300 else 0.88 for n in range(10_000)]
+    events = [
+        pair("fraud", "fraud" if rng.random() < recall else "legit", timestamp=start + n * MINUTE)
+        for n, recall in enumerate(recalls)
+        for _ in range(2)
+    ]
+    engine = Engine(objectives=[AT_LEAST])
+    engine.feed.read_up_to = start
+    for partition in (events[::2], events[1::2]):
+        engine.wait(MINUTE).send(*partition).save().wait(MINUTE)
+    [expected] = Engine(objectives=[AT_LEAST]).send(*events).view().verdicts[0].breaches
+    assert engine.view().verdicts[0].breaches == [expected]
+    engine.feed.read_up_to = None
+    assert len(engine.wait(MINUTE).stored().objectives[0].detector.rows) < 5000
+
+
 def test_one_terrible_minute_pages_nobody_once_the_next_ones_are_good():
     assert not any(live(Engine(objectives=[AT_LEAST]), [0.9, 0.5, 0.92, 0.92, 0.92], size=200))
 

@@ -1,7 +1,7 @@
 """Works out the tilts of a model's detectors from how its answers come."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from math import exp
 
@@ -27,8 +27,8 @@ _BLIND = 200
 class Tilter:
     """A step is weighed again only while it is young, for the trail forgets how traffic was."""
 
-    def __init__(self, settings: Model) -> None:
-        self._settings = settings
+    def __init__(self, settings: Model, is_catching_up: Callable[[], bool]) -> None:
+        self._settings, self._is_catching_up = settings, is_catching_up
         self._kept: dict[Subject, Tilts] = {}
         self._last: tuple[Answering, int, dict[Subject, Uncovered]] | None = None
 
@@ -102,6 +102,8 @@ class Tilter:
             stays = (steps <= kept.until) & (old[1] > 0) & (new[1] == 0)
             odds, whys = (np.where(stays, *each) for each in zip(old, new, strict=True))
             tilts = replace(tilts, steps=steps, odds=odds, whys=whys)
+        if self._is_catching_up():  # answers that look missing may only be unread
+            tilts = replace(tilts, young_from=min(tilts.young_from, detector.tilts.young_from))
         detector.tilt(tilts)
 
 

@@ -110,7 +110,7 @@ class Objectives:
         """That which they were made for."""
         self._new_rules: dict[Subject, Rule] = {}
         """Those with another target. They take effect when the time is next known."""
-        self._tilter = Tilter(settings)
+        self._tilter = Tilter(settings, lambda: context.is_catching_up)
         self.reset = context.plan.reset.get(model, 0)
         for each in (each for each in stored if each.reset >= self.reset):
             subject = each.subject._replace(class_=settings.respelt(each.subject.class_))
@@ -163,6 +163,8 @@ class Objectives:
     def trim(self, has_young: bool, idle: Set[tuple[str, str]]) -> None:
         """Call after `verdicts`, which dates a breach while its steps are still kept."""
         join, self._idle = self._settings.join, idle
+        if self._context.is_catching_up:
+            return
         may_withhold = Sampling.WITHHELD & self._context.config.any_sampling
         backdates = join and (
             join.time == "prediction" or join.sampled or may_withhold or has_young
