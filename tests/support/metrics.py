@@ -1,6 +1,17 @@
 """Reads Prometheus' text format."""
 
+from functools import lru_cache
+
 from prometheus_client.parser import text_string_to_metric_families
+from prometheus_client.samples import Sample
+
+
+@lru_cache(200_000)
+def _parsed(series):
+    """The library's parser is slow, and tests meet the same series again and again."""
+    [family] = text_string_to_metric_families(f"{series} 0")
+    [sample] = family.samples
+    return sample.name, sample.labels
 
 
 class Metrics:
@@ -9,9 +20,12 @@ class Metrics:
     def __init__(self, text):
         self.text = text
         self.by_name = {}
-        for family in text_string_to_metric_families(text):
-            for sample in family.samples:
-                self.by_name.setdefault(sample.name.removeprefix("recalld_"), []).append(sample)
+        for line in text.split("\n"):
+            if line and not line.startswith("#"):
+                series, _, value = line.rpartition(" ")
+                name, labels = _parsed(series)
+                sample = Sample(name, dict(labels), float(value))
+                self.by_name.setdefault(name.removeprefix("recalld_"), []).append(sample)
 
     def matching(self, name, /, **labels):
         wanted = {key.rstrip("_"): value for key, value in labels.items()}.items()
