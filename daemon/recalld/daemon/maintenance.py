@@ -24,6 +24,17 @@ _TIDY_EVERY = 10 * SECOND
 _TIDY_SHARE = 0.02
 """Of the time, at most."""
 _LEAST_SECONDS = 0.01
+_BATCHES_AVERAGED = 8
+_BESIDE_A_CHECKPOINT = 0.25
+
+
+def _repeat(step: Callable[[], bool], seconds: float) -> bool:
+    """A step gives False if it has nothing to do, or has to wait. Returns whether time ran out."""
+    until = time.perf_counter() + max(_LEAST_SECONDS, seconds)
+    while step():
+        if time.perf_counter() > until:
+            return True
+    return False
 
 
 class Maintenance:
@@ -42,6 +53,7 @@ class Maintenance:
         self._checkpoint: tuple[int, Steps] | None = None
         """The one under way, by its barrier."""
         self._other: Steps | None = None
+        self._batch_seconds = 0.0
         self._started_at, self._tidy_at = now, now + _TIDY_EVERY
 
     @property
@@ -52,14 +64,19 @@ class Maintenance:
         )
 
     def work(self, now: int, seconds: float) -> bool:
-        """For about as long as the last batch took. Returns whether there is more to do at once."""
-        self._now = now
-        behind = max(1, 2 * self._state.since_barrier / self._most_head) if self._state.due else 1
-        until = time.perf_counter() + max(_LEAST_SECONDS, seconds * behind**2)
-        while self._step():
-            if time.perf_counter() > until:
-                return True
-        return False
+        """For about as long as a batch takes. Returns whether there is more to do at once.
+
+        `seconds` is what the last one took. Other work keeps a small share beside a checkpoint,
+        since under a heavy load there always is one.
+        """
+        state, self._now = self._state, now
+        self._batch_seconds += (seconds - self._batch_seconds) / _BATCHES_AVERAGED
+        if not state.due and self._needs_checkpoint():
+            self._ask_for_checkpoint()
+        behind = max(1, 2 * state.since_barrier / self._most_head)
+        is_saving = _repeat(self._checkpoint_step, self._batch_seconds * behind**2)
+        share = _BESIDE_A_CHECKPOINT if state.due else 1
+        return _repeat(self._other_step, self._batch_seconds * share) or is_saving
 
     def save(self, now: int, everything: bool) -> Steps:
         """A whole checkpoint."""
@@ -71,25 +88,25 @@ class Maintenance:
                 if state.due is not due:
                     break
 
-    def _step(self) -> bool:
-        """False if there is nothing to do, or it has to wait."""
+    def _checkpoint_step(self) -> bool:
         state = self._state
-        if not state.due and self._needs_checkpoint():
-            self._ask_for_checkpoint()
-        if state.due:
-            if not self._checkpoint or self._checkpoint[0] != state.due.sequence:
-                steps = Checkpoint(state, self._store, lambda: self._now).steps()
-                self._checkpoint = state.due.sequence, steps
-            # An Outage ends the steps. Then new ones begin, and pass over what is done.
-            under_way, self._checkpoint = self._checkpoint, None
-            went_on = next(under_way[1], None)
-            self._checkpoint = None if went_on is None else under_way
-        else:
-            other, self._other = self._other or self._next(), None
-            if other is None:
-                return False
-            went_on = next(other, None)
-            self._other = None if went_on is None else other
+        if not state.due:
+            return False
+        if not self._checkpoint or self._checkpoint[0] != state.due.sequence:
+            steps = Checkpoint(state, self._store, lambda: self._now).steps()
+            self._checkpoint = state.due.sequence, steps
+        # An Outage ends the steps. Then new ones begin, and pass over what is done.
+        under_way, self._checkpoint = self._checkpoint, None
+        went_on = next(under_way[1], None)
+        self._checkpoint = None if went_on is None else under_way
+        return went_on is not False
+
+    def _other_step(self) -> bool:
+        other, self._other = self._other or self._next(), None
+        if other is None:
+            return False
+        went_on = next(other, None)
+        self._other = None if went_on is None else other
         return went_on is not False
 
     def _needs_checkpoint(self) -> bool:
@@ -105,7 +122,7 @@ class Maintenance:
             self._commit(Delta(checkpoint=max(1, self._now)), Commit(), self._now)
 
     def _next(self) -> Steps | None:
-        if self.is_erasing:
+        if self.is_erasing and not self._state.due:
             return self._erase()
         return self._tidy() if self._now >= self._tidy_at else None
 

@@ -230,6 +230,16 @@ def minutes(engine, number, *events):
     return engine
 
 
+def test_models_are_tidied_though_one_checkpoint_follows_another(monkeypatch, caplog):
+    monkeypatch.setattr("recalld.daemon.maintenance._MOST_DELTAS", -1)
+    caplog.set_level("INFO", "recalld")
+    engine = Engine(retire_after="1d").send(pair(1, 1, model="idle"))
+    engine.now += 2 * DAY
+    for _ in range(20):
+        engine.send(pair(1, 1, model="busy"))
+    assert "'idle' is retired" in caplog.text
+
+
 def test_late_answers_keep_a_model_from_retiring():
     engine = Engine(**RETIRING, join={"time": "prediction"}, segments={"v": "v"})
     engine.send(*(said(n, n % 2, v="x") for n in range(400))).wait(4 * DAY)
