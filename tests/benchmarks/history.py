@@ -39,12 +39,8 @@ def post_a_year(daemon, rng, classes, values):
 
 
 def megabytes(state):
-    """A model's latest history is in its additions, until the model is written anew."""
     with closing(sqlite3.connect(state)) as database:
-        size = sum(
-            database.execute(f"SELECT total(length(body)) FROM {held}").fetchone()[0]
-            for held in ("recalld_history", "recalld_additions")
-        )
+        [size] = database.execute("SELECT total(length(body)) FROM recalld_history").fetchone()
     return f"{size / 1e6:.2f}"
 
 

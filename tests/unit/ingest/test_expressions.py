@@ -292,3 +292,9 @@ def test_peek_offers_what_it_has_tried_and_says_how_it_did(cli, tmp_path, record
         "report", "e.jsonl", "--format", "prometheus", "--strict", config=yaml.safe_load(offer)
     )
     assert done.metrics("accuracy") == accuracy
+
+
+@pytest.mark.parametrize("again", [[], [0], [119_999]])
+def test_rows_that_a_run_wrote_twice_are_told_of_in_a_long_file(report, again):
+    rows = "".join(f"{n},1,{n % 2}\n" for n in (*range(120_000), *again))
+    assert ("more than once" in report("id,answer,prediction\n" + rows).err) == bool(again)

@@ -6,6 +6,7 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import NDArray
 
+from recalld.arrays import Ints
 from recalld.config.values import MINUTE, Window, in_words
 from recalld.ingest.decoding.rows import Column
 from recalld.ingest.event import Events
@@ -30,8 +31,9 @@ class Warnings:
         self._windows = sorted((each for each in windows if each.span), key=lambda each: each.span)
         self._warnings = Throttle(burst=1)
         self._once = Once()
-        self._first_ids: set[object] | None = set()
-        self._last_ids: set[object] = set()
+        self._first_ids: Ints | None = np.zeros(0, np.int64)
+        """This and the next are hashes. None once a repeat has been told of."""
+        self._last_ids: Ints = np.zeros(0, np.int64)
 
     def check_times(
         self, sheet: Sheet, kept: NDArray[np.int64], events: Events, wall: int, parsed: Parsed
@@ -121,23 +123,22 @@ class Warnings:
     def check_repeats(self, records: Records, ids: Column, models: Column | None) -> None:
         """Without `join`. It remembers only the first ids and the latest, which finds a run that
         was begun again or resumed."""
+        if self._first_ids is None or None in ids or "" in ids:
+            return
         with suppress(TypeError):  # a batch has a list of them
-            keys = list(zip(ids, models, strict=True)) if models else ids
-            if self._first_ids is None or None in ids or "" in ids:
-                return
-            own = set(keys)
-            if len(own) < len(keys) or not all(
-                map(own.isdisjoint, (self._first_ids, self._last_ids))
-            ):
+            keys = zip(ids, models, strict=True) if models else ids
+            own = np.fromiter(map(hash, keys), np.int64, len(ids))
+            if len(self._first_ids) < _IDS_KEPT:  # then they include the last
+                self._first_ids = seen = np.append(self._first_ids, own)
+            else:
+                seen, self._last_ids = np.concatenate([self._first_ids, self._last_ids, own]), own
+            if not np.diff(np.sort(seen)).all():
                 self._first_ids = None
                 log.warning(
                     "%s: from about here on, some ids come more than once, and each row counts. If "
                     "a run wrote rows twice, add `join: {}` to count each id once.",
                     records.place(0),
                 )
-            elif len(self._first_ids) < _IDS_KEPT:
-                self._first_ids |= own
-            self._last_ids = own
 
 
 def _unusable(score: object) -> str:
