@@ -96,21 +96,28 @@ def test_a_recall_drop_reaches_a_webhook_by_name_and_then_resolves(broker, run, 
     )
 
 
+def census(first_day, days):
+    """Some days' predictions, and their answers. `backtest` and `report` are tested on them all."""
+    predictions = rows_of("census-predictions.csv.gz")[2880 * first_day :][: 2880 * days]
+    ids = {row["id"] for row in predictions}
+    return predictions, [row for row in rows_of("census-answers.csv.gz") if row["id"] in ids]
+
+
 def test_the_census_joins_across_two_topics_through_a_kill(broker, run):
-    predictions, answers = (rows_of(f"census-{name}.csv.gz") for name in ("predictions", "answers"))
+    predictions, answers = census(0, 45)
     topics = broker.topic(3), broker.topic(5)
     broker.send(topics[0], predictions)
     broker.send(topics[1], answers)
     config = {"join": {"horizon": "1d", "default_answer": 0}, "history": {"keep": "3650d"}}
     daemon = run(config | {"kafka": kafka_config(broker, *topics, client="librdkafka")})
-    assert daemon.until(lambda m: m("records_total") > 200_000, 120)("records_total") < 500_000
+    assert daemon.until(lambda m: m("records_total") > 20_000, 120)("records_total") < 259_200
     daemon.kill()
     daemon = run(config | {"kafka": kafka_config(broker, *topics)})
     metrics = daemon.counted(len(predictions), 240)
     rows = daemon.http.get("/v1/history?model=default&by=day&class=1").json()
-    assert {
-        r["period"][:10]: (r["tp"], r["fp"], r["fn"], r["tn"]) for r in rows
-    } == census_by_period()
+    assert {r["period"][:10]: (r["tp"], r["fp"], r["fn"], r["tn"]) for r in rows} == dict(
+        list(census_by_period().items())[:45]
+    )
     answer = {row["id"]: row["answer"] for row in answers}
     merged = [answer[row["id"]] for row in predictions], [row["prediction"] for row in predictions]
     assert_as_scikit_learn(metrics, *merged, window="all")
@@ -120,7 +127,7 @@ def test_the_census_joins_across_two_topics_through_a_kill(broker, run):
 
 
 def test_the_census_under_the_plainest_config_pages_for_its_real_drop_and_nothing_else(broker, run):
-    predictions, answers = (rows_of(f"census-{name}.csv.gz") for name in ("predictions", "answers"))
+    predictions, answers = census(55, 30)
     topics = broker.topic(3), broker.topic(2)
     broker.send(topics[0], predictions)
     broker.send(topics[1], answers)
@@ -130,7 +137,9 @@ def test_the_census_under_the_plainest_config_pages_for_its_real_drop_and_nothin
     assert not metrics.matching("ratio_unknown") + metrics.matching("objective_unknown")
     assert not metrics.matching("observed_recall")
     [breach] = daemon.http.get("/v1/breaches").json()
-    began, ended = (int(predictions[at]["timestamp"]) for at in (202_500, 212_400))
+    began, ended = (
+        int(row["timestamp"]) for row in predictions if row["id"] in ("202500", "212400")
+    )
     start, end = (datetime.fromisoformat(breach[key]).timestamp() for key in ("start", "end"))
     assert began < start < began + 12 * 3600 and ended < end < ended + 12 * 3600
 

@@ -274,8 +274,9 @@ def test_rewinding_counts_nothing_twice(broker, run, cli, target, pairs):
     daemon.stop()
     assert "Nothing was changed" in cli("state", "rewind", target, config=config).err
     assert cli("state", "rewind", target, "--yes", config=config).status == 0
-    metrics = daemon.start().until(lambda m: m("consumer_lag_records") == 0)
-    assert metrics("pairs_total") == pairs
+    # The lag is read after the scores, so it may be the newer of the two.
+    daemon.start().until(lambda m: m("consumer_lag_records") == 0)
+    daemon.counted(pairs)
 
 
 def test_a_join_that_ends_between_two_polls_is_not_lost(broker, client):
