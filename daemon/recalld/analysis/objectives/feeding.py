@@ -10,7 +10,7 @@ import numpy as np
 from recalld.analysis.objectives.detector import Detector, NewRows
 from recalld.analysis.objectives.subjects import Trial, trials_of
 from recalld.analysis.objectives.weighing import RowKey
-from recalld.arrays import Floats, Ints, group_numbers, runs, summed
+from recalld.arrays import Floats, Ints, distinct, group_numbers, runs, summed
 from recalld.config.model import Objective, Sampling
 from recalld.counts.block import Block, Stamps, stacked
 from recalld.counts.context import Context
@@ -149,12 +149,17 @@ class Feeder:
         has_weights = Sampling.WEIGHTED & self._named_anywhere or any(
             each.measure.stratum.by_picks for each in series
         )
+        rates, weights = defaultdict[RowKey, list[NewRows]](list), list[_Series]()
         for each in (each for each in series if each.weighs_predictions):
             if each.is_scaled:
-                rates = self._rates(each)
-                yield from ((class_, rates) for class_ in self._classes[scope])
+                rows = self._rates(each)
+                rates[rows.key].append(rows)
             elif has_weights and each.measure.family is not Family.MADE:
-                yield from self._weights(scope, each)
+                weights.append(each)
+        for rows in map(_added_up, rates.values()):
+            yield from ((class_, rows) for class_ in self._classes[scope])
+        if weights:
+            yield from self._weights(scope, weights)
 
     def _pairs(self, scope: Scope, series: _Series) -> Iterator[tuple[str, NewRows]]:
         goal, measure, key = self._goal, series.measure, RowKey()
@@ -189,12 +194,24 @@ class Feeder:
             rates[:, 3] = sums[PairSum.PLAIN] + sums[PairSum.WEIGHTED] if sampled else 0
         return NewRows(RowKey("", measure.prediction, True, measure.stratum), series.steps, rates)
 
-    def _weights(self, scope: Scope, series: _Series) -> Iterator[tuple[str, NewRows]]:
+    def _weights(self, scope: Scope, series: list[_Series]) -> Iterator[tuple[str, NewRows]]:
         """The weights are in the pairs, so all other predicted classes can share one row."""
-        others = NewRows(RowKey(rates=True), series.steps, series.as_trials(_AS_HIT))
+        by_class = defaultdict[str, list[NewRows]](list)
+        for each in series:
+            rows = NewRows(RowKey(rates=True), each.steps, each.as_trials(_AS_HIT))
+            by_class[each.measure.prediction].append(rows)
+        of_all = _added_up([rows for own in by_class.values() for rows in own])
         for class_ in self._classes[scope]:
-            if class_ and class_ == series.measure.prediction:
-                yield class_, others._replace(key=RowKey(prediction=class_, rates=True))
-                yield class_, others._replace(sums=np.zeros_like(others.sums))
-            else:
-                yield class_, others
+            yield class_, of_all
+            if class_ and class_ in by_class:
+                own = _added_up(by_class[class_])
+                yield class_, own._replace(key=RowKey(prediction=class_, rates=True))
+                yield class_, own._replace(sums=-own.sums)
+
+
+def _added_up(parts: list[NewRows]) -> NewRows:
+    """Rows with one key, by step. Every class's detector takes them, so they should be few."""
+    steps, place = distinct(np.concatenate([each.steps for each in parts]))
+    sums = np.zeros((len(steps), 4))
+    np.add.at(sums, place, np.concatenate([each.sums for each in parts]))
+    return NewRows(parts[0].key, steps, sums)
