@@ -22,8 +22,8 @@ def are_late(events: Events, state: State, watermark: int) -> Bools:
     config, newest = state.config, state.snapshot.newest
     models, model = events.grouped(_predicted_by)
     passed = np.array([newest.get((each, "prediction"), 0) for each in models]) - _STRAGGLERS
-    joins = (config.model(each).join for each in models) if config.longest_horizon else ()
-    horizons = [join.horizon if join else 0 for join in joins] or [0]
+    joins = (config.model(each).join for each in models)
+    horizons = [join.horizon if join else 0 for join in joins]
     passed = np.minimum(passed, watermark - np.array(horizons)).clip(min=0)
     days = Periods("day", (config.history or History()).timezone)
     late: Bools = events.time < (days.starts(passed) * (passed > 0))[model]

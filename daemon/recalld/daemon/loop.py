@@ -133,7 +133,6 @@ class Loop:
         began = time.thread_time()
         self._sources.take(self._count, hurry)
         if self._live and self._clock() - self._expired_at >= _EXPIRE_EVERY:
-            self._is_behind = self._sources.watermark(self.now()) < self.now() - _BACKLOG_AFTER
             self._busy = self.expire()
         self.journal.state.note_backlog(self._is_behind)
         if maintenance := self.journal.maintenance:
@@ -161,11 +160,12 @@ class Loop:
         """Expire one batch of the halves that are due. Returns whether more are."""
         now = self.now()
         state = self.journal.state
-        visits = []
+        visits, watermark = [], self._sources.watermark(now)
+        self._is_behind = watermark < now - _BACKLOG_AFTER
         if state.config.longest_horizon or state.ledger.of(Stat.STORED_IDS):
-            watermark = self._sources.watermark(now)
-            if visits := self.journal.store.visits(watermark, _VISITS_AT_ONCE):
-                self.batches.expire(visits, watermark)
+            visits = self.journal.store.visits(watermark, _VISITS_AT_ONCE)
+        if visits:
+            self.batches.expire(visits, watermark)
         if len(visits) < _VISITS_AT_ONCE:
             self._expired_at = now
         return len(visits) == _VISITS_AT_ONCE

@@ -65,6 +65,7 @@ class Histograms:
         return sums
 
     def down_to(self, weights: Floats, totals: Floats) -> Floats:
+        """For each bin, the weight of it and of its window's higher bins. `totals` is by window."""
         # In whole numbers, so that one window's sums never depend on those beside it.
         sizes = np.diff(self.starts)
         unit = (2.0 ** (np.frexp(totals)[1] - 44)).repeat(sizes)

@@ -89,7 +89,8 @@ def decode_all(
             return rows if len(rows) == len(values) else []
         if not isinstance(values[0], bytes | str):
             return []
-        if max(map(len, values)) > short and not _are_surely_within(values, limits):
+        longest = max(map(len, values))
+        if longest > short and not _are_surely_within(values, longest, limits):
             for value in values:
                 _check_limits(value, limits)
         return list(map(decoder.decode, values))
@@ -97,12 +98,12 @@ def decode_all(
         return []
 
 
-def _are_surely_within(values: Sequence[Any], limits: Limits) -> bool:
+def _are_surely_within(values: Sequence[Any], longest: int, limits: Limits) -> bool:
     """A quick look at them all. A character takes four bytes at most."""
     kind = type(values[0])
     marks = "[{" if kind is str else b"[{"
     opened: int = sum(max(map(kind.count, values, repeat(mark))) for mark in marks)
-    return opened <= limits.depth and 4 * max(map(len, values)) <= limits.record_bytes
+    return opened <= limits.depth and 4 * longest <= limits.record_bytes
 
 
 def _row(at: int, records: Records, limits: Limits) -> Row | None:

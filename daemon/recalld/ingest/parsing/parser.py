@@ -233,8 +233,9 @@ class Parser:
         blank = {v for v in set(given) if v is None or v != v or v in ("", "NaN", "nan")}
         if not blank:
             return given
-        above = score >= self._cutoffs[0]
-        if len(self._cutoffs) > 1:
+        if len(self._cutoffs) == 1:
+            above = score >= self._cutoffs[0]
+        else:
             above = score >= self._by_model(sheet.columns, sheet.size, lambda model: model.cutoff)
         sides = np.select([np.isnan(score), np.isinf(score)], [3, 2], above).tolist()
         options: Column = [*_SIDES, None]
