@@ -12,7 +12,7 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
-_SPARSE = 16
+_SPARSE = 6
 """Values that lie so far apart are sorted sooner than they are looked up in a table."""
 
 _T = TypeVar("_T", bound=Hashable)
@@ -47,6 +47,11 @@ def once_each(values: Ints) -> Ints:
     ordered = np.sort(values, kind="stable")
     found: Ints = ordered[np.diff(ordered, prepend=ordered[:1] - 1) != 0]
     return found
+
+
+def as_rows(which: Ints | Bools) -> Ints:
+    """Taking rows by number is several times as quick as by a mask."""
+    return np.flatnonzero(which) if which.dtype == bool else which.astype(np.int64, copy=False)
 
 
 def summed(places: Ints, values: Floats | Bools, size: int) -> Floats:
@@ -92,12 +97,11 @@ def sum_rows(key: Sequence[NDArray[Any]], amounts: Floats) -> tuple[Ints, Floats
         rows[joined] = np.arange(size)
     else:
         order, ordered = _sorted(joined, bound)
-        starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
-        rows, sums = order[starts], amounts[order]
-        if len(starts) < size:
-            sums = np.add.reduceat(sums, starts)
+        begins = np.append(True, ordered[1:] != ordered[:-1])
+        rows = order.compress(begins)
+        sums = summed(begins.cumsum(), amounts.take(order), 0)[1:]
     kept = sums != 0
-    return (rows, sums) if kept.all() else (rows[kept], sums[kept])
+    return (rows, sums) if kept.all() else (rows.compress(kept), sums.compress(kept))
 
 
 def group_numbers(key: Sequence[NDArray[Any]]) -> tuple[Ints, Ints]:
@@ -173,6 +177,16 @@ def runs(ordered: Ints) -> Iterable[tuple[int, slice]]:
     starts = np.flatnonzero(np.diff(ordered, prepend=ordered[:1] - 1)).tolist()
     spans = map(slice, starts, [*starts[1:], len(ordered)])
     return zip(ordered[starts].tolist(), spans, strict=False)
+
+
+def groups(codes: Ints) -> Iterator[tuple[int, Ints]]:
+    """Each distinct value in order, with the rows that have it.
+
+    >>> [(code, rows.tolist()) for code, rows in groups(np.array([8, 3, 8]))]
+    [(3, [1]), (8, [0, 2])]
+    """
+    order = np.argsort(codes, kind="stable")
+    return ((code, order[span]) for code, span in runs(codes[order]))
 
 
 def newest_of_each(group: Ints, order: Ints, most: int) -> Ints:

@@ -5,7 +5,7 @@ the store. Every column but `offset` and `amount` holds places in one of the blo
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntFlag
 from functools import partial
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from recalld.arrays import Bools, Floats, Ints, Numbering, distinct, group_numbers, sum_rows
+from recalld.arrays import Bools, Floats, Ints, Numbering, distinct, group_numbers, groups, sum_rows
 from recalld.counts.bins import BINS
 from recalld.counts.keys import SEGMENT_BINS, Family, Measure, Scope, ScoreSum
 
@@ -125,13 +125,14 @@ class Block:
         pairs = zip(models.tolist(), values.tolist(), strict=True)
         return [Scope(self.models[model], *self.values[value]) for model, value in pairs], place
 
-    def series(self) -> Ints:
-        """The first row of each scope, measure and offset. It must be summed."""
+    def series(self) -> tuple[Ints, Ints]:
+        """The first row of each scope, measure and offset; and each row's series. It must be
+        summed."""
         begins = np.zeros(len(self), bool)
         begins[:1] = True
         for column in (self.model, self.value, self.measure, self.offset):
             begins[1:] |= column[1:] != column[:-1]
-        return np.flatnonzero(begins)
+        return np.flatnonzero(begins), begins.cumsum() - 1
 
     def take(self, rows: Ints | slice) -> "Block":
         columns = self.model, self.value, self.measure, self.offset, self.stamp, self.amount
@@ -196,6 +197,13 @@ class Block:
         """In order of model, which takes far less work than to be summed."""
         return self.take(np.argsort(self.model, kind="stable"))
 
+    def by_model_and(self, by_stamp: Ints) -> Iterator[tuple[str, int, "Block"]]:
+        """Its rows in parts: one for each model, and each value that its stamps are given."""
+        values, value = np.unique(by_stamp, return_inverse=True)
+        for number, rows in groups(self.model.astype(np.int64) * len(values) + value[self.stamp]):
+            model, at = divmod(number, len(values))
+            yield self.models[model], int(values[at]), self.take(rows)
+
     def _offsets_in_segments(self) -> Codes:
         """A segment keeps fewer bins of a score than its model, and none of a confidence."""
         merged = {Family.SCORES: BINS // SEGMENT_BINS, Family.TOP: BINS}
@@ -233,8 +241,7 @@ def stacked(blocks: Iterable[Block]) -> Block:
     stamps, by_stamp = _shared_stamps(given)
 
     def column(tables: Sequence[Ints], codes: Iterable[Codes], size: int) -> Codes:
-        kind = np.min_scalar_type(-size - 1)
-        return np.concatenate(list(map(partial(_recoded, kind), tables, codes)))
+        return np.concatenate(list(map(partial(_recoded, code_type(size)), tables, codes)))
 
     def segment(block: Block, at: int) -> Codes:
         return block.segments[at] if at < len(block.segments) else np.full(len(block), NO_VALUE)
@@ -257,6 +264,11 @@ def stacked(blocks: Iterable[Block]) -> Block:
     )
 
 
+def code_type(size: int) -> np.dtype[Any]:
+    """The smallest that holds the places in a list of this size, and NO_VALUE."""
+    return np.min_scalar_type(-size - 1)
+
+
 def _recoded(kind: np.dtype[Any], table: Ints, codes: Codes) -> Codes:
     """The table's last entry is for NO_VALUE."""
     if (table[:-1] == np.arange(len(table) - 1)).all():
@@ -264,19 +276,22 @@ def _recoded(kind: np.dtype[Any], table: Ints, codes: Codes) -> Codes:
     return table.astype(kind).take(codes)
 
 
-def _used(columns: Sequence[Codes], size: int) -> Ints:
-    is_used = np.zeros(size + 1, bool)  # the last is for NO_VALUE
-    for step in (_GLANCE, 1) if len(columns[0]) > _GLANCE * size else (1,):
+def _used(columns: Sequence[Codes]) -> Ints:
+    """The codes that occur, in order."""
+    least = max(0, min(int(codes.min()) for codes in columns))
+    end = max(int(codes.max()) for codes in columns) + 1
+    is_used = np.zeros(end + 1, bool)  # the last is for NO_VALUE
+    for step in (_GLANCE, 1) if len(columns[0]) > _GLANCE * (end - least) else (1,):
         for codes in columns:
             is_used[codes[::step].astype(np.intp)] = True
-        if is_used[:-1].all():
+        if is_used[least:end].all():
             break
-    return np.flatnonzero(is_used[:-1])
+    return np.flatnonzero(is_used[:end])
 
 
 def _numbered(names: Sequence[Any], columns: Sequence[Codes], shared: Numbering[Any]) -> Ints:
     """For each of a block's own codes, the shared one."""
-    used = _used(columns, len(names))
+    used = _used(columns)
     table = np.full(len(names) + 1, NO_VALUE)
     table[used] = shared.of(map(names.__getitem__, used.tolist()))
     return table
@@ -284,7 +299,7 @@ def _numbered(names: Sequence[Any], columns: Sequence[Codes], shared: Numbering[
 
 def _shared_stamps(blocks: Sequence[Block]) -> tuple[Stamps, list[Ints]]:
     """Each distinct stamp, in order of time; and for each block, its stamps' places there."""
-    used = [_used([each.stamp], len(each.stamps.time)) for each in blocks]
+    used = [_used([each.stamp]) for each in blocks]
     parts = (each.stamps.take(own) for each, own in zip(blocks, used, strict=True))
     every = Stamps._make(map(np.concatenate, zip(*parts, strict=True)))
     is_in_order = (every.time[1:] > every.time[:-1]).all()

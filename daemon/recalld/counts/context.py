@@ -39,7 +39,7 @@ class Spellings:
 
     def respelt(self, events: Events) -> Events:
         """The events, with each answer as its model spells it. It learns from them first."""
-        seen = events.grouped(_CLASSES)[0]
+        seen = map(_CLASSES, events.known.first_met(events.code))
         for classes in filterfalse(self._learned.__contains__, seen):
             model, answer, positive, prediction = classes
             self.learn(model, [*names_in(answer), *names_in(positive)], names_in(prediction))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from enum import IntEnum
 from functools import cached_property, partial
 from itertools import chain, zip_longest
-from operator import itemgetter
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,16 +15,26 @@ from recalld.config.model import Model, Sampling
 from recalld.config.settings import Config
 from recalld.counts import keys
 from recalld.counts.bins import BINS, ESTIMATE_BINS, bin_of, bucket_of, delay_bucket, surprise
-from recalld.counts.block import NO_VALUE, Block, Codes, Stamps, Use, merged, stacked
+from recalld.counts.block import NO_VALUE, Block, Codes, Stamps, Use, code_type, merged
 from recalld.counts.chances import measured
 from recalld.counts.history import QUARTER
 from recalld.counts.keys import NO_CLASS, ArrivalSum, Family, MadeSum, Measure, PairSum, ScoreSum
 from recalld.counts.plan import HISTORY, Plan
-from recalld.ingest.event import AS_NOW, NO_LAG, Combination, Events, Extras, Role, Stratum, Value
+from recalld.ingest.event import (
+    AS_NOW,
+    NO_LAG,
+    NO_SEGMENT,
+    Combination,
+    Events,
+    Extras,
+    Role,
+    Stratum,
+    Value,
+)
 from recalld.names import is_abstention
 
 _COARSE = BINS // ESTIMATE_BINS
-_WHERE = itemgetter(*map(Combination._fields.index, ("model", "segments", "versus")))
+_SCOPES = attrgetter("segments", "versus")
 _USUAL = Use.TOTAL | Use.FIRST | Use.WINDOWS | Use.NEW
 _ALL_SCORES = int(Extras.SCORES | Extras.SEGMENT_SCORES)
 _WITH_RANKS = _ALL_SCORES | int(Extras.RANKS)
@@ -43,7 +53,7 @@ class _Classes(NamedTuple):
     stratum: Stratum
 
 
-_WHAT = itemgetter(*map(Combination._fields.index, _Classes._fields))
+_WHAT = attrgetter(*_Classes._fields)
 
 
 class _Reach(IntEnum):
@@ -132,11 +142,12 @@ def decided(events: Events, config: Config) -> Events:
     """Without abstentions, which count toward coverage alone; nor ids that a baseline left open."""
     if not config.may_abstain:
         return events
-    kept = [
-        not (is_abstention(each.prediction) or (each.versus and is_abstention(each.versus[1])))
-        for each in events.combinations
-    ]
-    return events if all(kept) else events.take(np.array(kept)[events.code]).compact()
+    is_open = events.where(
+        lambda names: (
+            is_abstention(names.prediction) or (names.versus and is_abstention(names.versus[1]))
+        )
+    )
+    return events.take(~is_open).compact() if is_open.any() else events
 
 
 def extras_for(settings: Model) -> int:
@@ -173,6 +184,33 @@ def _count_arrivals(arrivals: Mapping[Arrival, list[float]], epoch: int) -> Bloc
     )
 
 
+def _values_of(events: Events) -> tuple[list[tuple[str, str]], list[Ints]]:
+    """The values of their scopes; and columns of places there: their own, then their segments'."""
+    kinds, kind = events.grouped(_SCOPES)
+    values = Numbering[tuple[str, str]]([("", "")])
+    lists = ([("", versus[0] if versus else ""), *segments] for segments, versus in kinds)
+    places = zip_longest(*(values.of(each).tolist() for each in lists), fillvalue=NO_VALUE)
+    columns = [np.array(each)[kind] for each in places]
+    listed = list(values)
+    if events.segment_codes is not None:
+        used, place = distinct(np.append(events.segment_codes.T, NO_SEGMENT) - NO_SEGMENT)
+        places_of_used = np.append(NO_VALUE, len(listed) + np.arange(len(used) - 1))
+        columns += list(places_of_used[place[:-1]].reshape(-1, len(events)))
+        listed += map((events.segment_values or []).__getitem__, (used[1:] - 1).tolist())
+    return listed, columns
+
+
+def _stamps_of(events: Events, grain: int, epoch: int, uses: Use) -> Stamps:
+    given = events.column("epoch") if events.role is not None else np.full(len(events), AS_NOW)
+    is_correction = ~events.has(Role.FIRST) & (given != AS_NOW)
+    return Stamps.of(
+        events.time // grain * grain,
+        np.where(is_correction, int(uses & ~Use.FIRST), int(uses)),
+        np.where(given == AS_NOW, epoch, given),
+        predicted=events.predicted // QUARTER * QUARTER,
+    )
+
+
 class _Counter:
     """Events with the same model, segment values and stamp share a *place*."""
 
@@ -191,40 +229,31 @@ class _Counter:
     def _find_places(self, grain: int, epoch: int, uses: Use) -> None:
         """`_places` is a block with a row for each, which `result` gives measures and amounts."""
         events = self._events
-        wheres, where = events.grouped(_WHERE)
-        coded = [] if events.segment_codes is None else list(events.segment_codes.T)
-        key = [where, *coded, events.time // grain]
+        models, model = events.models()
+        values, columns = _values_of(events)
+        key = [model, *columns, events.time // grain]
         if events.role is not None:
             key += [events.column("epoch"), events.has(Role.FIRST)]
         if events.delay is not None:
             key.append(events.predicted // QUARTER)
         self._place, one = group_numbers(key)
-        first, where = events.take(one), where[one]
-
-        models, segments, versus = zip(*wheres, strict=True)
-        listed = [("", ""), *dict.fromkeys(("", each[0]) for each in versus if each)]
-        listed += dict.fromkeys(chain.from_iterable(segments))
-        codes: dict[object, int] = {value: at for at, value in enumerate(listed)}
-        own = np.array([codes["", each[0]] if each else 0 for each in versus])
-        columns = [
-            np.array([codes.get(each, NO_VALUE) for each in column])[where]
-            for column in zip_longest(*segments)
-        ]
-        columns += [np.where(c[one] < 0, NO_VALUE, c[one] + len(listed)) for c in coded]
-
-        given = first.column("epoch") if events.role is not None else np.full(len(one), AS_NOW)
-        is_correction = ~first.has(Role.FIRST) & (given != AS_NOW)
-        stamps = Stamps.of(
-            first.time // grain * grain,
-            np.where(is_correction, int(uses & ~Use.FIRST), int(uses)),
-            np.where(given == AS_NOW, epoch, given),
-            predicted=first.predicted // QUARTER * QUARTER,
+        stamps = _stamps_of(events.take(one), grain, epoch, uses)
+        stamp, distinct_stamps = group_numbers(stamps)
+        value, *segments = (each[one].astype(code_type(len(values))) for each in columns)
+        none = np.zeros(len(one), np.int8)
+        self._places = Block(
+            models,
+            values,
+            [],
+            stamps.take(distinct_stamps),
+            model=model[one].astype(code_type(len(models))),
+            value=value,
+            measure=none,
+            offset=none,
+            stamp=stamp.astype(code_type(len(distinct_stamps))),
+            amount=np.zeros(len(one)),
+            segments=segments,
         )
-        listed += events.segment_values or []
-        each, none = np.arange(len(one)), np.zeros(len(one), np.int8)
-        rows = where, own[where], none, none, each, np.zeros(len(one))
-        places = Block(list(models), listed, [Measure(Family.CELL)], stamps, *rows, columns)
-        self._places = stacked([places])
 
     def count_pairs(self, role: Role) -> None:
         settled = role is Role.SETTLED
@@ -240,7 +269,7 @@ class _Counter:
             return [Measure(Family.DECISIONS, exact=not is_abstention(classes.prediction))]
 
         if rows := self._rows(
-            self._by_names(may_abstain) & self._events.has(Role.PREDICTED), measures
+            self._events.where(may_abstain) & self._events.has(Role.PREDICTED), measures
         ):
             weights = self._prediction_weights()[rows.event]
             self._add(rows, PairSum.WEIGHT, weights)
@@ -257,7 +286,9 @@ class _Counter:
             )
 
         lag = self._events.column("lag")
-        if rows := self._rows(self._by_names(is_timed) & (lag != NO_LAG), _delay_measures, False):
+        if rows := self._rows(
+            self._events.where(is_timed) & (lag != NO_LAG), _delay_measures, False
+        ):
             self._add(rows, delay_bucket(lag[rows.event]), self._sign[rows.event])
 
     def count_cohorts(self) -> None:
@@ -266,7 +297,7 @@ class _Counter:
             is_side = settings.baseline or names.model in self._config.baselines
             return bool(settings.join and is_side and not names.versus)
 
-        self._add_pairs(self._rows(self._by_names(is_compared), _cohort_measures))
+        self._add_pairs(self._rows(self._events.where(is_compared), _cohort_measures))
 
     def _add_pairs(self, rows: _Rows | None) -> None:
         if not rows:
@@ -400,7 +431,7 @@ class _Counter:
         return replace(
             block,
             measures=list(self._measures),
-            measure=measure.take(order).astype(np.min_scalar_type(-len(self._measures))),
+            measure=measure.take(order).astype(code_type(len(self._measures))),
             offset=offset.take(order).astype(np.int16),
             amount=amount.take(order),
         )
@@ -448,10 +479,6 @@ class _Counter:
     @cached_property
     def _by_picks(self) -> Bools:
         return self._by_class(lambda c: c.stratum.by_picks)
-
-    def _by_names(self, holds: Callable[[Combination], bool]) -> Bools:
-        events = self._events.compact()
-        return np.array(list(map(holds, events.combinations)), bool)[events.code]
 
     def _by_class(self, holds: Callable[[_Classes], object]) -> Bools:
         return np.array([bool(holds(each)) for each in self._classes])[self._class]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import NamedTuple
 from zlib import crc32
 
@@ -39,6 +40,8 @@ PAIRED = "pair"
 NOTABLE_SILENCE = 20 * MINUTE
 _REMEMBERED = 15 * DAY
 _NO_HALF = "", ""
+Half = tuple[str, str]
+"""A model, and `prediction`, `answer` or PAIRED."""
 
 
 class Rhythm(NamedTuple):
@@ -90,10 +93,9 @@ class Delta:
         """Only what is about the wanted models, or about none."""
 
         def own(events: Events | None) -> Events | None:
-            if not events:
-                return None
-            kept = np.array([wanted(each.model) for each in events.combinations])
-            return events.take(kept[events.code]).compact()
+            return (
+                events.take(events.where(lambda c: wanted(c.model))).compact() if events else None
+            )
 
         return replace(
             self,
@@ -111,6 +113,25 @@ class Delta:
             examples=[each for each in self.examples if wanted(each.names.model)],
             experience={model: each for model, each in self.experience.items() if wanted(model)},
         )
+
+
+def with_newest(
+    was: dict[Half, int], rhythms: dict[Half, Rhythm], new: dict[Half, int]
+) -> tuple[dict[Half, int], dict[Half, Rhythm]]:
+    """The latest times and the rhythms, after a delta's times. Most need only be copied."""
+    newest = was | new
+    before = np.fromiter(map(was.get, new, new.values()), np.int64, len(new))
+    silences = np.fromiter(new.values(), np.int64, len(new)) - before
+    unusual = list(compress(new, ((silences < 0) | (silences > NOTABLE_SILENCE)).tolist()))
+    if len(rhythms) < len(newest):
+        unusual += new.keys() - rhythms.keys() - set(unusual)
+    changed = {}
+    for half in unusual:
+        last = was.get(half, new[half])
+        newest[half] = max(last, new[half])
+        if new[half] >= last or half not in rhythms:
+            changed[half] = rhythms.get(half, Rhythm(last)).after(new[half], newest[half] - last)
+    return newest, rhythms | changed if changed else rhythms
 
 
 def newest_times(events: Events) -> dict[tuple[str, str], int]:

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from recalld.arrays import Ints, runs
+from recalld.arrays import Ints
 from recalld.config.values import DAY, HOUR, MINUTE
 from recalld.counts.block import Block, Stamps, Use, merged, stacked
 from recalld.counts.keys import Family, Measure
@@ -88,9 +88,5 @@ def days_in(blocks: Iterable[Block], plan: Plan, zone: ZoneInfo) -> Iterator[tup
     hours = Periods("hour", zone).starts(counts.stamps.time)
     counts = merged(replace(counts, stamps=Stamps.of(hours, Use.HISTORY)).spread_out())
     days = Periods("day", zone)
-    starts, day = np.unique(days.starts(counts.stamps.time), return_inverse=True)
-    group = counts.model.astype(np.int64) * len(starts) + day[counts.stamp]
-    order = np.argsort(group, kind="stable")
-    for number, rows in runs(group[order]):
-        model, start = counts.models[number // len(starts)], int(starts[number % len(starts)])
-        yield model, Day(start, days.end(start), True, counts.take(order[rows]))
+    for model, start, own in counts.by_model_and(days.starts(counts.stamps.time)):
+        yield model, Day(start, days.end(start), True, own)

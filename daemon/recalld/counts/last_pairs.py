@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from recalld.arrays import Ints, Numbering, newest_of_each, runs
+from recalld.arrays import Ints, newest_of_each
 from recalld.ingest.event import Events, Role, concatenate
 
 _NEW = Role.FIRST | Role.RESTORED
@@ -16,7 +16,7 @@ def tail_of(events: Events, last: int) -> Events | None:
     if not last or not len(events):
         return None
     pair, first = events.has(Role.PAIR), events.has(_NEW)
-    pair &= np.array([not each.versus for each in events.combinations])[events.code]
+    pair &= events.where(lambda names: not names.versus)
     new, corrected = np.flatnonzero(pair & first), np.flatnonzero(pair & ~first)
     tail = events.take(np.union1d(new[_last(events.take(new), last)], corrected))
     return replace(
@@ -29,11 +29,7 @@ def tail_of(events: Events, last: int) -> Events | None:
 
 
 def by_model(events: Events) -> Iterator[tuple[str, Events]]:
-    names = Numbering[str]()
-    model = names.of(each.model for each in events.combinations)[events.code]
-    order, listed = np.argsort(model, kind="stable"), list(names)
-    for number, rows in runs(model[order]):
-        yield listed[number], events.take(order[rows]).compact()
+    return ((name, events.take(rows).compact()) for name, rows in events.by_model())
 
 
 def newest_pairs(events: Events, last: int) -> Events:
@@ -44,7 +40,7 @@ def _last(events: Events, last: int) -> Ints:
     """The rows of each model's last events, in order."""
     if len(events) <= last:
         return np.arange(len(events))
-    model = Numbering[str]().of(each.model for each in events.combinations)[events.code]
+    _, model = events.models()
     return newest_of_each(model, np.arange(len(model)), last)
 
 

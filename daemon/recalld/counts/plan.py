@@ -83,6 +83,10 @@ class Plan(Struct, frozen=True):
         return gcd(MINUTE, *(each.step for each in self.gathered.values()))
 
     @property
+    def has_joins(self) -> bool:
+        return any(each.horizon for each in self.gathered.values())
+
+    @property
     def keeps_unjoined_until(self) -> int:
         """Till when halves wait whose model has lost its `join`."""
         since = (each.unnamed_since for each in self.gathered.values() if each.horizon)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from recalld.arrays import Bools, Ints, Numbering, group_numbers, runs
+from recalld.arrays import Bools, Ints, Numbering, group_numbers, groups
 from recalld.config.values import DAY, HOUR, MINUTE
 from recalld.counts.block import Block, Stamps, Use, merged
 from recalld.counts.history import QUARTER
@@ -101,7 +101,7 @@ class Sample:
 
 
 def are_pairs(rows: Events) -> Bools:
-    return np.array([each.answer is not None for each in rows.combinations], bool)[rows.code]
+    return rows.where(lambda names: names.answer is not None)
 
 
 def sample_of(events: Events, most: int, seed: int) -> Events | None:
@@ -109,9 +109,9 @@ def sample_of(events: Events, most: int, seed: int) -> Events | None:
     if events.features is None:
         return None
     events = events.take(np.not_equal(events.features, np.array(None))).compact()
-    decided = np.array([not is_abstention(each.prediction) for each in events.combinations], bool)
+    is_decision = events.where(lambda names: not is_abstention(names.prediction))
     predictions = np.flatnonzero(events.has(Role.PREDICTED) & events.has(Role.FIRST))
-    pairs = np.flatnonzero(events.has(Role.PAIR) & decided[events.code])
+    pairs = np.flatnonzero(events.has(Role.PAIR) & is_decision)
     kinds = Numbering[Combination]()
     as_prediction, as_pair = (
         kinds.of(_kind(each, is_pair) for each in events.combinations) for is_pair in (False, True)
@@ -120,8 +120,8 @@ def sample_of(events: Events, most: int, seed: int) -> Events | None:
     places = np.append(predictions, pairs)
     weight = None if events.weight is None else events.weight[places]
     if weight is not None:  # a pick's weight is for its pair
-        by_picks = np.array([each.stratum.by_picks for each in events.combinations])
-        weight[: len(predictions)][by_picks[events.code[predictions]]] = np.nan
+        by_picks = events.where(lambda names: names.stratum.by_picks)
+        weight[: len(predictions)][by_picks[predictions]] = np.nan
     rows = Events(list(kinds), code, events.time[places], weight=weight)
     rows.features = events.column("features")[places]
     rows.delay = None if events.delay is None else events.delay[places]
@@ -140,8 +140,8 @@ def count_missing(events: Events, words: Mapping[str, Words], grain: int, epoch:
         return Block()
     is_new = events.has(Role.PREDICTED) & events.has(Role.FIRST)
     events = events.take(is_new & np.not_equal(events.features, np.array(None)))
-    models, found = Numbering[str](), []
-    model = models.of(each.model for each in events.combinations)[events.code]
+    models, model = events.models()
+    found = []
     layouts = {code: word for own in words.values() for code, word in own.items()}
     for layout, places, table in unpacked(events.column("features").tolist()):
         if layout not in layouts:
@@ -157,7 +157,7 @@ def count_missing(events: Events, words: Mapping[str, Words], grain: int, epoch:
         columns = model[places[one]][stamp], none, none, offset, stamp
         measures = [Measure(Family.FEATURES, about=layouts[layout])]
         amount = np.append(sizes, np.ones(len(row)))
-        found.append(Block(list(models), [("", "")], measures, stamps, *columns, amount))
+        found.append(Block(models, [("", "")], measures, stamps, *columns, amount))
     return merged(found)
 
 
@@ -187,12 +187,9 @@ def _without_retracted(rows: Events) -> Events:
 def _thinned(rows: Events, most: int) -> Events:
     if len(rows) <= most:
         return rows
-    models = Numbering[str]().of(each.model for each in rows.combinations)
-    kind = models[rows.code] * 2 + are_pairs(rows)
-    order = np.argsort(kind, kind="stable")
     draw, inclusion = rows.column("draw"), rows.column("inclusion").copy()
-    for number, span in runs(kind[order]):
-        if len(own := order[span]) > most:
+    for number, own in groups(rows.models()[1] * 2 + are_pairs(rows)):
+        if len(own) > most:
             group = _groups(rows, own, _PAIR_PERIODS if number % 2 else _PREDICTION_PERIODS)
             sizes = np.bincount(group)
             each = _fair_share(sizes, most)
@@ -208,7 +205,7 @@ def _groups(rows: Events, own: Ints, periods: Sequence[tuple[int, int]]) -> Ints
     ages, lengths = np.array(periods).T
     length = lengths[ages.searchsorted(time.max() - time, "right") - 1]
     answers = Numbering[object]().of(each.answer for each in rows.combinations)[code]
-    is_right = np.array([each.answer == each.prediction for each in rows.combinations])[code]
+    is_right = rows.where(lambda names: names.answer == names.prediction)[own]
     is_few = np.count_nonzero(np.bincount(answers)) <= _FEW_CLASSES
     return group_numbers([(time - time % length) // MINUTE, is_right, answers * is_few])[0]
 

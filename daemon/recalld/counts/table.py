@@ -30,7 +30,7 @@ class Samples(NamedTuple):
 def samples(block: Block, chosen: Bools, length: int = 1) -> Samples:
     """Of a summed block's chosen stamps, in slices of this length."""
     rows = np.flatnonzero(chosen[block.stamp])
-    found = Samples(block.time[rows], _series_by_row(block)[rows], block.amount[rows])
+    found = Samples(block.time[rows], block.series()[1][rows], block.amount[rows])
     return found.in_slices(lambda times: times - times % length)
 
 
@@ -51,7 +51,8 @@ class Table:
     @classmethod
     def of(cls, block: Block, numbering: Measures, newest: int) -> "Table":
         """From the summed block of one model, with its trail."""
-        first = block.take(block.series())
+        starts, series = block.series()
+        first = block.take(starts)
         scopes, scope = first.scopes()
         used, place = distinct(first.measure.astype(np.int64))
         measure = numbering.number([block.measures[at] for at in used.tolist()])[place]
@@ -62,7 +63,7 @@ class Table:
             scope,
             measure,
             first.offset.astype(np.int64),
-            summed(_series_by_row(block), block.amount * in_total, len(first)),
+            summed(series, block.amount * in_total, len(first)),
             samples(block, block.stamps.have(Use.TRAIL)),
             newest,
         )
@@ -98,8 +99,3 @@ class Table:
         firsts = times[np.unique(kind, return_index=True)[1]]
         lasts = times[::-1][np.unique(kind[::-1], return_index=True)[1]]
         return [*firsts.tolist(), *lasts.tolist(), *(lasts + grain).tolist()]
-
-
-def _series_by_row(block: Block) -> Ints:
-    starts = block.series()
-    return np.arange(len(starts)).repeat(np.diff(starts, append=len(block)))

@@ -7,7 +7,7 @@ import sys
 import time
 
 # The numbers of mallopt(3).
-_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _TRIM_SECONDS = 5
@@ -20,9 +20,6 @@ def tune_malloc() -> None:
         # One batch's arrays serve the next, and need not be mapped and zeroed again.
         _GLIBC.mallopt(_MMAP_THRESHOLD, 4 * 2**20)
         _GLIBC.mallopt(_TRIM_THRESHOLD, 16 * 2**20)
-        # What one thread frees, another should be able to use, or each reader's thread adds to the
-        # peak. It has a price: librdkafka's thread and the loop contend for the one arena.
-        _GLIBC.mallopt(_ARENA_MAX, 1)
 
 
 def calm_collector() -> None:
@@ -34,7 +31,7 @@ def calm_collector() -> None:
 def share_the_interpreter() -> None:
     """The loop lets go of it in each of a batch's many NumPy calls. Beside a reader that runs plain
     Python, it would wait 5 ms each time to get it back."""
-    sys.setswitchinterval(0.0005)
+    sys.setswitchinterval(0.0002)
 
 
 def give_memory_back() -> None:

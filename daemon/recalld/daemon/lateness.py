@@ -8,7 +8,7 @@ from recalld.config.values import HOUR
 from recalld.counts.block import Block, Stamps, Use
 from recalld.counts.history import QUARTER, Periods
 from recalld.counts.keys import Family, Measure
-from recalld.ingest.event import ANY_MODEL, MODEL, Combination, Events
+from recalld.ingest.event import ANY_MODEL, Combination, Events
 from recalld.state.state import State
 
 _STRAGGLERS = HOUR
@@ -35,7 +35,7 @@ def _predicted_by(names: Combination) -> str:
 
 
 def count_late(events: Events, epoch: int) -> Block:
-    models, model = events.grouped(MODEL)
+    models, model = events.models()
     times, stamp = np.unique(events.time // QUARTER * QUARTER, return_inverse=True)
     none, stamps = np.zeros(len(events), np.int8), Stamps.of(times, Use.HISTORY, epoch)
     columns = model, none, none, none, stamp, np.ones(len(events))

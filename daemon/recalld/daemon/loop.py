@@ -30,7 +30,7 @@ RETRY_SECONDS = 1
 _WAIT_SECONDS = 0.2
 _EXPIRE_EVERY = SECOND
 _BACKLOG_AFTER = MINUTE
-_WARN_EVERY = 30 * SECOND
+_WARN_EVERY, _MODELS_WARNED_OF_AT_ONCE = 30 * SECOND, 100
 _VISITS_AT_ONCE = BATCH_RECORDS // VISITS_IN_A_ROW
 _FORGET_TRIES = 50
 _T = TypeVar("_T")
@@ -90,7 +90,9 @@ class Loop:
         self._warnings = Once()
         self._busy = self._is_behind = False
         self._errands: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
-        self._expired_at, self._warn_at = 0, clock() + 5 * SECOND
+        self._expired_at = 0
+        self._warn_at: float = clock() + 5 * SECOND
+        self._unwarned: list[str] = []
 
     @property
     def is_busy(self) -> bool:
@@ -170,8 +172,8 @@ class Loop:
             self._expired_at = now
         return len(visits) == _VISITS_AT_ONCE
 
-    def log_warnings(self, fewest: int) -> list[Caution]:
-        found = list(every_warning(self.view(), self.batches.joiner.sample_ids, fewest))
+    def log_warnings(self, fewest: int, only: Sequence[str] | None = None) -> list[Caution]:
+        found = list(every_warning(self.view(only), self.batches.joiner.sample_ids, fewest))
         for warning in found:
             self._warnings.warn((warning.model, warning.name), warning.message)
         return found
@@ -203,15 +205,19 @@ class Loop:
                     done.set_exception(failure)
 
     def _warn_beside(self) -> None:
-        """It reads every model, so it takes a thread as any reader does, and rests long after."""
-        began = self._clock()
+        """Of some models each time. It takes a thread as any reader does, and rests long after."""
         self._warn_at = 2**62
+        self._unwarned = self._unwarned or sorted(self.journal.state.every_name)
+        some = self._unwarned[:_MODELS_WARNED_OF_AT_ONCE]
+        del self._unwarned[:_MODELS_WARNED_OF_AT_ONCE]
 
         def warn() -> None:
+            used = time.thread_time()
             try:
                 with suppress(Outage):
-                    self.log_warnings(fewest=20)
+                    self.log_warnings(fewest=20, only=some)
             finally:
-                self._warn_at = self._clock() + max(_WARN_EVERY, 50 * (self._clock() - began))
+                rest = 50 * SECOND * (time.thread_time() - used)
+                self._warn_at = self._clock() + max(0 if self._unwarned else _WARN_EVERY, rest)
 
         threading.Thread(target=warn, name="warnings", daemon=True).start()

@@ -85,12 +85,11 @@ class Recount:
         """A table may hold more than is asked for, and a file may not."""
         events, order = parsed.events, self.order
         parsed.newest = self._now
-        is_other = [c.model not in (ANY_MODEL, *order.models) for c in events.combinations]
-        predicts = np.array([c.prediction is not None for c in events.combinations], bool)[
-            events.code
-        ]
+        predicts = events.where(lambda names: names.prediction is not None)
         faults = {
-            "is of another model": np.array(is_other, bool)[events.code],
+            "is of another model": events.where(
+                lambda c: c.model not in (ANY_MODEL, *order.models)
+            ),
             "has no time": predicts & ~events.column("timed"),
             "lies outside the period": predicts & ~order.period.holds(events.time),
         }

@@ -1,6 +1,6 @@
 """Events, held by column. Each distinct combination of names is held once, as a Combination."""
 
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from enum import IntFlag
 from itertools import islice
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from recalld.arrays import Ints, Numbering, distinct
+from recalld.arrays import Ints, Numbering, as_rows, distinct, groups, once_each
 from recalld.config.model import Sampling
 
 Value = str | tuple[str, ...]
@@ -117,6 +117,8 @@ class CombinationList(list[Combination]):
     def __init__(self, first: Sequence[Combination] = ()) -> None:
         super().__init__(first)
         self._numbered: dict[object, tuple[Numbering[Any], list[Any], Ints]] = {}
+        self._models: tuple[list[str], Ints] = [], np.zeros(0, np.int64)
+        self._is_met = np.zeros(0, bool)
 
     def numbered(self, key: Callable[[Combination], _Key]) -> tuple[list[_Key], Ints]:
         """The distinct keys, and each combination's place among them."""
@@ -126,6 +128,21 @@ class CombinationList(list[Combination]):
             keys += islice(numbering, len(keys), None)
             self._numbered[key] = numbering, keys, places
         return keys, places
+
+    def models(self) -> tuple[list[str], Ints]:
+        """The same for the model, with the names sorted."""
+        if len(self._models[1]) < len(self):
+            names, places = self.numbered(MODEL)
+            ordered = sorted(names)
+            self._models = ordered, Numbering(ordered).of(names)[places]
+        return self._models
+
+    def first_met(self, codes: Ints) -> list[Combination]:
+        """Those of these that no earlier call was given."""
+        self._is_met.resize(len(self), refcheck=False)
+        new = once_each(codes[~self._is_met[codes]])
+        self._is_met[new] = True
+        return [self[code] for code in new.tolist()]
 
 
 @dataclass
@@ -205,10 +222,28 @@ class Events:
 
         Pass the same function each time: the parser's list remembers what it gave.
         """
+        return self._in_use(*self.known.numbered(key))
+
+    def models(self) -> tuple[list[str], Ints]:
+        """Their sorted names, and each event's place among them."""
+        return self._in_use(*self.known.models())
+
+    def by_model(self) -> Iterator[tuple[str, Ints]]:
+        """Each model, with its rows."""
+        names, model = self.models()
+        return ((names[at], rows) for at, rows in groups(model))
+
+    def where(self, holds: Callable[[Combination], object]) -> NDArray[np.bool_]:
+        """By event: whether this holds for its combination."""
+        used, place = self._in_use(self.combinations, np.arange(len(self.combinations)))
+        return np.fromiter(map(bool, map(holds, used)), bool, len(used))[place]
+
+    @property
+    def known(self) -> CombinationList:
         known = self.combinations
-        if not isinstance(known, CombinationList):
-            known = CombinationList(known)
-        keys, places = known.numbered(key)
+        return known if isinstance(known, CombinationList) else CombinationList(known)
+
+    def _in_use(self, keys: Sequence[_Key], places: Ints) -> tuple[list[_Key], Ints]:
         used, place = distinct(places[self.code])
         return list(map(keys.__getitem__, used.tolist())), place
 
@@ -229,8 +264,9 @@ class Events:
         return replace(self, **none)
 
     def take(self, which: NDArray[Any]) -> "Events":
+        rows = as_rows(which)
         held = ((name, getattr(self, name)) for name in _COLUMNS)
-        return replace(self, **{name: c[which] for name, c in held if c is not None})
+        return replace(self, **{name: c[rows] for name, c in held if c is not None})
 
     def with_segments(self) -> "Events":
         """The same events, with their segments in their combinations."""
@@ -256,11 +292,8 @@ class Events:
 
     def compact(self) -> "Events":
         """The same events, with only the combinations that they use."""
-        used = np.flatnonzero(np.bincount(self.code))
-        places = np.zeros(len(self.combinations), np.int64)
-        places[used] = np.arange(len(used))
-        combinations = [self.combinations[code] for code in used.tolist()]
-        return replace(self, combinations=combinations, code=places[self.code])
+        combinations, code = self._in_use(self.combinations, np.arange(len(self.combinations)))
+        return replace(self, combinations=combinations, code=code)
 
 
 _COLUMNS = [field.name for field in fields(Events)][1:-1]
@@ -301,13 +334,7 @@ def concatenate(parts: Sequence[Events]) -> Events:
     }
     if all(part.combinations is parts[0].combinations for part in parts):
         return replace(parts[0], **columns)
-    places: dict[Combination, int] = {}
-    columns["code"] = np.concatenate(
-        [
-            np.array([places.setdefault(names, len(places)) for names in part.combinations])[
-                part.code
-            ]
-            for part in map(Events.compact, parts)
-        ]
-    )
+    places = Numbering[Combination]()
+    codes = [places.of(part.combinations)[part.code] for part in map(Events.compact, parts)]
+    columns["code"] = np.concatenate(codes)
     return replace(parts[0], combinations=list(places), **columns)

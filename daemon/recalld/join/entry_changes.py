@@ -65,18 +65,16 @@ class EntryChanges:
         self, events: Events, keys: list[bytes], stored: Mapping[bytes, bytes]
     ) -> list[Events]:
         """The events to count. The two common cases are done at once, and the rest one by one."""
-        names, alone = events.combinations, _alone(keys)
+        alone = _alone(keys)
         known = np.fromiter(map(stored.__contains__, keys), bool, len(keys))
-        said = np.array([each.answer is None and not each.withheld for each in names], bool)
-        told = np.array([each.prediction is None for each in names], bool)
-        new = alone & ~known & said[events.code]
+        said = events.where(lambda names: names.answer is None and not names.withheld)
+        told = events.where(lambda names: names.prediction is None)
+        new = alone & ~known & said
         if events.offer is not None:
             new &= np.equal(events.offer, np.array(None))
         started = self._start(events.take(new), by_code(keys, np.flatnonzero(new)))
 
-        rows = np.flatnonzero(
-            alone & known & told[events.code] & (events.column("timed") | self._live)
-        )
+        rows = np.flatnonzero(alone & known & told & (events.column("timed") | self._live))
         done, answered = self._answer(events.take(rows), by_code(keys, rows), stored)
         rest = ~new
         rest[rows[done]] = False

@@ -153,15 +153,16 @@ class Joiner:
     def _whole(self, events: Events) -> Events:
         """A pair with no id can never change, so it is settled at once."""
         events = events.compact().for_counting()
-        settled = [
-            self._terms[each.model].default_answer is not None for each in events.combinations
-        ]
-        if any(settled):
-            events.role = int(Role.WHOLE) | int(Role.SETTLED) * np.array(settled)[events.code]
+        settled = events.where(lambda names: self._terms[names.model].default_answer is not None)
+        if settled.any():
+            events.role = int(Role.WHOLE) | int(Role.SETTLED) * settled
         return events
 
     def _note_ids(self, events: Events) -> None:
-        for half, other in (("prediction", "answer"), ("answer", "prediction")):
-            lone = [getattr(each, other) is None for each in events.combinations]
-            if len(rows := np.flatnonzero(np.array(lone, bool)[events.code])):
-                self.sample_ids[half] = events.column("id")[rows[-1]]
+        lone = {
+            "prediction": events.where(lambda names: names.answer is None),
+            "answer": events.where(lambda names: names.prediction is None),
+        }
+        for half, rows in lone.items():
+            if rows.any():
+                self.sample_ids[half] = events.column("id")[np.flatnonzero(rows)[-1]]

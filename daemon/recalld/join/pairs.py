@@ -8,7 +8,7 @@ from zlib import crc32
 
 import numpy as np
 
-from recalld.arrays import Floats, Ints, Numbering, group_numbers, runs
+from recalld.arrays import Floats, Ints, Numbering, group_numbers, groups
 from recalld.config.settings import Config
 from recalld.counts.counter import Arrival, extras_for
 from recalld.counts.history import QUARTER
@@ -233,11 +233,9 @@ class Pairs:
         self, keys: list[bytes], predictions: list[Prediction], pairs: Events, delays: Ints
     ) -> Events:
         """As `first_pair`, for many. They are returned, and `events` leaves them out."""
-        models = Numbering[str]()
-        model = models.of(each.model for each in pairs.combinations)[pairs.code]
-        order, names = model.argsort(), list(models)
-        for number, rows in runs(model[order]):
-            self._delays[names[number]] += delays[order[rows]].tolist()
+        names, model = pairs.models()
+        for number, rows in groups(model):
+            self._delays[names[number]] += delays[rows].tolist()
         if any(self._config.model(name).objectives for name in names):
             self._all_arrived(pairs, model, names, delays)
         read_in = np.array([each.epoch for each in predictions], np.int64)

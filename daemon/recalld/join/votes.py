@@ -32,11 +32,11 @@ class Voting:
         ]
         # One answer that the model cannot take does not spoil the others' votes.
         valid = [(meant, answer) for meant, answer in cast if isinstance(meant, str | tuple)]
-        delta = Counter(meant for meant, _ in valid)
-        leaders = [meant for meant, votes in delta.items() if votes == max(delta.values())]
+        tally = Counter(meant for meant, _ in valid)
+        leaders = [meant for meant, votes in tally.items() if votes == max(tally.values())]
         tied, votes = terms.vote and len(leaders) > 1, None
         if len(valid) > 1:
-            voters = [Voter(self._name(model, a), delta[meant] - 1) for meant, a in valid]
+            voters = [Voter(self._name(model, a), tally[meant] - 1) for meant, a in valid]
             time, epoch = terms.dated(prediction, answered, self._made.epoch)
             was = prediction.votes
             votes = Votes(time, was.epoch if was else epoch, voters, tied)

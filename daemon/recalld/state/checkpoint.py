@@ -96,15 +96,14 @@ class Checkpoint:
     def _save(self, names: Sequence[str]) -> bool:
         state, store, barrier = self._state, self._store, self.at.sequence
         with state.if_free() as models, store.saving(state.snapshot.sequence) as may:
-            if not (models and may):
+            if not (models and may) or models.step(barrier):
                 return False
-            models.catch_up(barrier)
             at, by_checkpoint = state.moment(self._now()), defaultdict[int, list[str]](list)
             for name in (
                 each for each in names if each in models.held and models.held[each].is_used
             ):
                 model = models.get(name)
-                is_changed = model.tidy(at) or model.changed > self.at.shards.sequence
+                is_changed = model.tidy(at) or model.changed > at.snapshot.shards.sequence
                 if state.context.is_repairable:
                     self._note_age(name, models, at)
                 if (is_changed or self._everything) and (
@@ -177,6 +176,8 @@ class Checkpoint:
                     shard = next(each for each in reversed(shards) if each.first <= done)
                     is_behind = shard.sequence < self.at.sequence
                     done = self._rewrite(shard, done) if is_behind else shard.end
+            if may and self._state.snapshot.shards.holds(shard):
+                self._state.take_shards(self._store)  # or the cache would soon be there twice
             yield may
 
     def _rewrite(self, shard: Shard, start: ShardKey) -> ShardKey | None:
@@ -195,7 +196,8 @@ class Checkpoint:
         if has_room and end == shard.end and not is_stale:
             store.add_to_shard(shard.first, at.sequence, pack(self._aged([new])))
             return end
-        old = [at.current(at.shards.opened(body), shard) for body in store.shard(shard.first)]
+        opened = self._state.snapshot.shards.opened
+        old = [at.current(opened(body), shard) for body in store.shard(shard.first)]
         if end and end != shard.end:
             for first, body in split(merged(each.between(end.model, None) for each in old), end):
                 store.put_shard(first, shard.sequence, body)

@@ -11,7 +11,7 @@ from recalld.analysis.objectives.budget import margin_for
 from recalld.analysis.objectives.feeding import sums_of
 from recalld.arrays import group_numbers, portions, runs
 from recalld.config.values import in_words
-from recalld.counts.block import Block, Use, merged, stacked
+from recalld.counts.block import Block, Use, stacked
 from recalld.counts.context import Context
 from recalld.counts.delta import PAIRED, Delta
 from recalld.counts.keys import SCORE_FAMILIES, Family
@@ -45,7 +45,8 @@ class Models:
     def expect(self, sequence: int, delta: Delta) -> None:
         counts = delta.counts.having(Use.NEW)
         counts = counts.where(counts.by_measure(lambda each: each.family not in SCORE_FAMILIES))
-        paired = {key: time for key, time in delta.newest.items() if key[1] == PAIRED}
+        newest = delta.newest.items() if self._context.plan.has_joins else ()
+        paired = {key: time for key, time in newest if key[1] == PAIRED}
         kept = replace(delta, counts=counts, newest=paired, ledger={}, notes=[], experience={})
         self.queue.append((sequence, kept))
 
@@ -170,7 +171,7 @@ class Models:
                 news[example.names.model].examples.append(example)
             for (name, _), time in delta.newest.items():
                 news[name].paired = max(time, news[name].paired)
-        block = merged(blocks)
+        block = stacked(blocks).by_model()
         for names in portions(sorted({*block.models, *news}), lambda name: 1, _MODELS_AT_ONCE):
             own = {name: news[name] for name in names}
             self._steps.append((block.between(names[0], names[-1]), own))

@@ -12,7 +12,7 @@ from recalld.analysis.query.view import View
 from recalld.config.settings import Config
 from recalld.counts.block import Block
 from recalld.counts.context import Context
-from recalld.counts.delta import NOTABLE_SILENCE, Delta, Note, Rhythm
+from recalld.counts.delta import Delta, Note, with_newest
 from recalld.counts.plan import Plan
 from recalld.counts.sample import Sample
 from recalld.ingest.experience import Experience
@@ -53,7 +53,7 @@ class State:
             self.context.is_short_of_memory = self.known_names.is_full
         self.snapshot = Snapshot(sequence, plan, Shards(reader))
         self.due: Snapshot | None = None
-        """The snapshot at the last barrier, until a checkpoint has stored it."""
+        """The snapshot at the last barrier, without its shards, until a checkpoint stores it."""
         self.since_barrier = 0
         """About how many bytes the deltas since then have taken."""
         self._reader, self._lock = reader, threading.Lock()
@@ -101,10 +101,11 @@ class State:
         self.since_barrier += delta.counts.size + (Sample(delta.sample).size if delta.sample else 0)
         self.snapshot = self._after(was, delta, sequence)
         if delta.checkpoint:
-            self.due, self.since_barrier = self.snapshot, 0
+            self.due = replace(self.snapshot, shards=Shards())
+            self.since_barrier = 0
 
     def take_shards(self, store: Store) -> None:
-        """Follow the store's last checkpoint, and let go of the part of the head that it holds.
+        """Follow the store's shards, and let go of the part of the head that they all hold.
 
         The cache of shards gives way as the models' states grow, so that memory stays level.
         """
@@ -232,17 +233,12 @@ class State:
         return model.heard if model else dict(self._load(name)[1].heard)
 
     def _after(self, was: Snapshot, delta: Delta, sequence: int) -> Snapshot:
-        ledger, newest = Ledger(was.ledger), dict(was.newest)
+        ledger = Ledger(was.ledger)
         ledger.merge(delta.ledger)
-        rhythms, is_stored = dict(delta.rhythms), sequence == was.sequence
-        for key, time in delta.newest.items():
-            before = newest.get(key, time)
-            if time >= before:
-                newest[key] = time
-            if (time - before > NOTABLE_SILENCE or key not in was.rhythms) and not is_stored:
-                rhythms[key] = was.rhythms.get(key, Rhythm(before)).after(
-                    time, max(0, time - before)
-                )
+        if sequence == was.sequence:
+            newest, rhythms = delta.newest, delta.rhythms
+        else:
+            newest, rhythms = with_newest(was.newest, was.rhythms, delta.newest)
         if len(newest) > len(was.newest):
             self.known_names.ever.update(model for model, _ in delta.newest)
         experience = was.experience | {
@@ -263,7 +259,7 @@ class State:
             barrier_before=was.barrier_time if delta.checkpoint else was.barrier_before,
             ledger=ledger,
             newest=newest,
-            rhythms=was.rhythms | rhythms if rhythms else was.rhythms,
+            rhythms=rhythms,
             notes=notes,
             experience=experience,
         )

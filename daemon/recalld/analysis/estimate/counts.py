@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recalld.analysis.scores.matrix import Amount, Cells, Matrices
-from recalld.arrays import Bools, Floats, Ints, distinct, summed
+from recalld.arrays import Bools, Floats, Ints, as_rows, distinct, summed
 from recalld.config.model import Model
 from recalld.counts.keys import NO_CLASS, Family, MadeSum, MeasureColumns, PairSum
 
@@ -24,9 +24,8 @@ class Totals(NamedTuple):
     value: Floats
 
     def take(self, which: Ints | Bools) -> "Totals":
-        return Totals(
-            self.window[which], self.measure[which], self.offset[which], self.value[which]
-        )
+        rows = as_rows(which)
+        return Totals._make(column.take(rows) for column in self)
 
     @classmethod
     def joined(cls, measures: Sequence["Totals"]) -> "Totals":
@@ -93,7 +92,7 @@ class WindowCounts:
         return bool((self._family == int(family)).any())
 
     def of(self, family: Family) -> Totals:
-        return self._totals.take(np.flatnonzero(self._family == int(family)))
+        return self._totals.take(self._family == int(family))
 
     def class_of(self, names: Ints) -> Ints:
         """For places in the measures' own names."""

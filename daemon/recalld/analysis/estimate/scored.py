@@ -27,7 +27,7 @@ def histograms(
         totals = about_positive(counts, totals)
         is_positive = counts.class_of(counts.measures.answer) == counts.positive
     is_bin = totals.offset >= ScoreSum.HISTOGRAM
-    sums, binned = (totals.take(np.flatnonzero(each)) for each in (~is_bin, is_bin))
+    sums, binned = totals.take(~is_bin), totals.take(is_bin)
     window, _, offset, value = sums
     side = window * 2 + is_positive[sums.measure]
     pairs = summed(side, value * (offset == ScoreSum.PAIRS), 2 * size)

@@ -90,6 +90,15 @@ class NewRows(NamedTuple):
     """Four for each step."""
 
 
+def added_up(keys: Ints, sums: Floats) -> tuple[Ints, Floats]:
+    """The distinct keys in order, and the sum of each one's rows."""
+    order = keys.argsort(kind="stable")
+    keys = keys[order]
+    is_first = np.ones(len(keys), bool)
+    is_first[1:] = keys[1:] != keys[:-1]
+    return keys[is_first], np.add.reduceat(sums[order], is_first.nonzero()[0])
+
+
 @dataclass
 class Detector:
     rule: Rule
@@ -240,11 +249,13 @@ class Detector:
             mark.breaches = mark.breaches[-_KEPT_BREACHES:]
 
     def _add_rows(self, new: Ints, amounts: Floats) -> None:
-        self._changed_from(int(new.min()) >> _SOURCE_BITS)
-        start = int(self.rows.searchsorted(new.min()))
-        rows, row = np.unique(np.concatenate([self.rows[start:], new]), return_inverse=True)
-        sums = np.zeros((len(rows), 4))
-        np.add.at(sums, row, np.vstack([self.sums[4 * start :].reshape(-1, 4), amounts]))
+        first = int(new.min())
+        self._changed_from(first >> _SOURCE_BITS)
+        start = int(self.rows.searchsorted(first))
+        rows, sums = added_up(
+            np.concatenate([self.rows[start:], new]),
+            np.concatenate([self.sums[4 * start :].reshape(-1, 4), amounts]),
+        )
         self.rows = np.concatenate([self.rows[:start], rows])
         self.sums = np.concatenate([self.sums[: 4 * start], sums.ravel()])
 

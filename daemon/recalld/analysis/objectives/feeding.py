@@ -3,14 +3,15 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from recalld.analysis.objectives.detector import Detector, NewRows
+from recalld.analysis.objectives.detector import Detector, NewRows, added_up
 from recalld.analysis.objectives.subjects import Trial, trials_of
 from recalld.analysis.objectives.weighing import RowKey
-from recalld.arrays import Floats, Ints, distinct, group_numbers, runs, summed
+from recalld.arrays import Floats, Ints, group_numbers, runs, summed
 from recalld.config.model import Objective, Sampling
 from recalld.counts.block import Block, Stamps, stacked
 from recalld.counts.context import Context
@@ -59,16 +60,23 @@ class _Series(NamedTuple):
 
     def as_trials(self, trial: Trial) -> Floats:
         """The sums of its weights and of their squares, as those of hits or else of misses."""
-        found, side = np.zeros((len(self.steps), 4)), 0 if trial.hit else 2
-        weights = self.sums[:, PairSum.WEIGHT :] + self.sums[:, : PairSum.WEIGHTED]
-        found[:, side : side + 2] = weights * (trial.weight, trial.squares)
-        return found
+        return self.sums @ _as_trials(trial.hit, trial.weight, trial.squares)
 
     @property
     def weighs_predictions(self) -> bool:
         """Whether it tells what a predicted class's pairs weigh."""
         is_missed = self.measure.family is Family.MEMBER and not self.measure.prediction
         return not (self.measure.settled or is_missed)
+
+
+@cache
+def _as_trials(hit: bool, weight: int, squares: int) -> Floats:
+    """By PairSum, what it adds to each of the four sums of Trials."""
+    found = np.zeros((len(PairSum), 4))
+    side = 0 if hit else 2
+    found[[PairSum.PLAIN, PairSum.WEIGHT], side] = weight
+    found[[PairSum.PLAIN, PairSum.SQUARES], side + 1] = squares
+    return found
 
 
 _AS_HIT = Trial("", True)
@@ -211,7 +219,5 @@ class Feeder:
 
 def _added_up(parts: list[NewRows]) -> NewRows:
     """Rows with one key, by step. Every class's detector takes them, so they should be few."""
-    steps, place = distinct(np.concatenate([each.steps for each in parts]))
-    sums = np.zeros((len(steps), 4))
-    np.add.at(sums, place, np.concatenate([each.sums for each in parts]))
-    return NewRows(parts[0].key, steps, sums)
+    steps = np.concatenate([each.steps for each in parts])
+    return NewRows(parts[0].key, *added_up(steps, np.concatenate([each.sums for each in parts])))

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from recalld.analysis.estimate.counts import Totals
-from recalld.arrays import Bools, Floats, Ints, portions
+from recalld.arrays import Bools, Floats, Ints, portions, summed
 from recalld.config.settings import Config
 from recalld.config.values import Window
 from recalld.counts.block import Block, Stamps, Use, merged
@@ -143,7 +143,7 @@ class Counts:
     ) -> Totals:
         if not len(block):
             return Totals.joined([])
-        starts = block.series()
+        starts, series_of_row = block.series()
         series = block.take(starts)
         scopes, scope = series.scopes()
         place: Ints = np.array([places.get(each, -1) for each in scopes])[scope]
@@ -156,8 +156,7 @@ class Counts:
                 holds = self._holds_young(span, block.stamps, young_since)
             if holds.any():
                 sums: Floats = block.amount if holds.all() else block.amount * holds[block.stamp]
-                if len(starts) < len(block):
-                    sums = np.add.reduceat(sums, starts)
+                sums = summed(series_of_row, sums, len(starts))
                 by_prediction = isinstance(span, Stretch) and span.by_prediction
                 other = Family.CELL if by_prediction else Family.COHORT
                 used = np.flatnonzero((sums != 0) & wanted & (family != other))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -153,12 +154,12 @@ class Cards:
     def size(self) -> int:
         return self.matrices.size
 
-    @property
+    @cached_property
     def whole(self) -> Bools:
         """By window: whether its pairs stand for all of its predictions."""
         return self.covered & ~self.unknown.window
 
-    @property
+    @cached_property
     def covered(self) -> Bools:
         """By window: whether every stratum has pairs to stand for it."""
         found: Bools = np.bincount(self.predicted.window, self.predicted.why, self.size) == 0
@@ -167,7 +168,7 @@ class Cards:
     @property
     def has_cells(self) -> Bools:
         """By window. With two vocabularies the cells are right, and show how to map them."""
-        found = self.whole
+        found = self.whole.copy()
         for window, own in self.uncovered.items():
             found[window] |= {each.why for each in own} == {Why.TWO_VOCABULARIES}
         return found
@@ -191,7 +192,7 @@ class Cards:
         unknown = self.matrices.by_window(1.0 * (own & ~self.knows(metric))) > 0
         return ~unknown if metric == "precision" else ~unknown & self.covered
 
-    @property
+    @cached_property
     def unsure(self) -> Bools:
         """By row of the matrices: the pairs do not stand for all of the class's predictions."""
         rows = self.matrices.rows

@@ -6,7 +6,7 @@ import numpy as np
 
 from recalld.analysis.scores.histogram import Histograms
 from recalld.analysis.scores.ratios import ratio
-from recalld.arrays import Bools, Floats, Ints, distinct, runs, summed
+from recalld.arrays import Bools, Floats, Ints, distinct, groups, summed
 from recalld.counts.bins import ESTIMATE_BINS
 
 STRAY = 0.01
@@ -79,9 +79,8 @@ def top_k_accuracy(ranks: Ranks, k: int, windows: int) -> Floats:
 def macro_roc_auc(multiclass: Multiclass) -> Floats:
     """The mean, over the classes that occur as answers, of each one's AUC against the rest."""
     ranking, found = multiclass.ranking, np.full(len(multiclass.said), np.nan)
-    order = np.argsort(ranking.window, kind="stable")
-    for window, span in runs(ranking.window[order]):
-        _, class_, is_answer, bin_, weight = Ranking._make(c[order[span]] for c in ranking)
+    for window, rows in groups(ranking.window):
+        _, class_, is_answer, bin_, weight = Ranking._make(c[rows] for c in ranking)
         classes, row = distinct(np.append(class_, 0).astype(np.int64))
         places = (row[:-1] * 2 + is_answer) * ESTIMATE_BINS + bin_
         sums = summed(places, weight, len(classes) * 2 * ESTIMATE_BINS).round(12).clip(min=0)

@@ -1,9 +1,11 @@
 """The fast path for JSON whose keys have all been seen before."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
-from typing import Any
+from itertools import islice
+from typing import Any, Literal
 
 import msgspec
 
@@ -12,7 +14,7 @@ from recalld.ingest.decoding.json_rows import decode, decode_all
 from recalld.ingest.decoding.rows import Column, DictRows, Rows
 from recalld.ingest.records import Records, Row
 
-_MOST_KEYS = 500
+_MOST_KEYS, _MOST_WORDS = 500, 64
 
 
 class KnownKeys:
@@ -25,6 +27,8 @@ class KnownKeys:
         self._limits = limits
         self._slots: dict[str, int] = {}
         self._asked: set[str] = set()
+        self._words = defaultdict[str, set[str]](set)
+        """By key. While they are few, each is decoded to one object, whose hash is known."""
         self._flat = True
         self._decoder: msgspec.json.Decoder[Any] | None = None
 
@@ -32,16 +36,16 @@ class KnownKeys:
         """Call once their columns have been taken."""
         kinds = {type(value) for key in rows.asked if self._flat for value in rows.column(key)}
         flat = self._flat and kinds.isdisjoint((list, dict))
-        known = rows.keys <= self._slots.keys() and flat == self._flat
+        has_new_words = flat and self._learn_words(rows)
+        known = rows.keys <= self._slots.keys() and flat == self._flat and not has_new_words
         if known or len(rows.keys | self._slots.keys()) > _MOST_KEYS:
             return
         # msgspec is fastest when the slots are in the order of the keys.
         keys = dict.fromkeys([*rows.dicts[0], *self._slots, *rows.keys])
         slots = {key: number for number, key in enumerate(keys)}
         asked = self._asked | rows.asked
-        read: Any = str | int | float | bool | None if flat else Any
         fields = [
-            (f"slot{slot}", read if key in asked else msgspec.Raw, None)
+            (f"slot{slot}", self._type_of(key, flat) if key in asked else msgspec.Raw, None)
             for key, slot in slots.items()
         ]
         names = {f"slot{slot}": key for key, slot in slots.items()}
@@ -51,6 +55,21 @@ class KnownKeys:
             )
             self._decoder = msgspec.json.Decoder(shape)
             self._slots, self._asked, self._flat = slots, asked, flat
+
+    def _learn_words(self, rows: DictRows) -> bool:
+        """Returns whether any is new."""
+        is_new = False
+        for key in rows.asked:
+            if (before := len(words := self._words[key])) <= _MOST_WORDS:
+                found = {each for each in rows.column(key) if type(each) is str} - words
+                words.update(islice(found, _MOST_WORDS + 1))
+                is_new |= len(words) > before
+        return is_new
+
+    def _type_of(self, key: str, flat: bool) -> object:
+        words = tuple(self._words[key])
+        text: Any = Literal[words] if 0 < len(words) <= _MOST_WORDS else str
+        return text | int | float | bool | None if flat else Any
 
     def rows(self, records: Records) -> Rows | None:
         """None unless every record fits."""

@@ -10,7 +10,7 @@ from math import inf, isinf, nan
 
 import numpy as np
 
-from recalld.arrays import Ints, Numbering, runs
+from recalld.arrays import Ints, Numbering
 from recalld.config.settings import Config
 from recalld.config.shape import Shape
 from recalld.errors import Refusal
@@ -145,20 +145,17 @@ class Features:
             name.removeprefix(FEATURE): _by_row(column, sheet) for name, column in found.items()
         }
         coded = cache(lambda name: codes_of(columns.get(name) or [None] * sheet.size))
-        models = Numbering[str]([""])
-        model = models.of(
-            each.model if each.prediction and self._config.model(each.model).features else ""
-            for each in events.combinations
-        )[events.code]
-        order, names = np.argsort(model, kind="stable"), list(models)
-        for at, own in runs(model[order]):
-            rows = kept[order[own]]
-            if at and (watched := self._watched(names[at], columns, rows, parsed)):
-                table = self._table(names[at], watched, coded, rows, parsed)
-                table[:, 1] = _id_hashes(events, order[own])
+        predictions = np.flatnonzero(events.where(lambda names: names.prediction))
+        for model, among in events.take(predictions).by_model():
+            own = predictions[among]
+            rows = kept[own]
+            has_features = self._config.model(model).features
+            if has_features and (watched := self._watched(model, columns, rows, parsed)):
+                table = self._table(model, watched, coded, rows, parsed)
+                table[:, 1] = _id_hashes(events, own)
                 if events.features is None:
                     events.features = np.full(len(events), None)
-                events.features[order[own]] = np.fromiter(packed(table), object, len(rows))
+                events.features[own] = np.fromiter(packed(table), object, len(rows))
 
     def _watched(
         self,

@@ -1,15 +1,14 @@
 """Segments, a column at a time. Each distinct value of a column is cleaned once."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from recalld.arrays import Bools, Ints, Numbering, distinct
+from recalld.arrays import Bools, Ints, Numbering, distinct, groups
 from recalld.config.settings import Config
 from recalld.errors import Refusal
 from recalld.ingest.decoding.rows import Column
-from recalld.ingest.event import NO_SEGMENT, Combination, Events
+from recalld.ingest.event import MODEL, NO_SEGMENT, Combination, Events
 from recalld.ingest.parsing.known_names import NO_VALUE, KnownNames, check_length
 from recalld.ingest.records import Uncounted
 from recalld.names import plain_name
@@ -25,10 +24,12 @@ class Segments:
         )
         self._width = max(len(model.segments) for model in config.every_model)
         self._values = list[tuple[str, str]]()
+        self._models: list[str] = []
+        self._removals = 0
         self._forget()
 
     def begin_batch(self) -> None:
-        if max(len(self._values), len(self._models)) > _MOST_REMEMBERED:
+        if len(self._values) > _MOST_REMEMBERED:
             self._forget()
 
     def read(self, columns: Sequence[Column | None], events: Events, faults: Uncounted) -> None:
@@ -36,43 +37,30 @@ class Segments:
         if not self._width:
             return
         codes = np.full((len(events), self._width), NO_SEGMENT, np.int32)
-        model, kind = self._models_of(events)
-        for number, segments in enumerate(self._kinds):
-            if len(rows := np.flatnonzero(kind == number)):
-                for at, (segment, paths) in enumerate(segments):
-                    values, value = self._cleaned(columns[self.paths.index(paths)], rows, faults)
-                    codes[rows, at] = self._admitted(segment, model[rows], values, value)
+        named = np.flatnonzero(events.code >= 0)
+        models, model = events.known.numbered(MODEL)
+        if models is not self._models or self._removals != self._known_names.removals:
+            self._models = models
+            self._removals = self._known_names.removals
+            self._is_known = np.zeros((0, 0), bool)
+        kinds, kind = events.known.numbered(self._segments_of)
+        for number, own in groups(kind[events.code[named]]):
+            rows = named[own]
+            for at, (segment, paths) in enumerate(kinds[number]):
+                values, value = self._cleaned(columns[self.paths.index(paths)], rows, faults)
+                codes[rows, at] = self._admitted(segment, model[events.code[rows]], values, value)
         events.segment_values, events.segment_codes = self._values, codes
 
     def _forget(self) -> None:
         self._numbers: dict[tuple[str, str], int] = {}
         self._values = []
-        self._models, self._kinds = Numbering[str](), Numbering[tuple[Any, ...]]()
-        """A kind is what some models have for `segments`."""
-        self._combinations: list[Combination] = []
-        self._by_combination = np.zeros((0, 2), np.int64)
         self._is_known = np.zeros((0, 0), bool)
         """By model and value, so that a batch need not look each of its pairs up."""
-        self._removals = self._known_names.removals
 
-    def _models_of(self, events: Events) -> tuple[Ints, Ints]:
-        """Each event's model and kind, or -1 if it has no prediction."""
-        if events.combinations is not self._combinations:  # else the parser has only added to them
-            self._combinations, self._by_combination = events.combinations, self._by_combination[:0]
-        if new := events.combinations[len(self._by_combination) :]:
-            rows = [
-                (-1, -1)
-                if each.prediction is None
-                else (
-                    self._models[each.model],
-                    self._kinds[tuple(self._config.model(each.model).segments.items())],
-                )
-                for each in new
-            ]
-            self._by_combination = np.concatenate([self._by_combination, rows])
-        found, named = np.full((len(events), 2), -1), events.code >= 0
-        found[named] = self._by_combination[events.code[named]]
-        return found[:, 0], found[:, 1]
+    def _segments_of(self, names: Combination) -> tuple[tuple[str, tuple[str, ...]], ...]:
+        """Each one's name and paths."""
+        segments = self._config.model(names.model).segments
+        return () if names.prediction is None else tuple(segments.items())
 
     def _cleaned(
         self, column: Column | None, rows: Ints, faults: Uncounted
@@ -104,12 +92,13 @@ class Segments:
         if not len(rows):
             return numbers
         found, place = distinct(model[rows] * len(values) + value[rows])
-        models = list(self._models)
         given = np.zeros(len(found), np.int64)
         pairs = found.tolist()
         for at in dict.fromkeys(place.tolist()):
             of_model, of_value = divmod(pairs[at], len(values))
-            name = self._known_names.segment_value(models[of_model], segment, values[of_value])
+            name = self._known_names.segment_value(
+                self._models[of_model], segment, values[of_value]
+            )
             given[at] = self._number(segment, name)
         if is_known.size:
             is_known[model[rows], numbers[rows]] = given[place] == numbers[rows]
@@ -118,10 +107,9 @@ class Segments:
 
     def _known_pairs(self) -> Bools:
         """It is empty if it would take too much memory."""
-        if self._removals != self._known_names.removals:
-            self._removals, self._is_known = self._known_names.removals, np.zeros((0, 0), bool)
-        (models, values), held = (len(self._models), len(self._values)), self._is_known
-        if models > held.shape[0] or values > held.shape[1]:
+        models = len(self._models)
+        values = len(self._values)
+        if models > self._is_known.shape[0] or values > self._is_known.shape[1]:
             fits = 4 * models * values <= _MOST_CELLS
             self._is_known = np.zeros((2 * models, 2 * values) if fits else (0, 0), bool)
         return self._is_known

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from recalld.arrays import Floats, Ints, Numbering, distinct, runs
+from recalld.arrays import Floats, Ints, Numbering, distinct
 from recalld.config.settings import Config
 from recalld.config.values import HOUR
 from recalld.ingest.event import Combination, Events, Role
@@ -54,18 +54,15 @@ class Picker:
 
     def pick(self, events: Events, past: Mapping[str, Experience]) -> Picked:
         events = self._named(events.compact())
-        names, models = events.combinations, Numbering[str]([""])
-        by_picks = np.array([each.stratum.by_picks for each in names], bool)[events.code]
-        model = models.of(each.model if self._picks(each) else "" for each in names)[events.code]
+        names = events.combinations
+        by_picks = events.where(lambda each: each.stratum.by_picks)
+        picks = events.where(self._picks)
         weight, offer = np.where(by_picks, np.nan, events.column("weight")), events.column("offer")
         has_id, experience = np.not_equal(events.column("id"), np.array(None)), {}
-        decided = np.array([not is_abstention(each.prediction) for each in names], bool)[
-            events.code
-        ]
-        order, listed = np.flatnonzero((model > 0) & has_id & decided), list(models)
-        order = order[np.argsort(model[order], kind="stable")]
-        for number, span in runs(model[order]):
-            name, rows = listed[number], order[span]
+        is_decision = events.where(lambda each: not is_abstention(each.prediction))
+        candidates = np.flatnonzero(picks & has_id & is_decision)
+        for name, among in events.take(candidates).by_model():
+            rows = candidates[among]
             own = events.take(rows), past.get(name, Experience())
             offer[rows], experience[name] = self._offers(name, *own)
         # A person can look at what was blocked.
@@ -74,7 +71,7 @@ class Picker:
         ]
         events = replace(events, combinations=unblocked, weight=weight, offer=offer)
         # Under a judge, every prediction waits for the verdict that gives its stratum.
-        unjudged = np.array([bool(m) and not self._config.model(m).judges for m in listed])[model]
+        unjudged = picks & events.where(lambda each: not self._config.model(each.model).judges)
         passed = (unjudged & np.equal(offer, np.array(None))) | (by_picks & ~has_id)
         found = Picked(
             events.take(~passed), _only_predicted(events.take(passed)), Ledger(), experience
@@ -102,7 +99,7 @@ class Picker:
     def _worths_of(self, model: str, events: Events, past: Experience) -> tuple[Floats, Floats]:
         """For each prediction and each verdict that may come: its worth, and how likely it is."""
         settings = self._config.model(model)
-        (used, place) = distinct(events.code)
+        used, place = distinct(events.code)
         kinds = Numbering[Kind]()
         kind = kinds.of(kind_of(events.combinations[code]) for code in used.tolist())[place]
         predicted = frozenset(each.prediction for each in kinds)
@@ -146,8 +143,8 @@ class Picker:
         if not self._rehearsing:
             return events
         ids = events.column("id").copy()
-        by_picks = np.array([each.stratum.by_picks for each in events.combinations], bool)
-        rows = np.flatnonzero(np.equal(ids, np.array(None)) & by_picks[events.code])
+        by_picks = events.where(lambda each: each.stratum.by_picks)
+        rows = np.flatnonzero(np.equal(ids, np.array(None)) & by_picks)
         ids[rows] = [f"\0{n}" for n in range(self._unnamed, self._unnamed + len(rows))]
         self._unnamed += len(rows)
         return replace(events, id=ids)

@@ -31,14 +31,8 @@ class Sample:
 
     def add(self, parsed: Parsed) -> None:
         events = parsed.events
-        own = np.array(
-            [
-                self._is_wanted(each.model) and each.prediction is not None
-                for each in events.combinations
-            ],
-            bool,
-        )
-        events = events.take(own[events.code] & np.not_equal(events.column("id"), np.array(None)))
+        own = events.where(lambda c: self._is_wanted(c.model) and c.prediction is not None)
+        events = events.take(own & np.not_equal(events.column("id"), np.array(None)))
         ids, origins = events.column("id").tolist(), events.column("origin").tolist()
         coin = coins(ids)
         order = np.lexsort((coin, events.code))

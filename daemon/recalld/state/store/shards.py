@@ -144,9 +144,12 @@ class Shards:
     def size_held(self) -> int:
         return sum(len(body) for bodies in self._bodies.values() for body in bodies)
 
+    def holds(self, shard: Shard) -> bool:
+        return (shard.first, shard.sequence) in self._bodies
+
     def not_held(self, models: Sequence[str], of_segments: bool) -> set[str]:
         """Those of some models, in order, that take the store to read."""
-        away = (s for s in self._listed[of_segments] if (s.first, s.sequence) not in self._bodies)
+        away = (s for s in self._listed[of_segments] if not self.holds(s))
         return {model for shard in away for model in _within(models, shard)}
 
     def read(
@@ -158,7 +161,7 @@ class Shards:
             return [shard for shard in listed if _within(models, shard)]
 
         shards = needed(self._listed[of_segments])
-        if all((each.first, each.sequence) in self._bodies for each in shards):
+        if all(map(self.holds, shards)):
             return [(each, self._bodies[each.first, each.sequence]) for each in shards]
         assert self._reader
         # A checkpoint may have rewritten or split them since.

@@ -2,9 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
-from recalld.arrays import runs
 from recalld.counts.block import Block, merged
 from recalld.counts.periods import Calendar
 from recalld.state.store.codec import pack, unpack
@@ -15,13 +12,9 @@ _ONE = "FROM recalld_totals WHERE model = ? AND start = ?"
 
 def add_totals(store: Store, block: Block, calendar: Calendar) -> None:
     """Call inside a transaction. The block's periods must be those of the calendar."""
-    starts, period = np.unique(block.stamps.predicted, return_inverse=True)
-    group = block.model.astype(np.int64) * len(starts) + period[block.stamp]
-    order = np.argsort(group, kind="stable")
-    for number, rows in runs(group[order]):
-        model, start = block.models[number // len(starts)], int(starts[number % len(starts)])
+    for model, start, own in block.by_model_and(block.stamps.predicted):
         held = calendar.coarsened(_taken(store, model.encode(), start))
-        if len(both := merged([held, block.take(order[rows])])):
+        if len(both := merged([held, own])):
             insert = "INSERT INTO recalld_totals VALUES (?, ?, ?, ?)"
             store.run(insert, model.encode(), start, calendar.grows_at(start), pack(both))
 
