@@ -14,7 +14,12 @@ from recalld.config.load import Flags, Loaded
 from recalld.config.settings import Config
 from recalld.config.values import wall_clock
 from recalld.counts.plan import Plan
-from recalld.daemon.allocator import calm_collector, share_the_interpreter, tune_malloc
+from recalld.daemon.allocator import (
+    calm_collector,
+    share_one_heap,
+    share_the_interpreter,
+    tune_malloc,
+)
 from recalld.daemon.forgetting import StoredJournal
 from recalld.daemon.journal import Journal
 from recalld.daemon.loop import Loop
@@ -51,6 +56,8 @@ class Daemon(ExitStack):
     ) -> None:
         super().__init__()
         tune_malloc()
+        if config.kafka.client != "librdkafka":  # its thread would wait for the loop's malloc
+            share_one_heap()
         share_the_interpreter()
         senders_for(config.notify)
         self._health = health = Health()

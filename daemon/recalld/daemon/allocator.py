@@ -7,7 +7,7 @@ import sys
 import time
 
 # The numbers of mallopt(3).
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
 
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _TRIM_SECONDS = 5
@@ -20,6 +20,12 @@ def tune_malloc() -> None:
         # One batch's arrays serve the next, and need not be mapped and zeroed again.
         _GLIBC.mallopt(_MMAP_THRESHOLD, 4 * 2**20)
         _GLIBC.mallopt(_TRIM_THRESHOLD, 16 * 2**20)
+
+
+def share_one_heap() -> None:
+    """What one thread frees, another can then use. Else each reader's thread adds to the peak."""
+    if _GLIBC:
+        _GLIBC.mallopt(_ARENA_MAX, 1)
 
 
 def calm_collector() -> None:

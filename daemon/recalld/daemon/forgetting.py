@@ -15,7 +15,7 @@ from recalld.join.room import note_ids
 from recalld.join.schedule import Changes
 from recalld.state.store.codec import Unreadable, pack, unpack
 from recalld.state.store.shapes import Head
-from recalld.state.store.shards import Shards, StoreReader, shards_in
+from recalld.state.store.shards import Shards, StoreReader, bodies_of, put_shard, shards_in
 from recalld.state.store.store import Move, Store
 
 
@@ -96,8 +96,8 @@ def forget_offline(store: Store, stored: StoredJournal, models: list[str]) -> No
             store.remove_model(model)
         for shard in (*shards_in(store, False), *shards_in(store, True)):
             if shard.size and any(map(shard.may_hold, models)):
-                block = merged(opened(body).of_models(stays) for body in store.shard(shard.first))
-                store.put_shard(shard.first, shard.sequence, pack(block))
+                block = merged(map(opened, bodies_of(store, shard.first))).of_models(stays)
+                put_shard(store, shard.first, shard.sequence, block)
         rest = stored.head.rest.of_models(stays)
         rest.ledger = ledger = Ledger(rest.ledger)
         for page in store.pages("entries"):

@@ -4,8 +4,10 @@ Each step is one short transaction, and records the barrier that it has reached.
 between any two, and replicas may share the work.
 """
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from itertools import takewhile
 
 import numpy as np
 
@@ -31,14 +33,23 @@ from recalld.state.models import Models
 from recalld.state.snapshot import Snapshot
 from recalld.state.state import State
 from recalld.state.store.codec import pack
-from recalld.state.store.shards import Shard, opened_day, packed_day, shards_in, split
-from recalld.state.store.store import ShardKey, Store
+from recalld.state.store.shards import (
+    Shard,
+    ShardKey,
+    add_to_shard,
+    bodies_of,
+    opened_day,
+    packed_day,
+    put_shard,
+    shards_in,
+)
+from recalld.state.store.store import Store
 from recalld.state.store.totals import add_totals, age_totals
 
 Steps = Iterator[bool]
 """Each is short. It gives False if it has to wait for a reader or another replica."""
 
-_ROWS_AT_ONCE, _MODELS_AT_ONCE = 60_000, 20
+_ROWS_AT_ONCE, _MODELS_AT_ONCE = 30_000, 20
 """Rows of the head, before they are spread."""
 _ALWAYS_MERGED, _MOST_BLOCKS = 100_000, 12
 """A shard of more bytes takes new blocks beside its first, until they outweigh it."""
@@ -64,17 +75,21 @@ class Checkpoint:
             sizes = np.bincount(block.model, minlength=len(block.models)).tolist()
             for name, size in zip(block.models, sizes, strict=True):
                 self._rows[name] += size
+        self._names = sorted(self._rows)
         self._ages: dict[str, TrailAge] = {}
         self._edges: dict[str, list[int]] = {}
 
     def steps(self) -> Steps:
         store, at = self._store, self.at
-        if store.snapshot_sequence() < at.sequence:
+        if (before := store.snapshot_sequence()) < at.sequence:
             yield from self._save_models()
             for of_segments in (False, True):
                 yield from self._compact(of_segments)
         while store.snapshot_sequence() < at.sequence:
-            yield store.cut_journal(at.sequence, pack(at.stored()), self._now())
+            yield store.advance_snapshot(at.sequence, pack(at.stored()), self._now())
+        # Other replicas may be a few deltas behind, and should not have to load it all.
+        while store.trim_journal(before if store.shared else at.sequence):
+            yield True
         while self._state.context.forgets and self._age_history():
             yield True
         self._state.take_shards(store)
@@ -87,8 +102,8 @@ class Checkpoint:
                 if models and not models.step(self.at.sequence):
                     names = sorted(models.held)
             yield models is not None
-        weight = _ROWS_AT_ONCE // _MODELS_AT_ONCE
-        for some in portions(names, lambda name: self._rows.get(name, 0) + weight, _ROWS_AT_ONCE):
+        most = 2 * _ROWS_AT_ONCE
+        for some in portions(names, lambda n: self._rows.get(n, 0) + most / _MODELS_AT_ONCE, most):
             while not self._save(some):
                 yield False
             yield True
@@ -167,67 +182,85 @@ class Checkpoint:
             return age_totals(store, self._calendar()) or bool(old)
 
     def _compact(self, of_segments: bool) -> Steps:
-        done: ShardKey | None = ShardKey(of_segments, "", 0)
-        """Where the scopes begin that are still to be done."""
-        while done:
+        start: ShardKey | None = ShardKey(of_segments)
+        while start:
+            was_held = False
             with self._store.saving(self._state.snapshot.sequence) as may:
                 if may:
-                    shards = shards_in(self._store, of_segments)
-                    shard = next(each for each in reversed(shards) if each.first <= done)
-                    is_behind = shard.sequence < self.at.sequence
-                    done = self._rewrite(shard, done) if is_behind else shard.end
-            if may and self._state.snapshot.shards.holds(shard):
-                self._state.take_shards(self._store)  # or the cache would soon be there twice
+                    shards = shards_in(self._store, of_segments, around=start)
+                    was_held = self._state.snapshot.shards.holds(shards[0])
+                    start = self._add_from(start, shards)
+            if was_held:  # or by the end the cache would be there twice
+                self._state.take_shards(self._store)
             yield may
 
-    def _rewrite(self, shard: Shard, start: ShardKey) -> ShardKey | None:
-        """Add the head's rows from `start` on, or a step's worth. Returns where it got to."""
-        at, store = self.at, self._store
-        end = self._end_of_step(shard, start)
-        part = shard._replace(end=end)
-        head = at.since(shard.sequence, start.model, end and end.model)
-        new = part.own(spread_together(head, shard.first.of_segments))
-        is_stale = any(map(shard.may_hold, at.forgotten)) or self._everything
-        if not (len(new) or (is_stale and shard.size)):
-            return end
-        sizes = store.shard_sizes(shard.first) or [0]
-        has_room = sizes[0] > max(_ALWAYS_MERGED, sum(sizes[1:])) and len(sizes) < _MOST_BLOCKS
-        has_room |= sizes[0] > _LONG_TRAIL and not self._state.context.is_repairable
-        if has_room and end == shard.end and not is_stale:
-            store.add_to_shard(shard.first, at.sequence, pack(self._aged([new])))
-            return end
-        opened = self._state.snapshot.shards.opened
-        old = [at.current(opened(body), shard) for body in store.shard(shard.first)]
-        if end and end != shard.end:
-            for first, body in split(merged(each.between(end.model, None) for each in old), end):
-                store.put_shard(first, shard.sequence, body)
-            old = [each.of_models(end.model.__gt__) for each in old]
-        for first, body in split(self._aged([*old, new]), shard.first):
-            store.put_shard(first, at.sequence, body)
+    def _add_from(self, start: ShardKey, shards: list[Shard]) -> ShardKey | None:
+        """Give some shards the head's rows from `start` on. Returns where it got to."""
+        first = shards[0]
+        if first.sequence >= self.at.sequence:
+            return first.end
+        limit = self._after(start, 2 * _ROWS_AT_ONCE)
+        if roomy := list(takewhile(lambda s: s.ends_by(limit) and self._joins(s, first), shards)):
+            self._append(roomy, self._new_rows(start, first._replace(end=roomy[-1].end)))
+            return roomy[-1].end
+        # A shard that the head has many rows for is split before it takes them.
+        end = first.end if first.ends_by(limit) else self._after(start, _ROWS_AT_ONCE)
+        self._merge(first, end, self._new_rows(start, first._replace(end=end)))
         return end
 
-    def _aged(self, blocks: list[Block]) -> Block:
-        """Their sum, dated no more finely than is still needed."""
-        state, plan, now = self._state, self._state.plan, self._now()
-        if state.context.is_repairable and HISTORY in plan.gathered:
-            blocks = list(map(self._calendar().coarsened, blocks))
-            left = merged(leaving_windows(each, plan, now) for each in blocks)
+    def _joins(self, shard: Shard, first: Shard) -> bool:
+        """Whether it takes one more block as it is, and lacks the same deltas as the first."""
+        lacks = [[run.sequence > each.sequence for run in self.at.head] for each in (shard, first)]
+        has_room = shard.largest > max(_ALWAYS_MERGED, shard.size / 2)
+        has_room &= shard.blocks < _MOST_BLOCKS
+        has_room |= shard.largest > _LONG_TRAIL and not self._state.context.is_repairable
+        return has_room and lacks[0] == lacks[1] and not self._is_stale(shard)
+
+    def _is_stale(self, shard: Shard) -> bool:
+        return self._everything or any(map(shard.may_hold, self.at.forgotten))
+
+    def _new_rows(self, start: ShardKey, shard: Shard) -> Block:
+        head = self.at.since(shard.sequence, start.model, shard.end and shard.end.model)
+        return shard.own(spread_together(head, start.of_segments))
+
+    def _append(self, shards: list[Shard], new: Block) -> None:
+        """Rows that cancel out move their shard on all the same, or a kill would age them twice."""
+        aged = self._aged(new)
+        for each in shards:
+            own = each.own(aged.between(each.first.model, each.end and each.end.model))
+            if len(own) or len(each.own(new.of_models(each.may_hold))):
+                add_to_shard(self._store, each.first, self.at.sequence, own)
+
+    def _merge(self, shard: Shard, end: ShardKey | None, new: Block) -> None:
+        """Make one block of a shard and its new rows. All from `end` on is split off as it is."""
+        if not (len(new) or (shard.size and self._is_stale(shard))):
+            return
+        store = self._store
+        blocks = map(self._state.snapshot.shards.opened, bodies_of(store, shard.first))
+        old = self.at.current(stacked(blocks), shard)
+        if end and end != shard.end:
+            put_shard(store, end, shard.sequence, old.of_models(end.model.__le__).summed())
+            old = old.of_models(end.model.__gt__)
+        put_shard(store, shard.first, self.at.sequence, self._aged(stacked([old, new])))
+
+    def _aged(self, block: Block) -> Block:
+        """Summed, and dated no more finely than is still needed."""
+        context = self._state.context
+        now = self._now()
+        if context.is_repairable and HISTORY in context.plan.gathered:
+            block = self._calendar().coarsened(block)
+            left = merged([leaving_windows(block, context.plan, now)])
             add_totals(self._store, left, self._calendar())
         else:
-            blocks = list(map(undated, blocks))
-        trail = [each.having(Use.TRAIL) for each in blocks]
-        trail += (new_in_trail(each, state.context.trail_rule) for each in blocks)
-        rest = (for_windows(each, plan, now) for each in blocks)
-        return merged([*rest, coarsened(stacked(trail), self._ages)])
+            block = undated(block)
+        trail = stacked([block.having(Use.TRAIL), new_in_trail(block, context.trail_rule)])
+        return merged([for_windows(block, context.plan, now), coarsened(trail, self._ages)])
 
     def _calendar(self) -> Calendar:
         return Calendar((self._state.config.history or History()).timezone, self._now())
 
-    def _end_of_step(self, shard: Shard, start: ShardKey) -> ShardKey | None:
-        """A shard that the head has many rows for is split before it takes them."""
-        names = sorted(name for name in self._rows if name >= start.model and shard.may_hold(name))
-        if sum(map(self._rows.__getitem__, names)) > 2 * _ROWS_AT_ONCE:
-            some = next(portions(names, self._rows.__getitem__, _ROWS_AT_ONCE))
-            if len(some) < len(names):
-                return ShardKey(start.of_segments, names[len(some)], 0)
-        return shard.end
+    def _after(self, start: ShardKey, rows: int) -> ShardKey | None:
+        """The first model after those that have so many rows in the head, if there is one."""
+        names = self._names[bisect_left(self._names, start.model) :]
+        some = next(portions(names, self._rows.__getitem__, rows), [])
+        return ShardKey(start.of_segments, names[len(some)]) if len(some) < len(names) else None

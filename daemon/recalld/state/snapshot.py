@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from recalld.config.times import History
-from recalld.counts.block import Block, Use, merged, spread_together, stacked
+from recalld.counts.block import Block, Use, merged, stacked
 from recalld.counts.context import Context
 from recalld.counts.delta import Delta, Note, Rhythm
 from recalld.counts.downsampling import new_in_trail
@@ -128,13 +128,19 @@ class SnapshotBlocks:
                 block = block.where(block.by_measure(lambda m: m.family not in SCORE_FAMILIES))
             return block.having(uses)
 
+        @cache
+        def head_after(runs: int) -> Block:
+            head = (run.block.between(min(wanted), max(wanted)) for run in at.head[runs:])
+            flat = (each if of_segments else each.spread(of_segments) for each in head)
+            return stacked(map(needed, flat))
+
         for shard, bodies in at.shards.read(sorted(wanted), of_segments):
             own = [model for model in wanted if shard.may_hold(model)]
             first, last = min(own), max(own)
             closed = (at.current(each.between(first, last), shard) for each in self._opened(bodies))
-            head = (needed(block) for block in at.since(shard.sequence, first, last))
-            spread = shard.own(spread_together(head, of_segments))
-            block = stacked([*map(needed, closed), spread])
+            head = head_after(sum(run.sequence <= shard.sequence for run in at.head))
+            spread = shard.own(head.of_models(shard.may_hold).spread(of_segments))
+            block = stacked([*map(needed, closed), spread]) if bodies else spread
             new = new_in_trail(block, self._context.trail_rule) if trail else Block()
             yield merged([block, new]) if len(new) else block.summed()
 

@@ -14,7 +14,6 @@ from recalld.counts.keys import Family, Measure
 from recalld.serve.exporter.text import compressed
 from recalld.state.store import shards
 from recalld.state.store.codec import pack, unpack
-from recalld.state.store.store import ShardKey
 
 VALUES = [("", ""), ("site", "a"), ("site", "b"), ("app", "a")]
 ROWS = st.lists(
@@ -73,13 +72,13 @@ def test_each_row_goes_to_the_one_shard_whose_range_holds_it(rows, most):
     block = merged([block_of(rows).spread(of_segments=True)])
     shards.MOST_ROWS, usual = most, shards.MOST_ROWS
     try:
-        firsts, bodies = zip(*shards.split(block, ShardKey(True, "", 0)), strict=True)
+        firsts, pieces = zip(*shards.split(block, shards.ShardKey(True)), strict=True)
     finally:
         shards.MOST_ROWS = usual
     assert list(firsts) == sorted(set(firsts))
     found = []
-    for first, end, body in zip(firsts, [*firsts[1:], None], bodies, strict=True):
-        shard, own = shards.Shard(first, end, 0, 0), unpack(body, Block) if body else Block()
+    for first, end, own in zip(firsts, [*firsts[1:], None], pieces, strict=True):
+        shard = shards.Shard(first, end)
         assert sums_in(own) == sums_in(shard.own(block.of_models(shard.may_hold)))
         found += sums_in(own)
     assert sorted(found) == sorted(sums_in(block))

@@ -55,7 +55,7 @@ def assert_same(one, other):
 def small_shards(monkeypatch):
     """Several models share one, and one model's segments take several."""
     monkeypatch.setattr(shards, "MOST_ROWS", 700)
-    monkeypatch.setattr(checkpoint, "_ROWS_AT_ONCE", 400)
+    monkeypatch.setattr(checkpoint, "_ROWS_AT_ONCE", 300)
     monkeypatch.setattr(checkpoint, "_ALWAYS_MERGED", 2000)
 
 
@@ -78,7 +78,7 @@ def test_counts_that_do_not_fit_are_read_back_and_give_the_same(room, part, smal
         rng.choice([tight.metrics, tight.save, tight.restart, tight.save])()
     assert_same(holding(tight, room), roomy)
     assert tight.metrics()("models_out_of_memory", part=part)
-    assert any(first.value for first, _, _ in tight.store.shards(of_segments=True))
+    assert any(each.first.value for each in shards.shards_in(tight.store, of_segments=True))
 
 
 def test_the_shards_in_memory_keep_within_their_share_of_the_limit():
@@ -86,7 +86,7 @@ def test_the_shards_in_memory_keep_within_their_share_of_the_limit():
     for _ in range(10):
         engine.send(*(pair(1, 1, score=rng.random(), s=n % 20) for n in range(2000))).wait(MINUTE)
     held = engine.loop.journal.state.snapshot.shards
-    assert held.size_held <= 50_000 < sum(size for *_, size in engine.store.shards(True))
+    assert held.size_held <= 50_000 < sum(s.size for s in shards.shards_in(engine.store, True))
     assert engine.metrics().sum("segment_samples", window="all") == 20_000
 
 
@@ -126,9 +126,9 @@ def test_a_kill_at_any_step_of_a_checkpoint_loses_and_doubles_nothing(
 def test_a_checkpoint_rewrites_only_the_shards_that_have_new_rows(small_shards):
     rng, engine = random.Random(3), Engine(segments={"site": "site"})
     engine.send(*(pair(1, 1, score=rng.random(), site=n % 50) for n in range(20_000))).save()
-    before = set(engine.store.shards(of_segments=True))
+    before = set(shards.shards_in(engine.store, of_segments=True))
     engine.send(pair(1, 0, score=0.1, site=1)).save(whole=False)
-    assert len(before) > 20 and len(before - set(engine.store.shards(of_segments=True))) == 1
+    assert len(before) > 20 and len(before - set(shards.shards_in(engine.store, True))) == 1
     assert not engine.store.read(None).journal
     assert engine.restart().metrics().cells() == {("1", "1"): 20_000, ("1", "0"): 1}
 

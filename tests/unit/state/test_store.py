@@ -65,9 +65,9 @@ def test_a_receipt_is_taken_once_and_lasts_a_day(state, opened):
     store.commit(commit)
     with pytest.raises(Fenced):
         store.commit(commit)
-    store.cut_journal(1, b"snapshot", NOW + DAY)
+    store.advance_snapshot(1, b"snapshot", NOW + DAY)
     assert store.receipt(b"r")
-    store.cut_journal(1, b"snapshot", NOW + DAY + 1)
+    store.advance_snapshot(1, b"snapshot", NOW + DAY + 1)
     assert store.receipt(b"r") is None
 
 
@@ -76,8 +76,9 @@ def test_a_reader_left_behind_by_compaction_gets_the_snapshot(state, opened):
     for number in range(1, 8):
         store.commit(Commit(delta=b"%d" % number))
         if number in (3, 6):
-            store.cut_journal(number, b"up to %d" % number, NOW)
-    store.cut_journal(5, b"older", NOW)
+            store.advance_snapshot(number, b"up to %d" % number, NOW)
+    assert not store.trim_journal(3)
+    store.advance_snapshot(5, b"older", NOW)
     assert store.read(1) == store.read(None) == (7, (6, b"up to 6"), [b"7"])
     assert store.read(6) == (7, None, [b"7"]) and store.read(7) == (7, None, [])
 

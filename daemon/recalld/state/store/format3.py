@@ -25,8 +25,8 @@ from recalld.ingest.experience import Experience
 from recalld.ingest.ledger import Line, Stat
 from recalld.state.store.codec import Unreadable, pack, unpack
 from recalld.state.store.shapes import Head, StoredModel
-from recalld.state.store.shards import MOST_ROWS, split
-from recalld.state.store.store import ShardKey, Store, StoredDay
+from recalld.state.store.shards import MOST_ROWS, ShardKey, put_shard
+from recalld.state.store.store import Store, StoredDay
 
 _OFFSET_BITS, _PART_BITS = 13, 27
 _ADDITIONS_AT_ONCE = 200
@@ -206,8 +206,7 @@ class _Models:
     def put_shards(self, block: Block) -> None:
         for of_segments in (False, True) if len(block) else ():
             first = ShardKey(of_segments, block.models[0] if self._has_shards else "", 0)
-            for key, body in split(merged([block.spread(of_segments)]), first):
-                self._store.put_shard(key, self._end, body)
+            put_shard(self._store, first, self._end, merged([block.spread(of_segments)]))
         self._has_shards |= bool(len(block))
 
     def append_additions(self) -> None:

@@ -13,27 +13,49 @@ from zlib import crc32
 import numpy as np
 
 from recalld.arrays import Bools, Ints
-from recalld.counts.block import Block, merged
+from recalld.counts.block import Block, stacked
 from recalld.counts.history import Day
 from recalld.errors import Outage
 from recalld.state.store.codec import Unreadable, pack, unpack
-from recalld.state.store.store import ShardKey, Store, StoredDay
+from recalld.state.store.store import Store, StoredDay
 
-MOST_ROWS = 250_000
+MOST_ROWS = 120_000
 """In a shard, unless one scope has more."""
+_LISTED_AT_ONCE = 33
+_OF_KIND = "FROM recalld_shards WHERE of_segments = ?"
+_OF_SHARD = f"{_OF_KIND} AND model = ? AND value = ?"
 _T = TypeVar("_T")
+
+
+class ShardKey(NamedTuple):
+    """Where a shard's range of scopes begins."""
+
+    of_segments: bool
+    model: str = ""
+    value: int = 0
+    """A hash of the segment and value. It is 0 unless one model takes several shards."""
+
+    @property
+    def stored(self) -> tuple[int, bytes, int]:
+        return int(self.of_segments), self.model.encode(), self.value
 
 
 class Shard(NamedTuple):
     first: ShardKey
-    end: ShardKey | None
+    end: ShardKey | None = None
     """Where the next one begins."""
-    sequence: int
+    sequence: int = 0
     """The last delta that it holds. Its rows in later ones are in the head."""
-    size: int
+    size: int = 0
+    largest: int = 0
+    """In bytes: all of its blocks, and the largest of them."""
+    blocks: int = 0
 
     def may_hold(self, model: str) -> bool:
         return self.first.model <= model and (not self.end or (model, 0) < self.end[1:])
+
+    def ends_by(self, key: ShardKey | None) -> bool:
+        return key is None or (self.end is not None and self.end <= key)
 
     def own(self, block: Block) -> Block:
         """The rows of a spread block that lie in its range."""
@@ -44,15 +66,45 @@ class Shard(NamedTuple):
         return block
 
 
-def shards_in(store: Store, of_segments: bool) -> list[Shard]:
-    """In order. Between them they cover every scope."""
-    stored = store.shards(of_segments) or [(ShardKey(of_segments, "", 0), 0, 0)]
-    ends = [*(first for first, _, _ in stored[1:]), None]
-    return [Shard(first, end, *rest) for (first, *rest), end in zip(stored, ends, strict=True)]
+def shards_in(store: Store, of_segments: bool, around: ShardKey | None = None) -> list[Shard]:
+    """In order. Between them they cover every scope. With `around`, only a few from there on."""
+    before = f"SELECT model, value {_OF_KIND} AND (model, value) <= (?, ?) ORDER BY 1 DESC, 2 DESC"
+    rows = store.run(
+        "SELECT model, value, max(sequence), sum(length(body)), max(length(body)), count(*)"
+        f" {_OF_KIND} AND (model, value) >= ({before} LIMIT 1) GROUP BY 1, 2 ORDER BY 1, 2 LIMIT ?",
+        int(of_segments),
+        *(around or ShardKey(of_segments)).stored,
+        _LISTED_AT_ONCE if around else 2**62,
+    ).fetchall()
+    firsts = [ShardKey(of_segments, bytes(model).decode(), value) for model, value, *_ in rows]
+    ends = firsts[1:] if around and len(rows) == _LISTED_AT_ONCE else [*firsts[1:], None]
+    found = [
+        Shard(first, end, *map(int, row[2:]))
+        for first, end, row in zip(firsts, ends, rows, strict=False)
+    ]
+    return found or [Shard(ShardKey(of_segments))]
 
 
-def split(block: Block, first: ShardKey) -> Iterator[tuple[ShardKey, bytes]]:
-    """A summed block as the bodies of one shard or more, and where each begins."""
+def bodies_of(store: Store, key: ShardKey) -> tuple[bytes, ...]:
+    """A shard's packed blocks, oldest first."""
+    rows = store.run(f"SELECT body {_OF_SHARD} ORDER BY sequence", *key.stored).fetchall()
+    return tuple(bytes(body) for [body] in rows if body)
+
+
+def add_to_shard(store: Store, key: ShardKey, sequence: int, block: Block) -> None:
+    body = pack(stacked([block])) if len(block) else b""
+    store.run("INSERT INTO recalld_shards VALUES (?, ?, ?, ?, ?)", *key.stored, sequence, body)
+
+
+def put_shard(store: Store, key: ShardKey, sequence: int, block: Block) -> None:
+    """A summed block takes the place of all that it has. A large one becomes several shards."""
+    for first, piece in split(block, key):
+        store.run(f"DELETE {_OF_SHARD}", *first.stored)
+        add_to_shard(store, first, sequence, piece)
+
+
+def split(block: Block, first: ShardKey) -> Iterator[tuple[ShardKey, Block]]:
+    """A summed block as one piece or more, and where each begins."""
     if len(block) > MOST_ROWS:
         places, sizes = np.unique(_places(block), return_counts=True)
         share = len(block) / -(-len(block) // MOST_ROWS)
@@ -60,10 +112,9 @@ def split(block: Block, first: ShardKey) -> Iterator[tuple[ShardKey, bytes]]:
         for place in places[1:][np.diff(piece) > 0].tolist():
             end = ShardKey(first.of_segments, block.models[place >> 32], place & 2**32 - 1)
             before = _before(block, end)
-            yield first, pack(merged([block.where(before)]))
+            yield first, block.where(before)
             first, block = end, block.where(~before)
-        block = merged([block])
-    yield first, pack(block) if len(block) else b""
+    yield first, block
 
 
 def _hashes(block: Block) -> Ints:
@@ -123,7 +174,7 @@ class Shards:
         self.sequence = 0
         """The last delta that every shard holds."""
         self._reader = reader
-        self._listed = {kind: [Shard(ShardKey(kind, "", 0), None, 0, 0)] for kind in (False, True)}
+        self._listed = {kind: [Shard(ShardKey(kind))] for kind in (False, True)}
         self._bodies: dict[tuple[ShardKey, int], tuple[bytes, ...]] = {
             (each.first, 0): () for [each] in self._listed.values()
         }
@@ -133,11 +184,11 @@ class Shards:
         with store.transaction(read_only=True):
             later.sequence, later._bodies = store.snapshot_sequence(), {}
             later._listed = {kind: shards_in(store, kind) for kind in (False, True)}
-            for first, _, sequence, size in (*later._listed[False], *later._listed[True]):
+            for first, _, sequence, size, *_ in (*later._listed[False], *later._listed[True]):
                 if size <= room:
                     room -= size
                     held = self._bodies.get((first, sequence))
-                    later._bodies[first, sequence] = held or store.shard(first)
+                    later._bodies[first, sequence] = held or bodies_of(store, first)
         return later
 
     @property
@@ -166,7 +217,9 @@ class Shards:
         assert self._reader
         # A checkpoint may have rewritten or split them since.
         return self._reader.read(
-            lambda store: [(s, store.shard(s.first)) for s in needed(shards_in(store, of_segments))]
+            lambda store: [
+                (s, bodies_of(store, s.first)) for s in needed(shards_in(store, of_segments))
+            ]
         )
 
     def opened(self, body: bytes) -> Block:

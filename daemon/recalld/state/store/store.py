@@ -20,7 +20,7 @@ RECEIPTS_LAST = DAY
 UNTIL_SPENT = 2**62
 """As a receipt's time: it lasts until a commit spends it."""
 _PART_BYTES = 64 * 2**20
-_OF_SHARD = "FROM recalld_shards WHERE of_segments = ? AND model = ? AND value = ?"
+_DELTAS_AT_ONCE = 50
 
 
 class Position(NamedTuple):
@@ -74,19 +74,6 @@ class StoredDay(NamedTuple):
     finish: int
     hourly: int
     body: bytes
-
-
-class ShardKey(NamedTuple):
-    """Where a shard's range of scopes begins."""
-
-    of_segments: bool
-    model: str
-    value: int
-    """A hash of the segment and value. It is 0 unless one model takes several shards."""
-
-    @property
-    def stored(self) -> tuple[int, bytes, int]:
-        return int(self.of_segments), self.model.encode(), self.value
 
 
 class Fenced(Exception):
@@ -186,20 +173,25 @@ class Store(ABC):
         with self.transaction():
             yield self._lock_snapshot() and not self._is_fenced(after)
 
-    def cut_journal(self, sequence: int, snapshot: bytes, now: int) -> bool:
+    def advance_snapshot(self, sequence: int, snapshot: bytes, now: int) -> bool:
         """Let a snapshot stand for the journal up to `sequence`, which every shard must hold.
 
         It changes nothing, and is False, if there is a later one or another process is saving.
         """
         with self.transaction():
-            if not self._lock_snapshot() or (before := self.snapshot_sequence()) > sequence:
+            if not self._lock_snapshot() or self.snapshot_sequence() > sequence:
                 return False
             self.put_snapshot(sequence, snapshot)
-            # Other replicas may be a few deltas behind, and should not have to load it all.
-            self.drop_journal(before if self.shared else sequence)
             self.run("DELETE FROM recalld_receipts WHERE time < ?", now - RECEIPTS_LAST)
-        self._give_space_back()
         return True
+
+    def trim_journal(self, up_to: int) -> bool:
+        """Drop a few of the deltas up to this one. Returns whether any may be left."""
+        first = self.run("SELECT min(sequence) FROM recalld_journal").fetchone()[0] or up_to
+        with suppress(Conflict), self.transaction():  # another replica is at it too
+            self.drop_journal(min(up_to, first + _DELTAS_AT_ONCE))
+        self._give_space_back()
+        return bool(first + _DELTAS_AT_ONCE < up_to)
 
     def sequence(self) -> int:
         return int(self.run("SELECT sequence FROM recalld_head").fetchone()[0])
@@ -225,34 +217,6 @@ class Store(ABC):
         self.run("DELETE FROM recalld_snapshot")
         for part, piece in _pieces(body):
             self.run("INSERT INTO recalld_snapshot VALUES (?, ?, ?)", sequence, part, piece)
-
-    def shards(self, of_segments: bool) -> list[tuple[ShardKey, int, int]]:
-        """In order, each with the last delta that it holds and its size."""
-        rows = self.run(
-            "SELECT model, value, max(sequence), sum(length(body)) FROM recalld_shards"
-            " WHERE of_segments = ? GROUP BY 1, 2 ORDER BY 1, 2",
-            int(of_segments),
-        )
-        return [
-            (ShardKey(of_segments, bytes(model).decode(), value), sequence, int(size))
-            for model, value, sequence, size in rows.fetchall()
-        ]
-
-    def shard(self, key: ShardKey) -> tuple[bytes, ...]:
-        """Its blocks, oldest first."""
-        rows = self.run(f"SELECT body {_OF_SHARD} ORDER BY sequence", *key.stored).fetchall()
-        return tuple(bytes(body) for [body] in rows if body)
-
-    def shard_sizes(self, key: ShardKey) -> list[int]:
-        rows = self.run(f"SELECT length(body) {_OF_SHARD} ORDER BY sequence", *key.stored)
-        return [size for [size] in rows.fetchall()]
-
-    def add_to_shard(self, key: ShardKey, sequence: int, body: bytes) -> None:
-        self.run("INSERT INTO recalld_shards VALUES (?, ?, ?, ?, ?)", *key.stored, sequence, body)
-
-    def put_shard(self, key: ShardKey, sequence: int, body: bytes) -> None:
-        self.run(f"DELETE {_OF_SHARD}", *key.stored)
-        self.add_to_shard(key, sequence, body)
 
     def model_names(self) -> list[str]:
         rows = self.run("SELECT name FROM recalld_models WHERE part = 0 ORDER BY name").fetchall()
