@@ -1,5 +1,6 @@
 """Sums and lookups over NumPy arrays."""
 
+import mmap
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import count
@@ -52,6 +53,13 @@ def once_each(values: Ints) -> Ints:
 def as_rows(which: Ints | Bools) -> Ints:
     """Taking rows by number is several times as quick as by a mask."""
     return np.flatnonzero(which) if which.dtype == bool else which.astype(np.int64, copy=False)
+
+
+def in_own_pages(array: NDArray[Any]) -> NDArray[Any]:
+    """A copy whose memory goes back to the system as soon as it is dropped."""
+    copy = np.frombuffer(mmap.mmap(-1, array.nbytes, access=mmap.ACCESS_COPY), array.dtype)
+    copy[:] = array
+    return copy
 
 
 def summed(places: Ints, values: Floats | Bools, size: int) -> Floats:

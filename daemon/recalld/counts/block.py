@@ -9,12 +9,23 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntFlag
 from functools import partial
+from operator import itemgetter, methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from recalld.arrays import Bools, Floats, Ints, Numbering, distinct, group_numbers, groups, sum_rows
+from recalld.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    Numbering,
+    distinct,
+    group_numbers,
+    groups,
+    in_own_pages,
+    sum_rows,
+)
 from recalld.counts.bins import BINS
 from recalld.counts.keys import SEGMENT_BINS, Family, Measure, Scope, ScoreSum
 
@@ -135,12 +146,13 @@ class Block:
         return np.flatnonzero(begins), begins.cumsum() - 1
 
     def take(self, rows: Ints | slice) -> "Block":
-        columns = self.model, self.value, self.measure, self.offset, self.stamp, self.amount
-        some: list[Any] = [
-            column[rows] if isinstance(rows, slice) else column.take(rows)
-            for column in (*columns, *self.segments)
-        ]
-        return Block(self.models, self.values, self.measures, self.stamps, *some[:6], some[6:])  # type: ignore[call-arg]
+        if isinstance(rows, slice):
+            return self._with_columns(itemgetter(rows))
+        return self._with_columns(methodcaller("take", rows))
+
+    def off_the_heap(self) -> "Block":
+        """For a large one that lives for minutes. Freed, it would leave the heap full of holes."""
+        return self._with_columns(in_own_pages)
 
     def where(self, kept: Bools) -> "Block":
         return self if kept.all() else self.take(np.flatnonzero(kept))
@@ -203,6 +215,21 @@ class Block:
         for number, rows in groups(self.model.astype(np.int64) * len(values) + value[self.stamp]):
             model, at = divmod(number, len(values))
             yield self.models[model], int(values[at]), self.take(rows)
+
+    def _with_columns(self, change: Callable[[Codes], Codes]) -> "Block":
+        return Block(
+            self.models,
+            self.values,
+            self.measures,
+            self.stamps,
+            change(self.model),
+            change(self.value),
+            change(self.measure),
+            change(self.offset),
+            change(self.stamp),
+            change(self.amount),
+            list(map(change, self.segments)),
+        )
 
     def _offsets_in_segments(self) -> Codes:
         """A segment keeps fewer bins of a score than its model, and none of a confidence."""

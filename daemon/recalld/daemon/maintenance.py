@@ -73,8 +73,9 @@ class Maintenance:
         self._batch_seconds += (seconds - self._batch_seconds) / _BATCHES_AVERAGED
         if not state.due and self._needs_checkpoint():
             self._ask_for_checkpoint()
-        behind = max(1, 2 * state.since_barrier / self._most_head)
-        is_saving = _repeat(self._checkpoint_step, self._batch_seconds * behind**2)
+        # So steep that the head stays under about twice its limit, whatever a checkpoint costs.
+        urgency = max(1, state.snapshot.head_size / self._most_head) ** 4 if state.due else 0
+        is_saving = _repeat(self._checkpoint_step, self._batch_seconds * urgency)
         share = _BESIDE_A_CHECKPOINT if state.due else 1
         return _repeat(self._other_step, self._batch_seconds * share) or is_saving
 

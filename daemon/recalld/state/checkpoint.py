@@ -55,6 +55,8 @@ _ALWAYS_MERGED, _MOST_BLOCKS = 100_000, 12
 """A shard of more bytes takes new blocks beside its first, until they outweigh it."""
 _LONG_TRAIL = 1_000_000
 """In bytes. Where a trail does not age, merging so large a block would only take memory."""
+_STEPS_TO_RENEW_CACHE = 8
+"""If it were renewed only at the end, all of it would be in memory twice."""
 _warnings = Throttle(burst=1)
 
 
@@ -183,16 +185,18 @@ class Checkpoint:
 
     def _compact(self, of_segments: bool) -> Steps:
         start: ShardKey | None = ShardKey(of_segments)
+        outdated = 0
         while start:
-            was_held = False
             with self._store.saving(self._state.snapshot.sequence) as may:
                 if may:
                     shards = shards_in(self._store, of_segments, around=start)
-                    was_held = self._state.snapshot.shards.holds(shards[0])
+                    outdated += self._state.snapshot.shards.holds(shards[0])
                     start = self._add_from(start, shards)
-            if was_held:  # or by the end the cache would be there twice
-                self._state.take_shards(self._store)
             yield may
+            if outdated >= _STEPS_TO_RENEW_CACHE:
+                outdated = 0
+                self._state.take_shards(self._store)
+                yield True
 
     def _add_from(self, start: ShardKey, shards: list[Shard]) -> ShardKey | None:
         """Give some shards the head's rows from `start` on. Returns where it got to."""

@@ -50,6 +50,11 @@ class Snapshot:
     notes: list[Note] = field(default_factory=list)
     experience: dict[str, Experience] = field(default_factory=dict)
 
+    @property
+    def head_size(self) -> int:
+        """In bytes, about."""
+        return sum(run.block.size for run in self.head)
+
     def stored(self) -> Head:
         """All but the counts."""
         rest = Delta(ledger=dict(self.ledger), newest=self.newest, notes=self.notes)
@@ -68,11 +73,8 @@ class Snapshot:
             return head
         both = stacked(run.block for run in last)
         # Rows that each have a combination of segment values would hardly add up.
-        both = (
-            both.by_model()
-            if both.segments and rows > _FEW_ROWS * _MERGED_AT_ONCE
-            else both.summed()
-        )
+        is_sparse = both.segments and rows > _FEW_ROWS * _MERGED_AT_ONCE
+        both = both.by_model().off_the_heap() if is_sparse else both.summed()
         return (*head[:-_MERGED_AT_ONCE], Run(last[-1].sequence, both))
 
     def without(self, models: Sequence[str], sequence: int) -> "Snapshot":

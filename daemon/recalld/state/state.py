@@ -111,7 +111,7 @@ class State:
         """
         at = self.snapshot
         limit = self.config.limits.memory
-        room = min(limit // 4, limit * 2 // 3 - self.known_names.needed)
+        room = min(limit // 4, limit // 2 - self.known_names.needed)
         shards = at.shards.reloaded(store, max(0, room))
         self.snapshot = replace(
             at,
@@ -216,7 +216,7 @@ class State:
     def _use_of_limits(self, snapshot: Snapshot) -> dict[str, int]:
         """Counts can always leave memory, so they alone never reach its limit."""
         used = self.known_names.use_of_limits()
-        counts = snapshot.shards.size_held + sum(run.block.size for run in snapshot.head)
+        counts = snapshot.shards.size_held + snapshot.head_size
         with_counts = min(used["memory"] + counts, self.config.limits.memory - 1)
         waiting = int(snapshot.ledger.of(Stat.STORED_IDS))
         return used | {"memory": max(used["memory"], with_counts), "waiting": waiting}
