@@ -101,3 +101,44 @@ def test_scaled_counts_and_their_open_breach_carry_over_from_format_2(run, how):
     metrics = new.metrics()
     assert metrics("recall", class_="1") == pytest.approx(48 / 68)
     assert metrics("objective_breached") == 0
+
+
+def test_a_half_of_format_1_keeps_its_score_and_the_order_of_its_answers(run):
+    now, config = time.time(), {"http": {"ingest": True}, "join": {}}
+    old = run(config, env=released(1)).ready()
+    old.post([said("a", 1, score=0.75, timestamp=now - 50), told("b", 1, timestamp=now - 10)])
+    old.post([told("b", 0, timestamp=now - 20)])
+    old.stop()
+    new = run(config).ready()
+    new.post([told("a", 1), said("b", 1, timestamp=now - 50)])
+    metrics = new.metrics()
+    assert metrics("brier") == 0.25**2 and metrics("confusion", answer="1", prediction="1") == 2
+
+
+def test_a_half_of_format_2_reaches_the_window_that_it_was_counted_in(run):
+    config = {"http": {"ingest": True}, "join": {"time": "prediction"}, "windows": ["1h"]}
+    run(config, env=released(2)).ready().stop()
+    config["windows"] = ["1h", "2h"]
+    old = run(config, env=released(2)).ready()
+    old.post([said("a", 1)])
+    old.stop()
+    new = run(config | {"windows": ["1h", "2h", "3h"]}).ready()
+    new.post([told("a", 1)])
+    metrics = new.metrics()
+    assert [metrics("samples", window=each) for each in ("1h", "2h", "3h")] == [1, 1, 0]
+
+
+def test_an_answer_of_format_3_that_came_after_its_model_was_forgotten_still_waits(run):
+    config = {"http": {"ingest": True, "token": "t" * 32}, "join": {}}
+    old = run(config, env=released(3)).ready()
+    old.http.headers["authorization"] = f"Bearer {'t' * 32}"
+    old.post([said("a", 1, model="m"), told("before", 1, model="m", timestamp=time.time() - 5)])
+    assert old.http.post("/v1/forget?model=m").status_code == 200
+    time.sleep(0.01)
+    old.post([told("after", 1, model="m")])
+    old.stop()
+    new = run(config).ready()
+    new.http.headers.update(old.http.headers)
+    new.post([said("before", 0, model="m"), said("after", 1, model="m"), told("a", 0)])
+    metrics = new.metrics()
+    assert metrics("pairs_total") == metrics("true_positives_total", class_="1") == 1

@@ -308,9 +308,9 @@ class Config(Shape, Model):
         vars(config)["_by_name"] = _Computed(changed)
         return config
 
-    def assumed_sampling(self, model: str) -> Sampling:
-        """For a half that formats 1 and 2 stored, which does not say its own."""
-        return self.model(model).join_sampling | self.any_sampling
+    def scales_unstated(self, model: str) -> bool:
+        """Whether pairs whose stratum states no Sampling are scaled to their predictions."""
+        return self.model(model).sampled or Sampling.WITHHELD in self.any_sampling
 
     def shape(self, topic: str | None) -> Shape:
         if topic == REVIEWS:

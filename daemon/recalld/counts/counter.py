@@ -400,7 +400,7 @@ class _Counter:
     def _chance_measures(self, family: Family, settled: bool, classes: _Classes) -> list[Measure]:
         """Only pairs that may be scaled need to be told apart by their prediction."""
         stratum = classes.stratum
-        scaled = stratum.scaled if stratum.sampling else self._old_halves_are_scaled
+        scaled = stratum.scaled if stratum.sampling else self._may_scale_unstated
         return [
             Measure(
                 family,
@@ -412,9 +412,8 @@ class _Counter:
         ]
 
     @cached_property
-    def _old_halves_are_scaled(self) -> bool:
-        sampled = any(model.sampled for model in self._config.every_model)
-        return sampled or self._config.any_sampling == Sampling.WITHHELD
+    def _may_scale_unstated(self) -> bool:
+        return any(map(self._config.scales_unstated, ("", *self._config.models)))
 
     def result(self) -> Block:
         if not self._sums:

@@ -44,8 +44,6 @@ class Plan(Struct, frozen=True):
     gathered: dict[str, Gathered] = {}
     multilabel: dict[str, bool | None] = {}
     """By model; the empty name stands for all others. None is not known."""
-    first_positives: dict[str, str] = {}
-    """By model: the class that scores were about, in halves that do not say so themselves."""
     by_model: dict[str, dict[str, int]] = {}
     """When each of a model's objectives, and its trail, was born. The empty name stands for all
     other models."""
@@ -155,19 +153,15 @@ class Plan(Struct, frozen=True):
         }
         reach = config.longest_horizon + 2 * KEPT_UNNAMED
         forgotten = {model: at for model, at in self.forgotten.items() if now < at[1] + reach}
-        return Plan(
-            epoch,
-            gathered,
-            multilabel,
-            self.first_positives,
-            by_model,
-            patterns,
-            self.reset,
-            forgotten,
-            lapsed,
-            self.settings,
-            self.repairs,
-            self.erased_at,
+        return replace(
+            self,
+            epoch=epoch,
+            gathered=gathered,
+            multilabel=multilabel,
+            by_model=by_model,
+            patterns=patterns,
+            forgotten=forgotten,
+            lapsed=lapsed,
         )
 
     def without_objectives(self, config: Config, models: Collection[str], now: int) -> "Plan":

@@ -69,7 +69,7 @@ class Stratum(NamedTuple):
     """Beside its predicted class, what may have decided whether a prediction got an answer."""
 
     sampling: int = 0
-    """The Sampling when it was read. Formats 1 and 2 did not keep it, and have 0."""
+    """The Sampling when it was read. For 0, see `Config.scales_unstated`."""
     band: int = 0
     """Of the score of the model that acts; 0 for none."""
     acted: str = ""

@@ -24,8 +24,6 @@ class Stat(StrEnum):
     LOST = "lost"
     RESTARTED = "restarted"
     GAPS = "gaps"
-    # Only ledgers of format 3 have it, and nothing reads it.
-    DEFAULT_MODEL = "default_model"
     # By model.
     PREDICTED = "predicted"
     ANSWERED = "answered"

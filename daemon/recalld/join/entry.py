@@ -10,8 +10,9 @@ from typing import NamedTuple, TypeVar
 import msgspec
 import numpy as np
 
+from recalld.arrays import Ints
 from recalld.counts.plan import Plan
-from recalld.ingest.event import AS_NOW, NO_LAG, NO_STRATUM, Segments, Stratum, Value
+from recalld.ingest.event import AS_NOW, NO_LAG, NO_STRATUM, Events, Segments, Stratum, Value
 from recalld.ingest.experience import Offer
 from recalld.names import WITHDRAWN
 
@@ -86,8 +87,8 @@ class Prediction(msgspec.Struct, array_like=True, gc=False):
     attached: Attached | None = None
     versus: Versus | None = None
     stratum: Stratum = NO_STRATUM
-    epoch: int = AS_NOW
-    """That in which it was read. Formats 1 and 2 did not keep it."""
+    epoch: int = 0
+    """That in which it was read."""
     is_open_pick: bool = False
     offer: Offer | None = None
     """Until it is decided whether it is a pick."""
@@ -111,8 +112,8 @@ class Answer(msgspec.Struct, array_like=True, gc=False):
     reviewer: str | None = None
     serves: tuple[str, ...] | None = None
     """The patterns of the only models that it may serve."""
-    epoch: int = AS_NOW
-    """That in which it was read. Formats 1 to 3 did not keep it."""
+    epoch: int = 0
+    """That in which it was read."""
     waited_for_repair: bool = False
     """A repair brought its prediction, so the next repair leaves it to wait again."""
 
@@ -135,7 +136,6 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     """Whose share of `limits.waiting` it takes."""
 
 
-_Row = TypeVar("_Row")
 Half = TypeVar("Half", Prediction, Answer)
 
 encode = msgspec.msgpack.Encoder().encode
@@ -151,10 +151,15 @@ def keys_of(ids: Iterable[str]) -> list[bytes]:
     return keys
 
 
-def in_key_order(rows: Sequence[_Row], keys: Iterable[bytes]) -> list[_Row]:
-    """The order of the store's pages, and the one in which every replica takes its locks."""
-    order = np.frombuffer(b"".join(keys), ">u8")[::2].astype(np.uint64).argsort()
-    return list(map(rows.__getitem__, order.tolist()))
+def in_key_order(events: Events) -> tuple[Events, list[bytes], Ints]:
+    """The events, their keys, and the row that each had.
+
+    It is the order of the store's pages. Whatever is made of them then lies in that order in
+    memory too, which saves a fifth of the join's time.
+    """
+    keys = np.frombuffer(b"".join(keys_of(events.column("id").tolist())), "V16")
+    order = keys.view(">u8")[::2].astype(np.uint64).argsort()
+    return events.take(order), keys[order].tolist(), order
 
 
 def when(half: Prediction | Answer) -> float:
@@ -194,9 +199,6 @@ def opened(body: bytes, plan: Plan) -> Entry:
     entry = decode(body)
     if plan.forgotten:
         drop_halves(entry, partial(is_forgotten, plan))
-    # Format 1 kept halves in the order of reading.
-    entry.predictions.sort(key=when)
-    entry.answers.sort(key=when)
     return entry
 
 
@@ -211,8 +213,6 @@ def drop_halves(entry: Entry, is_gone: Callable[[Prediction | Answer], bool]) ->
 
 
 def is_forgotten(plan: Plan, half: Prediction | Answer) -> bool:
-    if isinstance(half, Answer) and half.epoch == AS_NOW and half.model in plan.forgotten:
-        return half.time <= plan.forgotten[half.model][1]
     return plan.is_forgotten(half.model, half.epoch)
 
 

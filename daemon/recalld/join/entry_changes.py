@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from operator import itemgetter
 
 import numpy as np
 
@@ -18,9 +17,7 @@ from recalld.join.entry import (
     Answer,
     Entry,
     Prediction,
-    decode,
     encode,
-    in_key_order,
     opened,
 )
 from recalld.join.expiry import Expiry
@@ -62,9 +59,12 @@ class EntryChanges:
         """How many ids each team has brought."""
 
     def join(
-        self, events: Events, keys: list[bytes], stored: Mapping[bytes, bytes]
+        self, events: Events, keys: list[bytes], read_as: Ints, stored: Mapping[bytes, bytes]
     ) -> list[Events]:
-        """The events to count. The two common cases are done at once, and the rest one by one."""
+        """The events to count. The two common cases are done at once, and the rest one by one.
+
+        The keys are in order, and `read_as` gives each event's place in the order of reading.
+        """
         alone = _alone(keys)
         known = np.fromiter(map(stored.__contains__, keys), bool, len(keys))
         said = events.where(lambda names: names.answer is None and not names.withheld)
@@ -78,16 +78,16 @@ class EntryChanges:
         done, answered = self._answer(events.take(rows), by_code(keys, rows), stored)
         rest = ~new
         rest[rows[done]] = False
-        left = np.flatnonzero(rest)
+        left = np.flatnonzero(rest)[read_as[rest].argsort()]
         causes = left[self._match(events.take(left), by_code(keys, left), stored)]
         # A `lastN` window needs the pairs in the order of reading.
-        order = np.argsort(np.concatenate([rows[done], causes]), kind="stable")
+        order = np.argsort(read_as[np.concatenate([rows[done], causes])], kind="stable")
         return [started, concatenate([answered, self.made.events()]).take(order)]
 
     def changes(self) -> Changes:
-        added = in_key_order(self._added, map(itemgetter(0), self._added))
-        changed = in_key_order(self._changed, map(itemgetter(0), self._changed))
-        return Changes(added, changed, (), scheduled(self._visited, self._visits))
+        """In order of key, in which every replica takes its locks."""
+        visits = scheduled(self._visited, self._visits)
+        return Changes(sorted(self._added), sorted(self._changed), (), visits)
 
     def _start(self, events: Events, keys: list[bytes]) -> Events:
         """Each is a prediction, and the only event of a new id."""
@@ -109,10 +109,7 @@ class EntryChanges:
     ) -> tuple[Ints, Events]:
         """Which of these lone answers were first ones, and their pairs."""
         bodies = list(map(stored.__getitem__, keys))
-        plan = self.made.plan
-        given = (
-            [opened(each, plan) for each in bodies] if plan.forgotten else list(map(decode, bodies))
-        )
+        given = [opened(each, self.made.plan) for each in bodies]
         rows, entries, made = self._first_answers.answer(events, keys, given)
         for at in np.flatnonzero(self._deadlines(events)[rows] < self._soonest).tolist():
             entries[at].kept_until = self._soonest
@@ -203,7 +200,8 @@ class EntryChanges:
 
 
 def _alone(keys: list[bytes]) -> Bools:
-    if len(set(keys)) == len(keys):
-        return np.ones(len(keys), bool)
-    alone: Bools = np.fromiter(map(Counter(keys).__getitem__, keys), int, len(keys)) == 1
-    return alone
+    """Which of some sorted keys are unlike both of their neighbours."""
+    halves = np.frombuffer(b"".join(keys), np.int64)[::2]
+    differs = np.ones(len(keys) + 1, bool)
+    differs[1:-1] = halves[1:] != halves[:-1]
+    return differs[:-1] & differs[1:]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recalld.arrays import Ints, Numbering
-from recalld.ingest.event import AS_NOW, Combination, Events, Segments, Stratum, Value
+from recalld.ingest.event import Combination, Events, Segments, Stratum, Value
 from recalld.ingest.parsing.ids import is_judge
 from recalld.join.entry import Counted, Entry, Prediction
 from recalld.join.halves import Halves, by_code, optional
@@ -57,7 +57,7 @@ class FirstAnswers:
         by_prediction = np.array([t.dates_by_prediction(n.stratum) for t, n in dating], bool)[kind]
         time = np.where(by_prediction, predicted, np.maximum(predicted, events.time))
         epoch = np.array([each.epoch for each in predictions], np.int64)
-        epoch = np.where(by_prediction & (epoch != AS_NOW), epoch, self._made.epoch)[fits]
+        epoch = np.where(by_prediction, epoch, self._made.epoch)[fits]
 
         predictions, events = list(compress(predictions, fits.tolist())), events.take(fits)
         rows = rows[fits]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,6 @@ from recalld.join.entry import (
     Prediction,
     encode,
     in_key_order,
-    keys_of,
     opened,
 )
 from recalld.join.entry_changes import EntryChanges
@@ -77,18 +77,18 @@ class Joiner:
     ) -> Joined:
         has_id = np.not_equal(events.column("id"), np.array(None))
         whole = self._whole(events.take(~has_id))
-        events = events.take(has_id).compact()
-        keys = keys_of(events.column("id").tolist())
-        stored = fetch(in_key_order(keys, keys))
+        events, keys, read_as = in_key_order(events.take(has_id).compact())
+        stored = fetch(keys)
         if uncounted := past_the_limit(events, keys, stored, so_far, self._config):
             kept = ~np.isin(events.column("origin"), list(uncounted))
             events = events.take(kept)
-            keys = [k for k, keep in zip(keys, kept, strict=True) if keep]
+            keys = list(compress(keys, kept.tolist()))
+            read_as = read_as[kept]
         # A half that is old when it is read may be a backfill, with its other half close behind.
         soonest = now + min(_GRACE, self._config.longest_horizon) if self._live else 0
         made = self._pairs(plan, so_far)
         batch = EntryChanges(self._terms, self._meanings(), made, soonest, self._live, pickers)
-        joined = concatenate([whole, *batch.join(events, keys, stored)])
+        joined = concatenate([whole, *batch.join(events, keys, read_as, stored)])
         self._note_ids(events)
         changes = batch.changes()
         ledger = batch.made.ledger()

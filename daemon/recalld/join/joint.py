@@ -51,7 +51,7 @@ class Joint:
                 else:
                     continue
                 shadow.versus = Versus(
-                    base.model, base.value, _withheld(shadow, base), self._made.epoch_of(shadow)
+                    base.model, base.value, _withheld(shadow, base), shadow.epoch
                 )
                 self._made.emit_joint(shadow, None, pairs.PREDICTED)
 

@@ -3,7 +3,7 @@
 from bisect import insort
 
 from recalld.errors import Refusal
-from recalld.ingest.event import ANY_MODEL, AS_NOW, NO_LAG
+from recalld.ingest.event import ANY_MODEL, NO_LAG
 from recalld.ingest.ledger import Stat
 from recalld.ingest.parsing.ids import is_judge
 from recalld.join import pairs, reuse
@@ -273,8 +273,6 @@ class Matcher:
 
     def _let_through(self, key: bytes, prediction: Prediction) -> None:
         """An answer came after all, so nothing else has to stand for it."""
-        if prediction.epoch == AS_NOW:
-            prediction.epoch = prediction.withheld_in or 0
         self._made.emit(key, prediction, None, pairs.UNPREDICTED)
         prediction.withheld_in = None
         self._counts[Stat.PENDING, prediction.model, "prediction"] += 1

@@ -61,7 +61,7 @@ class Pairs:
         self._extras_by_model: dict[str, int] = {}
         self.counts = defaultdict[tuple[Stat, str, str], float](float)
         self.plan, self.epoch = plan, plan.epoch
-        self._config, self._first_positives = config, plan.first_positives
+        self._config = config
         self._needs_ref = bool(plan.last)
         self._places: dict[tuple[object, ...], int] = {}
         self._combinations: list[Combination] = []
@@ -139,9 +139,6 @@ class Pairs:
         dated = Counted(prediction.value, votes.time, None, votes.epoch)
         self.emit(key, prediction, dated, int(role))
 
-    def epoch_of(self, prediction: Prediction) -> int:
-        return self.epoch if prediction.epoch == AS_NOW else prediction.epoch
-
     def extras(self, pair: Combination, corrected: Counted | None = None) -> int:
         """The Extras that a pair goes into. A correction stays in those that hold its pair."""
         settings = self._config.model(pair.model)
@@ -180,8 +177,7 @@ class Pairs:
             self._combinations.append(self._combination(names, scored))
         ref = _ref(key, prediction) if self._needs_ref else 0
         delay = 0 if prediction.untimed else half.time - prediction.time
-        predicted_in = half.epoch if prediction.epoch == AS_NOW else prediction.epoch
-        self._rows += code, half.time, role, ref, half.epoch, delay, predicted_in, extras
+        self._rows += code, half.time, role, ref, half.epoch, delay, prediction.epoch, extras
         self._rows.append(pair.lag if pair else 0)
         if prediction.attached:
             self._attached[self.emitted()] = prediction.attached
@@ -238,7 +234,6 @@ class Pairs:
             self._delays[names[number]] += delays[rows].tolist()
         if any(self._config.model(name).objectives for name in names):
             self._all_arrived(pairs, model, names, delays)
-        read_in = np.array([each.epoch for each in predictions], np.int64)
         pairs = replace(
             pairs,
             reviewer=None,
@@ -250,7 +245,7 @@ class Pairs:
             weight=_if_any(pairs.column("weight")),
             role=np.full(len(pairs), NEW_PAIR),
             ref=np.fromiter(map(_ref, keys, predictions), np.int64) if self._needs_ref else None,
-            predicted_in=np.where(read_in == AS_NOW, pairs.column("epoch"), read_in),
+            predicted_in=np.array([each.epoch for each in predictions], np.int64),
         )
         attached = {at: each.attached for at, each in enumerate(predictions) if each.attached}
         return _with(pairs, attached)
@@ -298,14 +293,13 @@ class Pairs:
 
     def _is_scored(self, names: Combination) -> bool:
         """Unless `positive` is set, a score is the class 1's only beside the classes 0 and 1."""
-        positive = names.positive or self._first_positives.get(names.model)
         settings = self._config.model(names.model)
-        return positive != "1" or settings.is_scored(names.answer, names.prediction)
+        return names.positive != "1" or settings.is_scored(names.answer, names.prediction)
 
     def _combination(self, names: Combination, scored: bool) -> Combination:
         """A score stays about the class that it was sent for, whatever `positive` is now."""
         settings = self._config.model(names.model)
-        positive = names.positive or self._first_positives.get(names.model)
+        positive = names.positive
         if positive and names.answer is not None:
             # Spelt as this pair's answer is, which under a retraction may be an earlier spelling.
             answer, respelt = names.answer, settings.respelt

@@ -46,7 +46,7 @@ def past_the_limit(
     for key, origin, team in zip(keys, origins, teams_of(events, config), strict=True):
         by_record.setdefault(origin, (team, set()))[1].add(key)
     known, refused = set(stored), Uncounted()
-    for origin, (team, own) in by_record.items():
+    for origin, (team, own) in sorted(by_record.items()):
         new = own - known
         if new and config.teams.refuse(most, total + len(new), taken[team] + len(new)):
             refused[origin] = refusal

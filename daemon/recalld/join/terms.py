@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from recalld.config.model import Sampling
 from recalld.config.settings import Config
 from recalld.errors import Refusal
-from recalld.ingest.event import ANY_MODEL, AS_NOW, Stratum, Value
+from recalld.ingest.event import ANY_MODEL, Stratum, Value
 from recalld.join.entry import Prediction
 from recalld.names import ABSTAINED, OTHER, show
 
@@ -18,7 +17,7 @@ class Terms(NamedTuple):
     joins: bool
     """False for a model whose halves outlive its `join`."""
     baseline: str | None = None
-    old_halves_by_prediction: bool = False
+    unstated_is_scaled: bool = False
     picker: str | None = None
     """The model that picks for it, and whose answers serve it too."""
     judges: tuple[str, ...] = ()
@@ -26,7 +25,7 @@ class Terms(NamedTuple):
 
     def dates_by_prediction(self, stratum: Stratum) -> bool:
         """Scaled pairs must lie in the same windows as the predictions that they stand for."""
-        scaled = stratum.scaled if stratum.sampling else self.old_halves_by_prediction
+        scaled = stratum.scaled if stratum.sampling else self.unstated_is_scaled
         return self.by_prediction or scaled
 
     def dated(self, prediction: Prediction, answered: int, epoch: int) -> tuple[int, int]:
@@ -37,7 +36,7 @@ class Terms(NamedTuple):
         """
         if not self.dates_by_prediction(prediction.stratum):
             return answered, epoch
-        return prediction.time, epoch if prediction.epoch == AS_NOW else prediction.epoch
+        return prediction.time, prediction.epoch
 
 
 class TermsByModel(dict[str, Terms]):
@@ -60,7 +59,7 @@ class TermsByModel(dict[str, Terms]):
                 by_prediction=settings.join.time == "prediction" or settings.sampled,
                 joins=True,
                 baseline=named,
-                old_halves_by_prediction=bool(config.assumed_sampling(model) & Sampling.SCALED),
+                unstated_is_scaled=config.scales_unstated(model),
                 picker=config.picker_of(model),
                 # A shadow shares its baseline's answers, so it must read them the same way.
                 judges=settings.judges or (config.model(named).judges if named else ()),

@@ -66,3 +66,13 @@ def test_a_list_that_comes_after_only_plain_values_is_read():
     for _ in range(2):
         engine.send(pair(1, [0.8, 0.2]))
     assert engine.metrics().cells() == {("1", "1"): 2, ("1", "0"): 2}
+
+
+def test_new_words_are_read_and_the_fast_path_resumes_however_many_come():
+    reader = layout()
+    for size in (1, 2, 3, 200, 300):
+        batch = [pair(f"class {n}", "a") for n in range(size)]
+        for _ in range(2):
+            rows, columns = reader.read(records(*batch), {})
+            assert columns["answer"] == [each["answer"] for each in batch]
+        assert not isinstance(rows, DictRows)

@@ -138,8 +138,9 @@ class Feeder:
     def _is_scaled(self, stratum: Stratum) -> bool:
         if stratum.by_picks:
             return False  # its pairs carry their weights
-        old_half = not stratum.sampling and Sampling.WITHHELD & self._named_anywhere
-        return stratum.scaled or self._settings.sampled or bool(old_half)
+        if not stratum.sampling:
+            return self._context.config.scales_unstated(self._model)
+        return stratum.scaled or self._settings.sampled
 
     def _rows(self, scope: Scope, series: list[_Series]) -> Iterator[tuple[str, NewRows]]:
         """Each with the class of the detector that takes it."""

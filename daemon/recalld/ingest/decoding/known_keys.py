@@ -1,10 +1,9 @@
 """The fast path for JSON whose keys have all been seen before."""
 
-from collections import defaultdict
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
-from itertools import islice
 from typing import Any, Literal
 
 import msgspec
@@ -15,6 +14,7 @@ from recalld.ingest.decoding.rows import Column, DictRows, Rows
 from recalld.ingest.records import Records, Row
 
 _MOST_KEYS, _MOST_WORDS = 500, 64
+_WORD = re.compile(r"[^\ud800-\udfff]{0,256}")
 
 
 class KnownKeys:
@@ -27,7 +27,7 @@ class KnownKeys:
         self._limits = limits
         self._slots: dict[str, int] = {}
         self._asked: set[str] = set()
-        self._words = defaultdict[str, set[str]](set)
+        self._words: dict[str, set[str] | None] = {}
         """By key. While they are few, each is decoded to one object, whose hash is known."""
         self._flat = True
         self._decoder: msgspec.json.Decoder[Any] | None = None
@@ -60,15 +60,16 @@ class KnownKeys:
         """Returns whether any is new."""
         is_new = False
         for key in rows.asked:
-            if (before := len(words := self._words[key])) <= _MOST_WORDS:
-                found = {each for each in rows.column(key) if type(each) is str} - words
-                words.update(islice(found, _MOST_WORDS + 1))
-                is_new |= len(words) > before
+            if (words := self._words.get(key, set())) is not None:
+                found = words.union(each for each in rows.column(key) if type(each) is str)
+                is_new |= len(found) > len(words)
+                are_few = len(found) <= _MOST_WORDS and all(map(_WORD.fullmatch, found))
+                self._words[key] = found if are_few else None
         return is_new
 
     def _type_of(self, key: str, flat: bool) -> object:
-        words = tuple(self._words[key])
-        text: Any = Literal[words] if 0 < len(words) <= _MOST_WORDS else str
+        words = tuple(self._words.get(key) or ())
+        text: Any = Literal[words] if words else str
         return text | int | float | bool | None if flat else Any
 
     def rows(self, records: Records) -> Rows | None:

@@ -20,7 +20,7 @@ from recalld.counts.bins import BINS, ESTIMATE_BINS
 from recalld.counts.delta import Note
 from recalld.counts.keys import Family, Measure, Scope, ScoreSum
 from recalld.counts.last_pairs import by_model
-from recalld.counts.plan import Gathered, Plan, join_name
+from recalld.counts.plan import Gathered, join_name
 from recalld.ingest.event import Combination, Events
 from recalld.ingest.ledger import Line, Stat
 from recalld.state.store.codec import unpack
@@ -29,6 +29,7 @@ from recalld.state.store.format3 import (
     OldDelta,
     OldHead,
     OldModel,
+    OldPlan,
     OldSlices,
     OldSums,
     OldTable,
@@ -140,7 +141,9 @@ class Conversion:
             gathered[join_name("")] = Gathered(join_name(""), horizon=horizon)
         rest = _delta(self._old.rest)
         rest.tail, rest.ledger[Line(Stat.STORED_IDS)] = None, stored_ids
-        return OldHead(Plan(0, gathered, self._multilabel, self._positives), rest)
+        return OldHead(
+            OldPlan(0, gathered, self._multilabel, first_positives=self._positives), rest
+        )
 
     def models(self) -> Iterator[tuple[str, OldModel]]:
         old, tail = self._old, _events(self._old.rest.tail)
@@ -256,7 +259,7 @@ def _offsets(listed: list[_Key], key: Ints, offset: Ints) -> Ints:
 
 
 def _delta(old: _Delta) -> OldDelta:
-    ledger = {}
+    ledger = dict[tuple[str, str, str], float]()
     for (name, *labels), amount in old.ledger.items():
         if name in _NOT_BY_MODEL:
             labels = ["", *labels]

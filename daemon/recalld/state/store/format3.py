@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import zstandard
-from msgspec import structs
+from msgspec import msgpack, structs
 
 from recalld.analysis.objectives.cusum import NO_SHIFT
 from recalld.analysis.objectives.verdicts import StoredDetector
@@ -20,9 +20,11 @@ from recalld.counts.delta import Delta, Note
 from recalld.counts.examples import Example
 from recalld.counts.keys import SCORE_FAMILIES, Classes, Family, Measure, Scope
 from recalld.counts.plan import TRAIL, Plan, trail_name
-from recalld.ingest.event import Events, concatenate
+from recalld.ingest.event import AS_NOW, Events, concatenate
 from recalld.ingest.experience import Experience
 from recalld.ingest.ledger import Line, Stat
+from recalld.join.entry import Entry, Prediction, decode, encode, when
+from recalld.join.schedule import Changes
 from recalld.state.store.codec import Unreadable, pack, unpack
 from recalld.state.store.shapes import Head, StoredModel
 from recalld.state.store.shards import MOST_ROWS, ShardKey, put_shard
@@ -30,6 +32,19 @@ from recalld.state.store.store import Store, StoredDay
 
 _OFFSET_BITS, _PART_BITS = 13, 27
 _ADDITIONS_AT_ONCE = 200
+
+
+class OldPlan(Plan, frozen=True):
+    first_positives: dict[str, str] = {}  # noqa: RUF012
+    """By model: the class that scores were about, in halves that do not say so themselves."""
+
+
+class _OldPrediction(Prediction):
+    epoch: int = AS_NOW
+
+
+class _OldEntry(Entry):
+    predictions: list[_OldPrediction] = []  # type: ignore[assignment]  # noqa: RUF012
 
 
 @dataclass
@@ -48,12 +63,12 @@ class OldCounts:
 @dataclass
 class OldDelta:
     counts: OldCounts | None = None
-    ledger: dict[Line, float] = field(default_factory=dict)
+    ledger: dict[tuple[str, str, str], float] = field(default_factory=dict)
     newest: dict[tuple[str, str], int] = field(default_factory=dict)
     notes: list[Note] = field(default_factory=list)
     tail: Events | None = None
     epoch: int = 0
-    plan: Plan | None = None
+    plan: OldPlan | None = None
     history: OldCounts | None = None
     """By the time of the prediction, where that differs from `counts`."""
     examples: list[Example] = field(default_factory=list)
@@ -63,7 +78,7 @@ class OldDelta:
 
 @dataclass
 class OldHead:
-    plan: Plan = field(default_factory=Plan)
+    plan: OldPlan = field(default_factory=OldPlan)
     rest: OldDelta = field(default_factory=OldDelta)
 
 
@@ -129,6 +144,9 @@ class OldModel:
     examples: list[Example] | None = None
 
 
+_decode_entry = msgpack.Decoder(_OldEntry).decode
+
+
 def address(scope: Ints, part: Ints, offset: Ints) -> Ints:
     return (scope << _PART_BITS | part) << _OFFSET_BITS | offset
 
@@ -171,6 +189,28 @@ def convert(store: Store) -> None:
         for model, start, finish, hourly, body in page:
             counts = _block(unpack(body, OldCounts), 0, Use.HISTORY)
             store.put_day(bytes(model).decode(), StoredDay(start, finish, hourly, pack(counts)))
+    for page in store.pages("entries"):
+        changed = [(key, new, was) for key, was in page if (new := _upgraded_entry(was, plan))]
+        store.change_halves(Changes(changed=changed))
+
+
+def _upgraded_entry(body: bytes, plan: OldPlan) -> bytes | None:
+    """None if it reads rightly as it is."""
+    entry, as_read = _decode_entry(body), decode(body)
+    entry.predictions.sort(key=when)  # format 1 kept halves in the order of reading
+    entry.answers.sort(key=when)
+    for each in entry.predictions:
+        if each.score is not None and not each.positive:
+            each.positive = plan.first_positives.get(each.model)
+        if each.epoch == AS_NOW:
+            known = each.counted.epoch if each.counted else each.withheld_in
+            each.epoch = plan.epoch if known is None else known
+            each.epoch *= each.model not in plan.forgotten
+    for answer in entry.answers:
+        if answer.model in plan.forgotten and answer.time > plan.forgotten[answer.model][1]:
+            answer.epoch = plan.epoch
+    new = encode(entry)
+    return None if new == encode(as_read) else new
 
 
 class _Models:
@@ -239,7 +279,8 @@ def _delta(
 
 
 def _without_counts(old: OldDelta) -> Delta:
-    ledger = {line: n for line, n in old.ledger.items() if line.stat is not Stat.DEFAULT_MODEL}
+    lines = (each for each in old.ledger.items() if each[0][0] != "default_model")
+    ledger = {Line(Stat(stat), model, about): n for (stat, model, about), n in lines}
     return Delta(ledger=ledger, newest=old.newest, notes=old.notes, experience=old.experience)
 
 

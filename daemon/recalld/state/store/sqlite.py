@@ -117,8 +117,8 @@ class SqliteStore(Store):
             self.run("PRAGMA wal_autocheckpoint = 0")
             self.run(f"PRAGMA journal_size_limit = {LOG_BYTES}")
             with self.transaction():
-                migrate(self)
                 self.run(recent.CREATE)
+                migrate(self)
             with self._errors():
                 self._copier = LogCopier(path) if path else None
 
