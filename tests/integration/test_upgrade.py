@@ -129,7 +129,8 @@ def test_a_half_of_format_2_reaches_the_window_that_it_was_counted_in(run):
 
 
 def test_an_answer_of_format_3_that_came_after_its_model_was_forgotten_still_waits(run):
-    config = {"http": {"ingest": True, "token": "t" * 32}, "join": {}}
+    token = {"token": "t" * 32, "models": ["*"], "may": ["read", "post", "manage"]}
+    config = {"http": {"ingest": True, "tokens": [token]}, "join": {}}
     old = run(config, env=released(3)).ready()
     old.http.headers["authorization"] = f"Bearer {'t' * 32}"
     old.post([said("a", 1, model="m"), told("before", 1, model="m", timestamp=time.time() - 5)])
