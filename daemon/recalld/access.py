@@ -13,7 +13,7 @@ from pydantic import SecretStr
 from starlette.requests import Request
 from starlette.responses import Response
 
-from recalld.config.http import Http
+from recalld.config.serving import Http
 from recalld.names import is_among
 
 

@@ -16,7 +16,7 @@ import narwhals.stable.v2 as nw
 
 from recalld.config.load import load_config, parse_config
 from recalld.config.settings import Config
-from recalld.config.times import History
+from recalld.config.values import History
 from recalld.daemon.loop import Loop
 from recalld.daemon.replay import replay
 from recalld.errors import Failure, require_extra

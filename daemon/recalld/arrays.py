@@ -221,3 +221,10 @@ class Numbering(defaultdict[_T, int]):
 
     def of(self, things: Iterable[_T]) -> Ints:
         return np.fromiter(map(self.__getitem__, things), np.int64)
+
+
+def ratio(part: Floats, whole: Floats) -> Floats:
+    """NaN, which is never shown, where the whole is 0."""
+    # An absent series cannot page anyone; a recall of 0 on an idle model would.
+    divided: Floats = part / np.where(whole > 0, whole, np.nan)
+    return divided

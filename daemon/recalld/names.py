@@ -213,3 +213,11 @@ def matches(name: str, pattern: str) -> bool:
     (True, False, True)
     """
     return fnmatchcase(name, pattern.replace("[", "[[]"))
+
+
+def percent(share: float) -> str:
+    """
+    >>> percent(0.45), percent(0.004)
+    ('45%', '0.4%')
+    """
+    return f"{share:.1%}" if 0 < share < 0.095 else f"{share:.0%}"

@@ -8,7 +8,7 @@ import os
 
 import numpy as np
 
-from recalld.analysis.objectives.budget import margin_for
+from recalld.analysis.objectives.cusum import margin_for
 from tests.benchmarks.measure import table
 from tests.support.courses import DAY, minutes_to_open, spans_of
 

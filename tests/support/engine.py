@@ -16,8 +16,7 @@ from recalld.health import Health
 from recalld.ingest.records import Records
 from recalld.serve.exporter.exposition import Exposition
 from recalld.sources.source import Batch, Source
-from recalld.state.store.codec import unpack
-from recalld.state.store.shapes import StoredModel
+from recalld.state.store.codec import StoredModel, unpack
 from recalld.state.store.sqlite import SqliteStore
 from tests.support.metrics import Metrics
 

@@ -9,7 +9,7 @@ from typing import Annotated
 from pydantic import BaseModel
 from typer import Option
 
-from recalld.analysis.objectives.budget import EACH
+from recalld.analysis.objectives.cusum import EACH
 from recalld.cli.options import Brokers, ConfigPath, StateName, Topics, flags_of
 from recalld.config.kafka import Kafka
 from recalld.config.load import Loaded, load_strictly

@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from recalld.config.http import Http
 from recalld.config.load import Flags, Loaded
+from recalld.config.serving import Http
 from recalld.config.settings import Config
 from recalld.config.values import wall_clock
 from recalld.counts.plan import Plan

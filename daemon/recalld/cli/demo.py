@@ -7,9 +7,9 @@ from contextlib import closing, suppress
 from rich.live import Live
 
 from recalld.cli.options import Brokers, Listen, Topics, flags_of
-from recalld.config.http import Http
 from recalld.config.kafka import Kafka
 from recalld.config.load import load_config
+from recalld.config.serving import Http
 from recalld.config.values import wall_clock
 from recalld.daemon.loop import Loop
 from recalld.errors import ConfigError

@@ -26,8 +26,7 @@ from recalld.cli.options import Brokers, Encoding, Topics
 from recalld.config.load import parse_config
 from recalld.config.settings import Config
 from recalld.config.values import DAY, HOUR, in_words, wall_clock
-from recalld.counts.bins import EDGES
-from recalld.counts.keys import Family, Scope
+from recalld.counts.keys import EDGES, Family, Scope
 from recalld.daemon.replay import replay
 from recalld.errors import ConfigError, Failure
 from recalld.ingest.ledger import Stat
@@ -40,7 +39,7 @@ from recalld.serve.reports.scores import breaches_shown
 from recalld.serve.reports.suggestions import suggested
 from recalld.serve.reports.trials import Settings, Specimens, merged
 from recalld.sources.files.once import Files
-from recalld.sources.http.bodies import MOST_RECORDS
+from recalld.sources.http.endpoint import MOST_RECORDS
 
 NAME = "recalld.yaml"
 _FROM_A_TOPIC = 5000
@@ -106,7 +105,7 @@ def init(
 
 
 def _latest(settings: Settings) -> list[Records]:
-    from recalld.sources.kafka.sample import latest_records
+    from recalld.sources.kafka.outside import latest_records
 
     return list(latest_records(parse_config(settings).kafka, _FROM_A_TOPIC))
 
@@ -229,10 +228,8 @@ def _write(settings: Settings) -> None:
 
 
 def _told(view: View, file: Path | None, notifies: bool) -> Iterator[Any]:
-    records, refused = (
-        view.ledger.of(Stat.RECORDS),
-        sum(view.ledger.by_about(Stat.REJECTED).values()),
-    )
+    records = view.ledger.of(Stat.RECORDS)
+    refused = view.ledger.refused
     yield f"Wrote {NAME}, from {counted(records, 'record')}."
     if refused:
         yield terminal.text(

@@ -40,7 +40,7 @@ def peek(
     else:
         batch += newest_records(settings, max(most, shown.STUDIED))
         if settings.kafka.topics:
-            from recalld.sources.kafka.sample import latest_records
+            from recalld.sources.kafka.outside import latest_records
 
             batch += latest_records(settings.kafka, most)
     lines, good = shown.peek(partial(_with, config, brokers, topics), batch, most, wall_clock())

@@ -21,9 +21,8 @@ from recalld.analysis.summary.history import (
     why_too_coarse,
 )
 from recalld.cli.options import ConfigPath, Encoding, Rehearse, When, configured, replayed
-from recalld.config.times import History
-from recalld.config.values import wall_clock
-from recalld.counts.history import By
+from recalld.config.values import History, wall_clock
+from recalld.counts.periods import By
 from recalld.daemon.replay import stored_view
 from recalld.errors import ConfigError, Failure
 from recalld.logs import log

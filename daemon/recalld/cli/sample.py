@@ -11,7 +11,7 @@ from recalld.errors import ConfigError, Failure
 from recalld.ingest.parsing.known_names import KnownNames
 from recalld.ingest.parsing.parser import Parser
 from recalld.ingest.records import refused
-from recalld.join.review.sample import Sample
+from recalld.join.review.sample import PrioritySample
 from recalld.logs import log
 from recalld.names import show, some
 from recalld.serve.spreadsheets import as_csv
@@ -28,7 +28,7 @@ def sample(
     """Pick the predictions whose review tells most, and print them as CSV."""
     settings = configured(config).with_picking()
     parser, source = Parser(settings, KnownNames(settings)), Files(files, settings, encoding)
-    drawn, refusals = Sample(settings, model, size), 0
+    drawn, refusals = PrioritySample(settings, model, size), 0
     while not source.finished:
         batch = source.poll(0).records
         drawn.add(parsed := parser.read(batch, wall_clock()))

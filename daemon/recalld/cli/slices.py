@@ -7,7 +7,7 @@ from typer import Option
 
 from recalld.analysis.summary.shapes import WeakSlice
 from recalld.cli.options import ConfigPath, Encoding, Inputs, When, configured, replayed
-from recalld.config.times import History
+from recalld.config.values import History
 from recalld.errors import Failure
 from recalld.serve.questions import answer
 from recalld.serve.reports import terminal

@@ -129,7 +129,7 @@ def rewind(
     yes: Yes = False,
 ) -> None:
     """Empty the counts, and read Kafka again from a time or offsets. Stop the daemon first."""
-    from recalld.sources.kafka.rewind import rewinding
+    from recalld.sources.kafka.outside import rewinding
 
     settings = configured(config, state, brokers, topics)
     if not settings.kafka.topics:

@@ -17,9 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from recalld.config.labels import Labels
-from recalld.config.review import Review
-from recalld.config.scale import Scale, scale
+from recalld.config.model_parts import Labels, Review, Scale, scale
 from recalld.config.values import (
     DAY,
     MINUTE,
@@ -164,6 +162,10 @@ class Model(Section):
     def _by_folded(self) -> dict[str, str]:
         folded = {name.casefold(): name for name in self.classes}
         return folded if len(folded) == len(self.classes) else {}
+
+    def classes_in(self, value: str | tuple[str, ...] | None) -> set[str]:
+        """Those of an answer or a prediction, as the model spells them now."""
+        return set(map(self.respelt, (value,) if isinstance(value, str) else value or ()))
 
     def listed(self, name: str) -> str | None:
         """The class as `classes` spells it; None if `classes` leaves it out."""

@@ -5,20 +5,20 @@ from functools import cache, cached_property, reduce
 from ipaddress import ip_address
 from operator import or_
 from typing import Annotated, Any, Literal, NamedTuple, Self
+from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr, model_validator
 
-from recalld.config.http import Http
 from recalld.config.kafka import Kafka
 from recalld.config.layers import Layers
 from recalld.config.model import Join, Model, Sampling, SegmentBaseline
-from recalld.config.notify import Receiver
-from recalld.config.review import Review
+from recalld.config.model_parts import Review
+from recalld.config.serving import Http, Receiver
 from recalld.config.shape import Fields, Shape, Sql
 from recalld.config.teams import Teams, overlap
-from recalld.config.times import History
 from recalld.config.values import (
     Duration,
+    History,
     Section,
     Several,
     Window,
@@ -156,6 +156,11 @@ class Config(Shape, Model):
             return [each for each in (self, *map(self.model, keys)) if each.join]
 
         return among
+
+    @property
+    def timezone(self) -> ZoneInfo:
+        """Of the history's days."""
+        return (self.history or History()).timezone
 
     @cached_property
     def every_window(self) -> tuple[Window, ...]:

@@ -6,8 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_va
 
 from recalld.config.expressions import condition
 from recalld.config.model import Sampling
-from recalld.config.times import Times
-from recalld.config.values import MINUTE, SECOND, Duration, Paths, Section, Several
+from recalld.config.values import MINUTE, SECOND, Duration, Paths, Section, Several, Times
 
 
 class Fields(Section):

@@ -26,8 +26,7 @@ from recalld.arrays import (
     in_own_pages,
     sum_rows,
 )
-from recalld.counts.bins import BINS
-from recalld.counts.keys import SEGMENT_BINS, Family, Measure, Scope, ScoreSum
+from recalld.counts.keys import BINS, SEGMENT_BINS, Family, Measure, Scope, ScoreSum
 
 Codes = NDArray[Any]
 """Places in a list, in the smallest type that holds them."""

@@ -10,8 +10,7 @@ from recalld.arrays import Floats
 from recalld.config.model import Model
 from recalld.config.settings import Config
 from recalld.counts.keys import UNRANKED
-from recalld.ingest.chances import ALL_KEPT_UP_TO, Chances, unpack_chances
-from recalld.ingest.event import Events
+from recalld.ingest.event import ALL_KEPT_UP_TO, Events, Probabilities, unpack_probabilities
 
 Ranked = tuple[int, str, bool, float, float]
 """An event; a class, or none for all that are not the answer; whether it is the answer; its
@@ -35,7 +34,7 @@ def measured(events: Events, config: Config) -> Measured:
     ):
         if not packed:
             continue
-        names, chances = events.combinations[code], unpack_chances(packed)
+        names, chances = events.combinations[code], unpack_probabilities(packed)
         settings = config.model(names.model)
         said = _place(chances, names.prediction, settings)
         figures[row, 0] = np.inf if said is None else chances.values[said]
@@ -49,7 +48,7 @@ def measured(events: Events, config: Config) -> Measured:
     return Measured(figures[:, 0], figures[:, 1], figures[:, 2], ranked)
 
 
-def _place(chances: Chances, name: object, settings: Model) -> int | None:
+def _place(chances: Probabilities, name: object, settings: Model) -> int | None:
     if name in chances.names:
         return chances.names.index(name)
     respelt = settings.respelt  # it may have waited through a change of spelling
@@ -57,11 +56,11 @@ def _place(chances: Chances, name: object, settings: Model) -> int | None:
     return next(same, None)
 
 
-def _rest(chances: Chances) -> float:
+def _rest(chances: Probabilities) -> float:
     return max(0, 1 - sum(chances.values))
 
 
-def _of_answer(chances: Chances, answer: str, rank: int | None) -> float | None:
+def _of_answer(chances: Probabilities, answer: str, rank: int | None) -> float | None:
     """None for a class that was not kept, unless it is the only one."""
     if not chances.classes:
         return None
@@ -72,7 +71,7 @@ def _of_answer(chances: Chances, answer: str, rank: int | None) -> float | None:
     return _rest(chances) if chances.classes - len(chances.names) == 1 else None
 
 
-def _others(row: int, chances: Chances, rank: int | None, own: float) -> Iterator[Ranked]:
+def _others(row: int, chances: Probabilities, rank: int | None, own: float) -> Iterator[Ranked]:
     """With many classes, one histogram stands for every class where it is not the answer."""
     few = chances.classes <= ALL_KEPT_UP_TO
     share = 1 if few else 1 / (chances.classes - 1)

@@ -9,7 +9,8 @@ from operator import attrgetter
 
 from recalld.config.model import Model
 from recalld.config.settings import Config
-from recalld.counts.downsampling import EVER, TrailRule, trail_grain
+from recalld.config.values import EVER
+from recalld.counts.downsampling import TrailRule, trail_grain
 from recalld.counts.plan import DELAYS, TRAIL, Plan
 from recalld.ingest.event import Combination, Events, names_in
 from recalld.names import look

@@ -14,11 +14,24 @@ from recalld.arrays import Bools, Floats, Ints, Numbering, distinct, group_numbe
 from recalld.config.model import Model, Sampling
 from recalld.config.settings import Config
 from recalld.counts import keys
-from recalld.counts.bins import BINS, ESTIMATE_BINS, bin_of, bucket_of, delay_bucket, surprise
 from recalld.counts.block import NO_VALUE, Block, Codes, Stamps, Use, code_type, merged
 from recalld.counts.chances import measured
-from recalld.counts.history import QUARTER
-from recalld.counts.keys import NO_CLASS, ArrivalSum, Family, MadeSum, Measure, PairSum, ScoreSum
+from recalld.counts.keys import (
+    BINS,
+    ESTIMATE_BINS,
+    NO_CLASS,
+    ArrivalSum,
+    Family,
+    Measure,
+    PairSum,
+    PredictedSum,
+    ScoreSum,
+    bin_of,
+    bucket_of,
+    delay_bucket,
+    surprise,
+)
+from recalld.counts.periods import QUARTER
 from recalld.counts.plan import HISTORY, Plan
 from recalld.ingest.event import (
     AS_NOW,
@@ -42,7 +55,7 @@ _CROWDED = 16
 """With so many events for each scope, spreading them over their segments makes a block smaller."""
 
 
-class _Classes(NamedTuple):
+class _CellNames(NamedTuple):
     """The names of a combination that decide its measures."""
 
     answer: Value | None
@@ -53,7 +66,7 @@ class _Classes(NamedTuple):
     stratum: Stratum
 
 
-_WHAT = attrgetter(*_Classes._fields)
+_WHAT = attrgetter(*_CellNames._fields)
 
 
 class _Reach(IntEnum):
@@ -64,7 +77,7 @@ class _Reach(IntEnum):
     SEGMENTS = 2
 
 
-class _Rows(NamedTuple):
+class _Increments(NamedTuple):
     """An entry for each measure that an event adds to."""
 
     event: Ints
@@ -74,7 +87,7 @@ class _Rows(NamedTuple):
     measure: Ints
     reach: _Reach
 
-    def only(self, kept: Bools, reach: _Reach) -> "_Rows":
+    def only(self, kept: Bools, reach: _Reach) -> "_Increments":
         return self._replace(event=self.event[kept], cell=self.cell[kept], reach=reach)
 
 
@@ -221,7 +234,7 @@ class _Counter:
         if events.role is not None:
             self._sign[events.has(Role.RETRACT)] = -1
         classes, self._class = events.grouped(_WHAT)
-        self._classes = list(map(_Classes._make, classes))
+        self._classes = list(map(_CellNames._make, classes))
         self._measures = Numbering[Measure]()
         self._sums: list[tuple[Ints, Codes, Ints, Ints, Floats]] = []
         self._find_places(grain, epoch, uses)
@@ -265,7 +278,7 @@ class _Counter:
         def may_abstain(names: Combination) -> bool:
             return bool(self._config.model(names.model).abstain and not names.versus)
 
-        def measures(classes: _Classes) -> list[Measure]:
+        def measures(classes: _CellNames) -> list[Measure]:
             return [Measure(Family.DECISIONS, exact=not is_abstention(classes.prediction))]
 
         if rows := self._rows(
@@ -299,7 +312,7 @@ class _Counter:
 
         self._add_pairs(self._rows(self._events.where(is_compared), _cohort_measures))
 
-    def _add_pairs(self, rows: _Rows | None) -> None:
+    def _add_pairs(self, rows: _Increments | None) -> None:
         if not rows:
             return
         sign = self._sign[rows.event]
@@ -314,7 +327,7 @@ class _Counter:
         self._add(rows, PairSum.SQUARES, sign * weight**2)
 
     def count_predictions(self) -> None:
-        """Only where a prediction can lack a pair. Else the pairs say all that MADE would."""
+        """Only where a prediction can lack a pair. Else the pairs say all that PREDICTED would."""
         can_lack = Sampling.JOINED | Sampling.WITHHELD
         if self._events.role is None and not any(c.stratum.sampling for c in self._classes):
             return
@@ -325,18 +338,18 @@ class _Counter:
             sign, weight = self._sign[rows.event], self._events.weight
             if weight is not None and self._by_picks.any():
                 weight, by_picks = weight[rows.event], self._by_picks[rows.event]
-                self._add(rows, MadeSum.PICKED, sign * (by_picks & ~np.isnan(weight)))
+                self._add(rows, PredictedSum.PICKED, sign * (by_picks & ~np.isnan(weight)))
                 # Two models meet only on picks, so there each stands for the ids that were not.
                 is_joint = self._by_class(lambda c: c.versus)[rows.event]
-                self._add(rows, MadeSum.ALL, sign * np.where(by_picks & is_joint, weight, 1))
+                self._add(rows, PredictedSum.ALL, sign * np.where(by_picks & is_joint, weight, 1))
             else:
-                self._add(rows, MadeSum.ALL, sign)
+                self._add(rows, PredictedSum.ALL, sign)
             self._add(
-                rows, MadeSum.WITHHELD, sign * self._by_class(lambda c: c.withheld)[rows.event]
+                rows, PredictedSum.WITHHELD, sign * self._by_class(lambda c: c.withheld)[rows.event]
             )
             if self._events.weight is not None:
                 has_weight = np.abs(self._prediction_weights()) != 1
-                self._add(rows, MadeSum.WEIGHTED, sign * has_weight[rows.event])
+                self._add(rows, PredictedSum.WEIGHTED, sign * has_weight[rows.event])
 
     def count_votes(self) -> None:
         voted, unanimous = self._events.has(Role.VOTES), self._events.has(Role.UNANIMOUS)
@@ -348,7 +361,7 @@ class _Counter:
 
     def count_given_up(self) -> None:
         if rows := self._rows(self._events.has(Role.GIVEN_UP), _made_measures):
-            self._add(rows, MadeSum.GIVEN_UP, self._sign[rows.event])
+            self._add(rows, PredictedSum.GIVEN_UP, self._sign[rows.event])
 
     def count_scores(self, role: Role) -> None:
         events, given = self._events, self._events.column("score")
@@ -379,7 +392,9 @@ class _Counter:
                 losses = surprise(np.nan_to_num(found.of_answer), ~unknown) * ~unknown
                 self._add_scores(rows, found.confidence, unknown * 1.0, losses, _COARSE)
         said = events.has(Role.PREDICTED) & usable
-        if rows := self._rows(said, lambda c: [Measure(Family.TOP_SAID, exact=c.withheld)], True):
+        if rows := self._rows(
+            said, lambda c: [Measure(Family.PREDICTED_TOP, exact=c.withheld)], True
+        ):
             bins = bin_of(np.where(usable, found.confidence, 0)) // _COARSE
             self._add(rows, bins[rows.event], self._prediction_weights()[rows.event])
         ranked = events.has(Role.PAIR) & usable & self._is_ranked()
@@ -397,7 +412,7 @@ class _Counter:
             rows = self._cells(at, measure[kind], _Reach.MODEL)
             self._add(rows, bin_of(np.array(values)) // _COARSE, weights[at] * shares)
 
-    def _chance_measures(self, family: Family, settled: bool, classes: _Classes) -> list[Measure]:
+    def _chance_measures(self, family: Family, settled: bool, classes: _CellNames) -> list[Measure]:
         """Only pairs that may be scaled need to be told apart by their prediction."""
         stratum = classes.stratum
         scaled = stratum.scaled if stratum.sampling else self._may_scale_unstated
@@ -436,7 +451,7 @@ class _Counter:
         )
 
     def _add_scores(
-        self, rows: _Rows, given: Floats, errors: Floats, losses: Floats, step: int
+        self, rows: _Increments, given: Floats, errors: Floats, losses: Floats, step: int
     ) -> None:
         """It uses every `step`th bin."""
         held = self._events.column("extras")[rows.event]
@@ -479,12 +494,15 @@ class _Counter:
     def _by_picks(self) -> Bools:
         return self._by_class(lambda c: c.stratum.by_picks)
 
-    def _by_class(self, holds: Callable[[_Classes], object]) -> Bools:
+    def _by_class(self, holds: Callable[[_CellNames], object]) -> Bools:
         return np.array([bool(holds(each)) for each in self._classes])[self._class]
 
     def _rows(
-        self, chosen: Bools, measures_of: Callable[[_Classes], list[Measure]], segments: bool = True
-    ) -> _Rows | None:
+        self,
+        chosen: Bools,
+        measures_of: Callable[[_CellNames], list[Measure]],
+        segments: bool = True,
+    ) -> _Increments | None:
         events = np.flatnonzero(chosen)
         if not len(events):
             return None
@@ -495,11 +513,11 @@ class _Counter:
             return None
         return self._cells(events[picked], measure, _Reach.BOTH if segments else _Reach.MODEL)
 
-    def _cells(self, event: Ints, measure: Ints, reach: _Reach) -> _Rows:
+    def _cells(self, event: Ints, measure: Ints, reach: _Reach) -> _Increments:
         cells, cell = distinct(self._place[event] * len(self._measures) + measure)
-        return _Rows(event, cell, *np.divmod(cells, len(self._measures)), reach)
+        return _Increments(event, cell, *np.divmod(cells, len(self._measures)), reach)
 
-    def _add(self, rows: _Rows, offset: Ints | int, amounts: Floats) -> None:
+    def _add(self, rows: _Increments, offset: Ints | int, amounts: Floats) -> None:
         if isinstance(offset, int):
             cell, sums = sum_by(rows.cell, amounts)
             offset = np.full(len(cell), offset)
@@ -528,7 +546,7 @@ def _each(which: Ints, flat: Ints, sizes: Ints) -> tuple[Ints | slice, Ints]:
     return rows, flat[np.arange(len(rows)) + (sizes.cumsum()[which] - many.cumsum()).repeat(many)]
 
 
-def _pair_measures(classes: _Classes, settled: bool) -> list[Measure]:
+def _pair_measures(classes: _CellNames, settled: bool) -> list[Measure]:
     answer, prediction, versus = classes.answer, classes.prediction, classes.versus
     if versus:
         return [
@@ -544,33 +562,38 @@ def _pair_measures(classes: _Classes, settled: bool) -> list[Measure]:
     return keys.pair_measures(answer, prediction, settled, classes.stratum)
 
 
-def _delay_measures(classes: _Classes) -> list[Measure]:
+def _delay_measures(classes: _CellNames) -> list[Measure]:
     said = classes.prediction if isinstance(classes.prediction, str) else NO_CLASS
     return [Measure(Family.DELAYS, prediction=said, exact=classes.answer == classes.prediction)]
 
 
-def _cohort_measures(classes: _Classes) -> list[Measure]:
+def _cohort_measures(classes: _CellNames) -> list[Measure]:
     return [
         measure._replace(family=Family.COHORT) for measure in _pair_measures(classes, settled=False)
     ]
 
 
-def _made_measures(classes: _Classes) -> list[Measure]:
+def _made_measures(classes: _CellNames) -> list[Measure]:
     said, stratum = classes.prediction, classes.stratum
     if classes.versus:
         return [
             Measure(
-                Family.JOINT_MADE, prediction=str(said), about=classes.versus[1], stratum=stratum
+                Family.JOINT_PREDICTED,
+                prediction=str(said),
+                about=classes.versus[1],
+                stratum=stratum,
             )
         ]
     return [
         Measure(
-            Family.MADE, prediction=said if isinstance(said, str) else NO_CLASS, stratum=stratum
+            Family.PREDICTED,
+            prediction=said if isinstance(said, str) else NO_CLASS,
+            stratum=stratum,
         )
     ]
 
 
-def _score_measures(classes: _Classes, settled: bool) -> list[Measure]:
+def _score_measures(classes: _CellNames, settled: bool) -> list[Measure]:
     answer, prediction = classes.answer, classes.prediction
     if classes.positive and isinstance(answer, str) and isinstance(prediction, str):
         return [
@@ -586,11 +609,15 @@ def _score_measures(classes: _Classes, settled: bool) -> list[Measure]:
     return []
 
 
-def _said_measures(classes: _Classes) -> list[Measure]:
+def _said_measures(classes: _CellNames) -> list[Measure]:
     if classes.positive and isinstance(classes.prediction, str):
         return [
             Measure(
-                Family.SAID, NO_CLASS, classes.prediction, classes.positive, exact=classes.withheld
+                Family.PREDICTED_SCORES,
+                NO_CLASS,
+                classes.prediction,
+                classes.positive,
+                exact=classes.withheld,
             )
         ]
     return []

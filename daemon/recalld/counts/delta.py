@@ -13,7 +13,7 @@ from recalld.counts.block import Block, merged
 from recalld.counts.examples import Example
 from recalld.counts.plan import Plan
 from recalld.ingest.event import Combination, Events
-from recalld.ingest.experience import Experience
+from recalld.ingest.experience import SamplerState
 from recalld.ingest.features import Words
 from recalld.ingest.ledger import Line
 
@@ -76,7 +76,7 @@ class Delta:
     """Rows for the models' samples of features."""
     words: dict[str, Words] = field(default_factory=dict)
     """By model, for those rows."""
-    experience: dict[str, Experience] = field(default_factory=dict)
+    experience: dict[str, SamplerState] = field(default_factory=dict)
     """By the model that picks."""
     rhythms: dict[tuple[str, str], Rhythm] = field(default_factory=dict)
     """Like `newest`. Only the snapshot has them."""

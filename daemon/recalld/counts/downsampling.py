@@ -13,12 +13,10 @@ import numpy as np
 
 from recalld.arrays import Bools, Ints, runs
 from recalld.config.model import Model
-from recalld.config.values import MINUTE
+from recalld.config.values import EVER, MINUTE
 from recalld.counts.block import Block, Stamps, Use
 from recalld.counts.keys import Family, ScoreSum
 from recalld.counts.plan import Gathered, Plan, slice_length
-
-EVER = 2**62
 
 _SCORE_BINS, _SAID_BINS = 32, 8
 """So many bins of a histogram are one in the trail."""
@@ -126,7 +124,11 @@ def coarsened(trail: Block, ages: Mapping[str, TrailAge]) -> Block:
 
 def _trail_offsets(family: Ints, offset: Ints, explains: Bools) -> Ints:
     """Where each row goes in the trail; -1 for nowhere."""
-    whole = (family <= Family.MADE) | (family == Family.JOINT_MADE) | (family >= Family.DECISIONS)
+    whole = (
+        (family <= Family.PREDICTED)
+        | (family == Family.JOINT_PREDICTED)
+        | (family >= Family.DECISIONS)
+    )
     found = np.where(whole, offset, -1)
     if explains.any():
         bin_ = offset - ScoreSum.HISTOGRAM
@@ -134,7 +136,7 @@ def _trail_offsets(family: Ints, offset: Ints, explains: Bools) -> Ints:
         sizes = (offset == ScoreSum.PAIRS) | (offset == ScoreSum.IGNORED)
         kinds = [
             scores & (bin_ >= 0),
-            family == Family.SAID,
+            family == Family.PREDICTED_SCORES,
             (scores & sizes) | (family == Family.ARRIVALS),
         ]
         coarse = [offset - bin_ % _SCORE_BINS, offset - offset % _SAID_BINS, offset]

@@ -1,4 +1,4 @@
-"""What is counted. A scope, a measure and an offset name one series of sums."""
+"""What is counted, and in which bins. A scope, a measure and an offset name one series of sums."""
 
 from collections.abc import Sequence
 from enum import IntEnum
@@ -6,12 +6,64 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recalld.arrays import Bools, Ints, Numbering
-from recalld.counts.bins import BUCKETS
+from recalld.arrays import Bools, Floats, Ints, Numbering
+from recalld.config.values import SECOND
 from recalld.ingest.event import NO_STRATUM, Stratum, Value
 
+BINS = 4096
+ESTIMATE_BINS = 256
+"""For the scores of predictions that may have no answer."""
+BUCKETS = 10
+"""Calibration is judged in this many even ranges of the score."""
+
+# Bins are even in asinh(logit): narrow near 0.5, and still distinct at 1e-15 from either end.
+_TINY = float(np.finfo(float).eps)
+_KNEE = 0.5
+_REACH = float(np.arcsinh(-np.log(_TINY) / _KNEE))
+
+PER_DOUBLING = 8
+EDGES: Floats = np.append(0, SECOND * 2 ** (np.arange(29 * PER_DOUBLING) / PER_DOUBLING))
+"""Bucket n holds the delays over `EDGES[n]`, up to `EDGES[n + 1]`. Each is 9% longer."""
 NO_CLASS = ""
 """Under `multilabel`, the other side of a class that only the answer or the prediction holds."""
+SEGMENT_BINS = 1024
+UNRANKED = 128
+"""In RANKS, this plus n stands for an answer that is not among the n classes that were kept."""
+
+
+def bin_of(scores: Floats) -> Ints:
+    """
+    >>> bin_of(np.array([0, 1e-6, 2e-6, 0.5, 1])).tolist()
+    [0, 394, 416, 2048, 4095]
+    """
+    inside = scores.clip(_TINY, 1 - _TINY)
+    spread = np.arcsinh(np.log(inside / (1 - inside)) / _KNEE) / _REACH
+    bins: Ints = ((spread + 1) * (BINS / 2)).astype(np.int64).clip(0, BINS - 1)
+    return bins
+
+
+def lower_edges(bins: int) -> Floats:
+    """The least score of each bin."""
+    logits = np.sinh(np.linspace(-_REACH, _REACH, bins + 1)[:-1]) * _KNEE
+    return np.concatenate([[0], 1 / (1 + np.exp(-logits[1:]))])
+
+
+def bucket_of(scores: Floats) -> Ints:
+    return np.minimum(scores * BUCKETS, BUCKETS - 1).astype(np.int64)
+
+
+def surprise(scores: Floats, positive: Bools) -> Floats:
+    """Each pair's log loss. A certain, wrong score is clipped as scikit-learn clips it."""
+    losses: Floats = -np.log(np.where(positive, scores, 1 - scores).clip(_TINY, 1 - _TINY))
+    return losses
+
+
+def delay_bucket(delays: Ints) -> Ints:
+    """
+    >>> delay_bucket(np.array([0, 1000, 1001, 2000])).tolist()
+    [0, 0, 1, 8]
+    """
+    return np.searchsorted(EDGES[1:-1], delays)
 
 
 class Scope(NamedTuple):
@@ -51,20 +103,20 @@ class Family(IntEnum):
     """Multi-label pairs, by a class or NO_CLASS in the answer and in the prediction."""
     MATCH = 2
     """Multi-label pairs, by whether the two sets are equal."""
-    MADE = 3
+    PREDICTED = 3
     """Predictions, answered or not. Only models that join or withhold need it."""
     SCORES = 4
     """Sums and a histogram of pairs' scores."""
-    SAID = 5
+    PREDICTED_SCORES = 5
     """A histogram of predictions' scores, answered or not."""
     JOINT = 6
     """Like CELL, and by the baseline's prediction."""
-    JOINT_MADE = 7
-    """Like MADE, and by the baseline's prediction."""
+    JOINT_PREDICTED = 7
+    """Like PREDICTED, and by the baseline's prediction."""
     TOP = 8
     """Like SCORES, for the probability that was given to the prediction among several classes."""
-    TOP_SAID = 9
-    """Like SAID, for the same."""
+    PREDICTED_TOP = 9
+    """Like PREDICTED_SCORES, for the same."""
     RANKS = 10
     """Pairs, by how many classes were likelier than the answer."""
     RANKING = 11
@@ -87,7 +139,14 @@ class Family(IntEnum):
 
 
 SCORE_FAMILIES = frozenset(
-    (Family.SCORES, Family.SAID, Family.TOP, Family.TOP_SAID, Family.RANKS, Family.RANKING)
+    (
+        Family.SCORES,
+        Family.PREDICTED_SCORES,
+        Family.TOP,
+        Family.PREDICTED_TOP,
+        Family.RANKS,
+        Family.RANKING,
+    )
 )
 """They take most of the rows, and many questions need none of them."""
 
@@ -104,7 +163,8 @@ class Measure(NamedTuple):
     """Counted when the horizon passed, if the model has a default answer."""
     exact: bool = False
     """For MATCH, VOTES and DELAYS: all are equal. For TOP and RANKING: the class is the answer.
-    For SAID and TOP_SAID: the prediction was withheld. For DECISIONS: it is one."""
+    For PREDICTED_SCORES and PREDICTED_TOP: the prediction was withheld.
+    For DECISIONS: it is one."""
     stratum: Stratum = NO_STRATUM
 
 
@@ -117,7 +177,7 @@ class PairSum(IntEnum):
     SQUARES = 3
 
 
-class MadeSum(IntEnum):
+class PredictedSum(IntEnum):
     ALL = 0
     WITHHELD = 1
     WEIGHTED = 2
@@ -144,11 +204,6 @@ class ScoreSum(IntEnum):
     BUCKET_WEIGHTS = 4
     BUCKET_SCORES = BUCKET_WEIGHTS + BUCKETS
     HISTOGRAM = BUCKET_SCORES + BUCKETS
-
-
-SEGMENT_BINS = 1024
-UNRANKED = 128
-"""In RANKS, this plus n stands for an answer that is not among the n classes that were kept."""
 
 
 def pair_measures(
@@ -215,7 +270,7 @@ class Measures:
 
     def _row(self, measure: Measure) -> tuple[int, ...]:
         family, answer, prediction, about, settled, exact, stratum = measure
-        if family in (Family.JOINT, Family.JOINT_MADE):
+        if family in (Family.JOINT, Family.JOINT_PREDICTED):
             stratum = stratum._replace(acted=about)
         classes = self._names[answer], self._names[prediction], self._names[about]
         return family, *classes, settled, exact, self._strata[stratum]

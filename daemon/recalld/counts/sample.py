@@ -13,8 +13,8 @@ import numpy as np
 from recalld.arrays import Bools, Ints, Numbering, group_numbers, groups
 from recalld.config.values import DAY, HOUR, MINUTE
 from recalld.counts.block import Block, Stamps, Use, merged
-from recalld.counts.history import QUARTER
 from recalld.counts.keys import Family, Measure
+from recalld.counts.periods import QUARTER
 from recalld.ingest.event import NO_STRATUM, Combination, Events, Role, concatenate
 from recalld.ingest.features import (
     FIRST_CATEGORY,

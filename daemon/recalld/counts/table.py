@@ -9,7 +9,7 @@ import numpy as np
 from recalld.arrays import Bools, Floats, Ints, distinct, once_each, sum_rows, summed
 from recalld.config.model import Sampling
 from recalld.counts.block import Block, Use
-from recalld.counts.keys import Family, MadeSum, MeasureColumns, Measures, PairSum, Scope
+from recalld.counts.keys import Family, MeasureColumns, Measures, PairSum, PredictedSum, Scope
 
 
 class Samples(NamedTuple):
@@ -83,7 +83,7 @@ class Table:
         family, found = self.family, Sampling.NONE
         for at in once_each(self.measures.stratum[self.measure]).tolist():
             found |= self.measures.strata[at].sampling
-        if ((family == Family.MADE) & (self.offset == MadeSum.WITHHELD)).any():
+        if ((family == Family.PREDICTED) & (self.offset == PredictedSum.WITHHELD)).any():
             found |= Sampling.WITHHELD
         if ((family <= Family.MATCH) & (self.offset == PairSum.WEIGHTED)).any():
             found |= Sampling.WEIGHTED
@@ -92,7 +92,7 @@ class Table:
     def edges(self, segment: str, grain: int) -> list[int]:
         """When the pairs and predictions of the model, and of each value, began and ended."""
         wanted = np.array([each.segment in ("", segment) for each in self.scopes], bool)[self.scope]
-        is_made = self.family == Family.MADE
+        is_made = self.family == Family.PREDICTED
         rows = (wanted & (is_made | (self.family == Family.CELL)))[self.trail.series]
         kind = self.scope * 3 + np.where(is_made, 2, self.measures.settled[self.measure])
         kind, times = kind[self.trail.series[rows]], self.trail.time[rows]

@@ -8,33 +8,34 @@ from contextlib import suppress
 import numpy as np
 from msgspec.structs import replace
 
-from recalld.arrays import once_each
+from recalld.arrays import Bools, once_each
 from recalld.config.settings import Config
 from recalld.config.values import HOUR
-from recalld.counts.block import stacked
+from recalld.counts.block import Block, Stamps, Use, stacked
 from recalld.counts.counter import count_batch, decided
 from recalld.counts.delta import PAIRED, Delta, Note, newest_times
 from recalld.counts.examples import examples_in
+from recalld.counts.keys import Family, Measure
 from recalld.counts.last_pairs import tail_of
+from recalld.counts.periods import QUARTER, Periods
 from recalld.counts.plan import HISTORY
 from recalld.counts.sample import IN_A_BATCH, OVER_FILES, count_missing, sample_of
 from recalld.daemon.annotations import with_deletions
 from recalld.daemon.journal import Journal
-from recalld.daemon.lateness import are_late, count_late
 from recalld.daemon.planning import to_count_by
 from recalld.health import Health
-from recalld.ingest.event import ANY_MODEL, Events, Role, concatenate
-from recalld.ingest.experience import Experience
+from recalld.ingest.event import ANY_MODEL, Combination, Events, Role, concatenate
+from recalld.ingest.experience import SamplerState
 from recalld.ingest.features import Words
 from recalld.ingest.ledger import Ledger, Stat
 from recalld.ingest.parsing.parser import Parser
 from recalld.ingest.parsing.sheet import Parsed
 from recalld.ingest.records import Refused, refused
+from recalld.join.entry import Visits
 from recalld.join.joiner import Joined, Joiner
-from recalld.join.pairs import Pairs, PickEvents
+from recalld.join.pairs import JoinOutput, PickEvents
 from recalld.join.review.picker import Picker
 from recalld.join.review.showing import Shown, shown_of
-from recalld.join.schedule import Visits
 from recalld.logs import Throttle, clipped
 from recalld.names import show
 from recalld.sources.source import Batch, Remark, Source
@@ -47,6 +48,8 @@ _SHOWN_PER_REASON = 3
 Screen = Callable[[Parsed, Batch], None]
 """Looks at each batch before it is counted. It may take events out of it, or raise Failure."""
 
+_STRAGGLERS = HOUR
+
 
 class Picking:
     def __init__(self, config: Config, live: bool) -> None:
@@ -57,9 +60,9 @@ class Picking:
     def join(
         self,
         parsed: Parsed,
-        past: Mapping[str, Experience],
+        past: Mapping[str, SamplerState],
         join: Callable[[Events, Collection[str]], Joined],
-    ) -> tuple[Joined, dict[str, Experience]]:
+    ) -> tuple[Joined, dict[str, SamplerState]]:
         picked = self._picker.pick(parsed.events, past)
         if self._live:
             self._show(parsed, picked.to_join)
@@ -70,12 +73,14 @@ class Picking:
         experience = self.learned(joined, picked.experience)
         return joined._replace(events=concatenate([joined.events, passed])), experience
 
-    def learned(self, joined: Joined, so_far: Mapping[str, Experience]) -> dict[str, Experience]:
+    def learned(
+        self, joined: Joined, so_far: Mapping[str, SamplerState]
+    ) -> dict[str, SamplerState]:
         found = dict(so_far)
         for model, more in self._picker.decisions(joined.picks.decided).items():
-            found[model] = found.get(model, Experience()).plus(more)
+            found[model] = found.get(model, SamplerState()).plus(more)
         for model, more in self._picker.lessons(joined.events).items():
-            found[model] = replace(found.get(model, Experience()), lessons=more.lessons)
+            found[model] = replace(found.get(model, SamplerState()), lessons=more.lessons)
         return found
 
     def _show(self, parsed: Parsed, events: Events) -> None:
@@ -129,7 +134,7 @@ class Batches:
             given = parsed.events, self._journal.store, self._config.longest_horizon
             parsed.events, remembered, unknown = with_deletions(*given)
         while True:
-            experience = dict[str, Experience]()
+            experience = dict[str, SamplerState]()
             if self._picking and parsed.events.id is not None:
                 past = self.state.snapshot.experience
                 joined, experience = self._picking.join(parsed, past, self._join)
@@ -171,12 +176,12 @@ class Batches:
             else:
                 self._journal.store.commit(commit)
 
-    def delta_of(self, made: Pairs) -> Delta:
+    def delta_of(self, output: JoinOutput) -> Delta:
         """For pairs that no record has made."""
         delta = self._delta(
-            Joined(made.events(), None, Ledger(), {}, {}, made.picks, made.arrivals), {}
+            Joined(output.events(), None, Ledger(), {}, {}, output.picks, output.arrivals), {}
         )
-        delta.ledger = made.ledger()
+        delta.ledger = output.ledger()
         return delta
 
     def _note_late(self, source: Source, read: Events, joined: Events, delta: Delta) -> list[int]:
@@ -293,3 +298,31 @@ def _ledger(
     for reason, times in Counter(each.refusal.reason for each in refusals).items():
         ledger.add(Stat.REJECTED, about=reason, amount=times)
     return ledger
+
+
+def are_late(events: Events, state: State, watermark: int) -> Bools:
+    """A day is complete once the model has gone on to a later one, and its horizon has passed.
+
+    So a first load in order of time is never late, and nor is a backlog: it holds the watermark.
+    """
+    config, newest = state.config, state.snapshot.newest
+    models, model = events.grouped(_predicted_by)
+    passed = np.array([newest.get((each, "prediction"), 0) for each in models]) - _STRAGGLERS
+    joins = (config.model(each).join for each in models)
+    horizons = [join.horizon if join else 0 for join in joins]
+    passed = np.minimum(passed, watermark - np.array(horizons)).clip(min=0)
+    days = Periods("day", config.timezone)
+    late: Bools = events.time < (days.starts(passed) * (passed > 0))[model]
+    return late
+
+
+def _predicted_by(names: Combination) -> str:
+    return names.model if names.prediction is not None and not names.versus else ANY_MODEL
+
+
+def count_late(events: Events, epoch: int) -> Block:
+    models, model = events.models()
+    times, stamp = np.unique(events.time // QUARTER * QUARTER, return_inverse=True)
+    none, stamps = np.zeros(len(events), np.int8), Stamps.of(times, Use.HISTORY, epoch)
+    columns = model, none, none, none, stamp, np.ones(len(events))
+    return Block(models, [("", "")], [Measure(Family.LATE)], stamps, *columns)

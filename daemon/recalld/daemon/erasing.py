@@ -18,12 +18,10 @@ from recalld.daemon.loop import Loop
 from recalld.daemon.repairs import alone, commit_mended
 from recalld.errors import ConfigError, Refusal
 from recalld.ingest.features import id_hash
-from recalld.join.entry import Answer, Prediction, keys_of
-from recalld.join.schedule import Visits, without
+from recalld.join.entry import Answer, Prediction, Visits, keys_of, without
 from recalld.names import id_name, is_among, show, shown_id
 from recalld.sources.http.inbox import KeptReply
-from recalld.state.store.codec import Unreadable, pack, unpack
-from recalld.state.store.shapes import StoredModel
+from recalld.state.store.codec import StoredModel, Unreadable, pack, unpack
 from recalld.state.store.store import Store
 
 MOST_IDS = 10_000
@@ -72,7 +70,7 @@ class _Erasure:
         keys = keys_of(names)
         changes = mending.erase(store.halves(keys), self._is_own)
         found["ids in the join"] = len(changes.changed) + len(changes.removed)
-        found["picks"] = store.picks.count(mending.made.picks.closed)
+        found["picks"] = store.picks.count(mending.output.picks.closed)
         delta = Delta(
             plan=replaced(state.plan, erased_at=max(loop.now(), state.plan.erased_at + 1))
         )

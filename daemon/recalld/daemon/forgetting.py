@@ -10,11 +10,9 @@ from recalld.counts.block import merged
 from recalld.counts.delta import Delta
 from recalld.counts.plan import Plan
 from recalld.ingest.ledger import Ledger
-from recalld.join.entry import Answer, Prediction, decode, drop_halves, encode
-from recalld.join.room import note_ids
-from recalld.join.schedule import Changes
-from recalld.state.store.codec import Unreadable, pack, unpack
-from recalld.state.store.shapes import Head
+from recalld.join.entry import Answer, Changes, Prediction, decode, drop_halves, encode
+from recalld.join.entry_changes import note_ids
+from recalld.state.store.codec import Head, Unreadable, pack, unpack
 from recalld.state.store.shards import Shards, StoreReader, bodies_of, put_shard, shards_in
 from recalld.state.store.store import Move, Store
 

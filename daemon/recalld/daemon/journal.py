@@ -8,8 +8,7 @@ from recalld.counts.delta import Delta
 from recalld.daemon.maintenance import Maintenance
 from recalld.errors import Outage
 from recalld.state.state import State
-from recalld.state.store.codec import Unreadable, pack, unpack
-from recalld.state.store.shapes import Head, StoredModel
+from recalld.state.store.codec import Head, StoredModel, Unreadable, pack, unpack
 from recalld.state.store.shards import StoreReader
 from recalld.state.store.store import Commit, Store, Stored
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from recalld.analysis.advice.warnings import Caution, every_warning
 from recalld.analysis.query.view import View
-from recalld.config.values import MINUTE, SECOND, wall_clock
+from recalld.config.values import EVER, MINUTE, SECOND, wall_clock
 from recalld.counts.delta import Delta
 from recalld.daemon.batches import Batches, Screen
 from recalld.daemon.forgetting import forgetting
@@ -21,7 +21,7 @@ from recalld.daemon.vitals import Vitals
 from recalld.errors import Failure, Outage
 from recalld.health import Health
 from recalld.ingest.ledger import Stat
-from recalld.join.schedule import VISITS_IN_A_ROW
+from recalld.join.entry import VISITS_IN_A_ROW
 from recalld.logs import Once
 from recalld.sources.source import BATCH_RECORDS, Batch, Source
 from recalld.state.store.store import Commit, Conflict, Fenced, Outdated
@@ -206,7 +206,7 @@ class Loop:
 
     def _warn_beside(self) -> None:
         """Of some models each time. It takes a thread as any reader does, and rests long after."""
-        self._warn_at = 2**62
+        self._warn_at = EVER
         self._unwarned = self._unwarned or sorted(self.journal.state.every_name)
         some = self._unwarned[:_MODELS_WARNED_OF_AT_ONCE]
         del self._unwarned[:_MODELS_WARNED_OF_AT_ONCE]

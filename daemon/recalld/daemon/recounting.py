@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recalld.analysis.objectives.stretches import exactness
+from recalld.analysis.objectives.incidents import exactness
 from recalld.config.settings import Config
 from recalld.counts.block import Block, Use, merged
 from recalld.counts.delta import Delta
@@ -25,7 +25,7 @@ from recalld.names import counted, show
 from recalld.sources.files.once import Files
 from recalld.sources.source import Batch
 from recalld.sources.sql.opening import every_record
-from recalld.state.repairs import Replacement, Rows
+from recalld.state.repairs import ModelRows, Replacement
 from recalld.state.state import State
 from recalld.state.store.sqlite import SqliteStore
 from recalld.state.store.store import Commit
@@ -125,7 +125,7 @@ class Recount:
             cuts, as_of = exactness(own.breaches(state.moment(now)), grain, now)
             ages = {model: TrailAge(min(now, as_of), grain, [*cuts, *period])}
             stored = own.stored()
-        rows, blocks = Rows(state, self.store, model, now), list[Block]()
+        rows, blocks = ModelRows(state, self.store, model, now), list[Block]()
         for block in rows.of(period):
             blocks += (
                 block.having(Use.TOTAL | Use.WINDOWS),

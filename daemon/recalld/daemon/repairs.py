@@ -14,18 +14,18 @@ from recalld.analysis.summary.history import time_in
 from recalld.analysis.summary.overview import FOUR_RATIOS, four_ratios
 from recalld.analysis.summary.shapes import Ratios
 from recalld.config.settings import Config
+from recalld.config.values import EVER
 from recalld.counts.block import Block, merged
 from recalld.counts.delta import Delta
-from recalld.counts.history import Periods
 from recalld.counts.keys import Family
-from recalld.counts.periods import Period
+from recalld.counts.periods import Period, Periods
 from recalld.daemon.loop import Loop
 from recalld.daemon.recounting import Order, Recount
 from recalld.errors import ConfigError, Failure
 from recalld.ingest.ledger import Ledger, Stat
 from recalld.join.mending import Mending
 from recalld.names import counted, nearest, show
-from recalld.state.repairs import Replacement, Rows, model_after, negated
+from recalld.state.repairs import ModelRows, Replacement, model_after, negated
 from recalld.state.state import State
 from recalld.state.store.codec import pack
 from recalld.state.store.picks import PickChanges
@@ -37,7 +37,7 @@ _T = TypeVar("_T")
 _Class = TypedDict("_Class", {"class": str | None})
 
 
-class Side(Ratios):
+class PeriodRatios(Ratios):
     predictions: int
 
 
@@ -45,8 +45,8 @@ class Planned(_Class):
     """What the period of one model holds, and would hold."""
 
     model: str
-    before: Side | None
-    after: Side | None
+    before: PeriodRatios | None
+    after: PeriodRatios | None
 
 
 class Outcome(TypedDict):
@@ -85,12 +85,12 @@ def alone(loop: Loop, work: Callable[[], _T]) -> _T:
 def commit_mended(loop: Loop, delta: Delta, mending: Mending) -> None:
     """Call inside `alone`. The checkpoint that it asks for erases what the store held before."""
     store = loop.journal.store
-    store.picks.change(PickChanges(removed=mending.made.picks.closed))
+    store.picks.change(PickChanges(removed=mending.output.picks.closed))
     mending.ledger.merge(delta.ledger)
     delta.ledger = mending.ledger
-    made = loop.batches.delta_of(mending.made)
-    made.checkpoint = loop.now()
-    for each in (delta, made):
+    output = loop.batches.delta_of(mending.output)
+    output.checkpoint = loop.now()
+    for each in (delta, output):
         store.append(pack(each))
     store.fence()
 
@@ -129,12 +129,11 @@ def _reading(loop: Loop) -> Iterator[None]:
 
 
 def _hours(config: Config) -> Periods:
-    assert config.history
-    return Periods("hour", config.history.timezone)
+    return Periods("hour", config.timezone)
 
 
-def _rows(loop: Loop, model: str) -> Rows:
-    return Rows(loop.journal.state, loop.journal.store, model, loop.now())
+def _rows(loop: Loop, model: str) -> ModelRows:
+    return ModelRows(loop.journal.state, loop.journal.store, model, loop.now())
 
 
 def _takes_in_undated(loop: Loop, order: Order) -> dict[str, bool]:
@@ -213,7 +212,7 @@ def _planned(loop: Loop, recount: Recount, model: str) -> Planned:
     now, period = loop.now(), recount.order.period
     was, new = loop.view([model]), recount.state.view(now, [model])
     class_ = (was if recount.order.drops else new).class_in_focus(model)
-    after = Rows(recount.state, recount.store, model, now)
+    after = ModelRows(recount.state, recount.store, model, now)
     return {
         "model": model,
         "class": class_,
@@ -222,9 +221,11 @@ def _planned(loop: Loop, recount: Recount, model: str) -> Planned:
     }
 
 
-def _side(view: View, model: str, rows: Rows, period: Period, class_: str | None) -> Side | None:
+def _side(
+    view: View, model: str, rows: ModelRows, period: Period, class_: str | None
+) -> PeriodRatios | None:
     days = _hours(view.config)._replace(by="day")
-    found = past_of(view, model, "", rows.days(period), days, (0, 2**62))
+    found = past_of(view, model, "", rows.days(period), days, (0, EVER))
     if not found.starts:
         return None
     ratios = four_ratios(next(each_card(found.totals, FOUR_RATIOS)), class_)
@@ -233,7 +234,7 @@ def _side(view: View, model: str, rows: Rows, period: Period, class_: str | None
 
 def _notes(state: State, recount: Recount) -> Iterator[str]:
     order, ledger = recount.order, recount.state.ledger
-    if refused := sum(ledger.by_about(Stat.REJECTED).values()):
+    if refused := ledger.refused:
         yield f"Refused, and left out: {counted(refused, 'record')}.{recount.first_refusal}"
     of_answers = (
         (stat, model) for stat in (Stat.PENDING, Stat.EXPIRED) for model in ("", *order.models)

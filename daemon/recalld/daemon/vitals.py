@@ -16,7 +16,7 @@ LOST_STATUSES = (400, 413, 415)
 """Senders try again after 429 and 503, and a stranger can cause 401."""
 
 
-class _Sample(NamedTuple):
+class _Counters(NamedTuple):
     time: int
     records: float
     refused: float
@@ -31,7 +31,7 @@ class Vitals:
 
     def __init__(self, health: Health) -> None:
         self._health = health
-        self._samples: list[_Sample] = []
+        self._samples: list[_Counters] = []
 
     def sample(self, ledger: Ledger, now: int) -> None:
         if not self._samples or now >= self._samples[-1].time + _EVERY:
@@ -45,7 +45,7 @@ class Vitals:
             return
         at = self._of(ledger, now)
 
-        def ago(length: int) -> _Sample:
+        def ago(length: int) -> _Counters:
             return next((each for each in samples if each.time >= now - length), at)
 
         before = ago(_REFUSALS_LAST)
@@ -62,7 +62,7 @@ class Vitals:
             if topic in earlier and lag > max(_MOST_LAG, _GROWN * earlier[topic]):
                 yield Condition("lag_growing", {"topic": topic}, lag)
 
-    def _of(self, ledger: Ledger, now: int) -> _Sample:
+    def _of(self, ledger: Ledger, now: int) -> _Counters:
         lost: dict[tuple[tuple[str, str], ...], float] = {}
         refused = 0.0
         for (stat, _, about), amount in ledger.items():
@@ -78,4 +78,4 @@ class Vitals:
             requests[route, status] += each.times * (status in LOST_STATUSES)
         for (topic, _), behind in self._health.lag.copy().items():
             lag[topic] += behind
-        return _Sample(now, ledger.of(Stat.RECORDS), refused, lost, requests, lag)
+        return _Counters(now, ledger.of(Stat.RECORDS), refused, lost, requests, lag)

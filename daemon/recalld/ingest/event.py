@@ -7,6 +7,7 @@ from itertools import islice
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar, cast
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -19,8 +20,12 @@ Segments = tuple[tuple[str, str], ...]
 
 _Key = TypeVar("_Key", bound=Hashable)
 
+DEFAULT_MODEL = "default"
 ANY_MODEL = ""
 """The model of an answer that names none. It serves every model that predicted its id."""
+
+ALL_KEPT_UP_TO = 32
+FEWEST_KEPT = 24
 
 
 def names_in(value: Value | None) -> set[str]:
@@ -338,3 +343,19 @@ def concatenate(parts: Sequence[Events]) -> Events:
     codes = [places.of(part.combinations)[part.code] for part in map(Events.compact, parts)]
     columns["code"] = np.concatenate(codes)
     return replace(parts[0], combinations=list(places), **columns)
+
+
+class Probabilities(msgspec.Struct, array_like=True, gc=False):
+    """With no `names`, what was sent were no probabilities."""
+
+    names: list[str] = []
+    """Likeliest first."""
+    values: list[float] = []
+    classes: int = 0
+    """How many had a probability; 0 if only some of the model's classes did."""
+    answered: tuple[str, float] | None = None
+    """The answer's own, if it came in the same record and is not among the others."""
+
+
+pack_probabilities = msgspec.msgpack.Encoder().encode
+unpack_probabilities = msgspec.msgpack.Decoder(Probabilities).decode

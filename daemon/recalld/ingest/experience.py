@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from recalld.config.values import EVER
+
 HOURS_KEPT = 7 * 24
 _MOST_LESSONS, _MOST_DECIDED = 6000, 4000
 
@@ -45,8 +47,8 @@ class Lesson(NamedTuple):
     weight: float = 0
 
 
-class Experience(Struct, frozen=True):
-    first: int = 2**62
+class SamplerState(Struct, frozen=True):
+    first: int = EVER
     latest: int = 0
     hours: dict[int, Hour] = {}
     lessons: dict[tuple[Kind, str], Lesson] = {}
@@ -54,7 +56,7 @@ class Experience(Struct, frozen=True):
     decided: dict[Kind, float] = {}
     """The offers that waited for a verdict, by what they got."""
 
-    def plus(self, other: "Experience") -> "Experience":
+    def plus(self, other: "SamplerState") -> "SamplerState":
         """Old hours go, and old lessons fade."""
         hours = dict(self.hours)
         for at, hour in other.hours.items():
@@ -69,7 +71,7 @@ class Experience(Struct, frozen=True):
         decided = self.decided | {k: self.decided.get(k, 0) + n for k, n in other.decided.items()}
         if sum(decided.values()) > _MOST_DECIDED:
             decided = {kind: n / 2 for kind, n in decided.items() if n >= 0.5}
-        return Experience(
+        return SamplerState(
             min(self.first, other.first),
             max(self.latest, other.latest),
             {at: hour for at, hour in hours.items() if at >= oldest},

@@ -79,6 +79,10 @@ class Ledger(dict[Line, float]):
     def of(self, stat: Stat, model: str = "", about: str = "") -> float:
         return self.get(Line(stat, model, about), 0)
 
+    @property
+    def refused(self) -> float:
+        return sum(self.by_about(Stat.REJECTED).values())
+
     def by_about(self, stat: Stat, model: str | None = None) -> dict[str, float]:
         """One counter, of one model or summed over all."""
         sums: dict[str, float] = {}

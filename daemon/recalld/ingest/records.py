@@ -1,10 +1,11 @@
-"""What a source hands to the parser, and what becomes of each record."""
+"""What a source hands to the parser, the rows that it is decoded to, and what becomes of each."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
-from typing import Any, NamedTuple
+from functools import cache, cached_property
+from itertools import accumulate, repeat
+from typing import Any, NamedTuple, Protocol
 
 from recalld.errors import Refusal
 
@@ -19,6 +20,8 @@ Decoder = Callable[[bytes, str | None, int], object]
 """Takes a Frame's body and message, and `limits.rows`. Gives a row, or JSON still to be parsed."""
 Uncounted = dict[int, Refusal | None]
 """The records that are not counted, by index: refused, or passed over (None)."""
+
+Column = list[Any]
 
 
 class Garbled(str):
@@ -96,3 +99,65 @@ def refused(batch: Sequence[Records], uncounted: Uncounted) -> list[Refused]:
             part = bisect_right(starts, number) - 1
             found.append(Refused(batch[part], number - starts[part], refusal, number))
     return found
+
+
+class Rows(Protocol):
+    keys: set[str]
+    """Holds every key that a row has, and perhaps others."""
+    flat: bool
+    """No column that is read holds a list or a mapping. False if that is not known."""
+
+    @property
+    def dicts(self) -> Sequence[Row]:
+        """The rows whole. This may be slow."""
+
+    def row(self, at: int) -> Row:
+        """One of them whole."""
+
+    def column(self, key: str) -> Column:
+        """None where a row lacks the key."""
+
+
+class DictRows:
+    def __init__(self, dicts: list[Row]) -> None:
+        self.dicts = dicts
+        self.keys: set[str] = set().union(*dicts)
+        self.flat = False
+        self.asked: set[str] = set()
+
+    def row(self, at: int) -> Row:
+        return self.dicts[at]
+
+    def column(self, key: str) -> Column:
+        self.asked.add(key)
+        return list(map(dict.get, self.dicts, repeat(key)))
+
+
+class ColumnRows(Sequence[Row]):
+    """Records that are held by column already, so that no row need be made for most.
+
+    `read` gives one of the columns, and is not asked for those that nothing needs.
+    """
+
+    def __init__(
+        self, keys: list[str], size: int, read: Callable[[str], Column], flat: bool
+    ) -> None:
+        self.keys, self.flat = set(keys), flat
+        self._order, self._size, self._read = keys, size, cache(read)
+
+    @cached_property
+    def dicts(self) -> list[Row]:
+        columns = zip(*map(self._read, self._order), strict=True)
+        return [dict(zip(self._order, each, strict=True)) for each in columns] or [{}] * self._size
+
+    def row(self, at: int) -> Row:
+        return self.dicts[at]
+
+    def column(self, key: str) -> Column:
+        return list(self._read(key)) if key in self.keys else [None] * self._size
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __getitem__(self, at: Any) -> Any:
+        return self.dicts[at]

@@ -7,8 +7,7 @@ import numpy as np
 from recalld.arrays import Ints, distinct
 from recalld.config.model import Sampling
 from recalld.config.settings import Config
-from recalld.ingest.chances import unpack_chances
-from recalld.ingest.event import Events, Stratum
+from recalld.ingest.event import Events, Stratum, unpack_probabilities
 
 # Round numbers, since those are where teams draw their own lines. Bands are stored by number.
 _LOW_EDGES = (1e-6, 1e-5, 1e-4, 3e-4, 0.001, 0.002, 0.005, 0.01, 0.02, 0.03, 0.05)
@@ -56,6 +55,6 @@ def _bands(events: Events) -> Ints:
     scores = events.column("score").copy()
     if events.chances is not None:
         for row in np.flatnonzero(~np.isfinite(scores)).tolist():
-            if events.chances[row] and (values := unpack_chances(events.chances[row]).values):
+            if events.chances[row] and (values := unpack_probabilities(events.chances[row]).values):
                 scores[row] = values[0]
     return np.where(np.isfinite(scores), np.searchsorted(_EDGES[:-1], scores, "right"), 0)

@@ -1,4 +1,4 @@
-"""The entries that one batch makes and changes."""
+"""The entries that one batch makes and changes, within `limits.waiting`."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -7,26 +7,20 @@ from dataclasses import replace
 import numpy as np
 
 from recalld.arrays import Bools, Ints
+from recalld.config.settings import Config
+from recalld.config.teams import NO_TEAM
 from recalld.errors import Refusal
 from recalld.ingest.event import Events, concatenate
-from recalld.ingest.ledger import Stat
+from recalld.ingest.ledger import Ledger, Stat
 from recalld.ingest.parsing.ids import is_judge
 from recalld.ingest.records import Uncounted
 from recalld.join import pairs
-from recalld.join.entry import (
-    Answer,
-    Entry,
-    Prediction,
-    encode,
-    opened,
-)
+from recalld.join.entry import Answer, Changes, Entry, Prediction, encode, opened, scheduled
 from recalld.join.expiry import Expiry
 from recalld.join.first_answers import FirstAnswers
 from recalld.join.halves import Halves, by_code
 from recalld.join.matcher import Matcher, waiting_answers
-from recalld.join.pairs import Pairs
-from recalld.join.room import teams_of
-from recalld.join.schedule import Changes, scheduled
+from recalld.join.pairs import JoinOutput
 from recalld.join.terms import Meanings, TermsByModel
 from recalld.names import is_among
 
@@ -38,7 +32,7 @@ class EntryChanges:
         self,
         terms: TermsByModel,
         meanings: Meanings,
-        made: Pairs,
+        output: JoinOutput,
         soonest: int,
         live: bool,
         pickers: Collection[str] = (),
@@ -46,10 +40,10 @@ class EntryChanges:
         self._pickers, self.refused = pickers, Uncounted()
         self.unmatched: list[int] = []
         """The records whose answer has met no prediction that it can change."""
-        self.made, self.matcher = made, Matcher(terms, meanings, made)
-        self._terms, self._expiry = terms, Expiry(terms, meanings, made)
-        self._halves = Halves(terms.config, made.epoch, live)
-        self._first_answers = FirstAnswers(terms, meanings, self._halves, made)
+        self.output, self.matcher = output, Matcher(terms, meanings, output)
+        self._terms, self._expiry = terms, Expiry(terms, meanings, output)
+        self._halves = Halves(terms.config, output.epoch, live)
+        self._first_answers = FirstAnswers(terms, meanings, self._halves, output)
         self._soonest, self._live = soonest, live
         self._added: list[tuple[bytes, bytes]] = []
         self._changed: list[tuple[bytes, bytes, bytes]] = []
@@ -82,7 +76,7 @@ class EntryChanges:
         causes = left[self._match(events.take(left), by_code(keys, left), stored)]
         # A `lastN` window needs the pairs in the order of reading.
         order = np.argsort(read_as[np.concatenate([rows[done], causes])], kind="stable")
-        return [started, concatenate([answered, self.made.events()]).take(order)]
+        return [started, concatenate([answered, self.output.events()]).take(order)]
 
     def changes(self) -> Changes:
         """In order of key, in which every replica takes its locks."""
@@ -100,8 +94,8 @@ class EntryChanges:
         self._visited += keys
         self._visits += np.maximum(self._deadlines(events), self._soonest).tolist()
         for code, times in enumerate(np.bincount(events.code).tolist()):
-            self.made.counts[Stat.PREDICTED, events.combinations[code].model, ""] += times
-            self.made.counts[Stat.PENDING, events.combinations[code].model, "prediction"] += times
+            self.output.counts[Stat.PREDICTED, events.combinations[code].model, ""] += times
+            self.output.counts[Stat.PENDING, events.combinations[code].model, "prediction"] += times
         return replace(events.for_counting(), role=np.full(len(events), pairs.PREDICTED))
 
     def _answer(
@@ -109,31 +103,31 @@ class EntryChanges:
     ) -> tuple[Ints, Events]:
         """Which of these lone answers were first ones, and their pairs."""
         bodies = list(map(stored.__getitem__, keys))
-        given = [opened(each, self.made.plan) for each in bodies]
-        rows, entries, made = self._first_answers.answer(events, keys, given)
+        given = [opened(each, self.output.plan) for each in bodies]
+        rows, entries, output = self._first_answers.answer(events, keys, given)
         for at in np.flatnonzero(self._deadlines(events)[rows] < self._soonest).tolist():
             entries[at].kept_until = self._soonest
         self._changed += zip(
             by_code(keys, rows), map(encode, entries), by_code(bodies, rows), strict=True
         )
-        return rows, made
+        return rows, output
 
     def _match(self, events: Events, keys: list[bytes], stored: Mapping[bytes, bytes]) -> Ints:
         """For each event that it makes, the row of the one that caused it."""
         events = events.compact()
         matcher = self.matcher
-        made_before = []
+        emitted_before = []
         halves = self._halves.predictions(events), self._halves.answers(events)
         held: dict[bytes, tuple[Entry, set[str], int | None]] = {}
         origins, teams = events.column("origin").tolist(), teams_of(events, self._terms.config)
         rows, answered = zip(keys, origins, teams, *halves, strict=True), []
         if self._terms.config.has_reviews:
-            self.made.ids = dict(zip(keys, events.column("id").tolist(), strict=True))
+            self.output.ids = dict(zip(keys, events.column("id").tolist(), strict=True))
         for key, origin, team, prediction, answer in rows:
-            made_before.append(self.made.emitted())
+            emitted_before.append(self.output.emitted())
             if key not in held:
                 was = stored.get(key)
-                entry = opened(was, self.made.plan) if was else Entry(team=team)
+                entry = opened(was, self.output.plan) if was else Entry(team=team)
                 due = (
                     self._expiry.due(entry, self._soonest)
                     if entry.predictions or entry.answers
@@ -158,7 +152,7 @@ class EntryChanges:
         )
         for key, state in held.items():
             self._close(key, stored.get(key), *state)
-        return np.searchsorted(made_before, np.arange(self.made.emitted()), "right") - 1
+        return np.searchsorted(emitted_before, np.arange(self.output.emitted()), "right") - 1
 
     def _note_if_unpicked(self, entry: Entry, answer: Answer) -> None:
         """It waits all the same, for a replay may read an answer before its pick."""
@@ -172,7 +166,7 @@ class EntryChanges:
             if model not in predicted and (
                 answer.model == model or not (answer.model or for_others or predicted)
             ):
-                self.made.counts[Stat.UNPICKED_ANSWERS, model, ""] += 1
+                self.output.counts[Stat.UNPICKED_ANSWERS, model, ""] += 1
 
     def _deadlines(self, events: Events) -> Ints:
         horizons = [self._terms[each.model].horizon for each in events.combinations]
@@ -186,7 +180,7 @@ class EntryChanges:
         self, key: bytes, was: bytes | None, entry: Entry, waited: set[str], due: int | None
     ) -> None:
         for model in waited ^ (waiting := waiting_answers(entry)):
-            self.made.counts[Stat.PENDING, model, "answer"] += 1 if model in waiting else -1
+            self.output.counts[Stat.PENDING, model, "answer"] += 1 if model in waiting else -1
         self.matcher.joint.follow(entry)
         body, now_due = encode(entry), self._expiry.due(entry, self._soonest)
         if was is None:
@@ -205,3 +199,48 @@ def _alone(keys: list[bytes]) -> Bools:
     differs = np.ones(len(keys) + 1, bool)
     differs[1:-1] = halves[1:] != halves[:-1]
     return differs[:-1] & differs[1:]
+
+
+def teams_of(events: Events, config: Config) -> list[str]:
+    """An answer that names no model is of the team whose token posted it."""
+    teams = config.teams
+    if not teams.count:
+        return [NO_TEAM] * len(events)
+    models = (events.combinations[code].model for code in events.code.tolist())
+    rows = zip(models, events.column("serves").tolist(), strict=True)
+    return [teams.of(model or (serves[0] if serves else "")) for model, serves in rows]
+
+
+def note_ids(ledger: Ledger, by_team: Mapping[str, int], sign: int) -> None:
+    """The line that is about nothing holds the sum."""
+    ledger.add(Stat.STORED_IDS, amount=sign * sum(by_team.values()))
+    for team in filter(None, by_team):
+        ledger.add(Stat.STORED_IDS, about=team, amount=sign * by_team[team])
+
+
+def past_the_limit(
+    events: Events, keys: list[bytes], stored: Mapping[bytes, bytes], so_far: Ledger, config: Config
+) -> Uncounted:
+    """Refuse the records that bring a new id when there is no room."""
+    most, total = config.limits.waiting, int(so_far.of(Stat.STORED_IDS))
+    if total + len(keys) <= most:
+        return {}
+    refusal = Refusal(
+        "too_many_waiting",
+        f"`limits.waiting` ({most:,}) ids are stored already. Raise it, or shorten `join.horizon`.",
+    )
+    taken = Counter({team: int(n) for team, n in so_far.by_about(Stat.STORED_IDS).items() if team})
+    taken[NO_TEAM] = total - taken.total()
+    by_record: dict[int, tuple[str, set[bytes]]] = {}
+    origins = events.column("origin").tolist()
+    for key, origin, team in zip(keys, origins, teams_of(events, config), strict=True):
+        by_record.setdefault(origin, (team, set()))[1].add(key)
+    known, refused = set(stored), Uncounted()
+    for origin, (team, own) in sorted(by_record.items()):
+        new = own - known
+        if new and config.teams.refuse(most, total + len(new), taken[team] + len(new)):
+            refused[origin] = refusal
+        else:
+            total, taken[team] = total + len(new), taken[team] + len(new)
+            known |= new
+    return refused

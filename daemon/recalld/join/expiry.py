@@ -5,14 +5,14 @@ from recalld.ingest.ledger import Stat
 from recalld.join import pairs
 from recalld.join.entry import Answer, Counted, Entry, Prediction, around, near
 from recalld.join.matcher import Matcher, waiting_answers
-from recalld.join.pairs import Pairs
+from recalld.join.pairs import JoinOutput
 from recalld.join.terms import Meanings, TermsByModel
 
 
 class Expiry:
-    def __init__(self, terms: TermsByModel, meanings: Meanings, made: Pairs) -> None:
-        self._terms, self._meanings, self._made = terms, meanings, made
-        self._matcher = Matcher(terms, meanings, made)
+    def __init__(self, terms: TermsByModel, meanings: Meanings, output: JoinOutput) -> None:
+        self._terms, self._meanings, self._output = terms, meanings, output
+        self._matcher = Matcher(terms, meanings, output)
         self._joint = self._matcher.joint
 
     def decide_offers(self, key: bytes, entry: Entry, watermark: int) -> None:
@@ -23,7 +23,7 @@ class Expiry:
                 self._matcher.decide(key, entry, prediction)
                 self._joint.follow(entry)
                 for model in waited - waiting_answers(entry):
-                    self._made.counts[Stat.PENDING, model, "answer"] -= 1
+                    self._output.counts[Stat.PENDING, model, "answer"] -= 1
 
     def expire(self, key: bytes, entry: Entry, watermark: int) -> None:
         """Give up on the halves whose horizon lies before the watermark."""
@@ -41,13 +41,13 @@ class Expiry:
         entry.predictions = kept
         for each in [each for each in entry.aside if not kept or self._deadline(each) < watermark]:
             entry.aside.remove(each)
-            self._made.counts[Stat.REPEATED, each.model, "prediction"] += 1
+            self._output.counts[Stat.REPEATED, each.model, "prediction"] += 1
         entry.answers = [
             a for a in entry.answers if self._deadline(a) >= watermark or self._is_held(entry, a)
         ]
         for model in waited - waiting_answers(entry):
-            self._made.counts[Stat.PENDING, model, "answer"] -= 1
-            self._made.counts[Stat.EXPIRED, model, "answer"] += 1
+            self._output.counts[Stat.PENDING, model, "answer"] -= 1
+            self._output.counts[Stat.EXPIRED, model, "answer"] += 1
 
     def due(self, entry: Entry, earliest: int) -> int:
         """When there is next work to do. Nothing but an offer is due before `earliest`."""
@@ -84,33 +84,33 @@ class Expiry:
 
     def _settle(self, key: bytes, prediction: Prediction) -> None:
         model = prediction.model
-        made = self._made
+        output = self._output
         prediction.settled = True
         terms = self._terms[model]
-        time, epoch = terms.dated(prediction, self._deadline(prediction), made.epoch)
-        made.close_pick(key, prediction)
+        time, epoch = terms.dated(prediction, self._deadline(prediction), output.epoch)
+        output.close_pick(key, prediction)
         prediction.offer = None
         if prediction.withheld_in is not None:
             return
         if prediction.counted is None:
-            made.counts[Stat.PENDING, model, "prediction"] -= 1
+            output.counts[Stat.PENDING, model, "prediction"] -= 1
             said, default = self._meanings[model, prediction.value, False], terms.default_answer
             # Under `sampled`, no answer means that nobody looked, whatever the config says now.
             unseen = prediction.unusable or Sampling.SAMPLED & prediction.stratum.sampling
             tied = prediction.votes and prediction.votes.tied
             if default is None or unseen or tied or not isinstance(said, str | tuple):
-                made.counts[Stat.EXPIRED, model, "prediction"] += 1
+                output.counts[Stat.EXPIRED, model, "prediction"] += 1
                 if not (prediction.stratum.by_picks and prediction.weight is None):
-                    made.emit(key, prediction, None, pairs.GIVEN_UP)
+                    output.emit(key, prediction, None, pairs.GIVEN_UP)
                 return
             answer = default if isinstance(said, str) else (default,)
             pair = Counted(answer, time, prediction.weight, epoch)
-            prediction.counted, prediction.value = made.counted(prediction, said, pair), said
-            made.counts[Stat.DEFAULTED, model, ""] += 1
-            made.emit(key, prediction, prediction.counted, pairs.NEW_PAIR)
+            prediction.counted, prediction.value = output.counted(prediction, said, pair), said
+            output.counts[Stat.DEFAULTED, model, ""] += 1
+            output.emit(key, prediction, prediction.counted, pairs.NEW_PAIR)
         # Dated like the default answers beside it, however early its own answer came.
         settled = Counted(prediction.counted.answer, time, prediction.counted.weight, epoch)
-        made.emit(key, prediction, settled, pairs.SETTLED)
+        output.emit(key, prediction, settled, pairs.SETTLED)
 
     def _deadline(self, half: Prediction | Answer) -> int:
         return half.time + self._terms[half.model].horizon

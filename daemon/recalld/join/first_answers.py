@@ -13,7 +13,7 @@ from recalld.ingest.event import Combination, Events, Segments, Stratum, Value
 from recalld.ingest.parsing.ids import is_judge
 from recalld.join.entry import Counted, Entry, Prediction
 from recalld.join.halves import Halves, by_code, optional
-from recalld.join.pairs import Pairs
+from recalld.join.pairs import JoinOutput
 from recalld.join.terms import Meanings, TermsByModel
 from recalld.names import WITHDRAWN, is_among
 
@@ -27,9 +27,9 @@ class Answered(NamedTuple):
 
 class FirstAnswers:
     def __init__(
-        self, terms: TermsByModel, meanings: Meanings, halves: Halves, made: Pairs
+        self, terms: TermsByModel, meanings: Meanings, halves: Halves, output: JoinOutput
     ) -> None:
-        self._terms, self._meanings, self._halves, self._made = terms, meanings, halves, made
+        self._terms, self._meanings, self._halves, self._output = terms, meanings, halves, output
 
     def answer(self, events: Events, keys: list[bytes], entries: list[Entry]) -> Answered:
         """Each event is an answer with a time, and the only one of its entry in this batch."""
@@ -57,7 +57,7 @@ class FirstAnswers:
         by_prediction = np.array([t.dates_by_prediction(n.stratum) for t, n in dating], bool)[kind]
         time = np.where(by_prediction, predicted, np.maximum(predicted, events.time))
         epoch = np.array([each.epoch for each in predictions], np.int64)
-        epoch = np.where(by_prediction, epoch, self._made.epoch)[fits]
+        epoch = np.where(by_prediction, epoch, self._output.epoch)[fits]
 
         predictions, events = list(compress(predictions, fits.tolist())), events.take(fits)
         rows = rows[fits]
@@ -68,7 +68,7 @@ class FirstAnswers:
             np.isnan(weight), np.array([p.weight for p in predictions], float), weight
         )
         values = by_code([each.answer for each in names], kind)
-        extras = np.array(list(map(self._made.extras, names)), np.int64)[kind]
+        extras = np.array(list(map(self._output.extras, names)), np.int64)[kind]
         lag = delay[fits].clip(min=0)
         columns = time.tolist(), optional(weight), epoch.tolist(), extras.tolist(), lag.tolist()
         counted = map(Counted, values, *columns)
@@ -83,7 +83,7 @@ class FirstAnswers:
         pairs.lag = lag
         keys = by_code(keys, rows)
         return Answered(
-            rows, entries, self._made.first_pairs(keys, predictions, pairs, delay[fits])
+            rows, entries, self._output.first_pairs(keys, predictions, pairs, delay[fits])
         )
 
     def _pair(

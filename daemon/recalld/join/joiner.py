@@ -17,18 +17,20 @@ from recalld.ingest.ledger import Ledger
 from recalld.ingest.records import Uncounted
 from recalld.join.entry import (
     Answer,
+    Changes,
     Entry,
     Prediction,
+    Visits,
     encode,
     in_key_order,
+    listed,
     opened,
+    scheduled,
 )
-from recalld.join.entry_changes import EntryChanges
+from recalld.join.entry_changes import EntryChanges, note_ids, past_the_limit
 from recalld.join.expiry import Expiry
 from recalld.join.mending import Mending
-from recalld.join.pairs import Pairs, PickEvents
-from recalld.join.room import note_ids, past_the_limit
-from recalld.join.schedule import Changes, Visits, listed, scheduled
+from recalld.join.pairs import JoinOutput, PickEvents
 from recalld.join.terms import Meanings, TermsByModel
 
 _GRACE = 5 * MINUTE
@@ -86,12 +88,12 @@ class Joiner:
             read_as = read_as[kept]
         # A half that is old when it is read may be a backfill, with its other half close behind.
         soonest = now + min(_GRACE, self._config.longest_horizon) if self._live else 0
-        made = self._pairs(plan, so_far)
-        batch = EntryChanges(self._terms, self._meanings(), made, soonest, self._live, pickers)
+        output = self._pairs(plan, so_far)
+        batch = EntryChanges(self._terms, self._meanings(), output, soonest, self._live, pickers)
         joined = concatenate([whole, *batch.join(events, keys, read_as, stored)])
         self._note_ids(events)
         changes = batch.changes()
-        ledger = batch.made.ledger()
+        ledger = batch.output.ledger()
         note_ids(ledger, batch.added_by, 1)
         uncounted |= batch.refused
         return Joined(
@@ -100,8 +102,8 @@ class Joiner:
             ledger,
             uncounted,
             batch.matcher.unusable,
-            made.picks,
-            made.arrivals,
+            output.picks,
+            output.arrivals,
             batch.unmatched,
         )
 
@@ -109,8 +111,8 @@ class Joiner:
         self, rows: Sequence[Visits], fetch: Fetch, plan: Plan, so_far: Ledger, watermark: int
     ) -> Joined:
         """Every record from before `watermark` must have been committed."""
-        made, visits = self._pairs(plan, so_far), listed(rows)
-        expiry = Expiry(self._terms, self._meanings(), made)
+        output, visits = self._pairs(plan, so_far), listed(rows)
+        expiry = Expiry(self._terms, self._meanings(), output)
         changed = []
         removed = []
         due = sorted(key for key, time in visits.items() if time < watermark)
@@ -132,16 +134,16 @@ class Joiner:
             if (body := encode(entry)) != was:
                 changed.append((key, body, was))
         later = scheduled(list(visits), list(visits.values()))
-        ledger = made.ledger()
+        ledger = output.ledger()
         note_ids(ledger, removed_by, -1)
         changes = Changes((), changed, removed, later, [row.tag for row in rows])
-        return Joined(made.events(), changes, ledger, {}, {}, made.picks, made.arrivals)
+        return Joined(output.events(), changes, ledger, {}, {}, output.picks, output.arrivals)
 
     def mending(self, plan: Plan, so_far: Ledger) -> Mending:
         return Mending(self._terms, self._meanings(), self._pairs(plan, so_far))
 
-    def _pairs(self, plan: Plan, so_far: Ledger) -> Pairs:
-        return Pairs(self._config, plan, so_far)
+    def _pairs(self, plan: Plan, so_far: Ledger) -> JoinOutput:
+        return JoinOutput(self._config, plan, so_far)
 
     def _meanings(self) -> Meanings:
         return Meanings(self._config, self._answer_for)

@@ -8,7 +8,7 @@ from recalld.config.model import Sampling
 from recalld.ingest.ledger import Stat
 from recalld.join import pairs
 from recalld.join.entry import Counted, Entry, Prediction, Versus, around, near
-from recalld.join.pairs import Pairs
+from recalld.join.pairs import JoinOutput
 from recalld.join.terms import TermsByModel
 
 
@@ -19,8 +19,8 @@ class Joint:
     correction would, and those are no fair sample.
     """
 
-    def __init__(self, terms: TermsByModel, made: Pairs) -> None:
-        self._config, self._terms, self._made = terms.config, terms, made
+    def __init__(self, terms: TermsByModel, output: JoinOutput) -> None:
+        self._config, self._terms, self._output = terms.config, terms, output
 
     def partners(self, entry: Entry, own: Prediction) -> Iterator[Prediction]:
         """Its baseline's predictions, and those of the models whose baseline it is."""
@@ -45,7 +45,7 @@ class Joint:
                 if not shadow.stratum.by_picks:
                     self._take_stratum(key, shadow, base)
                 elif base.stratum.by_picks and base.weight is not None and not shadow.settled:
-                    with self._made.recounting(key, shadow):
+                    with self._output.recounting(key, shadow):
                         shadow.weight = base.weight
                     yield shadow
                 else:
@@ -53,7 +53,7 @@ class Joint:
                 shadow.versus = Versus(
                     base.model, base.value, _withheld(shadow, base), shadow.epoch
                 )
-                self._made.emit_joint(shadow, None, pairs.PREDICTED)
+                self._output.emit_joint(shadow, None, pairs.PREDICTED)
 
     def follow(self, entry: Entry) -> None:
         """Make the joint counts agree with the entry, whether or not the config still compares."""
@@ -77,24 +77,24 @@ class Joint:
 
     def _take_stratum(self, key: bytes, shadow: Prediction, base: Prediction) -> None:
         """The baseline acts, so its prediction and score are what chose the shadow's answers."""
-        terms, made = self._terms[shadow.model], self._made
+        terms, output = self._terms[shadow.model], self._output
         shared = Sampling.WITHHELD if terms.default_answer else Sampling.SCALED
         sampling = shadow.stratum.sampling | base.stratum.sampling & int(shared)
         acted = base.stratum.acted or str(base.value)
         stratum = shadow.stratum._replace(sampling=sampling, band=base.stratum.band, acted=acted)
         if not (stratum.scaled and shadow.stratum.sampling) or shadow.settled:
             return
-        with made.recounting(key, shadow):
+        with output.recounting(key, shadow):
             shadow.stratum = stratum
             if base.withheld_in is not None and shadow.withheld_in is None and not shadow.counted:
                 shadow.withheld_in = shadow.epoch
-                made.counts[Stat.PENDING, shadow.model, "prediction"] -= 1
-                made.counts[Stat.WITHHELD, shadow.model, ""] += 1
+                output.counts[Stat.PENDING, shadow.model, "prediction"] -= 1
+                output.counts[Stat.WITHHELD, shadow.model, ""] += 1
             if shadow.counted and not shadow.untimed:
                 shadow.counted = replace(shadow.counted, time=shadow.time, epoch=shadow.epoch)
 
     def _count(self, own: Prediction, other: Prediction, versus: Versus) -> None:
-        emit, terms = self._made.emit_joint, self._terms[own.model]
+        emit, terms = self._output.emit_joint, self._terms[own.model]
         if versus.withheld != _withheld(own, other):
             emit(own, None, pairs.UNPREDICTED)
             versus.withheld = not versus.withheld
@@ -107,7 +107,7 @@ class Joint:
                 emit(own, pair, pairs.CORRECTED if was else pairs.NEW_PAIR)
             versus.pair = pair
         if pair and own.settled and other.settled and not versus.settled:
-            time, epoch = terms.dated(own, own.time + terms.horizon, self._made.epoch)
+            time, epoch = terms.dated(own, own.time + terms.horizon, self._output.epoch)
             emit(own, Counted(pair.answer, time, pair.weight, epoch), pairs.SETTLED)
             versus.settled = True
 

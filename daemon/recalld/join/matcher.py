@@ -19,7 +19,7 @@ from recalld.join.entry import (
     when,
 )
 from recalld.join.joint import Joint
-from recalld.join.pairs import Pairs
+from recalld.join.pairs import JoinOutput
 from recalld.join.terms import Meanings, TermsByModel
 from recalld.join.votes import Judging, Voting
 from recalld.names import is_among
@@ -28,12 +28,12 @@ _MOST_ANSWERS = 16
 
 
 class Matcher:
-    def __init__(self, terms: TermsByModel, meanings: Meanings, made: Pairs) -> None:
+    def __init__(self, terms: TermsByModel, meanings: Meanings, output: JoinOutput) -> None:
         self.unusable: dict[str, Refusal] = {}
         """By model: why one of its pairs could not be counted."""
-        self._terms, self._meanings, self._made = terms, meanings, made
-        self._counts, self.joint = made.counts, Joint(terms, made)
-        self._judging, self._voting = Judging(meanings, made), Voting(terms, meanings, made)
+        self._terms, self._meanings, self._output = terms, meanings, output
+        self._counts, self.joint = output.counts, Joint(terms, output)
+        self._judging, self._voting = Judging(meanings, output), Voting(terms, meanings, output)
 
     def predict(self, key: bytes, entry: Entry, new: Prediction, with_answer: bool = False) -> None:
         """A record that comes again `with_answer` is a row that was updated, and no new use."""
@@ -53,7 +53,7 @@ class Matcher:
             self._counts[Stat.PENDING, model, "prediction"] += 1
         else:
             self._counts[Stat.WITHHELD, model, ""] += 1
-        self._made.emit(key, new, None, pairs.PREDICTED)
+        self._output.emit(key, new, None, pairs.PREDICTED)
         if new.offer and not new.offer.until:
             self._judging.decide(key, new, None)
         if entry.answers:
@@ -192,7 +192,7 @@ class Matcher:
         if prediction.is_open_pick or (
             prediction.stratum.by_picks and self._terms[model].picker == model
         ):
-            self._made.follow_pick(key, prediction, self._wants_answer(key, prediction, answers))
+            self._output.follow_pick(key, prediction, self._wants_answer(key, prediction, answers))
 
     def _wants_answer(self, key: bytes, pick: Prediction, answers: list[Answer]) -> bool:
         """A tie wants a third person. Under `vote`, a set share of picks wants a second."""
@@ -230,7 +230,7 @@ class Matcher:
         """`taken_back` is the pair that stood before a tie which this answer ends."""
         model = prediction.model
         old = prediction.counted or taken_back
-        made = self._made
+        output = self._output
         value = self._meanings[model, answer.value, not answer.model]
         said = self._meanings[model, prediction.value, False]
         if value is None or said is None:
@@ -242,11 +242,11 @@ class Matcher:
             self._undo(key, prediction)
             return
         predicted = answered if prediction.untimed else prediction.time
-        time, epoch = self._terms[model].dated(prediction, max(predicted, answered), made.epoch)
+        time, epoch = self._terms[model].dated(prediction, max(predicted, answered), output.epoch)
         time = answered if prediction.untimed else time
         new = Counted(value, time, weight, old.epoch if old else epoch)
         new.lag = max(0, answered - predicted)
-        new, prediction.unusable = made.counted(prediction, said, new, old), False
+        new, prediction.unusable = output.counted(prediction, said, new, old), False
         if old and value != self._meanings[model, old.answer, False]:
             self._counts[Stat.CORRECTED, model, ""] += 1
         if not prediction.counted:
@@ -255,28 +255,28 @@ class Matcher:
             prediction.counted, prediction.value = new, said
             if prediction.undone:
                 self._counts[Stat.PENDING, model, "prediction"] -= 1
-                made.emit(key, prediction, new, pairs.RESTORED if old else pairs.NEW_PAIR)
+                output.emit(key, prediction, new, pairs.RESTORED if old else pairs.NEW_PAIR)
             else:
-                made.first_pair(key, prediction, new, answered - predicted, answer.reviewer)
+                output.first_pair(key, prediction, new, answered - predicted, answer.reviewer)
         elif old and _differs(new, old):
-            made.emit(key, prediction, old, pairs.RETRACTED)
+            output.emit(key, prediction, old, pairs.RETRACTED)
             prediction.counted, prediction.value = new, said
-            made.emit(key, prediction, new, pairs.CORRECTED)
+            output.emit(key, prediction, new, pairs.CORRECTED)
 
     def _undo(self, key: bytes, prediction: Prediction) -> None:
         """It has no usable answer any more, so it waits again."""
         if prediction.counted:
-            self._made.emit(key, prediction, prediction.counted, pairs.RETRACTED)
+            self._output.emit(key, prediction, prediction.counted, pairs.RETRACTED)
             self._counts[Stat.PENDING, prediction.model, "prediction"] += 1
             prediction.counted = None
             prediction.undone += 1
 
     def _let_through(self, key: bytes, prediction: Prediction) -> None:
         """An answer came after all, so nothing else has to stand for it."""
-        self._made.emit(key, prediction, None, pairs.UNPREDICTED)
+        self._output.emit(key, prediction, None, pairs.UNPREDICTED)
         prediction.withheld_in = None
         self._counts[Stat.PENDING, prediction.model, "prediction"] += 1
-        self._made.emit(key, prediction, None, pairs.PREDICTED_AGAIN)
+        self._output.emit(key, prediction, None, pairs.PREDICTED_AGAIN)
 
 
 def _differs(new: Counted, old: Counted) -> bool:

@@ -7,24 +7,34 @@ from functools import partial
 from recalld.counts.periods import Period
 from recalld.ingest.ledger import Ledger, Stat
 from recalld.join import pairs
-from recalld.join.entry import Answer, Entry, Prediction, decode, drop_halves, encode, opened, when
+from recalld.join.entry import (
+    Answer,
+    Changes,
+    Entry,
+    Prediction,
+    decode,
+    drop_halves,
+    encode,
+    opened,
+    scheduled,
+    when,
+)
+from recalld.join.entry_changes import note_ids
 from recalld.join.expiry import Expiry
 from recalld.join.matcher import Matcher, waiting_answers
-from recalld.join.pairs import Pairs
-from recalld.join.room import note_ids
-from recalld.join.schedule import Changes, scheduled
+from recalld.join.pairs import JoinOutput
 from recalld.join.terms import Meanings, TermsByModel
 
 Bodies = Mapping[bytes, bytes]
 
 
 class Mending:
-    """`made` gathers the pairs that come of it, and `ledger` what else has changed."""
+    """`output` gathers the pairs that come of it, and `ledger` what else has changed."""
 
-    def __init__(self, terms: TermsByModel, meanings: Meanings, made: Pairs) -> None:
-        self.made, self.ledger = made, Ledger()
-        self._terms, self._expiry = terms, Expiry(terms, meanings, made)
-        self._matcher = Matcher(terms, meanings, made)
+    def __init__(self, terms: TermsByModel, meanings: Meanings, output: JoinOutput) -> None:
+        self.output, self.ledger = output, Ledger()
+        self._terms, self._expiry = terms, Expiry(terms, meanings, output)
+        self._matcher = Matcher(terms, meanings, output)
 
     def remove(self, stored: Bodies, models: Collection[str], period: Period) -> Changes:
         """The models' predictions of that period go, with the answers that they have used."""
@@ -58,9 +68,9 @@ class Mending:
 
         def erase(key: bytes, entry: Entry) -> None:
             for each in filter(is_gone, entry.predictions):
-                self.made.picks.closed.append((each.model, key))
+                self.output.picks.closed.append((each.model, key))
                 if _waits(each) and not (each.stratum.by_picks and each.weight is None):
-                    self.made.emit(key, each, None, pairs.GIVEN_UP)
+                    self.output.emit(key, each, None, pairs.GIVEN_UP)
             drop_halves(entry, is_gone)
 
         return self._changed(stored, stored, erase)
@@ -76,7 +86,7 @@ class Mending:
         for each in entry.predictions:
             if each.versus and any(other.model == each.versus.model for other in gone):
                 each.versus = None
-        self.made.picks.closed += ((each.model, key) for each in gone if each.stratum.by_picks)
+        self.output.picks.closed += ((each.model, key) for each in gone if each.stratum.by_picks)
         needed = {id(a) for p in entry.predictions for a in self._matcher.answers_of(entry, p)}
         for prediction, answer in used:
             if answer.waited_for_repair:
@@ -103,7 +113,7 @@ class Mending:
         added, changed, removed = [], [], []
         for key in sorted(keys):
             was = stored.get(key)
-            entry = opened(was, self.made.plan) if was else Entry()
+            entry = opened(was, self.output.plan) if was else Entry()
             self._count(entry, -1, bool(was))
             change(key, entry)
             self._count(entry, 1, stays := bool(entry.predictions or entry.answers))

@@ -11,8 +11,8 @@ import numpy as np
 from recalld.arrays import Floats, Ints, Numbering, group_numbers, groups
 from recalld.config.settings import Config
 from recalld.counts.counter import Arrival, extras_for
-from recalld.counts.history import QUARTER
 from recalld.counts.keys import ArrivalSum
+from recalld.counts.periods import QUARTER
 from recalld.counts.plan import Plan
 from recalld.ingest.event import (
     AS_NOW,
@@ -52,7 +52,7 @@ class PickEvents:
     """The offers that waited for a verdict: model, kind, time, and whether it was picked."""
 
 
-class Pairs:
+class JoinOutput:
     """`so_far` is the committed ledger."""
 
     def __init__(self, config: Config, plan: Plan, so_far: Ledger) -> None:

@@ -87,7 +87,7 @@ class Meanings(dict[tuple[str, Value, bool], Value | Refusal | None]):
 
     def _respelt(self, model: str, value: Value) -> Value:
         settings = self._config.model(model)
-        names = sorted(set(map(settings.respelt, (value,) if isinstance(value, str) else value)))
+        names = sorted(settings.classes_in(value))
         unlisted = [
             name
             for name in names

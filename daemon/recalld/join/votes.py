@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from recalld.ingest.experience import AGREEMENTS, Kind
 from recalld.ingest.ledger import Stat
 from recalld.join.entry import Answer, Prediction, Voter, Votes, newest
-from recalld.join.pairs import Pairs
+from recalld.join.pairs import JoinOutput
 from recalld.join.terms import Meanings, TermsByModel
 
 NO_NAME = "(no name)"
 
 
 class Voting:
-    def __init__(self, terms: TermsByModel, meanings: Meanings, made: Pairs) -> None:
-        self._terms, self._meanings, self._made = terms, meanings, made
+    def __init__(self, terms: TermsByModel, meanings: Meanings, output: JoinOutput) -> None:
+        self._terms, self._meanings, self._output = terms, meanings, output
 
     def standing(
         self, key: bytes, prediction: Prediction, answers: Sequence[Answer], answered: int
@@ -37,7 +37,7 @@ class Voting:
         tied, votes = terms.vote and len(leaders) > 1, None
         if len(valid) > 1:
             voters = [Voter(self._name(model, a), tally[meant] - 1) for meant, a in valid]
-            time, epoch = terms.dated(prediction, answered, self._made.epoch)
+            time, epoch = terms.dated(prediction, answered, self._output.epoch)
             was = prediction.votes
             votes = Votes(time, was.epoch if was else epoch, voters, tied)
             if tied:
@@ -51,36 +51,36 @@ class Voting:
         self._replace(key, prediction, None)
 
     def _name(self, model: str, answer: Answer) -> str:
-        return self._made.listed(Stat.COMPARED, model, answer.reviewer or NO_NAME)
+        return self._output.listed(Stat.COMPARED, model, answer.reviewer or NO_NAME)
 
     def _replace(self, key: bytes, prediction: Prediction, votes: Votes | None) -> None:
         if votes != prediction.votes:
             if prediction.votes:
-                self._made.emit_votes(key, prediction, prediction.votes, -1)
+                self._output.emit_votes(key, prediction, prediction.votes, -1)
             if votes:
-                self._made.emit_votes(key, prediction, votes, 1)
+                self._output.emit_votes(key, prediction, votes, 1)
             prediction.votes = votes
 
 
 class Judging:
-    def __init__(self, meanings: Meanings, made: Pairs) -> None:
-        self._meanings, self._made = meanings, made
+    def __init__(self, meanings: Meanings, output: JoinOutput) -> None:
+        self._meanings, self._output = meanings, output
 
     def take(self, key: bytes, prediction: Prediction, verdicts: Sequence[Answer]) -> Answer | None:
         """Gives the newest verdict that the model can take."""
-        model, made, was = prediction.model, self._made, prediction.stratum
+        model, output, was = prediction.model, self._output, prediction.stratum
         for each in verdicts:
             each.used = True
         usable = [v for v in verdicts if isinstance(self._meant(model, v), str)]
         verdict = newest(usable) if usable else None
         stratum = was._replace(judge="", verdict="")
         if verdict:
-            judge = made.listed(Stat.VERDICTS, model, verdict.reviewer or "")
+            judge = output.listed(Stat.VERDICTS, model, verdict.reviewer or "")
             stratum = was._replace(judge=judge, verdict=str(self._meant(model, verdict)))
         if stratum != was:
-            made.counts[Stat.VERDICTS, model, was.judge] -= bool(was.verdict)
-            made.counts[Stat.VERDICTS, model, stratum.judge] += bool(stratum.verdict)
-            with made.recounting(key, prediction):
+            output.counts[Stat.VERDICTS, model, was.judge] -= bool(was.verdict)
+            output.counts[Stat.VERDICTS, model, stratum.judge] += bool(stratum.verdict)
+            with output.recounting(key, prediction):
                 prediction.stratum = stratum
         return verdict
 
@@ -95,11 +95,13 @@ class Judging:
         weight = offer.weights[AGREEMENTS.index(agrees)]
         if offer.until:
             kind = Kind(str(prediction.value), prediction.stratum.band, agrees)
-            self._made.picks.decided.append((prediction.model, kind, prediction.time, bool(weight)))
+            self._output.picks.decided.append(
+                (prediction.model, kind, prediction.time, bool(weight))
+            )
         if weight:
-            with self._made.recounting(key, prediction):
+            with self._output.recounting(key, prediction):
                 prediction.weight = weight
-            self._made.open_pick(key, prediction, offer.shown)
+            self._output.open_pick(key, prediction, offer.shown)
         return bool(weight)
 
     def _meant(self, model: str, verdict: Answer) -> object:

@@ -18,9 +18,8 @@ from recalld.analysis.summary.history import (
     row_count,
     why_too_coarse,
 )
-from recalld.analysis.summary.overview import overview
-from recalld.analysis.summary.ratios import score_rows
-from recalld.analysis.summary.shapes import Compared, FeaturesTab, Overview, Period, WeakSlice
+from recalld.analysis.summary.overview import overview, score_rows
+from recalld.analysis.summary.shapes import Compared, FeaturesTab, Overview, PeriodPoint, WeakSlice
 from recalld.analysis.summary.slices import features_tab, slices_asked
 from recalld.daemon.loop import Loop
 from recalld.errors import ConfigError, Failure, Refusal
@@ -97,7 +96,7 @@ class Questions:
         _model(view, asked)
         return features_tab(view, model, view.windows[_window(view, asked)], asked.get("class"))
 
-    def periods(self, asked: Asked, grant: Grant) -> dict[str, list[Period] | str | None]:
+    def periods(self, asked: Asked, grant: Grant) -> dict[str, list[PeriodPoint] | str | None]:
         """The page's history: one model's four ratios."""
         model = asked.get("model") or ""
         view = view_for(self._loop, grant, [model])

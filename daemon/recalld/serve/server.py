@@ -14,7 +14,7 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from recalld.access import Denied, Endpoint, grant_for
-from recalld.config.http import Http
+from recalld.config.serving import Http
 from recalld.config.settings import Config
 from recalld.errors import ConfigError, Failure
 from recalld.serve.routes import PAGE

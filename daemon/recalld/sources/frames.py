@@ -6,10 +6,9 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from recalld.config.times import Times
+from recalld.config.values import Times
 from recalld.errors import Failure
-from recalld.ingest.decoding.rows import Column, ColumnRows
-from recalld.ingest.records import Records
+from recalld.ingest.records import Column, ColumnRows, Records
 from recalld.sources.files.json_text import placer
 from recalld.sources.source import BATCH_RECORDS
 

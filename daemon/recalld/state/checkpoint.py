@@ -11,10 +11,9 @@ from itertools import takewhile
 
 import numpy as np
 
-from recalld.analysis.objectives.stretches import exactness
+from recalld.analysis.objectives.incidents import exactness
 from recalld.arrays import portions
-from recalld.config.times import History
-from recalld.config.values import DAY
+from recalld.config.values import DAY, EVER
 from recalld.counts.block import Block, Use, merged, spread_together, stacked
 from recalld.counts.downsampling import (
     TrailAge,
@@ -24,8 +23,7 @@ from recalld.counts.downsampling import (
     new_in_trail,
     trail_grain,
 )
-from recalld.counts.history import days_in
-from recalld.counts.periods import Calendar, undated
+from recalld.counts.periods import Calendar, days_in, undated
 from recalld.counts.plan import HISTORY
 from recalld.logs import Throttle
 from recalld.state.model import Moment
@@ -152,7 +150,7 @@ class Checkpoint:
 
     def _write_history(self, blocks: list[Block]) -> None:
         store, settings = self._store, self._state.config.history
-        for model, day in days_in(blocks, self.at.plan, (settings or History()).timezone):
+        for model, day in days_in(blocks, self.at.plan, self._state.config.timezone):
             if (
                 settings
                 and self._state.context.forgets
@@ -175,7 +173,7 @@ class Checkpoint:
         now = self._now()
         with store.saving(self._state.snapshot.sequence) as may:
             if may and HISTORY not in self._state.plan.gathered:
-                store.drop_days(2**62)
+                store.drop_days(EVER)
             if not (may and settings):
                 return False
             store.drop_days(now - settings.keep)
@@ -261,7 +259,7 @@ class Checkpoint:
         return merged([for_windows(block, context.plan, now), coarsened(trail, self._ages)])
 
     def _calendar(self) -> Calendar:
-        return Calendar((self._state.config.history or History()).timezone, self._now())
+        return Calendar(self._state.config.timezone, self._now())
 
     def _after(self, start: ShardKey, rows: int) -> ShardKey | None:
         """The first model after those that have so many rows in the head, if there is one."""

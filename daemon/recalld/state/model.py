@@ -21,7 +21,7 @@ from recalld.ingest.event import ANY_MODEL, Events
 from recalld.ingest.features import Words
 from recalld.ingest.ledger import Stat
 from recalld.state.snapshot import Snapshot
-from recalld.state.store.shapes import StoredModel
+from recalld.state.store.codec import StoredModel
 
 _GROWN = 1.005
 """Within one step, a model with no sign is looked at again once its halves have grown so."""

@@ -7,7 +7,7 @@ from itertools import takewhile
 
 import numpy as np
 
-from recalld.analysis.objectives.budget import margin_for
+from recalld.analysis.objectives.cusum import margin_for
 from recalld.analysis.objectives.feeding import sums_of
 from recalld.arrays import group_numbers, portions, runs
 from recalld.config.values import in_words
@@ -19,8 +19,7 @@ from recalld.counts.last_pairs import by_model
 from recalld.logs import log
 from recalld.names import show
 from recalld.state.model import ModelState, Moment, News
-from recalld.state.store.codec import unpack
-from recalld.state.store.shapes import StoredModel
+from recalld.state.store.codec import StoredModel, unpack
 
 _ROWS_AT_ONCE, _MODELS_AT_ONCE = 600_000, 50
 
@@ -224,7 +223,7 @@ def _note_values(segments: Block, news: dict[str, News]) -> None:
     if not len(segments):
         return
     paired = np.array([news[name].paired for name in segments.models])[segments.model]
-    time = np.maximum(segments.time, paired * (segments.families() < Family.MADE))
+    time = np.maximum(segments.time, paired * (segments.families() < Family.PREDICTED))
     place, one = group_numbers([segments.model, segments.value])
     latest = np.zeros(len(one), np.int64)
     np.maximum.at(latest, place, time)

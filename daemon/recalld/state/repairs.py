@@ -14,34 +14,32 @@ from recalld.analysis.objectives.feeding import sums_of
 from recalld.analysis.objectives.repairing import Cut, repaired
 from recalld.analysis.objectives.verdicts import Objectives, StoredDetector
 from recalld.arrays import Bools, Ints, summed
-from recalld.config.times import History
+from recalld.config.values import EVER
 from recalld.counts.block import Block, Stamps, Use, merged
 from recalld.counts.downsampling import slice_around, trail_grain
-from recalld.counts.history import Day
-from recalld.counts.keys import Classes, Family, MadeSum, PairSum
+from recalld.counts.keys import Classes, Family, PairSum, PredictedSum
 from recalld.counts.last_pairs import newest_pairs
-from recalld.counts.periods import Calendar, Period, undated
+from recalld.counts.periods import Calendar, Day, Period, undated
 from recalld.counts.sample import IN_A_DAEMON, KEPT_FOR
 from recalld.ingest.event import Events, concatenate
 from recalld.state.snapshot import SnapshotBlocks
 from recalld.state.state import State
-from recalld.state.store.shapes import StoredModel
+from recalld.state.store.codec import StoredModel
 from recalld.state.store.store import Store
 from recalld.state.store.totals import totals_of
 
 _REPAIRED = Use.TOTAL | Use.WINDOWS | Use.TRAIL
 """Prometheus' counters are left as they are, so they never go down."""
 _DUST = 1e-6
-_EVER = Period(0, 2**62)
 
 
-class Rows:
+class ModelRows:
     """Reads one model's rows by their period. No checkpoint may run meanwhile."""
 
     def __init__(self, state: State, store: Store, model: str, now: int) -> None:
         self._state, self._store, self._model = state, store, model
         self._blocks = SnapshotBlocks(state.snapshot, state.context)
-        self._calendar = Calendar((state.config.history or History()).timezone, now)
+        self._calendar = Calendar(state.config.timezone, now)
 
     def hot(self, scores: bool = True) -> Iterator[Block]:
         """Those of the windows, of the trail and of `all`."""
@@ -75,7 +73,7 @@ class Rows:
         for block in self._dated(scores=False):
             block = block.having(Use.TOTAL)
             sizes.update(self._sizes(block, block.stamps.predicted))
-        days = list(self._blocks.history(self._model, *_EVER))
+        days = list(self._blocks.history(self._model, 0, EVER))
         for day in days:
             in_history.update(self._sizes(day.counts, day.counts.stamps.time))
         with_none = self._hot_size() - sizes.total()
@@ -111,7 +109,7 @@ class Rows:
             lambda m: m.family in (Family.CELL, Family.MATCH) and not m.settled
         )
         counts = is_pair & (block.offset <= PairSum.WEIGHTED)
-        counts |= (block.families() == Family.MADE) & (block.offset == MadeSum.ALL)
+        counts |= (block.families() == Family.PREDICTED) & (block.offset == PredictedSum.ALL)
         counts &= np.array([each == ("", "") for each in block.values], bool)[block.value]
         starts, place = np.unique(self._calendar.starts(times), return_inverse=True)
         sums = summed(place[block.stamp], block.amount * counts, len(starts))
@@ -140,7 +138,7 @@ class Replacement(NamedTuple):
 
 def model_after(
     state: State,
-    rows: Rows,
+    rows: ModelRows,
     name: str,
     was: StoredModel,
     old: Block,

@@ -5,17 +5,16 @@ from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from recalld.config.times import History
 from recalld.counts.block import Block, Use, merged, stacked
 from recalld.counts.context import Context
 from recalld.counts.delta import Delta, Note, Rhythm
 from recalld.counts.downsampling import new_in_trail
-from recalld.counts.history import Day, days_in
 from recalld.counts.keys import SCORE_FAMILIES
+from recalld.counts.periods import Day, days_in
 from recalld.counts.plan import Plan
-from recalld.ingest.experience import Experience
+from recalld.ingest.experience import SamplerState
 from recalld.ingest.ledger import Ledger
-from recalld.state.store.shapes import Head
+from recalld.state.store.codec import Head
 from recalld.state.store.shards import Shard, Shards
 
 _MERGED_AT_ONCE, _MOST_MERGED, _FEW_ROWS = 16, 1_100_000, 4096
@@ -48,7 +47,7 @@ class Snapshot:
     newest: dict[tuple[str, str], int] = field(default_factory=dict)
     rhythms: dict[tuple[str, str], Rhythm] = field(default_factory=dict)
     notes: list[Note] = field(default_factory=list)
-    experience: dict[str, Experience] = field(default_factory=dict)
+    experience: dict[str, SamplerState] = field(default_factory=dict)
 
     @property
     def head_size(self) -> int:
@@ -147,9 +146,10 @@ class SnapshotBlocks:
             yield merged([block, new]) if len(new) else block.summed()
 
     def history(self, model: str, since: int, until: int) -> Iterator[Day]:
-        at, settings = self._at, self._context.config.history or History()
+        at = self._at
+        zone = self._context.config.timezone
         written_up_to, days = at.shards.history(model, since, until)
         yield from days
-        for _, day in days_in(at.since(written_up_to, model, model), at.plan, settings.timezone):
+        for _, day in days_in(at.since(written_up_to, model, model), at.plan, zone):
             if day.finish > since and day.start < until:
                 yield day

@@ -15,14 +15,13 @@ from recalld.counts.context import Context
 from recalld.counts.delta import Delta, Note, with_newest
 from recalld.counts.plan import Plan
 from recalld.counts.sample import Sample
-from recalld.ingest.experience import Experience
+from recalld.ingest.experience import SamplerState
 from recalld.ingest.ledger import Ledger, Stat
 from recalld.ingest.parsing.known_names import KnownNames
 from recalld.state.model import Moment
 from recalld.state.models import Models
 from recalld.state.snapshot import Snapshot, SnapshotBlocks
-from recalld.state.store.codec import unpack
-from recalld.state.store.shapes import Head, StoredModel
+from recalld.state.store.codec import Head, StoredModel, unpack
 from recalld.state.store.shards import Shards, StoreReader
 from recalld.state.store.store import Store
 
@@ -242,7 +241,7 @@ class State:
         if len(newest) > len(was.newest):
             self.known_names.ever.update(model for model, _ in delta.newest)
         experience = was.experience | {
-            model: was.experience.get(model, Experience()).plus(more)
+            model: was.experience.get(model, SamplerState()).plus(more)
             for model, more in delta.experience.items()
         }
         self.context.plan = delta.plan or was.plan

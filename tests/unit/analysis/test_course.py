@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from recalld.analysis.objectives.budget import margin_for
-from recalld.analysis.objectives.cusum import NO_SHIFT, DetectorState, Rule
+from recalld.analysis.objectives.cusum import NO_SHIFT, DetectorState, Rule, margin_for
 from recalld.analysis.objectives.trials import Trials
 from recalld.analysis.summary.overview import overview
 from recalld.config.values import MINUTE

@@ -6,7 +6,7 @@ import pytest
 from sklearn import metrics as reference
 
 from recalld.config.values import DAY, HOUR, MINUTE
-from recalld.ingest.chances import FEWEST_KEPT
+from recalld.ingest.event import FEWEST_KEPT
 from tests.support.data import path_of
 from tests.support.engine import Engine, pair, said, told
 from tests.support.simulation import drift_warnings

@@ -4,9 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recalld.config.load import parse_config
-from recalld.ingest.decoding.rows import DictRows
 from recalld.ingest.parsing.layout import Layout
-from recalld.ingest.records import Records
+from recalld.ingest.records import DictRows, Records
 from tests.support.engine import Engine, pair
 
 

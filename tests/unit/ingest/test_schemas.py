@@ -7,8 +7,7 @@ import pytest
 from google.protobuf import message_factory
 
 from recalld.ingest.decoding.avro import avro_decoder
-from recalld.ingest.decoding.proto_files import ProtoFiles
-from recalld.ingest.decoding.protobuf import protobuf_decoder
+from recalld.ingest.decoding.protobuf import ProtoFiles, protobuf_decoder
 from tests.support.engine import NOW, Engine
 
 PROTO = """syntax = "proto3"; package ml;

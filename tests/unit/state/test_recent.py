@@ -3,7 +3,7 @@ from contextlib import closing, suppress
 
 import pytest
 
-from recalld.join.schedule import Changes
+from recalld.join.entry import Changes
 from recalld.state.store import recent
 from recalld.state.store.opening import open_store
 from recalld.state.store.sqlite import SqliteStore

@@ -11,7 +11,7 @@ import pytest
 
 from recalld.config.values import DAY, MINUTE
 from recalld.errors import Failure
-from recalld.join.schedule import Changes, listed, scheduled
+from recalld.join.entry import Changes, listed, scheduled
 from recalld.state.store import schema
 from recalld.state.store.opening import open_store
 from recalld.state.store.sqlite import LOG_BYTES

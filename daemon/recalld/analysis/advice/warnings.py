@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from recalld.analysis.advice import misreadings
 from recalld.analysis.advice.uncovered import why_left_out
-from recalld.analysis.features.windows import missing_shares
-from recalld.analysis.objectives.subjects import Subject
+from recalld.analysis.features.changes import missing_shares
+from recalld.analysis.objectives.trials import Subject
 from recalld.analysis.query.counts import ALL
 from recalld.analysis.query.view import View
 from recalld.analysis.scores.card import Card, PredictedClass, each_card

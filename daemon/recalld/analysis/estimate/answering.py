@@ -16,8 +16,7 @@ from recalld.analysis.estimate.delays import Arrived, Delays, due, made_in
 from recalld.analysis.estimate.evenness import Phase
 from recalld.analysis.estimate.traffic import WRONG, Cohorts, Traffic, groups_by_age
 from recalld.analysis.scores.cards import Uncovered, Why
-from recalld.analysis.scores.ratios import ratio
-from recalld.arrays import Bools, Floats, Ints, summed
+from recalld.arrays import Bools, Floats, Ints, ratio, summed
 from recalld.config.model import Model
 from recalld.counts.keys import Scope
 

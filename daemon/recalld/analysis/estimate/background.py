@@ -7,14 +7,11 @@ import numpy as np
 
 from recalld.analysis.estimate.corrections import Corrections, Read
 from recalld.analysis.estimate.counts import WindowCounts
-from recalld.analysis.estimate.scored import histograms
+from recalld.analysis.estimate.scored import calibration, histograms
 from recalld.analysis.estimate.weights import SAMPLINGS, Weights
-from recalld.analysis.scores.estimates import calibration
-from recalld.analysis.scores.ratios import ratio
-from recalld.arrays import Bools, Floats, greatest, summed
+from recalld.arrays import Bools, Floats, greatest, ratio, summed
 from recalld.config.model import Sampling
-from recalld.counts.bins import ESTIMATE_BINS
-from recalld.counts.keys import Family
+from recalld.counts.keys import ESTIMATE_BINS, Family
 
 _OFTEN = 100
 _STRAY = 0.05

@@ -11,8 +11,7 @@ from recalld.analysis.estimate.counts import Totals, WindowCounts
 from recalld.analysis.estimate.traffic import RIGHT, WRONG
 from recalld.analysis.scores.cards import Uncovered, Unknown, Why
 from recalld.analysis.scores.matrix import Cells, Matrices
-from recalld.analysis.scores.ratios import ratio
-from recalld.arrays import Bools, Floats, Ints, summed
+from recalld.arrays import Bools, Floats, Ints, ratio, summed
 from recalld.counts.keys import Family
 
 _DEFAULT = 2

@@ -9,10 +9,16 @@ import numpy as np
 from recalld.analysis.scores.matrix import Amount, Cells, Matrices
 from recalld.arrays import Bools, Floats, Ints, as_rows, distinct, summed
 from recalld.config.model import Model
-from recalld.counts.keys import NO_CLASS, Family, MadeSum, MeasureColumns, PairSum
+from recalld.counts.keys import NO_CLASS, Family, MeasureColumns, PairSum, PredictedSum
 
 _NOT_ABOUT_CLASSES = (Family.ARRIVALS, Family.FEATURES)
-_NEVER_SETTLED = (Family.MADE, Family.SAID, Family.TOP_SAID, Family.VOTES, Family.DECISIONS)
+_NEVER_SETTLED = (
+    Family.PREDICTED,
+    Family.PREDICTED_SCORES,
+    Family.PREDICTED_TOP,
+    Family.VOTES,
+    Family.DECISIONS,
+)
 
 
 class Totals(NamedTuple):
@@ -67,7 +73,7 @@ class WindowCounts:
         self.settings, self.measures, self.size, self._totals = settings, measures, size, totals
         # Joint counts are a model's own, on the shared ids.
         family = np.where(measures.family == Family.JOINT, Family.CELL, measures.family)
-        family[family == Family.JOINT_MADE] = Family.MADE
+        family[family == Family.JOINT_PREDICTED] = Family.PREDICTED
         family[family == Family.COHORT] = Family.CELL
         family[(measures.settled != settled) & ~np.isin(family, _NEVER_SETTLED)] = -1
         self._family = family.astype(np.int8).take(totals.measure)
@@ -151,7 +157,7 @@ class WindowCounts:
     @cached_property
     def strata(self) -> Strata:
         """Under `multilabel`, whose classes do not part the predictions, the class is none."""
-        made = self.of(Family.MADE)
+        made = self.of(Family.PREDICTED)
         pairs = self.of(Family.MATCH if self.settings.multilabel else Family.CELL)
         keys = [
             self.key(each.window, self.prediction(each), self.stratum(each))
@@ -160,19 +166,21 @@ class WindowCounts:
         rows, amount = _amounts(keys[1], pairs)
         found, row = distinct(np.concatenate([keys[0], keys[1][rows]]))
         of_made, of_pairs = row[: len(made.value)], row[len(made.value) :]
-        sums = summed(of_made * len(MadeSum) + made.offset, made.value, len(found) * len(MadeSum))
-        by_offset = sums.reshape(-1, len(MadeSum)).clip(min=0).T
+        sums = summed(
+            of_made * len(PredictedSum) + made.offset, made.value, len(found) * len(PredictedSum)
+        )
+        by_offset = sums.reshape(-1, len(PredictedSum)).clip(min=0).T
         rest, stratum = np.divmod(found, len(self.measures.strata))
         window, class_ = np.divmod(rest, len(self.names))
         return Strata(
             window,
             class_,
             stratum,
-            by_offset[MadeSum.ALL],
-            by_offset[MadeSum.WITHHELD],
-            by_offset[MadeSum.WEIGHTED],
-            by_offset[MadeSum.YOUNG],
-            by_offset[MadeSum.PICKED],
+            by_offset[PredictedSum.ALL],
+            by_offset[PredictedSum.WITHHELD],
+            by_offset[PredictedSum.WEIGHTED],
+            by_offset[PredictedSum.YOUNG],
+            by_offset[PredictedSum.PICKED],
             Amount(*(summed(of_pairs, each, len(found)) for each in amount)),
         )
 

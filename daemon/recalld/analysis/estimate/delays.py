@@ -16,10 +16,9 @@ from typing import NamedTuple
 import numpy as np
 
 from recalld.analysis.estimate.traffic import RIGHT, Cohorts, Entries, groups_by_age
-from recalld.analysis.scores.ratios import ratio
-from recalld.arrays import Floats, Ints, summed
+from recalld.arrays import Floats, Ints, ratio, summed
 from recalld.config.values import DAY
-from recalld.counts.bins import EDGES, PER_DOUBLING
+from recalld.counts.keys import EDGES, PER_DOUBLING
 
 _FEWEST_OWN = 30
 """A kind with fewer pairs takes the delays of all on its side."""

@@ -10,13 +10,18 @@ from recalld.analysis.estimate.background import Background
 from recalld.analysis.estimate.corrections import Corrections, Read
 from recalld.analysis.estimate.counts import Totals, WindowCounts
 from recalld.analysis.estimate.judging import gains, judging
-from recalld.analysis.estimate.scored import about_positive, histograms, multiclass_scores
+from recalld.analysis.estimate.scored import (
+    about_positive,
+    expected_outcomes,
+    histograms,
+    looks_like_confidence,
+    multiclass_scores,
+)
 from recalld.analysis.estimate.weights import Weights
 from recalld.analysis.scores.cards import Cards, Predicted, Spread, Uncovered, Unknown, Why
 from recalld.analysis.scores.changes import Shares
-from recalld.analysis.scores.estimates import expected_outcomes, looks_like_confidence
-from recalld.analysis.scores.ratios import Outcomes, ratio
-from recalld.arrays import Bools, Floats, Ints, summed
+from recalld.analysis.scores.matrix import Outcomes
+from recalld.arrays import Bools, Floats, Ints, ratio, summed
 from recalld.config.model import Model
 from recalld.counts.keys import Family, MeasureColumns, PairSum
 
@@ -84,7 +89,10 @@ def estimate(
         matrices = replace(matrices, gains=own)
     # The pairs of a `lastN` window are no fair sample of scaled predictions.
     is_sample = summed(predicted.window, predicted.why == Why.LAST_PAIRS, size) == 0
-    said, top = about_positive(counts, counts.of(Family.SAID)), counts.of(Family.TOP_SAID)
+    said, top = (
+        about_positive(counts, counts.of(Family.PREDICTED_SCORES)),
+        counts.of(Family.PREDICTED_TOP),
+    )
     made = summed(counts.strata.window, counts.strata.made, size)
     with_weights = summed(counts.strata.window, counts.strata.with_weights, size)
     # Where predictions carry weights, those that were let through stand for the withheld.

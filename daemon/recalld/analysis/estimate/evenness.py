@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recalld.analysis.scores.ratios import ratio
-from recalld.arrays import Bools, Floats, Ints
+from recalld.arrays import Bools, Floats, Ints, ratio
 
 _SURE = 4.2
 """In standard deviations. Every reading looks at many stretches of time."""

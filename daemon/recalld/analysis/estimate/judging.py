@@ -5,8 +5,7 @@ import numpy as np
 from recalld.analysis.estimate.counts import WindowCounts
 from recalld.analysis.scores.cards import Judge, JudgeCards
 from recalld.analysis.scores.matrix import Amount, Cells, Matrices
-from recalld.analysis.scores.ratios import ratio
-from recalld.arrays import Floats, Ints, greatest, summed
+from recalld.arrays import Floats, Ints, greatest, ratio, summed
 
 _MOST_CLASSES = 20
 

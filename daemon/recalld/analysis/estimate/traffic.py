@@ -10,7 +10,7 @@ from recalld.arrays import Bools, Floats, Ints, summed
 from recalld.config.model import Model, Sampling
 from recalld.config.values import MINUTE
 from recalld.counts.downsampling import slice_ends, slice_starts, trail_grain
-from recalld.counts.keys import Family, MadeSum, PairSum, Scope
+from recalld.counts.keys import Family, PairSum, PredictedSum, Scope
 from recalld.counts.table import Table
 
 WRONG, RIGHT = 0, 1
@@ -172,12 +172,12 @@ class Traffic:
 
     @property
     def _is_made(self) -> Bools:
-        found: Bools = (self._family == Family.MADE) & (self._offset == MadeSum.ALL)
+        found: Bools = (self._family == Family.PREDICTED) & (self._offset == PredictedSum.ALL)
         return found
 
     @property
     def _made_sign(self) -> Floats:
-        withheld = (self._family == Family.MADE) & (self._offset == MadeSum.WITHHELD)
+        withheld = (self._family == Family.PREDICTED) & (self._offset == PredictedSum.WITHHELD)
         found: Floats = self._is_made * 1.0 - withheld
         return found
 

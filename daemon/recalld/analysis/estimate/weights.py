@@ -11,8 +11,7 @@ from recalld.analysis.estimate.counts import Totals, WindowCounts
 from recalld.analysis.estimate.pools import Pool, StratumSize, pools
 from recalld.analysis.scores.cards import Predicted, Uncovered, Why
 from recalld.analysis.scores.matrix import Amount, Cells, Matrices
-from recalld.analysis.scores.ratios import ratio
-from recalld.arrays import Bools, Floats, Ints, distinct, greatest, looked_up, runs, summed
+from recalld.arrays import Bools, Floats, Ints, distinct, greatest, looked_up, ratio, runs, summed
 from recalld.config.model import Sampling
 from recalld.ingest.event import Stratum
 
@@ -144,23 +143,23 @@ class Weights:
     def _pool(self, chosen: Bools, given: Bools) -> None:
         counts, rows = self._counts, self._counts.strata
         pairs, places = rows.observed.pairs, np.flatnonzero(chosen)
-        ripe = np.where(self._sampled, (rows.made - rows.young).clip(min=0), rows.made)
+        mature = np.where(self._sampled, (rows.made - rows.young).clip(min=0), rows.made)
         # A class that is all young has no place in the window's ratios, but it has a precision.
-        too_young = ((self._by_class(ripe) == 0) & (self._by_class(pairs) > 0))[
+        too_young = ((self._by_class(mature) == 0) & (self._by_class(pairs) > 0))[
             self._class
         ] & chosen
-        ripe = np.where(too_young, rows.made, ripe)
+        mature = np.where(too_young, rows.made, mature)
         # Picks carry their weights, so what is left to scale for is the picks with no answer.
-        ripe = np.where(self._by_picks, rows.picked + _A_TRACE * rows.made, ripe)
+        mature = np.where(self._by_picks, rows.picked + _A_TRACE * rows.made, mature)
         too_young &= ~self._by_picks
         kept = np.where(self._sampled, pairs, rows.made - rows.withheld)
-        places = places[(ripe + kept)[places] > 0]
+        places = places[(mature + kept)[places] > 0]
         sizes = list(
             map(
                 StratumSize,
                 map(counts.names.__getitem__, rows.class_[places].tolist()),
                 map(counts.measures.strata.__getitem__, rows.stratum[places].tolist()),
-                ripe[places].tolist(),
+                mature[places].tolist(),
                 kept[places].tolist(),
             )
         )

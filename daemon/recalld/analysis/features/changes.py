@@ -5,16 +5,21 @@ each hour around the same time a day and a week ago. A bin's share has changed o
 surely outside them all. So a daily or weekly cycle is no change.
 """
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from recalld.analysis.features.rows import FEW_VALUES, FIFTHS, Bins, Rows, bins_of
-from recalld.analysis.scores.ratios import ratio
-from recalld.arrays import Bools, Floats, Ints, summed
-from recalld.config.values import DAY, HOUR
-from recalld.ingest.features import FIRST_CATEGORY, UNWATCHED, Codes, numbers_of
+from recalld.analysis.features.rows import FEW_VALUES, FIFTHS, Bins, FeatureRows, bins_of
+from recalld.analysis.query.view import View
+from recalld.analysis.scores.drift import drift
+from recalld.arrays import Bools, Floats, Ints, ratio, summed
+from recalld.config.values import DAY, HOUR, Window
+from recalld.counts.downsampling import window_start
+from recalld.counts.keys import Family, Scope
+from recalld.ingest.features import FIRST_CATEGORY, UNWATCHED, Codes, layout_names, numbers_of
+from recalld.ingest.ledger import Stat
 
 Kind = Literal["missing", "scale", "new", "distribution"]
 BREAKS = ("missing", "scale")
@@ -31,7 +36,7 @@ _LEAST, _LEAST_AT_FIRST = 0.1, 0.5
 _QUARTILES, _LEAST_SCALE, _SAME_SCALE = (0.25, 0.5, 0.75), 1.5, 1.3
 
 
-class Change(NamedTuple):
+class FeatureChange(NamedTuple):
     feature: int
     kind: Kind
     since: int
@@ -46,7 +51,7 @@ class Change(NamedTuple):
     """False while it could still be a part of a cycle."""
 
 
-class _Stretches:
+class _Lookbacks:
     """The newest rows, in ever longer stretches, and for each the stretches that are usual."""
 
     def __init__(self, time: Ints) -> None:
@@ -88,9 +93,9 @@ class _Stretches:
         return None
 
 
-def changes_in(rows: Rows) -> Iterator[Change]:
+def changes_in(rows: FeatureRows) -> Iterator[FeatureChange]:
     """As of the newest of these predictions."""
-    if len(rows) < 3 * _NEWEST or not len((stretches := _Stretches(rows.time)).starts):
+    if len(rows) < 3 * _NEWEST or not len((stretches := _Lookbacks(rows.time)).starts):
         return
     for feature, codes in enumerate(rows.codes):
         bins = bins_of(codes, rows.words, FIFTHS)
@@ -120,8 +125,8 @@ def _divergence(share: Floats, usual: Floats) -> Floats:
 
 
 def _described(
-    rows: Rows, feature: int, bins: Bins, bin_: Ints, start: int, which: int, edge: float
-) -> Change:
+    rows: FeatureRows, feature: int, bins: Bins, bin_: Ints, start: int, which: int, edge: float
+) -> FeatureChange:
     onset = _onset(bin_ == which, start, edge)
     sums = [
         summed(bin_[part], rows.weight[part], bins.size + 1)[:-1]
@@ -143,7 +148,7 @@ def _described(
     is_sudden = kind in BREAKS and abs(after[which] - edge) >= _LEAST_AT_FIRST
     is_sudden |= kind == "scale" and abs(after - before).sum() / 2 >= _LEAST_AT_FIRST
     is_unusual = bool(is_sudden or first <= rows.time[onset] - WEEK)
-    return Change(
+    return FeatureChange(
         feature, kind, int(rows.time[onset]), bins, before, after, risen, scale, is_unusual
     )
 
@@ -170,3 +175,47 @@ def _scale(before: Codes, after: Codes) -> float:
     size = max(factor, 1 / factor)
     is_even = factors.max() / factors.min() < max(_SAME_SCALE, size**0.3)
     return factor if is_even and size > _LEAST_SCALE else 1
+
+
+def drifts(view: View, rows: FeatureRows, windows: Sequence[Window]) -> Floats:
+    """By feature and window, against the rest of the sample. NaN where there is none."""
+    starts = rows.time.searchsorted(
+        [window_start(w.span, view.now) if w.span else 0 for w in windows]
+    )
+    found = []
+    for codes in rows.codes:
+        bins = bins_of(codes, rows.words, FIFTHS)
+        bin_, amounts = bins.of(codes), list[Floats]()
+        for start in starts.tolist():
+            now, before = (
+                _observations(bin_[part], rows.weight[part], bins.size)
+                for part in (slice(start, None), slice(start))
+            )
+            amounts += now, now + before
+        window, kind = np.divmod(np.arange(len(amounts) * bins.size), bins.size)
+        past = np.where(np.arange(len(amounts)) % 2, -1, np.arange(len(amounts)) + 1)
+        found.append(drift(window, kind, np.ravel(amounts), past, np.ones(len(past)))[::2])
+    return np.array(found)
+
+
+def _observations(bin_: Ints, weight: Floats, size: int) -> Floats:
+    """By bin, as so many rows of equal weight would be as sure."""
+    sums, squares = (summed(bin_, each, size + 1)[:size] for each in (weight, weight**2))
+    return np.nan_to_num(sums * ratio(sums.sum(), squares.sum()))
+
+
+def missing_shares(view: View, model: str, windows: Sequence[Window]) -> dict[str, Floats]:
+    """By feature and window. They are counted, and not sampled."""
+    totals = view.counts.totals({Scope(model): 0}, windows, scores=False)
+    totals = totals.take(view.measures.family[totals.measure] == Family.FEATURES)
+    sums = defaultdict[str, Floats](lambda: np.zeros((2, len(windows))))
+    for window, measure, offset, amount in zip(*(each.tolist() for each in totals), strict=True):
+        names = layout_names(view.measures.listed[measure].about)
+        for name in names[offset - 1 : offset] if offset else names:
+            sums[name][int(not offset), window] += amount
+    return {
+        name: ratio(*each)
+        for name, each in sorted(sums.items())
+        if view.config.model(model).watches(name)
+        and not view.ledger.of(Stat.NO_FEATURE, model, name)
+    }

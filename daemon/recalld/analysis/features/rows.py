@@ -98,7 +98,7 @@ def bins_of(codes: Codes, words: Words, cuts: tuple[float, ...]) -> Bins:
 
 
 @dataclass(frozen=True)
-class Rows:
+class FeatureRows:
     """Predictions, or pairs, in order of time."""
 
     features: list[str]
@@ -115,11 +115,13 @@ class Rows:
     def __len__(self) -> int:
         return len(self.time)
 
-    def take(self, which: Ints | Bools | slice) -> "Rows":
+    def take(self, which: Ints | Bools | slice) -> "FeatureRows":
         columns = {n: getattr(self, n)[which] for n in ("kind", "time", "predicted", "weight")}
         return replace(self, codes=self.codes[:, which], **columns)
 
-    def within(self, ranges: Sequence[tuple[int, int]], by_prediction: bool = False) -> "Rows":
+    def within(
+        self, ranges: Sequence[tuple[int, int]], by_prediction: bool = False
+    ) -> "FeatureRows":
         time, inside = self.predicted if by_prediction else self.time, np.zeros(len(self), bool)
         for start, end in ranges:
             inside |= (time >= start) & (time < end)
@@ -127,8 +129,8 @@ class Rows:
 
 
 class Inputs(NamedTuple):
-    predictions: Rows
-    pairs: Rows
+    predictions: FeatureRows
+    pairs: FeatureRows
 
 
 def inputs_of(view: View, model: str) -> Inputs | None:
@@ -152,7 +154,7 @@ def inputs_of(view: View, model: str) -> Inputs | None:
             if name in features:
                 codes[features.index(name), places] = column
     weight = np.nan_to_num(rows.column("weight"), nan=1) / rows.column("inclusion")
-    every = Rows(
+    every = FeatureRows(
         features,
         sample.words,
         rows.combinations,

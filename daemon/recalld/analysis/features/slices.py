@@ -12,11 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recalld.analysis.features.rows import TENTHS, Bins, Rows, bins_of
-from recalld.analysis.features.trials import Trials
+from recalld.analysis.features.rows import TENTHS, Bins, FeatureRows, bins_of
+from recalld.analysis.features.trials import FeatureTrials
 from recalld.analysis.scores.changes import Shares, variance_of_part
-from recalld.analysis.scores.ratios import ratio
-from recalld.arrays import Bools, Floats, Ints, summed
+from recalld.arrays import Bools, Floats, Ints, ratio, summed
 
 _CHANCE = 0.05
 """Of reporting a slice where there is none."""
@@ -28,17 +27,17 @@ _CUTS = (0.03, *TENTHS, 0.97)
 _FINE_CUTS = tuple(np.arange(1, 100) / 100)
 
 
-class Condition(NamedTuple):
+class Clause(NamedTuple):
     feature: int
     bins: Bins
     chosen: Bools
     """By bin, and one more for no bin."""
 
-    def holds(self, rows: Rows) -> Bools:
+    def holds(self, rows: FeatureRows) -> Bools:
         return self.chosen[self.bins.of(rows.codes[self.feature])]
 
 
-Conditions = Sequence[Condition]
+Conditions = Sequence[Clause]
 
 
 class Slice(NamedTuple):
@@ -52,7 +51,7 @@ class Slice(NamedTuple):
         return float(self.sides.size[0] * (self.sides.value[1] - self.sides.value[0]))
 
 
-class _Feature(NamedTuple):
+class _Binned(NamedTuple):
     bins: Bins
     bin: Ints
     """By row."""
@@ -60,7 +59,7 @@ class _Feature(NamedTuple):
     """By condition and bin: 1 where it holds."""
 
 
-def weak_slices(trials: Trials) -> list[Slice]:
+def weak_slices(trials: FeatureTrials) -> list[Slice]:
     """The most harmful first."""
     found, rest = list[Slice](), trials
     while len(found) < _MOST_SLICES and (conditions := _weakest(rest)):
@@ -71,13 +70,13 @@ def weak_slices(trials: Trials) -> list[Slice]:
     return sorted(worse, key=lambda each: -each.harm)
 
 
-def _weakest(trials: Trials) -> Conditions | None:
+def _weakest(trials: FeatureTrials) -> Conditions | None:
     if not (trials.sums.hits.any() and trials.sums.misses.any()):
         return None
     rows, features = trials.rows, []
     for codes in rows.codes:
         bins = bins_of(codes, rows.words, _CUTS)
-        features.append(_Feature(bins, bins.of(codes), _candidates(bins)))
+        features.append(_Binned(bins, bins.of(codes), _candidates(bins)))
     sizes = np.array([len(each.candidates) for each in features])
     tries = {1: sizes.sum(), 2: (sizes.sum() ** 2 - (sizes**2).sum()) / 2}
     # Each kind has half of the chance. A likelihood ratio passes 1 / p at most p of the time.
@@ -124,7 +123,7 @@ class _Search:
     def surprise(self, hits: Floats, misses: Floats) -> Floats:
         return _surprise(hits, misses, self._hits, self._misses)
 
-    def best(self, features: dict[int, _Feature], needed: float) -> tuple[float, Conditions] | None:
+    def best(self, features: dict[int, _Binned], needed: float) -> tuple[float, Conditions] | None:
         """Of one feature's conditions, or of all pairs of two features'."""
         first, *second = features.values()
         if second:
@@ -142,12 +141,12 @@ class _Search:
         surprise = self.surprise(hits[hopeful], misses[hopeful])
         chosen = np.unravel_index(hopeful[surprise.argmax()], counts.shape[1:])
         return float(surprise.max()), [
-            Condition(at, each.bins, each.candidates[which] > 0)
+            Clause(at, each.bins, each.candidates[which] > 0)
             for (at, each), which in zip(features.items(), chosen, strict=True)
         ]
 
 
-def _fitted(trials: Trials, conditions: list[Condition]) -> Conditions:
+def _fitted(trials: FeatureTrials, conditions: list[Clause]) -> Conditions:
     """With finer bounds, and with the other categories that are as weak."""
     search, rows = _Search(trials.sums), trials.rows
     for at in [*range(len(conditions))] * len(conditions):
@@ -165,7 +164,7 @@ def _fitted(trials: Trials, conditions: list[Condition]) -> Conditions:
             chosen = options[gain.argmax()] > 0
         else:
             *_, chosen = _widened(search, counts, chosen, bins)
-        conditions[at] = Condition(feature, bins, chosen)
+        conditions[at] = Clause(feature, bins, chosen)
     return conditions
 
 
@@ -188,7 +187,7 @@ def _widened(search: _Search, counts: Floats, chosen: Bools, bins: Bins) -> Iter
         chosen = options[gain.argmax()]
 
 
-def _outside(conditions: Conditions, rows: Rows) -> Ints:
+def _outside(conditions: Conditions, rows: FeatureRows) -> Ints:
     """0 for a row of the slice, and 1 for any other."""
     inside = np.ones(len(rows), bool)
     for each in conditions:
@@ -196,11 +195,11 @@ def _outside(conditions: Conditions, rows: Rows) -> Ints:
     return (~inside).astype(np.int64)
 
 
-def _sides(trials: Trials, conditions: Conditions) -> Shares:
+def _sides(trials: FeatureTrials, conditions: Conditions) -> Shares:
     return trials.by(partial(_outside, conditions), 2)
 
 
-def _surprise_of(trials: Trials, conditions: Conditions) -> float:
+def _surprise_of(trials: FeatureTrials, conditions: Conditions) -> float:
     """With the weights that its own rows have, which may make it less sure."""
     sides, counts = _sides(trials, conditions), []
     for weights, squares in ((sides.hits, sides.hit_squares), (sides.misses, sides.miss_squares)):

@@ -6,19 +6,18 @@ from enum import Enum, auto
 
 import numpy as np
 
-from recalld.analysis.features.rows import Inputs, Rows
+from recalld.analysis.features.rows import FeatureRows, Inputs
 from recalld.analysis.query.view import View
 from recalld.analysis.scores import intervals
 from recalld.analysis.scores.cards import Cards
 from recalld.analysis.scores.changes import Shares
 from recalld.analysis.scores.intervals import Bounds, Seen
-from recalld.analysis.scores.ratios import ratio
-from recalld.arrays import Bools, Floats, Ints, summed
+from recalld.arrays import Bools, Floats, Ints, ratio, summed
 from recalld.config.model import Model, Sampling
-from recalld.ingest.event import Combination, Value
+from recalld.ingest.event import Combination
 from recalld.names import is_abstention
 
-Grouping = Callable[[Rows], Ints]
+Grouping = Callable[[FeatureRows], Ints]
 """Gives each row's group. The number after the last stands for none."""
 
 _SURE = 3.5
@@ -35,10 +34,10 @@ class Uneven(Enum):
 
 
 @dataclass(frozen=True)
-class _Side:
+class _Flagged:
     """Rows, and whether each has the prediction of a hit."""
 
-    rows: Rows
+    rows: FeatureRows
     weight: Floats
     is_flagged: Bools
 
@@ -57,16 +56,16 @@ class _Side:
 
 
 @dataclass(frozen=True)
-class Trials:
+class FeatureTrials:
     """A row for each sampled pair that the ratio counts."""
 
-    rows: Rows
+    rows: FeatureRows
     sums: Shares
     uneven: Uneven = Uneven.IMPOSSIBLE
-    sides: tuple[_Side, _Side] | None = None
+    sides: tuple[_Flagged, _Flagged] | None = None
     """All the predictions, and all the pairs, of the same time."""
 
-    def take(self, which: Bools) -> "Trials":
+    def take(self, which: Bools) -> "FeatureTrials":
         return replace(self, rows=self.rows.take(which), sums=self.sums.take(which))
 
     def by(self, group_of: Grouping, size: int) -> Shares:
@@ -100,7 +99,7 @@ class Trials:
 
 def trials_of(
     view: View, model: str, inputs: Inputs, metric: str, class_: str, cards: Cards, at: int = 0
-) -> Trials | None:
+) -> FeatureTrials | None:
     """`cards` has, at `at`, the same time as the pairs. None if the ratio cannot be known then."""
     settings = view.config.model(model)
     if not cards.knows_of(metric, class_)[at]:
@@ -116,14 +115,14 @@ def trials_of(
     hit, miss, on_weight, on_squares = by_kind[rows.kind].T
     weight, squares = rows.weight * on_weight, rows.weight**2 * on_squares
     sums = Shares(hit * weight, miss * weight, hit**2 * squares, miss * squares)
-    found = Trials(rows, sums, _uneven(view, model, metric))
+    found = FeatureTrials(rows, sums, _uneven(view, model, metric))
     if found.uneven is not Uneven.IMPOSSIBLE and len(rows):
         made = inputs.predictions.within([(rows.predicted.min(), rows.predicted.max() + 1)])
-        flags = np.array([class_ in _classes(settings, each.prediction) for each in rows.kinds])
+        flags = np.array([class_ in settings.classes_in(each.prediction) for each in rows.kinds])
         decided = np.array([not is_abstention(each.prediction) for each in rows.kinds])
         alike = _as_answered(made, made.weight * decided[made.kind], rows, weight)
-        predictions = _Side(made, alike, flags[made.kind])
-        found = replace(found, sides=(predictions, _Side(rows, weight, flags[rows.kind])))
+        predictions = _Flagged(made, alike, flags[made.kind])
+        found = replace(found, sides=(predictions, _Flagged(rows, weight, flags[rows.kind])))
     return found.take(hit + miss > 0)
 
 
@@ -136,7 +135,7 @@ def settled_only(inputs: Inputs, settings: Model, now: int) -> Inputs:
     return inputs._replace(pairs=replace(pairs, time=dated))
 
 
-def _as_answered(made: Rows, weight: Floats, pairs: Rows, of_pairs: Floats) -> Floats:
+def _as_answered(made: FeatureRows, weight: Floats, pairs: FeatureRows, of_pairs: Floats) -> Floats:
     """Weights under which the predictions are spread over time as the pairs are."""
     edges = np.quantile(pairs.predicted, np.linspace(0, 1, _STRETCHES))
     edges = np.union1d(edges, np.linspace(pairs.predicted.min(), pairs.predicted.max(), _STRETCHES))
@@ -177,15 +176,11 @@ def _cell(settings: Model, kind: Combination) -> object:
     return settings.respelt(str(kind.answer)), settings.respelt(str(kind.prediction)), kind.stratum
 
 
-def _classes(settings: Model, value: Value | None) -> set[str]:
-    return set(map(settings.respelt, (value,) if isinstance(value, str) else value or ()))
-
-
 def _outcome(settings: Model, kind: Combination, metric: str, class_: str) -> tuple[int, int]:
     """Its hits and misses. With no class, accuracy stands in."""
     if metric == "coverage":
         return (0, 1) if is_abstention(kind.prediction) else (1, 0)
-    true, said = _classes(settings, kind.answer), _classes(settings, kind.prediction)
+    true, said = map(settings.classes_in, (kind.answer, kind.prediction))
     if not class_:
         return (1, 0) if true == said else (0, 1)
     is_true, is_said = class_ in true, class_ in said

@@ -17,8 +17,7 @@ from recalld.analysis.objectives.cusum import DetectorState, Rule, Span
 from recalld.analysis.objectives.tilts import Tilts, tilted
 from recalld.analysis.objectives.trials import Trials
 from recalld.analysis.objectives.weighing import RowKey, Weighing, without_dust
-from recalld.analysis.scores.ratios import ratio
-from recalld.arrays import Bools, Floats, Ints, Numbering, once_each
+from recalld.arrays import Bools, Floats, Ints, Numbering, once_each, ratio
 from recalld.config.values import DAY
 
 FEWEST_STEPS = 30

@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from recalld.analysis.objectives.detector import Detector, NewRows, added_up
-from recalld.analysis.objectives.subjects import Trial, trials_of
+from recalld.analysis.objectives.trials import Trial, trials_of
 from recalld.analysis.objectives.weighing import RowKey
 from recalld.arrays import Floats, Ints, group_numbers, runs, summed
 from recalld.config.model import Objective, Sampling
 from recalld.counts.block import Block, Stamps, stacked
 from recalld.counts.context import Context
-from recalld.counts.keys import Family, MadeSum, Measure, PairSum, Scope
+from recalld.counts.keys import Family, Measure, PairSum, PredictedSum, Scope
 from recalld.counts.plan import objective_name
 from recalld.ingest.event import Stratum
 
@@ -33,7 +33,7 @@ class Sums(NamedTuple):
 def sums_of(block: Block, step: int) -> Iterator[Sums]:
     """What objectives are fed of a spread block."""
     family, width = block.families(), len(PairSum)
-    is_wanted = (family <= Family.MADE) | (family == Family.DECISIONS)
+    is_wanted = (family <= Family.PREDICTED) | (family == Family.DECISIONS)
     if not len(block := block.where(is_wanted & (block.offset < width))):
         return
     stamps = Stamps.of(block.stamps.time // step * step, 0, block.stamps.epoch)
@@ -50,7 +50,7 @@ def sums_of(block: Block, step: int) -> Iterator[Sums]:
         yield Sums(scopes[scope[at]], int(epoch[at]), measure, times[rows], sums[rows])
 
 
-class _Series(NamedTuple):
+class _StepSums(NamedTuple):
     """Sums as one objective reads them."""
 
     measure: Measure
@@ -119,7 +119,7 @@ class Feeder:
                 if detector := self._detector(self._goal, scope, class_):
                     detector.add(parts)
 
-    def _by_scope(self, given: Sequence[Sums], born: int) -> dict[Scope, list[_Series]]:
+    def _by_scope(self, given: Sequence[Sums], born: int) -> dict[Scope, list[_StepSums]]:
         goal, found = self._goal, defaultdict(list)
         segment, of_decisions = goal.segment or "", goal.metric == "coverage"
         for scope, epoch, measure, times, sums in given:
@@ -127,7 +127,7 @@ class Feeder:
             is_its_kind = (measure.family is Family.DECISIONS) == of_decisions
             if is_its_own and is_its_kind and epoch >= born:
                 spelt, is_scaled = self._read.get(measure) or self._first_read(measure)
-                found[scope].append(_Series(spelt, times // goal.step, sums, is_scaled))
+                found[scope].append(_StepSums(spelt, times // goal.step, sums, is_scaled))
         return found
 
     def _first_read(self, measure: Measure) -> tuple[Measure, bool]:
@@ -142,7 +142,7 @@ class Feeder:
             return self._context.config.scales_unstated(self._model)
         return stratum.scaled or self._settings.sampled
 
-    def _rows(self, scope: Scope, series: list[_Series]) -> Iterator[tuple[str, NewRows]]:
+    def _rows(self, scope: Scope, series: list[_StepSums]) -> Iterator[tuple[str, NewRows]]:
         """Each with the class of the detector that takes it."""
         if self._goal.metric == "coverage":
             for each in series:
@@ -153,24 +153,24 @@ class Feeder:
             # Made even with no trial yet, so that too little data can be reported.
             self._detector(self._goal, scope, self._named or "")
         for each in series:
-            if each.measure.family is not Family.MADE:
+            if each.measure.family is not Family.PREDICTED:
                 yield from self._pairs(scope, each)
         has_weights = Sampling.WEIGHTED & self._named_anywhere or any(
             each.measure.stratum.by_picks for each in series
         )
-        rates, weights = defaultdict[RowKey, list[NewRows]](list), list[_Series]()
+        rates, weights = defaultdict[RowKey, list[NewRows]](list), list[_StepSums]()
         for each in (each for each in series if each.weighs_predictions):
             if each.is_scaled:
                 rows = self._rates(each)
                 rates[rows.key].append(rows)
-            elif has_weights and each.measure.family is not Family.MADE:
+            elif has_weights and each.measure.family is not Family.PREDICTED:
                 weights.append(each)
         for rows in map(_added_up, rates.values()):
             yield from ((class_, rows) for class_ in self._classes[scope])
         if weights:
             yield from self._weights(scope, weights)
 
-    def _pairs(self, scope: Scope, series: _Series) -> Iterator[tuple[str, NewRows]]:
+    def _pairs(self, scope: Scope, series: _StepSums) -> Iterator[tuple[str, NewRows]]:
         goal, measure, key = self._goal, series.measure, RowKey()
         if series.is_scaled:
             key = RowKey(prediction=measure.prediction, stratum=measure.stratum)
@@ -190,20 +190,20 @@ class Feeder:
             is_right = measure.family is Family.CELL and measure.answer == measure.prediction
             yield Trial("", measure.exact or is_right)
 
-    def _rates(self, series: _Series) -> NewRows:
+    def _rates(self, series: _StepSums) -> NewRows:
         """The pairs' weights and squares; the predictions; and those that can stand for them."""
         measure, sums = series.measure, series.sums.T
         sampled = self._settings.sampled or Sampling.SAMPLED & measure.stratum.sampling
-        if measure.family is Family.MADE:
+        if measure.family is Family.PREDICTED:
             rates = np.zeros_like(series.sums)
-            rates[:, 2] = sums[MadeSum.ALL]
-            rates[:, 3] = 0 if sampled else sums[MadeSum.ALL] - sums[MadeSum.WITHHELD]
+            rates[:, 2] = sums[PredictedSum.ALL]
+            rates[:, 3] = 0 if sampled else sums[PredictedSum.ALL] - sums[PredictedSum.WITHHELD]
         else:
             rates = series.as_trials(_AS_HIT)
             rates[:, 3] = sums[PairSum.PLAIN] + sums[PairSum.WEIGHTED] if sampled else 0
         return NewRows(RowKey("", measure.prediction, True, measure.stratum), series.steps, rates)
 
-    def _weights(self, scope: Scope, series: list[_Series]) -> Iterator[tuple[str, NewRows]]:
+    def _weights(self, scope: Scope, series: list[_StepSums]) -> Iterator[tuple[str, NewRows]]:
         """The weights are in the pairs, so all other predicted classes can share one row."""
         by_class = defaultdict[str, list[NewRows]](list)
         for each in series:

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from operator import attrgetter
 
-from recalld.analysis.objectives.subjects import Subject
+from recalld.analysis.objectives.trials import Subject
 from recalld.analysis.objectives.verdicts import Breach
 from recalld.config.model import Model
-from recalld.config.values import DAY
+from recalld.config.values import DAY, EVER
 from recalld.counts.context import Context
 from recalld.counts.examples import KEPT, KEPT_TIES, Example
 
@@ -22,10 +22,7 @@ def subjects_of(settings: Model, example: Example) -> Iterator[Subject]:
     names = example.names
     if names.versus or example.tied:
         return
-    true, said = (
-        set(map(settings.respelt, (side,) if isinstance(side, str) else side or ()))
-        for side in (names.answer, names.prediction)
-    )
+    true, said = map(settings.classes_in, (names.answer, names.prediction))
     missed = {"recall": true - said, "precision": said - true, "f1": true ^ said, "coverage": set()}
     for goal in settings.objectives:
         value = dict(names.segments).get(goal.segment, "") if goal.segment else ""
@@ -35,7 +32,7 @@ def subjects_of(settings: Model, example: Example) -> Iterator[Subject]:
 
 def of_breach(examples: Sequence[Example], breach: Breach, until: int | None) -> list[Example]:
     """The newest of those, in order of time, that lie in it."""
-    return [e for e in examples if breach.onset <= e.time < (until or 2**62)][-KEPT:]
+    return [e for e in examples if breach.onset <= e.time < (until or EVER)][-KEPT:]
 
 
 class Mistakes:

@@ -9,8 +9,8 @@ import numpy as np
 
 from recalld.analysis.estimate.answering import MOVES, Answering, shift
 from recalld.analysis.objectives.detector import Detector
-from recalld.analysis.objectives.subjects import Subject
 from recalld.analysis.objectives.tilts import Tilts
+from recalld.analysis.objectives.trials import Subject
 from recalld.analysis.scores.cards import Uncovered, Why
 from recalld.arrays import Ints, once_each
 from recalld.config.model import Model

@@ -10,12 +10,11 @@ from recalld.analysis.estimate.answering import Answering, Learned
 from recalld.analysis.objectives.cusum import HELD_STEPS, Rule
 from recalld.analysis.objectives.detector import Detector
 from recalld.analysis.objectives.feeding import Feeder, Sums
-from recalld.analysis.objectives.subjects import Subject, goal_of, pages
 from recalld.analysis.objectives.tilting import Tilter
+from recalld.analysis.objectives.trials import Subject, goal_of, pages
 from recalld.analysis.objectives.weighing import Weighing
 from recalld.analysis.scores.cards import Uncovered, Why
-from recalld.analysis.scores.ratios import ratio
-from recalld.arrays import summed
+from recalld.arrays import ratio, summed
 from recalld.config.model import Objective, Sampling
 from recalld.counts.context import Context
 from recalld.counts.keys import Family, PairSum, Scope

@@ -13,10 +13,9 @@ from recalld.analysis.scores.cards import Cards, Uncovered
 from recalld.analysis.scores.differences import BY_CLASS, RATIOS, Difference, Side, difference
 from recalld.arrays import Bools, Floats, Ints, greatest
 from recalld.config.model import Sampling, SegmentBaseline
-from recalld.config.values import Window
-from recalld.counts.bins import EDGES
-from recalld.counts.downsampling import EVER, window_start
-from recalld.counts.keys import Family, Scope
+from recalld.config.values import EVER, Window
+from recalld.counts.downsampling import window_start
+from recalld.counts.keys import EDGES, Family, Scope
 from recalld.counts.plan import slice_length
 from recalld.names import show
 
@@ -75,9 +74,9 @@ class Comparison:
         for one, other in ((self.own, self.base), (self.base, self.own)):
             if not one.segment and self.view.config.baseline_of(one.model) == other.model:
                 scope = Scope(one.model, "", other.model)
-                times, shared = self._along(scope, ALL, Family.JOINT_MADE)
+                times, shared = self._along(scope, ALL, Family.JOINT_PREDICTED)
                 if len(times):
-                    made = (self._along(s, ALL, Family.MADE) for s in (one, other))
+                    made = (self._along(s, ALL, Family.PREDICTED) for s in (one, other))
                     least = min(sums[when >= times.min()].sum() for when, sums in made)
                     return scope if shared.sum() >= _SHARED * least else None
         return None
@@ -171,7 +170,7 @@ class Comparison:
         first = 0
         for scope in (self.own, self.base):
             has_trail = len(self.view.table(scope.model).trail.time)
-            times, _ = self._along(scope, ALL if has_trail else self.window, Family.MADE)
+            times, _ = self._along(scope, ALL if has_trail else self.window, Family.PREDICTED)
             if (join := self.view.config.model(scope.model).join) and len(times):
                 first = max(first, int(times.min()) + join.horizon)
         return first
@@ -207,7 +206,7 @@ class Comparison:
     def _overlap(self, window: Window, settled: bool) -> Stretch:
         """The time in which both predicted or, for settled pairs, both had those."""
         ran = [
-            self._along(scope, window, Family.MADE)[0]
+            self._along(scope, window, Family.PREDICTED)[0]
             if self._by_answer and window == ALL and not settled
             else self._times_of_pairs(scope, window, settled)
             for scope in (self.own, self.base)
@@ -230,7 +229,7 @@ class Comparison:
         if both.ranges and self._by_answer and not settled and self._has_cohorts:
             [(first, end)] = both.ranges
             newest = max(
-                int(self._along(s, ALL, Family.MADE)[0].max()) for s in (self.own, self.base)
+                int(self._along(s, ALL, Family.PREDICTED)[0].max()) for s in (self.own, self.base)
             )
             joins = (self.view.config.model(s.model).join for s in (self.own, self.base))
             # A window that goes by the answer's time will do once it answers nothing else.

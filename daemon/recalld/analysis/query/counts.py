@@ -9,13 +9,13 @@ import numpy as np
 from recalld.analysis.estimate.counts import Totals
 from recalld.arrays import Bools, Floats, Ints, portions, summed
 from recalld.config.settings import Config
-from recalld.config.values import Window
+from recalld.config.values import EVER, Window
 from recalld.counts.block import Block, Stamps, Use, merged
 from recalld.counts.counter import count
-from recalld.counts.downsampling import EVER, in_window, window_start
-from recalld.counts.history import Day
-from recalld.counts.keys import Family, MadeSum, Measures, Scope
+from recalld.counts.downsampling import in_window, window_start
+from recalld.counts.keys import Family, Measures, PredictedSum, Scope
 from recalld.counts.last_pairs import newest_pairs
+from recalld.counts.periods import Day
 from recalld.counts.plan import Plan, slice_length
 from recalld.counts.table import Samples, Table, samples
 from recalld.ingest.event import Events
@@ -106,15 +106,15 @@ class Counts:
         return Totals.joined(found)
 
     def young(self, places: Mapping[Scope, int], spans: Sequence[Span], since: int) -> Totals:
-        """One model's predictions from this time on, as totals of MadeSum.YOUNG."""
+        """One model's predictions from this time on, as totals of PredictedSum.YOUNG."""
         found, model = [], next(iter(places)).model
         for of_segments in {bool(scope.segment) for scope in places}:
             block = self.pairs(model, of_segments)
-            is_made = np.isin(block.families(), (Family.MADE, Family.JOINT_MADE))
-            block = block.where(is_made & (block.offset == MadeSum.ALL))
+            is_made = np.isin(block.families(), (Family.PREDICTED, Family.JOINT_PREDICTED))
+            block = block.where(is_made & (block.offset == PredictedSum.ALL))
             found.append(self._totals(block, places, spans, since))
         totals = Totals.joined(found)
-        return totals._replace(offset=np.full_like(totals.offset, MadeSum.YOUNG))
+        return totals._replace(offset=np.full_like(totals.offset, PredictedSum.YOUNG))
 
     def of_last_pairs(
         self, pairs: Events, config: Config, places: Mapping[Scope, int], spans: Sequence[Span]

@@ -15,11 +15,10 @@ from recalld.analysis.estimate.signs import answering_of, over_history
 from recalld.analysis.query.view import View
 from recalld.analysis.scores.cards import Cards
 from recalld.arrays import Ints, distinct, summed
-from recalld.config.values import HOUR
+from recalld.config.values import EVER, HOUR
 from recalld.counts.block import Block, Stamps, Use, merged
-from recalld.counts.downsampling import EVER
-from recalld.counts.history import Day, Periods
-from recalld.counts.keys import Family, MadeSum, Measures, Scope
+from recalld.counts.keys import Family, Measures, PredictedSum, Scope
+from recalld.counts.periods import Day, Periods
 
 
 @dataclass
@@ -90,12 +89,12 @@ def past_of(
             (totals, by_scope), (len(found), len(scopes)), reads, strict=True
         )
     )
-    over = np.isin(totals.offset, (MadeSum.WITHHELD, MadeSum.GIVEN_UP))
-    sign = np.select([totals.offset == MadeSum.ALL, over], [1, -1], 0)
+    over = np.isin(totals.offset, (PredictedSum.WITHHELD, PredictedSum.GIVEN_UP))
+    sign = np.select([totals.offset == PredictedSum.ALL, over], [1, -1], 0)
     by_picks = counts.by_measure(lambda each: each.stratum.by_picks)
-    sign = np.where(by_picks & (totals.offset == MadeSum.ALL), 0, sign)
-    sign += totals.offset == MadeSum.PICKED
-    made = totals.value * sign * (measures.columns().family[measure] == Family.MADE)
+    sign = np.where(by_picks & (totals.offset == PredictedSum.ALL), 0, sign)
+    sign += totals.offset == PredictedSum.PICKED
+    made = totals.value * sign * (measures.columns().family[measure] == Family.PREDICTED)
     waiting = summed(window, made, len(found)) > cards.matrices.whole.pairs
     horizon = settings.join.horizon if settings.join else 0
     starts = times[period].tolist()
@@ -138,9 +137,9 @@ def _young(view: View, model: str, counts: Block, periods: Periods) -> Iterator[
     """A period that begins young is all young. The trail tells how much of the one before is."""
 
     def as_young(block: Block, since: int, until: int) -> Block:
-        is_made = (block.families() == Family.MADE) & (block.offset == MadeSum.ALL)
+        is_made = (block.families() == Family.PREDICTED) & (block.offset == PredictedSum.ALL)
         block = block.where(is_made & (block.time >= since) & (block.time < until))
-        return replace(block, offset=np.full_like(block.offset, MadeSum.YOUNG))
+        return replace(block, offset=np.full_like(block.offset, PredictedSum.YOUNG))
 
     young_since = view.model(model).young_since
     yield as_young(counts, young_since, EVER)

@@ -22,9 +22,9 @@ from recalld.analysis.scores.cards import Cards
 from recalld.analysis.scores.matrix import Matrices
 from recalld.config.model import Model, Sampling, SegmentBaseline
 from recalld.config.settings import Config
-from recalld.config.values import Window
+from recalld.config.values import EVER, Window
 from recalld.counts.delta import PAIRED, Note, Rhythm
-from recalld.counts.downsampling import EVER, window_start
+from recalld.counts.downsampling import window_start
 from recalld.counts.examples import Example
 from recalld.counts.keys import Classes, Family, MeasureColumns, Scope
 from recalld.counts.last_pairs import newest_pairs
@@ -280,7 +280,7 @@ class View:
             np.tile(np.array([each.last for each in windows], bool), len(scopes)),
             past,
         )
-        is_said = np.isin(self.measures.family, (Family.SAID, Family.TOP_SAID))
+        is_said = np.isin(self.measures.family, (Family.PREDICTED_SCORES, Family.PREDICTED_TOP))
         of_all = None
         if ALL in spans and scopes == list(map(Scope, by_model)):  # they need not be read twice
             of_all = totals.take(np.flatnonzero(totals.window % len(spans) == spans.index(ALL)))

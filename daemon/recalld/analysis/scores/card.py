@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 from recalld.analysis.scores.cards import Cards, Uncovered, Why
 from recalld.analysis.scores.histogram import Curve
-from recalld.analysis.scores.judged import each_checked_class, each_judged_class
-from recalld.analysis.scores.metrics import METRICS
+from recalld.analysis.scores.metrics import METRICS, each_checked_class, each_judged_class
 from recalld.analysis.scores.series import each_class, each_k, each_window
 from recalld.arrays import Ints
-from recalld.counts.bins import BINS
+from recalld.counts.keys import BINS
 
 Scores = dict[str, float]
 """What is undefined is left out."""

@@ -10,9 +10,8 @@ import numpy as np
 
 from recalld.analysis.scores.changes import Shares
 from recalld.analysis.scores.histogram import Histograms
-from recalld.analysis.scores.matrix import Amount, Cells, Matrices
+from recalld.analysis.scores.matrix import Amount, Cells, Matrices, Outcomes
 from recalld.analysis.scores.multiclass import Multiclass
-from recalld.analysis.scores.ratios import Outcomes
 from recalld.arrays import Bools, Floats, Ints
 from recalld.config.model import Model
 from recalld.ingest.event import Stratum

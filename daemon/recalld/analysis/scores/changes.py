@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recalld.analysis.scores.matrix import Matrices
-from recalld.analysis.scores.ratios import ratio
-from recalld.arrays import Bools, Floats, summed
+from recalld.arrays import Bools, Floats, ratio, summed
 
 _CHANCE = 0.005
 """Of naming some value when all fell alike."""

@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recalld.analysis.scores.changes import Shares
-from recalld.analysis.scores.ratios import ratio
-from recalld.arrays import Floats, Ints, summed
+from recalld.arrays import Floats, Ints, ratio, summed
 
 _ALPHA = 0.05
 _PRIOR = 20
@@ -59,7 +58,7 @@ class Difference(NamedTuple):
         return (self.value + self.radius()).clip(max=1)
 
 
-class _Terms(NamedTuple):
+class _Influence(NamedTuple):
     values: Floats
     place: Ints
     """The value that each cell bears on."""
@@ -69,28 +68,28 @@ class _Terms(NamedTuple):
     """For each value: about the most that one more pair could move it."""
 
 
-def _share(side: Side, place: Ints, size: int, unit: Floats) -> _Terms:
+def _share(side: Side, place: Ints, size: int, unit: Floats) -> _Influence:
     hit = side.answer == side.prediction
     whole = summed(place, side.weight, size)
     values = ratio(summed(place, side.weight * hit, size), whole)
-    return _Terms(
+    return _Influence(
         values, place, np.nan_to_num(ratio(hit - values[place], whole[place])), ratio(unit, whole)
     )
 
 
-def _recall(side: Side, classes: int) -> _Terms:
+def _recall(side: Side, classes: int) -> _Influence:
     return _share(side, side.answer, classes + 1, side.units.max(keepdims=True))
 
 
-def _precision(side: Side, classes: int) -> _Terms:
+def _precision(side: Side, classes: int) -> _Influence:
     return _share(side, side.prediction, classes + 1, side.units)
 
 
-def _accuracy(side: Side, classes: int) -> _Terms:
+def _accuracy(side: Side, classes: int) -> _Influence:
     return _share(side, np.zeros_like(side.answer), 1, side.units.max(keepdims=True))
 
 
-def _macro_f1(side: Side, classes: int) -> _Terms:
+def _macro_f1(side: Side, classes: int) -> _Influence:
     """Over the classes that occur, as the model's own macro F1 is."""
     answer, prediction, weight, *_ = side
     hit, size = answer == prediction, classes + 1
@@ -103,7 +102,7 @@ def _macro_f1(side: Side, classes: int) -> _Terms:
     most = 1 / np.sqrt(_PRIOR * -2 * log(_ALPHA))
     steps = np.minimum(2 * side.units.max() * each, most)
     step = ratio(np.sqrt((steps**2).sum(keepdims=True)), seen)
-    return _Terms(
+    return _Influence(
         ratio(f1.sum(keepdims=True), seen),
         np.zeros_like(answer),
         np.nan_to_num(ratio(pull, seen)),
@@ -111,7 +110,7 @@ def _macro_f1(side: Side, classes: int) -> _Terms:
     )
 
 
-RATIOS: dict[str, Callable[[Side, int], _Terms]] = {
+RATIOS: dict[str, Callable[[Side, int], _Influence]] = {
     "recall": _recall,
     "precision": _precision,
     "accuracy": _accuracy,

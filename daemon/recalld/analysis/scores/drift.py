@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from recalld.analysis.scores.ratios import ratio
-from recalld.arrays import Floats, Ints, distinct, summed
+from recalld.arrays import Floats, Ints, distinct, ratio, summed
 
 _Z = 4.265
 """Noise alone passes it once in 100,000 readings."""

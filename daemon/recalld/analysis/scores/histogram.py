@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recalld.analysis.scores.ratios import ratio
-from recalld.arrays import Floats, Ints
-from recalld.counts.bins import lower_edges
+from recalld.arrays import Floats, Ints, ratio
+from recalld.counts.keys import lower_edges
 
 
 class Curve(NamedTuple):

@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recalld.analysis.scores import ratios
+from recalld.analysis.scores import matrix
 from recalld.analysis.scores.matrix import Matrices
-from recalld.analysis.scores.ratios import ratio
-from recalld.arrays import Bools, Floats, summed
+from recalld.arrays import Bools, Floats, ratio, summed
 
 _Z = 1.959963984540054
 _FEW = 4
@@ -96,16 +95,16 @@ def f1(matrices: Matrices) -> Bounds:
 
 
 def macro_precision(matrices: Matrices) -> Bounds:
-    return _macro(matrices, ratios.precision(matrices.outcomes), precision(matrices), 1)
+    return _macro(matrices, matrix.precision(matrices.outcomes), precision(matrices), 1)
 
 
 def macro_recall(matrices: Matrices) -> Bounds:
-    return _macro(matrices, ratios.recall(matrices.outcomes), recall(matrices), 1)
+    return _macro(matrices, matrix.recall(matrices.outcomes), recall(matrices), 1)
 
 
 def macro_f1(matrices: Matrices) -> Bounds:
     """One mistake harms the F1 of two classes, which widens it."""
-    scores = np.nan_to_num(ratios.fbeta(matrices.outcomes))
+    scores = np.nan_to_num(matrix.fbeta(matrices.outcomes))
     widening = 1 if matrices.multilabel else _widening(matrices, scores)
     return _macro(matrices, scores, f1(matrices), widening)
 

@@ -1,4 +1,4 @@
-"""The confusion matrices of many windows, and the scores of the whole of each."""
+"""The confusion matrices of many windows, and the formulas over one class or all of them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,10 +7,55 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recalld.analysis.scores.ratios import Outcomes, ratio
-from recalld.arrays import Bools, Floats, Ints, distinct, greatest, summed
+from recalld.arrays import Bools, Floats, Ints, distinct, greatest, ratio, summed
 from recalld.counts.keys import NO_CLASS
 from recalld.names import OTHER
+
+
+class Outcomes(NamedTuple):
+    tp: Floats
+    fp: Floats
+    fn: Floats
+    tn: Floats
+
+
+def precision(outcomes: Outcomes) -> Floats:
+    """The share of a class's predictions that were right.
+
+    >>> float(precision(Outcomes(tp=3, fp=1, fn=2, tn=2)))
+    0.75
+    """
+    return ratio(outcomes.tp, outcomes.tp + outcomes.fp)
+
+
+def recall(outcomes: Outcomes) -> Floats:
+    """The share of a class's members that the model found.
+
+    >>> float(recall(Outcomes(tp=3, fp=1, fn=2, tn=2)))
+    0.6
+    """
+    return ratio(outcomes.tp, outcomes.tp + outcomes.fn)
+
+
+def specificity(outcomes: Outcomes) -> Floats:
+    """The share of everything else that the model kept out of the class.
+
+    >>> float(specificity(Outcomes(tp=3, fp=1, fn=2, tn=3)))
+    0.75
+    """
+    return ratio(outcomes.tn, outcomes.tn + outcomes.fp)
+
+
+def fbeta(outcomes: Outcomes, beta: float = 1) -> Floats:
+    """The harmonic mean of precision and recall, where recall matters `beta` times as much.
+
+    >>> float(fbeta(Outcomes(tp=3, fp=1, fn=1, tn=2)))
+    0.75
+    >>> float(fbeta(Outcomes(tp=2, fp=2, fn=2, tn=0), beta=2))
+    0.5
+    """
+    found = (1 + beta**2) * outcomes.tp
+    return ratio(found, found + beta**2 * outcomes.fn + outcomes.fp)
 
 
 class Amount(NamedTuple):

@@ -5,16 +5,16 @@ from functools import partial
 
 import numpy as np
 
-from recalld.analysis.scores import histogram, intervals, matrix, multiclass, ratios
+from recalld.analysis.scores import histogram, intervals, matrix, multiclass
 from recalld.analysis.scores.cards import Cards
 from recalld.analysis.scores.drift import drift
 from recalld.analysis.scores.intervals import Bounds
-from recalld.analysis.scores.judged import judge_metrics
-from recalld.analysis.scores.matrix import Formula, Matrices
-from recalld.analysis.scores.ratios import Outcomes
+from recalld.analysis.scores.matrix import Formula, Matrices, Outcomes
 from recalld.analysis.scores.series import (
     Fineness,
+    Label,
     Metric,
+    Series,
     each_class,
     each_k,
     each_outcome,
@@ -23,11 +23,70 @@ from recalld.analysis.scores.series import (
     each_window,
     largest_cells,
 )
-from recalld.arrays import Floats, summed
+from recalld.arrays import Floats, ratio, summed
 from recalld.config.model import Model
+
+_BY_CLASS = {"precision": matrix.precision, "recall": matrix.recall, "f1": matrix.fbeta}
 
 _DRIFT_BINS = 8
 """So many bins of the scores are taken together."""
+
+
+def each_judged_class(cards: Cards) -> Series:
+    return _classes(cards.judging and cards.judging.model)
+
+
+def each_checked_class(cards: Cards) -> Series:
+    return _classes(cards.judging and cards.judging.judge)
+
+
+def _classes(matrices: Matrices | None) -> Series:
+    if not matrices:
+        none = np.zeros(0, np.int64)
+        return Series(none, (Label("class", [], none),))
+    return Series(matrices.rows.window, (Label("class", matrices.names, matrices.rows.class_),))
+
+
+def _formula(
+    side: str, formula: Callable[[Matrices], Floats], by_class: bool = False
+) -> Callable[[Cards], Floats]:
+    def of_cards(cards: Cards) -> Floats:
+        if cards.judging:
+            return formula(getattr(cards.judging, side))
+        return np.full(0 if by_class else cards.size, np.nan)
+
+    return of_cards
+
+
+def _of_outcomes(formula: matrix.Formula) -> Callable[[Matrices], Floats]:
+    return lambda matrices: formula(matrices.outcomes)
+
+
+def judge_metrics() -> Iterator[Metric]:
+    judged = partial(Metric, applies=lambda s: s.judges, needs_all=False, detail=Fineness.CORE)
+    alone = "against the judge alone, uncorrected."
+    size = _formula("model", lambda matrices: matrices.whole.pairs)
+    yield judged("judged_samples", "Predictions that have a judge's verdict.", size)
+    yield judged("judged_accuracy", f"Accuracy {alone}", _formula("model", matrix.accuracy))
+    for name, formula in _BY_CLASS.items():
+        of_cards = _formula("model", _of_outcomes(formula), by_class=True)
+        yield judged(f"judged_{name}", f"{name.title()} {alone}", of_cards, each_judged_class)
+
+    judge = partial(Metric, applies=lambda s: s.judges, of_segments=False, detail=Fineness.CORE)
+    about = "the judge against the people."
+    size = _formula("judge", lambda matrices: matrices.whole.pairs)
+    yield judge("judge_samples", "Verdicts that a person has checked.", size, needs_all=False)
+    yield judge("judge_accuracy", f"Accuracy of {about}", _formula("judge", matrix.accuracy))
+    for end in intervals.Bounds._fields:
+        text = f"The {end} end of the 95% interval of the judge's accuracy."
+        yield judge(f"judge_accuracy_{end}", text, _formula("judge", partial(_end, end)))
+    for name in ("precision", "recall"):
+        of_cards = _formula("judge", _of_outcomes(_BY_CLASS[name]), by_class=True)
+        yield judge(f"judge_{name}", f"{name.title()} of {about}", of_cards, each_checked_class)
+
+
+def _end(end: str, matrices: Matrices) -> Floats:
+    return np.where(matrices.whole.pairs > 0, getattr(intervals.accuracy(matrices), end), np.nan)
 
 
 def _of_matrix(formula: Callable[[Matrices], Floats]) -> Callable[[Cards], Floats]:
@@ -68,7 +127,7 @@ def _either(
 def _value(name: str, matrices: Matrices) -> Floats:
     if name == "accuracy":
         return matrix.accuracy(matrices)
-    formula = {"precision": ratios.precision, "recall": ratios.recall, "f1": ratios.fbeta}[name]
+    formula = {"precision": matrix.precision, "recall": matrix.recall, "f1": matrix.fbeta}[name]
     return formula(matrices.outcomes)
 
 
@@ -116,7 +175,7 @@ def _predicted_share(cards: Cards) -> Floats:
     sizes = summed(
         rows.searchsorted((said.window * width + said.class_)[own]), said.size[own], len(rows)
     )
-    return ratios.ratio(sizes, summed(series.window, sizes, cards.size)[series.window])
+    return ratio(sizes, summed(series.window, sizes, cards.size)[series.window])
 
 
 def _prediction_drift(cards: Cards) -> Floats:
@@ -138,7 +197,7 @@ def _total(outcomes: Outcomes) -> Floats:
 
 
 def _fbeta(cards: Cards) -> Formula:
-    return partial(ratios.fbeta, beta=cards.settings.beta or 1)
+    return partial(matrix.fbeta, beta=cards.settings.beta or 1)
 
 
 def _single(settings: Model) -> bool:
@@ -166,9 +225,9 @@ def _bounded(
 
 def _averages() -> Iterator[Metric]:
     formulas: dict[str, tuple[str, Callable[[Cards], Formula]]] = {
-        "precision": ("precision", lambda cards: ratios.precision),
-        "recall": ("recall", lambda cards: ratios.recall),
-        "f1": ("F1", lambda cards: ratios.fbeta),
+        "precision": ("precision", lambda cards: matrix.precision),
+        "recall": ("recall", lambda cards: matrix.recall),
+        "f1": ("F1", lambda cards: matrix.fbeta),
         "fbeta": ("F-beta", _fbeta),
     }
     averages = {
@@ -252,15 +311,15 @@ METRICS: tuple[Metric, ...] = (
               _either(_estimated(lambda guess: _total(guess).round(6)),
                       multiclass.estimated_samples)),
     _estimate("estimated_accuracy", "Estimate of accuracy from scores alone.",
-              _either(_estimated(lambda guess: ratios.ratio(guess.tp + guess.tn, _total(guess))),
-                      lambda s: ratios.ratio(s.expected_right, s.said))),
+              _either(_estimated(lambda guess: ratio(guess.tp + guess.tn, _total(guess))),
+                      lambda s: ratio(s.expected_right, s.said))),
     _estimate("estimated_precision",
               "Estimate of the positive class's precision from scores alone.",
-              _estimated(ratios.precision)),
+              _estimated(matrix.precision)),
     _estimate("estimated_recall", "Estimate of the positive class's recall from scores alone.",
-              _estimated(ratios.recall)),
+              _estimated(matrix.recall)),
     _estimate("estimated_f1", "Estimate of the positive class's F1 from scores alone.",
-              _estimated(ratios.fbeta)),
+              _estimated(matrix.fbeta)),
     *_main_ratio("precision", "Share of the class's predictions that were right.",
                  intervals.precision),
     *_main_ratio("recall", "Share of the class's members that the model found.", intervals.recall),
@@ -269,7 +328,7 @@ METRICS: tuple[Metric, ...] = (
               lambda cards: _fbeta(cards)(cards.matrices.outcomes),
               applies=lambda settings: settings.beta),
     _by_class("specificity", "Share of all other pairs that the model kept out of the class.",
-              _of_class(ratios.specificity)),
+              _of_class(matrix.specificity)),
     _by_class("support", "Pairs whose answer is the class.",
               _of_class(lambda outcomes: outcomes.tp + outcomes.fn)),
     Metric("outcomes", "True and false positives and negatives of the class against the rest.",

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from recalld.analysis.scores.histogram import Histograms
-from recalld.analysis.scores.ratios import ratio
-from recalld.arrays import Bools, Floats, Ints, distinct, groups, summed
-from recalld.counts.bins import ESTIMATE_BINS
+from recalld.arrays import Bools, Floats, Ints, distinct, groups, ratio, summed
+from recalld.counts.keys import ESTIMATE_BINS
 
 STRAY = 0.01
 """The share of a window's scores that may be unusable."""

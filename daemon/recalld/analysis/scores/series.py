@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recalld.analysis.scores.cards import Cards, Why
-from recalld.analysis.scores.ratios import Outcomes
+from recalld.analysis.scores.matrix import Outcomes
 from recalld.arrays import Floats, Ints
 from recalld.config.model import Model
 

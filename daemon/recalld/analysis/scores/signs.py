@@ -12,8 +12,7 @@ import numpy as np
 
 from recalld.analysis.scores import histogram
 from recalld.analysis.scores.cards import Cards
-from recalld.analysis.scores.ratios import ratio
-from recalld.arrays import Floats, Ints, distinct, summed
+from recalld.arrays import Floats, Ints, distinct, ratio, summed
 
 Diagnosis = Literal["threshold", "model", "answers", "mix", "input", "unknown"]
 
@@ -27,7 +26,7 @@ _QUANTILES = (0.02, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.98)
 _FEWEST_EXPECTED = 4
 
 
-class Change(NamedTuple):
+class ShareChange(NamedTuple):
     """Of how something is shared among some kinds."""
 
     excess: float = 0
@@ -45,7 +44,7 @@ class Change(NamedTuple):
         return float(np.cbrt(1 + self.excess / self.freedom) - 1 + spread) / sqrt(spread)
 
 
-def change(window: Ints, kind: Ints, weight: Floats, squares: Floats) -> Change:
+def change(window: Ints, kind: Ints, weight: Floats, squares: Floats) -> ShareChange:
     """From window 0 to window 1.
 
     >>> counts = np.array([500.0, 500, 600, 400])
@@ -57,7 +56,7 @@ def change(window: Ints, kind: Ints, weight: Floats, squares: Floats) -> Change:
     weights, squared = (each.reshape(2, -1) for each in sums)
     totals = weights.sum(axis=1)
     if totals.min() <= 0:
-        return Change()
+        return ShareChange()
     expected = ratio(weights.sum(axis=0) ** 2, squared.sum(axis=0)) * totals.min() / totals.sum()
     rare = ~(expected >= _FEWEST_EXPECTED)
     weights, squared = (
@@ -69,7 +68,7 @@ def change(window: Ints, kind: Ints, weight: Floats, squares: Floats) -> Change:
     each = ratio(apart * (1 - share), spread) / (1 / totals).sum()
     chi, freedom = float(np.nansum(each)), int(np.count_nonzero(share)) - 1
     size = float(np.nansum(ratio(apart, share))) * max(0, 1 - freedom / chi) if chi else 0
-    return Change(chi - freedom, freedom, size)
+    return ShareChange(chi - freedom, freedom, size)
 
 
 def diagnosis(pairs: Cards, made: Cards, feed_changed: bool, is_late: bool) -> Diagnosis:
@@ -102,7 +101,7 @@ def diagnosis(pairs: Cards, made: Cards, feed_changed: bool, is_late: bool) -> D
     return _by_ranking(pairs) or _by_classes(pairs)
 
 
-def _outputs(made: Cards) -> list[Change]:
+def _outputs(made: Cards) -> list[ShareChange]:
     said, (window, bins, weight) = made.predicted, made.said
     found = [change(said.window, said.class_, said.size, said.size * made.unit[said.window])]
     if len(bins):

@@ -8,23 +8,21 @@ import numpy as np
 
 from recalld.analysis.features.rows import inputs_of
 from recalld.analysis.features.trials import settled_only, trials_of
-from recalld.analysis.objectives.incidents import incidents_of
+from recalld.analysis.objectives.incidents import incidents_of, stretches, well_before
 from recalld.analysis.objectives.mistakes import of_breach, subjects_of
-from recalld.analysis.objectives.stretches import stretches, well_before
-from recalld.analysis.objectives.subjects import Subject
+from recalld.analysis.objectives.trials import Subject
 from recalld.analysis.objectives.verdicts import Breach, Verdict
 from recalld.analysis.query.counts import Stretch
 from recalld.analysis.query.view import View
 from recalld.analysis.scores.card import Card, each_card
 from recalld.analysis.scores.cards import Cards
 from recalld.analysis.scores.changes import Shares
-from recalld.analysis.scores.ratios import ratio
 from recalld.analysis.summary.causes import Parting, by_features, locate, risen, with_long_past
 from recalld.analysis.summary.diagnosis import broken_input, diagnose
 from recalld.analysis.summary.inputs import changed_inputs
 from recalld.analysis.summary.shapes import BreachRow, Explained, Grown, Mistake, ShownIncident
 from recalld.analysis.summary.slices import shown_slices
-from recalld.arrays import Floats
+from recalld.arrays import Floats, ratio
 from recalld.counts.downsampling import trail_grain
 from recalld.counts.examples import Example
 from recalld.counts.keys import Scope

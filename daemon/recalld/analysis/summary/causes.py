@@ -9,12 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from recalld.analysis.features.changes import BREAKS
-from recalld.analysis.features.rows import TENTHS, Bins, Rows, bins_of
-from recalld.analysis.features.trials import Trials
+from recalld.analysis.features.rows import TENTHS, Bins, FeatureRows, bins_of
+from recalld.analysis.features.trials import FeatureTrials
 from recalld.analysis.scores.changes import Shares, parts_of_drop
-from recalld.analysis.scores.ratios import ratio
 from recalld.analysis.summary.shapes import Explained, Place
-from recalld.arrays import Bools, Floats, Ints
+from recalld.arrays import Bools, Floats, Ints, ratio
 
 HIDDEN = "(hidden)"
 _MOSTLY, _NOTABLE = 0.6, 0.05
@@ -48,7 +47,7 @@ def with_long_past(before: Shares, earlier: Shares, has_risen: Bools) -> Shares:
 
 
 def by_features(
-    before: Trials, during: Trials, earlier: Trials | None, named: bool
+    before: FeatureTrials, during: FeatureTrials, earlier: FeatureTrials | None, named: bool
 ) -> Iterator[Parting]:
     """Unless they are `named`, no value is told."""
     for at, name in enumerate(before.rows.features):
@@ -61,7 +60,7 @@ def by_features(
         )
         bins = bins_of(codes, before.rows.words, TENTHS)
 
-        def bin_of(rows: Rows, at: int = at, bins: Bins = bins) -> Ints:
+        def bin_of(rows: FeatureRows, at: int = at, bins: Bins = bins) -> Ints:
             return bins.of(rows.codes[at])
 
         was, now = (each.by(bin_of, bins.size) for each in (before, during))

@@ -1,6 +1,7 @@
 """When the alerts about models hold. Prometheus' rules and recalld's messages both read it."""
 
 from collections.abc import Iterator, Sequence
+from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -8,23 +9,27 @@ import numpy as np
 from recalld.analysis.advice.uncovered import explanations
 from recalld.analysis.features.rows import Inputs
 from recalld.analysis.objectives.incidents import incidents_of, own_labels
-from recalld.analysis.objectives.subjects import Subject
+from recalld.analysis.objectives.trials import Subject
 from recalld.analysis.objectives.verdicts import Breach, Verdict
 from recalld.analysis.query.counts import ALL
 from recalld.analysis.query.view import ScopeCards, View
+from recalld.analysis.scores.card import Card
 from recalld.analysis.scores.metrics import METRICS
-from recalld.analysis.summary.drift import NOTABLE
 from recalld.analysis.summary.inputs import changed_inputs
-from recalld.analysis.summary.shapes import ChangedInput
+from recalld.analysis.summary.shapes import ChangedInput, PredictedShare
 from recalld.config.values import DAY, HOUR, MINUTE
 from recalld.counts.delta import PAIRED
 from recalld.counts.keys import Scope
 from recalld.ingest.ledger import Stat
+from recalld.names import percent
 
 DRIFTS = [metric for metric in METRICS if metric.name in ("prediction_drift", "score_drift")]
 _UNUSUAL = 1.5
 """Times the longest silence of late."""
 _USUAL_EVENTS = 100
+
+NOTABLE = 0.1
+_LISTED = 10
 
 
 class Condition(NamedTuple):
@@ -133,3 +138,37 @@ def _predictions(view: View, models: Sequence[str]) -> Iterator[tuple[str, float
     for scopes, cards in view.cards_in_groups(map(Scope, models), [ALL], scores=False):
         for scope, pairs in zip(scopes, cards.matrices.whole.pairs.tolist(), strict=True):
             yield scope.model, max(pairs, view.ledger.of(Stat.PREDICTED, scope.model))
+
+
+def predicted_shares(card: Card, past: Card) -> list[PredictedShare]:
+    """The classes whose share of the predictions has moved most."""
+    now, ever = (
+        {said.class_: said.size for said in each.predicted if said.class_} for each in (card, past)
+    )
+    made, before = sum(now.values()), sum(ever.values()) - sum(now.values())
+    rows: list[PredictedShare] = [
+        {
+            "class": name,
+            "share": now.get(name, 0) / made,
+            "usual": (n - now.get(name, 0)) / before if before >= 1 else None,
+        }
+        for name, n in ever.items()
+        if made and not card.settings.multilabel
+    ]
+    return sorted(rows, key=lambda row: -abs(row["share"] - (row["usual"] or 0)))[:_LISTED]
+
+
+def drift_in_words(card: Card, past: Card) -> str | None:
+    """None unless the drift is worth a look."""
+    if card.overall.get("prediction_drift", 0) > NOTABLE:
+        moves = [(r["class"], r["usual"] or 0, r["share"]) for r in predicted_shares(card, past)]
+        if moves:
+            # As one falls, others rise. The news is the one that moves most for its size.
+            name, was, now = max(moves, key=lambda m: abs(sqrt(m[2]) - sqrt(m[1])))
+            if not now:
+                return f"{name} is no longer predicted. It was {percent(was)} of the predictions."
+            way = "rose" if now > was else "fell"
+            return f"{name} {way} from {percent(was)} to {percent(now)} of the predictions."
+    if card.overall.get("score_drift", 0) > NOTABLE:
+        return "The scores have moved away from those of the model's past."
+    return None

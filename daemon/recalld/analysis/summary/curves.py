@@ -6,11 +6,10 @@ import numpy as np
 
 from recalld.analysis.scores.card import Card
 from recalld.analysis.scores.histogram import Curve, threshold_for
-from recalld.analysis.scores.matrix import Formula
-from recalld.analysis.scores.ratios import Outcomes, fbeta, precision, recall
+from recalld.analysis.scores.matrix import Formula, Outcomes, fbeta, precision, recall
 from recalld.analysis.summary.shapes import Curves, MetBy
-from recalld.config.scale import Scale
-from recalld.counts.bins import BINS, bin_of, lower_edges
+from recalld.config.model_parts import Scale
+from recalld.counts.keys import BINS, bin_of, lower_edges
 
 _POINTS = 300
 _FEWEST_POSITIVES = 30

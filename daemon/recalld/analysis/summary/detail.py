@@ -5,35 +5,42 @@ from collections.abc import Iterator, Mapping
 from statistics import fmean
 from typing import NamedTuple, cast
 
+import numpy as np
+
 from recalld.analysis.advice import warnings
 from recalld.analysis.features.rows import inputs_of
 from recalld.analysis.objectives.verdicts import Verdict
 from recalld.analysis.query.counts import ALL
 from recalld.analysis.query.view import View
 from recalld.analysis.scores.card import Card, Cell, each_card
+from recalld.analysis.scores.cards import Judge
+from recalld.analysis.scores.intervals import wilson_lower
 from recalld.analysis.summary.absent import absent, observed, reason, unknown
 from recalld.analysis.summary.breaches import explained, incidents, mistake
+from recalld.analysis.summary.conditions import drift_in_words, predicted_shares
 from recalld.analysis.summary.curves import (
     accuracy_by_coverage,
     curves,
     has_enough_positives,
     met_by,
 )
-from recalld.analysis.summary.drift import drift_in_words, predicted_shares
 from recalld.analysis.summary.gaps import shown_gaps
+from recalld.analysis.summary.history import trend
 from recalld.analysis.summary.inputs import changed_inputs
 from recalld.analysis.summary.overview import FOUR_RATIOS, four_ratios, states_of
-from recalld.analysis.summary.reviewers import agreement, judged
 from recalld.analysis.summary.shapes import (
+    Agreement,
     Basis,
     Detail,
     Goal,
     Grid,
+    Judged,
+    JudgeRow,
     Ratios,
+    ReviewerRow,
     SegmentRow,
     Sides,
 )
-from recalld.analysis.summary.trend import trend
 from recalld.config.model import Sampling, SegmentBaseline
 from recalld.counts.keys import Scope
 from recalld.ingest.ledger import Stat
@@ -263,3 +270,56 @@ def _no_better(card: Card) -> Iterator[str]:
             f"Accuracy ({accuracy:.3f}) is no better than always guessing the commonest class "
             f"({guessing:.3f}). Look at recall by class."
         )
+
+
+def judged(card: Card, class_: str | None) -> Judged | None:
+    if not card.settings.judges:
+        return None
+    by_class, judging = card.judged, card.cards.judging
+    scores = card.overall | by_class.get(class_ or "", {})
+    rows: list[JudgeRow] = [
+        _judge_row(name, each, card)
+        for name, each in (judging.by_name if judging else {}).items()
+        if each.verdicts[card.at]
+    ]
+    return {
+        "model": _after("judged_", scores),
+        "judge": _after("judge_", scores),
+        "classes": [{"class": name, **each} for name, each in by_class.items()],
+        "judges": rows,
+    }
+
+
+def _judge_row(name: str, judge: Judge, card: Card) -> JudgeRow:
+    verdicts, checked, accuracy = (float(each[card.at]) for each in judge)
+    row: JudgeRow = {"judge": name, "verdicts": verdicts, "checked": checked, "accuracy": None}
+    if card.whole and checked:
+        shares = np.array([accuracy, 1 - accuracy])
+        lower, under = wilson_lower(shares * checked, np.full(2, checked)).tolist()
+        row |= {"accuracy": accuracy, "accuracy_lower": lower, "accuracy_upper": 1 - under}
+    return row
+
+
+def _after(prefix: str, scores: dict[str, float]) -> dict[str, float]:
+    return {name.removeprefix(prefix): v for name, v in scores.items() if name.startswith(prefix)}
+
+
+def agreement(view: View, model: str, card: Card) -> Agreement | None:
+    """The reviewers' figures are since the start, and the least agreed with come first."""
+    if not view.config.names_reviewers:
+        return None
+    compared, agreed = (view.ledger.by_about(stat, model) for stat in (Stat.COMPARED, Stat.AGREED))
+    rows: list[ReviewerRow] = [
+        {"reviewer": name, "compared": times, "agreement": agreed.get(name, 0) / times}
+        for name, times in compared.items()
+        if times
+    ]
+    if not (rows or "reviewer_agreement" in card.overall):
+        return None
+    tied = sorted((e for e in view.examples(model) if e.tied), key=lambda each: -each.time)
+    return {
+        "all_agree": card.overall.get("reviewer_agreement"),
+        "disputed": view.ledger.of(Stat.DISPUTED, model),
+        "disputed_ids": [each.id for each in tied if each.id],
+        "reviewers": sorted(rows, key=lambda row: (row["agreement"], row["reviewer"])),
+    }

@@ -69,7 +69,7 @@ def arrivals(view: View, scope: Scope, stretches: Sequence[Stretch]) -> list[Arr
     return found
 
 
-class _Period(NamedTuple):
+class _Era(NamedTuple):
     pairs: Card
     made: Card
     arrivals: Arrivals
@@ -112,7 +112,7 @@ def diagnose(
             (start - round(3 * delay), end - round(2 * delay)) for start, end in spans[0].ranges
         ]
         made = view.cards([scope], [Stretch(earlier), spans[1]])
-    before, during = map(_Period, each_card(pairs), each_card(made), came)
+    before, during = map(_Era, each_card(pairs), each_card(made), came)
     class_ = told["class"] or (
         settings.positive_class if settings.positive_class in during.pairs.rows else None
     )
@@ -168,7 +168,7 @@ def broken_input(told: Explained) -> ChangedInput | None:
     )
 
 
-def _evidence(before: _Period, during: _Period, class_: str | None) -> Iterator[Evidence]:
+def _evidence(before: _Era, during: _Era, class_: str | None) -> Iterator[Evidence]:
     def row(name: str, of: str | None, values: Sequence[float | None]) -> Iterator[Evidence]:
         if any(value is not None for value in values):
             yield {
@@ -196,7 +196,7 @@ def _evidence(before: _Period, during: _Period, class_: str | None) -> Iterator[
         yield from row("answered_share", name, [_share(*p.answered(name)) for p in both])
 
 
-def _predicted(period: _Period) -> list[str]:
+def _predicted(period: _Era) -> list[str]:
     commonest = sorted(period.pairs.predicted, key=lambda each: -each.made)[:_MOST_CLASSES]
     return sorted(each.class_ for each in commonest if each.class_)
 
@@ -205,7 +205,7 @@ def _share(part: float, whole: float) -> float | None:
     return min(1, part / whole) if whole else None
 
 
-def _feed_changes(before: _Period, during: _Period) -> Iterator[str]:
+def _feed_changes(before: _Era, during: _Era) -> Iterator[str]:
     """Those that say that answers of some predicted class go missing more than others'."""
     if during.pairs.cards.matrices.uneven.any():
         return  # the ratios allow for those
@@ -229,7 +229,7 @@ def _feed_changes(before: _Period, during: _Period) -> Iterator[str]:
         yield f"Answers to predictions of {names[at]} fell from {told.format(*shares)}."
 
 
-def _other_changes(before: _Period, during: _Period) -> Iterator[str]:
+def _other_changes(before: _Era, during: _Era) -> Iterator[str]:
     was, now = before.arrivals, during.arrivals
     if moved := _most_moved(before.answers, during.answers, during.pairs.cards.matrices.unit.max()):
         yield "The answer {} went from {:.1%} to {:.1%} of all.".format(*moved)

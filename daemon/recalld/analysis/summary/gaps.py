@@ -11,7 +11,7 @@ from recalld.analysis.query.view import View
 from recalld.analysis.scores.cards import Cards
 from recalld.analysis.scores.changes import Shares
 from recalld.analysis.scores.differences import Difference, difference_of_shares
-from recalld.analysis.scores.ratios import Outcomes
+from recalld.analysis.scores.matrix import Outcomes
 from recalld.analysis.summary.shapes import GapRow, ShownGaps
 from recalld.arrays import Bools, Floats, summed
 from recalld.config.model import GapRatio

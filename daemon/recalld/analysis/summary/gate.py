@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, Literal, TypedDict
 
 from recalld.analysis.advice.uncovered import why_left_out
-from recalld.analysis.objectives.subjects import Subject, goal_of
+from recalld.analysis.objectives.trials import Subject, goal_of
 from recalld.analysis.query.counts import ALL
 from recalld.analysis.query.view import View
 from recalld.analysis.scores.card import Card, Scores, each_card
@@ -41,10 +41,8 @@ def gate(view: View) -> Gate:
     lines = [each["summary"] for each in failed[:_MOST_TOLD]]
     lines += [f"And {len(failed) - _MOST_TOLD:,} more."] if failed[_MOST_TOLD:] else []
     outcome: Outcome = failed[0]["outcome"] if failed else "met"
-    refused, records = (
-        sum(view.ledger.by_about(Stat.REJECTED).values()),
-        view.ledger.of(Stat.RECORDS),
-    )
+    refused = view.ledger.refused
+    records = view.ledger.of(Stat.RECORDS)
     if refused > _MOST_REFUSED * records:
         outcome = "undecided" if outcome == "met" else outcome
         lines.append(

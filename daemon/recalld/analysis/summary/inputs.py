@@ -5,18 +5,17 @@ from operator import itemgetter
 
 import numpy as np
 
-from recalld.analysis.features.changes import BREAKS, Change, changes_in
+from recalld.analysis.features.changes import BREAKS, FeatureChange, changes_in
 from recalld.analysis.features.rows import Inputs
-from recalld.analysis.features.trials import Trials, trials_of
+from recalld.analysis.features.trials import FeatureTrials, trials_of
 from recalld.analysis.query.counts import ALL
 from recalld.analysis.query.view import View
-from recalld.analysis.scores.ratios import ratio
-from recalld.analysis.summary.drift import percent
 from recalld.analysis.summary.shapes import ChangedInput
-from recalld.config.times import History
+from recalld.arrays import ratio
 from recalld.config.values import DAY
 from recalld.counts.keys import Scope
 from recalld.ingest.parsing.times import iso
+from recalld.names import percent
 
 _HARMFUL = -0.02
 _MOSTLY_KNOWN = 0.8
@@ -56,7 +55,7 @@ def changed_inputs(
     return [told for _, told in sorted(found, key=itemgetter(0))]
 
 
-def _rank(change: Change, effect: float | None) -> float:
+def _rank(change: FeatureChange, effect: float | None) -> float:
     """Broken inputs keep the order of their names, so that one of them leads throughout."""
     if change.kind in BREAKS:
         return -1
@@ -64,7 +63,7 @@ def _rank(change: Change, effect: float | None) -> float:
     return _UNKNOWN_EFFECT * moved if effect is None else effect
 
 
-def _effect(change: Change, trials: Trials) -> float | None:
+def _effect(change: FeatureChange, trials: FeatureTrials) -> float | None:
     """None if much of the new traffic is of values that have had no pair."""
     trials = trials.take(trials.rows.predicted < change.since)
     past = trials.by(lambda rows: change.bins.of(rows.codes[change.feature]), change.bins.size)
@@ -75,8 +74,8 @@ def _effect(change: Change, trials: Trials) -> float | None:
     return float((growth * past.hits).sum() / (growth * past.size).sum() - past.total().value[0])
 
 
-def _in_words(view: View, name: str, change: Change) -> str:
-    zone = (view.config.history or History()).timezone
+def _in_words(view: View, name: str, change: FeatureChange) -> str:
+    zone = view.config.timezone
     onset, now = (datetime.fromtimestamp(each / 1000, zone) for each in (change.since, view.now))
     since = f"since {onset:{'' if onset.date() == now.date() else '%Y-%m-%d '}%H:%M %Z}"
     was, share = change.before[change.bin], change.after[change.bin]

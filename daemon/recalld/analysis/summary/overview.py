@@ -1,20 +1,24 @@
-"""Every model at a glance."""
+"""Every model at a glance: for the page's list, and as rows for a data frame."""
 
+from collections.abc import Iterator, Mapping
+from itertools import product
 from math import exp
 from typing import cast
 
+from recalld.analysis.advice.uncovered import why_left_out
 from recalld.analysis.advice.warnings import reviews_needed
-from recalld.analysis.objectives.budget import EACH
-from recalld.analysis.objectives.subjects import Subject
+from recalld.analysis.objectives.cusum import EACH
+from recalld.analysis.objectives.trials import Subject
 from recalld.analysis.query.counts import ALL
 from recalld.analysis.query.view import View
 from recalld.analysis.scores.card import Card, each_card
-from recalld.analysis.summary.conditions import limits_reached
-from recalld.analysis.summary.drift import drift_in_words
+from recalld.analysis.summary.absent import absent
+from recalld.analysis.summary.conditions import drift_in_words, limits_reached
 from recalld.analysis.summary.shapes import ModelRow, Overview, Ratios
 from recalld.counts.keys import Scope
 from recalld.ingest.ledger import Stat
 from recalld.ingest.parsing.times import iso
+from recalld.names import in_order
 
 _OF_CLASS = ("precision", "recall", "f1")
 _ENDS = ("_lower", "_upper")
@@ -27,6 +31,8 @@ FOUR_RATIOS = {
 _MOST_WITH_SCORES = 200
 """The scores of more models take too long to read for a list."""
 _WORST_FIRST = ("breached", "cannot be judged", "met", "too little data")
+
+ScoreRow = dict[str, str | float | None]
 
 
 def overview(view: View, window: str) -> Overview:
@@ -42,7 +48,7 @@ def overview(view: View, window: str) -> Overview:
     teams = [view.config.teams.of(verdict.subject.model) for verdict in view.verdicts]
     return {
         "now": iso(view.now),
-        "timezone": view.config.history.timezone.key if view.config.history else "UTC",
+        "timezone": view.config.timezone.key,
         "window": window,
         "windows": list(view.windows),
         "models": sorted(rows, key=lambda row: row["model"]),
@@ -105,3 +111,31 @@ def states_of(view: View, model: str) -> dict[Subject, str]:
         else:
             states[verdict.subject] = "too little data"
     return states
+
+
+def score_rows(view: View) -> list[ScoreRow]:
+    """Accuracy, precision, recall and F1 always have a row, with the reason if they are unknown."""
+    rows, windows = list[ScoreRow](), view.config.every_window
+    for scopes, cards in view.cards_in_groups(map(Scope, view.models), windows):
+        for (scope, window), card in zip(product(scopes, windows), each_card(cards), strict=True):
+            about: ScoreRow = {"model": scope.model, "window": window.name}
+            classes = sorted({*view.classes(scope.model), *card.rows} - {""}, key=in_order)
+            for class_ in (None, *classes):
+                rows += (about | row for row in _rows(card, class_, window.name))
+    return sorted(rows, key=lambda row: str(row["model"]))
+
+
+def _rows(card: Card, class_: str | None, window: str) -> Iterator[ScoreRow]:
+    scores: Mapping[str, float] = card.of_class(class_) if class_ else card.overall
+    always = ("precision", "recall", "f1") if class_ else ("accuracy",)
+    for metric in dict.fromkeys([*always, *(name for name in scores if not name.endswith(_ENDS))]):
+        why = None
+        if metric not in scores:
+            why = " ".join(why_left_out(card))
+            why = (
+                why[:1].upper() + why[1:]
+                or absent(card, four_ratios(card, class_), class_, window)[metric]
+            )
+        lower, upper = (scores.get(metric + end) for end in _ENDS)
+        figures = {"value": scores.get(metric), "lower": lower, "upper": upper}
+        yield {"class": class_, "metric": metric, **figures, "reason": why}

@@ -46,7 +46,7 @@ class Point(Ratios):
     end: int
 
 
-class Period(Point):
+class PeriodPoint(Point):
     period: str
     predictions: int
     complete: bool

@@ -5,16 +5,21 @@ from collections.abc import Mapping
 import numpy as np
 
 from recalld.analysis.advice.uncovered import why_left_out
-from recalld.analysis.features.rows import TENTHS, Inputs, Rows, bins_of, inputs_of, number_of
-from recalld.analysis.features.slices import Condition, weak_slices
-from recalld.analysis.features.trials import Trials, settled_only, trials_of
-from recalld.analysis.features.windows import drifts, missing_shares
+from recalld.analysis.features.changes import drifts, missing_shares
+from recalld.analysis.features.rows import (
+    TENTHS,
+    FeatureRows,
+    Inputs,
+    bins_of,
+    inputs_of,
+    number_of,
+)
+from recalld.analysis.features.slices import Clause, weak_slices
+from recalld.analysis.features.trials import FeatureTrials, settled_only, trials_of
 from recalld.analysis.query.counts import ALL
 from recalld.analysis.query.view import View
 from recalld.analysis.scores.card import each_card
 from recalld.analysis.scores.cards import Cards
-from recalld.analysis.scores.ratios import ratio
-from recalld.analysis.summary.drift import percent
 from recalld.analysis.summary.history import Question, past, time_in
 from recalld.analysis.summary.shapes import (
     FeatureBin,
@@ -23,13 +28,13 @@ from recalld.analysis.summary.shapes import (
     SliceCondition,
     WeakSlice,
 )
-from recalld.arrays import summed
-from recalld.config.values import Window
-from recalld.counts.downsampling import EVER, window_start
+from recalld.arrays import ratio, summed
+from recalld.config.values import EVER, Window
+from recalld.counts.downsampling import window_start
 from recalld.counts.keys import Scope
 from recalld.errors import ConfigError
 from recalld.ingest.features import MISSING
-from recalld.names import class_name, nearest, show
+from recalld.names import class_name, nearest, percent, show
 
 METRICS = ("recall", "precision", "f1", "accuracy", "coverage")
 _COUNTED = {"recall": "positives", "precision": "its predictions", "coverage": "predictions"}
@@ -68,7 +73,7 @@ def slices_asked(view: View, model: str, asked: Mapping[str, str | None]) -> lis
     return shown_slices(trials, model, metric, class_)
 
 
-def shown_slices(trials: Trials, model: str, metric: str, class_: str) -> list[WeakSlice]:
+def shown_slices(trials: FeatureTrials, model: str, metric: str, class_: str) -> list[WeakSlice]:
     found: list[WeakSlice] = []
     name = f"{metric} of {class_}" if class_ else "coverage" if metric == "coverage" else "accuracy"
     for conditions, sides in weak_slices(trials):
@@ -128,7 +133,9 @@ def features_tab(view: View, model: str, window: Window, class_: str | None) -> 
     return told
 
 
-def _bins(rows: Rows, feature: int, start: int, trials: Trials | None) -> list[FeatureBin]:
+def _bins(
+    rows: FeatureRows, feature: int, start: int, trials: FeatureTrials | None
+) -> list[FeatureBin]:
     """Each one's share of the predictions before and since `start`, and the ratio in it."""
     bins = bins_of(rows.codes[feature], rows.words, TENTHS)
     bin_, is_new = bins.of(rows.codes[feature]), rows.time >= start
@@ -186,7 +193,7 @@ def _why_unknown(metric: str, cards: Cards) -> str:
     return f"Its {metric} cannot be known, so no slice is searched for. {why}".strip()
 
 
-def _condition(rows: Rows, condition: Condition) -> tuple[SliceCondition, str]:
+def _condition(rows: FeatureRows, condition: Clause) -> tuple[SliceCondition, str]:
     name, bins = rows.features[condition.feature], condition.bins
     chosen = np.flatnonzero(condition.chosen).tolist()
     first, last = chosen[0], chosen[-1]

@@ -10,8 +10,7 @@ import msgspec
 
 from recalld.config.settings import Limits
 from recalld.ingest.decoding.json_rows import decode, decode_all
-from recalld.ingest.decoding.rows import Column, DictRows, Rows
-from recalld.ingest.records import Records, Row
+from recalld.ingest.records import Column, DictRows, Records, Row, Rows
 
 _MOST_KEYS, _MOST_WORDS = 500, 64
 _WORD = re.compile(r"[^\ud800-\udfff]{0,256}")

@@ -9,10 +9,17 @@ from typing import Any
 from recalld.config.model import Model
 from recalld.config.settings import Config
 from recalld.errors import Refusal
-from recalld.ingest.event import ANY_MODEL, Combination, CombinationList, Value, names_in
+from recalld.ingest.event import (
+    ANY_MODEL,
+    DEFAULT_MODEL,
+    Combination,
+    CombinationList,
+    Value,
+    names_in,
+)
 from recalld.ingest.parsing.classes import IGNORE, IGNORE_ADVICE, resolve
 from recalld.ingest.parsing.known_names import KnownNames, check_length
-from recalld.ingest.parsing.senders import forbidden
+from recalld.ingest.parsing.readers import forbidden
 from recalld.ingest.records import Garbled
 from recalld.logs import Once
 from recalld.names import (
@@ -25,7 +32,6 @@ from recalld.names import (
     show,
 )
 
-DEFAULT_MODEL = "default"
 _YES, _NO = ("1", "yes", "y", "t"), ("0", "no", "n", "f")
 _MOST_REMEMBERED = 100_000
 

@@ -14,7 +14,6 @@ from recalld.arrays import Ints, Numbering
 from recalld.config.settings import Config
 from recalld.config.shape import Shape
 from recalld.errors import Refusal
-from recalld.ingest.decoding.rows import Column, Rows
 from recalld.ingest.event import Events
 from recalld.ingest.features import (
     FIRST_CATEGORY,
@@ -33,7 +32,7 @@ from recalld.ingest.ledger import Ledger, Stat
 from recalld.ingest.parsing.fields import OWN_NAMES, FieldFinder, keys_in
 from recalld.ingest.parsing.numbers import number
 from recalld.ingest.parsing.sheet import Parsed, Sheet
-from recalld.ingest.records import Row
+from recalld.ingest.records import Column, Row, Rows
 from recalld.names import fold, id_name, plain_name
 from recalld.wrappers import untagged
 

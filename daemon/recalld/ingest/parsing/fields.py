@@ -6,10 +6,9 @@ from copy import copy
 
 from recalld.config.expressions import nodes, parsed
 from recalld.errors import Refusal
-from recalld.ingest.decoding.rows import Column, Rows
 from recalld.ingest.parsing.expressions import Expression
 from recalld.ingest.parsing.known_names import NO_VALUE
-from recalld.ingest.records import Garbled, Uncounted
+from recalld.ingest.records import Column, Garbled, Rows, Uncounted
 from recalld.names import fold, plain_name, show
 from recalld.wrappers import untagged
 

@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from recalld.config.settings import Config
 from recalld.errors import Refusal
-from recalld.ingest.decoding.rows import Column
 from recalld.ingest.event import ANY_MODEL, Events
 from recalld.ingest.parsing.combinations import Lacking
 from recalld.ingest.parsing.known_names import check_length
 from recalld.ingest.parsing.sheet import Sheet
+from recalld.ingest.records import Column
 from recalld.names import WITHDRAWN, id_name, matches, plain_name, show
 
 _PLAIN = (string.ascii_letters + string.digits + "-_:/").encode()

@@ -20,11 +20,9 @@ from recalld.ingest.decoding.envelopes import (
     may_be_wrapped,
     unwrap,
 )
-from recalld.ingest.decoding.json_rows import decode, parse_json
+from recalld.ingest.decoding.json_rows import decode, framed, parse_json
 from recalld.ingest.decoding.known_keys import KnownKeys
 from recalld.ingest.decoding.presets import preset_fields
-from recalld.ingest.decoding.rows import Column, ColumnRows, DictRows, Rows
-from recalld.ingest.decoding.wire import framed
 from recalld.ingest.parsing.expressions import Expression
 from recalld.ingest.parsing.features import FeatureColumns
 from recalld.ingest.parsing.fields import (
@@ -37,7 +35,18 @@ from recalld.ingest.parsing.fields import (
 )
 from recalld.ingest.parsing.numbers import number
 from recalld.ingest.parsing.readers import Asking, Asks, NotAvailable, Readers, chosen, holds_for
-from recalld.ingest.records import WRITTEN, Headers, Records, Row, Sender, Uncounted
+from recalld.ingest.records import (
+    WRITTEN,
+    Column,
+    ColumnRows,
+    DictRows,
+    Headers,
+    Records,
+    Row,
+    Rows,
+    Sender,
+    Uncounted,
+)
 from recalld.names import fold, show
 
 _PRESET = "_preset_"

@@ -11,7 +11,6 @@ from recalld.config.model import Model
 from recalld.config.settings import Limits
 from recalld.errors import Refusal
 from recalld.ingest.decoding.json_rows import too_many_rows
-from recalld.ingest.decoding.rows import Column
 from recalld.ingest.parsing.multilabel import (
     are_flags,
     are_labels_beside_scores,
@@ -28,7 +27,7 @@ from recalld.ingest.parsing.outputs import (
     likeliest,
     output_of,
 )
-from recalld.ingest.records import Row, Uncounted
+from recalld.ingest.records import Column, Row, Uncounted
 from recalld.names import show
 from recalld.wrappers import unprinted_list, untagged
 

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recalld.errors import Refusal
-from recalld.ingest.decoding.rows import Column
-from recalld.ingest.records import Uncounted
+from recalld.ingest.records import Column, Uncounted
 from recalld.names import LONGEST_NORMALISED, show
 from recalld.wrappers import unprinted, untagged
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from recalld.config.model import Model
 from recalld.errors import Refusal
-from recalld.ingest.chances import ALL_KEPT_UP_TO, FEWEST_KEPT, Chances, pack_chances
+from recalld.ingest.event import ALL_KEPT_UP_TO, FEWEST_KEPT, Probabilities, pack_probabilities
 from recalld.ingest.parsing.classes import ListPlace, largest, resolve
 from recalld.ingest.parsing.numbers import number
 from recalld.ingest.records import Row
@@ -134,7 +134,7 @@ def add_probabilities(row: Row, output: Output, settings: Model, declared: bool 
         row["score"] = _score(output, values, settings, declared)
     one_hot = all(type(value) is int for value in output.values[:3]) and set(values or ()) == {0, 1}
     if len(settings.classes) != 2 and (size > 2 or output.some) and not one_hot:
-        row["chances"] = pack_chances(_chances(output, values, settings, row.get("answer")))
+        row["chances"] = pack_probabilities(_chances(output, values, settings, row.get("answer")))
 
 
 def _labelled(label: object, value: Row) -> Output:
@@ -212,11 +212,11 @@ def _score(
 
 def _chances(
     output: Output, values: list[float] | None, settings: Model, answer: object
-) -> Chances:
+) -> Probabilities:
     size, whole = len(output.values), sum(values or ())
     slack = _ROUNDING + size * 0.00005
     if values is None or whole > 1 + slack or (whole < 1 - slack and output.names is None):
-        return Chances()
+        return Probabilities()
     order = sorted(range(size), key=values.__getitem__, reverse=True)
     kept = size if size <= ALL_KEPT_UP_TO else max([FEWEST_KEPT, *settings.top_k])
     merged: dict[str, float] = {}
@@ -225,7 +225,7 @@ def _chances(
         merged[name] = merged.get(name, 0) + min(1, max(0, values[at]))
     listed = len(settings.classes)
     complete = whole >= 1 - slack and size + output.zeros >= max(3, listed)
-    chances = Chances(
+    chances = Probabilities(
         list(merged),
         list(merged.values()),
         complete * (size + output.zeros - len(order[:kept]) + len(merged)),

@@ -11,7 +11,6 @@ from recalld.arrays import Bools
 from recalld.config.model import Model
 from recalld.config.settings import Config
 from recalld.errors import Refusal
-from recalld.ingest.decoding.rows import Column, Rows
 from recalld.ingest.event import Events, concatenate
 from recalld.ingest.ledger import Ledger
 from recalld.ingest.parsing import numbers, times
@@ -21,11 +20,11 @@ from recalld.ingest.parsing.ids import join_ids, reviewers
 from recalld.ingest.parsing.known_names import KnownNames
 from recalld.ingest.parsing.layout import SENT_ID, Layout
 from recalld.ingest.parsing.lists import READ_BY_ROW, flatten, has_lists
+from recalld.ingest.parsing.readers import hold_to_sender, model_named, refuse_others_models
 from recalld.ingest.parsing.segments import Segments
-from recalld.ingest.parsing.senders import hold_to_sender, model_named, refuse_others_models
 from recalld.ingest.parsing.sheet import Parsed, Sheet
 from recalld.ingest.parsing.warnings import Warnings
-from recalld.ingest.records import Records, Uncounted
+from recalld.ingest.records import Column, Records, Rows, Uncounted
 from recalld.ingest.strata import stratified
 from recalld.names import WITHDRAWN, plain_name
 

@@ -7,10 +7,9 @@ import numpy as np
 from recalld.arrays import Bools, Ints, Numbering, distinct, groups
 from recalld.config.settings import Config
 from recalld.errors import Refusal
-from recalld.ingest.decoding.rows import Column
 from recalld.ingest.event import MODEL, NO_SEGMENT, Combination, Events
 from recalld.ingest.parsing.known_names import NO_VALUE, KnownNames, check_length
-from recalld.ingest.records import Uncounted
+from recalld.ingest.records import Column, Uncounted
 from recalld.names import plain_name
 
 _MOST_REMEMBERED, _MOST_CELLS = 100_000, 2**24

@@ -4,11 +4,10 @@ from bisect import bisect_right
 from dataclasses import dataclass, field
 from operator import itemgetter
 
-from recalld.ingest.decoding.rows import Column, Rows
 from recalld.ingest.event import Events, concatenate
 from recalld.ingest.features import Words
 from recalld.ingest.ledger import Ledger
-from recalld.ingest.records import Records, Row, Uncounted
+from recalld.ingest.records import Column, Records, Row, Rows, Uncounted
 
 
 @dataclass

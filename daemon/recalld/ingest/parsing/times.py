@@ -9,11 +9,10 @@ from math import isfinite, nan
 import numpy as np
 from numpy.typing import NDArray
 
-from recalld.config.times import FIRST_DAYS, Times
+from recalld.config.values import FIRST_DAYS, Times
 from recalld.errors import Refusal
-from recalld.ingest.decoding.rows import Column
 from recalld.ingest.parsing.numbers import number
-from recalld.ingest.records import Uncounted
+from recalld.ingest.records import Column, Uncounted
 from recalld.names import plain_name, show
 from recalld.wrappers import untagged
 

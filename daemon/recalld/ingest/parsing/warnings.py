@@ -8,13 +8,12 @@ from numpy.typing import NDArray
 
 from recalld.arrays import Ints
 from recalld.config.values import MINUTE, Window, in_words
-from recalld.ingest.decoding.rows import Column
 from recalld.ingest.event import Events
 from recalld.ingest.parsing import times
 from recalld.ingest.parsing.layout import Layout
 from recalld.ingest.parsing.numbers import number
 from recalld.ingest.parsing.sheet import Parsed, Sheet
-from recalld.ingest.records import Records
+from recalld.ingest.records import Column, Records
 from recalld.logs import Once, Throttle, log
 from recalld.names import show
 

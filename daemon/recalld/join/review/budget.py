@@ -7,7 +7,7 @@ import numpy as np
 
 from recalld.arrays import Floats, Ints, runs
 from recalld.config.values import DAY, HOUR
-from recalld.ingest.experience import HOURS_KEPT, Experience, Hour
+from recalld.ingest.experience import HOURS_KEPT, Hour, SamplerState
 
 EVENLY = 0.25
 """Of the budget. Else nobody would look where the model is sure, and a new kind of miss lands."""
@@ -24,8 +24,8 @@ def shares(worth: Floats, usual: Floats | float) -> Floats:
 
 
 def chances(
-    per_day: float, past: Experience, time: Ints, worth: Floats, likely: Floats, coin: Floats
-) -> tuple[Floats, Experience]:
+    per_day: float, past: SamplerState, time: Ints, worth: Floats, likely: Floats, coin: Floats
+) -> tuple[Floats, SamplerState]:
     """For predictions in the order of reading. Returns what they add to the experience too.
 
     `worth` and the chances have a column for each verdict that may come, and `likely` says how
@@ -46,12 +46,12 @@ def chances(
         picked = (coin[rows] < chance[:, 0]) & (worth.shape[1] == 1)
         sums = expected[rows], picked, chance * likely[rows], rate.clip(max=1)
         added[hour] = Hour(len(chance), *(float(each.sum()) for each in sums))
-        past = past.plus(Experience(first, int(clock[rows][-1]), {hour: added[hour]}))
-    return found, Experience(first, int(clock[-1]), added)
+        past = past.plus(SamplerState(first, int(clock[rows][-1]), {hour: added[hour]}))
+    return found, SamplerState(first, int(clock[-1]), added)
 
 
 def _rate(
-    per_day: float, past: Experience, first: int, hour: int, clock: Ints, seen: Floats
+    per_day: float, past: SamplerState, first: int, hour: int, clock: Ints, seen: Floats
 ) -> Floats:
     """The mean chance. `seen` counts through the hour."""
     elapsed = min(HOURS_KEPT, max(0, hour - first / HOUR)) / 24
@@ -69,6 +69,6 @@ def _rate(
     return so_far / (week.seen + seen)
 
 
-def _sum(past: Experience, start: int, end: int) -> Hour:
+def _sum(past: SamplerState, start: int, end: int) -> Hour:
     own = [hour for at, hour in past.hours.items() if start <= at < end]
     return Hour(*map(sum, zip(*own, strict=True)))

@@ -11,11 +11,11 @@ from recalld.arrays import Floats, Ints, Numbering, distinct
 from recalld.config.settings import Config
 from recalld.config.values import HOUR
 from recalld.ingest.event import Combination, Events, Role
-from recalld.ingest.experience import AGREEMENTS, Experience, Hour, Kind, Lesson, Offer
+from recalld.ingest.experience import AGREEMENTS, Hour, Kind, Lesson, Offer, SamplerState
 from recalld.ingest.ledger import Ledger, Stat
 from recalld.join.entry import keys_of
 from recalld.join.review import budget
-from recalld.join.review.worth import Worth
+from recalld.join.review.worth import Importance
 from recalld.names import is_abstention
 
 _FIRST_LIKELY, _FIRST_DECIDED = np.array([0.1, 0.78, 0.12]), 10
@@ -41,7 +41,7 @@ class Picked:
     passed: Events
     """Predictions that are only counted."""
     ledger: Ledger = field(default_factory=Ledger)
-    experience: dict[str, Experience] = field(default_factory=dict)
+    experience: dict[str, SamplerState] = field(default_factory=dict)
 
 
 class Picker:
@@ -50,9 +50,9 @@ class Picker:
     def __init__(self, config: Config, rehearsing: bool) -> None:
         self._config, self._rehearsing = config, rehearsing
         self._unnamed = 0
-        self._worths: dict[str, tuple[object, frozenset[str], Worth]] = {}
+        self._worths: dict[str, tuple[object, frozenset[str], Importance]] = {}
 
-    def pick(self, events: Events, past: Mapping[str, Experience]) -> Picked:
+    def pick(self, events: Events, past: Mapping[str, SamplerState]) -> Picked:
         events = self._named(events.compact())
         names = events.combinations
         by_picks = events.where(lambda each: each.stratum.by_picks)
@@ -63,7 +63,7 @@ class Picker:
         candidates = np.flatnonzero(picks & has_id & is_decision)
         for name, among in events.take(candidates).by_model():
             rows = candidates[among]
-            own = events.take(rows), past.get(name, Experience())
+            own = events.take(rows), past.get(name, SamplerState())
             offer[rows], experience[name] = self._offers(name, *own)
         # A person can look at what was blocked.
         unblocked = [
@@ -83,8 +83,8 @@ class Picker:
         return found
 
     def _offers(
-        self, model: str, events: Events, past: Experience
-    ) -> tuple[NDArray[np.object_], Experience]:
+        self, model: str, events: Events, past: SamplerState
+    ) -> tuple[NDArray[np.object_], SamplerState]:
         settings, coin = self._config.model(model), coins(events.column("id").tolist())
         assert settings.join and settings.review and settings.review.per_day
         worth, likely = self._worths_of(model, events, past)
@@ -96,7 +96,7 @@ class Picker:
             offers[row] = Offer(weights, int(events.time[row]) + wait if settings.judges else None)
         return offers, added
 
-    def _worths_of(self, model: str, events: Events, past: Experience) -> tuple[Floats, Floats]:
+    def _worths_of(self, model: str, events: Events, past: SamplerState) -> tuple[Floats, Floats]:
         """For each prediction and each verdict that may come: its worth, and how likely it is."""
         settings = self._config.model(model)
         used, place = distinct(events.code)
@@ -105,14 +105,14 @@ class Picker:
         predicted = frozenset(each.prediction for each in kinds)
         held = self._worths.get(model)
         if not (held and held[0] is past.lessons and held[1] == predicted):
-            worth = Worth(settings, past.lessons, set(predicted))
+            worth = Importance(settings, past.lessons, set(predicted))
             held = self._worths[model] = past.lessons, predicted, worth
         agreements = AGREEMENTS if settings.judges else AGREEMENTS[:1]
         worths = [[held[2].of(each._replace(agrees=a)) for a in agreements] for each in kinds]
         likely = [_likely(past.decided, each) if settings.judges else np.ones(1) for each in kinds]
         return np.array(worths)[kind], np.array(likely)[kind]
 
-    def lessons(self, events: Events) -> dict[str, Experience]:
+    def lessons(self, events: Events) -> dict[str, SamplerState]:
         """Of the join's pairs and corrections."""
         events = events.take(events.has(Role.PAIR))
         signs: Ints = np.where(events.has(Role.RETRACT), -1, 1)
@@ -124,12 +124,12 @@ class Picker:
             if self._picks(names) and isinstance(names.answer, str) and not names.versus:
                 was = found[names.model].get(key := (kind_of(names), names.answer), Lesson())
                 found[names.model][key] = Lesson(was.pairs + sign, was.weight + sign * weight)
-        return {model: Experience(lessons=lessons) for model, lessons in found.items()}
+        return {model: SamplerState(lessons=lessons) for model, lessons in found.items()}
 
     @staticmethod
-    def decisions(decided: Iterable[tuple[str, Kind, int, bool]]) -> dict[str, Experience]:
+    def decisions(decided: Iterable[tuple[str, Kind, int, bool]]) -> dict[str, SamplerState]:
         """Of the offers that waited for a verdict."""
-        found = defaultdict[str, Experience](Experience)
+        found = defaultdict[str, SamplerState](SamplerState)
         for model, kind, time, picked in decided:
             own, hour = found[model], time // HOUR
             own.decided[kind] = own.decided.get(kind, 0) + 1

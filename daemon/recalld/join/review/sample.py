@@ -16,10 +16,10 @@ from recalld.join.entry import keys_of
 from recalld.join.review.budget import shares
 from recalld.join.review.picker import coins, kind_of
 from recalld.join.review.showing import Shown, shown_of
-from recalld.join.review.worth import Worth
+from recalld.join.review.worth import Importance
 
 
-class Sample:
+class PrioritySample:
     """Of each kind it keeps only those with the least coins, which is all that can be picked."""
 
     def __init__(self, config: Config, model: str | None, size: int) -> None:
@@ -52,7 +52,7 @@ class Sample:
     def picks(self) -> list[tuple[Shown, float]]:
         """With their weights, in a random order."""
         [model], kinds = self.models, list(self._seen)
-        worth = Worth(self._config.model(model), {}, {kind.prediction for kind in kinds})
+        worth = Importance(self._config.model(model), {}, {kind.prediction for kind in kinds})
         each = np.array(list(map(worth.of, kinds)))
         share = shares(each, np.average(each, weights=list(self._seen.values()))).tolist()
         ranked = sorted(

@@ -7,12 +7,11 @@ from urllib.parse import quote
 
 from msgspec import Struct
 
-from recalld.config.review import PLACEHOLDER, Review
+from recalld.config.model_parts import PLACEHOLDER, Review
 from recalld.config.settings import Config
-from recalld.ingest.decoding.rows import DictRows
 from recalld.ingest.parsing.fields import FieldFinder
 from recalld.ingest.parsing.sheet import Parsed
-from recalld.ingest.records import Row
+from recalld.ingest.records import DictRows, Row
 from recalld.wrappers import untagged
 
 LONGEST_SHOWN, _LONGEST_LINK = 4000, 2000

@@ -84,7 +84,7 @@ def _first_height(kind: Kind) -> float:
     return _BY_VERDICT[kind.agrees]
 
 
-class Worth:
+class Importance:
     """`predicted` are classes that have been predicted, beside those in the lessons."""
 
     def __init__(

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from recalld.analysis.features.changes import drifts, missing_shares
 from recalld.analysis.features.rows import inputs_of
-from recalld.analysis.features.windows import drifts, missing_shares
 from recalld.analysis.query.comparisons import Comparison, configured
 from recalld.analysis.query.counts import ALL
 from recalld.analysis.query.view import View

@@ -14,8 +14,14 @@ from recalld.counts.delta import Delta, newest_times
 from recalld.counts.last_pairs import tail_of
 from recalld.counts.plan import slice_length
 from recalld.daemon.journal import Journal
-from recalld.ingest.chances import FEWEST_KEPT, Chances, pack_chances
-from recalld.ingest.event import Combination, Events, Role
+from recalld.ingest.event import (
+    FEWEST_KEPT,
+    Combination,
+    Events,
+    Probabilities,
+    Role,
+    pack_probabilities,
+)
 from recalld.ingest.strata import stratified
 from recalld.serve.exporter.exposition import Exposition
 from recalld.serve.exporter.text import is_wanted, label
@@ -82,7 +88,7 @@ def _filled(config: Config, model: str, classes: tuple[str, ...], segmented: boo
     scores = np.random.default_rng(0).random(len(time))
     events = Events(combinations, np.arange(len(time)) % len(cells), time, scores)
     if len(classes) > 2 and not settings.multilabel:
-        chances = [pack_chances(_chances(classes, p)) for _, p in cells]
+        chances = [pack_probabilities(_chances(classes, p)) for _, p in cells]
         events.chances = np.array(chances, object)[events.code]
     events.role = np.full(
         len(time), Role.WHOLE | Role.SETTLED if settings.default_answer else Role.WHOLE
@@ -95,9 +101,9 @@ def _filled(config: Config, model: str, classes: tuple[str, ...], segmented: boo
     return state
 
 
-def _chances(classes: tuple[str, ...], said: str) -> Chances:
+def _chances(classes: tuple[str, ...], said: str) -> Probabilities:
     names = list(dict.fromkeys([said, *classes[:FEWEST_KEPT]]))
-    return Chances(names, [0.5, *[0.5 / len(classes)] * (len(names) - 1)], len(classes))
+    return Probabilities(names, [0.5, *[0.5 / len(classes)] * (len(names) - 1)], len(classes))
 
 
 def silenced_alerts(config: Config) -> Iterator[str]:

@@ -32,7 +32,7 @@ _KEPT = (False, Fineness.CORE)
 _SAMPLED_MODELS, _SURELY = 25, 1.15
 
 
-class _Run(NamedTuple):
+class _Unwritten(NamedTuple):
     """The values of some metrics that have the same series, not yet written out."""
 
     scopes: list[Scope]
@@ -46,7 +46,7 @@ class _Tiers:
     def __init__(self, view: View, text: Text, share: int | None) -> None:
         self._share = share
         self._view, self._text, self._settings = view, text, view.config.metrics
-        self._runs: list[_Run] = []
+        self._runs: list[_Unwritten] = []
         self._differences = {of_segments: Text(self._settings) for of_segments in (False, True)}
         for each in self._differences.values():
             each.labels_of = text.labels_of
@@ -73,7 +73,7 @@ class _Tiers:
                 if m.name in watched | {"judge_accuracy_upper"} or not m.name.endswith("_upper")
             ]
         for series_of, alike in groupby(own, lambda metric: metric.series):
-            self._runs.append(run := _Run(group.scopes, series_of(cards), {}))
+            self._runs.append(run := _Unwritten(group.scopes, series_of(cards), {}))
             for metric in alike:
                 values = metric.values(cards, run.series)
                 if known := int(np.count_nonzero(np.isfinite(values))):

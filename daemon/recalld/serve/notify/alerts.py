@@ -12,8 +12,7 @@ from recalld.analysis.scores.card import each_card
 from recalld.analysis.summary import conditions
 from recalld.analysis.summary.absent import reason
 from recalld.analysis.summary.breaches import explained
-from recalld.analysis.summary.conditions import Condition, Current
-from recalld.analysis.summary.drift import drift_in_words
+from recalld.analysis.summary.conditions import Condition, Current, drift_in_words
 from recalld.analysis.summary.gaps import gap_rows
 from recalld.config.values import MINUTE, in_words
 from recalld.counts.keys import Scope

@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from recalld.analysis.query.view import View
-from recalld.config.notify import Receiver
+from recalld.config.serving import Receiver
 from recalld.config.values import MINUTE, SECOND, wall_clock
 from recalld.daemon.loop import Loop
 from recalld.errors import Failure
@@ -22,7 +22,7 @@ from recalld.logs import log
 from recalld.serve.notify import alerts
 from recalld.serve.notify.alerts import WAITS, Alert, Words
 from recalld.serve.notify.outbox import CLAIM_LASTS, Notice, Outbox, Parcel, fingerprint
-from recalld.serve.notify.senders import Sender, Undelivered, senders_for
+from recalld.serve.notify.senders import Channel, Undelivered, senders_for
 from recalld.serve.notify.summaries import periods_of, summary_of
 from recalld.state.store.codec import pack, unpack
 
@@ -39,11 +39,11 @@ class _Route(NamedTuple):
     name: str
     """For people."""
     receiver: Receiver
-    sender: Sender
+    sender: Channel
     thread: ThreadPoolExecutor
 
 
-class _Mark(NamedTuple):
+class _Progress(NamedTuple):
     newest: int
     """A model's newest event time, as it was `at` some moment."""
     at: int
@@ -54,7 +54,7 @@ class _Backlogs:
     """Tells which models' past is being read. A breach that shows then may be long over."""
 
     def __init__(self) -> None:
-        self._marks: dict[str, _Mark] = {}
+        self._marks: dict[str, _Progress] = {}
 
     def among(self, view: View) -> set[str]:
         """Those whose events are old, and whose time has just run far faster than the clock."""
@@ -62,8 +62,8 @@ class _Backlogs:
         for model in view.models:
             newest, mark = view.model(model).newest, self._marks.get(model)
             if not mark or newest - mark.newest > 2 * max(_CALM, now - mark.at):
-                mark = _Mark(newest, now, True)
-            marks[model] = mark if now < mark.at + _CALM else _Mark(newest, now, False)
+                mark = _Progress(newest, now, True)
+            marks[model] = mark if now < mark.at + _CALM else _Progress(newest, now, False)
         self._marks = marks
         return {m for m, mark in marks.items() if mark.is_racing and mark.newest < now - _OLD}
 

@@ -10,7 +10,7 @@ from itertools import takewhile
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from recalld.config.notify import Receiver
+from recalld.config.serving import Receiver
 from recalld.config.values import DAY, MINUTE, SECOND
 from recalld.serve.notify.alerts import WAITS, Words
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, Protocol
 
-from recalld.config.notify import Receiver
+from recalld.config.serving import Receiver
 from recalld.config.values import HOUR, SECOND, in_words, wall_clock
 from recalld.errors import ConfigError, Failure, require_extra
 from recalld.names import counted
@@ -35,7 +35,7 @@ class Summary(NamedTuple):
     html: str | None = None
 
 
-class Sender(Protocol):
+class Channel(Protocol):
     """Each method blocks, and may raise Undelivered. `page` is the status page's address."""
 
     kind: str
@@ -47,7 +47,7 @@ class Sender(Protocol):
     def summary(self, summary: Summary, page: str) -> None: ...
 
 
-def senders_for(receivers: Sequence[Receiver]) -> list[Sender]:
+def senders_for(receivers: Sequence[Receiver]) -> list[Channel]:
     """Raises ConfigError."""
     return [
         Webhook(each.webhook.get_secret_value().strip(), f"notify[{at}]")
@@ -57,7 +57,7 @@ def senders_for(receivers: Sequence[Receiver]) -> list[Sender]:
     ]
 
 
-def send_test(at: int, sender: Sender, page: str) -> str:
+def send_test(at: int, sender: Channel, page: str) -> str:
     """Raises Failure."""
     words = Words("This is a test from recalld.", "Its messages reach you. Nothing is wrong.")
     labels, name = {"alertname": "RecalldTest", "severity": "info"}, f"notify[{at}] ({sender.kind})"

@@ -6,11 +6,10 @@ from recalld.analysis.query.view import View
 from recalld.analysis.summary.conditions import stopped
 from recalld.analysis.summary.history import Question, past, period_points
 from recalld.analysis.summary.overview import verdict_of
-from recalld.config.notify import Receiver
+from recalld.config.serving import Receiver
 from recalld.config.settings import Config
-from recalld.config.times import History
 from recalld.config.values import in_words
-from recalld.counts.history import Periods
+from recalld.counts.periods import Periods
 from recalld.serve.notify.senders import Summary
 
 _MOST_LINES, _MOST_IN_REPORT, _PERIODS_IN_REPORT = 40, 25, 12
@@ -18,7 +17,7 @@ _FIRST = ("breached", "cannot be judged", "too little data")
 
 
 def periods_of(config: Config, receiver: Receiver) -> Periods:
-    zone = (config.history or History()).timezone
+    zone = config.timezone
     return Periods("day" if receiver.summary == "daily" else "week", zone)
 
 

@@ -13,13 +13,13 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from recalld.analysis.query.view import View
 from recalld.analysis.scores.card import each_card
 from recalld.analysis.scores.changes import Shares
-from recalld.analysis.scores.ratios import ratio
 from recalld.analysis.summary.breaches import breaches
 from recalld.analysis.summary.detail import confusion_grid, detail
 from recalld.analysis.summary.history import Question, past, period_points
 from recalld.analysis.summary.overview import four_ratios
-from recalld.analysis.summary.shapes import Period, WeakSlice
+from recalld.analysis.summary.shapes import PeriodPoint, WeakSlice
 from recalld.analysis.summary.slices import slices_asked
+from recalld.arrays import ratio
 from recalld.errors import ConfigError
 from recalld.ingest.parsing.times import iso
 from recalld.serve.reports.terminal import amount, share, subject
@@ -164,7 +164,7 @@ def _changed(
     view: View,
     model: str,
     asked: Question,
-    points: list[Period],
+    points: list[PeriodPoint],
     class_: str | None,
 ) -> list[dict[str, Any]]:
     """The segment values whose recall, or accuracy, moved most surely between two periods."""

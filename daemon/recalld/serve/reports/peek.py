@@ -7,8 +7,7 @@ from typing import Any
 from rich.text import Text
 
 from recalld.config.settings import Config
-from recalld.ingest.chances import unpack_chances
-from recalld.ingest.event import Events
+from recalld.ingest.event import Events, unpack_probabilities
 from recalld.ingest.parsing.known_names import KnownNames
 from recalld.ingest.parsing.parser import Parser
 from recalld.ingest.parsing.times import iso
@@ -72,7 +71,7 @@ def _events(events: Events) -> Iterator[str]:
         facts |= {name: float(events.column(name)[row]) for name in ("score", "weight")}
         told = [f"{name} {show(v)}" for name, v in facts.items() if v is not None and v == v]
         if packed := events.column("chances")[row]:
-            chances = unpack_chances(packed)
+            chances = unpack_probabilities(packed)
             some = f"probabilities for {chances.classes or len(chances.names)} classes"
             told.append(some if chances.names else "no usable probabilities")
         timed = "" if events.column("timed")[row] else " (when read)"

@@ -8,8 +8,7 @@ import jmespath
 
 from recalld.config.settings import Config
 from recalld.errors import Refusal
-from recalld.ingest.decoding.rows import Column
-from recalld.ingest.records import Row
+from recalld.ingest.records import Column, Row
 from recalld.names import fold, show, some
 from recalld.serve.reports.field_suggestions import HINTS, field_offers, json_in, spelt
 from recalld.serve.reports.trials import Attempt, Settings, Specimens, Suggestion, merged

@@ -7,11 +7,10 @@ import numpy as np
 
 from recalld.config.settings import Config
 from recalld.errors import ConfigError, Refusal
-from recalld.ingest.decoding.rows import Column
 from recalld.ingest.event import Events
 from recalld.ingest.parsing.known_names import KnownNames
 from recalld.ingest.parsing.parser import Parser
-from recalld.ingest.records import Records, Row
+from recalld.ingest.records import Column, Records, Row
 from recalld.logs import hushed
 from recalld.names import counted, is_abstention, look
 

@@ -10,14 +10,13 @@ import numpy as np
 
 from recalld.config.settings import Config
 from recalld.errors import Refusal
-from recalld.ingest.decoding.rows import Column
 from recalld.ingest.parsing.classes import IGNORE, bare
 from recalld.ingest.parsing.fields import OWN_NAMES
 from recalld.ingest.parsing.layout import SENT_ID
 from recalld.ingest.parsing.multilabel import are_flags
 from recalld.ingest.parsing.numbers import number
 from recalld.ingest.parsing.times import patterns_for
-from recalld.ingest.records import Row
+from recalld.ingest.records import Column, Row
 from recalld.names import class_name, fold, is_fraction, show, some
 from recalld.serve.reports.field_suggestions import spelt
 from recalld.serve.reports.trials import Attempt, Settings, Suggestion

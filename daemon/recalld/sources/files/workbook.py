@@ -38,7 +38,9 @@ def workbook_records(
         with warnings.catch_warnings(action="ignore"):  # of styles and extensions that it drops
             book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
         sheets = [
-            _Sheet(each, known, room) for each in book.worksheets if each.sheet_state == "visible"
+            _Worksheet(each, known, room)
+            for each in book.worksheets
+            if each.sheet_state == "visible"
         ]
         best = max((sheet.matches for sheet in sheets), default=0)
         chosen = [sheet for sheet in sheets if sheet.width and sheet.matches >= min(best, 2)]
@@ -83,7 +85,7 @@ class _Room:
         )
 
 
-class _Sheet:
+class _Worksheet:
     def __init__(self, sheet: Any, known: Set[str], room: _Room) -> None:
         sheet.reset_dimensions()  # some programs state a size that leaves rows out
         self.title, self._room = str(sheet.title), room

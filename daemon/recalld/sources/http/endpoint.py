@@ -1,4 +1,4 @@
-"""Takes a post's body within the limits, and replies once it is stored."""
+"""Takes a post's body within the limits, as records, and replies once it is stored."""
 
 import asyncio
 import gzip
@@ -7,9 +7,11 @@ import zlib
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from email.message import Message
 from ipaddress import ip_address
 from typing import Any, Protocol
 
+import webencodings
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
@@ -17,9 +19,16 @@ from starlette.responses import Response
 from recalld.access import Denied, Endpoint, Grant, Right, json_reply
 from recalld.config.settings import Config, Limits
 from recalld.config.teams import NO_TEAM
+from recalld.errors import Failure
 from recalld.health import Health
 from recalld.ingest.records import Headers, Records, Sender
-from recalld.sources.http.bodies import Declined, records_in
+from recalld.names import show
+from recalld.sources.files.frames import frame_or_records
+from recalld.sources.files.tables import known_columns, table_records
+from recalld.sources.files.text import PIECE, decoded
+
+MOST_RECORDS = 100_000
+_TABLES = ("text/csv", "application/csv", "text/tab-separated-values")
 
 _READ_SECONDS = 60
 _NOT_FOR_FIELDS = tuple(
@@ -31,9 +40,53 @@ ADVICE = {
     429: {"Retry-After": "1"},
     503: {"Retry-After": "1"},
 }
-
-
 Reply = dict[str, Any]
+
+
+class Declined(Exception):
+    """Nothing of the request is counted, unless `status` is 503: then it may be."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def media_type(content_type: str) -> Message:
+    (kind := Message())["content-type"] = content_type
+    return kind
+
+
+def check_count(records: int) -> None:
+    if records > MOST_RECORDS:
+        raise Declined(413, f"A request may hold {MOST_RECORDS:,} records at most.")
+
+
+def records_in(body: bytes, content_type: str, config: Config) -> Records:
+    """Raises Declined."""
+    kind = media_type(content_type)
+    values = list[object]()
+    times = list[int]()
+    mixed = False
+    is_table = kind.get_content_type() in _TABLES
+    encoding = kind.get_content_charset("utf-8") if is_table else "utf-8"
+    if not webencodings.lookup(encoding):
+        raise Declined(415, f"The charset {show(encoding)} is unknown.")
+    text = decoded((body[at : at + PIECE] for at in range(0, len(body), PIECE)), encoding)
+    if is_table:
+        pieces = table_records("the body,", text, known_columns(config), config.limits)
+    else:
+        pieces = frame_or_records("the body,", text, config)
+    try:
+        for records in pieces:
+            values += records.values
+            times += records.times() if records.times else ()
+            mixed = records.mixed
+            check_count(len(values))
+    except (Failure, UnicodeError) as failure:
+        raise Declined(400, f"Nothing was counted: {failure}") from None
+    return Records(
+        values, str, times=(lambda: times) if times else None, all_text=is_table, mixed=mixed
+    )
 
 
 class Form:
@@ -57,7 +110,7 @@ class Form:
         return json_reply({"error": str(declined)}, declined.status, ADVICE.get(declined.status))
 
 
-class Queue(Protocol):
+class PostQueue(Protocol):
     config: Config
     health: Health
 
@@ -68,7 +121,7 @@ class Queue(Protocol):
 
 class Ingest:
     def __init__(
-        self, inbox: Queue, topic: str | None = None, form: Callable[[Request], Form] = Form
+        self, inbox: PostQueue, topic: str | None = None, form: Callable[[Request], Form] = Form
     ) -> None:
         self._inbox, self._topic, self._form = inbox, topic, form
         self._path = ""

@@ -15,8 +15,7 @@ from recalld.config.settings import REVIEWS, Config
 from recalld.health import Health
 from recalld.ingest.records import Records, Uncounted
 from recalld.names import show
-from recalld.sources.http.bodies import MOST_RECORDS, Declined
-from recalld.sources.http.endpoint import Ingest, Reply
+from recalld.sources.http.endpoint import MOST_RECORDS, Declined, Ingest, Reply
 from recalld.sources.http.otlp import PATHS, Otlp
 from recalld.sources.source import BATCH_BYTES, BATCH_RECORDS, Batch, Opening, Source
 from recalld.state.store.codec import pack, unpack

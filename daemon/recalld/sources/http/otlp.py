@@ -13,12 +13,23 @@ from recalld.errors import ConfigError, Refusal, require_extra
 from recalld.ingest.decoding.json_rows import parse_json
 from recalld.ingest.decoding.otlp import exported, reader_for
 from recalld.ingest.records import Records
-from recalld.sources.http import otlp_size
-from recalld.sources.http.bodies import MOST_RECORDS, Declined, media_type
-from recalld.sources.http.endpoint import ADVICE, Form, Reply
+from recalld.sources.http.endpoint import (
+    ADVICE,
+    MOST_RECORDS,
+    Declined,
+    Form,
+    Reply,
+    check_count,
+    media_type,
+)
 
 _PROTOBUF = "application/x-protobuf"
 PATHS = {"/v1/traces": ("trace", "rejectedSpans"), "/v1/logs": ("logs", "rejectedLogRecords")}
+
+MOST_OBJECTS = 1_500_000
+"""Enough for the Collector's default batch of 8,192 spans, with 80 attributes each."""
+_RECORDS = ("Span", "Event", "LogRecord")
+_FIXED_LENGTHS = {1: 8, 5: 4}
 
 
 class Otlp(Form):
@@ -38,7 +49,7 @@ class Otlp(Form):
                     self._decoded(body), reader, lambda id_: base64.b64decode(id_).hex()
                 )
             elif self._type == "application/json":
-                otlp_size.check_json(body)
+                check_json(body)
                 limits = config.limits.model_copy(update={"record_bytes": config.limits.otlp_bytes})
                 found = exported(parse_json(body or b"{}", limits), reader)
             else:
@@ -77,7 +88,7 @@ class Otlp(Form):
         from google.protobuf.message import DecodeError
 
         try:
-            otlp_size.check_protobuf(body, (request := self._message("Request")).DESCRIPTOR)
+            check_protobuf(body, (request := self._message("Request")).DESCRIPTOR)
             return MessageToDict(request.FromString(body))
         except (DecodeError, ValueError):
             raise Refusal("malformed", "the body is not an OTLP export in Protobuf.") from None
@@ -95,3 +106,49 @@ def _lacking() -> str | None:
     except ConfigError as error:
         return str(error)
     return None
+
+
+def check_json(body: bytes) -> None:
+    _check_objects(max(body.count(b"{") + body.count(b"["), body.count(b",") // 4))
+
+
+def check_protobuf(body: bytes, descriptor: Any) -> None:
+    """Raises Declined, or ValueError if it is no Protobuf."""
+    at = fields = records = 0
+    inside = [(descriptor, len(body))]
+    try:
+        while at < len(body):
+            while at >= inside[-1][1]:
+                inside.pop()
+            tag, at = _varint(body, at)
+            if tag & 7 in _FIXED_LENGTHS:
+                at += _FIXED_LENGTHS[tag & 7]
+            else:
+                number, at = _varint(body, at)
+                field = inside[-1][0].fields_by_number.get(tag >> 3)
+                if tag & 7 == 2 and field and (kind := field.message_type):
+                    inside.append((kind, at + number))
+                    records += kind.name in _RECORDS
+                    check_count(records)
+                elif tag & 7 == 2:
+                    at += number
+            fields += 1
+            _check_objects(fields // 2)
+    except IndexError:
+        raise ValueError from None
+
+
+def _varint(body: bytes, at: int) -> tuple[int, int]:
+    number = 0
+    for length in range(10):
+        number |= (body[at + length] & 127) << 7 * length
+        if body[at + length] < 128:
+            return number, at + length + 1
+    raise ValueError
+
+
+def _check_objects(objects: int) -> None:
+    if objects > MOST_OBJECTS:
+        raise Declined(
+            413, f"An export may hold about {MOST_OBJECTS:,} values. Send smaller batches."
+        )

@@ -56,7 +56,7 @@ class _Connection:
                 given["sasl.password"] = sasl.password and sasl.password.get_secret_value()
         given |= own | {key.replace("_", "."): text for key, text in settings.options.items()}
         # Vendors' guides give the limit under the Java client's name.
-        if (most := given.pop("max.request.size", None)) and isinstance(self, Producer):
+        if (most := given.pop("max.request.size", None)) and isinstance(self, RdProducer):
             given["message.max.bytes"] = most
         try:
             self._client = kind({key: value for key, value in given.items() if value is not None})
@@ -68,14 +68,14 @@ class _Connection:
         try:
             yield
         except (KafkaException, TimeoutError) as error:
-            if not isinstance(self, Consumer):
+            if not isinstance(self, RdConsumer):
                 self._client.poll(0)  # delivers the causes to `error_cb`
             raise ClientError(" ".join([str(error), *self._complaints])) from None
         finally:
             self._complaints.clear()
 
 
-class Admin(_Connection):
+class RdAdmin(_Connection):
     def __init__(self, settings: Kafka) -> None:
         super().__init__(AdminClient, settings, {})
 
@@ -114,7 +114,7 @@ class Admin(_Connection):
         self._client = None
 
 
-class Consumer(_Connection):
+class RdConsumer(_Connection):
     def __init__(self, settings: Kafka, in_group: bool) -> None:
         own: dict[str, object] = {
             "group.id": settings.group,
@@ -234,7 +234,7 @@ def _headers(messages: list[Any]) -> list[Any]:
     return found
 
 
-class Producer(_Connection):
+class RdProducer(_Connection):
     def __init__(self, settings: Kafka) -> None:
         own: dict[str, object] = {
             "acks": "all",
@@ -267,4 +267,4 @@ class Producer(_Connection):
         self._client.purge()
 
 
-CLIENT = client.ClientLibrary(Admin, Consumer, Producer)
+CLIENT = client.ClientLibrary(RdAdmin, RdConsumer, RdProducer)

@@ -13,14 +13,14 @@ _USED_FOR = 0.75
 """Of a token's life. librdkafka asks for the next at 0.8."""
 
 
-class _Token(NamedTuple):
+class _AccessToken(NamedTuple):
     login: Login
     text: str
     expires: float
     stale: float
 
 
-_tokens: list[_Token] = []
+_tokens: list[_AccessToken] = []
 _lock = threading.Lock()
 
 
@@ -44,7 +44,9 @@ def oauth_token(login: Login, tls: Tls | None) -> tuple[str, float]:
                 text, expires = _msk_token(login)
             else:
                 text, expires = _granted(login, tls)
-            _tokens.append(token := _Token(login, text, expires, now + _USED_FOR * (expires - now)))
+            _tokens.append(
+                token := _AccessToken(login, text, expires, now + _USED_FOR * (expires - now))
+            )
         return token.text, token.expires
 
 

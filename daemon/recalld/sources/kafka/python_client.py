@@ -142,7 +142,7 @@ def _typed(name: str, text: str) -> object:
     raise ConfigError(f"kafka.options: `{name}` takes a number, or true or false.")
 
 
-class Admin:
+class PythonAdmin:
     def __init__(self, settings: Kafka) -> None:
         timeout = client.TIMEOUT * 1000
         self._admin = _connect(kafka.KafkaAdminClient, settings, request_timeout_ms=timeout)
@@ -172,7 +172,7 @@ class Admin:
         self._admin.close()
 
 
-class Consumer(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
+class PythonConsumer(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, settings: Kafka, in_group: bool) -> None:
         self.disturbed = False
         self._in_group = in_group
@@ -279,7 +279,7 @@ def _fetched(topic: str, number: int, messages: list[Any]) -> Fetched:
     )
 
 
-class Producer:
+class PythonProducer:
     def __init__(self, settings: Kafka) -> None:
         self._producer = _connect(
             kafka.KafkaProducer,
@@ -313,4 +313,4 @@ class Producer:
             self._producer.close(timeout=0.5)
 
 
-CLIENT = client.ClientLibrary(Admin, Consumer, Producer)
+CLIENT = client.ClientLibrary(PythonAdmin, PythonConsumer, PythonProducer)

@@ -12,7 +12,7 @@ from recalld.config import kafka
 from recalld.config.kafka import client_context
 from recalld.errors import ConfigError, Outage, Refusal, require_extra
 from recalld.health import Health
-from recalld.ingest.decoding.wire import framed
+from recalld.ingest.decoding.json_rows import framed
 from recalld.ingest.records import Decoder, Frame, Records
 from recalld.sources.kafka.client import TIMEOUT, ClientError
 from recalld.sources.kafka.oauth import forget_token, oauth_token
@@ -104,7 +104,7 @@ class Registry:
             raise Outage("registry", self._problem) from None
         except Exception as error:
             cause = (
-                "does not have it" if isinstance(error, _NotFound) else "has no usable form of it"
+                "does not have it" if isinstance(error, _NoSchema) else "has no usable form of it"
             )
             problem = f"the record names schema {name[1]}, and {self.name} {cause}."
             if len(self._unknown) > _MOST_UNKNOWN:
@@ -114,7 +114,7 @@ class Registry:
 
     def _fetch(self, kind: str, number: str) -> Decoder:
         if kind not in ("guid", "globalId") and int(number) >= 2**31:
-            raise _NotFound  # ids are signed, and a registry fails in its own way at such a one
+            raise _NoSchema  # ids are signed, and a registry fails in its own way at such a one
         root, apicurio, _ = str(self._http.base_url).partition("/apis/")
         if kind == "globalId" and apicurio:
             # Its Confluent-compatible API goes by content ids, which are other numbers.
@@ -168,7 +168,7 @@ class Registry:
             if reply.status_code == 404 and not probing:
                 if not _says_not_found(reply):
                     self._confirm_absence(path)
-                raise _NotFound
+                raise _NoSchema
             return reply.raise_for_status()
         except httpx.HTTPError:
             raise Outage("registry", f"Cannot get an answer from {self.name}.") from None
@@ -193,7 +193,7 @@ class Registry:
         return {"Authorization": f"Bearer {token}"}
 
 
-class _NotFound(Exception):
+class _NoSchema(Exception):
     pass
 
 

@@ -10,15 +10,13 @@ from numpy.typing import NDArray
 
 from recalld.analysis.objectives import cusum
 from recalld.analysis.objectives.detector import Detector
-from recalld.analysis.objectives.subjects import Subject
-from recalld.analysis.objectives.trials import Trials
+from recalld.analysis.objectives.trials import Subject, Trials
 from recalld.analysis.objectives.verdicts import StoredDetector
 from recalld.analysis.objectives.weighing import Weighing
 from recalld.arrays import Floats, Ints, Numbering
 from recalld.counts import keys
-from recalld.counts.bins import BINS, ESTIMATE_BINS
 from recalld.counts.delta import Note
-from recalld.counts.keys import Family, Measure, Scope, ScoreSum
+from recalld.counts.keys import BINS, ESTIMATE_BINS, Family, Measure, Scope, ScoreSum
 from recalld.counts.last_pairs import by_model
 from recalld.counts.plan import Gathered, join_name
 from recalld.ingest.event import Combination, Events
@@ -42,7 +40,7 @@ _Sparse = tuple[Ints, Floats]
 _NOT_BY_MODEL = (Stat.REJECTED, Stat.LOST, Stat.RESTARTED)
 
 
-class _Combination(NamedTuple):
+class _FirstCombination(NamedTuple):
     model: str
     answer: str | tuple[str, ...] | None
     prediction: str | tuple[str, ...] | None
@@ -51,15 +49,15 @@ class _Combination(NamedTuple):
 
 
 @dataclass
-class _Rule:
+class _FirstRule:
     at_least: float | None
     max_drop: float | None
     step_length: int
 
 
 @dataclass
-class _Events:
-    kinds: list[_Combination]
+class _FirstEvents:
+    kinds: list[_FirstCombination]
     code: Ints
     time: Ints
     score: Floats | None = None
@@ -69,7 +67,7 @@ class _Events:
 
 
 @dataclass
-class _Counts:
+class _FirstCounts:
     keys: list[_Key]
     key: Ints
     offset: Ints
@@ -79,15 +77,15 @@ class _Counts:
 
 
 @dataclass
-class _Delta:
-    counts: _Counts | None = None
+class _FirstDelta:
+    counts: _FirstCounts | None = None
     ledger: dict[tuple[str, ...], float] = field(default_factory=dict)
     newest: dict[tuple[str, str], int] = field(default_factory=dict)
     notes: list[tuple[int, str, str, str]] = field(default_factory=list)
-    tail: _Events | None = None
+    tail: _FirstEvents | None = None
 
 
-class _State(Struct, array_like=True):
+class _FirstState(Struct, array_like=True):
     step: int | None
     first_step: int
     evidence: float
@@ -102,34 +100,34 @@ class _State(Struct, array_like=True):
 
 
 @dataclass
-class _Watch:
-    rule: _Rule
+class _FirstWatch:
+    rule: _FirstRule
     steps: Ints
     sums: Floats
-    marks: list[_State]
+    marks: list[_FirstState]
 
 
 @dataclass
-class _Snapshot:
+class _FirstSnapshot:
     keys: list[_Key] = field(default_factory=list)
     sums: dict[str, _Sparse] = field(default_factory=dict)
     slices: dict[int, dict[int, _Sparse]] = field(default_factory=dict)
     gathered: list[str] = field(default_factory=list)
-    rest: _Delta = field(default_factory=_Delta)
-    watches: list[tuple[_Key, _Watch]] = field(default_factory=list)
+    rest: _FirstDelta = field(default_factory=_FirstDelta)
+    watches: list[tuple[_Key, _FirstWatch]] = field(default_factory=list)
 
 
 class Conversion:
     """Call `delta` for each of the journal's before `head`. Any method may raise Unreadable."""
 
     def __init__(self, snapshot: bytes) -> None:
-        self._old = unpack(snapshot, _Snapshot) if snapshot else _Snapshot()
+        self._old = unpack(snapshot, _FirstSnapshot) if snapshot else _FirstSnapshot()
         self._multilabel: dict[str, bool | None] = {"": None}
         self._positives: dict[str, str] = {}
         self._learn(self._old.keys)
 
     def delta(self, body: bytes) -> OldDelta:
-        old = unpack(body, _Delta)
+        old = unpack(body, _FirstDelta)
         self._learn(old.counts.keys if old.counts else ())
         return _delta(old)
 
@@ -154,7 +152,7 @@ class Conversion:
         for key, watch in old.watches:
             subject = Subject(*key)
             watches.setdefault(subject.model, []).append(self._watch(subject, watch))
-        sums = _Sums(old)
+        sums = _FirstSums(old)
         for model in own_keys.keys() | watches.keys():
             touched = max(
                 old.rest.newest.get((m, h), 0)
@@ -174,7 +172,7 @@ class Conversion:
             elif family == "said":
                 self._positives[model] = second
 
-    def _watch(self, subject: Subject, old: _Watch) -> StoredDetector:
+    def _watch(self, subject: Subject, old: _FirstWatch) -> StoredDetector:
         hits, trials, squares = old.sums.reshape(-1, 3).T
         unit = squares / np.where(trials > 0, trials, 1)
         sums = np.stack([hits, hits * unit, trials - hits, (trials - hits) * unit], axis=1)
@@ -187,10 +185,10 @@ class Conversion:
         return StoredDetector(subject, next(iter(names), ""), watch)
 
 
-class _Sums:
+class _FirstSums:
     """Format 1 gave each key a block of slots, one after another."""
 
-    def __init__(self, old: _Snapshot) -> None:
+    def __init__(self, old: _FirstSnapshot) -> None:
         self._keys = old.keys
         self._starts = np.cumsum([0, *map(_width, old.keys)])
         none = np.zeros(0, np.int64), np.zeros(0)
@@ -246,7 +244,7 @@ def _part(key: _Key) -> Measure:
     if family == "match":
         return Measure(Family.MATCH, exact=first == "1")
     if family == "said":
-        return Measure(Family.SAID, prediction=side, about=second)
+        return Measure(Family.PREDICTED_SCORES, prediction=side, about=second)
     if family in ("scores", "settled"):
         return Measure(Family.SCORES, side, about=second, settled=family == "settled")
     return Measure(Family.CELL if family == "cell" else Family.MEMBER, first, second)
@@ -258,7 +256,7 @@ def _offsets(listed: list[_Key], key: Ints, offset: Ints) -> Ints:
     return np.where(scored & (offset >= ScoreSum.IGNORED), offset + 1, offset)
 
 
-def _delta(old: _Delta) -> OldDelta:
+def _delta(old: _FirstDelta) -> OldDelta:
     ledger = dict[tuple[str, str, str], float]()
     for (name, *labels), amount in old.ledger.items():
         if name in _NOT_BY_MODEL:
@@ -273,7 +271,7 @@ def _delta(old: _Delta) -> OldDelta:
     )
 
 
-def _counts(old: _Counts) -> OldCounts:
+def _counts(old: _FirstCounts) -> OldCounts:
     scopes, parts = Numbering[Scope](), Numbering[Measure]()
     scope = scopes.of(Scope(*key[:3]) for key in old.keys)[old.key]
     part = parts.of(map(_part, old.keys))[old.key]
@@ -281,7 +279,7 @@ def _counts(old: _Counts) -> OldCounts:
     return OldCounts(list(scopes), list(parts), scope, part, offset, old.time, old.value, amends)
 
 
-def _events(old: _Events | None) -> Events | None:
+def _events(old: _FirstEvents | None) -> Events | None:
     if old is None or not len(old.code):
         return None
     return Events(
@@ -304,7 +302,7 @@ def _gathered(name: str) -> Gathered:
     )
 
 
-def _state(old: _State) -> cusum.DetectorState:
+def _state(old: _FirstState) -> cusum.DetectorState:
     def trials(hits: float, total: float) -> Trials:
         return Trials(hits, hits, total - hits, total - hits)
 

@@ -21,12 +21,10 @@ from recalld.counts.examples import Example
 from recalld.counts.keys import SCORE_FAMILIES, Classes, Family, Measure, Scope
 from recalld.counts.plan import TRAIL, Plan, trail_name
 from recalld.ingest.event import AS_NOW, Events, concatenate
-from recalld.ingest.experience import Experience
+from recalld.ingest.experience import SamplerState
 from recalld.ingest.ledger import Line, Stat
-from recalld.join.entry import Entry, Prediction, decode, encode, when
-from recalld.join.schedule import Changes
-from recalld.state.store.codec import Unreadable, pack, unpack
-from recalld.state.store.shapes import Head, StoredModel
+from recalld.join.entry import Changes, Entry, Prediction, decode, encode, when
+from recalld.state.store.codec import Head, StoredModel, Unreadable, pack, unpack
 from recalld.state.store.shards import MOST_ROWS, ShardKey, put_shard
 from recalld.state.store.store import Store, StoredDay
 
@@ -72,7 +70,7 @@ class OldDelta:
     history: OldCounts | None = None
     """By the time of the prediction, where that differs from `counts`."""
     examples: list[Example] = field(default_factory=list)
-    experience: dict[str, Experience] = field(default_factory=dict)
+    experience: dict[str, SamplerState] = field(default_factory=dict)
     forgotten: list[str] = field(default_factory=list)
 
 
@@ -157,7 +155,7 @@ def convert(store: Store) -> None:
     end = store.sequence()
     rows = store.run("SELECT DISTINCT name FROM recalld_additions").fetchall()
     names = sorted({*store.model_names(), *(bytes(name).decode() for [name] in rows)})
-    models = _Models(store, end)
+    models = _ModelConversion(store, end)
     for some in portions(map(models.convert, names), len, MOST_ROWS):
         models.put_shards(merged(some))
     models.append_additions()
@@ -213,7 +211,7 @@ def _upgraded_entry(body: bytes, plan: OldPlan) -> bytes | None:
     return None if new == encode(as_read) else new
 
 
-class _Models:
+class _ModelConversion:
     def __init__(self, store: Store, end: int) -> None:
         self._store, self._end = store, end
         self._counted_up_to, self._history_up_to = dict[str, int](), dict[str, int]()
@@ -272,7 +270,7 @@ def _delta(
 ) -> Delta:
     counts = _block(old.counts, old.epoch, Use.TOTAL | Use.FIRST | Use.WINDOWS | Use.NEW)
     history = _block(old.counts if old.history is None else old.history, old.epoch, Use.HISTORY)
-    history = history.where(history.families() <= Family.MADE).of_models(to_history)
+    history = history.where(history.families() <= Family.PREDICTED).of_models(to_history)
     counted = Delta(counts, tail=old.tail, examples=old.examples).of_models(to_count)
     both = merged([counted.counts, history])
     return replace(_without_counts(old), counts=both, tail=counted.tail, examples=counted.examples)

@@ -5,8 +5,7 @@ from typing import Any
 from msgspec import Raw, Struct
 
 from recalld.errors import Failure
-from recalld.join.entry import Answer, Prediction, decode
-from recalld.join.schedule import scheduled
+from recalld.join.entry import Answer, Prediction, decode, scheduled
 from recalld.logs import log
 from recalld.state.store import format3, schema
 from recalld.state.store.codec import Unreadable, pack, unpack
@@ -88,7 +87,7 @@ _RATES = 10
 _NO_STRATUM = (0, 0, "")
 
 
-class _Model(Struct):
+class _SecondModel(Struct):
     sums: Raw
     last_pairs: Raw
     objectives: list[tuple[Raw, str, dict[str, Any]]] | None
@@ -100,7 +99,7 @@ def converted_model(body: bytes) -> bytes | None:
 
     An objective's test kept its sampling rates by predicted class, and now by stratum too.
     """
-    model, changed = unpack(body, _Model), False
+    model, changed = unpack(body, _SecondModel), False
     for _, _, detector in model.objectives or ():
         for state in detector["marks"]:
             rates = {}

@@ -10,7 +10,7 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
 
 from recalld.errors import ConfigError, Failure, Outage
-from recalld.join.schedule import Changes
+from recalld.join.entry import Changes
 from recalld.logs import log
 from recalld.state.store import schema
 from recalld.state.store.migration import migrate

@@ -9,7 +9,7 @@ from itertools import chain
 from operator import itemgetter
 from typing import Any
 
-from recalld.join.schedule import Changes
+from recalld.join.entry import Changes
 from recalld.state.store.store import Store
 
 CREATE = (

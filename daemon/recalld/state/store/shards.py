@@ -14,7 +14,7 @@ import numpy as np
 
 from recalld.arrays import Bools, Ints
 from recalld.counts.block import Block, stacked
-from recalld.counts.history import Day
+from recalld.counts.periods import Day
 from recalld.errors import Outage
 from recalld.state.store.codec import Unreadable, pack, unpack
 from recalld.state.store.store import Store, StoredDay

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 import filelock
 
 from recalld.errors import Failure, Outage
-from recalld.join.schedule import Changes
+from recalld.join.entry import Changes
 from recalld.state.store import recent
 from recalld.state.store.migration import migrate
 from recalld.state.store.store import Access, Commit, Store
@@ -64,7 +64,7 @@ class LogCopier:
             self._db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
 
-class _Result(NamedTuple):
+class _Cursor(NamedTuple):
     """Read at once, so that an error in any row is met inside `_errors`."""
 
     rows: list[Any]
@@ -222,10 +222,10 @@ class SqliteStore(Store):
     def _writing(self) -> AbstractContextManager[None]:
         return self._copier.writing() if self._copier else nullcontext()
 
-    def run(self, sql: str, *values: object) -> _Result:
+    def run(self, sql: str, *values: object) -> _Cursor:
         with self._errors():
             cursor = self._db.execute(sql, values)
-            return _Result(cursor.fetchall(), cursor.rowcount)
+            return _Cursor(cursor.fetchall(), cursor.rowcount)
 
     def run_many(self, sql: str, rows: Iterable[Sequence[object]]) -> int:
         with self._errors():

@@ -7,9 +7,9 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple
 
-from recalld.config.values import DAY
+from recalld.config.values import DAY, EVER
 from recalld.errors import Failure
-from recalld.join.schedule import Changes, Visits
+from recalld.join.entry import Changes, Visits
 from recalld.state.store import schema
 from recalld.state.store.picks import PickChanges, Picks
 
@@ -17,7 +17,7 @@ Access = Literal["read", "write", "alone"]
 """`write` shares a store with other daemons where it can be shared; `alone` never does."""
 
 RECEIPTS_LAST = DAY
-UNTIL_SPENT = 2**62
+UNTIL_SPENT = EVER
 """As a receipt's time: it lasts until a commit spends it."""
 _PART_BYTES = 64 * 2**20
 _DELTAS_AT_ONCE = 50
@@ -196,7 +196,7 @@ class Store(ABC):
     def sequence(self) -> int:
         return int(self.run("SELECT sequence FROM recalld_head").fetchone()[0])
 
-    def journal(self, after: int, up_to: int = 2**62) -> list[bytes]:
+    def journal(self, after: int, up_to: int = EVER) -> list[bytes]:
         select = "SELECT body FROM recalld_journal WHERE sequence > ? AND sequence <= ?"
         return [body for [body] in self.run(f"{select} ORDER BY sequence", after, up_to).fetchall()]
 
