@@ -25,7 +25,10 @@ __all__ = ["Client"]
 _log = logging.getLogger("recalld.client")
 _SCALARS = frozenset((str, int, float, bool, type(None)))
 _BATCH_EVENTS, _BATCH_BYTES = 1000, 2**20
-_LINGER, _LONGEST_PAUSE, _REPLY_SECONDS, _QUIET_SECONDS = 0.2, 2.0, 30, 60
+_LINGER = 0.2
+_LONGEST_PAUSE = 2.0
+_REPLY_SECONDS = 30
+_QUIET_SECONDS = 60
 _MAY_BE_LOST = (
     "Events that a worker's thread has logged are lost if its pool terminates it. Call flush() at "
     "the end of each task, or end the pool with close() and join()."

@@ -17,7 +17,9 @@ class Layers(dict[str, Model]):
     def __init__(
         self, general: Model, blocks: Mapping[str, Model], check: Callable[[Model], None]
     ) -> None:
-        self._general, self._blocks, self._check = general, blocks, check
+        self._general = general
+        self._blocks = blocks
+        self._check = check
         self._patterns = list(filter(is_pattern, blocks))
         self._by_keys: dict[tuple[str, ...], Model] = {(): general}
 

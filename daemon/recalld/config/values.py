@@ -25,8 +25,11 @@ from recalld.names import class_name, counted, show
 
 EVER = 2**62
 """Later than any time."""
-SECOND, MINUTE, HOUR, DAY = 1000, 60_000, 3_600_000, 86_400_000
-"""Every time and duration in recalld is a whole number of milliseconds."""
+# Every time and duration in recalld is a whole number of milliseconds.
+SECOND = 1000
+MINUTE = 60_000
+HOUR = 3_600_000
+DAY = 86_400_000
 
 _UNITS = {
     name: size

@@ -13,7 +13,7 @@ import numpy as np
 from recalld.arrays import Bools, Floats, Ints, Numbering, distinct, group_numbers, sum_by
 from recalld.config.model import Model, Sampling
 from recalld.config.settings import Config
-from recalld.counts import keys
+from recalld.counts import measures
 from recalld.counts.block import NO_VALUE, Block, Codes, Stamps, Use, code_type, merged
 from recalld.counts.chances import measured
 from recalld.counts.keys import (
@@ -31,6 +31,7 @@ from recalld.counts.keys import (
     delay_bucket,
     surprise,
 )
+from recalld.counts.measures import CellNames
 from recalld.counts.periods import QUARTER
 from recalld.counts.plan import HISTORY, Plan
 from recalld.ingest.event import (
@@ -41,32 +42,17 @@ from recalld.ingest.event import (
     Events,
     Extras,
     Role,
-    Stratum,
-    Value,
 )
 from recalld.names import is_abstention
 
 _COARSE = BINS // ESTIMATE_BINS
+_CELL_NAMES = attrgetter(*CellNames._fields)
 _SCOPES = attrgetter("segments", "versus")
 _USUAL = Use.TOTAL | Use.FIRST | Use.WINDOWS | Use.NEW
 _ALL_SCORES = int(Extras.SCORES | Extras.SEGMENT_SCORES)
 _WITH_RANKS = _ALL_SCORES | int(Extras.RANKS)
 _CROWDED = 16
 """With so many events for each scope, spreading them over their segments makes a block smaller."""
-
-
-class _CellNames(NamedTuple):
-    """The names of a combination that decide its measures."""
-
-    answer: Value | None
-    prediction: Value | None
-    positive: str | None
-    withheld: bool
-    versus: tuple[str, str] | None
-    stratum: Stratum
-
-
-_WHAT = attrgetter(*_CellNames._fields)
 
 
 class _Reach(IntEnum):
@@ -233,8 +219,8 @@ class _Counter:
         self._sign = np.ones(len(events))
         if events.role is not None:
             self._sign[events.has(Role.RETRACT)] = -1
-        classes, self._class = events.grouped(_WHAT)
-        self._classes = list(map(_CellNames._make, classes))
+        classes, self._class = events.grouped(_CELL_NAMES)
+        self._classes = list(map(CellNames._make, classes))
         self._measures = Numbering[Measure]()
         self._sums: list[tuple[Ints, Codes, Ints, Ints, Floats]] = []
         self._find_places(grain, epoch, uses)
@@ -271,18 +257,18 @@ class _Counter:
     def count_pairs(self, role: Role) -> None:
         settled = role is Role.SETTLED
         self._add_pairs(
-            self._rows(self._events.has(role), partial(_pair_measures, settled=settled))
+            self._rows(self._events.has(role), partial(measures.of_pair, settled=settled))
         )
 
     def count_decisions(self) -> None:
         def may_abstain(names: Combination) -> bool:
             return bool(self._config.model(names.model).abstain and not names.versus)
 
-        def measures(classes: _CellNames) -> list[Measure]:
+        def of_decision(classes: CellNames) -> list[Measure]:
             return [Measure(Family.DECISIONS, exact=not is_abstention(classes.prediction))]
 
         if rows := self._rows(
-            self._events.where(may_abstain) & self._events.has(Role.PREDICTED), measures
+            self._events.where(may_abstain) & self._events.has(Role.PREDICTED), of_decision
         ):
             weights = self._prediction_weights()[rows.event]
             self._add(rows, PairSum.WEIGHT, weights)
@@ -300,7 +286,7 @@ class _Counter:
 
         lag = self._events.column("lag")
         if rows := self._rows(
-            self._events.where(is_timed) & (lag != NO_LAG), _delay_measures, False
+            self._events.where(is_timed) & (lag != NO_LAG), measures.of_delay, False
         ):
             self._add(rows, delay_bucket(lag[rows.event]), self._sign[rows.event])
 
@@ -310,7 +296,7 @@ class _Counter:
             is_side = settings.baseline or names.model in self._config.baselines
             return bool(settings.join and is_side and not names.versus)
 
-        self._add_pairs(self._rows(self._events.where(is_compared), _cohort_measures))
+        self._add_pairs(self._rows(self._events.where(is_compared), measures.of_cohort))
 
     def _add_pairs(self, rows: _Increments | None) -> None:
         if not rows:
@@ -334,7 +320,7 @@ class _Counter:
         chosen = self._by_class(lambda c: can_lack & c.stratum.sampling) | ~self._events.has(
             Role.PAIR
         )
-        if rows := self._rows(chosen & self._events.has(Role.PREDICTED), _made_measures):
+        if rows := self._rows(chosen & self._events.has(Role.PREDICTED), measures.of_prediction):
             sign, weight = self._sign[rows.event], self._events.weight
             if weight is not None and self._by_picks.any():
                 weight, by_picks = weight[rows.event], self._by_picks[rows.event]
@@ -354,21 +340,21 @@ class _Counter:
     def count_votes(self) -> None:
         voted, unanimous = self._events.has(Role.VOTES), self._events.has(Role.UNANIMOUS)
         for agree in (True, False):
-            measures = [Measure(Family.VOTES, exact=agree)]
+            votes = [Measure(Family.VOTES, exact=agree)]
             chosen = voted & (unanimous == agree)
-            if rows := self._rows(chosen, lambda _, own=measures: own, segments=False):  # type: ignore[misc]
+            if rows := self._rows(chosen, lambda _, own=votes: own, segments=False):  # type: ignore[misc]
                 self._add(rows, 0, self._sign[rows.event])
 
     def count_given_up(self) -> None:
-        if rows := self._rows(self._events.has(Role.GIVEN_UP), _made_measures):
+        if rows := self._rows(self._events.has(Role.GIVEN_UP), measures.of_prediction):
             self._add(rows, PredictedSum.GIVEN_UP, self._sign[rows.event])
 
     def count_scores(self, role: Role) -> None:
         events, given = self._events, self._events.column("score")
-        measures = partial(_score_measures, settled=role is Role.SETTLED)
+        of_score = partial(measures.of_score, settled=role is Role.SETTLED)
         # Settled scores only teach the estimates, which every segment shares.
         chosen, segments = events.has(role) & ~np.isnan(given), role is Role.PAIR
-        if not (rows := self._rows(chosen, measures, segments)):
+        if not (rows := self._rows(chosen, of_score, segments)):
             return
         positive = self._by_class(lambda c: c.answer == c.positive)
         score = np.nan_to_num(given, posinf=0)
@@ -377,7 +363,7 @@ class _Counter:
     def count_predicted_scores(self) -> None:
         score = self._events.column("score")
         chosen = self._events.has(Role.PREDICTED) & np.isfinite(score)
-        if rows := self._rows(chosen, _said_measures, True):
+        if rows := self._rows(chosen, measures.of_predicted_score, True):
             bins = bin_of(np.nan_to_num(score)) // _COARSE
             self._add(rows, bins[rows.event], self._prediction_weights()[rows.event])
 
@@ -412,7 +398,7 @@ class _Counter:
             rows = self._cells(at, measure[kind], _Reach.MODEL)
             self._add(rows, bin_of(np.array(values)) // _COARSE, weights[at] * shares)
 
-    def _chance_measures(self, family: Family, settled: bool, classes: _CellNames) -> list[Measure]:
+    def _chance_measures(self, family: Family, settled: bool, classes: CellNames) -> list[Measure]:
         """Only pairs that may be scaled need to be told apart by their prediction."""
         stratum = classes.stratum
         scaled = stratum.scaled if stratum.sampling else self._may_scale_unstated
@@ -494,21 +480,21 @@ class _Counter:
     def _by_picks(self) -> Bools:
         return self._by_class(lambda c: c.stratum.by_picks)
 
-    def _by_class(self, holds: Callable[[_CellNames], object]) -> Bools:
+    def _by_class(self, holds: Callable[[CellNames], object]) -> Bools:
         return np.array([bool(holds(each)) for each in self._classes])[self._class]
 
     def _rows(
         self,
         chosen: Bools,
-        measures_of: Callable[[_CellNames], list[Measure]],
+        measures_of: Callable[[CellNames], list[Measure]],
         segments: bool = True,
     ) -> _Increments | None:
         events = np.flatnonzero(chosen)
         if not len(events):
             return None
-        measures = list(map(measures_of, self._classes))
-        numbers = self._measures.of(chain.from_iterable(measures))
-        picked, measure = _each(self._class[events], numbers, _sizes(measures))
+        of_classes = list(map(measures_of, self._classes))
+        numbers = self._measures.of(chain.from_iterable(of_classes))
+        picked, measure = _each(self._class[events], numbers, _sizes(of_classes))
         if not len(measure):
             return None
         return self._cells(events[picked], measure, _Reach.BOTH if segments else _Reach.MODEL)
@@ -544,80 +530,3 @@ def _each(which: Ints, flat: Ints, sizes: Ints) -> tuple[Ints | slice, Ints]:
     many = sizes[which]
     rows = np.arange(len(which)).repeat(many)
     return rows, flat[np.arange(len(rows)) + (sizes.cumsum()[which] - many.cumsum()).repeat(many)]
-
-
-def _pair_measures(classes: _CellNames, settled: bool) -> list[Measure]:
-    answer, prediction, versus = classes.answer, classes.prediction, classes.versus
-    if versus:
-        return [
-            Measure(
-                Family.JOINT,
-                str(answer),
-                str(prediction),
-                versus[1],
-                settled,
-                stratum=classes.stratum,
-            )
-        ]
-    return keys.pair_measures(answer, prediction, settled, classes.stratum)
-
-
-def _delay_measures(classes: _CellNames) -> list[Measure]:
-    said = classes.prediction if isinstance(classes.prediction, str) else NO_CLASS
-    return [Measure(Family.DELAYS, prediction=said, exact=classes.answer == classes.prediction)]
-
-
-def _cohort_measures(classes: _CellNames) -> list[Measure]:
-    return [
-        measure._replace(family=Family.COHORT) for measure in _pair_measures(classes, settled=False)
-    ]
-
-
-def _made_measures(classes: _CellNames) -> list[Measure]:
-    said, stratum = classes.prediction, classes.stratum
-    if classes.versus:
-        return [
-            Measure(
-                Family.JOINT_PREDICTED,
-                prediction=str(said),
-                about=classes.versus[1],
-                stratum=stratum,
-            )
-        ]
-    return [
-        Measure(
-            Family.PREDICTED,
-            prediction=said if isinstance(said, str) else NO_CLASS,
-            stratum=stratum,
-        )
-    ]
-
-
-def _score_measures(classes: _CellNames, settled: bool) -> list[Measure]:
-    answer, prediction = classes.answer, classes.prediction
-    if classes.positive and isinstance(answer, str) and isinstance(prediction, str):
-        return [
-            Measure(
-                Family.SCORES,
-                answer,
-                prediction,
-                classes.positive,
-                settled,
-                stratum=classes.stratum,
-            )
-        ]
-    return []
-
-
-def _said_measures(classes: _CellNames) -> list[Measure]:
-    if classes.positive and isinstance(classes.prediction, str):
-        return [
-            Measure(
-                Family.PREDICTED_SCORES,
-                NO_CLASS,
-                classes.prediction,
-                classes.positive,
-                exact=classes.withheld,
-            )
-        ]
-    return []

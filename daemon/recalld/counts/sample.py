@@ -30,8 +30,10 @@ from recalld.ingest.features import (
 from recalld.names import is_abstention
 
 KEPT_FOR = 35 * DAY
-IN_A_BATCH, IN_A_DAEMON, OVER_FILES = 4000, 30_000, 150_000
-"""The most predictions of one model. There may be as many pairs."""
+# The most predictions of one model. There may be as many pairs.
+IN_A_BATCH = 4000
+IN_A_DAEMON = 30_000
+OVER_FILES = 150_000
 _PREDICTION_PERIODS = ((0, MINUTE), (10 * MINUTE, 10 * MINUTE), (2 * HOUR, HOUR), (9 * DAY, DAY))
 _PAIR_PERIODS = ((0, 10 * MINUTE), (2 * HOUR, 2 * HOUR), (2 * DAY, DAY))
 """From each age on, how long they are."""

@@ -27,13 +27,13 @@ def with_deletions(
     names, serves = events.column("annotation"), events.column("serves")
     rows = np.flatnonzero(np.not_equal(names, np.array(None))).tolist()
     keys = keys_of(f"\0{names[row]} {serves[row]}" for row in rows)
-    stored, new, unknown = store.bodies("receipts", keys), dict[bytes, Receipt](), []
+    stored = store.bodies("receipts", keys)
+    new = dict[bytes, Receipt]()
+    unknown = []
     events = events.take(np.arange(len(events)))
-    ids, reviewers, combinations = (
-        events.column("id"),
-        events.column("reviewer"),
-        list(events.combinations),
-    )
+    ids = events.column("id")
+    reviewers = events.column("reviewer")
+    combinations = list(events.combinations)
     for row, key in zip(rows, keys, strict=True):
         own, time = combinations[events.code[row]], int(events.time[row])
         body = new[key].body if key in new else stored.get(key)
@@ -43,7 +43,9 @@ def with_deletions(
                 new[key] = Receipt(key, time + horizon, pack(told))
         elif body:
             was = unpack(body, Annotation)
-            ids[row], reviewers[row], events.time[row] = was.id, was.reviewer, max(time, was.time)
+            ids[row] = was.id
+            reviewers[row] = was.reviewer
+            events.time[row] = max(time, was.time)
             events.code[row] = len(combinations)
             combinations.append(Combination(was.model, WITHDRAWN, None))
         else:

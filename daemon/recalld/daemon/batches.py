@@ -110,7 +110,10 @@ class Batches:
         )
         self.newest = 0
         """The latest time that a record can be trusted to have reached."""
-        self._journal, self._health, self._clock, self._live = journal, health, clock, live
+        self._journal = journal
+        self._health = health
+        self._clock = clock
+        self._live = live
         self._parser = Parser(config, state.known_names, live, lambda: state.ledger)
         self.joiner = Joiner(config, self._parser.combinations.answer_for, live)
         self._picking = Picking(config, live) if config.has_reviews else None

@@ -55,7 +55,9 @@ class _Erasure:
         self._names = sorted(filter(None, names))
         if not self._names:
             raise ConfigError("The ids are empty.")
-        self._loop, self._models, self._for_real = loop, models, for_real
+        self._loop = loop
+        self._models = models
+        self._for_real = for_real
         self._shown = set(map(shown_id, self._names))
         spellings = {each for name in self._shown for each in (name, show(name)[1:-1])}
         long = [re.escape(each) for each in spellings if len(each) >= _SHORTEST_IN_TEXT]

@@ -85,7 +85,8 @@ class Journal:
         self._sequence = self.state.snapshot.sequence
 
     def _load(self, stored: Stored, now: int) -> None:
-        (after, body), store = stored.snapshot or (0, b""), self.store
+        after, body = stored.snapshot or (0, b"")
+        store = self.store
         if len(stored.journal) != stored.sequence - after:
             raise Unreadable("deltas are missing from its journal")
         head = unpack(body, Head) if body else Head()

@@ -83,7 +83,9 @@ class Loop:
     ) -> None:
         self.journal = journal
         self._sources, self._planner = Sources(sources, health), Planner(journal)
-        self._health, self._clock, self._live = health, clock, live
+        self._health = health
+        self._clock = clock
+        self._live = live
         self._new_batches = partial(Batches, journal, health, clock, live, screen)
         self.batches = self._new_batches()
         self.vitals = Vitals(health)

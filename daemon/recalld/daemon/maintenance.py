@@ -43,7 +43,10 @@ class Maintenance:
     def __init__(
         self, state: State, store: Store, now: int, commit: Callable[[Delta, Commit, int], None]
     ) -> None:
-        self._state, self._store, self._now, self._commit = state, store, now, commit
+        self._state = state
+        self._store = store
+        self._now = now
+        self._commit = commit
         most = _MOST_HEAD if state.context.forgets else _MOST_HEAD_OVER_FILES
         self._most_head = min(most, state.config.limits.memory // 4 + 1)
         self._erased: dict[str, tuple[int, int]] = {}

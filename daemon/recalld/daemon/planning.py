@@ -55,7 +55,9 @@ class Planner:
             if state.every_name:
                 for change in plan.changes(wanted):
                     log.warning("%s", change)
-        self._state, self._config, self._followed_at = state, config, now
+        self._state = state
+        self._config = config
+        self._followed_at = now
 
 
 _SHARED = {"models", *Model.model_fields, *Shape.model_fields}

@@ -49,7 +49,10 @@ class Recount:
     """It has a scratch store, so close it. `progress` is told how many bytes have been read."""
 
     def __init__(self, order: Order, config: Config, plan: Plan, now: int) -> None:
-        self.order, self.config, self.plan, self._now = order, config, plan, now
+        self.order = order
+        self.config = config
+        self.plan = plan
+        self._now = now
         self.store = SqliteStore(None)
         self.replacements: dict[str, Replacement] = {}
         config = config.model_copy(update={"retire_after": None}).without_picking()
@@ -118,7 +121,9 @@ class Recount:
         return f"There is no prediction of {show(model)} in {counted(records, 'record')}.{first}"
 
     def _replacement(self, model: str) -> Replacement:
-        state, now, period = self.state, self._now, self.order.period
+        state = self.state
+        now = self._now
+        period = self.order.period
         grain = trail_grain(state.config.model(model))
         with state.holding() as models:
             own = models.get(model)

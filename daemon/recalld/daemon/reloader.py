@@ -23,7 +23,9 @@ class Reloader:
     """It reads and checks on a thread of its own, so that counting goes on."""
 
     def __init__(self, path: Path | None, flags: Flags, health: Health) -> None:
-        self._path, self._flags, self._health = path, flags, health
+        self._path = path
+        self._flags = flags
+        self._health = health
         self._last_good: dict[str, bytes] = {}
         self._seen: dict[str, bytes | None] = {}
         self._asked, self._closed = threading.Event(), False

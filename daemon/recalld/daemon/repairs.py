@@ -172,7 +172,9 @@ def _touched(state: State, order: Order) -> list[str]:
 
 
 def _replace(loop: Loop, recount: Recount) -> None:
-    state, store, now = loop.journal.state, loop.journal.store, loop.now()
+    state = loop.journal.state
+    store = loop.journal.store
+    now = loop.now()
     order, period = recount.order, recount.order.period
     if state.config is not recount.config or state.plan.epoch != recount.plan.epoch:
         raise Failure("The config changed meanwhile, so nothing was changed. Try again.")

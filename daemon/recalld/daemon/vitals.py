@@ -10,8 +10,12 @@ from recalld.health import Health
 from recalld.ingest.ledger import Ledger, Stat
 
 _EVERY = 30 * SECOND
-_LOSSES_LAST, _REFUSALS_LAST, _LAG_AGO = 6 * HOUR, 15 * MINUTE, 10 * MINUTE
-_MOST_REFUSED, _MOST_LAG, _GROWN = 0.01, 10_000, 1.1
+_LOSSES_LAST = 6 * HOUR
+_REFUSALS_LAST = 15 * MINUTE
+_LAG_AGO = 10 * MINUTE
+_MOST_REFUSED = 0.01
+_MOST_LAG = 10_000
+_GROWN = 1.1
 LOST_STATUSES = (400, 413, 415)
 """Senders try again after 429 and 503, and a stranger can cause 401."""
 

@@ -92,7 +92,7 @@ class Refused(NamedTuple):
 
 
 def refused(batch: Sequence[Records], uncounted: Uncounted) -> list[Refused]:
-    """The refused records of a batch, given uncounted that number them through it."""
+    """The refused records of a batch. `uncounted` numbers the records through the whole batch."""
     starts, found = [0, *accumulate(len(records.values) for records in batch)], []
     for number in sorted(uncounted):
         if refusal := uncounted[number]:
@@ -143,7 +143,9 @@ class ColumnRows(Sequence[Row]):
         self, keys: list[str], size: int, read: Callable[[str], Column], flat: bool
     ) -> None:
         self.keys, self.flat = set(keys), flat
-        self._order, self._size, self._read = keys, size, cache(read)
+        self._order = keys
+        self._size = size
+        self._read = cache(read)
 
     @cached_property
     def dicts(self) -> list[Row]:

@@ -11,7 +11,9 @@ from recalld.join.terms import Meanings, TermsByModel
 
 class Expiry:
     def __init__(self, terms: TermsByModel, meanings: Meanings, output: JoinOutput) -> None:
-        self._terms, self._meanings, self._output = terms, meanings, output
+        self._terms = terms
+        self._meanings = meanings
+        self._output = output
         self._matcher = Matcher(terms, meanings, output)
         self._joint = self._matcher.joint
 

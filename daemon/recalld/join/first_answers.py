@@ -29,7 +29,10 @@ class FirstAnswers:
     def __init__(
         self, terms: TermsByModel, meanings: Meanings, halves: Halves, output: JoinOutput
     ) -> None:
-        self._terms, self._meanings, self._halves, self._output = terms, meanings, halves, output
+        self._terms = terms
+        self._meanings = meanings
+        self._halves = halves
+        self._output = output
 
     def answer(self, events: Events, keys: list[bytes], entries: list[Entry]) -> Answered:
         """Each event is an answer with a time, and the only one of its entry in this batch."""
@@ -79,7 +82,9 @@ class FirstAnswers:
             entry.predictions[0].counted = pair
             entry.answers.append(answer)
         pairs = Events(names, kind, time, weight=weight, delay=time - predicted[fits]).compact()
-        pairs.epoch, pairs.extras, pairs.reviewer = epoch, extras, events.reviewer
+        pairs.epoch = epoch
+        pairs.extras = extras
+        pairs.reviewer = events.reviewer
         pairs.lag = lag
         keys = by_code(keys, rows)
         return Answered(

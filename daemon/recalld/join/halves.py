@@ -17,7 +17,9 @@ class Halves:
     """Each list has a half for each event. Its value is None where the event lacks that half."""
 
     def __init__(self, config: Config, epoch: int, live: bool) -> None:
-        self._config, self._epoch, self._live = config, epoch, live
+        self._config = config
+        self._epoch = epoch
+        self._live = live
 
     def predictions(self, events: Events) -> list[Prediction]:
         names = events.combinations

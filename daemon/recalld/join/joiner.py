@@ -63,7 +63,9 @@ class Joiner:
         answer_for: Callable[[str, Value], Value | None],
         live: bool,
     ) -> None:
-        self._config, self._answer_for, self._live = config, answer_for, live
+        self._config = config
+        self._answer_for = answer_for
+        self._live = live
         self._terms = TermsByModel(config)
         self.sample_ids: dict[str, str] = {}
         """An id that each half has waited under."""

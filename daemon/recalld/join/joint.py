@@ -20,7 +20,9 @@ class Joint:
     """
 
     def __init__(self, terms: TermsByModel, output: JoinOutput) -> None:
-        self._config, self._terms, self._output = terms.config, terms, output
+        self._config = terms.config
+        self._terms = terms
+        self._output = output
 
     def partners(self, entry: Entry, own: Prediction) -> Iterator[Prediction]:
         """Its baseline's predictions, and those of the models whose baseline it is."""
@@ -113,7 +115,9 @@ class Joint:
 
     def _pair(self, own: Prediction, other: Prediction, versus: Versus) -> Counted | None:
         """None unless both have the same answer."""
-        ours, theirs, respelt = own.counted, other.counted, self._config.model(own.model).respelt
+        ours = own.counted
+        theirs = other.counted
+        respelt = self._config.model(own.model).respelt
         if not (ours and theirs) or respelt(str(ours.answer)) != respelt(str(theirs.answer)):
             return None
         weight = theirs.weight if ours.weight is None else ours.weight

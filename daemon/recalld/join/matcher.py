@@ -31,7 +31,9 @@ class Matcher:
     def __init__(self, terms: TermsByModel, meanings: Meanings, output: JoinOutput) -> None:
         self.unusable: dict[str, Refusal] = {}
         """By model: why one of its pairs could not be counted."""
-        self._terms, self._meanings, self._output = terms, meanings, output
+        self._terms = terms
+        self._meanings = meanings
+        self._output = output
         self._counts, self.joint = output.counts, Joint(terms, output)
         self._judging, self._voting = Judging(meanings, output), Voting(terms, meanings, output)
 

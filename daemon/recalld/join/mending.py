@@ -110,7 +110,9 @@ class Mending:
     def _changed(
         self, keys: Iterable[bytes], stored: Bodies, change: Callable[[bytes, Entry], None]
     ) -> Changes:
-        added, changed, removed = [], [], []
+        added = []
+        changed = []
+        removed = []
         for key in sorted(keys):
             was = stored.get(key)
             entry = opened(was, self.output.plan) if was else Entry()

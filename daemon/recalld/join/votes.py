@@ -14,7 +14,9 @@ NO_NAME = "(no name)"
 
 class Voting:
     def __init__(self, terms: TermsByModel, meanings: Meanings, output: JoinOutput) -> None:
-        self._terms, self._meanings, self._output = terms, meanings, output
+        self._terms = terms
+        self._meanings = meanings
+        self._output = output
 
     def standing(
         self, key: bytes, prediction: Prediction, answers: Sequence[Answer], answered: int
@@ -68,7 +70,9 @@ class Judging:
 
     def take(self, key: bytes, prediction: Prediction, verdicts: Sequence[Answer]) -> Answer | None:
         """Gives the newest verdict that the model can take."""
-        model, output, was = prediction.model, self._output, prediction.stratum
+        model = prediction.model
+        output = self._output
+        was = prediction.stratum
         for each in verdicts:
             each.used = True
         usable = [v for v in verdicts if isinstance(self._meant(model, v), str)]

@@ -167,7 +167,9 @@ class Manage:
             raise ConfigError(
                 f"The files are over `limits.repair_bytes` ({most:,}). Send them in parts."
             )
-        body, piece, paths = aiter(request.stream()), b"", []
+        body = aiter(request.stream())
+        piece = b""
+        paths = []
         try:
             for number, (name, left) in enumerate(zip(names, map(int, sizes), strict=True)):
                 (own := folder / f"{number:06}").mkdir()

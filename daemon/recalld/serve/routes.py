@@ -36,7 +36,9 @@ _POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-actio
 
 class Routes:
     def __init__(self, loop: Loop, health: Health, state: str, simulated: bool) -> None:
-        self._loop, self._health, self._simulated = loop, health, simulated
+        self._loop = loop
+        self._health = health
+        self._simulated = simulated
         self._reviews, self._questions = Reviews(loop, state), Questions(loop)
         self._warnings = Once()
         self._shed: list[str] = []

@@ -18,7 +18,9 @@ CONFIG = Path(__file__).with_name("demo.yaml")
 
 _TICK = 10
 _HISTORY = 5 * MINUTE
-_CYCLE, _DROP_STARTS, _DROP_ENDS = 4 * MINUTE, 15 * SECOND, 75 * SECOND
+_CYCLE = 4 * MINUTE
+_DROP_STARTS = 15 * SECOND
+_DROP_ENDS = 75 * SECOND
 _TOPICS = ("billing", "refund", "login", "shipping", "bug", "other")
 _POSTS = {
     "spam": (

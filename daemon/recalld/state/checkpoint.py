@@ -66,7 +66,9 @@ class Checkpoint:
     ) -> None:
         assert state.due
         self.at: Snapshot = state.due
-        self._state, self._store, self._now = state, store, now
+        self._state = state
+        self._store = store
+        self._now = now
         is_new_day = self.at.barrier_time // DAY != self.at.barrier_before // DAY
         self._everything = everything or (is_new_day and state.context.forgets)
         self._rows = defaultdict[str, int](int)
@@ -109,7 +111,9 @@ class Checkpoint:
             yield True
 
     def _save(self, names: Sequence[str]) -> bool:
-        state, store, barrier = self._state, self._store, self.at.sequence
+        state = self._state
+        store = self._store
+        barrier = self.at.sequence
         with state.if_free() as models, store.saving(state.snapshot.sequence) as may:
             if not (models and may) or models.step(barrier):
                 return False

@@ -25,7 +25,9 @@ from recalld.state.store.codec import StoredModel
 
 _GROWN = 1.005
 """Within one step, a model with no sign is looked at again once its halves have grown so."""
-_MODEL_BYTES, _PAIR_BYTES, _COMBINATION_BYTES = 6000, 40, 400
+_MODEL_BYTES = 6000
+_PAIR_BYTES = 40
+_COMBINATION_BYTES = 400
 
 
 @dataclass
@@ -211,7 +213,9 @@ class ModelState:
 
     def _learn(self, at: Moment) -> Learned:
         """How its answers come. That takes milliseconds, so it is kept while it still holds."""
-        context, name, snapshot = self._context, self._name, at.snapshot
+        context = self._context
+        name = self._name
+        snapshot = at.snapshot
         answers, paired, _ = self.classes
         if not (self.newest and may_have_signs(self._settings, answers, paired)):
             return Learned()

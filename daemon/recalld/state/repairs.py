@@ -37,7 +37,9 @@ class ModelRows:
     """Reads one model's rows by their period. No checkpoint may run meanwhile."""
 
     def __init__(self, state: State, store: Store, model: str, now: int) -> None:
-        self._state, self._store, self._model = state, store, model
+        self._state = state
+        self._store = store
+        self._model = model
         self._blocks = SnapshotBlocks(state.snapshot, state.context)
         self._calendar = Calendar(state.config.timezone, now)
 

@@ -17,7 +17,9 @@ from recalld.ingest.ledger import Ledger
 from recalld.state.store.codec import Head
 from recalld.state.store.shards import Shard, Shards
 
-_MERGED_AT_ONCE, _MOST_MERGED, _FEW_ROWS = 16, 1_100_000, 4096
+_MERGED_AT_ONCE = 16
+_MOST_MERGED = 1_100_000
+_FEW_ROWS = 4096
 
 
 class Run(NamedTuple):

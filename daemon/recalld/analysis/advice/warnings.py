@@ -141,7 +141,9 @@ def reviews_needed(view: View, model: str) -> Iterator[tuple[Subject, str]]:
     window = min(timed, key=lambda each: abs(each.span - DAY))
     [card] = each_card(view.cards([Scope(model)], [window]))
     for verdict in verdicts:
-        metric, class_, target = verdict.subject.metric, verdict.subject.class_, verdict.target
+        metric = verdict.subject.metric
+        class_ = verdict.subject.class_
+        target = verdict.target
         scores = card.overall | card.of_class(class_)
         if metric + "_lower" not in scores or not (thin := _thinnest(card, metric, class_)):
             continue

@@ -144,7 +144,8 @@ class Answering:
         """Where answers are sampled, the predictions from this time on mostly lack theirs."""
         if not (self.sampled and self.delays):
             return ALL_TIME[1]
-        (starts, _, pairs), cohorts = self.traffic.pairs(), self.traffic.cohorts()
+        starts, _, pairs = self.traffic.pairs()
+        cohorts = self.traffic.cohorts()
         made, answered = cohorts.made[:, 0], np.zeros(cohorts.made[:, 0].shape)
         np.add.at(answered, cohorts.starts.searchsorted(starts, "right") - 1, pairs.sum(axis=2))
         made_since, since = (each[::-1].cumsum(axis=0)[::-1] for each in (made, answered))

@@ -100,7 +100,8 @@ class Corrections:
 
     def unknown(self, matrices: Matrices, uncovered: defaultdict[int, list[Uncovered]]) -> Unknown:
         """Adds the reasons to `uncovered`."""
-        rows, (tp, fp, fn, _) = matrices.rows, matrices.outcomes
+        rows = matrices.rows
+        tp, fp, fn, _ = matrices.outcomes
         unit = matrices.unit
         # One more hit and miss, or a window that lacks the rare kind would never be in doubt.
         shares = {
@@ -155,7 +156,9 @@ class Corrections:
         return [Doubt(Uncovered(Why.NOT_DUE, ""), read.reading.seen)] if differ else []
 
     def _correct_for_delays(self, read: Read) -> None:
-        known, (seen, error, _), size = read.answering, read.reading, read.answering.traffic.size
+        known = read.answering
+        seen, error, _ = read.reading
+        size = read.answering.traffic.size
         common = seen[:, known.common]
         is_needed = (common.max(axis=1) > _TRIFLE * common.min(axis=1)) & known.delays_differ
         factor = 1 / seen.clip(min=common.max(axis=1)[:, None, None] / _MOST_UNEVEN**2 + 1e-9)

@@ -34,9 +34,9 @@ class Totals(NamedTuple):
         return Totals._make(column.take(rows) for column in self)
 
     @classmethod
-    def joined(cls, measures: Sequence["Totals"]) -> "Totals":
+    def joined(cls, parts: Sequence["Totals"]) -> "Totals":
         none = np.zeros(0, np.int64)
-        columns = zip(cls(none, none, none, np.zeros(0)), *measures, strict=True)
+        columns = zip(cls(none, none, none, np.zeros(0)), *parts, strict=True)
         return cls(*map(np.concatenate, columns))
 
 
@@ -70,7 +70,10 @@ class WindowCounts:
         settled: bool = False,
         also: Iterable[str] = (),
     ) -> None:
-        self.settings, self.measures, self.size, self._totals = settings, measures, size, totals
+        self.settings = settings
+        self.measures = measures
+        self.size = size
+        self._totals = totals
         # Joint counts are a model's own, on the shared ids.
         family = np.where(measures.family == Family.JOINT, Family.CELL, measures.family)
         family[family == Family.JOINT_PREDICTED] = Family.PREDICTED

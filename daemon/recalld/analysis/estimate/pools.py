@@ -62,7 +62,7 @@ def pools(strata: Sequence[StratumSize]) -> list[Pool]:
     groups = _grouped(strata, range(len(strata)), lambda s: chooser(s.prediction, s.stratum))
     if any(each.stratum.verdict for each in strata):
         strata = _with_unjudged_shared_out(strata, groups)
-        groups = [measure for group in groups for measure in _by_verdict(strata, group)]
+        groups = [part for group in groups for part in _by_verdict(strata, group)]
     for group in groups:
         if group.kept <= 0:
             unanswered += _grouped(strata, group.members, lambda each: each.prediction)

@@ -55,7 +55,9 @@ def histograms(
     sides = summed(at + len(bins) * bin_side, in_bins, 2 * len(bins))
     negatives, positives = sides.reshape(2, -1).clip(min=0)
     if not (used := negatives + positives > 0).all():
-        bins, negatives, positives = bins[used], negatives[used], positives[used]
+        bins = bins[used]
+        negatives = negatives[used]
+        positives = positives[used]
     of_window = bins // BINS
     scored = Histograms(
         pairs.reshape(-1, 2) * fair[:, None],

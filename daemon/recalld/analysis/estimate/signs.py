@@ -152,7 +152,8 @@ def _open_tail(known: Answering) -> Iterator[Doubt]:
 
 
 def _periods_of_trail(known: Answering) -> list[evenness.Phase]:
-    traffic, (starts, ends, pairs) = known.traffic, known.traffic.pairs()
+    traffic = known.traffic
+    starts, ends, pairs = known.traffic.pairs()
     if len(starts):
         group = known.groups(starts, pairs.sum(axis=(1, 2)), 4)
         starts, ends, pairs = Cohorts(starts, ends, pairs).merged(group)

@@ -33,7 +33,9 @@ _SURE, _OVER = 18, 10
 """Log likelihood ratios: of a change, and of its having ended."""
 _LEAST, _LEAST_AT_FIRST = 0.1, 0.5
 """How far a share must move. Before a week has been seen, it may be a cycle."""
-_QUARTILES, _LEAST_SCALE, _SAME_SCALE = (0.25, 0.5, 0.75), 1.5, 1.3
+_QUARTILES = (0.25, 0.5, 0.75)
+_LEAST_SCALE = 1.5
+_SAME_SCALE = 1.3
 
 
 class FeatureChange(NamedTuple):

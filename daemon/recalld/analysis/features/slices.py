@@ -132,7 +132,8 @@ class _Search:
             counts = first.candidates @ counts.reshape(2, -1, width) @ second[0].candidates.T
         else:
             counts = self.counts(first.bin, first.bins.size + 1) @ first.candidates.T
-        (hits, misses), whole = counts.reshape(2, -1), self._hits + self._misses
+        hits, misses = counts.reshape(2, -1)
+        whole = self._hits + self._misses
         # Pearson's statistic bounds the likelihood ratio, and takes no logarithm.
         size, excess = hits + misses, misses * self._hits - hits * self._misses
         bound = needed * size * (whole - size) * self._hits * self._misses / whole

@@ -169,7 +169,9 @@ class DetectorState(Struct, array_like=True):
 
     def start_afresh(self) -> None:
         """So that the next drop is judged on its own trials."""
-        self.evidence, self.recovery, self.worsening = DetectorState().evidence, NO_SHIFT, NO_SHIFT
+        self.evidence = DetectorState().evidence
+        self.recovery = NO_SHIFT
+        self.worsening = NO_SHIFT
         self.turning_since = self.worse_since = None
 
     @property

@@ -43,7 +43,9 @@ def sums_of(block: Block, step: int) -> Iterator[Sums]:
     place, one = group_numbers([series, block.stamp])
     sums = summed(place * width + block.offset, block.amount, width * len(one)).reshape(-1, width)
     once = block.take(one)
-    (scopes, scope), times, epoch = once.scopes(), once.time, epoch[one]
+    scopes, scope = once.scopes()
+    times = once.time
+    epoch = epoch[one]
     for _, rows in runs(series[one]):
         at = rows.start
         measure = once.measures[once.measure[at]]
@@ -93,7 +95,10 @@ class Feeder:
         goal: Objective,
         detector: Callable[[Objective, Scope, str], Detector | None],
     ) -> None:
-        self._model, self._context, self._goal, self._detector = model, context, goal, detector
+        self._model = model
+        self._context = context
+        self._goal = goal
+        self._detector = detector
         self._settings = context.settings(model)
         self._named_anywhere = context.config.any_sampling
         self._named = self._settings.class_named(goal.class_) if goal.class_ else None
@@ -171,7 +176,9 @@ class Feeder:
             yield from self._weights(scope, weights)
 
     def _pairs(self, scope: Scope, series: _StepSums) -> Iterator[tuple[str, NewRows]]:
-        goal, measure, key = self._goal, series.measure, RowKey()
+        goal = self._goal
+        measure = series.measure
+        key = RowKey()
         if series.is_scaled:
             key = RowKey(prediction=measure.prediction, stratum=measure.stratum)
         for trial in self._trials(measure):

@@ -51,7 +51,9 @@ def _repaired(was: Detector, added: Detector, coarse: Detector, cut: Cut, now: i
     detector, exact_from = Detector(was.rule, was.weighing), 0
     goes_on = base is not None and base < gone.since
     if goes_on:
-        detector.marks, detector.dated, detector.began = was.marks[:1], was.dated, was.began
+        detector.marks = was.marks[:1]
+        detector.dated = was.dated
+        detector.began = was.began
     elif base is not None:
         exact_from = -(-slice_around(base * length, cut.newest, cut.grain)[1] // length)
     detector.take_rows(added, lambda steps: np.ones(len(steps), bool))

@@ -116,7 +116,8 @@ def _with_step(
         kept[chooser(*key)] += max(0, sums[3])
     rates = {}
     for key in held | rows:
-        was, (weight, squares, made, own) = held.get(key, Rate()), rows.get(key, (0, 0, 0, 0))
+        was = held.get(key, Rate())
+        weight, squares, made, own = rows.get(key, (0, 0, 0, 0))
         left = (1 - 1 / _POOL_MEMORY) ** kept[chooser(*key)]
         rates[key] = Rate(
             was.weight * fade + weight,

@@ -56,7 +56,9 @@ class Counts:
 
     def __init__(self, blocks: Blocks, plan: Plan, now: int, classes: Mapping[str, int]) -> None:
         self.blocks, self.measures = blocks, Measures()
-        self._plan, self._now, self._classes = plan, now, classes
+        self._plan = plan
+        self._now = now
+        self._classes = classes
 
         @lru_cache(4)
         def read_pairs(models: tuple[str, ...], of_segments: bool) -> Block:

@@ -87,7 +87,9 @@ def each_card(cards: Cards, only: Collection[str] | None = None) -> Iterator["Ca
 class Card:
     def __init__(self, cards: Cards, at: int, values: _Values) -> None:
         self.settings = cards.settings
-        self.cards, self.at, self._values = cards, at, values
+        self.cards = cards
+        self.at = at
+        self._values = values
 
     @property
     def pairs(self) -> float:

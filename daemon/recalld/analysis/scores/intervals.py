@@ -62,13 +62,17 @@ def _lower(hits: Seen, misses: Seen, uneven: Bools, gain: Floats | float) -> Flo
 
 
 def accuracy(matrices: Matrices) -> Bounds:
-    whole, right, unit = matrices.whole, matrices.right, matrices.unit
+    whole = matrices.whole
+    right = matrices.right
+    unit = matrices.unit
     wrong = ((whole.weight - right.weight).clip(min=0), (whole.squares - right.squares).clip(min=0))
     return _bounds(Seen(*right[1:], unit), Seen(*wrong, unit), matrices, "accuracy")
 
 
 def recall(matrices: Matrices) -> Bounds:
-    weights, squares, (own, others) = matrices.outcomes, matrices.squared_outcomes, matrices.units
+    weights = matrices.outcomes
+    squares = matrices.squared_outcomes
+    own, others = matrices.units
     hits, misses = (
         Seen(weights.tp, squares.tp, own),
         Seen(weights.fn, squares.fn, others),
@@ -77,7 +81,9 @@ def recall(matrices: Matrices) -> Bounds:
 
 
 def precision(matrices: Matrices) -> Bounds:
-    weights, squares, (own, _) = matrices.outcomes, matrices.squared_outcomes, matrices.units
+    weights = matrices.outcomes
+    squares = matrices.squared_outcomes
+    own, _ = matrices.units
     hits, misses = (
         Seen(weights.tp, squares.tp, own),
         Seen(weights.fp, squares.fp, own),
@@ -87,7 +93,9 @@ def precision(matrices: Matrices) -> Bounds:
 
 def f1(matrices: Matrices) -> Bounds:
     """F1 rises with TP / (TP + FP + FN), which is a plain share."""
-    weights, squares, (own, others) = matrices.outcomes, matrices.squared_outcomes, matrices.units
+    weights = matrices.outcomes
+    squares = matrices.squared_outcomes
+    own, others = matrices.units
     misses = Seen(weights.fp + weights.fn, squares.fp + squares.fn, np.maximum(own, others))
     hits = Seen(weights.tp, squares.tp, own)
     shares = _bounds(hits, misses, matrices, "f1")
@@ -123,7 +131,9 @@ def _macro(matrices: Matrices, scores: Floats, each: Bounds, widening: Floats | 
 
 def _widening(matrices: Matrices, scores: Floats) -> Floats:
     """The variance of the sum of F1s, over the sum of their variances."""
-    weights, squares, rows = matrices.outcomes, matrices.squared_outcomes, matrices.rows
+    weights = matrices.outcomes
+    squares = matrices.squared_outcomes
+    rows = matrices.rows
     slots = 2 * weights.tp + weights.fp + weights.fn
     hit, miss = (np.nan_to_num(ratio(pull, slots)) for pull in (2 * (1 - scores), scores))
     apart = matrices.by_window(squares.tp * hit**2 + (squares.fp + squares.fn) * miss**2)

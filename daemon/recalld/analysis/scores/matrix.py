@@ -166,7 +166,9 @@ class Matrices:
     @cached_property
     def units(self) -> tuple[Floats, Floats]:
         """By row: the typical weight among the predictions of the class, and the heaviest other."""
-        weights, squares, window = self.outcomes, self.squared_outcomes, self.rows.window
+        weights = self.outcomes
+        squares = self.squared_outcomes
+        window = self.rows.window
         own = np.nan_to_num(ratio(squares.tp + squares.fp, weights.tp + weights.fp))
         own = np.maximum(own, self.least_units)
         top = self._most(own)

@@ -243,7 +243,8 @@ def _averages() -> Iterator[Metric]:
     }
 
     def row(prefix: str, key: str) -> Metric:
-        (average, text), (name, formula) = averages[prefix], formulas[key]
+        average, text = averages[prefix]
+        name, formula = formulas[key]
         return Metric(
             f"{prefix}_{key}",
             text.format(name),

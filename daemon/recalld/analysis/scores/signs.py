@@ -102,7 +102,8 @@ def diagnosis(pairs: Cards, made: Cards, feed_changed: bool, is_late: bool) -> D
 
 
 def _outputs(made: Cards) -> list[ShareChange]:
-    said, (window, bins, weight) = made.predicted, made.said
+    said = made.predicted
+    window, bins, weight = made.said
     found = [change(said.window, said.class_, said.size, said.size * made.unit[said.window])]
     if len(bins):
         shares = summed(bins, weight, 0)

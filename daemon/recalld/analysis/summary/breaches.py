@@ -28,7 +28,9 @@ from recalld.counts.examples import Example
 from recalld.counts.keys import Scope
 from recalld.ingest.parsing.times import iso
 
-_MOST_CONFUSIONS, _MOST_INCIDENTS, _MOST_EXPLAINED = 5, 200, 10
+_MOST_CONFUSIONS = 5
+_MOST_INCIDENTS = 200
+_MOST_EXPLAINED = 10
 
 
 def breaches(view: View, model: str | None = None, most: int | None = None) -> list[Explained]:

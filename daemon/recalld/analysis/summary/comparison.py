@@ -223,7 +223,9 @@ def _name(row: DifferenceRow) -> str:
 
 
 def _notes(found: Comparison) -> Iterator[str]:
-    config, own, base = found.view.config, found.own, found.base
+    config = found.view.config
+    own = found.own
+    base = found.base
     if found.window.span and not all(keeps_trail(config, each.model) for each in (own, base)):
         yield (
             f"This is over {found.window.name}. To compare them over all that both have run, set "

@@ -108,7 +108,9 @@ def nearest_that_meets(card: Card, metric: str, class_: str | None, target: floa
     """Of the thresholds that reach a target, the one that changes the fewest predictions."""
     if not (curve := card.curve):
         return None
-    tp, fp, positive = curve.tp, curve.fp, card.settings.positive_class
+    tp = curve.tp
+    fp = curve.fp
+    positive = card.settings.positive_class
     own = Outcomes(tp, fp, tp[-1] - tp, fp[-1] - fp)
     other = Outcomes(own.tn, own.fn, own.fp, own.tp)
     if metric == "accuracy":

@@ -37,7 +37,9 @@ def gaps(cards: Cards, metric: str, class_: str) -> Difference:
 
 def _shares(cards: Cards, metric: str, class_: str) -> tuple[Shares, Bools, Floats]:
     """And by value: whether they stand for all that they should, and what one pair weighs."""
-    matrices, said, size = cards.matrices, cards.predicted, cards.size
+    matrices = cards.matrices
+    said = cards.predicted
+    size = cards.size
     place = list(matrices.names).index(class_) if class_ in matrices.names else -1
     if metric == "predicted_share" and not matrices.multilabel:
         hits, misses = (

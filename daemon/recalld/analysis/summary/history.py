@@ -202,7 +202,7 @@ def _without(ratios: Ratios, names: list[str]) -> Ratios:
 
 
 def _ranges(starts: list[int], length: int, most: int) -> list[tuple[int, int]]:
-    """Measures the time that the slices cover into about equal stretches of whole slices.
+    """Parts the time that the slices cover into about equal stretches of whole slices.
 
     >>> _ranges([0, 10, 50], 10, 2), len(_ranges([0, 10, 50], 10, 99))
     ([(0, 30), (30, 60)], 6)

@@ -77,7 +77,8 @@ def shown_slices(trials: FeatureTrials, model: str, metric: str, class_: str) ->
     found: list[WeakSlice] = []
     name = f"{metric} of {class_}" if class_ else "coverage" if metric == "coverage" else "accuracy"
     for conditions, sides in weak_slices(trials):
-        (value, rest), (lower, upper) = sides.value.tolist(), trials.bounds(sides)
+        value, rest = sides.value.tolist()
+        lower, upper = trials.bounds(sides)
         share = float(sides.size[0] / sides.size.sum())
         shown = [_condition(trials.rows, each) for each in conditions]
         found.append(

@@ -53,7 +53,9 @@ class KnownKeys:
                 "Slots", fields, rename=names, forbid_unknown_fields=True, gc=False
             )
             self._decoder = msgspec.json.Decoder(shape)
-            self._slots, self._asked, self._flat = slots, asked, flat
+            self._slots = slots
+            self._asked = asked
+            self._flat = flat
 
     def _learn_words(self, rows: DictRows) -> bool:
         """Returns whether any is new."""

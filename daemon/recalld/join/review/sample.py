@@ -24,7 +24,9 @@ class PrioritySample:
 
     def __init__(self, config: Config, model: str | None, size: int) -> None:
         self.models: set[str] = set()
-        self._config, self._model, self._size = config, model, size
+        self._config = config
+        self._model = model
+        self._size = size
         self._seen = Counter[Kind]()
         self._kept = defaultdict[Kind, dict[float, Shown]](dict)
         self._bars: dict[Kind, float] = {}

@@ -66,7 +66,9 @@ class Text:
             start = f"recalld_{name}".encode()
             numbers = msgspec.json.encode(values)[1:-1].split(b",")
             pieces = [b"\n" + start] * (3 * len(values))
-            pieces[0::3], pieces[1::3], pieces[-1] = labels, numbers, b"\n"
+            pieces[0::3] = labels
+            pieces[1::3] = numbers
+            pieces[-1] = b"\n"
             self._runs[name].append(compressed(start + b"".join(pieces)))
             self.series += len(values)
 

@@ -45,7 +45,9 @@ class _Tiers:
 
     def __init__(self, view: View, text: Text, share: int | None) -> None:
         self._share = share
-        self._view, self._text, self._settings = view, text, view.config.metrics
+        self._view = view
+        self._text = text
+        self._settings = view.config.metrics
         self._runs: list[_Unwritten] = []
         self._differences = {of_segments: Text(self._settings) for of_segments in (False, True)}
         for each in self._differences.values():

@@ -79,7 +79,10 @@ class Notifier:
         clock: Callable[[], int] = wall_clock,
         on_loop: Callable[[Callable[[], None]], Future[None]] | None = None,
     ) -> None:
-        self._loop, self._health, self._page, self._clock = loop, health, page, clock
+        self._loop = loop
+        self._health = health
+        self._page = page
+        self._clock = clock
         self._on_loop = on_loop or loop.soon
         self._replica = uuid.uuid4().hex if loop.journal.store.shared else "alone"
         self._receivers: tuple[Receiver, ...] = ()
@@ -151,7 +154,9 @@ class Notifier:
             key = f"{settings} {alike[settings]}"
             thread = self._routes[key].thread if key in self._routes else ThreadPoolExecutor(1)
             routes[key] = _Route(f"notify[{at}]", receiver, sender, thread)
-        self._receivers, self._routes, self._stored_at = receivers, routes, 0
+        self._receivers = receivers
+        self._routes = routes
+        self._stored_at = 0
 
     def _find(self) -> Holding:
         view, loop = self._loop.view(), self._loop
@@ -189,7 +194,9 @@ class Notifier:
 
     def _store(self, holding: Holding) -> None:
         """On the loop's thread. A send begins only once the store says that it is this one's."""
-        store, now, config = self._loop.journal.store, self._clock(), self._loop.journal.config
+        store = self._loop.journal.store
+        now = self._clock()
+        config = self._loop.journal.config
         done = {key: each for key, each in self._sending.items() if each[1].done()}
         parcels = {}
         with store.transaction():
@@ -208,7 +215,9 @@ class Notifier:
                 if not self._is_closed and (key in done or key not in self._sending):
                     parcels[key] = outbox.take(key, self._replica, route.sender.most_at_once, now)
             store.put_outbox(pack(outbox))
-        self._outbox, self._holding, self._stored_at = outbox, holding, now
+        self._outbox = outbox
+        self._holding = holding
+        self._stored_at = now
         sending = {key: each for key, each in self._sending.items() if key not in done}
         for key, taken in parcels.items():
             if taken:
@@ -244,7 +253,9 @@ class Notifier:
 
     def _tell_of_store(self) -> None:
         """The outbox is in the store, so each replica tells of that outage by itself."""
-        problem, now, away = self._health.problems().get("store"), self._clock(), self._store_away
+        problem = self._health.problems().get("store")
+        now = self._clock()
+        away = self._store_away
         if problem and not away:
             labels, words = alerts.not_ready("store", problem)
             self._store_away = Notice(labels, words(), now + WAITS[labels["alertname"]])
@@ -260,7 +271,9 @@ class Notifier:
                 self._begin(
                     self._routes[key], Parcel([Notice(away.labels, away.words, away.starts, now)])
                 )
-            self._store_away, self._told_of_store, self._stored_at = None, {}, 0
+            self._store_away = None
+            self._told_of_store = {}
+            self._stored_at = 0
 
 
 def _outcome(sent: Future[None]) -> tuple[str, int]:

@@ -71,7 +71,9 @@ def send_test(at: int, sender: Channel, page: str) -> str:
 class Webhook:
     """It posts what Alertmanager's webhook does."""
 
-    kind, most_at_once, takes_reports = "webhook", 100, False
+    kind = "webhook"
+    most_at_once = 100
+    takes_reports = False
 
     def __init__(self, url: str, name: str) -> None:
         self._url, self._name = url, name

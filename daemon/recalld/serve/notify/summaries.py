@@ -12,7 +12,9 @@ from recalld.config.values import in_words
 from recalld.counts.periods import Periods
 from recalld.serve.notify.senders import Summary
 
-_MOST_LINES, _MOST_IN_REPORT, _PERIODS_IN_REPORT = 40, 25, 12
+_MOST_LINES = 40
+_MOST_IN_REPORT = 25
+_PERIODS_IN_REPORT = 12
 _FIRST = ("breached", "cannot be judged", "too little data")
 
 

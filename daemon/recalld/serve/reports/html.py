@@ -24,7 +24,10 @@ from recalld.errors import ConfigError
 from recalld.ingest.parsing.times import iso
 from recalld.serve.reports.terminal import amount, share, subject
 
-_LEFT, _WIDTH, _BOTTOM, _HEIGHT = 38, 370, 108, 100
+_LEFT = 38
+_WIDTH = 370
+_BOTTOM = 108
+_HEIGHT = 100
 _MOST_ROWS = 10
 _MOST_BREACHES = 50
 

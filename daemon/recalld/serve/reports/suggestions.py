@@ -38,7 +38,9 @@ def suggested(sample: Specimens) -> tuple[list[str], Settings, Attempt]:
 
     Each offer is tried on the sample, on top of those before it.
     """
-    said, settings, trial = [], Settings(), sample.tried({})
+    said = []
+    settings = Settings()
+    trial = sample.tried({})
     assert trial
     for offers in (_of_records, _of_fields, _of_values):
         for offer in offers(trial):
@@ -55,7 +57,8 @@ def suggested(sample: Specimens) -> tuple[list[str], Settings, Attempt]:
 
 
 def suggestions(sample: Specimens) -> Iterator[str]:
-    (said, settings, trial), first = suggested(sample), sample.tried({})
+    said, settings, trial = suggested(sample)
+    first = sample.tried({})
     assert first
     yield from said
     if not settings:

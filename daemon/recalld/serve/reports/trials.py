@@ -65,7 +65,9 @@ class Specimens:
     def __init__(
         self, records: Records, config_with: Callable[[Settings], Config], now: int
     ) -> None:
-        self._records, self._config_with, self._now = records, config_with, now
+        self._records = records
+        self._config_with = config_with
+        self._now = now
 
     def tried(self, settings: Settings) -> Attempt | None:
         """None if they make no valid config."""

@@ -28,7 +28,9 @@ _DAYS = {"days": range(10_000, 30_000), "excel": range(36_000, 60_000)}
 
 
 def value_offers(trial: Attempt) -> list[Suggestion]:
-    config, rows, columns = trial.config, trial.rows, trial.columns
+    config = trial.config
+    rows = trial.rows
+    columns = trial.columns
     found = [*_scores(config, columns), *_times(config, columns), *_ignored(config, columns)]
     of_classes = (
         list(_batch_of_scores(trial))

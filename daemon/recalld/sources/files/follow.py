@@ -111,7 +111,10 @@ class FollowedFile(Source):
     ) -> None:
         self._path = path.absolute()
         self._place = f"file:{self._path}"
-        self._limits, self._store, self._health, self._clock = limits, store, health, clock
+        self._limits = limits
+        self._store = store
+        self._health = health
+        self._clock = clock
         self._files: dict[int, BinaryIO] = {}
         """By inode. An open file can be read to its end even once it is deleted."""
         self._grew_at: dict[int, float] = {}

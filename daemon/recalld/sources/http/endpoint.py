@@ -123,7 +123,9 @@ class Ingest:
     def __init__(
         self, inbox: PostQueue, topic: str | None = None, form: Callable[[Request], Form] = Form
     ) -> None:
-        self._inbox, self._topic, self._form = inbox, topic, form
+        self._inbox = inbox
+        self._topic = topic
+        self._form = form
         self._path = ""
 
     def at(self, path: str, right: Right) -> Endpoint:

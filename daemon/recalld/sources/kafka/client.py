@@ -12,7 +12,9 @@ Partition = tuple[str, int]
 
 TIMEOUT = 4
 """Seconds to wait for the cluster to answer a question."""
-SESSION_MS, HEARTBEAT_MS, METADATA_MS = 10_000, 1000, 5000
+SESSION_MS = 10_000
+HEARTBEAT_MS = 1000
+METADATA_MS = 5000
 POLL_RECORDS = 2000
 
 

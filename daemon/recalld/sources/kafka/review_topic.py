@@ -27,7 +27,10 @@ class ReviewTopic(Source):
     """It sends on a thread of its own, so counting goes on while the topic cannot be written."""
 
     def __init__(self, settings: Kafka, topic: str, store: Store, health: Health) -> None:
-        self._settings, self._topic, self._store, self._health = settings, topic, store, health
+        self._settings = settings
+        self._topic = topic
+        self._store = store
+        self._health = health
         self._producer: Producer | None = None
         self._thread = ThreadPoolExecutor(1, "review topic")
         self._sending: Future[list[Pick]] | None = None

@@ -118,7 +118,9 @@ class Pieces:
     """The rows from the floor on, with their keys."""
 
     def __init__(self, reading: TableReader, database: Database, start: Start) -> None:
-        self._reading, self._database, self._start = reading, database, start
+        self._reading = reading
+        self._database = database
+        self._start = start
         self._cursor = reading.cursor or ""
         # Under `join`, a row that changes and keeps its cursor is still a correction.
         values = reading.used if database.joins or not reading.key else [self._cursor]

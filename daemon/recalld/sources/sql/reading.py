@@ -16,7 +16,9 @@ class TableReader:
     def __init__(
         self, connection: sa.Connection, driver: Driver, source: sa.FromClause, in_utc: bool
     ) -> None:
-        self._connection, self._driver, self._from = connection, driver, source
+        self._connection = connection
+        self._driver = driver
+        self._from = source
         self.offset = driver.begin(connection, in_utc)
         with self._run(sa.select(sa.text("*")).select_from(source).where(sa.false())) as none:
             self.columns = list(none.keys())

@@ -54,7 +54,9 @@ class Scan:
         clock: Callable[[], int],
     ) -> None:
         self._database, self._start = database, start
-        self._seen, self._warnings, self._clock = seen, warnings, clock
+        self._seen = seen
+        self._warnings = warnings
+        self._clock = clock
         self._pieces: queue.Queue[Piece | Exception | None] = queue.Queue(maxsize=1)
         self._abandoned = False
         threading.Thread(target=self._run, name=database.settings.place, daemon=True).start()

@@ -46,7 +46,10 @@ class SqlSource(Source):
         health: Health,
         clock: Callable[[], int] = wall_clock,
     ) -> None:
-        self._database, self._store, self._health, self._clock = database, store, health, clock
+        self._database = database
+        self._store = store
+        self._health = health
+        self._clock = clock
         self._settings, self._place = database.settings, database.settings.place
         if not self._settings.cursor:
             raise ConfigError(
