@@ -4,16 +4,19 @@ import random
 import threading
 from contextlib import closing
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 
 from recalld.config.values import DAY, HOUR, MINUTE
+from recalld.counts.block import stacked
 from recalld.counts.delta import Delta
 from recalld.errors import Outage
 from recalld.state import checkpoint
 from recalld.state.store import shards
 from recalld.state.store.opening import open_store
 from recalld.state.store.store import Commit
+from recalld.state.store.totals import totals_of
 from tests.support.engine import NOW, Engine, pair, said, told
 
 RICH = {
@@ -120,6 +123,28 @@ def test_a_kill_at_any_step_of_a_checkpoint_loses_and_doubles_nothing(
         assert 3 < cut_short < 14
         for engine in engines:
             assert_same(holding(engine.wait(unsaved.now - engine.now), 20_000), unsaved)
+
+
+def test_a_pair_that_moves_to_another_period_moves_once_though_its_checkpoint_is_cut(monkeypatch):
+    monkeypatch.setattr("recalld.daemon.maintenance.Maintenance.work", lambda *_: False)
+    monkeypatch.setattr(checkpoint, "_ALWAYS_MERGED", 0)
+    first, second = NOW - 20 * DAY, NOW - 10 * DAY
+    engine = Engine().send(*[pair(1, 1, timestamp=first)] * 3).save()
+    [three] = totals_of(engine.store, "default")
+    moved = three.stamps._replace(predicted=three.stamps.predicted * 0 + second)
+    halves = [
+        replace(three, amount=three.amount / -3),
+        replace(three, amount=three.amount / 3, stamps=moved),
+    ]
+    journal = engine.loop.journal
+    for delta in (Delta(stacked(halves)), Delta(checkpoint=NOW)):
+        journal.commit(delta, Commit(), NOW)
+
+    with monkeypatch.context() as patch, pytest.raises(InterruptedError):
+        patch.setattr(engine.store, "advance_snapshot", Mock(side_effect=InterruptedError))
+        list(checkpoint.Checkpoint(journal.state, engine.store, lambda: NOW).steps())
+    totals = totals_of(engine.restart().save().store, "default")
+    assert [each.amount.max() for each in totals] == [2, 1]
 
 
 @pytest.mark.slow
