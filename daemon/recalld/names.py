@@ -193,7 +193,7 @@ def nearest(name: str, known: Iterable[str]) -> str:
 
 
 def in_order(name: str) -> tuple[bool, int, str]:
-    """Sorts 2 before 10."""
+    """A sort key that puts 2 before 10."""
     return not name.isdecimal(), len(name) if name.isdecimal() else 0, name
 
 
@@ -202,7 +202,7 @@ def is_pattern(name: str) -> bool:
 
 
 def is_among(name: str, patterns: Iterable[str] | None) -> bool:
-    """None stands for every name."""
+    """Whether a name matches any of the patterns. None stands for every name."""
     return patterns is None or any(matches(name, each) for each in patterns)
 
 

@@ -88,7 +88,11 @@ def _no_codes() -> Codes:
 
 @dataclass(frozen=True)
 class Block:
-    """It is never changed, so any thread may read it."""
+    """Rows of model, segment value, measure, offset, stamp and amount, as columns.
+
+    The lists hold each name once, and the columns hold places in them. A block is never changed, so
+    any thread may read it.
+    """
 
     models: list[str] = field(default_factory=list)
     """Sorted."""
@@ -117,27 +121,29 @@ class Block:
 
     @property
     def time(self) -> Ints:
-        """By row."""
+        """Each row's time."""
         return self.stamps.time.take(self.stamp)
 
     def by_measure(self, holds: Callable[[Measure], object]) -> Bools:
-        """By row."""
+        """For each row, whether its measure passes the test."""
         return np.array([bool(holds(each)) for each in self.measures], bool).take(self.measure)
 
     def families(self) -> Ints:
-        """By row."""
+        """Each row's Family."""
         return np.array([each.family for each in self.measures], np.int64).take(self.measure)
 
     def scopes(self) -> tuple[list[Scope], Ints]:
-        """Those that it has, and each row's place among them. It must be spread."""
+        """The scopes of a spread block, and each row's place among them."""
         found, place = distinct(self.model.astype(np.int64) * len(self.values) + self.value)
         models, values = np.divmod(found, len(self.values) or 1)
         pairs = zip(models.tolist(), values.tolist(), strict=True)
         return [Scope(self.models[model], *self.values[value]) for model, value in pairs], place
 
     def series(self) -> tuple[Ints, Ints]:
-        """The first row of each scope, measure and offset; and each row's series. It must be
-        summed."""
+        """Of a summed block: the first row of each series, and the series of each row.
+
+        A series is one scope, measure and offset.
+        """
         begins = np.zeros(len(self), bool)
         begins[:1] = True
         for column in (self.model, self.value, self.measure, self.offset):
@@ -150,18 +156,22 @@ class Block:
         return self._with_columns(methodcaller("take", rows))
 
     def off_the_heap(self) -> "Block":
-        """For a large one that lives for minutes. Freed, it would leave the heap full of holes."""
+        """A copy in pages of its own, for a large block that lives for minutes.
+
+        On the heap, it would leave holes when it is freed.
+        """
         return self._with_columns(in_own_pages)
 
     def where(self, kept: Bools) -> "Block":
         return self if kept.all() else self.take(np.flatnonzero(kept))
 
     def having(self, use: Use) -> "Block":
+        """The rows that count toward any of these uses."""
         has = self.stamps.have(use)
         return self if has.all() else self.where(has.take(self.stamp))
 
     def between(self, first: str, last: str | None) -> "Block":
-        """The rows of the models from `first` up to and with `last`. It must be by model."""
+        """The rows of the models from `first` through `last`, of a block in order of model."""
         end = len(self.models) if last is None else bisect_right(self.models, last)
         codes = np.array([bisect_left(self.models, first), end], self.model.dtype)
         return self.take(slice(*self.model.searchsorted(codes)))
@@ -180,7 +190,7 @@ class Block:
         return replace(self, stamps=self.stamps.take(found % width), stamp=stamp), found // width
 
     def spread(self, of_segments: bool) -> "Block":
-        """Its rows for the models as wholes, or else for each value of their segments."""
+        """The rows of the models as wholes, or else a row for each segment value."""
         is_wanted = [bool(segment) == of_segments for segment, _ in self.values]
         flat, is_own = replace(self, segments=[]), np.array([*is_wanted, False]).take(self.value)
         if not (of_segments and self.segments):
@@ -195,11 +205,11 @@ class Block:
         )
 
     def spread_out(self) -> list["Block"]:
-        """Both of those."""
+        """Two spread blocks: the models as wholes, and their segment values."""
         return [self.spread(of_segments=False), self.spread(of_segments=True)]
 
     def summed(self) -> "Block":
-        """With equal rows as one, and none of 0. They are in order, by model first."""
+        """Adds equal rows up, drops those of 0, and puts the rest in order, by model first."""
         key = self.model, self.value, *self.segments, self.measure, self.offset, self.stamp
         rows, sums = sum_rows(key, self.amount)
         return replace(self.take(rows), amount=sums)
@@ -209,7 +219,7 @@ class Block:
         return self.take(np.argsort(self.model, kind="stable"))
 
     def by_model_and(self, by_stamp: Ints) -> Iterator[tuple[str, int, "Block"]]:
-        """Its rows in parts: one for each model, and each value that its stamps are given."""
+        """Splits the rows by model and by a number that each stamp is given, such as its day."""
         values, value = np.unique(by_stamp, return_inverse=True)
         for number, rows in groups(self.model.astype(np.int64) * len(values) + value[self.stamp]):
             model, at = divmod(number, len(values))
@@ -245,14 +255,14 @@ def merged(blocks: Iterable[Block]) -> Block:
 
 
 def spread_together(blocks: Iterable[Block], of_segments: bool) -> Block:
-    """Stacked and spread, in the order that copies less."""
+    """The blocks as one spread block. The two steps go in the order that copies less."""
     if of_segments:
         return stacked(blocks).spread(of_segments)
     return stacked(each.spread(of_segments) for each in blocks)
 
 
 def stacked(blocks: Iterable[Block]) -> Block:
-    """Their rows one after another, with only the names and stamps that they use."""
+    """The blocks' rows one after another, not added up. Unused names and stamps are dropped."""
     given = [each for each in blocks if len(each)]
     if not given:
         return Block()
@@ -291,12 +301,12 @@ def stacked(blocks: Iterable[Block]) -> Block:
 
 
 def code_type(size: int) -> np.dtype[Any]:
-    """The smallest that holds the places in a list of this size, and NO_VALUE."""
+    """The smallest integer type for the places in a list of this size, and for NO_VALUE."""
     return np.min_scalar_type(-size - 1)
 
 
 def _recoded(kind: np.dtype[Any], table: Ints, codes: Codes) -> Codes:
-    """The table's last entry is for NO_VALUE."""
+    """Each code's entry in the table, whose last entry is for NO_VALUE."""
     if (table[:-1] == np.arange(len(table) - 1)).all():
         return codes.astype(kind, copy=False)
     return table.astype(kind).take(codes)
@@ -316,7 +326,7 @@ def _used(columns: Sequence[Codes]) -> Ints:
 
 
 def _numbered(names: Sequence[Any], columns: Sequence[Codes], shared: Numbering[Any]) -> Ints:
-    """For each of a block's own codes, the shared one."""
+    """A table from a block's own codes to those of the shared numbering."""
     used = _used(columns)
     table = np.full(len(names) + 1, NO_VALUE)
     table[used] = shared.of(map(names.__getitem__, used.tolist()))

@@ -90,7 +90,7 @@ class Arrival(NamedTuple):
 def count_batch(
     events: Events, arrivals: Mapping[Arrival, list[float]], plan: Plan, config: Config
 ) -> Block:
-    """All that the plan gathers. Each arrival has the sums of ArrivalSum."""
+    """A block of all that the plan gathers from a batch. Each arrival has ArrivalSum's sums."""
     found = [_count_arrivals(arrivals, plan.epoch)]
     if len(events) and any(model.abstain for model in config.every_model):
         counter = _Counter(events, plan.grain, config, plan.epoch, _USUAL)
@@ -275,7 +275,7 @@ class _Counter:
             self._add(rows, PairSum.SQUARES, weights * abs(weights))
 
     def count_delays(self) -> None:
-        """A default answer has no delay to learn."""
+        """Counts pairs by how late their answer came. A default answer has no delay to learn."""
 
         def is_timed(names: Combination) -> bool:
             settings = self._config.model(names.model)
@@ -439,7 +439,7 @@ class _Counter:
     def _add_scores(
         self, rows: _Increments, given: Floats, errors: Floats, losses: Floats, step: int
     ) -> None:
-        """It uses every `step`th bin."""
+        """Adds the scores' sums and their histogram, which has every `step`th bin."""
         held = self._events.column("extras")[rows.event]
         left_out = (held != AS_NOW) & (held & int(Extras.SEGMENT_SCORES) == 0)
         if rows.reach is _Reach.BOTH and left_out.any():

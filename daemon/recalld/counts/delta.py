@@ -45,17 +45,18 @@ Half = tuple[str, str]
 
 
 class Rhythm(NamedTuple):
-    """How one half of a model has come."""
+    """When a model's predictions, or its answers, began, and the longest silences since."""
 
     first: int
     silences: tuple[tuple[int, int], ...] = ()
     """The end and the length of each recent one that no later one has outlasted."""
 
     def longest(self, newest: int) -> int:
-        """In the 15 days before the newest event."""
+        """The longest silence in the 15 days before the newest event."""
         return next((length for end, length in self.silences if end > newest - _REMEMBERED), 0)
 
     def after(self, end: int, length: int) -> "Rhythm":
+        """The rhythm with one more silence."""
         kept = (each for each in self.silences if each[1] > length and each[0] > end - _REMEMBERED)
         return Rhythm(self.first, (*kept, (end, length)))
 

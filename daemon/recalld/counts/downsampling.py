@@ -52,6 +52,7 @@ def window_start(span: int, now: int) -> int:
 
 
 def in_window(stamps: Stamps, window: Gathered, now: int) -> Bools:
+    """Which stamps a window holds now. It takes no row from before it was configured."""
     is_shared = (stamps.window == 0) & (stamps.epoch >= window.born)
     is_its_own = (stamps.window == window.span) & (stamps.epoch == window.born)
     is_recent = stamps.time >= window_start(window.span, now)
@@ -80,7 +81,10 @@ def for_windows(block: Block, plan: Plan, now: int) -> Block:
 
 
 def leaving_windows(block: Block, plan: Plan, now: int) -> Block:
-    """The totals whose period `for_windows` drops. A repair needs them by that period."""
+    """The rows of `all` that have left every window, dated by their prediction's period.
+
+    `for_windows` drops that period, and a repair still needs it.
+    """
     stamps = block.stamps
     leaves = stamps.have(Use.TOTAL) & (stamps.predicted > 0)
     for window in plan.windows:
@@ -90,6 +94,7 @@ def leaving_windows(block: Block, plan: Plan, now: int) -> Block:
 
 
 def trail_grain(settings: Model) -> int:
+    """The shortest slice of a model's trail. Each objective's step is a multiple of it."""
     return gcd(MINUTE, *(goal.step for goal in settings.objectives))
 
 
@@ -111,7 +116,10 @@ def new_in_trail(block: Block, rule_of: Callable[[str], TrailRule]) -> Block:
 
 
 def coarsened(trail: Block, ages: Mapping[str, TrailAge]) -> Block:
-    """A model that has no age stays as it is."""
+    """Moves each row to the start of the slice that its age allows.
+
+    The rows of a model that is not in `ages` stay as they are.
+    """
     trail, model = trail.with_own_stamps()
     time = trail.stamps.time.copy()
     for code, own in runs(model):

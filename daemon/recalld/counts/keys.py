@@ -78,7 +78,7 @@ class Scope(NamedTuple):
 
 
 class Classes(NamedTuple):
-    """Those that a model has had."""
+    """The classes that a model has had."""
 
     answers: frozenset[str] = frozenset()
     paired: frozenset[str] = frozenset()
@@ -95,7 +95,7 @@ class Classes(NamedTuple):
 
 
 class Family(IntEnum):
-    """The values are stored."""
+    """What a measure counts. The values are stored."""
 
     CELL = 0
     """Pairs, by answer and prediction."""
@@ -178,6 +178,8 @@ class PairSum(IntEnum):
 
 
 class PredictedSum(IntEnum):
+    """The offsets of a family of predictions."""
+
     ALL = 0
     WITHHELD = 1
     WEIGHTED = 2
@@ -195,7 +197,7 @@ class ArrivalSum(IntEnum):
 
 
 class ScoreSum(IntEnum):
-    """The last three each begin a run of numbers."""
+    """The offsets of a family of scores. Each of the last three begins a run of offsets."""
 
     PAIRS = 0
     SQUARED_ERROR = 1

@@ -45,7 +45,7 @@ def _last(events: Events, last: int) -> Ints:
 
 
 def with_tails(pairs: Events | None, tails: Sequence[Events], last: int) -> Events:
-    """One model's last pairs as corrected, oldest first."""
+    """One model's `last` pairs after some more batches, as corrected, oldest first."""
     events = concatenate([*filter(None, [pairs]), *tails])
     new = events.has(_NEW)
     rows = np.flatnonzero(new)

@@ -71,6 +71,7 @@ class Day(NamedTuple):
         return day if self.hourly and other.hourly else day.rolled_up()
 
     def rolled_up(self) -> "Day":
+        """The day without its hours."""
         stamps = Stamps.of(np.full_like(self.counts.stamps.time, self.start), Use.HISTORY)
         return self._replace(hourly=False, counts=merged([replace(self.counts, stamps=stamps)]))
 
@@ -125,7 +126,7 @@ class Calendar(NamedTuple):
         return self._around(time)[1]
 
     def starts(self, times: Ints) -> Ints:
-        """0 stays 0."""
+        """The start of the period around each time. 0, which is no time, stays 0."""
         each, place = np.unique(times, return_inverse=True)
         starts, period = [], Period(0, 1)
         for time in each.tolist():
@@ -149,4 +150,5 @@ class Calendar(NamedTuple):
 
 
 def undated(block: Block) -> Block:
+    """The same rows, without the periods of their predictions."""
     return replace(block, stamps=block.stamps._replace(predicted=np.zeros_like(block.stamps.time)))

@@ -27,6 +27,8 @@ _EVERY_MODEL = ""
 
 
 class Gathered(Struct, frozen=True):
+    """One thing that the store keeps for the config: a window, an objective, a join or the like."""
+
     what: str
     span: int = 0
     last: int = 0
@@ -40,6 +42,8 @@ class Gathered(Struct, frozen=True):
 
 
 class Plan(Struct, frozen=True):
+    """All that is gathered, and since when. The epoch rises when a part of it starts afresh."""
+
     epoch: int = 0
     gathered: dict[str, Gathered] = {}
     multilabel: dict[str, bool | None] = {}
@@ -77,7 +81,7 @@ class Plan(Struct, frozen=True):
 
     @property
     def step(self) -> int:
-        """The same for the steps alone."""
+        """The coarsest rounding of time that keeps every objective's step exact."""
         return gcd(MINUTE, *(each.step for each in self.gathered.values()))
 
     @property
@@ -86,7 +90,7 @@ class Plan(Struct, frozen=True):
 
     @property
     def keeps_unjoined_until(self) -> int:
-        """Till when halves wait whose model has lost its `join`."""
+        """Until when halves go on waiting once their model has lost its `join`. 0 if none has."""
         since = (each.unnamed_since for each in self.gathered.values() if each.horizon)
         return max((time + KEPT_UNNAMED for time in since if time is not None), default=0)
 
@@ -106,13 +110,14 @@ class Plan(Struct, frozen=True):
         ]
 
     def _keys_for(self, model: str) -> list[str]:
-        """The strongest first."""
+        """The keys under which a model's settings may stand, the most specific first."""
         return [model, *(p for p in reversed(self.patterns) if matches(model, p)), _EVERY_MODEL]
 
     def covers(self, config: Config) -> bool:
         return named_by(config).keys() <= self.gathered.keys()
 
     def following(self, config: Config, now: int) -> "Plan":
+        """The plan for this config. What it no longer names is kept for KEPT_UNNAMED."""
         named, first = named_by(config), not self.multilabel
         unnamed = {}
         for name, each in self.gathered.items():
@@ -189,7 +194,7 @@ class Plan(Struct, frozen=True):
         return replace(self, repairs=self.repairs | own)
 
     def is_forgotten(self, model: str, epoch: int) -> bool:
-        """Whether what was read of the model in this epoch is."""
+        """Whether the model has been forgotten since this epoch."""
         return model in self.forgotten and epoch < self.forgotten[model][0]
 
     def check(self, config: Config, models: Iterable[str]) -> None:
@@ -206,7 +211,7 @@ class Plan(Struct, frozen=True):
                 )
 
     def sooner_by(self, later: "Plan") -> int:
-        """How much sooner than it was told a half may be due under the later plan."""
+        """How much sooner a waiting half may expire under the later plan than under this one."""
         before, after = (
             {name: each for name, each in plan.gathered.items() if each.horizon}
             for plan in (self, later)
@@ -254,7 +259,7 @@ def objective_name(goal: Objective) -> str:
 
 
 def named_by(config: Config) -> dict[str, Gathered]:
-    """Under names that are equal where the stored counts are of use."""
+    """What a config needs gathered. Two configs give the same key where they can share counts."""
     found = {
         f"{w.span} {w.last}": Gathered(f"the window {w.name}", w.span, w.last)
         for w in config.windows

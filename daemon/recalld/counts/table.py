@@ -28,7 +28,7 @@ class Samples(NamedTuple):
 
 
 def samples(block: Block, chosen: Bools, length: int = 1) -> Samples:
-    """Of a summed block's chosen stamps, in slices of this length."""
+    """A summed block's rows with the chosen stamps, added up in slices of this length."""
     rows = np.flatnonzero(chosen[block.stamp])
     found = Samples(block.time[rows], block.series()[1][rows], block.amount[rows])
     return found.in_slices(lambda times: times - times % length)
@@ -70,11 +70,11 @@ class Table:
 
     @property
     def family(self) -> Ints:
-        """By series."""
+        """Each series' Family."""
         return self.measures.family[self.measure]
 
     def places(self, scopes: Sequence[Scope]) -> Ints:
-        """By series: its scope's place among these, or -1."""
+        """For each series, its scope's place among these, or -1."""
         places = {scope: at for at, scope in enumerate(scopes)}
         return np.array([places.get(scope, -1) for scope in self.scopes], np.int64)[self.scope]
 

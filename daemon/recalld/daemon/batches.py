@@ -92,7 +92,7 @@ class Picking:
 
 
 class Batches:
-    """Made anew for each state and each config."""
+    """Counts and commits batches. One is made for each state and each config."""
 
     def __init__(
         self,
@@ -127,7 +127,7 @@ class Batches:
         return self._clock() if self._live or not self.newest else self.newest
 
     def count(self, source: Source, batch: Batch) -> None:
-        """Raises Fenced, Outdated or Outage."""
+        """Counts one batch and commits it. Raises Fenced, Outdated or Outage."""
         parsed = self._parser.read(batch.records, self._clock())
         if self._screen:
             self._screen(parsed, batch)

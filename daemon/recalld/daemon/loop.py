@@ -70,7 +70,7 @@ class Sources:
 
 
 class Loop:
-    """`live` is False over files, where now is the newest event's time."""
+    """Reads, counts and commits in turns. Over files `live` is False: now is the newest event."""
 
     def __init__(
         self,
@@ -105,7 +105,7 @@ class Loop:
         return self.batches.now()
 
     def view(self, only: Sequence[str] | None = None) -> View:
-        """Any thread may call this."""
+        """The state as it is now. Any thread may call this."""
         return self.journal.state.view(self.now(), only)
 
     def soon(self, work: Callable[[], _T]) -> Future[_T]:
@@ -181,7 +181,7 @@ class Loop:
         return found
 
     def catch_up(self) -> None:
-        """With the store, and with the config."""
+        """Applies what other replicas have committed, and takes up a new config."""
         while True:
             self.journal.catch_up(self.now())
             with suppress(Outdated):

@@ -38,7 +38,10 @@ def _repeat(step: Callable[[], bool], seconds: float) -> bool:
 
 
 class Maintenance:
-    """A checkpoint comes first, since memory waits for it. Any method may raise Outage."""
+    """Checkpoints, erasing and tidying. Any method may raise Outage.
+
+    A checkpoint comes first, since memory waits for it.
+    """
 
     def __init__(
         self, state: State, store: Store, now: int, commit: Callable[[Delta, Commit, int], None]
@@ -83,7 +86,7 @@ class Maintenance:
         return _repeat(self._other_step, self._batch_seconds * share) or is_saving
 
     def save(self, now: int, everything: bool) -> Steps:
-        """A whole checkpoint."""
+        """Asks for a checkpoint, and gives all of its steps."""
         state, self._now = self._state, now
         self._ask_for_checkpoint()
         while due := state.due:
@@ -114,7 +117,7 @@ class Maintenance:
         return went_on is not False
 
     def _needs_checkpoint(self) -> bool:
-        """Each hour, since what is stored has to age even on a quiet day."""
+        """After many deltas or a large head; and each hour, so that a quiet store ages too."""
         state, at = self._state, self._state.snapshot
         if at.sequence - at.shards.sequence > _MOST_DELTAS:
             return True
@@ -131,7 +134,7 @@ class Maintenance:
         return self._tidy() if self._now >= self._tidy_at else None
 
     def _erase(self) -> Steps:
-        """What the checkpoint left of forgotten models and erased ids: halves, and copies."""
+        """Removes what a checkpoint leaves of forgotten models and ids: halves, and copies."""
         store, at = self._store, self._state.snapshot
         is_due = not at.plan.forgotten.items() <= self._forgotten_at_start.items()
         is_due |= at.plan.erased_at != self._erased_at
@@ -162,6 +165,7 @@ class Maintenance:
             yield models is not None
 
     def _tidy(self) -> Steps:
+        """Retires idle models, drops what is too old, and measures each model's memory."""
         state = self._state
         spent = 0.0
         names = list[str]()

@@ -59,7 +59,7 @@ _warnings = Throttle(burst=1)
 
 
 class Checkpoint:
-    """Of the state at a barrier. With `everything`, shards with no new row age as well."""
+    """Stores the state as it was at a barrier. With `everything`, idle shards age as well."""
 
     def __init__(
         self, state: State, store: Store, now: Callable[[], int], everything: bool = False
@@ -137,7 +137,10 @@ class Checkpoint:
         return True
 
     def _note_age(self, name: str, models: Models, at: Moment) -> None:
-        """A breach is explained from the counts before and after its onset. So is a comparison."""
+        """Notes how coarse the model's trail may grow.
+
+        A breach's onset stays the edge of a slice, and so do the bounds of a comparison.
+        """
         model, config = models.get(name), self._state.config
         grain = trail_grain(config.model(name))
         cuts, as_of = exactness(model.breaches(at), grain, at.now)
@@ -171,7 +174,7 @@ class Checkpoint:
             store.put_day(model, packed_day(day.plus(same or day._replace(counts=Block()))))
 
     def _age_history(self) -> bool:
-        """A part of it. Returns whether there is more."""
+        """Drops or rolls up some old days. Returns whether there may be more."""
         store = self._store
         settings = self._state.config.history
         now = self._now()
@@ -215,7 +218,7 @@ class Checkpoint:
         return end
 
     def _joins(self, shard: Shard, first: Shard) -> bool:
-        """Whether it takes one more block as it is, and lacks the same deltas as the first."""
+        """Whether a shard can take one more block unmerged, and lacks what the first lacks."""
         lacks = [[run.sequence > each.sequence for run in self.at.head] for each in (shard, first)]
         has_room = shard.largest > max(_ALWAYS_MERGED, shard.size / 2)
         has_room &= shard.blocks < _MOST_BLOCKS
@@ -230,7 +233,10 @@ class Checkpoint:
         return shard.own(spread_together(head, start.of_segments))
 
     def _append(self, shards: list[Shard], new: Block) -> None:
-        """Rows that cancel out move their shard on all the same, or a kill would age them twice."""
+        """Gives each shard its new rows as one more block.
+
+        Rows that cancel out move their shard on all the same, or a kill would age them twice.
+        """
         aged = self._aged(new)
         for each in shards:
             own = each.own(aged.between(each.first.model, each.end and each.end.model))
@@ -250,7 +256,7 @@ class Checkpoint:
         put_shard(store, shard.first, self.at.sequence, self._aged(stacked([old, new])))
 
     def _aged(self, block: Block) -> Block:
-        """Summed, and dated no more finely than is still needed."""
+        """The rows added up, and dated no more finely than is still needed."""
         context = self._state.context
         now = self._now()
         if context.is_repairable and HISTORY in context.plan.gathered:

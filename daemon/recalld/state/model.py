@@ -64,7 +64,10 @@ class _Kept(NamedTuple):
 
 
 class ModelState:
-    """For one thread at a time. What it gives to a view is replaced, and never changed."""
+    """One model's objectives, examples, last pairs, sample and names.
+
+    One thread uses it at a time. What it gives to a view is replaced, and never changed.
+    """
 
     objectives: Objectives
     examples: Mistakes
@@ -89,7 +92,7 @@ class ModelState:
 
     @property
     def is_used(self) -> bool:
-        """False if only the config knows it."""
+        """Whether it has had a delta, and is not only named in the config."""
         return bool(self.changed or self.stored_up_to)
 
     def follow_config(self) -> None:
@@ -212,7 +215,7 @@ class ModelState:
         self._context.spellings.learn(self._name, answers, self.classes.predictions)
 
     def _learn(self, at: Moment) -> Learned:
-        """How its answers come. That takes milliseconds, so it is kept while it still holds."""
+        """How its answers come. That takes milliseconds to find, so it is kept while it holds."""
         context = self._context
         name = self._name
         snapshot = at.snapshot

@@ -42,6 +42,7 @@ class Models:
         self._retired: set[str] = set()
 
     def expect(self, sequence: int, delta: Delta) -> None:
+        """Queues the part of a delta that the models' states need."""
         counts = delta.counts.having(Use.NEW)
         counts = counts.where(counts.by_measure(lambda each: each.family not in SCORE_FAMILIES))
         newest = delta.newest.items() if self._context.plan.has_joins else ()
@@ -125,6 +126,7 @@ class Models:
         context.margins = {team: margin_for(n, budget) for team, n in series.items()}
 
     def _heard(self, at: Moment) -> dict[str, int]:
+        """The time of each model's latest event."""
         heard = self.stored_only | {name: m.newest for name, m in self.held.items() if m.newest}
         for (model, _), time in at.snapshot.newest.items():
             if model and time >= heard.get(model, 0):
@@ -196,7 +198,7 @@ class Models:
 
 
 def _work_of(block: Block) -> int:
-    """In rows. Objectives take each step of time as an object of its own."""
+    """What a block costs to follow, in rows. Objectives make an object for each step of time."""
     return len(block) + 20 * len(block.stamps.time)
 
 
@@ -207,6 +209,7 @@ def _names_in(delta: Delta) -> set[str]:
 
 
 def _note_measures(whole: Block, news: dict[str, News]) -> None:
+    """Gives each model's news its measures, and the time of its newest count."""
     if not len(whole):
         return
     newest = np.zeros(len(whole.models), np.int64)
@@ -219,7 +222,10 @@ def _note_measures(whole: Block, news: dict[str, News]) -> None:
 
 
 def _note_values(segments: Block, news: dict[str, News]) -> None:
-    """A pair that is dated by its prediction is heard of when its answer comes."""
+    """Gives each model's news the time of the latest event of each segment value.
+
+    A pair that is dated by its prediction is heard of when its answer comes.
+    """
     if not len(segments):
         return
     paired = np.array([news[name].paired for name in segments.models])[segments.model]

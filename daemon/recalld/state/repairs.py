@@ -44,14 +44,14 @@ class ModelRows:
         self._calendar = Calendar(state.config.timezone, now)
 
     def hot(self, scores: bool = True) -> Iterator[Block]:
-        """Those of the windows, of the trail and of `all`."""
+        """The rows in the shards and the head: those of the windows, of the trail and of `all`."""
         for of_segments in (False, True):
             for block in self._blocks.read([self._model], of_segments, scores, trail=True):
                 uses = block.stamps.uses & int(_REPAIRED)
                 yield replace(block, stamps=block.stamps._replace(uses=uses)).having(_REPAIRED)
 
     def of(self, period: Period) -> Iterator[Block]:
-        """All that the period adds, but to the history."""
+        """Every row that the period adds, except to the history."""
         for block in self._dated(scores=True):
             yield block.where(_in(block, period))
 
@@ -63,7 +63,7 @@ class ModelRows:
             yield day._replace(counts=replace(counts, stamps=stamps))
 
     def without_period(self) -> Iterator[Block]:
-        """Those that were counted with no period: by an earlier release, or with no history."""
+        """The rows that were counted with no period: by an earlier release, or with no history."""
         for block in self.hot():
             yield block.where(block.stamps.predicted[block.stamp] == 0)
         yield from map(negated, map(undated, totals_of(self._store, self._model)))
@@ -148,7 +148,7 @@ def model_after(
     period: Period,
     now: int,
 ) -> StoredModel:
-    """`old` are the rows that go."""
+    """The model's state once the period's rows, `old`, have given way to `new`."""
     rest = merged([*rows.hot(scores=False), negated(old.having(_REPAIRED))])
     rest = rest.where(abs(rest.amount) > _DUST)
     totals = merged(_timeless(each.having(Use.TOTAL)) for each in (rest, new.counts))

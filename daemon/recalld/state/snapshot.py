@@ -32,7 +32,7 @@ class Run(NamedTuple):
 
 @dataclass(frozen=True)
 class Snapshot:
-    """Nothing in it is ever changed, so a reader needs no lock."""
+    """The counts and counters after one delta. It never changes, so a reader needs no lock."""
 
     sequence: int
     plan: Plan
@@ -57,14 +57,14 @@ class Snapshot:
         return sum(run.block.size for run in self.head)
 
     def stored(self) -> Head:
-        """All but the counts."""
+        """What a checkpoint stores of it: all but the counts."""
         rest = Delta(ledger=dict(self.ledger), newest=self.newest, notes=self.notes)
         rest.experience, rest.rhythms = self.experience, self.rhythms
         rest.checkpoint = self.barrier_time
         return Head(self.plan, rest)
 
     def head_with(self, sequence: int, block: Block) -> tuple[Run, ...]:
-        """The last few runs are merged once they are of about one size, so there are never many."""
+        """The head with one more block. Runs of about one size are merged, so there are few."""
         head = (*self.head, Run(sequence, block)) if len(block) else self.head
         last = head[-_MERGED_AT_ONCE:]
         if len(last) < _MERGED_AT_ONCE or last[0].sequence <= self.barrier:
@@ -79,6 +79,7 @@ class Snapshot:
         return (*head[:-_MERGED_AT_ONCE], Run(last[-1].sequence, both))
 
     def without(self, models: Sequence[str], sequence: int) -> "Snapshot":
+        """The snapshot once the delta of this number has forgotten these models."""
         gone = set(models)
         rest = self.stored().rest.of_models(lambda model: model not in gone)
         head = (
@@ -122,6 +123,7 @@ class SnapshotBlocks:
     def read(
         self, models: Sequence[str], of_segments: bool, scores: bool, trail: bool
     ) -> Iterator[Block]:
+        """A summed block for each shard of these models, with the head's rows added in."""
         at, wanted = self._at, set(models)
         uses = Use.TOTAL | Use.FIRST | Use.WINDOWS | (Use.TRAIL if trail else 0)
 

@@ -73,16 +73,16 @@ class State:
 
     @property
     def every_name(self) -> set[str]:
-        """Of retired models too."""
+        """Every model that has had an event, retired or not."""
         return {model for model, _ in self.snapshot.newest if model}
 
     def reconfigure(self, config: Config) -> None:
-        """For one that differs only by its models. Each follows when it is next needed."""
+        """Takes a config that differs only by its models. Each follows when next needed."""
         self.context.config = config
         self.known_names.reconfigure(config)
 
     def note_backlog(self, is_behind: bool) -> None:
-        """Objectives then keep all of their steps, as long as there is room to spare."""
+        """While a backlog is read, objectives keep all their steps, if there is room to spare."""
         has_room = self.known_names.needed < self.config.limits.memory // 2
         self.context.is_catching_up = is_behind and has_room
 
@@ -167,7 +167,7 @@ class State:
 
     @contextmanager
     def if_free(self) -> Iterator[Models | None]:
-        """For the loop. It gives None while a reader has the models."""
+        """Lends the loop the models' states, or None while a reader has them."""
         if not self._lock.acquire(blocking=False):
             yield None
             return
@@ -178,13 +178,13 @@ class State:
 
     @contextmanager
     def holding(self) -> Iterator[Models]:
-        """It waits for any reader, and gives the models as of the snapshot."""
+        """Waits for any reader, and lends the models' states as of the snapshot."""
         with self._lock:
             self._models.catch_up(self.snapshot.sequence)
             yield self._models
 
     def moment(self, now: int, snapshot: Snapshot | None = None) -> Moment:
-        """Call while the models are held."""
+        """The counts to ask at this time. Call it while the models' states are held."""
         at = snapshot or self.snapshot
         classes = {name: len(each.classes.answers) for name, each in self._models.held.items()}
         return Moment(now, at, Counts(SnapshotBlocks(at, self.context), at.plan, now, classes))
@@ -213,7 +213,7 @@ class State:
             self.known_names.know(name, own.values, classes - {""})
 
     def _use_of_limits(self, snapshot: Snapshot) -> dict[str, int]:
-        """Counts can always leave memory, so they alone never reach its limit."""
+        """How much of each limit is used. Counts can leave memory, so they never fill it."""
         used = self.known_names.use_of_limits()
         counts = snapshot.shards.size_held + snapshot.head_size
         with_counts = min(used["memory"] + counts, self.config.limits.memory - 1)
@@ -232,6 +232,7 @@ class State:
         return model.heard if model else dict(self._load(name)[1].heard)
 
     def _after(self, was: Snapshot, delta: Delta, sequence: int) -> Snapshot:
+        """The snapshot with one more delta."""
         ledger = Ledger(was.ledger)
         ledger.merge(delta.ledger)
         if sequence == was.sequence:

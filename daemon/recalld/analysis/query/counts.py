@@ -68,7 +68,7 @@ class Counts:
         self._read_pairs = read_pairs
 
     def at_once(self, models: Iterable[str], scopes: Callable[[str], float]) -> Iterator[list[str]]:
-        """As many at a time as is quick, and takes little memory."""
+        """The models in groups that are quick to read together, and take little memory."""
 
         def size(model: str) -> float:
             return scopes(model) * (1 + self._classes.get(model, 0) // _CLASSES_A_MODEL)

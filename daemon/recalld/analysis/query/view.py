@@ -99,7 +99,7 @@ class View:
     has_details: bool = True
 
     def for_team(self, patterns: tuple[str, ...], token: str) -> "View":
-        """With nothing about other models, or about all of them together."""
+        """The view for one team: with nothing about other models, or about all together."""
         sees = cache(lambda model: bool(model) and is_among(model, patterns))
         return replace(
             self,
@@ -130,18 +130,18 @@ class View:
         return is_among(model, self.team)
 
     def baseline_of(self, model: str) -> SegmentBaseline | str | None:
-        """None too if it is another team's."""
+        """What the model is compared with. None if nothing, or another team's model."""
         baseline = self.config.baseline_of(model)
         return None if isinstance(baseline, str) and not self.sees(baseline) else baseline
 
     @property
     def measures(self) -> MeasureColumns:
-        """Ask after reading the counts that it is for."""
+        """The measures that have been met. Ask after reading the counts that they are for."""
         return self.counts.measures.columns()
 
     @cached_property
     def models(self) -> list[str]:
-        """Those that have had an event, and are not retired."""
+        """The models that have had an event, and are not retired."""
         return sorted(model for model, has_had in self.live.items() if has_had)
 
     @cached_property
@@ -171,12 +171,12 @@ class View:
         return self.counts.table(model, self.model(model).newest, segments)
 
     def classes(self, model: str) -> list[str]:
-        """Those that have ever been in a pair."""
+        """The classes that have ever been in one of the model's pairs."""
         answers, paired, _ = self.model(model).classes
         return sorted(set(map(self.config.model(model).respelt, answers | paired)))
 
     def predicted_classes(self, model: str) -> list[str]:
-        """Answered or not."""
+        """The classes that the model has predicted, answered or not."""
         predictions = self.model(model).classes.predictions
         return sorted(set(map(self.config.model(model).respelt, predictions)))
 
@@ -231,7 +231,7 @@ class View:
             yield list(some), WindowCounts(settings, self.measures, totals, len(some)).observed
 
     def answering(self, model: str, scopes: Collection[Scope] = ()) -> Answering | None:
-        """With the traffic of these scopes."""
+        """How the model's answers come, with the traffic of these scopes."""
         known = self.model(model).answering
         if not known or all(known.traffic.has(each) for each in scopes if each.segment):
             return known
@@ -297,7 +297,7 @@ class View:
         return ScopeCards(scopes, replace(cards, most_cells=self.config.metrics.confusion_cells))
 
     def _reads(self, by_model: ScopesByModel, spans: Sequence[Span], settled: bool) -> list[Read]:
-        """Settled pairs have all had their time, so they need none."""
+        """What corrects each window for late and missing answers. Settled pairs need nothing."""
         found, first = [], 0
         for model, scopes in by_model.items():
             if not settled and (known := self.answering(model, scopes)):
@@ -331,7 +331,10 @@ class View:
         return [(window_start(span.span, self.now), EVER) if span.span else ALL_TIME]
 
     def _background(self, models: list[str], scores: bool, totals: Totals | None) -> Background:
-        """`totals` are those of the window ALL, if they are at hand."""
+        """What the models' whole past says of their scores and their sampling.
+
+        `totals` are those of the window ALL, if they are at hand.
+        """
         ever = (
             each.sampling & (Sampling.WEIGHTED | Sampling.WITHHELD) for each in self.measures.strata
         )
