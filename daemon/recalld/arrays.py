@@ -40,7 +40,7 @@ def distinct(values: Ints) -> tuple[Ints, Ints]:
 
 
 def once_each(values: Ints) -> Ints:
-    """In order. `np.unique` hashes them, which is several times as slow.
+    """The distinct values in order. `np.unique` hashes them, which is several times as slow.
 
     >>> once_each(np.array([7, 2, 7])).tolist()
     [2, 7]
@@ -51,7 +51,7 @@ def once_each(values: Ints) -> Ints:
 
 
 def as_rows(which: Ints | Bools) -> Ints:
-    """Taking rows by number is several times as quick as by a mask."""
+    """A mask as row numbers, which are several times as quick to take."""
     return np.flatnonzero(which) if which.dtype == bool else which.astype(np.int64, copy=False)
 
 

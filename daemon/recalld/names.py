@@ -99,7 +99,7 @@ def class_name(value: object) -> str | None:
 
 
 def fold(name: object) -> str:
-    """Equal for the names of fields that were meant to be one.
+    """A key that is equal for the names of fields that were meant to be one.
 
     >>> fold(" Ground Truth"), fold("y.pred")
     ('ground_truth', 'y_pred')
@@ -117,7 +117,7 @@ def is_fraction(name: str) -> bool:
 
 
 def look(name: str) -> str:
-    """Equal for names that were likely meant to be one.
+    """A key that is equal for names that were likely meant to be one.
 
     >>> look("EU.") == look("\uff45\uff55")
     True

@@ -107,20 +107,20 @@ class Context:
     """By team, for the limits of their tests. None leaves each as it was stored."""
 
     _spelt: tuple[Config, object, Config] | None = None
-    _births: dict[tuple[str, str], int] = field(default_factory=dict)
+    _first_epochs: dict[tuple[str, str], int] = field(default_factory=dict)
 
-    def born(self, model: str, name: str) -> int | None:
+    def first_epoch(self, model: str, name: str) -> int | None:
         """As the plan says, or last said: another replica's config must not stop this one's."""
-        if (born := self.plan.born(model, name)) is not None:
-            self._births[model, name] = born
-        return self._births.get((model, name))
+        if (since := self.plan.first_epoch(model, name)) is not None:
+            self._first_epochs[model, name] = since
+        return self._first_epochs.get((model, name))
 
     def trail_rule(self, model: str) -> TrailRule:
-        born, delays_born = (self.born(model, name) for name in (TRAIL, DELAYS))
+        since, delays_epoch = (self.first_epoch(model, name) for name in (TRAIL, DELAYS))
         settings = self.config.model(model)
         return TrailRule(
-            EVER if born is None else born,
-            EVER if delays_born is None else delays_born,
+            EVER if since is None else since,
+            EVER if delays_epoch is None else delays_epoch,
             trail_grain(settings),
             bool(settings.objectives),
         )

@@ -27,9 +27,9 @@ _DETAIL = 16
 class TrailRule(NamedTuple):
     """What a model's trail takes."""
 
-    born: int
+    first_epoch: int
     """The epoch from which on it takes rows; EVER if it has none."""
-    delays_born: int
+    delays_epoch: int
     """A prediction from before this epoch would have only its late answers' delays."""
     grain: int
     explains: bool
@@ -53,8 +53,8 @@ def window_start(span: int, now: int) -> int:
 
 def in_window(stamps: Stamps, window: Gathered, now: int) -> Bools:
     """Which stamps a window holds now. It takes no row from before it was configured."""
-    is_shared = (stamps.window == 0) & (stamps.epoch >= window.born)
-    is_its_own = (stamps.window == window.span) & (stamps.epoch == window.born)
+    is_shared = (stamps.window == 0) & (stamps.epoch >= window.first_epoch)
+    is_its_own = (stamps.window == window.span) & (stamps.epoch == window.first_epoch)
     is_recent = stamps.time >= window_start(window.span, now)
     found: Bools = stamps.have(Use.WINDOWS) & (is_shared | is_its_own) & is_recent
     return found
@@ -72,7 +72,7 @@ def for_windows(block: Block, plan: Plan, now: int) -> Block:
         inside = in_window(stamps, window, now)
         starts = stamps.time - stamps.time % slice_length(window.span)
         time = np.maximum(time, starts * inside)
-        epoch = np.maximum(epoch, window.born * inside)
+        epoch = np.maximum(epoch, window.first_epoch * inside)
         uses = uses | int(Use.WINDOWS) * inside
     predicted = stamps.predicted * (uses & int(Use.WINDOWS) > 0)
     return replace(block, stamps=Stamps(time, epoch, uses, stamps.window, predicted)).having(
@@ -101,15 +101,15 @@ def trail_grain(settings: Model) -> int:
 def new_in_trail(block: Block, rule_of: Callable[[str], TrailRule]) -> Block:
     """What a spread block's NEW rows add to the trail."""
     rules = list(map(rule_of, block.models))
-    if all(rule.born == EVER for rule in rules):
+    if all(rule.first_epoch == EVER for rule in rules):
         return Block()
-    born, delays_born, grain, explains = np.array(rules, np.int64).T
+    since, delays_epoch, grain, explains = np.array(rules, np.int64).T
     block, model = block.having(Use.NEW).with_own_stamps()
     family, epoch = block.families(), block.stamps.epoch
     is_whole = np.array([not segment for segment, _ in block.values])[block.value]
     offset = _trail_offsets(family, block.offset, is_whole & (explains > 0)[block.model])
-    wanted = (offset >= 0) & (epoch >= born[model])[block.stamp]
-    wanted &= (family < Family.DELAYS) | (epoch >= delays_born[model])[block.stamp]
+    wanted = (offset >= 0) & (epoch >= since[model])[block.stamp]
+    wanted &= (family < Family.DELAYS) | (epoch >= delays_epoch[model])[block.stamp]
     time = block.stamps.time - block.stamps.time % grain[model]
     stamps = Stamps.of(time, Use.TRAIL, predicted=block.stamps.predicted)
     return replace(block, offset=offset, stamps=stamps).where(wanted)

@@ -89,7 +89,7 @@ def days_in(blocks: Iterable[Block], plan: Plan, zone: ZoneInfo) -> Iterator[tup
     wanted = []
     for block in blocks:
         stamps = block.stamps
-        is_due = stamps.have(Use.HISTORY) & (stamps.epoch >= plan.gathered[HISTORY].born)
+        is_due = stamps.have(Use.HISTORY) & (stamps.epoch >= plan.gathered[HISTORY].first_epoch)
         wanted.append(block.where(block.by_measure(_is_kept) & is_due[block.stamp]))
     if not (counts := stacked(wanted)):
         return

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 from math import gcd
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from recalld.config.model import Objective
@@ -34,7 +34,7 @@ class Gathered(Struct, frozen=True):
     last: int = 0
     step: int = 0
     horizon: int = 0
-    born: int = 0
+    first_epoch: int = field(default=0, name="born")
     """The epoch from which on it holds pairs. It takes no correction of an earlier one."""
     unnamed_since: int | None = None
     goal: dict[str, Any] | None = None
@@ -49,7 +49,7 @@ class Plan(Struct, frozen=True):
     multilabel: dict[str, bool | None] = {}
     """By model; the empty name stands for all others. None is not known."""
     by_model: dict[str, dict[str, int]] = {}
-    """When each of a model's objectives, and its trail, was born. The empty name stands for all
+    """When each of a model's objectives, and its trail, began. The empty name stands for all
     other models."""
     patterns: list[str] = []
     """Those of `models`, in order. They are keys above, as names are."""
@@ -94,7 +94,7 @@ class Plan(Struct, frozen=True):
         since = (each.unnamed_since for each in self.gathered.values() if each.horizon)
         return max((time + KEPT_UNNAMED for time in since if time is not None), default=0)
 
-    def born(self, model: str, name: str) -> int | None:
+    def first_epoch(self, model: str, name: str) -> int | None:
         """The epoch from which on a model's objective or TRAIL holds pairs, if it is gathered."""
         if model in self.by_model:
             return self.by_model[model].get(name)
@@ -106,7 +106,7 @@ class Plan(Struct, frozen=True):
         return [
             Objective.model_construct(**each.goal)
             for name, each in self.gathered.items()
-            if each.goal and self.born(model, name) is not None
+            if each.goal and self.first_epoch(model, name) is not None
         ]
 
     def _keys_for(self, model: str) -> list[str]:
@@ -128,27 +128,30 @@ class Plan(Struct, frozen=True):
         for model in (_EVERY_MODEL, *config.models, *config.baselines, *self.by_model):
             names = _named_for(config, model)
             # Like a window, a trail goes on being filled while it is kept.
-            if trail_name(model) in unnamed and self.born(model, TRAIL) is not None:
+            if trail_name(model) in unnamed and self.first_epoch(model, TRAIL) is not None:
                 names.append(TRAIL)
             # So is an objective, or the journal would not bring it back after a kill.
             for name in (n for n, each in self.gathered.items() if each.step and n not in names):
                 since = self.lapsed.get(model, {}).get(name, now)
-                if self.born(model, name) is not None and now < since + KEPT_UNNAMED:
+                if self.first_epoch(model, name) is not None and now < since + KEPT_UNNAMED:
                     lapsed.setdefault(model, {})[name] = since
             names += lapsed.get(model, ())
-            wanted[model] = {name: self.born(model, name) for name in names}
+            wanted[model] = {name: self.first_epoch(model, name) for name in names}
         grows = not self.covers(config) or any(None in own.values() for own in wanted.values())
         epoch = self.epoch + 1 if grows and not first else self.epoch
         patterns = [key for key in config.models if key not in config.named]
         by_model = {
-            model: {name: epoch if born is None else born for name, born in own.items()}
+            model: {name: epoch if began is None else began for name, began in own.items()}
             for model, own in wanted.items()
             if model == _EVERY_MODEL
             or own != wanted[_EVERY_MODEL]
             or any(matches(model, each) for each in patterns)
         }
         gathered = {
-            name: replace(each, born=self.gathered[name].born if name in self.gathered else epoch)
+            name: replace(
+                each,
+                first_epoch=self.gathered[name].first_epoch if name in self.gathered else epoch,
+            )
             for name, each in named.items()
         } | unnamed
         multilabel: dict[str, bool | None] = {
@@ -172,7 +175,11 @@ class Plan(Struct, frozen=True):
     def without_objectives(self, config: Config, models: Collection[str], now: int) -> "Plan":
         """The plan in which these models' objectives start afresh."""
         by_model = self.by_model | {
-            model: {n: born for n in (TRAIL, DELAYS) if (born := self.born(model, n)) is not None}
+            model: {
+                n: began
+                for n in (TRAIL, DELAYS)
+                if (began := self.first_epoch(model, n)) is not None
+            }
             for model in models
         }
         epoch = self.epoch + 1

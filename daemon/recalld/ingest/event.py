@@ -165,7 +165,7 @@ class Events:
     ref: NDArray[np.int64] | None = None
     """Ties a correction to its pair."""
     epoch: NDArray[np.int64] | None = None
-    """That of the plan under which the event's time passed. Only counts born by then take it."""
+    """That of the plan under which the event's time passed. Only counts begun by then take it."""
     delay: NDArray[np.int64] | None = None
     """How long after its prediction a pair is dated."""
     chances: NDArray[np.object_] | None = None

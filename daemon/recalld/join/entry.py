@@ -133,7 +133,7 @@ class Answer(msgspec.Struct, array_like=True, gc=False):
 
 
 class Entry(msgspec.Struct, array_like=True, gc=False):
-    """Both lists are in the order of `when`."""
+    """The predictions and answers of one id. Both lists are in the order of `when`."""
 
     predictions: list[Prediction] = []
     answers: list[Answer] = []
@@ -204,7 +204,7 @@ def not_withdrawn(answers: Sequence[Answer]) -> list[Answer]:
 
 
 def opened(body: bytes, plan: Plan) -> Entry:
-    """Without the halves of models that have been forgotten since."""
+    """A stored entry, without the halves of models that have been forgotten since."""
     entry = decode(body)
     if plan.forgotten:
         drop_halves(entry, partial(is_forgotten, plan))
@@ -226,7 +226,7 @@ def is_forgotten(plan: Plan, half: Prediction | Answer) -> bool:
 
 
 def around(halves: list[Half], other: Prediction | Answer, reach: int) -> Sequence[Half]:
-    """At least those within `reach` of the other half, or with no time."""
+    """The halves within `reach` of the other or with no time, and perhaps a few more."""
     if len(halves) < 8 or other.untimed:
         return halves
     first = bisect_left(halves, float(other.time - reach), key=when)

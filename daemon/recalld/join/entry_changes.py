@@ -84,7 +84,7 @@ class EntryChanges:
         return Changes(sorted(self._added), sorted(self._changed), (), visits)
 
     def _start(self, events: Events, keys: list[bytes]) -> Events:
-        """Each is a prediction, and the only event of a new id."""
+        """Makes entries for predictions that are each the only event of a new id."""
         events = events.compact()
         teams = teams_of(events, self._terms.config)
         halves = zip(self._halves.predictions(events), teams, strict=True)
@@ -212,7 +212,7 @@ def teams_of(events: Events, config: Config) -> list[str]:
 
 
 def note_ids(ledger: Ledger, by_team: Mapping[str, int], sign: int) -> None:
-    """The line that is about nothing holds the sum."""
+    """Counts stored ids by team. The line that is about no team holds the sum."""
     ledger.add(Stat.STORED_IDS, amount=sign * sum(by_team.values()))
     for team in filter(None, by_team):
         ledger.add(Stat.STORED_IDS, about=team, amount=sign * by_team[team])

@@ -100,7 +100,7 @@ class FirstAnswers:
         positive: str | None,
         stratum: Stratum,
     ) -> Combination:
-        """With no answer, unless the two make a plain pair."""
+        """The names of the pair that the two make. It has no answer unless it is a plain one."""
         assert told.answer is not None
         if told.answer == WITHDRAWN:
             return Combination(model, None, said)

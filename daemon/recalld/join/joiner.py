@@ -112,7 +112,7 @@ class Joiner:
     def expire(
         self, rows: Sequence[Visits], fetch: Fetch, plan: Plan, so_far: Ledger, watermark: int
     ) -> Joined:
-        """Every record from before `watermark` must have been committed."""
+        """Expires the halves that are due. All records before `watermark` must be committed."""
         output, visits = self._pairs(plan, so_far), listed(rows)
         expiry = Expiry(self._terms, self._meanings(), output)
         changed = []
@@ -155,7 +155,7 @@ class Joiner:
         return all(self._terms[half.model].joins for half in halves)
 
     def _whole(self, events: Events) -> Events:
-        """A pair with no id can never change, so it is settled at once."""
+        """The events with no id. Such a pair can never change, so it is settled at once."""
         events = events.compact().for_counting()
         settled = events.where(lambda names: self._terms[names.model].default_answer is not None)
         if settled.any():

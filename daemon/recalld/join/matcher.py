@@ -64,7 +64,7 @@ class Matcher:
         self._meet(key, entry, new)
 
     def answer(self, key: bytes, entry: Entry, new: Answer) -> None:
-        """Raises Refusal, and changes nothing, if the id has had too many reviewers."""
+        """Adds an answer. Raises Refusal, changing nothing, if the id has too many reviewers."""
         reach = self._terms[new.model].horizon
         rivals = [
             a
@@ -97,7 +97,7 @@ class Matcher:
     def decide(
         self, key: bytes, entry: Entry, prediction: Prediction, verdict: Answer | None = None
     ) -> None:
-        """Its offer has had its verdict, or has waited long enough."""
+        """Picks an offered prediction or not, once it has its verdict or has waited enough."""
         if self._judging.decide(key, prediction, verdict):
             self.pair(key, entry, prediction)
             self._meet(key, entry, prediction)
@@ -266,7 +266,7 @@ class Matcher:
             output.emit(key, prediction, new, pairs.CORRECTED)
 
     def _undo(self, key: bytes, prediction: Prediction) -> None:
-        """It has no usable answer any more, so it waits again."""
+        """Takes back the pair of a prediction that has no usable answer left. It waits again."""
         if prediction.counted:
             self._output.emit(key, prediction, prediction.counted, pairs.RETRACTED)
             self._counts[Stat.PENDING, prediction.model, "prediction"] += 1
@@ -274,7 +274,7 @@ class Matcher:
             prediction.undone += 1
 
     def _let_through(self, key: bytes, prediction: Prediction) -> None:
-        """An answer came after all, so nothing else has to stand for it."""
+        """Counts a withheld prediction as an ordinary one, since an answer came after all."""
         self._output.emit(key, prediction, None, pairs.UNPREDICTED)
         prediction.withheld_in = None
         self._counts[Stat.PENDING, prediction.model, "prediction"] += 1

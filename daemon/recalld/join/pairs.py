@@ -53,7 +53,7 @@ class PickEvents:
 
 
 class JoinOutput:
-    """`so_far` is the committed ledger."""
+    """The events, counters and picks of one batch. `so_far` is the committed ledger."""
 
     def __init__(self, config: Config, plan: Plan, so_far: Ledger) -> None:
         self._so_far = so_far

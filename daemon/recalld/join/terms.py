@@ -31,7 +31,7 @@ class Terms(NamedTuple):
     def dated(self, prediction: Prediction, answered: int, epoch: int) -> tuple[int, int]:
         """The time and epoch of a pair whose answer comes at this time, in this epoch.
 
-        A count that was born after a prediction has missed its neighbours' quick answers, so it
+        A count that began after a prediction has missed its neighbours' quick answers, so it
         must not take the slow ones either.
         """
         if not self.dates_by_prediction(prediction.stratum):

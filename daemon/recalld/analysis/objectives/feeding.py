@@ -113,10 +113,10 @@ class Feeder:
         self._classes[scope].add(class_)
 
     def feed(self, sums: Sequence[Sums]) -> None:
-        born = self._context.born(self._model, objective_name(self._goal))
-        if born is None:  # these sums are from before the config named it
+        since = self._context.first_epoch(self._model, objective_name(self._goal))
+        if since is None:  # these sums are from before the config named it
             return
-        for scope, series in self._by_scope(sums, born).items():
+        for scope, series in self._by_scope(sums, since).items():
             by_class = defaultdict[str, list[NewRows]](list)
             for class_, rows in self._rows(scope, series):
                 by_class[class_].append(rows)
@@ -124,13 +124,13 @@ class Feeder:
                 if detector := self._detector(self._goal, scope, class_):
                     detector.add(parts)
 
-    def _by_scope(self, given: Sequence[Sums], born: int) -> dict[Scope, list[_StepSums]]:
+    def _by_scope(self, given: Sequence[Sums], since: int) -> dict[Scope, list[_StepSums]]:
         goal, found = self._goal, defaultdict(list)
         segment, of_decisions = goal.segment or "", goal.metric == "coverage"
         for scope, epoch, measure, times, sums in given:
             is_its_own = scope.segment == segment and goal.value in (None, scope.value)
             is_its_kind = (measure.family is Family.DECISIONS) == of_decisions
-            if is_its_own and is_its_kind and epoch >= born:
+            if is_its_own and is_its_kind and epoch >= since:
                 spelt, is_scaled = self._read.get(measure) or self._first_read(measure)
                 found[scope].append(_StepSums(spelt, times // goal.step, sums, is_scaled))
         return found

@@ -122,7 +122,7 @@ class OldTable:
     all: Floats
     first: Floats | None = None
     windows: dict[tuple[int, int], OldSlices] = field(default_factory=dict)
-    """By span, and the epoch in which it was born."""
+    """By span, and the epoch in which it began."""
     trail: OldSlices = field(default_factory=OldSlices)
     packed: dict[tuple[int, int], _Packed] = field(default_factory=dict)
     paired: Ints | None = None
@@ -193,7 +193,7 @@ def convert(store: Store) -> None:
 
 
 def _upgraded_entry(body: bytes, plan: OldPlan) -> bytes | None:
-    """None if it reads rightly as it is."""
+    """An entry's body in format 4, or None if it reads rightly as it is."""
     entry, as_read = _decode_entry(body), decode(body)
     entry.predictions.sort(key=when)  # format 1 kept halves in the order of reading
     entry.answers.sort(key=when)
@@ -317,9 +317,9 @@ def _blocks_of(sums: OldSums) -> Iterator[Block]:
         scope, part = np.divmod(rest, 1 << _PART_BITS)
         return merged([_rows(table.scopes, sums.parts, (scope, part, offset), stamps, amounts)])
 
-    def sliced(slices: OldSlices, use: Use, span: int = 0, born: int = 0) -> Block:
+    def sliced(slices: OldSlices, use: Use, span: int = 0, since: int = 0) -> Block:
         times = slices.starts.repeat(np.diff(slices.bounds))
-        return rows(slices.slots, Stamps.of(times, use, born, span), slices.values)
+        return rows(slices.slots, Stamps.of(times, use, since, span), slices.values)
 
     every, undated = np.arange(len(table.all)), np.zeros(len(table.all), np.int64)
     first = table.all if table.first is None else table.first
@@ -354,14 +354,14 @@ def upgraded_model(old: OldModel) -> StoredModel:
 
 
 def _by_model(plan: Plan, models: list[str]) -> Plan:
-    """Formats 1 and 2 kept one birth of each objective for all models."""
+    """Formats 1 and 2 kept one first epoch of each objective for all models."""
     if plan.by_model or not plan.multilabel:
         return plan
-    born = {name: each.born for name, each in plan.gathered.items()}
-    shared = {name: at for name, at in born.items() if name == TRAIL or " objective on " in name}
+    since = {name: each.first_epoch for name, each in plan.gathered.items()}
+    shared = {name: at for name, at in since.items() if name == TRAIL or " objective on " in name}
     own = {
-        model: shared | {TRAIL: min(born[trail_name(model)], born.get(TRAIL, plan.epoch))}
+        model: shared | {TRAIL: min(since[trail_name(model)], since.get(TRAIL, plan.epoch))}
         for model in models
-        if trail_name(model) in born
+        if trail_name(model) in since
     }
     return structs.replace(plan, by_model={"": shared} | own)

@@ -149,7 +149,7 @@ class StoreReader:
         self.store, self._lock = store.for_reading(), threading.Lock()
 
     def read(self, work: Callable[[Store], _T]) -> _T:
-        """At one moment of the store. Raises Outage."""
+        """Runs the work on one moment of the store. Raises Outage."""
         with self._lock:
             try:
                 return self._read(work)
@@ -180,6 +180,7 @@ class Shards:
         }
 
     def reloaded(self, store: Store, room: int) -> "Shards":
+        """The shards as the store has them now, with as many held as fit in `room` bytes."""
         later = Shards(self._reader)
         with store.transaction(read_only=True):
             later.sequence, later._bodies = store.snapshot_sequence(), {}
@@ -199,7 +200,7 @@ class Shards:
         return (shard.first, shard.sequence) in self._bodies
 
     def not_held(self, models: Sequence[str], of_segments: bool) -> set[str]:
-        """Those of some models, in order, that take the store to read."""
+        """Those of these sorted models whose shards have to be read from the store."""
         away = (s for s in self._listed[of_segments] if not self.holds(s))
         return {model for shard in away for model in _within(models, shard)}
 

@@ -223,7 +223,7 @@ class Store(ABC):
         return [bytes(name).decode() for [name] in rows]
 
     def models(self) -> Iterator[tuple[str, int, bytes]]:
-        """Each one's name and what `model` gives."""
+        """Each model's name, the last delta that its state holds, and that state."""
         for name in self.model_names():
             if found := self.model(name):
                 yield name, *found
@@ -246,14 +246,14 @@ class Store(ABC):
             self.run(insert, name.encode(), part, sequence, barrier, piece)
 
     def remove_model(self, name: str) -> None:
-        """But for its rows in the shards."""
+        """Removes all that is stored of a model, except its rows in the shards."""
         self.picks.remove_model(name)
         self.run("DELETE FROM recalld_models WHERE name = ?", name.encode())
         for table in ("history", "totals"):
             self.run(f"DELETE FROM recalld_{table} WHERE model = ?", name.encode())
 
     def days(self, model: str, since: int, until: int) -> list[StoredDay]:
-        """Those of a model's history that overlap this time."""
+        """The days of a model's history that overlap this time."""
         select = (
             "SELECT start, finish, hourly, body FROM recalld_history"
             " WHERE model = ? AND start > ? AND start < ? AND finish > ?"
@@ -262,7 +262,7 @@ class Store(ABC):
         return list(map(StoredDay._make, rows))
 
     def hourly_days(self, before: int) -> list[tuple[str, StoredDay]]:
-        """Some of those that ended before this time."""
+        """Some of the days that ended before this time and still have their hours."""
         select = "SELECT * FROM recalld_history WHERE hourly = 1 AND finish < ? LIMIT 20"
         return [
             (bytes(m).decode(), StoredDay(*day)) for m, *day in self.run(select, before).fetchall()
@@ -389,11 +389,11 @@ class Store(ABC):
     def bodies(
         self, table: Literal["entries", "receipts"], keys: Sequence[bytes]
     ) -> dict[bytes, bytes]:
-        """Of those keys that are stored."""
+        """The body of each of these keys that is stored."""
 
     @abstractmethod
     def transaction(self, read_only: bool = False) -> AbstractContextManager[object]:
-        """A read-only one sees a single moment, and may lie inside another."""
+        """One transaction. A read-only one sees a single moment, and may lie inside another."""
 
     @abstractmethod
     def run(self, sql: str, *values: object) -> Any:
