@@ -127,8 +127,7 @@ def _either(
 def _value(name: str, matrices: Matrices) -> Floats:
     if name == "accuracy":
         return matrix.accuracy(matrices)
-    formula = {"precision": matrix.precision, "recall": matrix.recall, "f1": matrix.fbeta}[name]
-    return formula(matrices.outcomes)
+    return _BY_CLASS[name](matrices.outcomes)
 
 
 def _if_known(cards: Cards, name: str) -> Floats:
