@@ -88,9 +88,9 @@ def commit_mended(loop: Loop, delta: Delta, mending: Mending) -> None:
     store.picks.change(PickChanges(removed=mending.output.picks.closed))
     mending.ledger.merge(delta.ledger)
     delta.ledger = mending.ledger
-    output = loop.batches.delta_of(mending.output)
-    output.checkpoint = loop.now()
-    for each in (delta, output):
+    of_join = loop.batches.delta_of(mending.output)
+    of_join.checkpoint = loop.now()
+    for each in (delta, of_join):
         store.append(pack(each))
     store.fence()
 

@@ -104,13 +104,13 @@ class EntryChanges:
         """Which of these lone answers were first ones, and their pairs."""
         bodies = list(map(stored.__getitem__, keys))
         given = [opened(each, self.output.plan) for each in bodies]
-        rows, entries, output = self._first_answers.answer(events, keys, given)
+        rows, entries, answered = self._first_answers.answer(events, keys, given)
         for at in np.flatnonzero(self._deadlines(events)[rows] < self._soonest).tolist():
             entries[at].kept_until = self._soonest
         self._changed += zip(
             by_code(keys, rows), map(encode, entries), by_code(bodies, rows), strict=True
         )
-        return rows, output
+        return rows, answered
 
     def _match(self, events: Events, keys: list[bytes], stored: Mapping[bytes, bytes]) -> Ints:
         """For each event that it makes, the row of the one that caused it."""

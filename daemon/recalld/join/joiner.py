@@ -90,7 +90,7 @@ class Joiner:
             read_as = read_as[kept]
         # A half that is old when it is read may be a backfill, with its other half close behind.
         soonest = now + min(_GRACE, self._config.longest_horizon) if self._live else 0
-        output = self._pairs(plan, so_far)
+        output = self._output(plan, so_far)
         batch = EntryChanges(self._terms, self._meanings(), output, soonest, self._live, pickers)
         joined = concatenate([whole, *batch.join(events, keys, read_as, stored)])
         self._note_ids(events)
@@ -113,7 +113,7 @@ class Joiner:
         self, rows: Sequence[Visits], fetch: Fetch, plan: Plan, so_far: Ledger, watermark: int
     ) -> Joined:
         """Expires the halves that are due. All records before `watermark` must be committed."""
-        output, visits = self._pairs(plan, so_far), listed(rows)
+        output, visits = self._output(plan, so_far), listed(rows)
         expiry = Expiry(self._terms, self._meanings(), output)
         changed = []
         removed = []
@@ -142,9 +142,9 @@ class Joiner:
         return Joined(output.events(), changes, ledger, {}, {}, output.picks, output.arrivals)
 
     def mending(self, plan: Plan, so_far: Ledger) -> Mending:
-        return Mending(self._terms, self._meanings(), self._pairs(plan, so_far))
+        return Mending(self._terms, self._meanings(), self._output(plan, so_far))
 
-    def _pairs(self, plan: Plan, so_far: Ledger) -> JoinOutput:
+    def _output(self, plan: Plan, so_far: Ledger) -> JoinOutput:
         return JoinOutput(self._config, plan, so_far)
 
     def _meanings(self) -> Meanings:
