@@ -5,6 +5,8 @@ import gc
 import platform
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 # The numbers of mallopt(3).
 _TRIM_THRESHOLD = -1
@@ -34,6 +36,17 @@ def calm_collector() -> None:
     """A batch makes many short-lived objects and no cycles: do not scan them over and over."""
     gc.freeze()
     gc.set_threshold(100_000, 10, 10)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """For imports: they make many objects and no garbage."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        calm_collector()
+        gc.enable()
 
 
 def share_the_interpreter() -> None:
