@@ -27,10 +27,13 @@ class Samples(NamedTuple):
         return Samples(starts[rows], self.series[rows], sums)
 
 
-def samples(block: Block, chosen: Bools, length: int = 1) -> Samples:
-    """A summed block's rows with the chosen stamps, added up in slices of this length."""
+def samples(block: Block, series: Ints, chosen: Bools, length: int = 1) -> Samples:
+    """A summed block's rows with the chosen stamps, added up in slices of this length.
+
+    `series` is each row's, as `Block.series` gives it.
+    """
     rows = np.flatnonzero(chosen[block.stamp])
-    found = Samples(block.time[rows], block.series()[1][rows], block.amount[rows])
+    found = Samples(block.time[rows], series[rows], block.amount[rows])
     return found.in_slices(lambda times: times - times % length)
 
 
@@ -64,7 +67,7 @@ class Table:
             measure,
             first.offset.astype(np.int64),
             summed(series, block.amount * in_total, len(first)),
-            samples(block, block.stamps.have(Use.TRAIL)),
+            samples(block, series, block.stamps.have(Use.TRAIL)),
             newest,
         )
 

@@ -227,11 +227,13 @@ class Events:
 
         Pass the same function each time: the parser's list remembers what it gave.
         """
-        return self._in_use(*self.known.numbered(key))
+        keys, places = self.known.numbered(key)
+        return _in_use(keys, places[self.code])
 
     def models(self) -> tuple[list[str], Ints]:
         """Their sorted names, and each event's place among them."""
-        return self._in_use(*self.known.models())
+        names, places = self.known.models()
+        return _in_use(names, places[self.code])
 
     def by_model(self) -> Iterator[tuple[str, Ints]]:
         """Each model, with its rows."""
@@ -240,17 +242,13 @@ class Events:
 
     def where(self, holds: Callable[[Combination], object]) -> NDArray[np.bool_]:
         """By event: whether this holds for its combination."""
-        used, place = self._in_use(self.combinations, np.arange(len(self.combinations)))
+        used, place = _in_use(self.combinations, self.code)
         return np.fromiter(map(bool, map(holds, used)), bool, len(used))[place]
 
     @property
     def known(self) -> CombinationList:
         known = self.combinations
         return known if isinstance(known, CombinationList) else CombinationList(known)
-
-    def _in_use(self, keys: Sequence[_Key], places: Ints) -> tuple[list[_Key], Ints]:
-        used, place = distinct(places[self.code])
-        return list(map(keys.__getitem__, used.tolist())), place
 
     def for_counting(self) -> "Events":
         """Without the columns that only the join reads."""
@@ -297,8 +295,14 @@ class Events:
 
     def compact(self) -> "Events":
         """The same events, with only the combinations that they use."""
-        combinations, code = self._in_use(self.combinations, np.arange(len(self.combinations)))
+        combinations, code = _in_use(self.combinations, self.code)
         return replace(self, combinations=combinations, code=code)
+
+
+def _in_use(keys: Sequence[_Key], places: Ints) -> tuple[list[_Key], Ints]:
+    """Only the keys at these places, and the same places in that shorter list."""
+    used, place = distinct(places)
+    return [keys[at] for at in used.tolist()], place
 
 
 _COLUMNS = [field.name for field in fields(Events)][1:-1]

@@ -92,7 +92,8 @@ class Counts:
         table = Table.of(block, self.measures, 0)
         if not window.span:
             return table, table.trail
-        return table, samples(block, self._holds(window, block.stamps), slice_length(window.span))
+        is_inside = self._holds(window, block.stamps)
+        return table, samples(block, block.series()[1], is_inside, slice_length(window.span))
 
     def totals(self, places: Mapping[Scope, int], spans: Sequence[Span], scores: bool) -> Totals:
         """For each place in turn, a window for each span. Those of `lastN` windows stay empty."""

@@ -160,7 +160,9 @@ class Ingest:
                     self._inbox.reserve(len(piece), held, team)
                     held += len(piece)
                     pieces.append(piece)
-            body = await run_in_threadpool(self._unpacked, b"".join(pieces), request, most)
+            body = b"".join(pieces)
+            if _is_gzip(request):
+                body = await run_in_threadpool(_unzipped, body, most)
             self._inbox.reserve(len(body) - held, held, team)
             held = len(body)
             stored = await run_in_threadpool(self._submit, body, request, form, grant)
@@ -180,17 +182,21 @@ class Ingest:
             records.sender = Sender(grant.name, grant.models, Right.POST in grant.rights)
         return self._inbox.submit(records, body, request.headers.get("idempotency-key"))
 
-    def _unpacked(self, body: bytes, request: Request, most: int) -> bytes:
-        encoding = request.headers.get("content-encoding", "identity").lower()
-        if encoding not in ("identity", "gzip"):
-            raise Declined(415, "The only Content-Encoding read is gzip.")
-        if encoding == "gzip":
-            try:
-                body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(most + 1)
-            except (OSError, EOFError, zlib.error):
-                raise Declined(400, "The body is not valid gzip.") from None
-            _check_size(len(body), most)
-        return body
+
+def _is_gzip(request: Request) -> bool:
+    encoding = request.headers.get("content-encoding", "identity").lower()
+    if encoding not in ("identity", "gzip"):
+        raise Declined(415, "The only Content-Encoding read is gzip.")
+    return encoding == "gzip"
+
+
+def _unzipped(body: bytes, most: int) -> bytes:
+    try:
+        body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(most + 1)
+    except (OSError, EOFError, zlib.error):
+        raise Declined(400, "The body is not valid gzip.") from None
+    _check_size(len(body), most)
+    return body
 
 
 def _check_size(size: int, most: int) -> None:
