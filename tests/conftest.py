@@ -38,6 +38,22 @@ def pytest_collection_modifyitems(items):
         is_on_a_server = _SERVERS & {*item.fixturenames} or _NAMES_A_SERVER.search(item.name)
         if is_on_a_server or item.path.parent.name == "integration":
             item.add_marker("server")
+    if os.environ.get("PYTEST_XDIST_WORKER"):
+        items[:] = _in_parallel_order(items)
+
+
+def _in_parallel_order(items):
+    """Tests on servers mostly wait and slow ones compute, so together they keep the cores busy.
+
+    The quick ones come last, so that the workers end together.
+    """
+    waiting = [item for item in items if item.get_closest_marker("server")]
+    others = [item for item in items if not item.get_closest_marker("server")]
+    computing = [item for item in others if item.get_closest_marker("slow")]
+    progress = {
+        item: at / len(kind) for kind in (waiting, computing) for at, item in enumerate(kind)
+    }
+    return sorted(items, key=lambda item: progress.get(item, 1))
 
 
 @pytest.hookimpl(wrapper=True)

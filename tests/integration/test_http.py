@@ -21,6 +21,7 @@ from tests.support.daemon import Recalld
 from tests.support.engine import pair
 from tests.support.programs import until
 
+pytestmark = pytest.mark.xdist_group("http")
 HIT = pair(1, 1)
 OPEN = {"http": {"ingest": True}}
 

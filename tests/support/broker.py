@@ -77,6 +77,7 @@ class Broker:
         else:
             java = [find("java"), "-Xmx768m", "-XX:+UseSerialGC", "-cp", jars(POM)]
             java += ["-XX:TieredStopAtLevel=1", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
+            java += ["-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote"]
             tool = [*java, "kafka.tools.StorageTool", *formatting]
             subprocess.run(tool, check=True, capture_output=True)
             log = self.folder / "kafka.log"
