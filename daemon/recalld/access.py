@@ -46,6 +46,7 @@ _RIGHTS = {
 
 
 class Grant(NamedTuple):
+    """What the sender of a request may do, and for which models."""
     rights: frozenset[Right]
     name: str = ""
     """Empty for a request with no token."""
@@ -60,6 +61,7 @@ class Grant(NamedTuple):
 
 
 class Denied(Exception):
+    """The request lacks the right that its route takes."""
     def __init__(self, status: int, message: str, challenge: str | None = "Bearer") -> None:
         super().__init__(message)
         self.status, self.headers = status, {"WWW-Authenticate": challenge} if challenge else {}
@@ -70,6 +72,7 @@ def _as_json(request: Request, denied: Denied) -> Response:
 
 
 class Endpoint(NamedTuple):
+    """A route: its path, the right that it takes, and its handler."""
     path: str
     right: Right
     handle: Callable[[Request, Grant], Awaitable[Response]]

@@ -151,7 +151,9 @@ def _sorted(values: Ints, bound: int) -> tuple[Ints, Ints]:
 def portions(
     things: Iterable[_Thing], size_of: Callable[[_Thing], float], most: int
 ) -> Iterator[list[_Thing]]:
-    """Each ends once it has this size, so that working on one takes little time and memory.
+    """Splits things into lists, each of which ends once its size reaches `most`.
+
+    So the work on one takes little time and memory.
 
     >>> list(portions("abc", lambda letter: 2, most=3))
     [['a', 'b'], ['c']]

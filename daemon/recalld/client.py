@@ -322,7 +322,7 @@ class _Termination:
             os.write(self._write, bytes([number]))  # in case asyncio has taken the wakeup pipe
 
     def undo(self) -> None:
-        """In a forked child, which has the handler and the pipe but not the thread."""
+        """Restores SIGTERM in a forked child, which has the handler but not the thread."""
         if signal.getsignal(signal.SIGTERM) is self:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
         if (others := signal.set_wakeup_fd(-1)) != self._write:

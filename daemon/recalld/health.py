@@ -23,7 +23,7 @@ _STUCK_SECONDS = 300
 
 
 class DeclinedRequests(NamedTuple):
-    """Of one route and status, from one team."""
+    """The requests that were refused whole, for one route, status and team."""
 
     times: int
     time: float
@@ -32,6 +32,7 @@ class DeclinedRequests(NamedTuple):
 
 
 class Health:
+    """The problems of each part of this process, for `/readyz`, the page and the metrics."""
     def __init__(self) -> None:
         # Each mapping is changed by one operation at a time and copied to be read: no lock.
         self._problems: dict[str, str] = {}

@@ -32,7 +32,7 @@ class _Stderr(logging.Handler):
 
 
 def start_logging(style: str, level: str = "info") -> None:
-    """`style` is `text`, `json`, or `brief` for commands that end."""
+    """Logs to standard error. `style` is `text`, `json`, or `brief` for commands that end."""
     logging.basicConfig(
         handlers=[_Stderr(style)], format="%(message)s", level=logging.ERROR, force=True
     )
@@ -41,7 +41,7 @@ def start_logging(style: str, level: str = "info") -> None:
 
 @contextmanager
 def hushed() -> Iterator[None]:
-    """For settings that are only being tried."""
+    """Silences warnings, for settings that are only being tried."""
     was = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:

@@ -160,7 +160,7 @@ def _is_text(raw: bytes) -> bool:
 
 
 def shown_id(name: str) -> str:
-    """As a person would write it, and not too long to keep."""
+    """An id as a person would write it, and not too long to keep."""
     return name.replace(_PART, ", ").replace("\0", " row ")[:256]
 
 

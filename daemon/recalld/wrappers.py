@@ -58,7 +58,7 @@ def _binary(text: Any) -> bytes | None:
 
 
 def decimal_of(unscaled: Any, scale: Any) -> Any:
-    """From two's complement bytes, perhaps in Base64. Anything else is left as it is."""
+    """A decimal from two's complement bytes, perhaps in Base64. Anything else stays as it is."""
     with suppress(ValueError, TypeError, ArithmeticError):
         raw = unscaled if isinstance(unscaled, bytes) else base64.b64decode(unscaled, validate=True)
         if len(raw) <= 64 and abs(int(scale)) <= 100:

@@ -81,7 +81,7 @@ def replayed(
 
 @contextmanager
 def progress_bar(paths: Sequence[Path]) -> Iterator[Callable[[int], object]]:
-    """For reading some files. What it gives takes the bytes that have been read."""
+    """Shows the reading of some files. It gives a function that takes the bytes read so far."""
     screen = Console(stderr=True)
     tune_malloc()
     calm_collector()

@@ -75,7 +75,7 @@ def _text(value: object) -> str:
 
 @lru_cache(4096)
 def parsed(text: str) -> Node | None:
-    """None if it is no JMESPath."""
+    """The tree of an expression. None if it is no JMESPath."""
     try:
         return jmespath.compile(text).parsed
     except (JMESPathError, RecursionError):
@@ -83,7 +83,7 @@ def parsed(text: str) -> Node | None:
 
 
 def nodes(tree: Node, kind: str) -> Iterator[Node]:
-    """Those of one type in a parsed JMESPath."""
+    """The nodes of one type in a parsed JMESPath."""
     if tree["type"] == kind:
         yield tree
     for child in tree["children"]:

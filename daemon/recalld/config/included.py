@@ -91,6 +91,7 @@ class _File(Section):
 
 
 class Included(NamedTuple):
+    """One included file that is valid by itself."""
     raw: bytes
     blocks: dict[str, Any]
     """Its `models`, each valid by itself."""
@@ -98,6 +99,7 @@ class Included(NamedTuple):
 
 
 class Broken(NamedTuple):
+    """An included file that cannot be used, and why."""
     message: str
     models: tuple[str, ...]
     """The names and patterns that the file is known to be about."""
@@ -106,7 +108,7 @@ class Broken(NamedTuple):
     def of(
         cls, name: str, new: Included | None, old: Included | None, error: ConfigError
     ) -> "Broken":
-        """For a file that is valid by itself, but not with the rest."""
+        """Describes a file that is valid by itself, but not with the rest."""
         models = (*(new.blocks if new else ()), *(old.blocks if old else ()))
         if not new:
             return cls(f"{name} was removed, but its settings have to stay: {error}", models)
@@ -119,7 +121,10 @@ class Broken(NamedTuple):
 
 
 def paths_of(main: Path, config: Config) -> dict[str, Scope]:
-    """Like a shell, it passes over hidden folders, where Kubernetes keeps a ConfigMap's copies."""
+    """The files that `include` matches, each with the models that it may set.
+
+    Like a shell, it passes over hidden folders, where Kubernetes keeps a ConfigMap's copies.
+    """
     found: dict[str, Scope] = {}
     for each in config.include:
         for name in glob.glob(each.path, root_dir=main.parent, recursive=True):  # noqa: PTH207

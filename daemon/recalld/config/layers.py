@@ -12,7 +12,10 @@ _MOST_REMEMBERED = 50_000
 
 
 class Layers(dict[str, Model]):
-    """By name. Models with the same layers share one object. `check` raises ValueError."""
+    """Each model's settings by its name, worked out when they are first asked for.
+
+    By name. Models with the same layers share one object. `check` raises ValueError.
+    """
 
     def __init__(
         self, general: Model, blocks: Mapping[str, Model], check: Callable[[Model], None]

@@ -34,7 +34,7 @@ def load_strictly(path: Path | None, flags: Flags | None = None) -> Loaded:
 
 
 def load_alone(path: Path | None, flags: Flags) -> Config:
-    """Without the files that it includes."""
+    """The config of a file and some flags, without the files that it includes."""
     given = _with_flags(mapping_in(read_bytes(path), path) if path else {}, flags, of_models=False)
     return parse_config(given, f"{path}: " if path else "")
 

@@ -164,7 +164,7 @@ class Model(Section):
         return folded if len(folded) == len(self.classes) else {}
 
     def classes_in(self, value: str | tuple[str, ...] | None) -> set[str]:
-        """Those of an answer or a prediction, as the model spells them now."""
+        """The classes of an answer or a prediction, as the model spells them now."""
         return set(map(self.respelt, (value,) if isinstance(value, str) else value or ()))
 
     def listed(self, name: str) -> str | None:
@@ -175,7 +175,7 @@ class Model(Section):
 
     @cached_property
     def classes_in_use(self) -> list[str]:
-        """Those that the settings single out, as they spell them."""
+        """The classes that the settings single out, as they spell them."""
         default = self.join and self.join.default_answer
         return [n for n in (self.positive, default, *(g.class_ for g in self.objectives)) if n]
 
@@ -191,7 +191,10 @@ class Model(Section):
         return {fold(path) for paths in self.segments.values() for path in paths}
 
     def abstains_with(self, name: str | None) -> bool:
-        """In any letter case. None stands for a prediction that is there, but empty."""
+        """Whether this prediction is an abstention, in any letter case.
+
+        None stands for a prediction that is there, but empty.
+        """
         return (name and name.casefold()) in self._abstentions
 
     @cached_property
@@ -267,7 +270,7 @@ class Model(Section):
 
     @property
     def sampled(self) -> bool:
-        """Under `judges` too, people answer only some, and recalld works out which."""
+        """Whether people answer only some predictions. Under `judges` that is taken as given."""
         return bool(self.join and (self.join.sampled or (self.judges and not self.review)))
 
     @cached_property
@@ -290,7 +293,7 @@ class Model(Section):
         return {self.listed(name) or name: self._as_chance(each) for name, each in given.items()}
 
     def cutoff_of(self, name: str) -> float | None:
-        """None if there is a threshold for each class, but not for this one."""
+        """A class's threshold. None if others have their own, and this one has none."""
         return self._cutoffs.get(name) if self._cutoffs else self.cutoff
 
     def _as_chance(self, score: float) -> float:

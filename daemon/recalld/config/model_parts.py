@@ -25,7 +25,7 @@ class Scale(NamedTuple):
         return self == (0, 1, False)
 
     def chances(self, scores: Floats) -> Floats:
-        """NaN stays, and what lies outside the scale becomes infinity.
+        """Scores as probabilities. NaN stays, and what lies outside the scale becomes infinity.
 
         >>> Scale(850, 300).chances(np.array([850, 410, 20])).tolist()
         [0.0, 0.8, inf]

@@ -46,7 +46,7 @@ class Http(Section):
     tls: ServerTls | None = None
 
     def team_of(self, model: str) -> tuple[bool, ...]:
-        """Equal for models that the same tokens see."""
+        """A key that is equal for models that the same tokens see."""
         return tuple(any(matches(model, p) for p in each.models) for each in self.tokens)
 
     @model_validator(mode="after")

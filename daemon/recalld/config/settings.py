@@ -54,7 +54,7 @@ class Limits(Section):
 
     @property
     def otlp_bytes(self) -> int:
-        """By default, what OTLP's specification recommends."""
+        """The largest OTLP body. By default, it is what the specification recommends."""
         return self.body_bytes if "body_bytes" in self.model_fields_set else 64 * 2**20
 
 
@@ -159,7 +159,7 @@ class Config(Shape, Model):
 
     @property
     def timezone(self) -> ZoneInfo:
-        """Of the history's days."""
+        """The zone in which the history's days begin."""
         return (self.history or History()).timezone
 
     @cached_property
@@ -209,7 +209,7 @@ class Config(Shape, Model):
 
     @cached_property
     def may_abstain(self) -> bool:
-        """Or may have: an abstention can wait in the join."""
+        """Whether an event may be an abstention. One can wait in the join from an older config."""
         return any(model.abstain or model.join for model in self.every_model)
 
     @cached_property
@@ -217,12 +217,12 @@ class Config(Shape, Model):
         return any(model.labels for model in self.every_model)
 
     def shared_labels(self, models: Sequence[str]) -> dict[str, str]:
-        """Those that all of these models have."""
+        """The labels that all of these models have."""
         labels = [set(self.model(name).labels.items()) for name in models]
         return dict(set.intersection(*labels)) if labels else {}
 
     def differs_only_by_models(self, other: "Config") -> bool:
-        """Or by what no count depends on."""
+        """Whether only `models`, or settings that no count depends on, differ."""
         rest = Config.model_fields.keys() - {
             "models",
             "include",
@@ -269,7 +269,7 @@ class Config(Shape, Model):
         return of_source | self.model(model).join_sampling
 
     def without_picking(self) -> "Config":
-        """For past answers, which were sampled by chances that are no longer known."""
+        """The config for past answers, whose chances of a pick are no longer known."""
 
         def as_sampled(name: str, settings: Model) -> dict[str, Any]:
             sampled = settings.sampled or self.picker_of(name) is not None
@@ -279,13 +279,13 @@ class Config(Shape, Model):
         return self._with(as_sampled) if self.has_reviews else self
 
     def with_picking(self) -> "Config":
-        """For one sample, which needs no budget."""
+        """The config for `recalld sample`, which picks with no budget."""
         return self._with(
             lambda name, settings: {"join": Join(), "review": settings.review or Review()}
         )
 
     def with_every_input(self) -> "Config":
-        """For `slices`. A model with no `features` has all its fields and segments searched."""
+        """The config for `slices`: a model with no `features` has all its fields searched."""
 
         def inputs(name: str, settings: Model) -> dict[str, Any]:
             paths = (each[0] for each in settings.segments.values())
@@ -294,7 +294,7 @@ class Config(Shape, Model):
         return self._with(inputs)
 
     def with_spellings(self, spellings: Mapping[str, Mapping[str, str]]) -> "Config":
-        """`spellings` is by model, and gives the model's own spelling of some answers."""
+        """The config in which each model knows its own spelling of some answers."""
         config = self.model_copy()
         vars(config)["_by_name"] = _Computed(
             lambda name: self.model(name).spelling(spellings.get(name, {}))

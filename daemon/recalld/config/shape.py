@@ -82,7 +82,7 @@ class Sql(Shape):
 
     @property
     def place(self) -> str:
-        """Its position is stored under this, so a new password or an edited query keeps it."""
+        """The name of its position in the store. A new password or an edited query keeps it."""
         return f"sql:{self.name or self.table or 'query'}"
 
     @model_validator(mode="after")

@@ -54,7 +54,7 @@ def _fit(one: str, other: str) -> bool:
 
 
 def overlapping(claims: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str, str, str]]:
-    """Of patterns, each with its owner: every two of different owners that overlap."""
+    """Every two patterns that overlap and have different owners, each with its owner."""
     open_: list[tuple[str, str, str]] = []
     for start, key, owner in sorted((fixed_start(key), key, owner) for key, owner in claims):
         open_ = [each for each in open_ if start.startswith(each[0])]
@@ -65,7 +65,10 @@ def overlapping(claims: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str, s
 
 
 class Teams:
-    """Each claim is a team's name and its patterns. The first that covers a model has it."""
+    """Says which team a model belongs to, and what share of each limit a team has.
+
+    Each claim is a team's name and its patterns. The first that covers a model has it.
+    """
 
     def __init__(self, claims: Sequence[tuple[str, Sequence[str]]]) -> None:
         # A team's mark is stored with each id that waits, so it is short.
@@ -79,7 +82,7 @@ class Teams:
         self.count = len({self.of(pattern) for pattern in self._marks})
 
     def of(self, model: str) -> str:
-        """Of a name, or of a pattern."""
+        """The team of a model's name, or of a pattern."""
         if not self._marks:
             return NO_TEAM
         if (team := self._found.get(model)) is None:

@@ -76,7 +76,7 @@ class Section(BaseModel):
 
 
 class Invalid(ConfigError):
-    """`keys` lead to the setting that is wrong."""
+    """A setting is wrong. `keys` are the way to it in the config."""
 
     def __init__(self, message: str, keys: Sequence[str | int]) -> None:
         super().__init__(message)

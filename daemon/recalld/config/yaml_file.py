@@ -125,9 +125,9 @@ def mapping_in(raw: bytes, path: Path | str, included: bool = False) -> dict[str
 
 
 def line_of(raw: bytes, keys: Sequence[object]) -> int:
-    """Of the last of these keys or places that the file has.
+    """The line of the last of these nested keys or places that the file has.
 
-    >>> line_of(b"a:\\n  - x\\n  - b: 1", ["a", 1, "c"])
+    >>> line_of(b"a:\n  - x\n  - b: 1", ["a", 1, "c"])
     3
     """
     node: Any = next(filter(None, yaml.compose_all(raw, _Loader)), None)

@@ -215,7 +215,7 @@ class Block:
         return replace(self.take(rows), amount=sums)
 
     def by_model(self) -> "Block":
-        """In order of model, which takes far less work than to be summed."""
+        """The rows in order of model, which takes far less work than to sum them."""
         return self.take(np.argsort(self.model, kind="stable"))
 
     def by_model_and(self, by_stamp: Ints) -> Iterator[tuple[str, int, "Block"]]:

@@ -18,7 +18,7 @@ probability; and its share of the event's weight."""
 
 
 class Measured(NamedTuple):
-    """By event. NaN where it has no probabilities, or they do not tell."""
+    """What each event's probabilities tell. NaN where it has none, or they do not tell."""
 
     confidence: Floats
     """The prediction's probability. Infinite where what was sent were no probabilities."""

@@ -91,6 +91,7 @@ class Spellings:
 
 @dataclass
 class Context:
+    """The config and plan in force, and how the process keeps its counts."""
     config: Config
     plan: Plan
     forgets: bool = True
@@ -110,7 +111,11 @@ class Context:
     _first_epochs: dict[tuple[str, str], int] = field(default_factory=dict)
 
     def first_epoch(self, model: str, name: str) -> int | None:
-        """As the plan says, or last said: another replica's config must not stop this one's."""
+        """The epoch from which a model's objective or trail holds pairs.
+
+        If the plan no longer names it, the last known one stands: another replica's config must not
+        stop this one's.
+        """
         if (since := self.plan.first_epoch(model, name)) is not None:
             self._first_epochs[model, name] = since
         return self._first_epochs.get((model, name))

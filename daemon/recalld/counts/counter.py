@@ -138,7 +138,10 @@ def count(events: Events, grain: int, config: Config, epoch: int = 0, uses: Use 
 
 
 def decided(events: Events, config: Config) -> Events:
-    """Without abstentions, which count toward coverage alone; nor ids that a baseline left open."""
+    """The events without abstentions, which count toward coverage alone.
+
+    A joint event is dropped too if its baseline abstained.
+    """
     if not config.may_abstain:
         return events
     is_open = events.where(
@@ -314,7 +317,7 @@ class _Counter:
         self._add(rows, PairSum.SQUARES, sign * weight**2)
 
     def count_predictions(self) -> None:
-        """Only where a prediction can lack a pair. Else the pairs say all that PREDICTED would."""
+        """Counts predictions where one can lack a pair. Elsewhere the pairs say it all."""
         can_lack = Sampling.JOINED | Sampling.WITHHELD
         if self._events.role is None and not any(c.stratum.sampling for c in self._classes):
             return

@@ -63,6 +63,7 @@ class Rhythm(NamedTuple):
 
 @dataclass
 class Delta:
+    """All that one commit adds to the state. The journal is a list of these."""
     counts: Block = field(default_factory=Block)
     ledger: dict[Line, float] = field(default_factory=dict)
     newest: dict[tuple[str, str], int] = field(default_factory=dict)

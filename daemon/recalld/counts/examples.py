@@ -18,6 +18,7 @@ KEPT_TIES = 1000
 
 
 class Example(Struct, frozen=True, array_like=True):
+    """One wrong prediction, or the retraction of one."""
     names: Combination
     id: str | None
     time: int

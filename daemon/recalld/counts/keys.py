@@ -191,6 +191,7 @@ class PredictedSum(IntEnum):
 
 
 class ArrivalSum(IntEnum):
+    """The offsets of Family.ARRIVALS."""
     ANSWERS = 0
     SECONDS = 1
     """Their delays."""

@@ -101,6 +101,7 @@ def days_in(blocks: Iterable[Block], plan: Plan, zone: ZoneInfo) -> Iterator[tup
 
 
 class Period(NamedTuple):
+    """From `since` up to, and not including, `until`."""
     since: int
     until: int
 
@@ -109,7 +110,8 @@ class Period(NamedTuple):
 
 
 class Calendar(NamedTuple):
-    """
+    """The finest periods that can still be told apart at the time `now`.
+
     >>> calendar = Calendar(ZoneInfo("UTC"), now=200 * DAY)
     >>> [(p.until - p.since) / DAY for p in map(calendar.around, (5 * DAY, 190 * DAY))]
     [31.0, 1.0]

@@ -44,7 +44,7 @@ _USES = Use.TOTAL | Use.WINDOWS
 
 @dataclass(frozen=True)
 class Sample:
-    """Of one model. A row whose combination has no answer is a prediction."""
+    """One model's sampled rows. A row whose combination has no answer is a prediction."""
 
     rows: Events = field(default_factory=lambda: concatenate([]))
     words: Words = field(default_factory=dict)
@@ -63,14 +63,17 @@ class Sample:
         return grown.only(_thinned(rows, most)) if is_full else grown
 
     def since(self, time: int, most: int) -> "Sample":
-        """Without its old rows. They go an hour's worth at a time."""
+        """The sample without its rows from before this time. They go an hour's worth at once."""
         rows = self.rows
         if not len(rows) or (rows.time.min() >= time and len(rows) <= 2.4 * most):
             return self
         return self.only(_thinned(rows.take(rows.time >= time + HOUR), most))
 
     def only(self, rows: Events) -> "Sample":
-        """With these rows, and no category that they lack. A layout may yet come with a pair."""
+        """The sample with just these rows, and no category that they lack.
+
+        Layouts stay, since one may yet come with a pair.
+        """
         tables = [table[:, HEADER:] for _, _, table in unpacked(rows.column("features").tolist())]
         used = {
             code for each in tables for code in np.unique(each[each >= FIRST_CATEGORY]).tolist()
@@ -80,7 +83,7 @@ class Sample:
         return Sample(rows.compact(), {c: word for c, word in self.words.items() if c in used})
 
     def watching(self, features: Collection[str]) -> "Sample":
-        """With no value of any other feature."""
+        """The sample with no value of any other feature."""
         if self.features <= set(features):
             return self
         if not features:
@@ -97,7 +100,7 @@ class Sample:
 
     @property
     def features(self) -> set[str]:
-        """Those that its rows have."""
+        """The features that its rows have."""
         codes = [code for code, _, _ in unpacked(self.rows.column("features").tolist())]
         return {name for code in codes for name in layout_names(self.words.get(code, ""))}
 

@@ -53,7 +53,7 @@ class Table:
 
     @classmethod
     def of(cls, block: Block, numbering: Measures, newest: int) -> "Table":
-        """From the summed block of one model, with its trail."""
+        """The table of one model's summed block, which must hold its trail."""
         starts, series = block.series()
         first = block.take(starts)
         scopes, scope = first.scopes()

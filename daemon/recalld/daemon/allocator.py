@@ -40,7 +40,7 @@ def calm_collector() -> None:
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """For imports: they make many objects and no garbage."""
+    """Pauses the garbage collector for imports, which make many objects and no garbage."""
     gc.disable()
     try:
         yield

@@ -13,6 +13,7 @@ from recalld.state.store.store import Receipt, Store
 
 
 class Annotation(NamedTuple):
+    """The answer that one of Label Studio's annotations gave."""
     id: str
     model: str
     reviewer: str | None

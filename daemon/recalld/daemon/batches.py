@@ -52,6 +52,7 @@ _STRAGGLERS = HOUR
 
 
 class Picking:
+    """The join of a batch under `review`: it first picks the predictions that people get."""
     def __init__(self, config: Config, live: bool) -> None:
         self._config = config
         self._picker = Picker(config, not live)
@@ -180,7 +181,7 @@ class Batches:
                 self._journal.store.commit(commit)
 
     def delta_of(self, output: JoinOutput) -> Delta:
-        """For pairs that no record has made."""
+        """The delta of pairs that no record has made, as in a repair."""
         delta = self._delta(
             Joined(output.events(), None, Ledger(), {}, {}, output.picks, output.arrivals), {}
         )
@@ -304,7 +305,9 @@ def _ledger(
 
 
 def are_late(events: Events, state: State, watermark: int) -> Bools:
-    """A day is complete once the model has gone on to a later one, and its horizon has passed.
+    """By event: whether its day was already complete.
+
+    A day is complete once the model has gone on to a later one, and its horizon has passed.
 
     So a first load in order of time is never late, and nor is a backlog: it holds the watermark.
     """

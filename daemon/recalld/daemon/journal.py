@@ -14,7 +14,9 @@ from recalld.state.store.store import Commit, Store, Stored
 
 
 class Journal:
-    """`state` and its `maintenance` are replaced when the counts have to be loaded again.
+    """Commits deltas to the store, and applies them and other replicas' to `state`.
+
+    `state` and its `maintenance` are replaced when the counts have to be loaded again.
 
     Unless it is `live`, it reads files: nothing is kept for a restart, and nothing grows old.
     """
@@ -61,7 +63,10 @@ class Journal:
             raise self.store.damaged(str(error)) from None
 
     def save(self, now: int, everything: bool = False) -> None:
-        """So that the next start is quick. With `everything`, all that is stored ages too."""
+        """Runs a whole checkpoint, so that the next start is quick.
+
+        With `everything`, all that is stored ages too.
+        """
         maintenance = self.maintenance
         for went_on in maintenance.save(now, everything) if maintenance else ():
             if not went_on:
@@ -71,7 +76,7 @@ class Journal:
                 return
 
     def reconfigure(self, config: Config, now: int) -> None:
-        """If more than its models differ, the next `catch_up` builds a State for it."""
+        """Takes a new config. If more than its models differ, `catch_up` loads a new State."""
         if self._sequence is not None and config.differs_only_by_models(self._config):
             self.state.reconfigure(config)
         else:

@@ -37,6 +37,7 @@ _T = TypeVar("_T")
 
 
 class Sources:
+    """Polls each source in turn. One that is out rests for a second, while the others go on."""
     def __init__(self, sources: Sequence[Source], health: Health) -> None:
         self._sources, self._health = sources, health
         self._resting: dict[Source, float] = {}

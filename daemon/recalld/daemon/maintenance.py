@@ -70,9 +70,9 @@ class Maintenance:
         )
 
     def work(self, now: int, seconds: float) -> bool:
-        """For about as long as a batch takes. Returns whether there is more to do at once.
+        """Works for about as long as a batch takes. Returns whether there is more to do at once.
 
-        `seconds` is what the last one took. Other work keeps a small share beside a checkpoint,
+        `seconds` is what the last batch took. Other work keeps a small share beside a checkpoint,
         since under a heavy load there always is one.
         """
         state, self._now = self._state, now

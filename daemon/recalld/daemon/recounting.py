@@ -46,7 +46,10 @@ class Order(NamedTuple):
 
 
 class Recount:
-    """It has a scratch store, so close it. `progress` is told how many bytes have been read."""
+    """The counts of a repair's files.
+
+    It has a scratch store, so close it. `progress` is told how many bytes have been read.
+    """
 
     def __init__(self, order: Order, config: Config, plan: Plan, now: int) -> None:
         self.order = order

@@ -20,7 +20,10 @@ Accept = Callable[[Config], None]
 
 
 class Reloader:
-    """It reads and checks on a thread of its own, so that counting goes on."""
+    """Hands each new config that is valid to the daemon.
+
+    It reads and checks on a thread of its own, so that counting goes on.
+    """
 
     def __init__(self, path: Path | None, flags: Flags, health: Health) -> None:
         self._path = path

@@ -68,7 +68,7 @@ def period_of(config: Config, asked: Mapping[str, str | None], now: int) -> Peri
 
 
 def alone(loop: Loop, work: Callable[[], _T]) -> _T:
-    """In one transaction, with every other replica waiting. Call on the loop's thread."""
+    """Does some work in one transaction, while other replicas wait. Call on the loop's thread."""
     journal = loop.journal
     for _ in range(_TRIES):
         with suppress(Conflict):

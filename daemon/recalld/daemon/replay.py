@@ -24,7 +24,7 @@ from recalld.state.store.store import Store
 
 @contextmanager
 def stored_view(config: Config, now: int) -> Iterator[tuple[View, Store]]:
-    """Of every model, retired or not. A daemon may be running."""
+    """A view of every stored model, retired or not. A daemon may be running."""
     with closing(open_existing(config, "read")) as store, readable(store) as opened:
         journal = Journal(config.model_copy(update={"retire_after": None}), opened)
         journal.catch_up(now)

@@ -101,6 +101,7 @@ NO_STRATUM = Stratum()
 
 
 class Combination(NamedTuple):
+    """The names of an event: all that is not a number or an id. Many events share one."""
     model: str
     answer: Value | None
     prediction: Value | None
@@ -117,7 +118,10 @@ MODEL: Callable[[Combination], str] = attrgetter("model")
 
 
 class CombinationList(list[Combination]):
-    """It is only added to, by one thread, so a key is worked out once for each combination."""
+    """The combinations that a parser has met, with what has been worked out of each.
+
+    Only one thread adds to it, and nothing is ever removed.
+    """
 
     def __init__(self, first: Sequence[Combination] = ()) -> None:
         super().__init__(first)
@@ -135,7 +139,7 @@ class CombinationList(list[Combination]):
         return keys, places
 
     def models(self) -> tuple[list[str], Ints]:
-        """The same for the model, with the names sorted."""
+        """The sorted names of the models, and each combination's place among them."""
         if len(self._models[1]) < len(self):
             names, places = self.numbered(MODEL)
             ordered = sorted(names)
@@ -143,7 +147,7 @@ class CombinationList(list[Combination]):
         return self._models
 
     def first_met(self, codes: Ints) -> list[Combination]:
-        """Those of these that no earlier call was given."""
+        """The combinations of these codes that no earlier call was given."""
         self._is_met.resize(len(self), refcheck=False)
         new = once_each(codes[~self._is_met[codes]])
         self._is_met[new] = True
@@ -231,7 +235,7 @@ class Events:
         return _in_use(keys, places[self.code])
 
     def models(self) -> tuple[list[str], Ints]:
-        """Their sorted names, and each event's place among them."""
+        """The sorted names of the events' models, and each event's place among them."""
         names, places = self.known.models()
         return _in_use(names, places[self.code])
 
@@ -251,7 +255,7 @@ class Events:
         return known if isinstance(known, CombinationList) else CombinationList(known)
 
     def for_counting(self) -> "Events":
-        """Without the columns that only the join reads."""
+        """The events without the columns that only the join reads."""
         names = (
             "id",
             "timed",
@@ -332,7 +336,7 @@ _DEFAULTS = {
 
 
 def concatenate(parts: Sequence[Events]) -> Events:
-    """Those with `segment_codes` must share their `segment_values`."""
+    """The parts' events in turn. Parts with `segment_codes` must share `segment_values`."""
     parts = [part for part in parts if len(part)]
     if len(parts) <= 1:
         return parts[0] if parts else Events([], np.zeros(0, np.int64), np.zeros(0, np.int64))
@@ -350,7 +354,10 @@ def concatenate(parts: Sequence[Events]) -> Events:
 
 
 class Probabilities(msgspec.Struct, array_like=True, gc=False):
-    """With no `names`, what was sent were no probabilities."""
+    """What a model gave each class.
+
+    With no `names`, what was sent were no probabilities.
+    """
 
     names: list[str] = []
     """Likeliest first."""

@@ -43,11 +43,13 @@ class Kind(NamedTuple):
 
 
 class Lesson(NamedTuple):
+    """The reviews of one kind of prediction that gave one answer, and the sum of their weights."""
     pairs: float = 0
     weight: float = 0
 
 
 class SamplerState(Struct, frozen=True):
+    """What one model's picking has spent by the hour, and learned from its reviews."""
     first: int = EVER
     latest: int = 0
     hours: dict[int, Hour] = {}

@@ -66,7 +66,10 @@ def word_code(text: str) -> int:
 
 
 def layout_word(names: Sequence[str]) -> str:
-    """A layout is the features that an event lists, in order. No category begins as it does."""
+    """One text for a layout: the features that an event lists, in order.
+
+    No category begins as it does.
+    """
     return "".join(f"\0{name}" for name in names)
 
 
@@ -75,7 +78,7 @@ def layout_names(word: str) -> list[str]:
 
 
 def id_hash(name: str | None) -> int:
-    """It is too short to name anyone, and lets `state erase` find the rows of an id."""
+    """A hash by which `state erase` finds the rows of an id. It is too short to name anyone."""
     return crc32(name.encode()) >> 1 if name else 0
 
 

@@ -80,6 +80,7 @@ class Records:
 
 
 class Refused(NamedTuple):
+    """A record that is not counted, with its place and the reason."""
     records: Records
     at: int
     refusal: Refusal
@@ -102,6 +103,7 @@ def refused(batch: Sequence[Records], uncounted: Uncounted) -> list[Refused]:
 
 
 class Rows(Protocol):
+    """Decoded records, which can be read by column."""
     keys: set[str]
     """Holds every key that a row has, and perhaps others."""
     flat: bool
@@ -115,10 +117,11 @@ class Rows(Protocol):
         """One of them whole."""
 
     def column(self, key: str) -> Column:
-        """None where a row lacks the key."""
+        """Each row's value for a key. None where a row lacks it."""
 
 
 class DictRows:
+    """Rows that are held as dicts. It notes in `asked` which columns were read."""
     def __init__(self, dicts: list[Row]) -> None:
         self.dicts = dicts
         self.keys: set[str] = set().union(*dicts)

@@ -17,7 +17,10 @@ _EDGES = (*_UP_TO_HALF, 0.5, *(round(1 - edge, 9) for edge in reversed(_UP_TO_HA
 
 
 def stratified(events: Events, config: Config, of_source: Sampling) -> Events:
-    """`of_source` is what the fields of the events' topic or table say."""
+    """The events, with each prediction's stratum in its combination.
+
+    `of_source` is the Sampling that the fields of their topic or table imply.
+    """
     if not (len(events) and (of_source or config.longest_horizon)):
         return events
     events = events.compact()

@@ -75,6 +75,7 @@ class Votes(msgspec.Struct, array_like=True, gc=False):
 
 
 class Prediction(msgspec.Struct, array_like=True, gc=False):
+    """A stored prediction, with all that has been counted of it, so that it can be undone."""
     model: str
     value: Value
     time: int
@@ -106,6 +107,7 @@ class Prediction(msgspec.Struct, array_like=True, gc=False):
 
 
 class Answer(msgspec.Struct, array_like=True, gc=False):
+    """A stored answer. It is `used` once a prediction has taken it."""
     model: str
     value: Value
     time: int
@@ -128,7 +130,7 @@ class Answer(msgspec.Struct, array_like=True, gc=False):
 
     @property
     def who(self) -> str:
-        """Equal for one reviewer's answers. Those with no name are taken to be one person's."""
+        """A key for its reviewer. Answers with no name are taken to be one person's."""
         return (self.reviewer or "").casefold()
 
 
@@ -185,7 +187,7 @@ def rank(answer: Answer) -> tuple[bool, int, str, float]:
 
 
 def newest(answers: Sequence[Answer]) -> Answer:
-    """Of several reviewers' with one time in one stream, it is the one that was written last."""
+    """The newest answer. Of several with one time in one stream, that written last."""
     best = max(reversed(answers), key=rank)
     if len(answers) == 1 or not best.stream:
         return best

@@ -26,7 +26,10 @@ from recalld.names import is_among
 
 
 class EntryChanges:
-    """Nothing that it stores expires before `soonest`. `pickers` are the models that pick."""
+    """Joins one batch with the stored entries, and gathers what is to be written.
+
+    Nothing that it stores expires before `soonest`. `pickers` are the models that pick.
+    """
 
     def __init__(
         self,
@@ -79,7 +82,7 @@ class EntryChanges:
         return [started, concatenate([answered, self.output.events()]).take(order)]
 
     def changes(self) -> Changes:
-        """In order of key, in which every replica takes its locks."""
+        """What is to be written. It is in order of key, in which every replica takes its locks."""
         visits = scheduled(self._visited, self._visits)
         return Changes(sorted(self._added), sorted(self._changed), (), visits)
 

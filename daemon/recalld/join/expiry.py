@@ -10,6 +10,7 @@ from recalld.join.terms import Meanings, TermsByModel
 
 
 class Expiry:
+    """Ends the wait of the halves whose horizon has passed, and says when the next is due."""
     def __init__(self, terms: TermsByModel, meanings: Meanings, output: JoinOutput) -> None:
         self._terms = terms
         self._meanings = meanings
@@ -18,7 +19,7 @@ class Expiry:
         self._joint = self._matcher.joint
 
     def decide_offers(self, key: bytes, entry: Entry, watermark: int) -> None:
-        """Those whose wait for a verdict ended before the watermark."""
+        """Picks or passes the predictions whose wait for a verdict ended before the watermark."""
         for prediction in entry.predictions:
             if prediction.offer and (prediction.offer.until or 0) < watermark:
                 waited = waiting_answers(entry)

@@ -19,6 +19,7 @@ from recalld.names import WITHDRAWN, is_among
 
 
 class Answered(NamedTuple):
+    """The entries that got their first answer, and the pairs that this made."""
     rows: Ints
     """Those of the given events that were of this kind."""
     entries: list[Entry]
@@ -26,6 +27,7 @@ class Answered(NamedTuple):
 
 
 class FirstAnswers:
+    """Pairs many lone answers with their waiting predictions, a column at a time."""
     def __init__(
         self, terms: TermsByModel, meanings: Meanings, halves: Halves, output: JoinOutput
     ) -> None:
@@ -35,7 +37,10 @@ class FirstAnswers:
         self._output = output
 
     def answer(self, events: Events, keys: list[bytes], entries: list[Entry]) -> Answered:
-        """Each event is an answer with a time, and the only one of its entry in this batch."""
+        """Pairs those of the answers that meet one waiting prediction, and changes their entries.
+
+        Each event must be an answer with a time, and the only one of its entry in this batch.
+        """
         waiting = [_waiting_in(entry) for entry in entries]
         if events.reviewer is not None and (judges := self._terms.config.any_judges):
             given = zip(waiting, events.reviewer.tolist(), strict=True)

@@ -14,7 +14,10 @@ from recalld.names import shown_id
 
 
 class Halves:
-    """Each list has a half for each event. Its value is None where the event lacks that half."""
+    """Makes the stored form of events' predictions and answers.
+
+    Each list has a half for each event. Its value is None where the event lacks that half.
+    """
 
     def __init__(self, config: Config, epoch: int, live: bool) -> None:
         self._config = config

@@ -39,6 +39,7 @@ Fetch = Callable[[Sequence[bytes]], dict[bytes, bytes]]
 
 
 class Joined(NamedTuple):
+    """What the join made of a batch: events to count, and changes to store."""
     events: Events
     changes: Changes | None
     ledger: Ledger

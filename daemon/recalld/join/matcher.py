@@ -28,6 +28,7 @@ _MOST_ANSWERS = 16
 
 
 class Matcher:
+    """Adds a half to an entry, and emits the pairs and corrections that follow."""
     def __init__(self, terms: TermsByModel, meanings: Meanings, output: JoinOutput) -> None:
         self.unusable: dict[str, Refusal] = {}
         """By model: why one of its pairs could not be counted."""

@@ -29,7 +29,10 @@ Bodies = Mapping[bytes, bytes]
 
 
 class Mending:
-    """`output` gathers the pairs that come of it, and `ledger` what else has changed."""
+    """Removes, adds and erases stored halves outside the stream of records.
+
+    `output` gathers the pairs that come of it, and `ledger` what else has changed.
+    """
 
     def __init__(self, terms: TermsByModel, meanings: Meanings, output: JoinOutput) -> None:
         self.output, self.ledger = output, Ledger()

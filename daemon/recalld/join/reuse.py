@@ -26,7 +26,7 @@ def is_new_use(entry: Entry, new: Prediction, horizon: int) -> bool:
 
 
 def may_become_one(entry: Entry, new: Prediction, horizon: int) -> bool:
-    """For a prediction that is no new use yet."""
+    """Whether a later answer could still show a prediction to be a new use of its id."""
     known = [*uses_near(entry, new, horizon), *(p for p in entry.aside if p.model == new.model)]
     is_dated = not (new.untimed or new.dated_on_arrival or any(old.untimed for old in known))
     return is_dated and len(entry.aside) < MOST_KEPT and not any(_is_a_copy(p, new) for p in known)

@@ -11,6 +11,7 @@ from recalld.names import ABSTAINED, OTHER, show
 
 
 class Terms(NamedTuple):
+    """The settings by which one model's halves are joined."""
     horizon: int
     default_answer: str | None
     by_prediction: bool
@@ -40,6 +41,7 @@ class Terms(NamedTuple):
 
 
 class TermsByModel(dict[str, Terms]):
+    """Each model's Terms, worked out when they are first asked for."""
     def __init__(self, config: Config) -> None:
         self.config = config
 
@@ -69,9 +71,10 @@ class TermsByModel(dict[str, Terms]):
 
 
 class Meanings(dict[tuple[str, Value, bool], Value | Refusal | None]):
-    """By model, stored value and whether it named no model: what it means to the model now.
+    """What each stored answer or prediction means under the config as it is now.
 
-    It is None for a missing value, and a Refusal for one that the model cannot take.
+    The key is the model, the stored value, and whether that named no model. The meaning is None for
+    a missing value, and a Refusal for one that the model cannot take.
     """
 
     def __init__(self, config: Config, answer_for: Callable[[str, Value], Value | None]) -> None:

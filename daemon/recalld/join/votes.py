@@ -13,6 +13,7 @@ NO_NAME = "(no name)"
 
 
 class Voting:
+    """Decides among several people's answers to one id, and counts how far they agree."""
     def __init__(self, terms: TermsByModel, meanings: Meanings, output: JoinOutput) -> None:
         self._terms = terms
         self._meanings = meanings
@@ -65,6 +66,7 @@ class Voting:
 
 
 class Judging:
+    """Puts a judge's verdict in a prediction's stratum, and decides picks that waited for it."""
     def __init__(self, meanings: Meanings, output: JoinOutput) -> None:
         self._meanings, self._output = meanings, output
 

@@ -30,6 +30,7 @@ _T = TypeVar("_T")
 
 
 class Manage:
+    """The routes that take the right `manage`."""
     def __init__(self, loop: Loop) -> None:
         self._loop, self._one_repair = loop, asyncio.Lock()
         self._repairs = set[asyncio.Task[object]]()

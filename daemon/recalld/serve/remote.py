@@ -31,7 +31,7 @@ def replies(
     token: str | None = None,
     body: bytes | Iterable[bytes] | None = None,
 ) -> Iterator[Any]:
-    """The same for a reply of several lines, as they come."""
+    """Like `ask` for a reply of several lines, which it gives as they come."""
     import httpx  # few need it, and it is slow to load
 
     token = (token or os.environ.get("RECALLD_TOKEN", "")).strip()

@@ -70,7 +70,7 @@ class Reviews:
         }
 
     def prediction(self, asked: Asked, grant: Grant) -> dict[str, Any]:
-        """It is told only once the pick has an answer, since it sways people."""
+        """What the model predicted for a pick. It sways people, so it waits for their answer."""
         model, [key] = self._picker(asked, grant), keys_of([asked.get("id") or ""])
         with closing(open_store(self._state, "read")) as store:
             body = store.halves([key]).get(key)
@@ -130,7 +130,7 @@ class Reviews:
 
 
 def flat(listed: dict[str, Any]) -> dict[str, Any]:
-    """For a sheet, in which `answer` is to be filled in."""
+    """A pick as a row of a sheet, in which `answer` is to be filled in."""
     first = {key: listed[key] for key in ("id", "model", "time")}
     return {**first, **listed["show"], "link": listed["link"], "answer": None}
 

@@ -31,7 +31,10 @@ class _Rendering(NamedTuple):
 
 
 class Scrapes:
-    """`scores` runs on a thread of its own. `own` is quick, and is given the scores' age."""
+    """Keeps the last rendering of the scores for each reader, and makes new ones.
+
+    `scores` runs on a thread of its own. `own` is quick, and is given the scores' age.
+    """
 
     def __init__(
         self, scores: Callable[[Grant], Exposition], own: Callable[[Grant, float], bytes]

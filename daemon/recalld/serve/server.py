@@ -62,7 +62,7 @@ class Server:
         self._running: tuple[uvicorn.Server, threading.Thread] | None = None
 
     def start(self, endpoints: list[Endpoint], http: Callable[[], Http]) -> None:
-        """`http` gives the tokens as they are now."""
+        """Begins to serve. `http` gives the tokens as they are at each request."""
         routes: list[BaseRoute] = [_guarded(each, http, self._on_loopback) for each in endpoints]
         routes.append(Mount("/page", StaticFiles(directory=PAGE)))
         settings = uvicorn.Config(

@@ -11,7 +11,7 @@ _NUMBER = re.compile(r"[+-]?[0-9]+(?:\.[0-9]+)?")
 
 
 def as_csv(rows: Sequence[Mapping[str, object]], first: Sequence[str] = ()) -> bytes:
-    """In UTF-8. The columns in `first` are there even with no rows."""
+    """Rows as CSV in UTF-8. The columns in `first` are there even with no rows."""
     columns = list(dict.fromkeys([*first, *(key for row in rows for key in row)]))
     writer = csv.writer(out := io.StringIO(), lineterminator="\r\n")
     writer.writerow(map(_cell, columns))

@@ -19,7 +19,10 @@ BATCH_BYTES = 8 * 2**20
 
 
 class Remark(Enum):
-    """Its name, in lower case, is a key of the reply to a post."""
+    """What a sender is told about records that were accepted.
+
+    Its name, in lower case, is a key of the reply to a post.
+    """
 
     LATE = (
         "Some predictions are for days that were complete. If they were sent before, they now "
@@ -33,6 +36,7 @@ class Remark(Enum):
 
 @dataclass
 class Batch:
+    """Records that are committed together, with the positions that they move."""
     records: Sequence[Records] = ()
     moves: Sequence[Move] = ()
     ledger: Ledger = field(default_factory=Ledger)
@@ -79,7 +83,7 @@ class Source(ABC):
         return now
 
     def routes(self) -> list[Endpoint]:
-        """Those through which it takes records."""
+        """The routes through which it takes records."""
         return []
 
     def reconfigure(self, config: Config) -> None:

@@ -28,7 +28,10 @@ Load = Callable[[str], tuple[int, StoredModel]]
 
 
 class Models:
-    """Any thread may `expect`. The rest is for one thread at a time, and may raise Outage."""
+    """Each model's ModelState, and the deltas that they have yet to follow.
+
+    Any thread may `expect`. The rest is for one thread at a time, and may raise Outage.
+    """
 
     def __init__(self, context: Context, load: Load, sequence: int) -> None:
         self.sequence = sequence
@@ -116,7 +119,7 @@ class Models:
         return live, new
 
     def set_margins(self, live: Sequence[str]) -> None:
-        """Each team's budget of false pages is shared by the series that its objectives watch."""
+        """Shares each team's budget of false pages among the series that it watches."""
         context, series = self._context, Counter[str]()
         for name in live:
             series[context.config.teams.of(name)] += self.get(name).objectives.watched

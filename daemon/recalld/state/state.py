@@ -29,7 +29,9 @@ _NOTES_PER_REASON = 5
 
 
 class State:
-    """Only the loop applies deltas, and it never waits for a reader. Any thread may take a view.
+    """The counts and the models' states after all the deltas that have been applied.
+
+    Only the loop applies deltas, and it never waits for a reader. Any thread may take a view.
 
     `head` and `sequence` are the store's snapshot. With no `reader`, all stays in the head.
     """
@@ -131,7 +133,7 @@ class State:
                 self.note_names(name, self._models)
 
     def view(self, now: int, only: Iterable[str] | None = None) -> View:
-        """With `only`, the view has no other model. Raises Outage."""
+        """The state now, for a reader. With `only`, it has no other model. Raises Outage."""
         with self._lock:
             snapshot, models = self.snapshot, self._models
             models.catch_up(snapshot.sequence)

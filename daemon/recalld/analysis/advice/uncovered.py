@@ -47,6 +47,7 @@ _WORDS = _OF_SIGNS | {
 
 
 class Explanation(NamedTuple):
+    """One likely cause of missing answers, and the config that suits it."""
     when: str
     config: str
 
@@ -104,7 +105,7 @@ def _short(length: int) -> str:
 
 
 def uncovered_in_words(uncovered: list[Uncovered]) -> str:
-    """For reasons that differ only by their class.
+    """One sentence for some reasons that differ only by their class.
 
     >>> uncovered_in_words([Uncovered(Why.NONE_ANSWERED, "ok", (1, 12))]).partition(",")[0]
     "no prediction of 'ok' with a score from 0 to 0.1 (as a probability) has an answer"

@@ -25,6 +25,7 @@ _FEWEST_CHECKED, _MOVED = 50, 0.03
 
 
 class Caution(NamedTuple):
+    """A warning about one model, for the log, the page and `report`."""
     model: str
     name: str
     """Equal for the same warning, whatever its figures."""
@@ -32,7 +33,10 @@ class Caution(NamedTuple):
 
 
 def every_warning(view: View, sample_ids: Mapping[str, str], fewest: int) -> Iterator[Caution]:
-    """For the log: about each model's whole past, once it has `fewest` pairs or predictions."""
+    """The warnings for the log, about each model's whole past.
+
+    A model has none until it has `fewest` pairs or predictions.
+    """
     for scopes, cards in view.cards_in_groups(map(Scope, view.models), [ALL]):
         for scope, card in zip(scopes, each_card(cards, misreadings.READS), strict=True):
             if max(card.pairs, view.ledger.of(Stat.PREDICTED, scope.model)) >= fewest:

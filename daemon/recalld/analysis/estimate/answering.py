@@ -81,6 +81,7 @@ def shift(share: Floats | float, odds: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Answering:
+    """What has been learned of how one model's answers come: how late, and how evenly."""
     settings: Model
     traffic: Traffic
     now: int
@@ -100,12 +101,16 @@ class Answering:
 
     @property
     def has_signs(self) -> bool:
-        """If not, the pairs stand for the rest just as they are."""
+        """Whether anything suggests that the answered predictions are unlike the rest."""
         silent = self.unreported or self.settings.default_answer
         return bool(self.delays_differ or self.hidden or self.periods or self.always or silent)
 
     def hides_recall_of(self, class_: str) -> bool:
-        """If no prediction of the unreported class has an answer, no miss may be able to show."""
+        """Whether this class's misses may never be reported, so that its recall is unknown.
+
+        That holds for the class that is never an answer. It holds for every class if no prediction
+        of that one has an answer.
+        """
         if not self.unreported:
             return False
         answered = self.traffic.pairs_ever[self.traffic.place(self.unreported)]
@@ -163,9 +168,10 @@ class Answering:
         by_prediction: Bools | None = None,
         scopes: Sequence[Scope] = (),
     ) -> Reading:
-        """By span and scope. With no scopes, it is for the whole model.
+        """What share of its pairs each span has seen so far, and the doubts about that.
 
-        `by_prediction` says how each span's pairs are dated, unless as the model's are.
+        The result is by span and scope. With no scopes, it is for the whole model. `by_prediction`
+        says how each span's pairs are dated, unless as the model's are.
         """
         ranges = np.array([each for span in spans for each in span], np.int64).reshape(-1, 2)
         ranges = ranges.clip(*ALL_TIME)
@@ -188,7 +194,10 @@ class Answering:
         return Reading(seen, error, [Doubt(why, np.broadcast_to(f, shape)) for why, f in doubts])
 
     def mix(self, metric: str, class_: str) -> Mix:
-        """`class_` is empty for a ratio of all classes."""
+        """Which kinds of pair make up a ratio's hits and misses.
+
+        `class_` is empty for a ratio of all classes.
+        """
         if class_ and not self.settings.multilabel:
             return Mix(*(each[self.traffic.place(class_)] for each in self.mixes(metric)))
         made = self.traffic.made_ever
@@ -197,7 +206,7 @@ class Answering:
         return Mix(shares * [0, 1], shares * [1, 0])
 
     def mixes(self, metric: str) -> Mix:
-        """Of recall, precision or F1: an entry for each class."""
+        """The Mix of each class's recall, precision or F1."""
         own = np.eye(self.traffic.size)
         missed = self._confused * (metric != "precision")
         false = own * (self.traffic.pairs_ever[:, WRONG] + 1) * (metric != "recall")

@@ -18,7 +18,7 @@ _STRAY = 0.05
 
 
 class Background(NamedTuple):
-    """Each is by model."""
+    """What the whole past of some models says. Each field has an entry for each model."""
 
     heaviest: Floats
     """The most that a pair of any predicted class has typically weighed."""
@@ -35,7 +35,7 @@ class Background(NamedTuple):
 
     @classmethod
     def blank(cls, models: int) -> "Background":
-        """For models that neither weigh, withhold nor score."""
+        """The Background of models that neither weigh, withhold nor score."""
         chances, rightness = np.full((2, models, ESTIMATE_BINS), np.nan)
         weighted, withholds = np.zeros((models, SAMPLINGS), bool), np.zeros(models, bool)
         unanswered: list[list[str]] = [[] for _ in range(models)]
@@ -47,7 +47,10 @@ class Background(NamedTuple):
 def background_of(
     past: WindowCounts, settled: WindowCounts | None = None, reads: Sequence[Read] = ()
 ) -> Background:
-    """Each has a window for each model. `settled` is for models with a default answer."""
+    """Learns the Background from counts that have one window, all of its past, for each model.
+
+    `settled` are the pairs whose horizon has passed, for models with a default answer.
+    """
     found, rows = Background.blank(past.size), past.strata
     weights = Weights(past, past.settings.sampled)
     found.weighs_predictions[:] = summed(rows.window, rows.with_weights, past.size) > 0

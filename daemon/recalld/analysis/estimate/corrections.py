@@ -33,7 +33,10 @@ class Read(NamedTuple):
 
 
 class Corrections:
-    """`settled` are the same windows' pairs whose horizon has passed."""
+    """Weighs the pairs of some windows up for answers that are late or missing.
+
+    `settled` are the same windows' pairs whose horizon has passed.
+    """
 
     def __init__(
         self, counts: WindowCounts, reads: Sequence[Read], settled: WindowCounts | None = None
@@ -71,7 +74,7 @@ class Corrections:
         return factor, factor**2 * (1 + self._pairs[kind] * self._variance[kind])
 
     def of(self, totals: Totals) -> Floats:
-        """For sums of scores. NaN for those that do not tell hits from misses."""
+        """The factor on each sum of scores. NaN for those that do not tell hits from misses."""
         counts, window = self._counts, totals.window
         family = counts.measures.family[totals.measure]
         own = self._factor[self._kind(window, counts.answer(totals), counts.prediction(totals))]

@@ -104,7 +104,7 @@ class WindowCounts:
         return self._totals.take(self._family == int(family))
 
     def class_of(self, names: Ints) -> Ints:
-        """For places in the measures' own names."""
+        """Turns places in the measures' names into places in `names`."""
         return self._class[names]
 
     def answer(self, totals: Totals) -> Ints:
@@ -123,7 +123,7 @@ class WindowCounts:
 
     @cached_property
     def cells(self) -> Cells:
-        """By stratum too, in the order of window, answer and prediction."""
+        """The cells of the matrices, split by stratum. In order of window, answer, prediction."""
         totals = self.of(Family.MEMBER if self.settings.multilabel else Family.CELL)
         cell = (totals.window * len(self.names) + self.answer(totals)) * len(self.names)
         stratum = self.stratum(totals)
@@ -159,7 +159,10 @@ class WindowCounts:
 
     @cached_property
     def strata(self) -> Strata:
-        """Under `multilabel`, whose classes do not part the predictions, the class is none."""
+        """The predictions and pairs of each window, predicted class and stratum.
+
+        Under `multilabel`, whose classes do not part the predictions, the class is none.
+        """
         made = self.of(Family.PREDICTED)
         pairs = self.of(Family.MATCH if self.settings.multilabel else Family.CELL)
         keys = [
@@ -191,7 +194,7 @@ class WindowCounts:
         return self.measures.stratum[totals.measure]
 
     def key(self, window: Ints, class_: Ints, stratum: Ints) -> Ints:
-        """It rises along `strata`."""
+        """One number for a window, class and stratum. It rises along the rows of `strata`."""
         return (window * len(self.names) + class_) * len(self.measures.strata) + stratum
 
 

@@ -48,7 +48,7 @@ class Arrived(NamedTuple):
         return Arrived(self.edges * factor, self.shares)
 
     def age_at(self, share: float) -> Floats:
-        """By class and side: when so much has come."""
+        """By class and side: the age by which this share of the answers has come."""
         found: Floats = self.edges[(self.shares >= share).argmax(axis=-1)]
         return found
 
@@ -79,7 +79,10 @@ class Delays:
 def learn(
     delays: Entries, cohorts: Cohorts, as_of: int, now: int, horizon: int, within_class: bool
 ) -> Delays | None:
-    """With `within_class`, only a difference between the two sides of one class counts."""
+    """Estimates the delay of each kind of pair from the pairs so far.
+
+    With `within_class`, only a difference between the two sides of one class counts.
+    """
     first = max(as_of - max(3 * horizon, _LEAST_MEMORY), int(delays.time.min(initial=as_of)))
     cohorts = Cohorts._make(each[cohorts.starts >= first] for each in cohorts)
     delays = Entries._make(each[delays.time >= first] for each in delays)

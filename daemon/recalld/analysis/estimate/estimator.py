@@ -50,7 +50,9 @@ def estimate(
     sampled: bool = False,
     reads: Sequence[Read] = (),
 ) -> Cards:
-    """With `settled`, only the pairs whose horizon has passed are read.
+    """Weighs the counts of some windows by what they stand for, and notes what is unknown.
+
+    With `settled`, only the pairs whose horizon has passed are read.
 
     `sampled` is for joint counts, whose answers the other model's settings may have chosen. `reads`
     are for the models with a sign that their answered predictions are not like the rest.

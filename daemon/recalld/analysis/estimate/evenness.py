@@ -35,6 +35,7 @@ class Slices(NamedTuple):
 
 
 class Phase(NamedTuple):
+    """A stretch of time in which each predicted class was answered at a steady rate."""
     start: int
     end: int
     pairs: float
@@ -51,13 +52,15 @@ class Phase(NamedTuple):
         return self._replace(rates=np.ones(len(self.rates)))
 
     def lies_in(self, other: "Phase") -> bool:
-        """Or nearly all of it does."""
+        """Whether nine tenths of it lie in the other."""
         shared = min(self.end, other.end) - max(self.start, other.start)
         return shared > 0.9 * (self.end - self.start)
 
 
 def periods(slices: Slices, blur: float) -> list[Phase]:
-    """They cover the slices, in order. A pair may be dated up to `blur` after its prediction.
+    """Splits the slices, in order, into phases of steady rates of answering.
+
+    A pair may be dated up to `blur` after its prediction.
 
     >>> pairs = np.array([[900.0, 100], [905, 95], [45, 100]])
     >>> times, due = np.arange(4), np.array([[900.0, 100]] * 3)

@@ -11,7 +11,10 @@ _MOST_CLASSES = 20
 
 
 def judging(counts: WindowCounts, cells: Cells) -> JudgeCards:
-    """`cells` weigh what they stand for."""
+    """Compares the model with the judges, and the judges with people.
+
+    `cells` must be weighted by what they stand for.
+    """
     rows, verdict = counts.strata, counts.verdict
     own = (verdict[rows.stratum] > 0) & (rows.made > 0)
     made, stratum = rows.made[own], rows.stratum[own]

@@ -27,6 +27,7 @@ _NEIGHBOURS = 10
 
 
 class StratumSize(NamedTuple):
+    """How many predictions a stratum has, and how many of them can speak for it."""
     prediction: str
     stratum: Stratum
     made: float
@@ -35,6 +36,7 @@ class StratumSize(NamedTuple):
 
 
 class Pool(NamedTuple):
+    """Strata that were answered at about one rate, and so share one weight."""
     members: list[int]
     """Places among the strata that were given."""
     made: float
@@ -43,12 +45,17 @@ class Pool(NamedTuple):
 
 
 def chooser(prediction: str, stratum: Stratum) -> tuple[int, bool, str]:
-    """Equal for strata that differ only by band, verdict, or the prediction of a shadow."""
+    """A key for what chose a stratum's answers.
+
+    It is equal for strata that differ only by band, verdict, or the prediction of a shadow.
+    """
     return stratum.sampling, bool(stratum.acted), stratum.acted or prediction
 
 
 def pools(strata: Sequence[StratumSize]) -> list[Pool]:
-    """Each stratum is in one pool, unless the judged stand for it and it has no answer.
+    """Groups the strata that may share one weight.
+
+    Each stratum is in one pool, unless the judged stand for it and it has no answer.
 
     >>> def bands(*kept):
     ...     return [StratumSize("ok", Stratum(3, at), 1000, n) for at, n in enumerate(kept)]

@@ -22,7 +22,10 @@ def about_positive(counts: WindowCounts, totals: Totals) -> Totals:
 def histograms(
     counts: WindowCounts, weights: Weights, family: Family, fair: Bools
 ) -> tuple[Histograms, Bools]:
-    """Of the `fair` windows; and by window, whether too many scores lay outside the scale."""
+    """The weighted histograms of the `fair` windows' scores.
+
+    It also says, by window, whether too many scores lay outside the scale.
+    """
     size, totals = counts.size, counts.of(family)
     if family is Family.TOP:
         is_positive = counts.measures.exact
@@ -76,7 +79,10 @@ def histograms(
 def multiclass_scores(
     counts: WindowCounts, weights: Weights, said: Totals, chance: Floats
 ) -> Multiclass:
-    """`chance` is, for each of the PREDICTED_TOP totals, how often such a prediction is right."""
+    """Gathers the sums of class probabilities for some windows.
+
+    `chance` is, for each of the PREDICTED_TOP totals, how often such a prediction is right.
+    """
     top, ignored = histograms(counts, weights, Family.TOP, np.ones(counts.size, bool))
     ranks, ranking = counts.of(Family.RANKS), counts.of(Family.RANKING)
     return Multiclass(
@@ -151,8 +157,10 @@ def expected_outcomes(
 def looks_like_confidence(
     window: Ints, said_yes: Bools, bin_: Ints, weight: Floats, windows: int
 ) -> Bools:
-    """By window: nearly all negative predictions score over a half, and some outscore positive
-    ones."""
+    """By window: whether the scores seem to be the predicted class's, not the positive one's.
+
+    Then nearly all negative predictions score over a half, and some outscore positive ones.
+    """
     no, held = ~said_yes * weight, weight > 1e-9
     negatives = summed(window, no, windows)
     high = summed(window, no * (bin_ >= ESTIMATE_BINS // 2), windows)

@@ -31,7 +31,7 @@ _OTHER_DELAYS = (0.75, 1.33)
 
 
 def answering_of(model: str, config: Config, table: Table, now: int, exact: bool) -> Answering:
-    """With nothing learned yet."""
+    """The Answering that the config states, before anything is learned from the pairs."""
     settings, ever = config.model(model), table.sampling()
     # A shadow's answers are chosen as its baseline's are.
     told = config.sampling_of(model, Sampling.NONE) | (ever if settings.baseline else Sampling.NONE)
@@ -49,7 +49,10 @@ def may_have_signs(settings: Model, answers: Set[str], predictions: Set[str]) ->
 
 
 def with_signs(plain: Answering, as_of: int) -> Answering:
-    """`as_of` is the time of the latest answer."""
+    """Adds what the pairs show of late, uneven or one-sided answers.
+
+    `as_of` is the time of the latest answer.
+    """
     traffic, join = plain.traffic, plain.settings.join
     if not plain.settings.classes and _has_two_vocabularies(traffic):
         return replace(

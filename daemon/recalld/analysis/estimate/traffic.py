@@ -27,7 +27,7 @@ class Cohorts(NamedTuple):
     """By cohort, scope and class."""
 
     def merged(self, group: Ints) -> "Cohorts":
-        """`group` rises along the cohorts."""
+        """Adds up neighbouring cohorts that have the same number in `group`, which must rise."""
         first = np.flatnonzero(np.diff(group, prepend=-1))
         if len(first) == len(group):
             return self
@@ -115,12 +115,12 @@ class Traffic:
 
     @cached_property
     def made_ever(self) -> Floats:
-        """By class, without the withheld."""
+        """The number of predictions of each class, without the withheld."""
         return self._made_ever([self._own]).ravel()
 
     @cached_property
     def pairs_ever(self) -> Floats:
-        """By class and side."""
+        """The number of pairs, by predicted class and by whether they are right."""
         kind = self.class_of_name[self._prediction] * 2 + self._side
         pairs = self._table.all * (self._is_own & self._is_pair)
         return summed(kind, pairs, 2 * self.size).reshape(-1, 2)
@@ -134,7 +134,10 @@ class Traffic:
         return weighted.any() or any(self._measures.strata[at].sampling & stated for at in strata)
 
     def cohorts(self, scopes: Sequence[Scope] = ()) -> Cohorts:
-        """Of these scopes, or else the model. Withheld predictions expect no answer."""
+        """The predictions of these scopes, or else of the model, by when they were made.
+
+        Withheld predictions expect no answer, and are left out.
+        """
         scopes = scopes or [self._own]
         made = self._amounts(self._made_sign, scopes)
         starts, cohort = np.unique(made.time, return_inverse=True)

@@ -23,12 +23,17 @@ SAMPLINGS = 2 * max(Sampling)
 
 
 def carries_weights(weight: Any, squares: Any) -> Any:
-    """Of numbers or arrays. Such pairs say themselves what they stand for, and are not scaled."""
+    """Whether pairs came with weights. Those say what they stand for, and are not scaled.
+
+    It takes numbers or arrays.
+    """
     return abs(squares - weight) > 1e-9 * abs(weight)
 
 
 class Weights:
-    """`sampled` reads even strata that were gathered without `join.sampled` as sampled.
+    """How many predictions each pair stands for, in some windows.
+
+    `sampled` reads even strata that were gathered without `join.sampled` as sampled.
 
     `weighted` is by window and Sampling, and says which are known to carry weights. `of_last_pairs`
     and `withholds` are by window.

@@ -39,6 +39,7 @@ _SAME_SCALE = 1.3
 
 
 class FeatureChange(NamedTuple):
+    """A feature whose recent values are unlike its earlier ones."""
     feature: int
     kind: Kind
     since: int
@@ -96,7 +97,7 @@ class _Lookbacks:
 
 
 def changes_in(rows: FeatureRows) -> Iterator[FeatureChange]:
-    """As of the newest of these predictions."""
+    """The features that have changed, as of the newest of these predictions."""
     if len(rows) < 3 * _NEWEST or not len((stretches := _Lookbacks(rows.time)).starts):
         return
     for feature, codes in enumerate(rows.codes):
@@ -180,7 +181,7 @@ def _scale(before: Codes, after: Codes) -> float:
 
 
 def drifts(view: View, rows: FeatureRows, windows: Sequence[Window]) -> Floats:
-    """By feature and window, against the rest of the sample. NaN where there is none."""
+    """Each feature's drift in each window, against the rest of the sample. NaN if unknown."""
     starts = rows.time.searchsorted(
         [window_start(w.span, view.now) if w.span else 0 for w in windows]
     )
@@ -207,7 +208,7 @@ def _observations(bin_: Ints, weight: Floats, size: int) -> Floats:
 
 
 def missing_shares(view: View, model: str, windows: Sequence[Window]) -> dict[str, Floats]:
-    """By feature and window. They are counted, and not sampled."""
+    """How often each feature is missing, by window. That is counted, and not sampled."""
     totals = view.counts.totals({Scope(model): 0}, windows, scores=False)
     totals = totals.take(view.measures.family[totals.measure] == Family.FEATURES)
     sums = defaultdict[str, Floats](lambda: np.zeros((2, len(windows))))

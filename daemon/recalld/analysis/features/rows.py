@@ -80,7 +80,10 @@ def spelt(code: int | np.integer) -> str:
 
 
 def bins_of(codes: Codes, words: Words, cuts: tuple[float, ...]) -> Bins:
-    """`cuts` are the quantiles at which numbers are parted. A common number has its own bin."""
+    """Sorts one feature's values into bins.
+
+    `cuts` are the quantiles at which numbers are parted. A common number has its own bin.
+    """
     values, times = np.unique(codes, return_counts=True)
     is_number = values < FIRST_CATEGORY
     numbers, starts = values[is_number], np.arange(is_number.sum())
@@ -134,7 +137,7 @@ class Inputs(NamedTuple):
 
 
 def inputs_of(view: View, model: str) -> Inputs | None:
-    """None unless the model watches a feature, and has had a value of one."""
+    """A model's sample as columns. None if it watches no feature, or has had no value of one."""
     settings, sample = view.config.model(model), view.model(model).sample
     if not (settings.features and len(sample.rows)):
         return None

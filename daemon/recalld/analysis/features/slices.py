@@ -28,6 +28,7 @@ _FINE_CUTS = tuple(np.arange(1, 100) / 100)
 
 
 class Clause(NamedTuple):
+    """One condition of a slice: the feature's value lies in the chosen bins."""
     feature: int
     bins: Bins
     chosen: Bools
@@ -41,6 +42,7 @@ Conditions = Sequence[Clause]
 
 
 class Slice(NamedTuple):
+    """The cases that meet some conditions, with their hits and misses."""
     conditions: Conditions
     sides: Shares
     """Of the slice, and of all the rest."""
@@ -124,7 +126,7 @@ class _Search:
         return _surprise(hits, misses, self._hits, self._misses)
 
     def best(self, features: dict[int, _Binned], needed: float) -> tuple[float, Conditions] | None:
-        """Of one feature's conditions, or of all pairs of two features'."""
+        """The highest-scoring condition on one feature, or pair of conditions on two."""
         first, *second = features.values()
         if second:
             width = second[0].bins.size + 1

@@ -69,7 +69,7 @@ class FeatureTrials:
         return replace(self, rows=self.rows.take(which), sums=self.sums.take(which))
 
     def by(self, group_of: Grouping, size: int) -> Shares:
-        """Of each group. One whose ratio cannot be known is empty."""
+        """The hits and misses of each group of rows. One whose ratio cannot be known is empty."""
         group = group_of(self.rows)
         found = Shares(*(summed(group, each, size + 1)[:size] for each in self.sums))
         if not self.sides:
@@ -100,7 +100,10 @@ class FeatureTrials:
 def trials_of(
     view: View, model: str, inputs: Inputs, metric: str, class_: str, cards: Cards, at: int = 0
 ) -> FeatureTrials | None:
-    """`cards` has, at `at`, the same time as the pairs. None if the ratio cannot be known then."""
+    """The sample's pairs as hits and misses of one ratio. None if the ratio cannot be known.
+
+    The card at `at` must cover the same time as the pairs.
+    """
     settings = view.config.model(model)
     if not cards.knows_of(metric, class_)[at]:
         return None

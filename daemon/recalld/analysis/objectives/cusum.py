@@ -91,7 +91,10 @@ class Levels(NamedTuple):
 def toward_recovery(
     shift: Shift, trials: Trials, units: Units, levels: Levels, a_day: float
 ) -> tuple[Shift, bool]:
-    """And whether the ratio is back. It never is under the target, however far it has risen."""
+    """Adds a step to the test for a recovery, and says whether the ratio is back.
+
+    It is never back while it is under the target, however far it has risen.
+    """
     level, error = measured(shift.level, units, 0.5)
     bad = min(levels.bad, level + error) if any(shift.level) else levels.bad
     [stake] = stakes(trials, bad, (bet_on(levels.good, bad, units),))
@@ -168,7 +171,7 @@ class DetectorState(Struct, array_like=True):
     worse_since: int | None = None
 
     def start_afresh(self) -> None:
-        """So that the next drop is judged on its own trials."""
+        """Drops all evidence, so that the next drop is judged on its own trials."""
         self.evidence = DetectorState().evidence
         self.recovery = NO_SHIFT
         self.worsening = NO_SHIFT
@@ -181,6 +184,7 @@ class DetectorState(Struct, array_like=True):
 
 @dataclass(frozen=True)
 class Rule:
+    """The settings of one test for a drop, and how it moves a DetectorState at each step."""
     at_least: float | None
     max_drop: float | None
     step_length: int
@@ -192,7 +196,10 @@ class Rule:
     """It holds any evidence for longer than other rules do."""
 
     def target(self, state: DetectorState) -> float | None:
-        """None while `max_drop` has no baseline, or one that leaves no room to drop."""
+        """The ratio to stay above.
+
+        None while `max_drop` has no baseline, or has one that leaves no room to drop.
+        """
         if self.max_drop is None:
             return self.at_least
         if not state.learned:

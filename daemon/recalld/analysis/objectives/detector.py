@@ -31,7 +31,7 @@ _SAME_TILT = 0.06
 
 
 def first_step(span: Span) -> int:
-    """From which on the trials are needed."""
+    """The earliest step whose trials are needed to date a breach."""
     return span.rising - max(4 * FEWEST_STEPS, 5 * (span.start - span.rising))
 
 
@@ -83,6 +83,7 @@ class Dates(NamedTuple):
 
 
 class NewRows(NamedTuple):
+    """Sums to add to a detector, all with one key."""
     key: RowKey
     steps: Ints
     sums: Floats
@@ -100,6 +101,7 @@ def added_up(keys: Ints, sums: Floats) -> tuple[Ints, Floats]:
 
 @dataclass
 class Detector:
+    """The hits and misses of one objective by step, and the test's state at some steps."""
     rule: Rule
     weighing: Weighing = field(default_factory=Weighing)
     sources: list[RowKey] = field(default_factory=lambda: [RowKey()])
@@ -120,12 +122,12 @@ class Detector:
 
     @classmethod
     def of_steps(cls, rule: Rule, steps: Ints, trials: Floats) -> "Detector":
-        """From a row of Trials for each step."""
+        """A detector that holds a row of Trials for each of these steps."""
         return cls(rule, rows=steps << _SOURCE_BITS, sums=trials.ravel())
 
     @property
     def size(self) -> int:
-        """About. How many marks it has just now depends on who has asked, so they are guessed."""
+        """In bytes, about. The marks are guessed, since their number depends on who has asked."""
         return 1000 + 44 * len(self.rows)
 
     def add(self, parts: Sequence[NewRows]) -> None:
@@ -174,13 +176,13 @@ class Detector:
             self._add_rows(new[kept], other.sums.reshape(-1, 4)[kept])
 
     def take_marks(self, other: "Detector") -> None:
-        """Of one that has the same rows, if it folds them in the same way."""
+        """Reuses the saved states of a detector with the same rows, if it tests them alike."""
         is_plain = not len(other.tilts.steps) and other.tilts.overall == 1
         if is_plain and other.weighing == self.weighing and other.rule == self.rule:
             self.marks = list(map(copy, other.marks))
 
     def steps(self, since: int = 0) -> Ints:
-        """Those that hold something, from this one on."""
+        """The steps that hold something, from this one on."""
         return once_each(self.rows[self.rows.searchsorted(since << _SOURCE_BITS) :] >> _SOURCE_BITS)
 
     def tilt(self, later: Tilts) -> None:
@@ -216,7 +218,7 @@ class Detector:
         return (each for each in folded if each[0] >= first)
 
     def dates(self, state: DetectorState) -> list[Dates]:
-        """For each of a state's breaches."""
+        """When the drop behind each of a state's breaches began and ended."""
         found, earliest = {}, 0
         for span in state.breaches:
             known, last = self.dated.get(span.start), span.end or state.step or 0

@@ -21,6 +21,7 @@ Ranges = list[tuple[int, int]]
 
 @dataclass
 class Incident:
+    """The breaches that one drop has caused."""
     breaches: list[Breach]
     """The first leads it, and may itself have ended."""
 
@@ -65,13 +66,14 @@ def own_labels(settings: Model, subject: Subject) -> dict[str, str]:
 
 
 class Stretches(NamedTuple):
+    """The two times that are compared to explain a breach."""
     before: Ranges
     """At least a day, without earlier breaches."""
     during: Ranges
 
 
 def stretches(breach: Breach, others: Sequence[Breach], grain: int) -> Stretches:
-    """`others` are those of its subject, in order."""
+    """The times before and during a breach. `others` are its subject's breaches, in order."""
     before, end = [], _around_onset(breach, grain)[0]
     since = _since(breach, grain)
     for earlier in reversed([each for each in others if each.onset < breach.onset]):

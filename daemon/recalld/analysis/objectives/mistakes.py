@@ -36,6 +36,7 @@ def of_breach(examples: Sequence[Example], breach: Breach, until: int | None) ->
 
 
 class Mistakes:
+    """The wrong predictions that are kept of one model, to show beside a breach."""
     def __init__(self, model: str, context: Context, kept: list[Example]) -> None:
         self.kept = kept
         """It is replaced, and never changed."""

@@ -33,7 +33,10 @@ def repaired(
     cut: Cut,
     now: int,
 ) -> Iterator[StoredDetector]:
-    """`new` are of the period's new pairs, and `rest` of the trail of all other periods."""
+    """A model's detectors after a repair of one period.
+
+    `new` hold the period's new pairs, and `rest` the trail of all other periods.
+    """
     found = [{(e.objective, e.subject): e for e in each} for each in (live, new, rest)]
     for key, stored in (found[1] | found[0]).items():
         blank = Detector(stored.detector.rule, stored.detector.weighing)

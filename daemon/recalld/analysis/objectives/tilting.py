@@ -135,7 +135,10 @@ class _Steps:
     def tilts(
         self, subject: Subject, target: float, settled: bool
     ) -> tuple[Tilts, Uncovered | None]:
-        """And why the ratio is unknown now, if it is. `settled` pairs have all had their time."""
+        """The tilt of each step for one ratio; and why that is unknown now, if it is.
+
+        With `settled`, the pairs have all had their time for an answer.
+        """
         known = self._known
         (seen, error, doubts) = self._reading
         size = len(self._steps)

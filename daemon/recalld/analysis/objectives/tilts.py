@@ -14,7 +14,10 @@ from recalld.arrays import Floats, Ints
 
 @dataclass(frozen=True)
 class Tilts:
-    """Each holds from its step until the next. It is stored, since old traffic grows coarse."""
+    """Factors on the odds of a hit, which make up for late and missing answers.
+
+    Each holds from its step until the next. It is stored, since old traffic grows coarse.
+    """
 
     steps: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     odds: Floats = field(default_factory=lambda: np.zeros(0))

@@ -18,7 +18,10 @@ _ALL_BUT = -0.999
 
 
 class Subject(NamedTuple):
-    """`class_` is empty for a ratio of all classes; `segment` for the whole model."""
+    """The ratio that one detector watches.
+
+    `class_` is empty for a ratio of all classes; `segment` for the whole model.
+    """
 
     model: str
     metric: str
@@ -42,7 +45,9 @@ class Trial(NamedTuple):
 
 
 def trials_of(metric: str, answer: str, prediction: str) -> Iterator[Trial]:
-    """For a cell, or for one class of a multi-label pair. F1 is 2 TP / (2 TP + FP + FN).
+    """The hits and misses that one cell, or one class of a multi-label pair, adds to a ratio.
+
+    F1 is 2 TP / (2 TP + FP + FN), so its hits weigh double.
 
     >>> [trial.class_ for trial in trials_of("f1", "cat", "dog")]
     ['cat', 'dog']
@@ -86,7 +91,7 @@ class Trials(NamedTuple):
     miss_squares: float = 0
 
     def plus(self, other: "Trials", fade: float = 1) -> "Trials":
-        """`fade` is a factor on the weights of these."""
+        """The sum of both, after these have been multiplied by `fade`."""
         return Trials(
             self[0] * fade + other[0],
             self[1] * fade + other[1],
@@ -114,7 +119,10 @@ def bet_on(other: float, ratio: float, units: Units) -> float:
 
 
 def stakes(trials: Trials, ratio: float, bets: tuple[float, ...]) -> list[float]:
-    """Their logarithms. A step's hits, and its misses, each count as observations of one weight."""
+    """The log of what each bet makes of a stake of 1 in one step.
+
+    The step's hits, and its misses, each count as observations of one weight.
+    """
     hits, hit_squares, misses, miss_squares = trials
     hit = hit_squares / hits if hits else 1
     miss = miss_squares / misses if misses else 1

@@ -31,7 +31,10 @@ _HIDES_A_DROP = 0.3
 
 
 def floors(model: str, table: Table) -> dict[str, float]:
-    """By class, for those that appeared after the model had a past."""
+    """A first target for each class that appeared after the model had a past.
+
+    It is a share of the other classes' recall.
+    """
     measures = table.measures
     measure = table.measure
     size = len(table.measures.names)
@@ -58,6 +61,7 @@ def floors(model: str, table: Table) -> dict[str, float]:
 
 
 class Breach(NamedTuple):
+    """A time in which an objective was surely missed."""
     subject: Subject
     start: int
     """When it was found."""
@@ -72,6 +76,7 @@ class Breach(NamedTuple):
 
 
 class Verdict(NamedTuple):
+    """How one objective stands now, for one class and scope."""
     subject: Subject
     target: float | None
     breached_since: int | None
@@ -93,6 +98,7 @@ class StoredDetector(NamedTuple):
 
 
 class Objectives:
+    """The detectors of one model: one for each objective, class and segment value."""
     def __init__(self, model: str, context: Context, stored: Sequence[StoredDetector]) -> None:
         self._model, self._context = model, context
         self._idle: Set[tuple[str, str]] = frozenset()
@@ -155,7 +161,7 @@ class Objectives:
             feeder.feed(sums)
 
     def drop_unnamed(self) -> None:
-        """Those that the plan no longer keeps."""
+        """Drops the detectors of objectives that the plan no longer keeps."""
         gathered = self._context.plan.gathered
         self._unnamed = {key: each for key, each in self._unnamed.items() if key[0] in gathered}
 

@@ -45,13 +45,17 @@ StepRow = tuple[RowKey, Sequence[float]]
 
 @dataclass(frozen=True)
 class Weighing:
+    """Turns the rows of a step into hits and misses for one metric and class."""
     metric: str = "recall"
     class_: str = ""
 
     def trials(
         self, state: DetectorState, step: int, rows: list[StepRow], fade: float, day: int
     ) -> Trials:
-        """`fade` is what is left of the past at this step, and `day` is a day in steps."""
+        """One step's weighted hits and misses. It updates the rates in `state`.
+
+        `fade` is what is left of the past at this step, and `day` is a day in steps.
+        """
         scales: dict[RateKey, float] = {}
         hit = 2.0 if self.metric in ("f1", "macro_f1") else 1.0
         units = plain = Units(hit, 2.0 if self.metric == "macro_f1" else 1.0)

@@ -24,6 +24,7 @@ _SHARED = 0.1
 
 
 class Matched(NamedTuple):
+    """The pairs of both sides of a comparison, over the same ids or the same time."""
     own: Side
     base: Side
     pairs: tuple[Floats, Floats]
@@ -48,7 +49,10 @@ def configured(view: View, model: str) -> Iterator[tuple[Scope, Scope]]:
 
 @dataclass
 class Comparison:
-    """`window` is a span of time or, if both keep a trail, `all`."""
+    """One model or segment value against its baseline.
+
+    `window` is a span of time or, if both keep a trail, `all`.
+    """
 
     view: View
     own: Scope
@@ -60,7 +64,7 @@ class Comparison:
 
     @cached_property
     def classes(self) -> list[str]:
-        """Those that both have."""
+        """The classes that both sides have."""
         ours, theirs = self._classes
         return sorted(ours & theirs)
 

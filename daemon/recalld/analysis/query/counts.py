@@ -52,7 +52,10 @@ class Blocks(Protocol):
 
 
 class Counts:
-    """For one thread. `classes` gives each model that may be asked for, and how many it has."""
+    """Adds up the blocks of one snapshot, by scope and span.
+
+    For one thread. `classes` gives each model that may be asked for, and how many it has.
+    """
 
     def __init__(self, blocks: Blocks, plan: Plan, now: int, classes: Mapping[str, int]) -> None:
         self.blocks, self.measures = blocks, Measures()
@@ -96,7 +99,10 @@ class Counts:
         return table, samples(block, block.series()[1], is_inside, slice_length(window.span))
 
     def totals(self, places: Mapping[Scope, int], spans: Sequence[Span], scores: bool) -> Totals:
-        """For each place in turn, a window for each span. Those of `lastN` windows stay empty."""
+        """The sums of each scope in each span. Those of `lastN` windows stay empty.
+
+        A scope's span number `n` is the window `places[scope] * len(spans) + n`.
+        """
         trail = any(isinstance(span, Stretch) and not span.of.span for span in spans)
         found: list[Totals] = []
         for of_segments in {bool(scope.segment) for scope in places}:

@@ -48,7 +48,10 @@ def past_of(
     periods: Periods,
     between: tuple[int, int],
 ) -> Past:
-    """`between` is from the start of a period to the start of another."""
+    """Adds a model's days of history up by period.
+
+    `between` is from the start of a period to the start of another.
+    """
     straddled: list[int] = []
     counts = merged(_by_period(days, segment, periods, between, straddled))
     too_coarse_until = periods.end(periods.start(max(straddled) - 1)) if straddled else None

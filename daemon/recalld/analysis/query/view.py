@@ -56,7 +56,10 @@ class ModelView(NamedTuple):
     sample: Sample = Sample()
 
     def idle_values(self, settings: Model, after: int | None, now: int) -> set[tuple[str, str]]:
-        """Those with no event for so long, but for a baseline and those with an open breach."""
+        """The segment values that have had no event for `after`.
+
+        A baseline is never idle, and nor is a value with an open breach.
+        """
         if not after:
             return set()
         needed = {v.subject.scope[1:] for v in self.objectives if v.breached_since is not None}
@@ -66,7 +69,7 @@ class ModelView(NamedTuple):
 
 
 class ScopeCards(NamedTuple):
-    """For each scope in turn, a card for each span."""
+    """The cards of some scopes: for each scope in turn, one for each span."""
 
     scopes: list[Scope]
     cards: Cards
@@ -74,6 +77,7 @@ class ScopeCards(NamedTuple):
 
 @dataclass
 class View:
+    """All that a reader may ask: the counts, the models' states and the counters at one moment."""
     config: Config
     plan: Plan
     now: int
@@ -118,7 +122,7 @@ class View:
         )
 
     def without_details(self) -> "View":
-        """With no id, no reviewer's name, and nothing of a refused record but its reason."""
+        """The view with no id, no reviewer's name, and only the reasons of refused records."""
         named = (Stat.GIVEN, Stat.VERDICTS, Stat.COMPARED, Stat.AGREED)
         ledger = Ledger({line: n for line, n in self.ledger.items() if line.stat not in named})
         return replace(self, ledger=ledger, notes=[], has_details=False)
@@ -220,7 +224,7 @@ class View:
     def cards_in_groups(
         self, scopes: Iterable[Scope], spans: Sequence[Span], scores: bool = True
     ) -> Iterator[ScopeCards]:
-        """The same for any scopes, as many at once as is quick and takes little memory."""
+        """Like `cards` for any models, in groups that are quick and take little memory."""
         return (self._cards(some, spans, scores) for some in self._grouped(scopes, scores))
 
     def first_counted(self) -> Iterator[tuple[list[str], Matrices]]:
@@ -239,7 +243,7 @@ class View:
         return replace(known, traffic=Traffic(model, known.settings, table, ages=not known.exact))
 
     def totals(self, by_model: ScopesByModel, spans: Sequence[Span], scores: bool) -> Totals:
-        """For each scope in turn, a window for each span."""
+        """The sums of each scope in turn, with a window for each span."""
         places = {s: at for at, s in enumerate(s for own in by_model.values() for s in own)}
         shown = {scope: at for scope, at in places.items() if scope.model in self.live}
         found = [self.counts.totals(shown, spans, scores)]

@@ -79,12 +79,13 @@ class _Values:
 
 
 def each_card(cards: Cards, only: Collection[str] | None = None) -> Iterator["Card"]:
-    """With `only`, no other metric is worked out."""
+    """A Card for each window. With `only`, no other metric is worked out."""
     values = _Values(cards, only)
     return (Card(cards, at, values) for at in range(cards.size))
 
 
 class Card:
+    """One window out of some Cards, with its ratios by name."""
     def __init__(self, cards: Cards, at: int, values: _Values) -> None:
         self.settings = cards.settings
         self.cards = cards
@@ -121,7 +122,7 @@ class Card:
         return {name: each for (at, name), each in self._values.judged.items() if at == self.at}
 
     def outcomes(self, name: str) -> Scores:
-        """Empty where the pairs do not stand for all predictions."""
+        """A class's TP, FP, FN and TN. Empty if the pairs do not stand for all predictions."""
         matrices = self.cards.matrices
         if not self.whole:
             return {}
@@ -162,13 +163,13 @@ class Card:
 
     @cached_property
     def curve(self) -> Curve | None:
-        """Only for a whole model: a segment has fewer bins."""
+        """What each threshold would give. Ask only of a whole model: a segment has fewer bins."""
         usable = self.whole and not self.cards.ignored[self.at]
         return self.cards.scored.curve(self.at, BINS) if usable else None
 
     @property
     def reliability(self) -> list[tuple[float, float, float]]:
-        """Of the positive class's score or, with none, of the predicted class's probability."""
+        """The calibration curve of the positive class's score, or else of the confidence."""
         cards, multiclass = self.cards, self.cards.multiclass
         if not self.whole or cards.ignored[self.at]:
             return []

@@ -100,7 +100,7 @@ class Spread(NamedTuple):
 
 
 class Judge(NamedTuple):
-    """Each is by window."""
+    """How one judge has done. Each field has an entry for each window."""
 
     verdicts: Floats
     checked: Floats
@@ -109,6 +109,7 @@ class Judge(NamedTuple):
 
 
 class JudgeCards(NamedTuple):
+    """The model as the judges see it, and the judges as people see them."""
     model: Matrices
     """The verdicts as if they were answers."""
     judge: Matrices
@@ -118,6 +119,7 @@ class JudgeCards(NamedTuple):
 
 @dataclass(frozen=True)
 class Cards:
+    """The weighted matrices and histograms of many windows. Every formula reads these."""
     settings: Model
     matrices: Matrices
     cells: Cells
@@ -166,14 +168,20 @@ class Cards:
 
     @property
     def has_cells(self) -> Bools:
-        """By window. With two vocabularies the cells are right, and show how to map them."""
+        """By window: whether its cells may be shown.
+
+        With two vocabularies the ratios are unknown. The cells are right, and show how to map them.
+        """
         found = self.whole.copy()
         for window, own in self.uncovered.items():
             found[window] |= {each.why for each in own} == {Why.TWO_VOCABULARIES}
         return found
 
     def knows(self, metric: str) -> Bools:
-        """By row of the matrices, for recall, precision or F1. Else by window."""
+        """Whether a ratio can be known.
+
+        The result is by row of the matrices for recall, precision or F1, and else by window.
+        """
         if metric == "precision":
             return ~self.unsure
         if metric == "coverage":
@@ -184,7 +192,10 @@ class Cards:
         return recall if metric == "recall" else recall & ~self.unknown.precision
 
     def knows_of(self, metric: str, class_: str) -> Bools:
-        """The same by window, for one class. A window that lacks it only has to be covered."""
+        """By window: whether one class's ratio can be known.
+
+        A window that lacks the class only has to be covered.
+        """
         if metric not in ("recall", "precision", "f1"):
             return self.knows(metric)
         own = np.array([name == class_ for name in self.matrices.names])[self.matrices.rows.class_]
@@ -201,7 +212,7 @@ class Cards:
         return np.isin(rows.window * width + rows.class_, unsure) | self.unknown.precision
 
     def once(self, work: Callable[[Matrices], _T]) -> _T:
-        """For a result that several metrics read."""
+        """`work` on the matrices, remembered for the other metrics that read it."""
         if work not in self._worked_out:
             self._worked_out[work] = work(self.matrices)
         result: _T = self._worked_out[work]

@@ -67,7 +67,7 @@ class Shares(NamedTuple):
 
 
 class ValueChanges(NamedTuple):
-    """By value of one segment."""
+    """How each value of one segment did before a breach and during it."""
 
     before: Floats
     during: Floats
@@ -83,7 +83,7 @@ class ValueChanges(NamedTuple):
 
 
 def variance_of_part(part: Floats, squares: Floats, whole: float, all_squares: float) -> Floats:
-    """Of a weighted part's share of a whole."""
+    """The variance of a weighted part's share of a whole."""
     share = ratio(part, np.array(whole))
     noise = squares * (1 - share) ** 2 + (all_squares - squares).clip(min=0) * share**2
     return ratio(noise, np.array(whole**2))
@@ -97,7 +97,9 @@ def _traffic_variance(shares: Shares) -> Floats:
 def parts_of_drop(
     before: Shares, during: Shares, tries: int, new_is_mix: bool = False
 ) -> ValueChanges:
-    """`tries` is how many values of all segments are being looked at.
+    """Splits a drop among one segment's values, into their own change and that of the mix.
+
+    `tries` is how many values of all segments are being looked at.
 
     A new value has no past. It is held against the usual ratio, as a new version must be, unless
     `new_is_mix`: a new kind of input is taken to have always been as hard.

@@ -30,7 +30,7 @@ class Side(NamedTuple):
 
 
 class Difference(NamedTuple):
-    """Each has an entry for each class, or just one."""
+    """A ratio of two models, for each class or for all together."""
 
     own: Floats
     base: Floats
@@ -42,7 +42,10 @@ class Difference(NamedTuple):
         return self.own - self.base
 
     def radius(self, times: float = 1, among: int = 1) -> Floats:
-        """With `times` as many pairs. It holds for `among` differences at once."""
+        """Half the interval's width, if there were `times` as many pairs.
+
+        It holds for `among` differences at once.
+        """
         variance, prior = self.variance / times, self.prior / times**2
         radius: Floats = np.sqrt(
             (variance + prior) * np.log(ratio(variance + prior, prior) * (among / _ALPHA) ** 2)
@@ -120,7 +123,9 @@ BY_CLASS = ("recall", "precision")
 
 
 def difference(metric: str, own: Side, base: Side, classes: int, paired: bool) -> Difference:
-    """If `paired`, both list the same pairs in the same order.
+    """One side's ratio minus the other's, with its variance.
+
+    If `paired`, both list the same pairs in the same order.
 
     >>> answer, counts = np.zeros(3, int), np.array([940.0, 50, 10])
     >>> said = np.array([[0, 0, 1], [0, 1, 0]])
@@ -142,7 +147,10 @@ def difference(metric: str, own: Side, base: Side, classes: int, paired: bool) -
 
 
 def difference_of_shares(own: Shares, base: Shares, units: tuple[Floats, Floats]) -> Difference:
-    """For two sets of pairs with none in common. `units` are what one more pair weighs in each."""
+    """The Difference of two sets of pairs with none in common.
+
+    `units` are what one more pair weighs in each.
+    """
     variance = ratio(own.noise, own.size) + ratio(base.noise, base.size)
     step = np.maximum(ratio(units[0], own.size), ratio(units[1], base.size))
     return Difference(own.value, base.value, variance, _PRIOR * step**2)

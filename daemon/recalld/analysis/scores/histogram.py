@@ -73,7 +73,7 @@ class Histograms:
         return above
 
     def curve(self, window: int, bins: int) -> Curve | None:
-        """None unless both answers occur."""
+        """What each threshold would predict in one window. None unless both answers occur."""
         own = np.arange(*self.starts[window : window + 2])[::-1]
         positives, negatives = self.positives[own], self.negatives[own]
         if not (positives.any() and negatives.any()):

@@ -59,6 +59,7 @@ def fbeta(outcomes: Outcomes, beta: float = 1) -> Floats:
 
 
 class Amount(NamedTuple):
+    """Some pairs: their number, the sum of their weights, and the sum of the weights' squares."""
     pairs: Floats
     weight: Floats
     squares: Floats
@@ -130,7 +131,7 @@ class Matrices:
         return len(self.whole.pairs)
 
     def unweighted(self) -> "Matrices":
-        """With each pair standing for itself alone."""
+        """The same matrices, with each pair standing for itself alone."""
         whole, right = (Amount(*[each.pairs] * 3) for each in (self.whole, self.right))
         return replace(self, weights=self.pairs, squares=self.pairs, whole=whole, right=right)
 
@@ -160,7 +161,7 @@ class Matrices:
 
     @cached_property
     def squared_outcomes(self) -> Outcomes:
-        """The same sums of squared weights, which size the intervals."""
+        """Like `outcomes`, for the squares of the weights, which size the intervals."""
         return self._by_class(self.squares, self.whole.squares)
 
     @cached_property
@@ -182,7 +183,7 @@ class Matrices:
 
     @cached_property
     def unit(self) -> Floats:
-        """By window: the heaviest of those."""
+        """By window: the heaviest of `units`."""
         return np.maximum(self._pooled_unit, self._most(np.maximum(*self.units)))
 
     @cached_property

@@ -33,6 +33,7 @@ class Ranking(NamedTuple):
 
 
 class Multiclass(NamedTuple):
+    """The sums of some windows' class probabilities."""
     top: Histograms
     """Of the prediction's probability, with a right prediction as the positive. `log_loss` is of
     the answer's, and `squared_error` is the weight of the pairs that had none for their answer."""

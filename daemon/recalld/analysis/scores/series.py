@@ -21,6 +21,7 @@ class Fineness(IntEnum):
 
 
 class Label(NamedTuple):
+    """A Prometheus label, with its value in each of some series."""
     name: str
     texts: Sequence[str]
     which: Ints
@@ -81,6 +82,7 @@ def largest_cells(cards: Cards) -> Series:
 
 
 class Metric(NamedTuple):
+    """One row of the table of metrics: a formula, and the series that it has values for."""
     name: str
     help: str
     formula: Callable[[Cards], Floats]

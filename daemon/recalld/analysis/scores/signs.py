@@ -27,7 +27,7 @@ _FEWEST_EXPECTED = 4
 
 
 class ShareChange(NamedTuple):
-    """Of how something is shared among some kinds."""
+    """How far a split, such as that among predicted classes, differs between two times."""
 
     excess: float = 0
     """Chi-squared, less its degrees of freedom."""
@@ -37,7 +37,7 @@ class ShareChange(NamedTuple):
 
     @property
     def sureness(self) -> float:
-        """In standard deviations, after Wilson and Hilferty."""
+        """How sure the change is, in standard deviations, after Wilson and Hilferty."""
         if not self.freedom:
             return 0
         spread = 2 / (9 * self.freedom)
@@ -45,7 +45,7 @@ class ShareChange(NamedTuple):
 
 
 def change(window: Ints, kind: Ints, weight: Floats, squares: Floats) -> ShareChange:
-    """From window 0 to window 1.
+    """How far the split among some kinds has moved from window 0 to window 1.
 
     >>> counts = np.array([500.0, 500, 600, 400])
     >>> round(change(np.array([0, 0, 1, 1]), np.array([0, 1, 0, 1]), counts, counts).sureness, 1)
@@ -72,7 +72,9 @@ def change(window: Ints, kind: Ints, weight: Floats, squares: Floats) -> ShareCh
 
 
 def diagnosis(pairs: Cards, made: Cards, feed_changed: bool, is_late: bool) -> Diagnosis:
-    """Each has a card for before, and one for during. `made` is read for all predictions.
+    """Which kind of breach the differences point to.
+
+    Each has a card for before, and one for during. `made` is read for all predictions.
 
     With `is_late`, answers take so long that those may not be the predictions that they answer.
     """

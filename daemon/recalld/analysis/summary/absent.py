@@ -9,7 +9,7 @@ _LATE = (Why.DELAYS_UNSEEN, Why.HORIZON_TOO_SHORT)
 
 
 def absent(card: Card, ratios: Ratios, class_: str | None, window: str) -> dict[str, str]:
-    """By the ratio's name, and under `scores` for all that needs scores."""
+    """Why each missing ratio is left out, by its name. `scores` stands for all of scores."""
     if any(each.why is Why.TWO_VOCABULARIES for each in card.uncovered):
         usual = "Answers and predictions use different words."
     elif card.uncovered:

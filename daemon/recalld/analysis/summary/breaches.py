@@ -34,7 +34,10 @@ _MOST_EXPLAINED = 10
 
 
 def breaches(view: View, model: str | None = None, most: int | None = None) -> list[Explained]:
-    """In order of time. With `most`, the open ones and then the newest, whole models first."""
+    """Each breach with its explanation, in order of time.
+
+    With `most`, it keeps the open ones and then the newest, whole models first.
+    """
     verdicts = view.verdicts if model is None else view.verdicts_of(model)
     found = [(breach, verdict) for verdict in verdicts for breach in verdict.breaches]
     if most:

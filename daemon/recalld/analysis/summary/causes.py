@@ -32,7 +32,7 @@ class Parting(NamedTuple):
 
 
 def risen(before: Floats, during: Floats) -> Floats:
-    """From each value's share of the traffic: its share now, if it had next to none. Else 0."""
+    """Each value's share of the traffic now, if it had next to none before. Else 0."""
     return np.where((before < 0.1 * during) & (during > _NOTABLE), during, 0)
 
 

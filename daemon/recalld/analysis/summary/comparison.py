@@ -24,7 +24,7 @@ _GROWTHS = np.geomspace(1.02, 1e6, 300).tolist()
 
 
 def comparisons(view: View, asked: Mapping[str, str | None]) -> list[Compared]:
-    """From the flags or query parameters, by name. Raises ConfigError."""
+    """The comparisons that the flags or query parameters ask for. Raises ConfigError."""
     model = _known(view, asked.get("model") or "")
     settings, metric = view.config.model(model), asked.get("metric")
     if settings.multilabel:

@@ -33,6 +33,7 @@ _LISTED = 10
 
 
 class Condition(NamedTuple):
+    """An alert whose condition holds now."""
     name: str
     """Its series is `recalld_alert_` and this."""
     labels: dict[str, str]
@@ -75,7 +76,7 @@ def why_not_judged(verdict: Verdict) -> dict[str, str] | None:
 
 
 def drifting(group: ScopeCards) -> Iterator[Condition]:
-    """Of whole models, in every window."""
+    """The whole models that drift notably, each with its furthest drift in any window."""
     cards, furthest = group.cards, np.zeros(len(group.scopes))
     for metric in (each for each in DRIFTS if each.applies(cards.settings)):
         values = np.nan_to_num(metric.values(cards, metric.series(cards)))
@@ -159,7 +160,7 @@ def predicted_shares(card: Card, past: Card) -> list[PredictedShare]:
 
 
 def drift_in_words(card: Card, past: Card) -> str | None:
-    """None unless the drift is worth a look."""
+    """A sentence on what has drifted. None unless that is worth a look."""
     if card.overall.get("prediction_drift", 0) > NOTABLE:
         moves = [(r["class"], r["usual"] or 0, r["share"]) for r in predicted_shares(card, past)]
         if moves:

@@ -41,7 +41,7 @@ def curves(card: Card, chosen: float | None = None) -> Curves | None:
 
 
 def accuracy_by_coverage(card: Card) -> list[tuple[float, float]]:
-    """From its surest decisions to all of them."""
+    """Points of coverage and accuracy, from the model's surest decisions to all of them."""
     multiclass = card.cards.multiclass
     if curve := card.curve:
         own = _place(curve, _chance(_own_threshold(card, curve), card.settings.score_scale))
@@ -94,7 +94,7 @@ def _place(curve: Curve, chance: float) -> int:
 
 
 def has_enough_positives(card: Card) -> bool:
-    """For a threshold to be advised."""
+    """Whether there are enough positive answers to advise a threshold."""
     cells, positive = card.cells(observed=True), card.settings.positive_class
     return sum(each.weight for each in cells if each.answer == positive) >= _FEWEST_POSITIVES
 

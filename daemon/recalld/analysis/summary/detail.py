@@ -62,7 +62,10 @@ class Chosen(NamedTuple):
 def detail(
     view: View, model: str, window: str, class_: str | None = None, live: Chosen | None = None
 ) -> Detail:
-    """`class_` is the class that the four ratios are about. `live` adds what the page shows."""
+    """All that is said of one model in one window.
+
+    `class_` is the class that the four ratios are about. `live` adds what the page shows.
+    """
     card, past = each_card(view.cards([Scope(model)], [view.windows[window], ALL]))
     class_ = class_ or view.class_in_focus(model)
     mistakes = [cell for cell in _cells(card) if cell.answer != cell.prediction]

@@ -40,6 +40,7 @@ _TITLES = {
 
 
 class Arrivals(NamedTuple):
+    """Who gave the answers of one stretch of time, and how late."""
     length: int
     """Of the part of the stretch in which the model ran."""
     by_reviewer: Counter[str]
@@ -48,7 +49,10 @@ class Arrivals(NamedTuple):
 
 
 def arrivals(view: View, scope: Scope, stretches: Sequence[Stretch]) -> list[Arrivals]:
-    """Only a joined model has reviewers and a delay, and only as a whole."""
+    """Who answered in each stretch, and how late.
+
+    Only a joined model has reviewers and a delay, and only as a whole.
+    """
     totals = view.totals({scope.model: [scope]}, stretches, scores=False)
     totals = totals.take(view.measures.family[totals.measure] == Family.ARRIVALS)
     table, found = view.table(scope.model), []
@@ -76,7 +80,7 @@ class _Era(NamedTuple):
 
     @property
     def answers(self) -> Counter[str]:
-        """Their weight, by class."""
+        """The weight of the pairs, by their answer."""
         found = Counter[str]()
         for cell in self.pairs.cells():
             found[cell.answer] += round(cell.weight)
@@ -96,7 +100,10 @@ def diagnose(
     settled: bool,
     new: str | None,
 ) -> None:
-    """`spans` are before and during. `new` names a segment's value that came with the drop."""
+    """Adds the diagnosis, its evidence and the next step to `told`.
+
+    `spans` are before and during. `new` names a segment's value that came with the drop.
+    """
     if told["metric"] == "coverage":
         told["diagnosis"], told["diagnosis_summary"] = "model", "The model abstains more often."
         told["next_step"] = _look_at_model(told, new)

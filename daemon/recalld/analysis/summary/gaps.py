@@ -24,7 +24,10 @@ _MOST_CLASSES, _MOST_SHOWN = 20, 200
 
 
 def gaps(cards: Cards, metric: str, class_: str) -> Difference:
-    """`cards` has one for each value. NaN where either side's ratio cannot be known."""
+    """Each value's ratio minus that of all the others. NaN where either cannot be known.
+
+    `cards` has one card for each value.
+    """
     shares, known, unit = _shares(cards, metric, class_)
     own = Shares(*(each * known for each in shares))
     others = Shares(*((each.sum() - each).clip(min=0).round(9) for each in own))
@@ -79,7 +82,7 @@ def _hits_and_misses(metric: str, outcomes: Outcomes) -> tuple[Floats, Floats]:
 
 
 def gap_rows(view: View, model: str, window: Window) -> Iterator[GapRow]:
-    """Their bounds hold all together, however often they are read."""
+    """A row for each gap of a model. The bounds hold all together, however often read."""
     settings = view.config.model(model)
     assert settings.gaps
     scopes = [scope for scope in view.segments(model) if scope.segment in settings.gaps.of]

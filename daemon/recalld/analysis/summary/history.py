@@ -37,6 +37,7 @@ _WIDEST = 0.35
 
 
 class Question(NamedTuple):
+    """Which periods, class and segment of the history are asked for."""
     periods: Periods
     since: int | None
     until: int
@@ -48,7 +49,7 @@ class Question(NamedTuple):
 
     @classmethod
     def of(cls, config: Config, asked: dict[str, str | None], now: int) -> "Question":
-        """From the flags or query parameters, by name. Raises ConfigError."""
+        """The Question that the flags or query parameters ask. Raises ConfigError."""
         by, zone = asked.get("by") or "day", asked.get("timezone")
         if by not in ("hour", "day", "week", "month"):
             raise ConfigError(f"by: {show(by)} is not hour, day, week or month.")
@@ -164,7 +165,10 @@ def time_in(key: str, text: str | None, periods: Periods, now: int) -> int | Non
 
 
 def trend(view: View, model: str, name: str, class_: str | None) -> Trend | None:
-    """It borrows a longer window if its own is no span of time, or began after an open drop."""
+    """A model's ratios slice by slice, for the page's chart.
+
+    It borrows a longer window if its own is no span of time, or began after an open drop.
+    """
     onsets = [b.onset for v in view.verdicts_of(model) for b in v.breaches if b.end is None]
     wanted = max(view.windows[name].span or EVER, view.now - min(onsets, default=view.now))
     spans = sorted(view.config.every_window, key=lambda each: each.span)

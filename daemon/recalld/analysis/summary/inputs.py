@@ -26,7 +26,10 @@ _UNKNOWN_EFFECT = -0.3
 def changed_inputs(
     view: View, model: str, inputs: Inputs, class_: str | None, at: int | None = None
 ) -> list[ChangedInput]:
-    """As of a time, by default now. Broken ones lead, and then those that should harm most."""
+    """The features that have changed as of a time, by default now.
+
+    Broken ones lead, and then those that should harm most.
+    """
     rows = inputs.predictions if at is None else inputs.predictions.within([(0, at + 1)])
     is_recent = len(rows) and rows.time[-1] > (at or view.now) - DAY
     if not (changes := list(changes_in(rows)) if is_recent else []):

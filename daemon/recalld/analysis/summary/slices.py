@@ -47,7 +47,10 @@ class Unknowable(ConfigError):
 
 
 def slices_asked(view: View, model: str, asked: Mapping[str, str | None]) -> list[WeakSlice]:
-    """`since` and `until` go by the prediction's time. Raises ConfigError."""
+    """The weak slices that the flags or query parameters ask for.
+
+    `since` and `until` go by the prediction's time. Raises ConfigError.
+    """
     metric, class_ = _ratio_asked(view, model, asked)
     question = Question.of(view.config, {k: asked.get(k) for k in ("since", "until")}, view.now)
     since, until = (

@@ -22,7 +22,7 @@ def may_be_wrapped(keys: Set[str]) -> bool:
 
 
 def envelope_keys(keys: Set[str]) -> set[str] | None:
-    """Those that say whether a row counts; None if it is an envelope, which needs them all."""
+    """The keys that say whether a row counts. None for an envelope, which needs them all."""
     signs = ({"specversion", "type"}, {"schema", "payload"}, {"op", "source"}, {"iodebeziumop"})
     return None if any(sign <= keys for sign in signs) else {"__deleted", "__op"} & set(keys)
 

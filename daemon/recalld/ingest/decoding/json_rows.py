@@ -23,7 +23,9 @@ _NESTING[list(b"[{")], _NESTING[list(b"]}")] = 1, -1
 
 
 class ObjectLines(Sequence[str]):
-    """Each line begins with `{` and ends with `}`.
+    """JSON Lines as one text, which msgspec can decode with no split into lines.
+
+    Each line begins with `{` and ends with `}`.
 
     No JSON value holds `}` and then `{`, so none spans two lines. Thus if the text holds as many
     values as lines, each line is one of them.
@@ -182,7 +184,7 @@ _NOT_READ = {
 
 
 def framed(value: bytes, headers: Headers, side: Literal["key", "value"] = "value") -> Frame | None:
-    """None for a record that names no schema. Raises Refusal."""
+    """A record with the id of its schema. None if it names none. Raises Refusal."""
     named = {name: text for name, text in headers if text}
     if prefix := named.get(f"__{side}_schema_id"):
         return _prefixed(prefix + value)

@@ -74,7 +74,7 @@ class KnownKeys:
         return text | int | float | bool | None if flat else Any
 
     def rows(self, records: Records) -> Rows | None:
-        """None unless every record fits."""
+        """The records, decoded the fast way. None unless every one of them fits."""
         filled = self._decoder and decode_all(records.values, self._decoder, self._limits)
         return _SlotRows(filled, self._slots, records, self._limits, self._flat) if filled else None
 

@@ -16,7 +16,10 @@ _ANSWERING = ("ANNOTATION_CREATED", "ANNOTATION_UPDATED", "ANNOTATIONS_CREATED")
 
 
 def with_own_id(row: Row) -> Row:
-    """In a flat export, `id` may be the task's number, and so match the wrong prediction."""
+    """A row of a flat export, with the id from `recalld_id`. Raises Refusal if it has none.
+
+    Its `id` may be the task's number, and so match the wrong prediction.
+    """
     if row.get("recalld_id") in (None, ""):
         raise Refusal(
             "ambiguous_field",
@@ -29,7 +32,10 @@ def with_own_id(row: Row) -> Row:
 
 
 def task_fields(row: Row, every: bool) -> Row | None:
-    """With `every`, each annotator's answer is a row of its own."""
+    """The fields of a task, or of a webhook's message.
+
+    With `every`, each annotator's answer is a row of its own.
+    """
     if "action" in row and row.keys() & {"annotation", "annotations", "project", "tasks"}:
         if row["action"] == "ANNOTATIONS_DELETED":
             names = [_name_of(row, each) for each in _listed(row["annotations"])]

@@ -80,7 +80,10 @@ def reader_for(config: Config, most: int) -> Reader:
 def exported(
     export: Any, reader: Reader, spelt: Callable[[str], str] = str.lower
 ) -> list[Exported]:
-    """`spelt` turns an id into hex. Raises Refusal."""
+    """The rows of one export.
+
+    `spelt` turns an id into hex. Raises Refusal.
+    """
     try:
         items = list(_items(export, reader))
         if len(items) + sum(len(item.get("events") or ()) for _, item in items) > reader.most:

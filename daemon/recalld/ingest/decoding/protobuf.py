@@ -43,13 +43,13 @@ _CONFLUENT = {
 
 
 class ProtoFiles:
+    """The `.proto` files of one schema, and those that it imports."""
     def __init__(self) -> None:
         self.pool: Any = descriptor_pool.DescriptorPool()
         self._files: dict[str, FileDescriptorProto] = {}
 
     def add(self, name: str, schema: str) -> FileDescriptorProto:
-        """Those that it refers to come first, but for the built-in ones that a registry leaves
-        out."""
+        """Adds a file. Add those that it imports first, but for the built-in ones."""
         if name in self._files:
             return self._files[name]
         is_text = ";" in schema or "{" in schema
@@ -100,7 +100,10 @@ _as_dict = partial(json_format.MessageToDict, preserving_proto_field_name=True)
 
 
 def protobuf_decoder(schemas: dict[str, str]) -> Decoder:
-    """By name, as text or as descriptors in Base64. The record's is last, and has no name."""
+    """A decoder for the last of some schemas, which has no name. It may import the others.
+
+    Each is text, or a descriptor in Base64.
+    """
     files = ProtoFiles()
     *_, file = (files.add(name or "record.proto", text) for name, text in schemas.items())
 

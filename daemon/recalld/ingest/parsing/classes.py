@@ -77,7 +77,7 @@ def resolve(settings: Model, field: str, value: object) -> Value | None:
 
 
 def bare(name: str) -> str:
-    """Without the quotes, Markdown and full stop that a language model puts around a word.
+    """A word without the quotes, Markdown and full stop that a language model puts around it.
 
     >>> [bare(name) for name in ('**"Yes."**', "n/a", "yes?")]
     ['Yes', 'n/a', 'yes?']

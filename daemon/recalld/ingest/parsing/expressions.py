@@ -26,7 +26,7 @@ _FAULTS = (ValueError, TypeError, OverflowError, RecursionError, Refusal)
 
 
 class Expression(TreeInterpreter):
-    """For one thread."""
+    """A JMESPath expression of the config, which is evaluated on rows. For one thread."""
 
     def __init__(self, text: str) -> None:
         super().__init__(_OPTIONS)
@@ -51,7 +51,7 @@ class Expression(TreeInterpreter):
             ) from None
 
     def value(self, row: Row) -> object:
-        """None if the row lacks what it needs."""
+        """The expression's value for a row. None if the row lacks what it needs."""
         found = self._evaluated(row)
         return None if isinstance(found, Garbled) else found
 
@@ -126,7 +126,7 @@ class Expression(TreeInterpreter):
         return self.visit(node["children"][1], value)
 
     def visit_or_expression(self, node: Node, value: Any) -> Any:
-        """As a value, 0 is a class like any other."""
+        """`a || b`. Outside a condition, 0 is a class like any other, and not false."""
         first = self.visit(node["children"][0], value)
         is_zero = _comparable(first) == "0" and str(first).lower() != "false"
         if not self._is_false(first) or (is_zero and not self._is_condition):

@@ -95,7 +95,7 @@ class _Feature:
         self._sightings = Counter[int]()
 
     def looks_like_an_id(self, name: str, values: Column) -> bool:
-        """False until it has had enough values, and from then on."""
+        """Whether its first values are like ids. It can be true only once, when enough are seen."""
         assert self.trial is not None
         self.trial += (each for each in values if each is not None and each != "")
         if len(self.trial) < _TRIAL:
@@ -129,7 +129,10 @@ class _Feature:
 
 
 class Features:
-    """`ledger` gives the committed one, which remembers what was found and what was passed over."""
+    """Turns the values of a record's features into codes.
+
+    `ledger` gives the committed one, which remembers what was found and what was passed over.
+    """
 
     def __init__(self, config: Config, ledger: Callable[[], Ledger]) -> None:
         self._config, self._ledger = config, ledger

@@ -95,7 +95,7 @@ class FieldFinder:
         return first_given(columns)
 
     def with_empties(self, column: Column | None, paths: Sequence[str]) -> Column:
-        """With empty text where one of these fields is there, but null."""
+        """The column, with empty text where one of these fields is there but null."""
         column = column or [None] * len(self._rows.dicts)
         steps = [_names_in(path) for path in paths]
         for at, value in enumerate(column):

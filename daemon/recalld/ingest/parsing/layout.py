@@ -61,6 +61,7 @@ _BATCH_NAMES = ("predictions", "ndarray")
 
 
 class Layout:
+    """Knows where the fields lie in the records of one topic, table or route."""
     def __init__(
         self, config: Config, topic: str | None, segments: list[tuple[str, ...]], live: bool
     ) -> None:

@@ -17,7 +17,7 @@ _THOUSANDS_OR_DECIMALS = re.compile(r"[1-9][0-9]{0,2},[0-9]{3}")
 
 
 def weights(column: Column, uncounted: Uncounted) -> NDArray[np.float64]:
-    """NaN where a weight is missing or refused."""
+    """A column as weights. NaN where one is missing, or is refused in `uncounted`."""
     values = floats(column)
     for at, value in enumerate(column):
         if type(value) is str and _THOUSANDS_OR_DECIMALS.fullmatch(value.strip()):
@@ -31,7 +31,7 @@ def weights(column: Column, uncounted: Uncounted) -> NDArray[np.float64]:
 
 
 def floats(column: Column) -> NDArray[np.float64]:
-    """NaN where a value is missing, and infinity where it is no number.
+    """A column as numbers. NaN where a value is missing, and infinity where it is no number.
 
     >>> floats(["0,25", "tensor(1.5)", None, "high"]).tolist()
     [0.25, 1.5, nan, inf]

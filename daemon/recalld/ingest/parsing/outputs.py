@@ -25,6 +25,7 @@ _ROUNDING = 0.02
 
 
 class Output(NamedTuple):
+    """What a model said for one case: its class, its probabilities, or both."""
     label: object = None
     names: Sequence[object] | None = None
     """Of the classes that `values` are for; None if they go by position."""

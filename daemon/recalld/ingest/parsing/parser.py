@@ -34,6 +34,7 @@ _FOR_ROOM = ("too_many_models", "too_many_classes")
 
 
 class Parser:
+    """Reads batches under one config. It remembers what each distinct raw value means."""
     def __init__(
         self,
         config: Config,

@@ -17,7 +17,7 @@ from recalld.wrappers import untagged
 
 
 def model_named(value: object) -> str:
-    """Empty for none, or for what is no name."""
+    """The model that a refused record names. Empty for none, or for what is no name."""
     with suppress(Refusal):
         return (plain_name(value) or "")[:1000]
     return ""
@@ -59,7 +59,10 @@ class Readers:
         self._distinct = set(self._names)
 
     def asking(self, asks: Asks, of_answers: bool = False) -> Asking:
-        """With `of_answers`, a record that names no model may be for any model that joins."""
+        """Which records are for a model whose settings pass the test; or one answer for all.
+
+        With `of_answers`, a record that names no model may be for any model that joins.
+        """
         config = self._config
         unnamed = of_answers and any(map(asks, config.joining(self._serves)))
         found = {

@@ -37,7 +37,7 @@ _LONGEST = 100
 def milliseconds(
     column: Column, uncounted: Uncounted, wall: int, times: Times | None = None
 ) -> NDArray[np.float64]:
-    """NaN where a value is missing or refused.
+    """A column of times, in milliseconds since 1970. NaN where one is missing or refused.
 
     >>> milliseconds(["2025-11-02T01:00:00+01:00", 1762041600, "1762041600000000"], {}, 0).tolist()
     [1762041600000.0, 1762041600000.0, 1762041600000.0]
@@ -72,7 +72,7 @@ def iso(time: float) -> str:
 
 
 def patterns_for(value: object) -> list[str]:
-    """Those that read a date that begins with its day or month.
+    """The strptime patterns that read a date which begins with its day or month.
 
     >>> patterns_for("14.09.2025 08:15"), patterns_for("1/2/25")
     (['%d.%m.%Y %H:%M'], ['%d/%m/%y', '%m/%d/%y'])

@@ -23,8 +23,11 @@ _SAID = ("prediction", "score")
 
 
 class Warnings:
-    """`kept` gives each event's row in the sheet. `windows` are those that end at the wall
-    clock."""
+    """Looks through each batch for odd times, scores, fields and repeats.
+
+    `kept` gives each event's row in the sheet. `windows` are those that end at the wall
+    clock.
+    """
 
     def __init__(self, windows: Sequence[Window]) -> None:
         self._windows = sorted((each for each in windows if each.span), key=lambda each: each.span)
@@ -120,8 +123,11 @@ class Warnings:
                 )
 
     def check_repeats(self, records: Records, ids: Column, models: Column | None) -> None:
-        """Without `join`. It remembers only the first ids and the latest, which finds a run that
-        was begun again or resumed."""
+        """Warns of ids that come twice where there is no `join`.
+
+        It remembers only the first ids and the latest, which finds a run that was begun again or
+        resumed.
+        """
         if self._first_ids is None or None in ids or "" in ids:
             return
         with suppress(TypeError):  # a batch has a list of them

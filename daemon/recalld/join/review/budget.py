@@ -26,10 +26,11 @@ def shares(worth: Floats, usual: Floats | float) -> Floats:
 def chances(
     per_day: float, past: SamplerState, time: Ints, worth: Floats, likely: Floats, coin: Floats
 ) -> tuple[Floats, SamplerState]:
-    """For predictions in the order of reading. Returns what they add to the experience too.
+    """Each prediction's chance of a pick, and what they all add to the sampler's state.
 
-    `worth` and the chances have a column for each verdict that may come, and `likely` says how
-    likely each is. With more than one, picks are counted only once they are decided.
+    The predictions are in the order of reading. `worth` and the chances have a column for each
+    verdict that may come, and `likely` says how likely each is. With more than one, picks are
+    counted only once they are decided.
     """
     clock = np.maximum.accumulate(np.maximum(time, past.latest))
     first = past.first if past.hours else int(clock[0])

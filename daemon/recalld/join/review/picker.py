@@ -23,7 +23,10 @@ _FIRST_LIKELY, _FIRST_DECIDED = np.array([0.1, 0.78, 0.12]), 10
 
 
 def coins(ids: Iterable[str]) -> Floats:
-    """From 0 up to 1. The queue's order comes from the key's other half."""
+    """A fixed random number for each id, from 0 up to 1.
+
+    It comes from one half of the id's key, and the queue's order from the other.
+    """
     halves = np.frombuffer(b"".join(keys_of(ids)), ">u8")
     found: Floats = (halves[1::2] >> np.uint64(11)) / 2.0**53
     return found
@@ -36,6 +39,7 @@ def kind_of(names: Combination) -> Kind:
 
 @dataclass
 class Picked:
+    """A batch, split into the events that need the join and those that do not."""
     to_join: Events
     """A prediction whose coin may make it a pick has an Offer."""
     passed: Events
@@ -45,7 +49,10 @@ class Picked:
 
 
 class Picker:
-    """With `rehearsing`, a pair that has no id is given one, so that it can be picked."""
+    """Decides which predictions may be picked for a review.
+
+    With `rehearsing`, a pair that has no id is given one, so that it can be picked.
+    """
 
     def __init__(self, config: Config, rehearsing: bool) -> None:
         self._config, self._rehearsing = config, rehearsing
@@ -113,7 +120,7 @@ class Picker:
         return np.array(worths)[kind], np.array(likely)[kind]
 
     def lessons(self, events: Events) -> dict[str, SamplerState]:
-        """Of the join's pairs and corrections."""
+        """What the join's pairs and corrections teach each model's sampler."""
         events = events.take(events.has(Role.PAIR))
         signs: Ints = np.where(events.has(Role.RETRACT), -1, 1)
         found = defaultdict[str, dict[tuple[Kind, str], Lesson]](dict)
@@ -128,7 +135,7 @@ class Picker:
 
     @staticmethod
     def decisions(decided: Iterable[tuple[str, Kind, int, bool]]) -> dict[str, SamplerState]:
-        """Of the offers that waited for a verdict."""
+        """What the offers that waited for a verdict add to each model's sampler."""
         found = defaultdict[str, SamplerState](SamplerState)
         for model, kind, time, picked in decided:
             own, hour = found[model], time // HOUR

@@ -20,7 +20,10 @@ from recalld.join.review.worth import Importance
 
 
 class PrioritySample:
-    """Of each kind it keeps only those with the least coins, which is all that can be picked."""
+    """Picks `size` predictions out of any number, in bounded memory.
+
+    Of each kind it keeps only those with the least coins, which is all that can be picked.
+    """
 
     def __init__(self, config: Config, model: str | None, size: int) -> None:
         self.models: set[str] = set()
@@ -52,7 +55,7 @@ class PrioritySample:
                 self._bars[kind] = max(self._kept[kind])
 
     def picks(self) -> list[tuple[Shown, float]]:
-        """With their weights, in a random order."""
+        """The picks with their weights, in a random order."""
         [model], kinds = self.models, list(self._seen)
         worth = Importance(self._config.model(model), {}, {kind.prediction for kind in kinds})
         each = np.array(list(map(worth.of, kinds)))

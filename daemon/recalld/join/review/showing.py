@@ -19,7 +19,7 @@ _WEB_ADDRESS = re.compile(r"https?://[^\s/\x00-\x1f][^\s\x00-\x1f]*", re.IGNOREC
 
 
 class Shown(Struct):
-    """It is stored."""
+    """What a reviewer is shown of one pick. It is stored."""
 
     id: str
     show: dict[str, str | None] = {}

@@ -85,7 +85,10 @@ def _first_height(kind: Kind) -> float:
 
 
 class Importance:
-    """`predicted` are classes that have been predicted, beside those in the lessons."""
+    """How much the review of each kind of prediction would narrow the watched ratios.
+
+    `predicted` are classes that have been predicted, beside those in the lessons.
+    """
 
     def __init__(
         self, settings: Model, lessons: Mapping[tuple[Kind, str], Lesson], predicted: set[str]

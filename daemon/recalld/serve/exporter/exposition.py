@@ -97,7 +97,7 @@ class Exposition:
         return b"".join(self.pieces())
 
     def add_scores(self, view: View, live: bool = False) -> None:
-        """`live` adds what only a running daemon has to tell."""
+        """Adds every series of a view. `live` adds what only a running daemon has to tell."""
         text, ledger = self._text, view.ledger
         if view.team or view.config.has_labels:
             text.labels_of = partial(_labels_of, view)

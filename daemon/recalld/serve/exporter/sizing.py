@@ -46,7 +46,7 @@ class Sizing(NamedTuple):
 
 
 def sizing_of(config: Config, model: str) -> Sizing:
-    """For one model. One whose classes are learned is taken to have two."""
+    """The series and memory of one model. One whose classes are learned is taken to have two."""
     settings = config.model(model)
     classes = settings.classes or (settings.negative_class or "0", settings.positive_class)
     segments = max(1, len(settings.segments))

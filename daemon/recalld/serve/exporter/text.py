@@ -61,7 +61,7 @@ class Text:
             self.series += 1
 
     def add_many(self, name: str, labels: Sequence[bytes], values: list[float]) -> None:
-        """Each of `labels` is in braces, with a space after. No value is NaN."""
+        """Adds a run of series. Each of `labels` is in braces, with a space after. None is NaN."""
         if values:
             start = f"recalld_{name}".encode()
             numbers = msgspec.json.encode(values)[1:-1].split(b",")
@@ -80,7 +80,7 @@ class Text:
         self.series += other.series
 
     def pieces(self) -> Iterator[bytes]:
-        """It may be read again, and by several readers at once."""
+        """The text, a piece at a time. It may be read again, and by several readers at once."""
         for kind, families in _KINDS.items():
             for name, words in families.items():
                 if self._runs.get(name) or self._lines.get(name):

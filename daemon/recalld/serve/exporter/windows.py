@@ -94,7 +94,10 @@ class _Tiers:
         return (True, Fineness.CORE) in self.sizes
 
     def shed(self, segments_times: float = 1) -> None:
-        """Those that do not fit, were the segments' series so many times as many."""
+        """Drops the finest tiers until the rest fit.
+
+        The segments' series are taken to be `segments_times` as many as have been added.
+        """
         room = self._share or self._settings.max_series - self._text.series
         while len(self.sizes) > 1 and room < sum(
             size * segments_times if of_segments else size

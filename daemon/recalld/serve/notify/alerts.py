@@ -82,7 +82,7 @@ class Alert(NamedTuple):
 
 
 def of_models(view: View) -> Iterator[Alert]:
-    """Those that are quick to find."""
+    """The alerts about models that are quick to find."""
     for current in conditions.current_breaches(view):
         labels = view.config.model(current.breach.subject.model).labels | current.labels
         if current.leads:

@@ -57,7 +57,7 @@ class _Backlogs:
         self._marks: dict[str, _Progress] = {}
 
     def among(self, view: View) -> set[str]:
-        """Those whose events are old, and whose time has just run far faster than the clock."""
+        """The models that are in a backlog: their events are old, and run ahead of the clock."""
         marks, now = {}, view.now
         for model in view.models:
             newest, mark = view.model(model).newest, self._marks.get(model)
@@ -69,7 +69,10 @@ class _Backlogs:
 
 
 class Notifier:
-    """`page` is where the status page is served. `on_loop` runs something on the loop's thread."""
+    """Sends alerts and summaries to the receivers in `notify`.
+
+    `page` is where the status page is served. `on_loop` runs something on the loop's thread.
+    """
 
     def __init__(
         self,

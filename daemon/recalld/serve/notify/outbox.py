@@ -25,7 +25,7 @@ _MOST_WAITING = 5000
 
 
 class Notice(Struct, frozen=True):
-    """That an alert has begun, or ended."""
+    """The news that an alert has begun, or ended."""
 
     labels: dict[str, str]
     words: Words
@@ -54,6 +54,7 @@ class Held(Struct):
 
 
 class Queue(Struct):
+    """What one receiver has yet to be sent, and how its last sends went."""
     notices: list[Notice] = []
     dropped: int = 0
     """How many did not fit."""
@@ -80,6 +81,7 @@ class Parcel(Struct, frozen=True):
 
 
 class Outbox(Struct):
+    """The alerts that are firing, and each receiver's queue. Replicas share it."""
     alerts: dict[str, Held] = field(default_factory=dict)
     """By fingerprint."""
     queues: dict[str, Queue] = field(default_factory=dict)
@@ -92,7 +94,7 @@ class Outbox(Struct):
         receivers: Mapping[str, Receiver],
         now: int,
     ) -> None:
-        """`holding` is all that one replica sees. An alert ends once no replica sees it."""
+        """Starts and ends alerts by all that one replica now sees. One ends when none sees it."""
         for key, (labels, words) in holding.items():
             held = self.alerts.setdefault(key, Held(labels, now))
             held.claims[replica] = now + CLAIM_LASTS
@@ -136,7 +138,10 @@ class Outbox(Struct):
         return max(rests_until, 0 if queue.sender == replica else queue.busy_until)
 
     def take(self, name: str, replica: str, most: int, now: int) -> Parcel | None:
-        """No other replica sends to that receiver until `settle`, or for some minutes."""
+        """The next message for a receiver, if one is due.
+
+        No other replica sends to that receiver until `settle`, or for some minutes.
+        """
         if (ready_at := self.ready_at(name, replica)) is None or ready_at > now:
             return None
         queue, seen = self.queue(name), set[str]()
@@ -151,7 +156,10 @@ class Outbox(Struct):
         return Parcel(notices, queue.dropped, queue.summary_of)
 
     def settle(self, name: str, parcel: Parcel, error: str, pause: int, now: int) -> None:
-        """`error` is empty if it arrived. `pause` is what the receiver asked for."""
+        """Notes how a send went.
+
+        `error` is empty if it arrived. `pause` is what the receiver asked for.
+        """
         queue = self.queue(name)
         queue.sender, queue.error = "", error
         if error:

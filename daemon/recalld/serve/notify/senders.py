@@ -23,6 +23,7 @@ _AS_TEXT = str.maketrans(
 
 
 class Undelivered(Exception):
+    """A message did not arrive, and is to be sent again."""
     def __init__(self, why: str, pause: int = 0) -> None:
         super().__init__(why)
         self.pause = pause
@@ -36,7 +37,10 @@ class Summary(NamedTuple):
 
 
 class Channel(Protocol):
-    """Each method blocks, and may raise Undelivered. `page` is the status page's address."""
+    """A way to reach one receiver.
+
+    Each method blocks, and may raise Undelivered. `page` is the status page's address.
+    """
 
     kind: str
     most_at_once: int

@@ -99,7 +99,7 @@ def json_in(value: object) -> Any:
 
 
 def spelt(key: object) -> str:
-    """As a part of an expression."""
+    """A key as it is written in an expression, in quotes if it needs them."""
     return (
         str(key)
         if re.fullmatch(r"[A-Za-z_][\w.\[\]]*|.*\(.*", str(key), re.ASCII)

@@ -31,6 +31,7 @@ class Suggestion(NamedTuple):
 
 
 class Attempt(NamedTuple):
+    """How well a sample of records is read under one config."""
     config: Config
     rows: Sequence[Row]
     """Out of their envelopes."""
@@ -60,7 +61,10 @@ class Attempt(NamedTuple):
 
 
 class Specimens:
-    """`config_with` gives the config with some more settings, or raises ConfigError."""
+    """A sample of records, on which settings can be tried.
+
+    `config_with` gives the config with some more settings, or raises ConfigError.
+    """
 
     def __init__(
         self, records: Records, config_with: Callable[[Settings], Config], now: int
@@ -70,7 +74,7 @@ class Specimens:
         self._now = now
 
     def tried(self, settings: Settings) -> Attempt | None:
-        """None if they make no valid config."""
+        """Reads the sample under these settings. None if they make no valid config."""
         try:
             with hushed():
                 config = self._config_with(settings)

@@ -26,7 +26,10 @@ _Kind = tuple[str | None, str | None, bool, bool]
 
 
 class InTimeOrder(Source):
-    """They are sorted on disk. Those with no time come first, so that such answers are waiting."""
+    """Gives the records of some files by their times, after sorting them on disk.
+
+    Those with no time come first, so that such answers are waiting.
+    """
 
     def __init__(self, files: Files, config: Config) -> None:
         self.finished = False

@@ -29,7 +29,10 @@ _NOT_TEXT = {
 
 
 class Files(Source):
-    """`progress` is told how many bytes have been read. `then` is read after the files."""
+    """A source that ends: it gives each of some files once.
+
+    `progress` is told how many bytes have been read. `then` is read after the files.
+    """
 
     def __init__(
         self,

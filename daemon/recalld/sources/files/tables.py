@@ -92,7 +92,10 @@ def rows_as_records(
     unnamed: Sequence[str] = (),
     delimiter: str = ",",
 ) -> Iterator[Records]:
-    """`unnamed` are columns that come before the header's."""
+    """Turns a table's rows of cells into records.
+
+    `unnamed` are columns that come before the header's.
+    """
     names = _distinct([*unnamed, *header])
     size = len(names)
     values = list[Any]()
@@ -189,7 +192,7 @@ def trimmed(cells: list[str]) -> list[str]:
 
 
 def header_fit(cells: list[str], known: Set[str]) -> tuple[int, int]:
-    """A header is the first line with the most known names; or, with none, with the most cells."""
+    """How much a line is like a header: most by its known names, and with none by its cells."""
     matches = sum(fold(cell) in known for cell in cells)
     return matches, 0 if matches else len(cells)
 

@@ -31,7 +31,7 @@ _FREE_CELLS = 2**20
 def workbook_records(
     name: str, file: IO[bytes], known: Set[str], limits: Limits
 ) -> Iterator[Records]:
-    """Of the visible sheets whose header has most of the known columns."""
+    """The records of the visible sheets whose header has most of the known columns."""
     try:
         with zipfile.ZipFile(file) as archive:
             room = _Room(name, sum(part.file_size for part in archive.infolist()), limits)
@@ -98,7 +98,7 @@ class _Worksheet:
         self.width = len(self.header)
 
     def rows(self) -> Iterator[NumberedRow]:
-        """Without the title above the table, or the notes beside it."""
+        """The table's rows, without the title above it or the notes beside it."""
         below = chain(self._head[self._header + 1 :], self._rows)
         for number, cells in enumerate(below, self._header + 2):
             if cells:

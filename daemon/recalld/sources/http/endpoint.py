@@ -44,7 +44,10 @@ Reply = dict[str, Any]
 
 
 class Declined(Exception):
-    """Nothing of the request is counted, unless `status` is 503: then it may be."""
+    """A whole request is refused.
+
+    Nothing of the request is counted, unless `status` is 503: then it may be.
+    """
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -111,6 +114,7 @@ class Form:
 
 
 class PostQueue(Protocol):
+    """Where posts wait for the loop."""
     config: Config
     health: Health
 
@@ -120,6 +124,7 @@ class PostQueue(Protocol):
 
 
 class Ingest:
+    """One route that takes records."""
     def __init__(
         self, inbox: PostQueue, topic: str | None = None, form: Callable[[Request], Form] = Form
     ) -> None:

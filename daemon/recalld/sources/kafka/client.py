@@ -43,6 +43,7 @@ class TopicInfo(NamedTuple):
 
 
 class Letter(NamedTuple):
+    """A record to be sent."""
     key: bytes | None
     value: bytes | None
     headers: Sequence[tuple[str, bytes | None]] = ()
@@ -50,12 +51,15 @@ class Letter(NamedTuple):
 
 class Admin(Protocol):
     def topics(self, names: Sequence[str]) -> dict[str, TopicInfo]:
-        """Those that exist."""
+        """Describes those of these topics that exist."""
 
     def offsets(
         self, partitions: Iterable[Partition], at: Literal["first", "end"] | int
     ) -> dict[Partition, int]:
-        """`end` is past open transactions too. At a time, it is -1 if no record is that late."""
+        """Each partition's first offset, its end, or its first offset at a time.
+
+        `end` is past open transactions too. At a time, it is -1 if no record is that late.
+        """
 
     def close(self) -> None: ...
 
@@ -65,7 +69,7 @@ class Consumer(Protocol):
     """Partitions or offsets changed under it. All that it gave since `assignment` is suspect."""
 
     def assignment(self) -> set[Partition] | None:
-        """None while it is joining the group. Clears `disturbed`."""
+        """Its partitions, or None while it is joining the group. Clears `disturbed`."""
 
     def start(self, offsets: Mapping[Partition, int]) -> None:
         """Read these partitions from these offsets, and no others."""
@@ -89,6 +93,7 @@ class Producer(Protocol):
 
 
 class ClientLibrary(NamedTuple):
+    """The three classes that adapt one Kafka client."""
     admin: Callable[[Kafka], Admin]
     consumer: Callable[[Kafka, bool], Consumer]
     """Its second argument says whether to join the group."""

@@ -44,6 +44,7 @@ def place(partition: Partition) -> str:
 
 @dataclass(frozen=True)
 class Survey:
+    """The partitions of the topics at one time, with their first and last offsets."""
     time: int
     """Every record sent before this lies under `end`."""
     topics: dict[str, TopicInfo]
@@ -54,7 +55,7 @@ class Survey:
 
 
 class Cluster:
-    """Used by one thread. Its methods raise Outage."""
+    """Asks Kafka about topics and offsets. One thread uses it, and its methods raise Outage."""
 
     def __init__(self, settings: Kafka) -> None:
         self._settings = settings
@@ -102,6 +103,7 @@ _MOST_KEPT = 64
 
 
 class ClusterMonitor:
+    """Surveys the cluster on a thread of its own, for the lag, the watermark and health."""
     def __init__(self, settings: Kafka, registry: Registry | None, health: Health) -> None:
         self.latest: Survey | None = None
         self.reachable = False

@@ -51,7 +51,7 @@ def oauth_token(login: Login, tls: Tls | None) -> tuple[str, float]:
 
 
 def forget_token(login: Login) -> None:
-    """It was refused."""
+    """Drops a token that was refused, so that the next request gets a new one."""
     with _lock:
         _tokens[:] = [each for each in _tokens if each.login != login]
 

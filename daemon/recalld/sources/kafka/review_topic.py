@@ -24,7 +24,10 @@ def opened(opening: Opening) -> Iterator[Source]:
 
 
 class ReviewTopic(Source):
-    """It sends on a thread of its own, so counting goes on while the topic cannot be written."""
+    """A source only so that the loop drives it.
+
+    It sends on a thread of its own, so counting goes on while the topic cannot be written.
+    """
 
     def __init__(self, settings: Kafka, topic: str, store: Store, health: Health) -> None:
         self._settings = settings

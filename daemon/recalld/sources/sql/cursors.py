@@ -58,14 +58,14 @@ def moment_of(value: object) -> datetime | None:
 
 
 def time_of(value: object, zone: tzinfo | None = None) -> int:
-    """In milliseconds; 0 if it is no time."""
+    """A cursor's time in milliseconds. 0 if it is no time."""
     if (moment := moment_of(value)) is None:
         return 0
     return int(moment.replace(tzinfo=moment.tzinfo or zone or UTC).timestamp() * 1000)
 
 
 def shifted(value: Any, by: timedelta) -> Any:
-    """None if it is no time."""
+    """A cursor that is a time, moved by so much and in the same form. None if it is no time."""
     moment = moment_of(value)
     return None if moment is None or moment.year <= 1 else _like(value, moment + by)
 

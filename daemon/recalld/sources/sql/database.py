@@ -27,6 +27,7 @@ logging.getLogger("sqlalchemy").setLevel(logging.CRITICAL)
 
 
 class Database:
+    """The connection to one configured table or query."""
     def __init__(self, settings: Sql, config: Config) -> None:
         self.settings = settings
         self.reconfigure(config)
@@ -116,6 +117,7 @@ _HALVES = ("answer", "prediction", "score")
 
 
 class Wanted:
+    """Says which of a table's columns the config reads."""
     def __init__(self, config: Config, settings: Sql) -> None:
         self._settings, self._shape = settings, config.shape(settings.place)
         self._paths = [
@@ -127,7 +129,7 @@ class Wanted:
         self._paths += filter(None, [self._shape.where, settings.cursor])
 
     def among(self, columns: Sequence[str]) -> list[str]:
-        """It may take one that a path only mentions, but leaves none out."""
+        """The columns to read. It may take one that a path only mentions, but leaves none out."""
         signs = envelope_keys(set(columns))
         if signs is None or self._shape.preset or any(set(p) & set("@*") for p in self._paths):
             return list(columns)

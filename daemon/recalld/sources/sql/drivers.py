@@ -20,7 +20,10 @@ _MYSQL_BIT = 16
 
 
 class Driver:
-    """For a database of which nothing more is known. `timeout` is in seconds."""
+    """What differs among databases. This is for any of which nothing more is known.
+
+    `timeout` is in seconds.
+    """
 
     def __init__(self, url: sa.URL, timeout: float) -> None:
         self._timeout = timeout

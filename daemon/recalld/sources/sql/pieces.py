@@ -23,12 +23,15 @@ def prefix_of(place: str) -> bytes:
 
 
 def digest(row: Row, columns: Sequence[str]) -> bytes:
-    """Of a clean row. It holds no names, so a column can be renamed."""
+    """A hash of a clean row's values. It holds no names, so a column can be renamed."""
     return _hash([row[name] for name in columns])
 
 
 def format_2_digest(row: Row) -> bytes | None:
-    """Of a row as the driver gave it. None if that digest held an address, and so is lost."""
+    """Format 2's hash of a row as the driver gave it.
+
+    None if that hash held a memory address, and so cannot be made again.
+    """
     if memoryview in map(type, row.values()):
         return None
     return _hash(
@@ -57,7 +60,7 @@ class Keys:
         self._db.execute("CREATE TABLE seen (digest BLOB PRIMARY KEY, times INT) WITHOUT ROWID")
 
     def of(self, digests: Sequence[bytes | None], values: Sequence[Any]) -> list[bytes | None]:
-        """`values` are the rows' cursors. A row with no digest gets no key."""
+        """Each row's key. `values` are the rows' cursors. A row with no digest gets none."""
         given = {at: each for at, each in enumerate(digests) if each}
         numbers = self._numbered(list(given.values()), [values[at] for at in given])
         keys: list[bytes | None] = [None] * len(digests)
@@ -89,6 +92,7 @@ class Keys:
 
 
 class Start(NamedTuple):
+    """Where a scan begins. Rows with a cursor under the `floor` are never read again."""
     floor: Any
     high: Any
     """The greatest cursor that has been counted."""
@@ -97,6 +101,7 @@ class Start(NamedTuple):
 
 
 class Piece(NamedTuple):
+    """Some rows of a scan, and where the source stands once they are counted."""
     floor: Any
     cursor: str
     known_by: KnownBy

@@ -43,7 +43,7 @@ class TableReader:
         return self._cleaned(self.cursor or "", [found])[0]
 
     def rows_from(self, since: object, columns: Sequence[str]) -> Iterator[list[Row]]:
-        """In the cursor's order, and as the driver gives them."""
+        """The rows from a cursor on, in its order, and as the driver gives them."""
         return self._rows(self._select(columns).where(self._since(since)).order_by(self._cursor))
 
     def every_row(self) -> Iterator[list[Row]]:

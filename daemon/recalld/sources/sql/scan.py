@@ -62,7 +62,7 @@ class Scan:
         threading.Thread(target=self._run, name=database.settings.place, daemon=True).start()
 
     def next(self, wait: float) -> Piece | None:
-        """None at the end. Raises queue.Empty or Outage."""
+        """The next piece, or None at the end. Raises queue.Empty or Outage."""
         piece = self._pieces.get(timeout=wait)
         if isinstance(piece, Exception):
             raise piece

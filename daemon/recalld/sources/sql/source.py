@@ -26,7 +26,7 @@ _SILENT = MINUTE
 
 
 class _Mark(msgspec.Struct, frozen=True):
-    """It is stored."""
+    """How far the table has been read. It is stored, in the source's Position."""
 
     cursor: str
     floor: cursors.Spelt | None = None

@@ -26,6 +26,7 @@ class Head:
 
 @dataclass
 class StoredModel:
+    """The stored form of a ModelState."""
     classes: Classes = field(default_factory=Classes)
     newest: int = 0
     """The time of its newest count."""
@@ -41,7 +42,7 @@ _T = TypeVar("_T")
 
 
 class Unreadable(Exception):
-    pass
+    """A stored body is damaged, or has another shape than was expected."""
 
 
 def _from_array(array: Any) -> tuple[str, Any]:

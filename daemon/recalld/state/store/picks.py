@@ -32,6 +32,7 @@ class Pick(NamedTuple):
 
 
 class PickChanges(NamedTuple):
+    """What one commit does to the table of picks."""
     added: Sequence[Pick] = ()
     removed: Sequence[tuple[str, bytes]] = ()
     reopened: Sequence[Pick] = ()
@@ -64,7 +65,7 @@ class Picks:
             self._store.run_many(update, rows)
 
     def count(self, picks: Sequence[tuple[str, bytes]]) -> int:
-        """Those of these that are stored."""
+        """How many of these picks are stored."""
         where = "WHERE model = ? AND key = ?"
         return sum(len(self._select(where, model.encode(), key)) for model, key in picks)
 
@@ -78,7 +79,7 @@ class Picks:
         return True
 
     def open(self, model: str | None, most: int, since: int = 0) -> list[Pick]:
-        """Those of predictions from this time on."""
+        """The picks that wait for an answer, of predictions from this time on."""
         is_open = f"WHERE answered = {NOT_YET} AND time >= ?"
         if model is None:
             return self._select(f"{is_open} ORDER BY key LIMIT ?", since, most)

@@ -41,6 +41,7 @@ class ShardKey(NamedTuple):
 
 
 class Shard(NamedTuple):
+    """What is known of a stored shard without reading its blocks."""
     first: ShardKey
     end: ShardKey | None = None
     """Where the next one begins."""
@@ -67,7 +68,10 @@ class Shard(NamedTuple):
 
 
 def shards_in(store: Store, of_segments: bool, around: ShardKey | None = None) -> list[Shard]:
-    """In order. Between them they cover every scope. With `around`, only a few from there on."""
+    """The stored shards, in order. Between them they cover every scope.
+
+    With `around`, it lists only a few from there on.
+    """
     before = f"SELECT model, value {_OF_KIND} AND (model, value) <= (?, ?) ORDER BY 1 DESC, 2 DESC"
     rows = store.run(
         "SELECT model, value, max(sequence), sum(length(body)), max(length(body)), count(*)"
@@ -200,7 +204,7 @@ class Shards:
         return (shard.first, shard.sequence) in self._bodies
 
     def not_held(self, models: Sequence[str], of_segments: bool) -> set[str]:
-        """Those of these sorted models whose shards have to be read from the store."""
+        """Those of these sorted models whose shards are not cached."""
         away = (s for s in self._listed[of_segments] if not self.holds(s))
         return {model for shard in away for model in _within(models, shard)}
 

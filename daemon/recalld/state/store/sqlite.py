@@ -44,7 +44,7 @@ class LogCopier:
                     self._thread.start()
 
     def empty_log(self) -> bool:
-        """False while a reader needs it."""
+        """Copies the write-ahead log into the file, and empties it. False if a reader needs it."""
         self._wait()
         with suppress(sqlite3.Error):
             return not self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
@@ -151,7 +151,10 @@ class SqliteStore(Store):
         return sequence
 
     def erase_deleted(self, thoroughly: bool = False) -> None:
-        """`secure_delete` misses the copies that SQLite leaves when it moves a row."""
+        """Empties the write-ahead log of deleted texts. `thoroughly` rewrites the file as well.
+
+        That is because `secure_delete` misses the copies that SQLite leaves when it moves a row.
+        """
         if thoroughly and self._path:
             with self._writing():
                 self.run("VACUUM")

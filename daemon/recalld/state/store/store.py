@@ -32,6 +32,7 @@ class Position(NamedTuple):
 
 
 class Move(NamedTuple):
+    """A new position for a place. It is kept only if the stored one is still `was`."""
     place: str
     was: Position | None
     to: Position
@@ -47,6 +48,7 @@ class Receipt(NamedTuple):
 
 @dataclass
 class Commit:
+    """All that one transaction writes."""
     moves: Sequence[Move] = ()
     halves: Changes | None = None
     receipts: Sequence[Receipt] = ()
@@ -64,6 +66,7 @@ class Commit:
 
 
 class Stored(NamedTuple):
+    """What a process lacks of the store: perhaps a snapshot, and the deltas up to `sequence`."""
     sequence: int
     snapshot: tuple[int, bytes] | None
     journal: list[bytes]
@@ -89,7 +92,10 @@ class Outdated(Exception):
 
 
 class Store(ABC):
-    """Used by one thread. Any method may raise Outage, after which it may be called again."""
+    """The database of counts, positions and halves.
+
+    Used by one thread. Any method may raise Outage, after which it may be called again.
+    """
 
     name: str
     """For messages. It holds no password."""
@@ -133,7 +139,7 @@ class Store(ABC):
             return sequence
 
     def fence(self) -> None:
-        """No process may write again before it has applied the last delta."""
+        """Makes every process apply the last delta before it may write again."""
         self.run("UPDATE recalld_head SET fence = sequence")
 
     @contextmanager
