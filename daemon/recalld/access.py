@@ -47,6 +47,7 @@ _RIGHTS = {
 
 class Grant(NamedTuple):
     """What the sender of a request may do, and for which models."""
+
     rights: frozenset[Right]
     name: str = ""
     """Empty for a request with no token."""
@@ -62,6 +63,7 @@ class Grant(NamedTuple):
 
 class Denied(Exception):
     """The request lacks the right that its route takes."""
+
     def __init__(self, status: int, message: str, challenge: str | None = "Bearer") -> None:
         super().__init__(message)
         self.status, self.headers = status, {"WWW-Authenticate": challenge} if challenge else {}
@@ -73,6 +75,7 @@ def _as_json(request: Request, denied: Denied) -> Response:
 
 class Endpoint(NamedTuple):
     """A route: its path, the right that it takes, and its handler."""
+
     path: str
     right: Right
     handle: Callable[[Request, Grant], Awaitable[Response]]

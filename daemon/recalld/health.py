@@ -33,6 +33,7 @@ class DeclinedRequests(NamedTuple):
 
 class Health:
     """The problems of each part of this process, for `/readyz`, the page and the metrics."""
+
     def __init__(self) -> None:
         # Each mapping is changed by one operation at a time and copied to be read: no lock.
         self._problems: dict[str, str] = {}
@@ -86,7 +87,7 @@ class Health:
 
     def unready(self, only: str | None = None) -> list[str]:
         found = self._starting | self._problems
-        return [said for part, said in found.items() if only in (None, part)]
+        return [problem for part, problem in found.items() if only in (None, part)]
 
     def committed(self, seconds: float) -> None:
         self.last_commit = time.time()

@@ -56,8 +56,8 @@ def clipped(refusal: str) -> str:
     >>> clipped("model 'pay-fraud': 'dog' and 'jo@example.org' aren't 4111111111111111.")
     "model 'pay-fraud': 'dog' and 'jo...' aren't 41...."
     """
-    said, has, fields = refusal.partition("The record has")
-    return _VALUE.sub(_start_of, said) + has + fields
+    text, has, fields = refusal.partition("The record has")
+    return _VALUE.sub(_start_of, text) + has + fields
 
 
 def _start_of(found: re.Match[str]) -> str:

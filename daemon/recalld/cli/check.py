@@ -99,13 +99,13 @@ def _print_sizes(config: Config, model: str) -> None:
     classes, series, memory = sizing_of(config, model)
 
     def described(size: Size) -> str:
-        told = f"up to {size.whole:,} series"
-        told += "" if config.model(model).classes else f" if it has {classes} classes"
+        text = f"up to {size.whole:,} series"
+        text += "" if config.model(model).classes else f" if it has {classes} classes"
         if segments:
             most = size.whole + size.per_segment_value * values
-            told += f", and {size.per_segment_value:,} for each segment value"
-            told += f" ({most:,} in all at the limit)"
-        return told
+            text += f", and {size.per_segment_value:,} for each segment value"
+            text += f" ({most:,} in all at the limit)"
+        return text
 
     held = f"About {memory.whole / 1e6:,.2f} MB of counts"
     if segments:
@@ -125,12 +125,12 @@ def _print_false_pages(config: Config) -> None:
     if config.false_pages:
         print(f"False pages to expect in 30 days: up to about {config.false_pages:g} in all.")
         return
-    told = [f"{EACH * named:.2g} from the {named:,} series of the named models"] if named else []
-    told += [f"{EACH * n:.2g} from each model {show(key)}" for key, n in patterns.items() if n]
+    parts = [f"{EACH * named:.2g} from the {named:,} series of the named models"] if named else []
+    parts += [f"{EACH * n:.2g} from each model {show(key)}" for key, n in patterns.items() if n]
     if each_other:
-        told.append(f"{EACH * each_other:.2g} from each {'other ' if config.models else ''}model")
+        parts.append(f"{EACH * each_other:.2g} from each {'other ' if config.models else ''}model")
     print(
-        f"False pages to expect in 30 days: up to about {', and '.join(told)}.\n  That assumes "
+        f"False pages to expect in 30 days: up to about {', and '.join(parts)}.\n  That assumes "
         "two classes for a model that lists none, and ten values for a segment. `false_pages` "
         "sets a budget."
     )

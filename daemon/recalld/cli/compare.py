@@ -75,29 +75,29 @@ def compare(
 _COLOURS = {"better": "green", "no worse": "green", "worse": "red", "undecided": "yellow"}
 
 
-def comparison_shown(told: Compared) -> Iterator[RenderableType]:
-    own, base = told["value"] or told["model"], told["baseline"]
+def comparison_shown(comparison: Compared) -> Iterator[RenderableType]:
+    own, base = comparison["value"] or comparison["model"], comparison["baseline"]
     how = (
-        f"paired, on {counted(told['pairs'], 'answered id')} that both predicted"
-        if told["kind"] == "paired"
-        else f"unpaired, on {amount(told['pairs'])} and {amount(told['baseline_pairs'])} pairs "
-        "from the time in which both ran"
+        f"paired, on {counted(comparison['pairs'], 'answered id')} that both predicted"
+        if comparison["kind"] == "paired"
+        else f"unpaired, on {amount(comparison['pairs'])} and "
+        f"{amount(comparison['baseline_pairs'])} pairs from the time in which both ran"
     )
-    yield text(f"{own} against {base} in {told['window']}: {how}", "bold")
+    yield text(f"{own} against {base} in {comparison['window']}: {how}", "bold")
     headings = ("ratio", own, base, "difference", "95% bounds", "verdict", "wins / losses / ties")
     yield table(
-        headings[: 6 + (told["kind"] == "paired")],
-        (_cells(row)[: 6 + (told["kind"] == "paired")] for row in told["ratios"]),
+        headings[: 6 + (comparison["kind"] == "paired")],
+        (_cells(row)[: 6 + (comparison["kind"] == "paired")] for row in comparison["ratios"]),
     )
     for note in (
-        *dict.fromkeys(row["why"] for row in told["ratios"] if "why" in row),
-        *told["notes"],
+        *dict.fromkeys(row["why"] for row in comparison["ratios"] if "why" in row),
+        *comparison["notes"],
     ):
         yield text(note, "yellow")
-    for side, examples in told["examples"].items():
+    for side, examples in comparison["examples"].items():
         if ids := [each["id"] for each in examples if each["id"]]:
             yield text(f"Some {side}: {', '.join(ids)}")
-    yield text(told["summary"], f"bold {_COLOURS[told['verdict']]}")
+    yield text(comparison["summary"], f"bold {_COLOURS[comparison['verdict']]}")
 
 
 def _cells(row: DifferenceRow) -> tuple[object, ...]:

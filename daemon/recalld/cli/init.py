@@ -115,9 +115,9 @@ def _how_to_read(settings: Settings, batch: Sequence[Records]) -> Settings:
     for records in {each.topic: each for each in reversed(batch) if each.values}.values():
         some = replace(records, values=records.values[:STUDIED])
         sample = Specimens(some, partial(_config_with, settings), wall_clock())
-        said, more, _ = suggested(sample)
+        advice, more, _ = suggested(sample)
         settings = merged(settings, more)
-        for line in said:
+        for line in advice:
             terminal.console().print(terminal.text(line), soft_wrap=True)
     return settings
 

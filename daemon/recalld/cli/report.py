@@ -180,9 +180,9 @@ def history_tables(rows: Sequence[HistoryRow]) -> Iterator[RenderableType]:
         if not all(row["complete"] for row in own):
             yield text("* Not complete: answers can still change it.", "yellow")
         marks = {"late": "Records came late, and may count twice", "repaired": "Repaired"}
-        for key, said in marks.items():
+        for key, sentence in marks.items():
             if marked := list(dict.fromkeys(row["period"] for row in own if key in row)):
-                yield text(f"{said}: {some(marked)}.", "yellow")
+                yield text(f"{sentence}: {some(marked)}.", "yellow")
         for why in list(dict.fromkeys(row["left_out"] for row in own if "left_out" in row))[:5]:
             yield text(f"In some periods, {why}", "yellow")
         yield ""

@@ -92,6 +92,7 @@ class _File(Section):
 
 class Included(NamedTuple):
     """One included file that is valid by itself."""
+
     raw: bytes
     blocks: dict[str, Any]
     """Its `models`, each valid by itself."""
@@ -100,6 +101,7 @@ class Included(NamedTuple):
 
 class Broken(NamedTuple):
     """An included file that cannot be used, and why."""
+
     message: str
     models: tuple[str, ...]
     """The names and patterns that the file is known to be about."""

@@ -36,9 +36,9 @@ def measured(events: Events, config: Config) -> Measured:
             continue
         names, chances = events.combinations[code], unpack_probabilities(packed)
         settings = config.model(names.model)
-        said = _place(chances, names.prediction, settings)
-        figures[row, 0] = np.inf if said is None else chances.values[said]
-        if said is None or not isinstance(names.answer, str):
+        place = _place(chances, names.prediction, settings)
+        figures[row, 0] = np.inf if place is None else chances.values[place]
+        if place is None or not isinstance(names.answer, str):
             continue
         rank = _place(chances, names.answer, settings)
         figures[row, 2] = UNRANKED + len(chances.names) if rank is None else rank

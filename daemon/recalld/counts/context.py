@@ -10,7 +10,7 @@ from operator import attrgetter
 from recalld.config.model import Model
 from recalld.config.settings import Config
 from recalld.config.values import EVER
-from recalld.counts.downsampling import TrailRule, trail_grain
+from recalld.counts.downsampling import TrailRule, trail_resolution
 from recalld.counts.plan import DELAYS, TRAIL, Plan
 from recalld.ingest.event import Combination, Events, names_in
 from recalld.names import look
@@ -92,6 +92,7 @@ class Spellings:
 @dataclass
 class Context:
     """The config and plan in force, and how the process keeps its counts."""
+
     config: Config
     plan: Plan
     forgets: bool = True
@@ -126,7 +127,7 @@ class Context:
         return TrailRule(
             EVER if since is None else since,
             EVER if delays_epoch is None else delays_epoch,
-            trail_grain(settings),
+            trail_resolution(settings),
             bool(settings.objectives),
         )
 

@@ -93,7 +93,7 @@ def count_batch(
     """A block of all that the plan gathers from a batch. Each arrival has ArrivalSum's sums."""
     found = [_count_arrivals(arrivals, plan.epoch)]
     if len(events) and any(model.abstain for model in config.every_model):
-        counter = _Counter(events, plan.grain, config, plan.epoch, _USUAL)
+        counter = _Counter(events, plan.resolution, config, plan.epoch, _USUAL)
         counter.count_decisions()
         found.append(counter.result())
     events = decided(events, config)
@@ -105,7 +105,7 @@ def count_batch(
         counter.count_predictions()
         counter.count_given_up()
         found.append(counter.result())
-    found.append(count(events, plan.grain, config, plan.epoch, uses))
+    found.append(count(events, plan.resolution, config, plan.epoch, uses))
     if config.longest_horizon and len(pairs := events.take(events.has(Role.PAIR))):
         counter = _Counter(_as_predicted(pairs), plan.step, config, plan.epoch, Use.TOTAL | Use.NEW)
         counter.count_delays()
@@ -118,11 +118,13 @@ def count_batch(
     return block
 
 
-def count(events: Events, grain: int, config: Config, epoch: int = 0, uses: Use = _USUAL) -> Block:
-    """Pairs, predictions and scores, with their times rounded down to `grain`."""
+def count(
+    events: Events, resolution: int, config: Config, epoch: int = 0, uses: Use = _USUAL
+) -> Block:
+    """Pairs, predictions and scores, with their times rounded down to `resolution`."""
     if not len(events):
         return Block()
-    counter = _Counter(events, grain, config, epoch, uses)
+    counter = _Counter(events, resolution, config, epoch, uses)
     counter.count_pairs(Role.PAIR)
     counter.count_pairs(Role.SETTLED)
     counter.count_predictions()
@@ -203,11 +205,11 @@ def _values_of(events: Events) -> tuple[list[tuple[str, str]], list[Ints]]:
     return listed, columns
 
 
-def _stamps_of(events: Events, grain: int, epoch: int, uses: Use) -> Stamps:
+def _stamps_of(events: Events, resolution: int, epoch: int, uses: Use) -> Stamps:
     given = events.column("epoch") if events.role is not None else np.full(len(events), AS_NOW)
     is_correction = ~events.has(Role.FIRST) & (given != AS_NOW)
     return Stamps.of(
-        events.time // grain * grain,
+        events.time // resolution * resolution,
         np.where(is_correction, int(uses & ~Use.FIRST), int(uses)),
         np.where(given == AS_NOW, epoch, given),
         predicted=events.predicted // QUARTER * QUARTER,
@@ -217,7 +219,9 @@ def _stamps_of(events: Events, grain: int, epoch: int, uses: Use) -> Stamps:
 class _Counter:
     """Events with the same model, segment values and stamp share a *place*."""
 
-    def __init__(self, events: Events, grain: int, config: Config, epoch: int, uses: Use) -> None:
+    def __init__(
+        self, events: Events, resolution: int, config: Config, epoch: int, uses: Use
+    ) -> None:
         self._events = events
         self._config = config
         self._sign = np.ones(len(events))
@@ -227,20 +231,20 @@ class _Counter:
         self._classes = list(map(CellNames._make, classes))
         self._measures = Numbering[Measure]()
         self._sums: list[tuple[Ints, Codes, Ints, Ints, Floats]] = []
-        self._find_places(grain, epoch, uses)
+        self._find_places(resolution, epoch, uses)
 
-    def _find_places(self, grain: int, epoch: int, uses: Use) -> None:
+    def _find_places(self, resolution: int, epoch: int, uses: Use) -> None:
         """`_places` is a block with a row for each, which `result` gives measures and amounts."""
         events = self._events
         models, model = events.models()
         values, columns = _values_of(events)
-        key = [model, *columns, events.time // grain]
+        key = [model, *columns, events.time // resolution]
         if events.role is not None:
             key += [events.column("epoch"), events.has(Role.FIRST)]
         if events.delay is not None:
             key.append(events.predicted // QUARTER)
         self._place, one = group_numbers(key)
-        stamps = _stamps_of(events.take(one), grain, epoch, uses)
+        stamps = _stamps_of(events.take(one), resolution, epoch, uses)
         stamp, distinct_stamps = group_numbers(stamps)
         value, *segments = (each[one].astype(code_type(len(values))) for each in columns)
         none = np.zeros(len(one), np.int8)
@@ -381,9 +385,9 @@ class _Counter:
                 unknown = np.isnan(found.of_answer)
                 losses = surprise(np.nan_to_num(found.of_answer), ~unknown) * ~unknown
                 self._add_scores(rows, found.confidence, unknown * 1.0, losses, _COARSE)
-        said = events.has(Role.PREDICTED) & usable
+        is_predicted = events.has(Role.PREDICTED) & usable
         if rows := self._rows(
-            said, lambda c: [Measure(Family.PREDICTED_TOP, exact=c.withheld)], True
+            is_predicted, lambda c: [Measure(Family.PREDICTED_TOP, exact=c.withheld)], True
         ):
             bins = bin_of(np.where(usable, found.confidence, 0)) // _COARSE
             self._add(rows, bins[rows.event], self._prediction_weights()[rows.event])

@@ -13,9 +13,9 @@ from recalld.counts.block import Block, merged
 from recalld.counts.examples import Example
 from recalld.counts.plan import Plan
 from recalld.ingest.event import Combination, Events
-from recalld.ingest.experience import SamplerState
 from recalld.ingest.features import Words
 from recalld.ingest.ledger import Line
+from recalld.ingest.sampler import SamplerState
 
 
 class Note(NamedTuple):
@@ -64,6 +64,7 @@ class Rhythm(NamedTuple):
 @dataclass
 class Delta:
     """All that one commit adds to the state. The journal is a list of these."""
+
     counts: Block = field(default_factory=Block)
     ledger: dict[Line, float] = field(default_factory=dict)
     newest: dict[tuple[str, str], int] = field(default_factory=dict)
@@ -78,7 +79,7 @@ class Delta:
     """Rows for the models' samples of features."""
     words: dict[str, Words] = field(default_factory=dict)
     """By model, for those rows."""
-    experience: dict[str, SamplerState] = field(default_factory=dict)
+    samplers: dict[str, SamplerState] = field(default_factory=dict)
     """By the model that picks."""
     rhythms: dict[tuple[str, str], Rhythm] = field(default_factory=dict)
     """Like `newest`. Only the snapshot has them."""
@@ -113,7 +114,7 @@ class Delta:
             words={model: each for model, each in self.words.items() if wanted(model)},
             notes=[note for note in self.notes if wanted(note.model) or not note.model],
             examples=[each for each in self.examples if wanted(each.names.model)],
-            experience={model: each for model, each in self.experience.items() if wanted(model)},
+            samplers={model: each for model, each in self.samplers.items() if wanted(model)},
         )
 
 

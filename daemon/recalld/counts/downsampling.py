@@ -18,7 +18,7 @@ from recalld.counts.block import Block, Stamps, Use
 from recalld.counts.keys import Family, ScoreSum
 from recalld.counts.plan import Gathered, Plan, slice_length
 
-_SCORE_BINS, _SAID_BINS = 32, 8
+_SCORE_BINS, _PREDICTED_BINS = 32, 8
 """So many bins of a histogram are one in the trail."""
 _DETAIL = 16
 """A slice of the trail is at most this part of its age."""
@@ -31,7 +31,7 @@ class TrailRule(NamedTuple):
     """The epoch from which on it takes rows; EVER if it has none."""
     delays_epoch: int
     """A prediction from before this epoch would have only its late answers' delays."""
-    grain: int
+    resolution: int
     explains: bool
     """It may have to explain a breach, so it keeps the scores too, coarsely."""
 
@@ -41,7 +41,7 @@ class TrailAge(NamedTuple):
 
     newest: int
     """Ages are taken from this time."""
-    grain: int
+    resolution: int
     cuts: list[int]
     """No slice is merged across one of these times."""
 
@@ -93,7 +93,7 @@ def leaving_windows(block: Block, plan: Plan, now: int) -> Block:
     return replace(block, stamps=dated).where(leaves[block.stamp])
 
 
-def trail_grain(settings: Model) -> int:
+def trail_resolution(settings: Model) -> int:
     """The shortest slice of a model's trail. Each objective's step is a multiple of it."""
     return gcd(MINUTE, *(goal.step for goal in settings.objectives))
 
@@ -103,14 +103,14 @@ def new_in_trail(block: Block, rule_of: Callable[[str], TrailRule]) -> Block:
     rules = list(map(rule_of, block.models))
     if all(rule.first_epoch == EVER for rule in rules):
         return Block()
-    since, delays_epoch, grain, explains = np.array(rules, np.int64).T
+    since, delays_epoch, resolution, explains = np.array(rules, np.int64).T
     block, model = block.having(Use.NEW).with_own_stamps()
     family, epoch = block.families(), block.stamps.epoch
     is_whole = np.array([not segment for segment, _ in block.values])[block.value]
     offset = _trail_offsets(family, block.offset, is_whole & (explains > 0)[block.model])
     wanted = (offset >= 0) & (epoch >= since[model])[block.stamp]
     wanted &= (family < Family.DELAYS) | (epoch >= delays_epoch[model])[block.stamp]
-    time = block.stamps.time - block.stamps.time % grain[model]
+    time = block.stamps.time - block.stamps.time % resolution[model]
     stamps = Stamps.of(time, Use.TRAIL, predicted=block.stamps.predicted)
     return replace(block, offset=offset, stamps=stamps).where(wanted)
 
@@ -124,7 +124,7 @@ def coarsened(trail: Block, ages: Mapping[str, TrailAge]) -> Block:
     time = trail.stamps.time.copy()
     for code, own in runs(model):
         if age := ages.get(trail.models[code]):
-            starts = slice_starts(time[own], age.newest, age.grain)
+            starts = slice_starts(time[own], age.newest, age.resolution)
             cuts = np.sort([0, *age.cuts])
             time[own] = np.maximum(starts, cuts[cuts.searchsorted(time[own], "right") - 1])
     return replace(trail, stamps=trail.stamps._replace(time=time))
@@ -147,47 +147,47 @@ def _trail_offsets(family: Ints, offset: Ints, explains: Bools) -> Ints:
             family == Family.PREDICTED_SCORES,
             (scores & sizes) | (family == Family.ARRIVALS),
         ]
-        coarse = [offset - bin_ % _SCORE_BINS, offset - offset % _SAID_BINS, offset]
+        coarse = [offset - bin_ % _SCORE_BINS, offset - offset % _PREDICTED_BINS, offset]
         found = np.where(explains, np.select(kinds, coarse, found), found)
     return found
 
 
-def _slice_lengths(times: Ints, newest: int, grain: int) -> Ints:
+def _slice_lengths(times: Ints, newest: int, resolution: int) -> Ints:
     """They double with age, and each slice lies whole in the one that replaces it.
 
-    >>> _slice_lengths(np.array([1000, 960, 0]), newest=1000, grain=1).tolist()
+    >>> _slice_lengths(np.array([1000, 960, 0]), newest=1000, resolution=1).tolist()
     [1, 2, 32]
     """
-    grains = times // grain
-    now = newest // grain
+    ticks = times // resolution
+    now = newest // resolution
     doublings = np.zeros(len(times), np.int64)
     level = 1
-    while (old := (now >> level) - (grains >> level) > _DETAIL).any():
+    while (old := (now >> level) - (ticks >> level) > _DETAIL).any():
         doublings += old
         level += 1
-    return grain << doublings
+    return resolution << doublings
 
 
-def slice_starts(times: Ints, newest: int, grain: int) -> Ints:
+def slice_starts(times: Ints, newest: int, resolution: int) -> Ints:
     """Where the trail's slices that hold these times begin, at their coarsest by `newest`."""
-    starts: Ints = times - times % _slice_lengths(times, newest, grain)
+    starts: Ints = times - times % _slice_lengths(times, newest, resolution)
     return starts
 
 
-def slice_ends(starts: Ints, newest: int, grain: int) -> Ints:
+def slice_ends(starts: Ints, newest: int, resolution: int) -> Ints:
     """The latest at which each of some slices, in order, may end.
 
-    >>> slice_ends(np.array([0, 64, 96, 1000]), newest=1000, grain=1).tolist()
+    >>> slice_ends(np.array([0, 64, 96, 1000]), newest=1000, resolution=1).tolist()
     [32, 96, 128, 1001]
     """
-    grains = starts // grain
-    aligned = np.where(grains > 0, grains & -grains, 2**20) * grain
-    ends = starts + np.minimum(aligned, _slice_lengths(starts, newest, grain))
+    ticks = starts // resolution
+    aligned = np.where(ticks > 0, ticks & -ticks, 2**20) * resolution
+    ends = starts + np.minimum(aligned, _slice_lengths(starts, newest, resolution))
     found: Ints = np.minimum(ends, np.append(starts[1:], ends[-1:]))
     return found
 
 
-def slice_around(time: int, newest: int, grain: int) -> tuple[int, int]:
+def slice_around(time: int, newest: int, resolution: int) -> tuple[int, int]:
     """The start and end of the slice that holds a time, at its coarsest by `newest`."""
-    length = int(_slice_lengths(np.array([time]), newest, grain)[0])
+    length = int(_slice_lengths(np.array([time]), newest, resolution)[0])
     return time - time % length, time - time % length + length

@@ -19,6 +19,7 @@ KEPT_TIES = 1000
 
 class Example(Struct, frozen=True, array_like=True):
     """One wrong prediction, or the retraction of one."""
+
     names: Combination
     id: str | None
     time: int
@@ -30,7 +31,7 @@ class Example(Struct, frozen=True, array_like=True):
     """How long after its prediction it is dated."""
 
 
-def examples_in(events: Events, grain: int, config: Config) -> list[Example]:
+def examples_in(events: Events, resolution: int, config: Config) -> list[Example]:
     """Enough that, for any objective and any stretch of time, its newest mistakes are there."""
     if events.name is None:
         return []
@@ -41,7 +42,7 @@ def examples_in(events: Events, grain: int, config: Config) -> list[Example]:
         models = (e.model if config.model(e.model).examples else None for e in events.combinations)
         kind = np.where(tied, kinds.of(models)[events.code], kind)
     events, kind = events.take(kind > 0), kind[kind > 0]
-    group = events.time // grain * len(kinds) + kind
+    group = events.time // resolution * len(kinds) + kind
     retracted = events.has(Role.RETRACT)
     # A pair that this batch corrects must not use up the room.
     chosen = newest_of_each(group, events.time, KEPT + int(np.count_nonzero(retracted)))

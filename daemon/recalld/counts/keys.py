@@ -192,6 +192,7 @@ class PredictedSum(IntEnum):
 
 class ArrivalSum(IntEnum):
     """The offsets of Family.ARRIVALS."""
+
     ANSWERS = 0
     SECONDS = 1
     """Their delays."""
@@ -216,18 +217,21 @@ def pair_measures(
         return [Measure(Family.CELL, answer, prediction, settled=settled, stratum=stratum)]
     if not (isinstance(answer, tuple) and isinstance(prediction, tuple)):
         return []
-    true, said = set(answer), set(prediction)
+    true, predicted = set(answer), set(prediction)
     members = [
         Measure(
             Family.MEMBER,
             name if name in true else NO_CLASS,
-            name if name in said else NO_CLASS,
+            name if name in predicted else NO_CLASS,
             settled=settled,
             stratum=stratum,
         )
-        for name in sorted(true | said)
+        for name in sorted(true | predicted)
     ]
-    return [*members, Measure(Family.MATCH, settled=settled, exact=true == said, stratum=stratum)]
+    return [
+        *members,
+        Measure(Family.MATCH, settled=settled, exact=true == predicted, stratum=stratum),
+    ]
 
 
 class MeasureColumns(NamedTuple):

@@ -102,6 +102,7 @@ def days_in(blocks: Iterable[Block], plan: Plan, zone: ZoneInfo) -> Iterator[tup
 
 class Period(NamedTuple):
     """From `since` up to, and not including, `until`."""
+
     since: int
     until: int
 

@@ -75,7 +75,7 @@ class Plan(Struct, frozen=True):
         return max((each.last for each in self.gathered.values()), default=0)
 
     @property
-    def grain(self) -> int:
+    def resolution(self) -> int:
         """The coarsest rounding of time that keeps every slice and objective step exact."""
         return gcd(self.step, *(slice_length(each.span) for each in self.windows))
 
@@ -251,7 +251,7 @@ class Plan(Struct, frozen=True):
 
 
 def slice_length(span: int) -> int:
-    """At most a 60th of the window, and a round number so that windows share a grain.
+    """At most a 60th of the window, and a round number so that windows share a resolution.
 
     >>> slice_length(300_000), slice_length(100_000), slice_length(30_000)
     (5000, 1000, 500)

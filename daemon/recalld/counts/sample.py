@@ -139,7 +139,7 @@ def sample_of(events: Events, most: int, seed: int) -> Events | None:
     return _thinned(rows, most).compact() if len(rows) else None
 
 
-def count_missing(events: Events, words: Mapping[str, Words], grain: int, epoch: int) -> Block:
+def count_missing(events: Events, words: Mapping[str, Words], resolution: int, epoch: int) -> Block:
     """Exactly, since a share of missing values is often tiny."""
     if events.features is None:
         return Block()
@@ -151,12 +151,14 @@ def count_missing(events: Events, words: Mapping[str, Words], grain: int, epoch:
     for layout, places, table in unpacked(events.column("features").tolist()):
         if layout not in layouts:
             continue
-        group, one = group_numbers([model[places], events.time[places] // grain])
+        group, one = group_numbers([model[places], events.time[places] // resolution])
         row, feature = np.nonzero(table[:, HEADER:] == MISSING)
         sizes = np.bincount(group).astype(float)
         stamp = np.append(np.arange(len(one)), group[row])
         time = events.time[places[one]]
-        stamps = Stamps.of(time // grain * grain, _USES, epoch, predicted=time // QUARTER * QUARTER)
+        stamps = Stamps.of(
+            time // resolution * resolution, _USES, epoch, predicted=time // QUARTER * QUARTER
+        )
         none = np.zeros(len(stamp), np.int8)
         offset = np.append(np.zeros(len(one), np.int64), feature + 1)
         columns = model[places[one]][stamp], none, none, offset, stamp

@@ -92,13 +92,13 @@ class Table:
             found |= Sampling.WEIGHTED
         return found
 
-    def edges(self, segment: str, grain: int) -> list[int]:
+    def edges(self, segment: str, resolution: int) -> list[int]:
         """When the pairs and predictions of the model, and of each value, began and ended."""
         wanted = np.array([each.segment in ("", segment) for each in self.scopes], bool)[self.scope]
-        is_made = self.family == Family.PREDICTED
-        rows = (wanted & (is_made | (self.family == Family.CELL)))[self.trail.series]
-        kind = self.scope * 3 + np.where(is_made, 2, self.measures.settled[self.measure])
+        is_prediction = self.family == Family.PREDICTED
+        rows = (wanted & (is_prediction | (self.family == Family.CELL)))[self.trail.series]
+        kind = self.scope * 3 + np.where(is_prediction, 2, self.measures.settled[self.measure])
         kind, times = kind[self.trail.series[rows]], self.trail.time[rows]
         firsts = times[np.unique(kind, return_index=True)[1]]
         lasts = times[::-1][np.unique(kind[::-1], return_index=True)[1]]
-        return [*firsts.tolist(), *lasts.tolist(), *(lasts + grain).tolist()]
+        return [*firsts.tolist(), *lasts.tolist(), *(lasts + resolution).tolist()]

@@ -14,6 +14,7 @@ from recalld.state.store.store import Receipt, Store
 
 class Annotation(NamedTuple):
     """The answer that one of Label Studio's annotations gave."""
+
     id: str
     model: str
     reviewer: str | None
@@ -40,8 +41,8 @@ def with_deletions(
         body = new[key].body if key in new else stored.get(key)
         if own.answer != WITHDRAWN:
             if not body and ids[row]:
-                told = Annotation(ids[row], own.model, reviewers[row], time)
-                new[key] = Receipt(key, time + horizon, pack(told))
+                annotation = Annotation(ids[row], own.model, reviewers[row], time)
+                new[key] = Receipt(key, time + horizon, pack(annotation))
         elif body:
             was = unpack(body, Annotation)
             ids[row] = was.id

@@ -25,13 +25,13 @@ from recalld.daemon.journal import Journal
 from recalld.daemon.planning import to_count_by
 from recalld.health import Health
 from recalld.ingest.event import ANY_MODEL, Combination, Events, Role, concatenate
-from recalld.ingest.experience import SamplerState
 from recalld.ingest.features import Words
 from recalld.ingest.ledger import Ledger, Stat
 from recalld.ingest.parsing.parser import Parser
 from recalld.ingest.parsing.sheet import Parsed
 from recalld.ingest.records import Refused, refused
-from recalld.join.entry import Visits
+from recalld.ingest.sampler import SamplerState
+from recalld.join.entry import Timers
 from recalld.join.joiner import Joined, Joiner
 from recalld.join.pairs import JoinOutput, PickEvents
 from recalld.join.review.picker import Picker
@@ -53,6 +53,7 @@ _STRAGGLERS = HOUR
 
 class Picking:
     """The join of a batch under `review`: it first picks the predictions that people get."""
+
     def __init__(self, config: Config, live: bool) -> None:
         self._config = config
         self._picker = Picker(config, not live)
@@ -67,12 +68,12 @@ class Picking:
         picked = self._picker.pick(parsed.events, past)
         if self._live:
             self._show(parsed, picked.to_join)
-        pickers = [m for m in {*past, *picked.experience} if self._config.picker_of(m) == m]
+        pickers = [m for m in {*past, *picked.samplers} if self._config.picker_of(m) == m]
         joined = join(picked.to_join, pickers)
         joined.ledger.merge(picked.ledger)
         passed = picked.passed.without_records(joined.uncounted).for_counting()
-        experience = self.learned(joined, picked.experience)
-        return joined._replace(events=concatenate([joined.events, passed])), experience
+        samplers = self.learned(joined, picked.samplers)
+        return joined._replace(events=concatenate([joined.events, passed])), samplers
 
     def learned(
         self, joined: Joined, so_far: Mapping[str, SamplerState]
@@ -138,10 +139,10 @@ class Batches:
             given = parsed.events, self._journal.store, self._config.longest_horizon
             parsed.events, remembered, unknown = with_deletions(*given)
         while True:
-            experience = dict[str, SamplerState]()
+            samplers = dict[str, SamplerState]()
             if self._picking and parsed.events.id is not None:
-                past = self.state.snapshot.experience
-                joined, experience = self._picking.join(parsed, past, self._join)
+                past = self.state.snapshot.samplers
+                joined, samplers = self._picking.join(parsed, past, self._join)
             else:
                 joined = self._join(parsed.events)
             uncounted = parsed.uncounted | joined.uncounted
@@ -149,7 +150,7 @@ class Batches:
             delta = self._delta(joined, parsed.words)
             delta.newest = newest_times(parsed.events.without_records(joined.uncounted))
             delta.newest |= self._paired(joined.events, delta.newest)
-            delta.experience = experience
+            delta.samplers = samplers
             delta.notes = self._notes(refusals, parsed.refused_models)
             delta.ledger = _ledger(batch, parsed, joined, refusals, len(uncounted))
             batch.remarks = {
@@ -167,15 +168,15 @@ class Batches:
             self.state.keep_only_names_in(delta.counts)
         self._warn(delta.notes, refusals, joined)
 
-    def expire(self, visits: Sequence[Visits], watermark: int) -> None:
+    def expire(self, timers: Sequence[Timers], watermark: int) -> None:
         state, halves = self.state, self._journal.store.halves
-        joined = self.joiner.expire(visits, halves, state.plan, state.ledger, watermark)
+        joined = self.joiner.expire(timers, halves, state.plan, state.ledger, watermark)
         delta = self._delta(joined, {})
         delta.ledger = joined.ledger
-        delta.experience = self._picking.learned(joined, {}) if self._picking else {}
+        delta.samplers = self._picking.learned(joined, {}) if self._picking else {}
         commit = Commit(halves=joined.changes, picks=self._pick_changes(joined))
         with suppress(Conflict, Outdated):  # another replica got there first
-            if delta.counts or delta.ledger or delta.experience:
+            if delta.counts or delta.ledger or delta.samplers:
                 self._commit(delta, commit)
             else:
                 self._journal.store.commit(commit)
@@ -232,7 +233,7 @@ class Batches:
         if self._config is not self._own:
             config = self._config.with_spellings(self.state.context.spellings.by_model)
         counts = count_batch(events, joined.arrivals, plan, config)
-        if len(missing := count_missing(events, words, plan.grain, plan.epoch)):
+        if len(missing := count_missing(events, words, plan.resolution, plan.epoch)):
             counts = stacked([counts, missing]).by_model()
         most = IN_A_BATCH if self._live else OVER_FILES
         sample = sample_of(events, most, self.state.snapshot.sequence)
@@ -267,8 +268,8 @@ class Batches:
             team = sender.name if sender else self._config.http.team_of(model)
             seen[reason, team] += 1
             if seen[reason, team] <= _SHOWN_PER_REASON:
-                told = each.place, reason, str(each.refusal)
-                notes.append(Note(self._clock(), *told, model, sender.name if sender else ""))
+                about = each.place, reason, str(each.refusal)
+                notes.append(Note(self._clock(), *about, model, sender.name if sender else ""))
         return notes
 
     def _commit(self, delta: Delta, commit: Commit) -> None:

@@ -18,7 +18,7 @@ from recalld.daemon.loop import Loop
 from recalld.daemon.repairs import alone, commit_mended
 from recalld.errors import ConfigError, Refusal
 from recalld.ingest.features import id_hash
-from recalld.join.entry import Answer, Prediction, Visits, keys_of, without
+from recalld.join.entry import Answer, Prediction, Timers, keys_of, without
 from recalld.names import id_name, is_among, show, shown_id
 from recalld.sources.http.inbox import KeptReply
 from recalld.state.store.codec import StoredModel, Unreadable, pack, unpack
@@ -95,8 +95,8 @@ class _Erasure:
         if self._for_real:
             store.change_halves(changes)
             gone = set(keys) - store.halves(keys).keys()
-            for page in store.pages("visits"):
-                store.change_halves(without(map(Visits._make, page), gone))
+            for page in store.pages("timers"):
+                store.change_halves(without(map(Timers._make, page), gone))
             self._erase_texts(store)
             commit_mended(loop, delta, mending)
         return dict(found)

@@ -21,7 +21,7 @@ from recalld.daemon.vitals import Vitals
 from recalld.errors import Failure, Outage
 from recalld.health import Health
 from recalld.ingest.ledger import Stat
-from recalld.join.entry import VISITS_IN_A_ROW
+from recalld.join.entry import TIMERS_IN_A_ROW
 from recalld.logs import Once
 from recalld.sources.source import BATCH_RECORDS, Batch, Source
 from recalld.state.store.store import Commit, Conflict, Fenced, Outdated
@@ -31,13 +31,14 @@ _WAIT_SECONDS = 0.2
 _EXPIRE_EVERY = SECOND
 _BACKLOG_AFTER = MINUTE
 _WARN_EVERY, _MODELS_WARNED_OF_AT_ONCE = 30 * SECOND, 100
-_VISITS_AT_ONCE = BATCH_RECORDS // VISITS_IN_A_ROW
+_TIMERS_AT_ONCE = BATCH_RECORDS // TIMERS_IN_A_ROW
 _FORGET_TRIES = 50
 _T = TypeVar("_T")
 
 
 class Sources:
     """Polls each source in turn. One that is out rests for a second, while the others go on."""
+
     def __init__(self, sources: Sequence[Source], health: Health) -> None:
         self._sources, self._health = sources, health
         self._resting: dict[Source, float] = {}
@@ -165,15 +166,15 @@ class Loop:
         """Expire one batch of the halves that are due. Returns whether more are."""
         now = self.now()
         state = self.journal.state
-        visits, watermark = [], self._sources.watermark(now)
+        timers, watermark = [], self._sources.watermark(now)
         self._is_behind = watermark < now - _BACKLOG_AFTER
         if state.config.longest_horizon or state.ledger.of(Stat.STORED_IDS):
-            visits = self.journal.store.visits(watermark, _VISITS_AT_ONCE)
-        if visits:
-            self.batches.expire(visits, watermark)
-        if len(visits) < _VISITS_AT_ONCE:
+            timers = self.journal.store.timers(watermark, _TIMERS_AT_ONCE)
+        if timers:
+            self.batches.expire(timers, watermark)
+        if len(timers) < _TIMERS_AT_ONCE:
             self._expired_at = now
-        return len(visits) == _VISITS_AT_ONCE
+        return len(timers) == _TIMERS_AT_ONCE
 
     def log_warnings(self, fewest: int, only: Sequence[str] | None = None) -> list[Caution]:
         found = list(every_warning(self.view(only), self.batches.joiner.sample_ids, fewest))

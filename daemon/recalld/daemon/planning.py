@@ -21,6 +21,7 @@ from recalld.state.store.store import Commit
 
 class Planner:
     """Commits a new plan whenever the config asks for something that is not yet gathered."""
+
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._state: State | None = None

@@ -10,7 +10,7 @@ from recalld.analysis.objectives.incidents import exactness
 from recalld.config.settings import Config
 from recalld.counts.block import Block, Use, merged
 from recalld.counts.delta import Delta
-from recalld.counts.downsampling import TrailAge, coarsened, trail_grain
+from recalld.counts.downsampling import TrailAge, coarsened, trail_resolution
 from recalld.counts.periods import Period
 from recalld.counts.plan import Plan
 from recalld.daemon.journal import Journal
@@ -105,8 +105,8 @@ class Recount:
                 model, time = events.combinations[events.code[at]].model, int(events.time[at])
                 about = f"{show(model)}, {iso(time)}"
                 place = _place(batch, int(events.column("origin")[at]))
-                said = f"{place} {fault}" + ("" if fault == "has no time" else f" ({about})")
-                raise Failure(f"{said}. Nothing was changed.")
+                text = f"{place} {fault}" + ("" if fault == "has no time" else f" ({about})")
+                raise Failure(f"{text}. Nothing was changed.")
         parsed.events = events.take(~np.logical_or.reduce(list(faults.values())))
 
     @property
@@ -127,11 +127,11 @@ class Recount:
         state = self.state
         now = self._now
         period = self.order.period
-        grain = trail_grain(state.config.model(model))
+        resolution = trail_resolution(state.config.model(model))
         with state.holding() as models:
             own = models.get(model)
-            cuts, as_of = exactness(own.breaches(state.moment(now)), grain, now)
-            ages = {model: TrailAge(min(now, as_of), grain, [*cuts, *period])}
+            cuts, as_of = exactness(own.breaches(state.moment(now)), resolution, now)
+            ages = {model: TrailAge(min(now, as_of), resolution, [*cuts, *period])}
             stored = own.stored()
         rows, blocks = ModelRows(state, self.store, model, now), list[Block]()
         for block in rows.of(period):

@@ -102,6 +102,7 @@ NO_STRATUM = Stratum()
 
 class Combination(NamedTuple):
     """The names of an event: all that is not a number or an id. Many events share one."""
+
     model: str
     answer: Value | None
     prediction: Value | None

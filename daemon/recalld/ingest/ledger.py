@@ -68,6 +68,7 @@ class Line(NamedTuple):
 
 class Ledger(dict[Line, float]):
     """Counters that are not by window, such as of records, refusals and waiting halves."""
+
     def add(self, stat: Stat, model: str = "", about: str = "", amount: float = 1) -> None:
         if amount:
             line = Line(stat, model, about)

@@ -81,6 +81,7 @@ class Records:
 
 class Refused(NamedTuple):
     """A record that is not counted, with its place and the reason."""
+
     records: Records
     at: int
     refusal: Refusal
@@ -104,6 +105,7 @@ def refused(batch: Sequence[Records], uncounted: Uncounted) -> list[Refused]:
 
 class Rows(Protocol):
     """Decoded records, which can be read by column."""
+
     keys: set[str]
     """Holds every key that a row has, and perhaps others."""
     flat: bool
@@ -122,6 +124,7 @@ class Rows(Protocol):
 
 class DictRows:
     """Rows that are held as dicts. It notes in `asked` which columns were read."""
+
     def __init__(self, dicts: list[Row]) -> None:
         self.dicts = dicts
         self.keys: set[str] = set().union(*dicts)

@@ -1,6 +1,6 @@
 """All that is kept for one id, and when to look at it again. A field may only be added at the end.
 
-An entry always has a visit no later than it is due. Visits are stored some hundreds to a row, so
+An entry always has a timer no later than it is due. Timers are stored some hundreds to a row, so
 that a half costs no index entry of its own. One that comes early, or for an entry that is gone,
 does no harm.
 """
@@ -19,11 +19,11 @@ import numpy as np
 from recalld.arrays import Ints
 from recalld.counts.plan import Plan
 from recalld.ingest.event import AS_NOW, NO_LAG, NO_STRATUM, Events, Segments, Stratum, Value
-from recalld.ingest.experience import Offer
+from recalld.ingest.sampler import Offer
 from recalld.names import WITHDRAWN
 
-_VISIT = np.dtype([("key", "V16"), ("after", "<i8")])
-VISITS_IN_A_ROW = 256
+_TIMER = np.dtype([("key", "V16"), ("after", "<i8")])
+TIMERS_IN_A_ROW = 256
 
 
 class Attached(msgspec.Struct, array_like=True, gc=False):
@@ -76,6 +76,7 @@ class Votes(msgspec.Struct, array_like=True, gc=False):
 
 class Prediction(msgspec.Struct, array_like=True, gc=False):
     """A stored prediction, with all that has been counted of it, so that it can be undone."""
+
     model: str
     value: Value
     time: int
@@ -108,6 +109,7 @@ class Prediction(msgspec.Struct, array_like=True, gc=False):
 
 class Answer(msgspec.Struct, array_like=True, gc=False):
     """A stored answer. It is `used` once a prediction has taken it."""
+
     model: str
     value: Value
     time: int
@@ -236,7 +238,9 @@ def around(halves: list[Half], other: Prediction | Answer, reach: int) -> Sequen
     return halves[first:last] + halves[bisect_left(halves, inf, key=when) :]
 
 
-class Visits(NamedTuple):
+class Timers(NamedTuple):
+    """A stored row of timers: the keys of some entries, and when to look at each."""
+
     tag: int
     due: int
     """That of the first."""
@@ -252,40 +256,38 @@ class Changes(NamedTuple):
     """Key, body and `was`."""
     removed: Sequence[tuple[bytes, bytes]] = ()
     """Key and `was`."""
-    scheduled: Sequence[Visits] = ()
-    visited: Sequence[int] = ()
+    scheduled: Sequence[Timers] = ()
+    fired: Sequence[int] = ()
     """Tags."""
 
 
-def scheduled(keys: Sequence[bytes], dues: Ints | Sequence[int]) -> list[Visits]:
-    visits = np.zeros(len(keys), _VISIT)
-    visits["key"], visits["after"] = np.frombuffer(b"".join(keys), "V16"), dues
-    visits, rows = visits[np.argsort(visits["after"], kind="stable")], []
-    for start in range(0, len(keys), VISITS_IN_A_ROW):
-        some = visits[start : start + VISITS_IN_A_ROW]
+def scheduled(keys: Sequence[bytes], dues: Ints | Sequence[int]) -> list[Timers]:
+    timers = np.zeros(len(keys), _TIMER)
+    timers["key"], timers["after"] = np.frombuffer(b"".join(keys), "V16"), dues
+    timers, rows = timers[np.argsort(timers["after"], kind="stable")], []
+    for start in range(0, len(keys), TIMERS_IN_A_ROW):
+        some = timers[start : start + TIMERS_IN_A_ROW]
         due = int(some["after"][0])
         some["after"] -= due
-        rows.append(Visits(secrets.randbits(63), due, some.tobytes()))
+        rows.append(Timers(secrets.randbits(63), due, some.tobytes()))
     return rows
 
 
-def without(rows: Iterable[Visits], keys: Set[bytes]) -> Changes:
-    """What takes some keys out of these visits."""
+def without(rows: Iterable[Timers], keys: Set[bytes]) -> Changes:
+    """What takes some keys out of these timers."""
     own = [row for row in rows if not keys.isdisjoint(listed([row]))]
     kept = {key: due for key, due in listed(own).items() if key not in keys}
-    return Changes(
-        scheduled=scheduled(list(kept), list(kept.values())), visited=[r.tag for r in own]
-    )
+    return Changes(scheduled=scheduled(list(kept), list(kept.values())), fired=[r.tag for r in own])
 
 
-def listed(rows: Iterable[Visits]) -> dict[bytes, int]:
-    """Each key's earliest visit.
+def listed(rows: Iterable[Timers]) -> dict[bytes, int]:
+    """Each key's earliest timer.
 
     >>> listed(scheduled([b"a" * 16, b"a" * 16], [9, 5]))
     {b'aaaaaaaaaaaaaaaa': 5}
     """
     found: dict[bytes, int] = {}
     for _, due, body in rows:
-        for key, after in np.frombuffer(body, _VISIT).tolist():
+        for key, after in np.frombuffer(body, _TIMER).tolist():
             found[key] = min(due + after, found.get(key, due + after))
     return found

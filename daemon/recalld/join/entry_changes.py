@@ -50,8 +50,8 @@ class EntryChanges:
         self._soonest, self._live = soonest, live
         self._added: list[tuple[bytes, bytes]] = []
         self._changed: list[tuple[bytes, bytes, bytes]] = []
-        self._visited: list[bytes] = []
-        self._visits: list[int] = []
+        self._timer_keys: list[bytes] = []
+        self._timer_times: list[int] = []
         self.added_by = Counter[str]()
         """How many ids each team has brought."""
 
@@ -64,14 +64,14 @@ class EntryChanges:
         """
         alone = _alone(keys)
         known = np.fromiter(map(stored.__contains__, keys), bool, len(keys))
-        said = events.where(lambda names: names.answer is None and not names.withheld)
-        told = events.where(lambda names: names.prediction is None)
-        new = alone & ~known & said
+        is_prediction = events.where(lambda names: names.answer is None and not names.withheld)
+        is_answer = events.where(lambda names: names.prediction is None)
+        new = alone & ~known & is_prediction
         if events.offer is not None:
             new &= np.equal(events.offer, np.array(None))
         started = self._start(events.take(new), by_code(keys, np.flatnonzero(new)))
 
-        rows = np.flatnonzero(alone & known & told & (events.column("timed") | self._live))
+        rows = np.flatnonzero(alone & known & is_answer & (events.column("timed") | self._live))
         done, answered = self._answer(events.take(rows), by_code(keys, rows), stored)
         rest = ~new
         rest[rows[done]] = False
@@ -83,8 +83,8 @@ class EntryChanges:
 
     def changes(self) -> Changes:
         """What is to be written. It is in order of key, in which every replica takes its locks."""
-        visits = scheduled(self._visited, self._visits)
-        return Changes(sorted(self._added), sorted(self._changed), (), visits)
+        timers = scheduled(self._timer_keys, self._timer_times)
+        return Changes(sorted(self._added), sorted(self._changed), (), timers)
 
     def _start(self, events: Events, keys: list[bytes]) -> Events:
         """Makes entries for predictions that are each the only event of a new id."""
@@ -94,8 +94,8 @@ class EntryChanges:
         bodies = [encode(Entry([each], team=team)) for each, team in halves]
         self.added_by.update(teams)
         self._added += zip(keys, bodies, strict=True)
-        self._visited += keys
-        self._visits += np.maximum(self._deadlines(events), self._soonest).tolist()
+        self._timer_keys += keys
+        self._timer_times += np.maximum(self._deadlines(events), self._soonest).tolist()
         for code, times in enumerate(np.bincount(events.code).tolist()):
             self.output.counts[Stat.PREDICTED, events.combinations[code].model, ""] += times
             self.output.counts[Stat.PENDING, events.combinations[code].model, "prediction"] += times
@@ -192,8 +192,8 @@ class EntryChanges:
         elif body != was:
             self._changed.append((key, body, was))
         if due is None or now_due < due:
-            self._visited.append(key)
-            self._visits.append(now_due)
+            self._timer_keys.append(key)
+            self._timer_times.append(now_due)
 
 
 def _alone(keys: list[bytes]) -> Bools:

@@ -11,6 +11,7 @@ from recalld.join.terms import Meanings, TermsByModel
 
 class Expiry:
     """Ends the wait of the halves whose horizon has passed, and says when the next is due."""
+
     def __init__(self, terms: TermsByModel, meanings: Meanings, output: JoinOutput) -> None:
         self._terms = terms
         self._meanings = meanings
@@ -97,18 +98,24 @@ class Expiry:
             return
         if prediction.counted is None:
             output.counts[Stat.PENDING, model, "prediction"] -= 1
-            said, default = self._meanings[model, prediction.value, False], terms.default_answer
+            predicted, default = (
+                self._meanings[model, prediction.value, False],
+                terms.default_answer,
+            )
             # Under `sampled`, no answer means that nobody looked, whatever the config says now.
             unseen = prediction.unusable or Sampling.SAMPLED & prediction.stratum.sampling
             tied = prediction.votes and prediction.votes.tied
-            if default is None or unseen or tied or not isinstance(said, str | tuple):
+            if default is None or unseen or tied or not isinstance(predicted, str | tuple):
                 output.counts[Stat.EXPIRED, model, "prediction"] += 1
                 if not (prediction.stratum.by_picks and prediction.weight is None):
                     output.emit(key, prediction, None, pairs.GIVEN_UP)
                 return
-            answer = default if isinstance(said, str) else (default,)
+            answer = default if isinstance(predicted, str) else (default,)
             pair = Counted(answer, time, prediction.weight, epoch)
-            prediction.counted, prediction.value = output.counted(prediction, said, pair), said
+            prediction.counted, prediction.value = (
+                output.counted(prediction, predicted, pair),
+                predicted,
+            )
             output.counts[Stat.DEFAULTED, model, ""] += 1
             output.emit(key, prediction, prediction.counted, pairs.NEW_PAIR)
         # Dated like the default answers beside it, however early its own answer came.

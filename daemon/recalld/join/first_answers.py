@@ -20,6 +20,7 @@ from recalld.names import WITHDRAWN, is_among
 
 class Answered(NamedTuple):
     """The entries that got their first answer, and the pairs that this made."""
+
     rows: Ints
     """Those of the given events that were of this kind."""
     entries: list[Entry]
@@ -28,6 +29,7 @@ class Answered(NamedTuple):
 
 class FirstAnswers:
     """Pairs many lone answers with their waiting predictions, a column at a time."""
+
     def __init__(
         self, terms: TermsByModel, meanings: Meanings, halves: Halves, output: JoinOutput
     ) -> None:
@@ -55,7 +57,7 @@ class FirstAnswers:
             (code, each.model, each.value, each.segments, each.positive, each.stratum)
             for code, each in zip(events.code.tolist(), predictions, strict=True)
         )
-        names = [self._pair(events.combinations[code], *said) for code, *said in kinds]
+        names = [self._pair(events.combinations[code], *rest) for code, *rest in kinds]
         terms = [self._terms[each.model] for each in names]
         predicted = np.array([each.time for each in predictions], np.int64)
         delay = events.time - predicted
@@ -98,21 +100,23 @@ class FirstAnswers:
 
     def _pair(
         self,
-        told: Combination,
+        answered: Combination,
         model: str,
-        said: Value,
+        predicted: Value,
         segments: Segments,
         positive: str | None,
         stratum: Stratum,
     ) -> Combination:
         """The names of the pair that the two make. It has no answer unless it is a plain one."""
-        assert told.answer is not None
-        if told.answer == WITHDRAWN:
-            return Combination(model, None, said)
-        meant = self._meanings[model, told.answer, not told.model]
-        plain = told.model in ("", model) and self._meanings[model, said, False] == said
+        assert answered.answer is not None
+        if answered.answer == WITHDRAWN:
+            return Combination(model, None, predicted)
+        meant = self._meanings[model, answered.answer, not answered.model]
+        plain = (
+            answered.model in ("", model) and self._meanings[model, predicted, False] == predicted
+        )
         answer = meant if plain and type(meant) is str else None
-        return Combination(model, answer, said, segments, positive, stratum=stratum)
+        return Combination(model, answer, predicted, segments, positive, stratum=stratum)
 
 
 def _waiting_in(entry: Entry) -> Prediction | None:

@@ -31,7 +31,7 @@ class Halves:
         scored = np.array([bool(each.positive) for each in names], bool)[code]
         score = np.where(scored, events.column("score"), np.nan)
         positives = [*(each.positive for each in names), None]
-        made = map(
+        halves = map(
             Prediction,
             by_code([each.model for each in names], code),
             by_code([each.prediction for each in names], code),
@@ -55,10 +55,10 @@ class Halves:
             repeat(None),
             (~events.column("timed")).tolist(),
         )
-        return list(made)
+        return list(halves)
 
     def answers(self, events: Events, used: bool = False) -> list[Answer]:
-        made = map(
+        halves = map(
             Answer,
             by_code([each.model for each in events.combinations], events.code),
             by_code([each.answer for each in events.combinations], events.code),
@@ -75,7 +75,7 @@ class Halves:
             repeat(None) if events.serves is None else events.serves.tolist(),
             repeat(self._epoch),
         )
-        return list(made)
+        return list(halves)
 
     def _attached(self, events: Events) -> Iterable[Attached | None]:
         if events.name is None and events.chances is None and events.features is None:

@@ -20,7 +20,7 @@ from recalld.join.entry import (
     Changes,
     Entry,
     Prediction,
-    Visits,
+    Timers,
     encode,
     in_key_order,
     listed,
@@ -40,6 +40,7 @@ Fetch = Callable[[Sequence[bytes]], dict[bytes, bytes]]
 
 class Joined(NamedTuple):
     """What the join made of a batch: events to count, and changes to store."""
+
     events: Events
     changes: Changes | None
     ledger: Ledger
@@ -111,15 +112,15 @@ class Joiner:
         )
 
     def expire(
-        self, rows: Sequence[Visits], fetch: Fetch, plan: Plan, so_far: Ledger, watermark: int
+        self, rows: Sequence[Timers], fetch: Fetch, plan: Plan, so_far: Ledger, watermark: int
     ) -> Joined:
         """Expires the halves that are due. All records before `watermark` must be committed."""
-        output, visits = self._output(plan, so_far), listed(rows)
+        output, timers = self._output(plan, so_far), listed(rows)
         expiry = Expiry(self._terms, self._meanings(), output)
         changed = []
         removed = []
-        due = sorted(key for key, time in visits.items() if time < watermark)
-        visits = {key: time for key, time in visits.items() if time >= watermark}
+        due = sorted(key for key, time in timers.items() if time < watermark)
+        timers = {key: time for key, time in timers.items() if time >= watermark}
         unjoined_until, removed_by = plan.keeps_unjoined_until, Counter[str]()
         for key, was in sorted(fetch(due).items()):
             entry = opened(was, plan)
@@ -133,10 +134,10 @@ class Joiner:
                 removed.append((key, was))
                 removed_by[entry.team] += 1
                 continue
-            visits[key] = expiry.due(entry, max(watermark, until))
+            timers[key] = expiry.due(entry, max(watermark, until))
             if (body := encode(entry)) != was:
                 changed.append((key, body, was))
-        later = scheduled(list(visits), list(visits.values()))
+        later = scheduled(list(timers), list(timers.values()))
         ledger = output.ledger()
         note_ids(ledger, removed_by, -1)
         changes = Changes((), changed, removed, later, [row.tag for row in rows])

@@ -29,6 +29,7 @@ _MOST_ANSWERS = 16
 
 class Matcher:
     """Adds a half to an entry, and emits the pairs and corrections that follow."""
+
     def __init__(self, terms: TermsByModel, meanings: Meanings, output: JoinOutput) -> None:
         self.unusable: dict[str, Refusal] = {}
         """By model: why one of its pairs could not be counted."""
@@ -235,11 +236,13 @@ class Matcher:
         old = prediction.counted or taken_back
         output = self._output
         value = self._meanings[model, answer.value, not answer.model]
-        said = self._meanings[model, prediction.value, False]
-        if value is None or said is None:
+        predicted_class = self._meanings[model, prediction.value, False]
+        if value is None or predicted_class is None:
             return
-        if isinstance(value, Refusal) or isinstance(said, Refusal):
-            self.unusable[model] = next(each for each in (value, said) if isinstance(each, Refusal))
+        if isinstance(value, Refusal) or isinstance(predicted_class, Refusal):
+            self.unusable[model] = next(
+                each for each in (value, predicted_class) if isinstance(each, Refusal)
+            )
             self._counts[Stat.UNUSABLE, model, ""] += not prediction.unusable
             prediction.unusable = True
             self._undo(key, prediction)
@@ -249,13 +252,13 @@ class Matcher:
         time = answered if prediction.untimed else time
         new = Counted(value, time, weight, old.epoch if old else epoch)
         new.lag = max(0, answered - predicted)
-        new, prediction.unusable = output.counted(prediction, said, new, old), False
+        new, prediction.unusable = output.counted(prediction, predicted_class, new, old), False
         if old and value != self._meanings[model, old.answer, False]:
             self._counts[Stat.CORRECTED, model, ""] += 1
         if not prediction.counted:
             if prediction.withheld_in is not None:
                 self._let_through(key, prediction)
-            prediction.counted, prediction.value = new, said
+            prediction.counted, prediction.value = new, predicted_class
             if prediction.undone:
                 self._counts[Stat.PENDING, model, "prediction"] -= 1
                 output.emit(key, prediction, new, pairs.RESTORED if old else pairs.NEW_PAIR)
@@ -263,7 +266,7 @@ class Matcher:
                 output.first_pair(key, prediction, new, answered - predicted, answer.reviewer)
         elif old and _differs(new, old):
             output.emit(key, prediction, old, pairs.RETRACTED)
-            prediction.counted, prediction.value = new, said
+            prediction.counted, prediction.value = new, predicted_class
             output.emit(key, prediction, new, pairs.CORRECTED)
 
     def _undo(self, key: bytes, prediction: Prediction) -> None:

@@ -47,7 +47,7 @@ class Mending:
 
     def add(self, new: Bodies, stored: Bodies, now: int) -> Changes:
         """Entries from files. Answers that have been waiting meet their predictions."""
-        visits = dict[bytes, int]()
+        timers = dict[bytes, int]()
 
         def add(key: bytes, entry: Entry) -> None:
             if not (own := decode(new[key])).predictions:
@@ -61,10 +61,10 @@ class Mending:
                 insort(entry.answers, each, key=when)
             for prediction in own.predictions if waiting else ():
                 self._meet(key, entry, prediction, waiting)
-            visits[key] = self._expiry.due(entry, now)
+            timers[key] = self._expiry.due(entry, now)
 
         changes = self._changed(new, stored, add)
-        return changes._replace(scheduled=scheduled(list(visits), list(visits.values())))
+        return changes._replace(scheduled=scheduled(list(timers), list(timers.values())))
 
     def erase(self, stored: Bodies, is_gone: Callable[[Prediction | Answer], bool]) -> Changes:
         """Counts stay. A prediction that still waits is given up on."""

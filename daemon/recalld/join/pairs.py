@@ -23,8 +23,8 @@ from recalld.ingest.event import (
     Role,
     Value,
 )
-from recalld.ingest.experience import Kind
 from recalld.ingest.ledger import DELAY_BOUNDS, DELAYS, Ledger, Stat
+from recalld.ingest.sampler import Kind
 from recalld.join.entry import Attached, Counted, Prediction, Votes
 from recalld.names import OTHER
 
@@ -116,12 +116,14 @@ class JoinOutput:
         yield
         self._emit_all(key, prediction, PREDICTED_AGAIN, CORRECTED)
 
-    def _emit_all(self, key: bytes, prediction: Prediction, of_made: int, of_pair: int) -> None:
-        self.emit(key, prediction, None, of_made)
+    def _emit_all(
+        self, key: bytes, prediction: Prediction, of_prediction: int, of_pair: int
+    ) -> None:
+        self.emit(key, prediction, None, of_prediction)
         if prediction.counted:
             self.emit(key, prediction, prediction.counted, of_pair)
         if versus := prediction.versus:
-            self.emit_joint(prediction, None, of_made)
+            self.emit_joint(prediction, None, of_prediction)
             if versus.pair:
                 self.emit_joint(prediction, versus.pair, of_pair)
 
@@ -150,10 +152,14 @@ class JoinOutput:
         return extras if self._is_scored(pair) else extras & ~_SCORES
 
     def counted(
-        self, prediction: Prediction, said: Value, pair: Counted, corrected: Counted | None = None
+        self,
+        prediction: Prediction,
+        predicted: Value,
+        pair: Counted,
+        corrected: Counted | None = None,
     ) -> Counted:
         """The pair, with its Extras filled in."""
-        names = Combination(prediction.model, pair.answer, said, (), prediction.positive)
+        names = Combination(prediction.model, pair.answer, predicted, (), prediction.positive)
         pair.extras = self.extras(names, corrected)
         return pair
 

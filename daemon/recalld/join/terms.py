@@ -12,6 +12,7 @@ from recalld.names import ABSTAINED, OTHER, show
 
 class Terms(NamedTuple):
     """The settings by which one model's halves are joined."""
+
     horizon: int
     default_answer: str | None
     by_prediction: bool
@@ -42,6 +43,7 @@ class Terms(NamedTuple):
 
 class TermsByModel(dict[str, Terms]):
     """Each model's Terms, worked out when they are first asked for."""
+
     def __init__(self, config: Config) -> None:
         self.config = config
 

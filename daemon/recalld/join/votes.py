@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from recalld.ingest.experience import AGREEMENTS, Kind
 from recalld.ingest.ledger import Stat
+from recalld.ingest.sampler import AGREEMENTS, Kind
 from recalld.join.entry import Answer, Prediction, Voter, Votes, newest
 from recalld.join.pairs import JoinOutput
 from recalld.join.terms import Meanings, TermsByModel
@@ -14,6 +14,7 @@ NO_NAME = "(no name)"
 
 class Voting:
     """Decides among several people's answers to one id, and counts how far they agree."""
+
     def __init__(self, terms: TermsByModel, meanings: Meanings, output: JoinOutput) -> None:
         self._terms = terms
         self._meanings = meanings
@@ -67,6 +68,7 @@ class Voting:
 
 class Judging:
     """Puts a judge's verdict in a prediction's stratum, and decides picks that waited for it."""
+
     def __init__(self, meanings: Meanings, output: JoinOutput) -> None:
         self._meanings, self._output = meanings, output
 

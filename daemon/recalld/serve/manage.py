@@ -31,6 +31,7 @@ _T = TypeVar("_T")
 
 class Manage:
     """The routes that take the right `manage`."""
+
     def __init__(self, loop: Loop) -> None:
         self._loop, self._one_repair = loop, asyncio.Lock()
         self._repairs = set[asyncio.Task[object]]()
@@ -43,7 +44,7 @@ class Manage:
             "erase": self._erase,
         }
         return [
-            Endpoint(f"/v1/{name}", Right.MANAGE, _told(handle), "POST")
+            Endpoint(f"/v1/{name}", Right.MANAGE, _with_errors_as_json(handle), "POST")
             for name, handle in routes.items()
         ]
 
@@ -155,8 +156,8 @@ class Manage:
                 outcome = await self._on_loop(lambda: repair(loop, recount, for_real))
         if for_real:
             what = "dropped" if order.drops else "replaced"
-            told = show(grant.name), what, some(order.models), outcome["since"], outcome["until"]
-            log.warning("The token %s %s %s from %s until %s.", *told)
+            about = show(grant.name), what, some(order.models), outcome["since"], outcome["until"]
+            log.warning("The token %s %s %s from %s until %s.", *about)
         return outcome | {"notes": [_as_sent(each, order.files) for each in outcome["notes"]]}
 
     async def _received(self, request: Request, folder: Path) -> list[Path]:
@@ -197,13 +198,13 @@ def _as_sent(message: str, files: Sequence[Path]) -> str:
     return message
 
 
-def _told(
+def _with_errors_as_json(
     handle: Callable[[Request, Grant], Awaitable[Response]],
 ) -> Callable[[Request, Grant], Awaitable[Response]]:
-    async def told(request: Request, grant: Grant) -> Response:
+    async def handled(request: Request, grant: Grant) -> Response:
         try:
             return await handle(request, grant)
         except Failure as failure:
             return json_reply({"error": str(failure)}, status_of(failure))
 
-    return told
+    return handled

@@ -72,6 +72,7 @@ def _shown_to(loop: Loop, grant: Grant, only: Sequence[str] | None = None) -> Vi
 
 class Questions:
     """Answers the JSON routes from a view of the loop's state."""
+
     def __init__(self, loop: Loop) -> None:
         self._loop = loop
 

@@ -109,12 +109,12 @@ class Routes:
                 "status": status,
                 "times": times,
                 "time": iso(1000 * time),
-                "message": said if grant.has_details else "",
+                "message": message if grant.has_details else "",
             }
             for (route, status, team), (
                 times,
                 time,
-                said,
+                message,
             ) in self._health.declined_requests.copy().items()
             if grant.models is None or team == grant.name
         ]

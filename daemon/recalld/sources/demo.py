@@ -94,14 +94,14 @@ class Simulation:
 
     def _support_topic(self) -> Row:
         [at] = self._random.choices(range(len(_TOPICS)), (5, 3, 4, 3, 2, 1))
-        [said] = self._random.choices(
+        [prediction] = self._random.choices(
             (at, at ^ 1, self._random.randrange(len(_TOPICS))), (84, 9, 7)
         )
-        sure = self._random.betavariate(*((8, 1.2) if said == at else (4, 2)))
+        sure = self._random.betavariate(*((8, 1.2) if prediction == at else (4, 2)))
         rest = dict.fromkeys(_TOPICS, 0.2 * (1 - sure) / (len(_TOPICS) - 2))
-        second = {_TOPICS[at ^ 1 if said == at else at]: 0.8 * (1 - sure)}
+        second = {_TOPICS[at ^ 1 if prediction == at else at]: 0.8 * (1 - sure)}
         chances = {
-            topic: round(p, 4) for topic, p in (rest | second | {_TOPICS[said]: sure}).items()
+            topic: round(p, 4) for topic, p in (rest | second | {_TOPICS[prediction]: sure}).items()
         }
         return {"model": "support-topic", "answer": _TOPICS[at], "prediction": chances}
 
@@ -138,8 +138,8 @@ class Simulation:
             heapq.heappush(self._late, (due, name, "leaves" if positive else "stays"))
         for model, skill in (("churn", 2.0), ("churn-next", 2.5)):
             score = self._score(positive, 0.35, skill)
-            said = "leaves" if score >= 0.5 else "stays"
-            yield {"model": model, "id": name, "prediction": said, "score": score}
+            prediction = "leaves" if score >= 0.5 else "stays"
+            yield {"model": model, "id": name, "prediction": prediction, "score": score}
 
     def _score(self, positive: bool, share: float, skill: float) -> float:
         """The well-calibrated score of a model that sees the answer through noise."""

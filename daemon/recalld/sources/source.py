@@ -37,6 +37,7 @@ class Remark(Enum):
 @dataclass
 class Batch:
     """Records that are committed together, with the positions that they move."""
+
     records: Sequence[Records] = ()
     moves: Sequence[Move] = ()
     ledger: Ledger = field(default_factory=Ledger)

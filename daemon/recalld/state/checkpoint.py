@@ -21,7 +21,7 @@ from recalld.counts.downsampling import (
     for_windows,
     leaving_windows,
     new_in_trail,
-    trail_grain,
+    trail_resolution,
 )
 from recalld.counts.periods import Calendar, days_in, undated
 from recalld.counts.plan import HISTORY
@@ -142,8 +142,8 @@ class Checkpoint:
         A breach's onset stays the edge of a slice, and so do the bounds of a comparison.
         """
         model, config = models.get(name), self._state.config
-        grain = trail_grain(config.model(name))
-        cuts, as_of = exactness(model.breaches(at), grain, at.now)
+        resolution = trail_resolution(config.model(name))
+        cuts, as_of = exactness(model.breaches(at), resolution, at.now)
         compared = [name, config.baseline_of(name)] if config.baseline_of(name) else []
         if name in config.baselines:
             compared += [name, *(each for each in models.held if config.baseline_of(each) == name)]
@@ -152,7 +152,7 @@ class Checkpoint:
                 self._edges[other] = models.get(other).edges(at)
             cuts += self._edges[other]
         self._ages[name] = TrailAge(
-            min(model.newest, as_of), grain, [*cuts, *self._state.context.cuts]
+            min(model.newest, as_of), resolution, [*cuts, *self._state.context.cuts]
         )
 
     def _write_history(self, blocks: list[Block]) -> None:

@@ -12,7 +12,7 @@ from recalld.analysis.query.counts import Counts
 from recalld.analysis.query.view import ModelView
 from recalld.config.model import Model, SegmentBaseline
 from recalld.counts.context import Context
-from recalld.counts.downsampling import trail_grain
+from recalld.counts.downsampling import trail_resolution
 from recalld.counts.examples import Example
 from recalld.counts.keys import Measure
 from recalld.counts.last_pairs import with_tails
@@ -184,7 +184,7 @@ class ModelState:
         baseline = self._context.config.baseline_of(self._name)
         segment = baseline.segment if isinstance(baseline, SegmentBaseline) else ""
         table = at.counts.table(self._name, self.newest, segments=bool(segment))
-        return table.edges(segment, trail_grain(self._settings))
+        return table.edges(segment, trail_resolution(self._settings))
 
     def _most_sampled(self) -> int:
         if not self._context.forgets:
@@ -223,7 +223,7 @@ class ModelState:
         if not (self.newest and may_have_signs(self._settings, answers, paired)):
             return Learned()
         halves = sum(snapshot.ledger.of(stat, name) for stat in (Stat.PREDICTED, Stat.ANSWERED))
-        step = at.now // trail_grain(self._settings)
+        step = at.now // trail_resolution(self._settings)
         if (kept := self._learned) and kept.step == step:
             is_plain = kept.learned.is_plain and halves < kept.halves * _GROWN
             if kept.changed == self.changed or is_plain:

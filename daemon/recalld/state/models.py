@@ -50,7 +50,7 @@ class Models:
         counts = counts.where(counts.by_measure(lambda each: each.family not in SCORE_FAMILIES))
         newest = delta.newest.items() if self._context.plan.has_joins else ()
         paired = {key: time for key, time in newest if key[1] == PAIRED}
-        kept = replace(delta, counts=counts, newest=paired, ledger={}, notes=[], experience={})
+        kept = replace(delta, counts=counts, newest=paired, ledger={}, notes=[], samplers={})
         self.queue.append((sequence, kept))
 
     def catch_up(self, up_to: int) -> None:

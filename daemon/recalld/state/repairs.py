@@ -16,7 +16,7 @@ from recalld.analysis.objectives.verdicts import Objectives, StoredDetector
 from recalld.arrays import Bools, Ints, summed
 from recalld.config.values import EVER
 from recalld.counts.block import Block, Stamps, Use, merged
-from recalld.counts.downsampling import slice_around, trail_grain
+from recalld.counts.downsampling import slice_around, trail_resolution
 from recalld.counts.keys import Classes, Family, PairSum, PredictedSum
 from recalld.counts.last_pairs import newest_pairs
 from recalld.counts.periods import Calendar, Day, Period, undated
@@ -194,11 +194,11 @@ def _of_trail(state: State, name: str, rest: Block) -> list[StoredDetector]:
 
 def _cut(state: State, name: str, was: StoredModel, old: Block, period: Period) -> Cut:
     settings = state.config.model(name)
-    grain, trail = trail_grain(settings), old.having(Use.TRAIL)
+    resolution, trail = trail_resolution(settings), old.having(Use.TRAIL)
     if not (
         settings.join and settings.join.time == "answer" and not settings.sampled and len(trail)
     ):
-        return Cut(period, False, was.newest, grain)
-    since = slice_around(period.since, was.newest, grain)[0]
-    until = slice_around(max(period.until - 1, int(trail.time.max())), was.newest, grain)[1]
-    return Cut(Period(since, until), True, was.newest, grain)
+        return Cut(period, False, was.newest, resolution)
+    since = slice_around(period.since, was.newest, resolution)[0]
+    until = slice_around(max(period.until - 1, int(trail.time.max())), was.newest, resolution)[1]
+    return Cut(Period(since, until), True, was.newest, resolution)

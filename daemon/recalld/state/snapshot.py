@@ -12,8 +12,8 @@ from recalld.counts.downsampling import new_in_trail
 from recalld.counts.keys import SCORE_FAMILIES
 from recalld.counts.periods import Day, days_in
 from recalld.counts.plan import Plan
-from recalld.ingest.experience import SamplerState
 from recalld.ingest.ledger import Ledger
+from recalld.ingest.sampler import SamplerState
 from recalld.state.store.codec import Head
 from recalld.state.store.shards import Shard, Shards
 
@@ -49,7 +49,7 @@ class Snapshot:
     newest: dict[tuple[str, str], int] = field(default_factory=dict)
     rhythms: dict[tuple[str, str], Rhythm] = field(default_factory=dict)
     notes: list[Note] = field(default_factory=list)
-    experience: dict[str, SamplerState] = field(default_factory=dict)
+    samplers: dict[str, SamplerState] = field(default_factory=dict)
 
     @property
     def head_size(self) -> int:
@@ -59,7 +59,7 @@ class Snapshot:
     def stored(self) -> Head:
         """What a checkpoint stores of it: all but the counts."""
         rest = Delta(ledger=dict(self.ledger), newest=self.newest, notes=self.notes)
-        rest.experience, rest.rhythms = self.experience, self.rhythms
+        rest.samplers, rest.rhythms = self.samplers, self.rhythms
         rest.checkpoint = self.barrier_time
         return Head(self.plan, rest)
 
@@ -94,7 +94,7 @@ class Snapshot:
             newest=rest.newest,
             rhythms=rest.rhythms,
             notes=rest.notes,
-            experience=rest.experience,
+            samplers=rest.samplers,
         )
 
     def since(self, sequence: int, first: str, last: str | None) -> list[Block]:

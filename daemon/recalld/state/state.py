@@ -15,9 +15,9 @@ from recalld.counts.context import Context
 from recalld.counts.delta import Delta, Note, with_newest
 from recalld.counts.plan import Plan
 from recalld.counts.sample import Sample
-from recalld.ingest.experience import SamplerState
 from recalld.ingest.ledger import Ledger, Stat
 from recalld.ingest.parsing.known_names import KnownNames
+from recalld.ingest.sampler import SamplerState
 from recalld.state.model import Moment
 from recalld.state.models import Models
 from recalld.state.snapshot import Snapshot, SnapshotBlocks
@@ -243,9 +243,9 @@ class State:
             newest, rhythms = with_newest(was.newest, was.rhythms, delta.newest)
         if len(newest) > len(was.newest):
             self.known_names.ever.update(model for model, _ in delta.newest)
-        experience = was.experience | {
-            model: was.experience.get(model, SamplerState()).plus(more)
-            for model, more in delta.experience.items()
+        samplers = was.samplers | {
+            model: was.samplers.get(model, SamplerState()).plus(more)
+            for model, more in delta.samplers.items()
         }
         self.context.plan = delta.plan or was.plan
         notes = self._newest_notes(was.notes + delta.notes) if delta.notes else was.notes
@@ -263,7 +263,7 @@ class State:
             newest=newest,
             rhythms=rhythms,
             notes=notes,
-            experience=experience,
+            samplers=samplers,
         )
 
     def _newest_notes(self, notes: list[Note]) -> list[Note]:

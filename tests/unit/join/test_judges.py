@@ -166,7 +166,7 @@ def test_picks_go_where_the_judge_disputes_and_keep_to_the_budget():
     assert metrics("unpicked_answers_total") == 0
     scores = team.scores()
     assert scores["recall"] == approx(team.true_recall(), abs=0.04)
-    lessons = team.engine.loop.journal.state.snapshot.experience["default"].lessons
+    lessons = team.engine.loop.journal.state.snapshot.samplers["default"].lessons
     assert sum(each.pairs for (kind, _), each in lessons.items() if kind.agrees is False) > 150
 
 

@@ -43,10 +43,10 @@ def test_a_commit_keeps_everything_and_is_there_after_reopening(state, opened):
         assert store.commit(Commit([Move("p", None, ONE)], halves, receipts, b"delta")) == 1
     store = opened(state)
     assert (store.positions(), store.receipt(b"r")) == ({"p": ONE}, b"reply")
-    assert store.halves([key, b"other"]) == {key: b"half"} and listed(store.visits(6, 10)) == {
+    assert store.halves([key, b"other"]) == {key: b"half"} and listed(store.timers(6, 10)) == {
         key: 5
     }
-    assert store.visits(5, 10) == [] and store.read(0).journal == [b"delta"]
+    assert store.timers(5, 10) == [] and store.read(0).journal == [b"delta"]
 
 
 @pytest.mark.parametrize("stale", [None, START, Position(1, "another topic")])

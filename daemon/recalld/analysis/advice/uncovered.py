@@ -48,6 +48,7 @@ _WORDS = _OF_SIGNS | {
 
 class Explanation(NamedTuple):
     """One likely cause of missing answers, and the config that suits it."""
+
     when: str
     config: str
 

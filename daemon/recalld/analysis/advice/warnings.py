@@ -26,6 +26,7 @@ _FEWEST_CHECKED, _MOVED = 50, 0.03
 
 class Caution(NamedTuple):
     """A warning about one model, for the log, the page and `report`."""
+
     model: str
     name: str
     """Equal for the same warning, whatever its figures."""
@@ -65,11 +66,11 @@ def about_the_model(view: View, model: str, past: Card) -> Iterator[Caution]:
 
 def sent_late(view: View, model: str) -> Iterator[Caution]:
     if (late := view.ledger.of(Stat.LATE, model)) > 0:
-        said = (
+        text = (
             f"{counted(late, 'prediction')} came for days that were complete, and may count twice. "
             "The history shows which days, and `recalld state replace` sets them right."
         )
-        yield Caution(model, "late", f"model {show(model)}: {said}")
+        yield Caution(model, "late", f"model {show(model)}: {text}")
 
 
 def about_the_features(view: View, model: str) -> Iterator[Caution]:
@@ -77,15 +78,15 @@ def about_the_features(view: View, model: str) -> Iterator[Caution]:
     if not settings.features:
         return
     if ids := sorted(filter(settings.watches, view.ledger.by_about(Stat.NO_FEATURE, model))):
-        said = f"these look like ids, times or free text, so they are no features: {some(ids)}."
-        yield Caution(model, f"ids {len(ids)}", f"model {show(model)}: {said}")
+        text = f"these look like ids, times or free text, so they are no features: {some(ids)}."
+        yield Caution(model, f"ids {len(ids)}", f"model {show(model)}: {text}")
     if view.ledger.of(Stat.FEATURES_LEFT_OUT, model):
-        said = "it has more fields than `limits.features`, so only the first by name are watched."
-        yield Caution(model, "features", f"model {show(model)}: {said}")
+        text = "it has more fields than `limits.features`, so only the first by name are watched."
+        yield Caution(model, "features", f"model {show(model)}: {text}")
     shares = missing_shares(view, model, [ALL])
     if never := [name for name, [share] in shares.items() if share == 1]:
-        said = f"no record has had a value for these `features`: {some(never)}."
-        yield Caution(model, "no features", f"model {show(model)}: {said}")
+        text = f"no record has had a value for these `features`: {some(never)}."
+        yield Caution(model, "no features", f"model {show(model)}: {text}")
 
 
 def about_the_scores(model: str, card: Card) -> Iterator[Caution]:
@@ -162,15 +163,15 @@ def reviews_needed(view: View, model: str) -> Iterator[tuple[Subject, str]]:
             f"About {_rounded(more)} more reviews a day of what is predicted {show(thin.class_)}"
         )
         if Sampling.PICKED & view.sampling(model):
-            most = sum(said.made for said in card.predicted)
+            most = sum(predicted.predictions for predicted in card.predicted)
             a_day = min(most, card.pairs * times) * DAY / window.span
             advice = f"A `review.per_day` of about {_rounded(a_day)}, if all are answered,"
             review = view.config.model(view.config.picker_of(model) or model).review
             if review and review.per_day and a_day <= review.per_day:
                 advice = f"Answers to about {_rounded(a_day)} of each day's picks"
         name = f"{metric} of {show(class_)}" if class_ else metric
-        said = f"Over {window.name}, {name} lies from {lower:.2f} to {upper:.2f}"
-        yield verdict.subject, f"{said}, too wide to judge its objective. {advice} would do."
+        predicted = f"Over {window.name}, {name} lies from {lower:.2f} to {upper:.2f}"
+        yield verdict.subject, f"{predicted}, too wide to judge its objective. {advice} would do."
 
 
 def _rounded(number: float) -> str:
@@ -180,11 +181,12 @@ def _rounded(number: float) -> str:
 def _thinnest(card: Card, metric: str, class_: str) -> PredictedClass | None:
     """The predicted class whose sampling adds most to a ratio's error."""
     sampled = [
-        said
-        for said in card.predicted
-        if said.stands_for > said.pairs > 0 and (metric != "precision" or said.class_ == class_)
+        predicted
+        for predicted in card.predicted
+        if predicted.stands_for > predicted.pairs > 0
+        and (metric != "precision" or predicted.class_ == class_)
     ]
-    return max(sampled, key=lambda said: said.stands_for / said.pairs, default=None)
+    return max(sampled, key=lambda predicted: predicted.stands_for / predicted.pairs, default=None)
 
 
 def _objectives_on_unseen_classes(view: View, model: str, past: Card) -> Iterator[tuple[str, str]]:

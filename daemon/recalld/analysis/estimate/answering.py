@@ -82,6 +82,7 @@ def shift(share: Floats | float, odds: Floats) -> Floats:
 @dataclass(frozen=True)
 class Answering:
     """What has been learned of how one model's answers come: how late, and how evenly."""
+
     settings: Model
     traffic: Traffic
     now: int
@@ -151,9 +152,9 @@ class Answering:
             return ALL_TIME[1]
         starts, _, pairs = self.traffic.pairs()
         cohorts = self.traffic.cohorts()
-        made, answered = cohorts.made[:, 0], np.zeros(cohorts.made[:, 0].shape)
+        predictions, answered = cohorts.predictions[:, 0], np.zeros(cohorts.predictions[:, 0].shape)
         np.add.at(answered, cohorts.starts.searchsorted(starts, "right") - 1, pairs.sum(axis=2))
-        made_since, since = (each[::-1].cumsum(axis=0)[::-1] for each in (made, answered))
+        made_since, since = (each[::-1].cumsum(axis=0)[::-1] for each in (predictions, answered))
         expected = made_since * np.nan_to_num(ratio(since[0] - since, made_since[0] - made_since))
         is_short = (since < expected / 2) & (expected >= FEWEST)
         is_short &= (cohorts.ends > self.as_of - 2 * self.slowest(0.99))[:, None]
@@ -200,8 +201,8 @@ class Answering:
         """
         if class_ and not self.settings.multilabel:
             return Mix(*(each[self.traffic.place(class_)] for each in self.mixes(metric)))
-        made = self.traffic.made_ever
-        pairs = self.traffic.pairs_ever + (made / max(1, made.sum()))[:, None]
+        predictions = self.traffic.predictions_ever
+        pairs = self.traffic.pairs_ever + (predictions / max(1, predictions.sum()))[:, None]
         shares = np.nan_to_num(ratio(pairs, pairs.sum(axis=0)))
         return Mix(shares * [0, 1], shares * [1, 0])
 
@@ -230,7 +231,10 @@ class Answering:
 
     def _thinned(self, cohorts: Cohorts) -> Cohorts:
         per_doubling = 16 if self.delays_differ else 8
-        sizes, blur = cohorts.made.sum(axis=(1, 2)), 0 if self.by_prediction else self.soonest
+        sizes, blur = (
+            cohorts.predictions.sum(axis=(1, 2)),
+            0 if self.by_prediction else self.soonest,
+        )
         return cohorts.merged(self.groups(cohorts.starts, sizes, per_doubling, blur))
 
     @cached_property
@@ -241,7 +245,7 @@ class Answering:
         cell = traffic.class_of_name[answer] * size + traffic.class_of_name[prediction]
         found = summed(cell, pairs * (answer != prediction), size**2).reshape(size, size)
         is_same = np.diag(np.arange(size) < size - 1)
-        guess: Floats = found + _shares(np.where(is_same, 0, traffic.made_ever))
+        guess: Floats = found + _shares(np.where(is_same, 0, traffic.predictions_ever))
         return guess
 
     def _uneven(self, ranges: Ints, span: Ints, size: int) -> list[Doubt]:

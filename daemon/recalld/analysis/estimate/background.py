@@ -61,10 +61,12 @@ def background_of(
     weighs = weights.weighted.any(axis=1)
     found.heaviest[weighs] = weights.matrices().unit[weighs]
     if past.settings.default_answer is None:
-        said = weights.predicted()
-        never = (said.made >= _OFTEN) & (said.pairs == 0) & (said.withheld == 0)
-        for row in np.flatnonzero(never & (weighs | named)[said.window]).tolist():
-            found.unanswered[said.window[row]].append(past.names[said.class_[row]])
+        predicted = weights.predicted()
+        never = (
+            (predicted.predictions >= _OFTEN) & (predicted.pairs == 0) & (predicted.withheld == 0)
+        )
+        for row in np.flatnonzero(never & (weighs | named)[predicted.window]).tolist():
+            found.unanswered[predicted.window[row]].append(past.names[predicted.class_[row]])
     if reads and not settled:
         corrections = Corrections(past, reads)
         weights = Weights(past, past.settings.sampled, corrections=corrections)
@@ -98,9 +100,9 @@ def _weighs_unanswered(past: WindowCounts) -> Bools:
     """Predictions have weights and most get no answer, so each is counted as itself and again in
     the weight of another."""
     rows = past.strata
-    made = summed(rows.window, rows.made - rows.withheld, past.size)
+    predictions = summed(rows.window, rows.predictions - rows.withheld, past.size)
     weighted = summed(rows.window, rows.with_weights, past.size) > 0
-    unanswered: Bools = past.observed.whole.pairs < made / 2
+    unanswered: Bools = past.observed.whole.pairs < predictions / 2
     return weighted & unanswered & (past.settings.default_answer is None)
 
 

@@ -59,9 +59,9 @@ class Corrections:
             if not counts.settings.multilabel:
                 self._correct_for_delays(read)
         if default and settled:
-            by_kind, made = self._by_kind(settled), self._made()
+            by_kind, predictions = self._by_kind(settled), self._predictions()
             for read in reads:
-                self._correct_for_defaults(read, by_kind, made)
+                self._correct_for_defaults(read, by_kind, predictions)
 
     @property
     def changes_any(self) -> bool:
@@ -173,40 +173,40 @@ class Corrections:
         if known.delays_differ or known.hidden:
             self._variance[read.windows, :size, :2] = np.where(error > _TRIFLE - 1, error**2, 0)
 
-    def _made(self) -> Floats:
+    def _predictions(self) -> Floats:
         """By window and class: the predictions that could get an answer."""
-        rows, made = self._counts.strata, np.zeros(self._waits.shape)
+        rows, predictions = self._counts.strata, np.zeros(self._waits.shape)
         place = self._place[self._read[rows.window], rows.class_]
-        np.add.at(made, (rows.window, place), rows.made - rows.withheld)
-        return made
+        np.add.at(predictions, (rows.window, place), rows.predictions - rows.withheld)
+        return predictions
 
-    def _correct_for_defaults(self, read: Read, settled: Floats, made: Floats) -> None:
+    def _correct_for_defaults(self, read: Read, settled: Floats, predictions: Floats) -> None:
         """A default comes only at the horizon, so those that have come stand for the rest."""
         traffic = read.answering.traffic
-        waiting = traffic.made_ever.sum() - traffic.pairs_ever.sum()
-        if waiting < max(FEWEST, MOVES / 10 * traffic.made_ever.sum()):
+        waiting = traffic.predictions_ever.sum() - traffic.pairs_ever.sum()
+        if waiting < max(FEWEST, MOVES / 10 * traffic.predictions_ever.sum()):
             return
         own = read.holds_own_pairs
-        self._fill_up_with_defaults(read, own, made)
+        self._fill_up_with_defaults(read, own, predictions)
         self._keep_pace_with_reports(read.windows[~own], settled[read.windows[~own]])
 
-    def _fill_up_with_defaults(self, read: Read, own: Bools, made: Floats) -> None:
+    def _fill_up_with_defaults(self, read: Read, own: Bools, predictions: Floats) -> None:
         """A prediction that is not reported, nor expected to be, will take the default."""
         windows = read.windows[own]
         known = read.answering
         size = known.traffic.size
-        made, pairs = made[windows, :size], self._pairs[windows, :size]
+        predictions, pairs = predictions[windows, :size], self._pairs[windows, :size]
         reported, defaults = pairs[..., :_DEFAULT], pairs[..., _DEFAULT]
         seen, error = read.reading.seen[own].clip(1 / _MOST_UNEVEN, 1), read.reading.error[own]
-        waiting = (made - pairs.sum(axis=-1)).clip(min=0)
+        waiting = (predictions - pairs.sum(axis=-1)).clip(min=0)
         to_come = np.minimum(waiting, (reported / seen - reported).sum(axis=-1))
         room = defaults + waiting - to_come
         # The reported pairs keep their weights, so the class as a whole may stand for fewer.
         counted = (reported * self._factor[windows, :size, :_DEFAULT]).sum(axis=-1)
-        scale = np.nan_to_num(ratio(counted, made - room), nan=1)
+        scale = np.nan_to_num(ratio(counted, predictions - room), nan=1)
         scale = np.where(counted > 0, scale, seen.mean(axis=-1))
         noise = (reported / seen**2 * (1 - seen + reported * error**2)).sum(axis=-1)
-        is_short = waiting > MOVES / 10 * made
+        is_short = waiting > MOVES / 10 * predictions
         factor = np.nan_to_num(ratio(room * scale, defaults), nan=1)
         self._factor[windows, :size, _DEFAULT] = np.where(is_short, factor, 1)
         self._variance[windows, :size, _DEFAULT] = (
@@ -215,7 +215,7 @@ class Corrections:
         delays = known.delays
         is_unseen = bool(delays and not delays.is_mature and delays.arrived.min() < 1 - MOVES)
         lacks = (defaults == 0) | is_unseen | self._counts.settings.multilabel
-        self._waits[windows, :size] = lacks & (waiting > MOVES * made)
+        self._waits[windows, :size] = lacks & (waiting > MOVES * predictions)
 
     def _keep_pace_with_reports(self, windows: Ints, settled: Floats) -> None:
         """Such a window holds today's reports, beside the defaults of a horizon ago. Where those

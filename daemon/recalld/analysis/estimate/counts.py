@@ -46,7 +46,7 @@ class Strata(NamedTuple):
     window: Ints
     class_: Ints
     stratum: Ints
-    made: Floats
+    predictions: Floats
     withheld: Floats
     with_weights: Floats
     young: Floats
@@ -163,17 +163,19 @@ class WindowCounts:
 
         Under `multilabel`, whose classes do not part the predictions, the class is none.
         """
-        made = self.of(Family.PREDICTED)
+        predictions = self.of(Family.PREDICTED)
         pairs = self.of(Family.MATCH if self.settings.multilabel else Family.CELL)
         keys = [
             self.key(each.window, self.prediction(each), self.stratum(each))
-            for each in (made, pairs)
+            for each in (predictions, pairs)
         ]
         rows, amount = _amounts(keys[1], pairs)
         found, row = distinct(np.concatenate([keys[0], keys[1][rows]]))
-        of_made, of_pairs = row[: len(made.value)], row[len(made.value) :]
+        of_prediction, of_pairs = row[: len(predictions.value)], row[len(predictions.value) :]
         sums = summed(
-            of_made * len(PredictedSum) + made.offset, made.value, len(found) * len(PredictedSum)
+            of_prediction * len(PredictedSum) + predictions.offset,
+            predictions.value,
+            len(found) * len(PredictedSum),
         )
         by_offset = sums.reshape(-1, len(PredictedSum)).clip(min=0).T
         rest, stratum = np.divmod(found, len(self.measures.strata))

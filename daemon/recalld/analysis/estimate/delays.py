@@ -90,18 +90,18 @@ def learn(
         return None
     group = groups_by_age(cohorts.starts, as_of, PER_DOUBLING // 2)
     cohorts = cohorts.merged(group + (cohorts.ends > as_of - horizon))
-    ages, made = as_of - cohorts.ends, cohorts.made[:, 0]
+    ages, predictions = as_of - cohorts.ends, cohorts.predictions[:, 0]
 
     last = min(int(delays.offset.max()) + _FITTED, int(EDGES.searchsorted(horizon)) - 1)
     edges = EDGES[: last + 2].clip(max=horizon)
     cohort = (cohorts.starts.searchsorted(delays.time, "right") - 1).clip(min=0)
-    kind = (cohort * made.shape[1] + delays.class_) * 2 + delays.side
-    shape = len(ages), made.shape[1], 2, last + 1
+    kind = (cohort * predictions.shape[1] + delays.class_) * 2 + delays.side
+    shape = len(ages), predictions.shape[1], 2, last + 1
     place = kind * shape[3] + delays.offset.clip(max=last)
     triangle = summed(place, delays.value, int(np.prod(shape))).reshape(shape).clip(min=0)
     answered = triangle.sum(axis=-1)
 
-    oldest = _oldest(made.sum(axis=1), answered.sum(axis=(1, 2)))
+    oldest = _oldest(predictions.sum(axis=1), answered.sum(axis=(1, 2)))
     reach = min(horizon, int(ages[oldest]))
     is_complete = edges[1:] <= ages.clip(max=reach)[:, None]
     triangle *= is_complete[:, None, None]
@@ -120,7 +120,7 @@ def learn(
     arrived, known = np.ones(shape[1:3]), int(np.count_nonzero(edges[1:] <= reach))
     if known and not has_ended:
         pairs = answered[base].sum(axis=0)
-        missing = (made[base].sum(axis=0) - pairs.sum(axis=1)).clip(min=0)[:, None]
+        missing = (predictions[base].sum(axis=0) - pairs.sum(axis=1)).clip(min=0)[:, None]
         most = missing / (pairs + 1) if differ else missing.sum() / (pairs.sum() + 1)
         arrived = _arrived(own[..., : known + 1], seen[1, ..., known - 1], most)
     return Delays(
@@ -167,12 +167,12 @@ def due(curves: Arrived, cohorts: Cohorts, ranges: Ints, as_of: int, by_predicti
             return found
 
     # The share of a cohort that has come is the mean of a curve over its ages: an area under it.
-    edges, found = curves.edges, np.zeros((len(ranges), *cohorts.made.shape[1:], 2))
+    edges, found = curves.edges, np.zeros((len(ranges), *cohorts.predictions.shape[1:], 2))
     within = ages.clip(0, edges[-1])
     at = edges.searchsorted(within, "right") - 1
     past, beyond = within - edges[at], differences((ages - edges[-1]).clip(min=0))
     worked_out: dict[bytes, Floats] = {}
-    for class_ in np.flatnonzero(cohorts.made.any(axis=(0, 1))).tolist():
+    for class_ in np.flatnonzero(cohorts.predictions.any(axis=(0, 1))).tolist():
         for side, shares in enumerate(curves.shares[class_]):
             if shares.tobytes() not in worked_out:
                 slope = np.append(np.diff(shares) / np.diff(edges), 0) / 2
@@ -180,7 +180,9 @@ def due(curves: Arrived, cohorts: Cohorts, ranges: Ints, as_of: int, by_predicti
                 areas = area[at] + past * (shares[at] + past * slope[at])
                 share = (differences(areas) + beyond) / (ends - starts)
                 worked_out[shares.tobytes()] = np.where(share > 1e-7, share, 0)
-            found[:, :, class_, side] = worked_out[shares.tobytes()] @ cohorts.made[:, :, class_]
+            found[:, :, class_, side] = (
+                worked_out[shares.tobytes()] @ cohorts.predictions[:, :, class_]
+            )
     return found
 
 
@@ -188,13 +190,15 @@ def made_in(cohorts: Cohorts, ranges: Ints) -> Floats:
     """The predictions of each range of time, by scope and class too."""
     starts, ends = cohorts.starts, cohorts.ends
     inside = ranges[:, 1:].clip(starts, ends) - ranges[:, :1].clip(starts, ends)
-    found: Floats = np.tensordot(inside / (ends - starts), cohorts.made, 1)
+    found: Floats = np.tensordot(inside / (ends - starts), cohorts.predictions, 1)
     return found
 
 
-def _oldest(made: Floats, pairs: Floats) -> int:
+def _oldest(predictions: Floats, pairs: Floats) -> int:
     """The youngest of the few oldest cohorts. One stray old prediction shows nothing."""
-    enough = (made.cumsum() >= _OLDEST_SHARE * made.sum()) | (pairs.cumsum() >= _OLDEST_PAIRS)
+    enough = (predictions.cumsum() >= _OLDEST_SHARE * predictions.sum()) | (
+        pairs.cumsum() >= _OLDEST_PAIRS
+    )
     return int(enough.argmax())
 
 

@@ -91,17 +91,17 @@ def estimate(
         matrices = replace(matrices, gains=own)
     # The pairs of a `lastN` window are no fair sample of scaled predictions.
     is_sample = summed(predicted.window, predicted.why == Why.LAST_PAIRS, size) == 0
-    said, top = (
+    predicted_scores, top = (
         about_positive(counts, counts.of(Family.PREDICTED_SCORES)),
         counts.of(Family.PREDICTED_TOP),
     )
-    made = summed(counts.strata.window, counts.strata.made, size)
+    predictions = summed(counts.strata.window, counts.strata.predictions, size)
     with_weights = summed(counts.strata.window, counts.strata.with_weights, size)
     # Where predictions carry weights, those that were let through stand for the withheld.
     stood_for = background.weighs_predictions[model]
-    said, top = (
+    predicted_scores, top = (
         each.take(is_sample[each.window] & ~(measures.exact[each.measure] & stood_for[each.window]))
-        for each in (said, top)
+        for each in (predicted_scores, top)
     )
 
     rows = counts.observed.rows
@@ -116,13 +116,19 @@ def estimate(
         fair &= binary | multiclass.complete  # a confidence is a score only between two classes
     scored, ignored = histograms(counts, weights, Family.SCORES, fair)
 
-    said_yes = counts.prediction(said) == counts.positive
-    doubted = looks_like_confidence(said.window, said_yes, said.offset, said.value, size)
-    chance = background.chances[model[said.window], said.offset]
-    expected = expected_outcomes(said.window, said_yes, said.value, chance, size)
+    is_flagged = counts.prediction(predicted_scores) == counts.positive
+    doubted = looks_like_confidence(
+        predicted_scores.window, is_flagged, predicted_scores.offset, predicted_scores.value, size
+    )
+    chance = background.chances[model[predicted_scores.window], predicted_scores.offset]
+    expected = expected_outcomes(
+        predicted_scores.window, is_flagged, predicted_scores.value, chance, size
+    )
     known = binary & ~ignored & ~doubted & ~np.isnan(background.chances[model, 0])
     if multiclass:
-        said = Totals.joined([said.take(multiclass.said[said.window] <= 0), top])
+        predicted_scores = Totals.joined(
+            [predicted_scores.take(multiclass.predictions[predicted_scores.window] <= 0), top]
+        )
 
     return Cards(
         settings,
@@ -137,10 +143,10 @@ def estimate(
         ignored | doubted,
         Outcomes(*(np.where(known, each.clip(min=0), np.nan) for each in expected)),
         doubted,
-        Spread(said.window, said.offset, said.value),
+        Spread(predicted_scores.window, predicted_scores.offset, predicted_scores.value),
         multiclass,
         windows.past,
-        np.where((made == 0) | (with_weights > 0), matrices.unit, 1),
+        np.where((predictions == 0) | (with_weights > 0), matrices.unit, 1),
         judged,
         _agreement(counts),
         _decisions(counts),

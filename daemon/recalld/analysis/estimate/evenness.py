@@ -36,6 +36,7 @@ class Slices(NamedTuple):
 
 class Phase(NamedTuple):
     """A stretch of time in which each predicted class was answered at a steady rate."""
+
     start: int
     end: int
     pairs: float

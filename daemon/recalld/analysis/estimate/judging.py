@@ -16,15 +16,15 @@ def judging(counts: WindowCounts, cells: Cells) -> JudgeCards:
     `cells` must be weighted by what they stand for.
     """
     rows, verdict = counts.strata, counts.verdict
-    own = (verdict[rows.stratum] > 0) & (rows.made > 0)
-    made, stratum = rows.made[own], rows.stratum[own]
-    said = Cells(
+    own = (verdict[rows.stratum] > 0) & (rows.predictions > 0)
+    predictions, stratum = rows.predictions[own], rows.stratum[own]
+    by_verdict = Cells(
         rows.window[own],
         verdict[stratum],
         rows.class_[own],
         stratum * 0,
         stratum,
-        Amount(made, made, made),
+        Amount(predictions, predictions, predictions),
     )
     checked = cells.take(verdict[cells.stratum] > 0)
     checked = checked._replace(prediction=verdict[checked.stratum])
@@ -35,9 +35,9 @@ def judging(counts: WindowCounts, cells: Cells) -> JudgeCards:
             summed(checked.window, each, counts.size)
             for each in (pairs, weight * (checked.answer == checked.prediction), weight)
         )
-        verdicts = summed(said.window, made * (names[stratum] == name), counts.size)
+        verdicts = summed(by_verdict.window, predictions * (names[stratum] == name), counts.size)
         judges[name] = Judge(verdicts, next(sums), ratio(*sums))
-    return JudgeCards(counts.matrices(said), counts.matrices(checked), judges)
+    return JudgeCards(counts.matrices(by_verdict), counts.matrices(checked), judges)
 
 
 def gains(cells: Cells, group: Ints, matrices: Matrices) -> dict[str, Floats]:
@@ -64,8 +64,12 @@ def gains(cells: Cells, group: Ints, matrices: Matrices) -> dict[str, Floats]:
     for class_ in np.unique(rows.class_).tolist():
         own = rows.class_ == class_
         true = answer == class_
-        said = prediction == class_
-        for name, member in {"recall": true, "precision": said, "f1": true | said}.items():
+        is_predicted = prediction == class_
+        for name, member in {
+            "recall": true,
+            "precision": is_predicted,
+            "f1": true | is_predicted,
+        }.items():
             found[name][own] = gain(member * 1.0)[rows.window[own]]
     return found | {"accuracy": gain(np.ones(len(window)))}
 

@@ -28,18 +28,20 @@ _NEIGHBOURS = 10
 
 class StratumSize(NamedTuple):
     """How many predictions a stratum has, and how many of them can speak for it."""
+
     prediction: str
     stratum: Stratum
-    made: float
+    predictions: float
     kept: float
     """How many can stand for the rest: those that were answered, or else let through."""
 
 
 class Pool(NamedTuple):
     """Strata that were answered at about one rate, and so share one weight."""
+
     members: list[int]
     """Places among the strata that were given."""
-    made: float
+    predictions: float
     kept: float
     """If it is 0, the ratios that need these predictions cannot be known."""
 
@@ -88,30 +90,30 @@ def _with_unjudged_shared_out(
     """Say a judge sees a third of the predictions, and people check only among those. Then the
     judged stand for the rest of their class and bands, as answers do."""
     found = list(strata)
-    seen = [each._replace(kept=each.made if each.stratum.verdict else 0) for each in strata]
+    seen = [each._replace(kept=each.predictions if each.stratum.verdict else 0) for each in strata]
     for group in groups:
         judged = _pool_of(strata, [at for at in group.members if strata[at].stratum.verdict])
-        expected = _rate(judged) * (group.made - judged.made)
+        expected = _rate(judged) * (group.predictions - judged.predictions)
         if group.kept - judged.kept >= min(_NEIGHBOURS, expected / 4):
             continue
         for pool in _pools_of_group(seen, _pool_of(seen, group.members)):
             rest = [at for at in pool.members if not strata[at].stratum.verdict]
             for at in pool.members if pool.kept > 0 else ():
-                times = max(1, (pool.made - _pool_of(strata, rest).kept) / pool.kept)
-                made = strata[at].kept if at in rest else strata[at].made * times
-                found[at] = strata[at]._replace(made=made)
+                times = max(1, (pool.predictions - _pool_of(strata, rest).kept) / pool.kept)
+                predictions = strata[at].kept if at in rest else strata[at].predictions * times
+                found[at] = strata[at]._replace(predictions=predictions)
     return found
 
 
 def _by_verdict(strata: Sequence[StratumSize], group: Pool) -> Iterable[Pool]:
-    members = [at for at in group.members if strata[at].made > 0 or strata[at].kept > 0]
+    members = [at for at in group.members if strata[at].predictions > 0 or strata[at].kept > 0]
     if group.kept <= 0:
         yield _pool_of(strata, members)
         return
     for side in _grouped(strata, members, lambda each: (each.stratum.judge, _agrees(each))):
         thin = []
         for own in _grouped(strata, side.members, lambda each: each.stratum.verdict):
-            if own.kept > 0 and own.made * _rate(side) >= _THICK:
+            if own.kept > 0 and own.predictions * _rate(side) >= _THICK:
                 yield own
             else:
                 thin.append(own)
@@ -146,13 +148,15 @@ def _add_unanswered(strata: Sequence[StratumSize], pool: Pool, found: list[Pool]
     first = strata[pool.members[0]]
     own = [at for at, each in enumerate(strata) if each.prediction == first.prediction]
     rest = _pool_of(strata, [at for at in own if at not in pool.members])
-    small = pool.made <= _SMALL_SHARE * (pool.made + rest.made)
+    small = pool.predictions <= _SMALL_SHARE * (pool.predictions + rest.predictions)
     hosts = [each for each in found if each.kept > 0 and not set(own).isdisjoint(each.members)]
     checked = any(strata[each.members[0]].stratum.judge == first.stratum.judge for each in hosts)
     by_chance = not _is_beyond_chance(pool, rest)
     disputed = checked and _agrees(first) is False
-    if hosts and ((small and pool.made < _FEW) or (by_chance and (small or disputed))):
-        host = max(hosts, key=lambda h: (_agrees(strata[h.members[0]]) == _agrees(first), h.made))
+    if hosts and ((small and pool.predictions < _FEW) or (by_chance and (small or disputed))):
+        host = max(
+            hosts, key=lambda h: (_agrees(strata[h.members[0]]) == _agrees(first), h.predictions)
+        )
         found[found.index(host)] = _merged([host, pool])
     else:
         found.append(pool)
@@ -178,7 +182,7 @@ def _pooled(row: list[Pool]) -> list[Pool]:
 
 def _is_uncovered(run: Pool, below: list[Pool], above: list[Pool], whole: Pool) -> bool:
     """Each side begins with the run's nearest neighbour."""
-    if run.made < _FEW and run.made <= _SMALL_SHARE * whole.made:
+    if run.predictions < _FEW and run.predictions <= _SMALL_SHARE * whole.predictions:
         return False
     for side in filter(None, (below, above)):
         taken, kept = [], 0.0
@@ -195,24 +199,24 @@ def _is_beyond_chance(empty: Pool, others: Pool) -> bool:
     """Whether answers that fell at random on both would seldom all have fallen on the others."""
     if others.kept <= 0:
         return False
-    size = max(others.made, others.kept)
-    return others.kept * log(size / (size + empty.made)) < _BY_CHANCE
+    size = max(others.predictions, others.kept)
+    return others.kept * log(size / (size + empty.predictions)) < _BY_CHANCE
 
 
 def _split(row: list[Pool]) -> list[Pool]:
     """Part the row where the share that is answered changes most, for as long as it changes."""
     whole = _merged(row)
-    if whole.kept >= whole.made:
+    if whole.kept >= whole.predictions:
         return [whole]
     best = _DIFFERENT
     where = 0
-    made = 0.0
+    predictions = 0.0
     kept = 0.0
     last_answered = max(at for at, each in enumerate(row) if each.kept > 0)
     for at, each in enumerate(row[:last_answered], 1):
-        made, kept = made + each.made, kept + each.kept
-        share = made / whole.made
-        variance = whole.kept * share * (1 - share) * (1 - whole.kept / whole.made)
+        predictions, kept = predictions + each.predictions, kept + each.kept
+        share = predictions / whole.predictions
+        variance = whole.kept * share * (1 - share) * (1 - whole.kept / whole.predictions)
         if kept > 0 and variance > 0:
             surprise = (kept - whole.kept * share) ** 2 / variance
             if surprise > best:
@@ -230,21 +234,21 @@ def _grouped(
 
 
 def _pool_of(strata: Sequence[StratumSize], members: list[int]) -> Pool:
-    made = kept = 0.0
+    predictions = kept = 0.0
     for at in members:
-        made, kept = made + strata[at].made, kept + strata[at].kept
-    return Pool(members, made, kept)
+        predictions, kept = predictions + strata[at].predictions, kept + strata[at].kept
+    return Pool(members, predictions, kept)
 
 
 def _merged(some: list[Pool]) -> Pool:
     members = []
-    made = 0.0
+    predictions = 0.0
     kept = 0.0
     for each in some:
         members += each.members
-        made, kept = made + each.made, kept + each.kept
-    return Pool(members, made, kept)
+        predictions, kept = predictions + each.predictions, kept + each.kept
+    return Pool(members, predictions, kept)
 
 
 def _rate(pool: Pool) -> float:
-    return pool.kept / max(pool.made, pool.kept, 1e-9)
+    return pool.kept / max(pool.predictions, pool.kept, 1e-9)

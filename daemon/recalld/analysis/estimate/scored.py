@@ -77,7 +77,7 @@ def histograms(
 
 
 def multiclass_scores(
-    counts: WindowCounts, weights: Weights, said: Totals, chance: Floats
+    counts: WindowCounts, weights: Weights, predicted_top: Totals, chance: Floats
 ) -> Multiclass:
     """Gathers the sums of class probabilities for some windows.
 
@@ -101,8 +101,8 @@ def multiclass_scores(
             ranking.offset,
             ranking.value * weights.of(ranking),
         ),
-        summed(said.window, said.value, counts.size).round(6),
-        summed(said.window, said.value * chance, counts.size),
+        summed(predicted_top.window, predicted_top.value, counts.size).round(6),
+        summed(predicted_top.window, predicted_top.value * chance, counts.size),
     )
 
 
@@ -141,34 +141,34 @@ def isotonic(hits: Floats, trials: Floats) -> Floats:
 
 
 def expected_outcomes(
-    window: Ints, said_yes: Bools, weight: Floats, chance: Floats, windows: int
+    window: Ints, is_flagged: Bools, weight: Floats, chance: Floats, windows: int
 ) -> Outcomes:
     """The positive class's outcomes in each window, given predictions and their chances.
 
-    >>> said = np.array([False, True]), np.array([8.0, 4]), np.array([0.25, 0.75])
-    >>> np.hstack(expected_outcomes(np.array([0, 0]), *said, windows=1)).tolist()
+    >>> scored = np.array([False, True]), np.array([8.0, 4]), np.array([0.25, 0.75])
+    >>> np.hstack(expected_outcomes(np.array([0, 0]), *scored, windows=1)).tolist()
     [3.0, 1.0, 2.0, 6.0]
     """
     true, false = weight * chance, weight * (1 - chance)
-    parts = (true * said_yes, false * said_yes, true * ~said_yes, false * ~said_yes)
+    parts = (true * is_flagged, false * is_flagged, true * ~is_flagged, false * ~is_flagged)
     return Outcomes(*(summed(window, part, windows) for part in parts))
 
 
 def looks_like_confidence(
-    window: Ints, said_yes: Bools, bin_: Ints, weight: Floats, windows: int
+    window: Ints, is_flagged: Bools, bin_: Ints, weight: Floats, windows: int
 ) -> Bools:
     """By window: whether the scores seem to be the predicted class's, not the positive one's.
 
     Then nearly all negative predictions score over a half, and some outscore positive ones.
     """
-    no, held = ~said_yes * weight, weight > 1e-9
+    no, held = ~is_flagged * weight, weight > 1e-9
     negatives = summed(window, no, windows)
     high = summed(window, no * (bin_ >= ESTIMATE_BINS // 2), windows)
     doubted: Bools = (negatives >= 5) & (high >= 0.95 * negatives)
     if doubted.any():
-        highest_no = greatest(window, bin_ * 1.0 * (~said_yes & held), windows)
+        highest_no = greatest(window, bin_ * 1.0 * (~is_flagged & held), windows)
         lowest_yes = ESTIMATE_BINS - greatest(
-            window, (ESTIMATE_BINS - bin_) * 1.0 * (said_yes & held), windows
+            window, (ESTIMATE_BINS - bin_) * 1.0 * (is_flagged & held), windows
         )
         doubted &= highest_no > lowest_yes
     return doubted

@@ -34,11 +34,13 @@ def answering_of(model: str, config: Config, table: Table, now: int, exact: bool
     """The Answering that the config states, before anything is learned from the pairs."""
     settings, ever = config.model(model), table.sampling()
     # A shadow's answers are chosen as its baseline's are.
-    told = config.sampling_of(model, Sampling.NONE) | (ever if settings.baseline else Sampling.NONE)
-    is_scaled = told & Sampling.SAMPLED or ever & config.any_sampling & Sampling.WITHHELD
+    stated = config.sampling_of(model, Sampling.NONE) | (
+        ever if settings.baseline else Sampling.NONE
+    )
+    is_scaled = stated & Sampling.SAMPLED or ever & config.any_sampling & Sampling.WITHHELD
     by_prediction = bool(is_scaled or not settings.join or settings.join.time == "prediction")
     traffic = Traffic(model, settings, table, ages=not exact)
-    return Answering(settings, traffic, now, by_prediction, bool(told & Sampling.SAMPLED), exact)
+    return Answering(settings, traffic, now, by_prediction, bool(stated & Sampling.SAMPLED), exact)
 
 
 def may_have_signs(settings: Model, answers: Set[str], predictions: Set[str]) -> bool:
@@ -65,7 +67,10 @@ def with_signs(plain: Answering, as_of: int) -> Answering:
     )
     found = replace(plain, delays=delays, unreported=_unreported(plain))
     found = replace(found, always=list(_only_mistakes(found)) or list(_open_tail(found)))
-    if _may_be_uneven(found) and traffic.made_ever.sum() - traffic.pairs_ever.sum() >= FEWEST:
+    if (
+        _may_be_uneven(found)
+        and traffic.predictions_ever.sum() - traffic.pairs_ever.sum() >= FEWEST
+    ):
         found = replace(found, periods=_periods_of_trail(found))
     return found
 
@@ -77,11 +82,11 @@ def over_history(known: Answering, ranges: Ints, by_period: WindowCounts) -> Ans
         return found
     place, size = np.array(list(map(known.traffic.place, by_period.names))), known.traffic.size
     rows, cells = by_period.strata, by_period.cells
-    made, pairs = np.zeros((len(ranges), size)), np.zeros((len(ranges), size, 2))
-    np.add.at(made, (rows.window, place[rows.class_]), rows.made - rows.withheld)
+    predictions, pairs = np.zeros((len(ranges), size)), np.zeros((len(ranges), size, 2))
+    np.add.at(predictions, (rows.window, place[rows.class_]), rows.predictions - rows.withheld)
     side = (cells.answer == cells.prediction) * RIGHT
     np.add.at(pairs, (cells.window, place[cells.prediction], side), cells.amount.pairs)
-    periods = _periods(found, ranges, pairs, made)
+    periods = _periods(found, ranges, pairs, predictions)
     if not (periods or any(each.is_even for each in known.periods)):
         periods = list(known.periods)
     return replace(found, periods=periods)
@@ -118,11 +123,11 @@ def _unreported(known: Answering) -> str | None:
     if _is_told(known) or known.settings.multilabel or traffic.pairs_ever.sum() < FEWEST:
         return None
     answers = {traffic.names[at] for at in np.unique(traffic.cells()[0]).tolist()}
-    made, answered = traffic.made_ever, traffic.pairs_ever.sum(axis=1)
-    expected = made * answered.sum() / max(1, made.sum())
-    for at in np.argsort(-made[:-1]).tolist():
+    predictions, answered = traffic.predictions_ever, traffic.pairs_ever.sum(axis=1)
+    expected = predictions * answered.sum() / max(1, predictions.sum())
+    for at in np.argsort(-predictions[:-1]).tolist():
         name: str = traffic.classes[at]
-        mostly_waits = answered[at] < made[at] / 2 and expected[at] >= FEWEST
+        mostly_waits = answered[at] < predictions[at] / 2 and expected[at] >= FEWEST
         stands_apart = len(answers) == 1 or answered[at] < expected[at] / 2
         if name not in answers and name != OTHER and mostly_waits and stands_apart:
             return name
@@ -131,11 +136,11 @@ def _unreported(known: Answering) -> str | None:
 
 def _only_mistakes(known: Answering) -> Iterator[Doubt]:
     """As with users' complaints."""
-    pairs, made = known.traffic.pairs_ever, known.traffic.made_ever.copy()
+    pairs, predictions = known.traffic.pairs_ever, known.traffic.predictions_ever.copy()
     if known.unreported:  # no answer to those could be a hit
-        made[known.traffic.place(known.unreported)] = 0
-    waiting = (made - pairs.sum(axis=1)).clip(min=0).sum()
-    is_plain = pairs.sum() >= FEWEST and waiting >= max(FEWEST, made.sum() / 2)
+        predictions[known.traffic.place(known.unreported)] = 0
+    waiting = (predictions - pairs.sum(axis=1)).clip(min=0).sum()
+    is_plain = pairs.sum() >= FEWEST and waiting >= max(FEWEST, predictions.sum() / 2)
     if not (_is_told(known) or pairs[:, RIGHT].any()) and is_plain:
         yield Doubt(Uncovered(Why.ONLY_MISTAKES, ""), np.array([1.0, 0]))
 
@@ -165,13 +170,16 @@ def _periods_of_trail(known: Answering) -> list[evenness.Phase]:
             return found
     # Most of its pairs are older than its trail.
     ever = np.array([[ALL_TIME[0], known.now]])
-    return _periods(known, ever, traffic.pairs_ever[None], traffic.made_ever[None])
+    return _periods(known, ever, traffic.pairs_ever[None], traffic.predictions_ever[None])
 
 
 def _periods(
-    known: Answering, ranges: Ints, pairs: Floats, made: Floats | None
+    known: Answering, ranges: Ints, pairs: Floats, predictions: Floats | None
 ) -> list[evenness.Phase]:
-    """None if all are even. `pairs` is by range, class and side, and `made` by the first two."""
+    """The phases of answering in some ranges of time. There are none if all are even.
+
+    `pairs` is by range, class and side, and `predictions` by the first two.
+    """
     weights = np.ones(pairs.shape)
     if known.delays_differ:
         seen = known.reading([[each] for each in ranges.tolist()]).seen[:, 0]
@@ -182,8 +190,8 @@ def _periods(
     blur = known.slowest(0.99) if known.delays_differ or not known.by_prediction else 0
 
     def with_delays(times: float) -> list[evenness.Phase]:
-        expected = _expected(known, ranges, times) if made is None else made
-        if made is None and (join := known.settings.join):
+        expected = _expected(known, ranges, times) if predictions is None else predictions
+        if predictions is None and (join := known.settings.join):
             # The first load's answers come later than any delay that is known yet.
             is_unforeseen = _UNFORESEEN * expected.sum(axis=1) < pairs.sum(axis=(1, 2))
             before = ranges[is_unforeseen] - np.array([join.horizon, 0])
@@ -192,7 +200,7 @@ def _periods(
         return evenness.periods(slices, blur)
 
     found = with_delays(1)
-    if made is None and not (known.by_prediction or all(each.is_even for each in found)):
+    if predictions is None and not (known.by_prediction or all(each.is_even for each in found)):
         # When the mix of predictions has just changed, delays that are a little off fake a sign.
         even = [each for times in _OTHER_DELAYS for each in with_delays(times) if each.is_even]
         found = [each.as_even() if any(map(each.lies_in, even)) else each for each in found]

@@ -9,7 +9,7 @@ import numpy as np
 from recalld.arrays import Bools, Floats, Ints, summed
 from recalld.config.model import Model, Sampling
 from recalld.config.values import MINUTE
-from recalld.counts.downsampling import slice_ends, slice_starts, trail_grain
+from recalld.counts.downsampling import slice_ends, slice_starts, trail_resolution
 from recalld.counts.keys import Family, PairSum, PredictedSum, Scope
 from recalld.counts.table import Table
 
@@ -23,7 +23,7 @@ class Cohorts(NamedTuple):
 
     starts: Ints
     ends: Ints
-    made: Floats
+    predictions: Floats
     """By cohort, scope and class."""
 
     def merged(self, group: Ints) -> "Cohorts":
@@ -32,7 +32,7 @@ class Cohorts(NamedTuple):
         if len(first) == len(group):
             return self
         ends = np.maximum.reduceat(self.ends, first)
-        return Cohorts(self.starts[first], ends, np.add.reduceat(self.made, first))
+        return Cohorts(self.starts[first], ends, np.add.reduceat(self.predictions, first))
 
 
 class Entries(NamedTuple):
@@ -70,7 +70,7 @@ class Traffic:
         self._table = table
         self._measures = measures
         self._ages = ages
-        self._grain, self._trail = trail_grain(settings), table.trail
+        self._grain, self._trail = trail_resolution(settings), table.trail
         if ages:  # as coarse as it may be, so that no figure depends on when checkpoints came
             self._trail = table.trail.in_slices(
                 lambda t: slice_starts(t, table.newest, self._grain)
@@ -93,9 +93,11 @@ class Traffic:
             is_cell, self._answer == self._prediction, measures.exact[self._measure]
         )
 
-        made = summed(self._prediction, table.all * self._is_made * self._is_own, len(self.names))
-        commonest = np.argsort(-made, kind="stable")[:_MOST_CLASSES]
-        commonest = np.sort(commonest[made[commonest] > 0])
+        predictions = summed(
+            self._prediction, table.all * self._is_prediction * self._is_own, len(self.names)
+        )
+        commonest = np.argsort(-predictions, kind="stable")[:_MOST_CLASSES]
+        commonest = np.sort(commonest[predictions[commonest] > 0])
         self.classes = [self.names[at] for at in commonest.tolist()]
         self.size = len(self.classes) + 1
         self.class_of_name = np.full(len(self.names), len(self.classes))
@@ -114,9 +116,9 @@ class Traffic:
         return scope in self._table.scopes
 
     @cached_property
-    def made_ever(self) -> Floats:
+    def predictions_ever(self) -> Floats:
         """The number of predictions of each class, without the withheld."""
-        return self._made_ever([self._own]).ravel()
+        return self._predictions_ever([self._own]).ravel()
 
     @cached_property
     def pairs_ever(self) -> Floats:
@@ -139,13 +141,13 @@ class Traffic:
         Withheld predictions expect no answer, and are left out.
         """
         scopes = scopes or [self._own]
-        made = self._amounts(self._made_sign, scopes)
-        starts, cohort = np.unique(made.time, return_inverse=True)
-        place = (cohort * len(scopes) + made.scope) * self.size + made.class_
-        sums = summed(place, made.value, len(starts) * len(scopes) * self.size).clip(min=0)
+        predictions = self._amounts(self._prediction_sign, scopes)
+        starts, cohort = np.unique(predictions.time, return_inverse=True)
+        place = (cohort * len(scopes) + predictions.scope) * self.size + predictions.class_
+        sums = summed(place, predictions.value, len(starts) * len(scopes) * self.size).clip(min=0)
         sums = sums.reshape(len(starts), len(scopes), self.size)
         # The first cohort, at the dawn of time, is for those that are older than the trail.
-        older = (self._made_ever(scopes) - sums.sum(axis=0)).clip(min=0)
+        older = (self._predictions_ever(scopes) - sums.sum(axis=0)).clip(min=0)
         return Cohorts(
             np.append(0, starts), np.append(MINUTE, self._ends(starts)), np.vstack([[older], sums])
         )
@@ -166,22 +168,24 @@ class Traffic:
         newest = self._table.newest if self._ages else 0
         return slice_ends(starts, newest, self._grain)
 
-    def _made_ever(self, scopes: Sequence[Scope]) -> Floats:
+    def _predictions_ever(self, scopes: Sequence[Scope]) -> Floats:
         place = self._table.places(scopes)
         own = place >= 0
         kind = (place * self.size + self.class_of_name[self._prediction])[own]
-        made = summed(kind, (self._table.all * self._made_sign)[own], len(scopes) * self.size)
-        return made.reshape(len(scopes), self.size)
+        predictions = summed(
+            kind, (self._table.all * self._prediction_sign)[own], len(scopes) * self.size
+        )
+        return predictions.reshape(len(scopes), self.size)
 
     @property
-    def _is_made(self) -> Bools:
+    def _is_prediction(self) -> Bools:
         found: Bools = (self._family == Family.PREDICTED) & (self._offset == PredictedSum.ALL)
         return found
 
     @property
-    def _made_sign(self) -> Floats:
+    def _prediction_sign(self) -> Floats:
         withheld = (self._family == Family.PREDICTED) & (self._offset == PredictedSum.WITHHELD)
-        found: Floats = self._is_made * 1.0 - withheld
+        found: Floats = self._is_prediction * 1.0 - withheld
         return found
 
     @property

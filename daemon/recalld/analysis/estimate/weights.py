@@ -75,7 +75,7 @@ class Weights:
         self._of_last_pairs = last
         scaled = self._sampled | (rows.withheld > 0)
         pooled = (summed(rows.window, scaled, counts.size) > 0) & ~last
-        self._pool(pooled[rows.window] & (rows.made > 0), given)
+        self._pool(pooled[rows.window] & (rows.predictions > 0), given)
         held_back = sampling & Sampling.WITHHELD > 0
         if withholds is not None:
             held_back |= (sampling == 0) & withholds[rows.window]
@@ -100,7 +100,9 @@ class Weights:
             return counts.observed
         matrices = counts.matrices(self.cells())
         # A stratum with no pair yet still tells what its first will weigh.
-        units = ratio(self._by_class(rows.made * self._scale), self._by_class(rows.made))
+        units = ratio(
+            self._by_class(rows.predictions * self._scale), self._by_class(rows.predictions)
+        )
         if self._corrections:
             units = units * self._corrections.heaviest(self._windows, self._classes)
         wanted = matrices.rows.window * width + matrices.rows.class_
@@ -128,15 +130,17 @@ class Weights:
 
     def predicted(self) -> Predicted:
         rows, window = self._counts.strata, self._windows
-        made, pairs = self._by_class(rows.made), self._by_class(rows.observed.pairs)
-        only_pairs = ((summed(window, made, self._counts.size) == 0) | self._of_last_pairs)[window]
+        predictions, pairs = self._by_class(rows.predictions), self._by_class(rows.observed.pairs)
+        only_pairs = ((summed(window, predictions, self._counts.size) == 0) | self._of_last_pairs)[
+            window
+        ]
         why = greatest(self._class, self._why.astype(np.float64), len(window)).astype(np.int64)
-        size = np.where(only_pairs, self._by_class(rows.observed.weight), made)
+        size = np.where(only_pairs, self._by_class(rows.observed.weight), predictions)
         unknown = summed(window, why == Why.LAST_PAIRS, self._counts.size) > 0
         return Predicted(
             window,
             self._classes,
-            np.where(only_pairs, pairs, made),
+            np.where(only_pairs, pairs, predictions),
             self._by_class(rows.withheld),
             pairs,
             self._by_class(rows.observed.weight * self._scale),
@@ -148,16 +152,18 @@ class Weights:
     def _pool(self, chosen: Bools, given: Bools) -> None:
         counts, rows = self._counts, self._counts.strata
         pairs, places = rows.observed.pairs, np.flatnonzero(chosen)
-        mature = np.where(self._sampled, (rows.made - rows.young).clip(min=0), rows.made)
+        mature = np.where(
+            self._sampled, (rows.predictions - rows.young).clip(min=0), rows.predictions
+        )
         # A class that is all young has no place in the window's ratios, but it has a precision.
         too_young = ((self._by_class(mature) == 0) & (self._by_class(pairs) > 0))[
             self._class
         ] & chosen
-        mature = np.where(too_young, rows.made, mature)
+        mature = np.where(too_young, rows.predictions, mature)
         # Picks carry their weights, so what is left to scale for is the picks with no answer.
-        mature = np.where(self._by_picks, rows.picked + _A_TRACE * rows.made, mature)
+        mature = np.where(self._by_picks, rows.picked + _A_TRACE * rows.predictions, mature)
         too_young &= ~self._by_picks
-        kept = np.where(self._sampled, pairs, rows.made - rows.withheld)
+        kept = np.where(self._sampled, pairs, rows.predictions - rows.withheld)
         places = places[(mature + kept)[places] > 0]
         sizes = list(
             map(
@@ -173,7 +179,10 @@ class Weights:
             for pool in pools(own):
                 members = places[span][pool.members]
                 if pool.kept > 0:
-                    self._scale[members], self._group[members] = pool.made / pool.kept, members[0]
+                    self._scale[members], self._group[members] = (
+                        pool.predictions / pool.kept,
+                        members[0],
+                    )
                 elif not self._is_chance(pool, own):
                     self._leave_out(window, pool, own, members)
         self._scale[given] = 1
@@ -194,7 +203,7 @@ class Weights:
         if self._counts.verdict.any():
             self._fit_picks_to_verdicts(own)
         fit = ratio(
-            self._by_class(rows.made * own),
+            self._by_class(rows.predictions * own),
             self._by_class(rows.observed.weight * self._scale * own),
         )
         few = np.bincount(self._windows, minlength=self._counts.size)[self._windows] <= _FEW_CLASSES
@@ -205,22 +214,22 @@ class Weights:
         rows = self._counts.strata
         verdict = self._counts.verdict[rows.stratum]
         side = self._class * 3 + np.select([verdict == 0, verdict == rows.class_], [0, 1], 2)
-        made, weight, pairs = (
+        predictions, weight, pairs = (
             summed(side, each * own, 0)[side]
-            for each in (rows.made, rows.observed.weight * self._scale, rows.observed.pairs)
+            for each in (rows.predictions, rows.observed.weight * self._scale, rows.observed.pairs)
         )
         fitted = own & (pairs >= _FEWEST_TO_FIT)
-        self._scale[fitted] *= ratio(made, weight)[fitted]
+        self._scale[fitted] *= ratio(predictions, weight)[fitted]
         self._group[own] = len(side) + np.where(fitted, side, self._class * 3)[own]
 
     def _is_chance(self, pool: Pool, sizes: list[StratumSize]) -> bool:
         """Among many classes, most have no pick for a while. The picks' weights allow for that."""
         by_picks, classes = sizes[pool.members[0]].stratum.by_picks, {s.prediction for s in sizes}
-        return by_picks and len(classes) > _FEW_CLASSES and pool.made < _MANY_PICKS
+        return by_picks and len(classes) > _FEW_CLASSES and pool.predictions < _MANY_PICKS
 
     def _leave_out(self, window: int, pool: Pool, sizes: list[StratumSize], members: Ints) -> None:
         rows = self._counts.strata
-        all_withheld = (rows.withheld[members] >= rows.made[members]).all()
+        all_withheld = (rows.withheld[members] >= rows.predictions[members]).all()
         why = Why.ALL_WITHHELD if all_withheld else Why.NONE_ANSWERED
         why = Why.NO_PICK_ANSWERED if self._by_picks[members].all() else why
         self._why[members], self._unsure[members] = why, True

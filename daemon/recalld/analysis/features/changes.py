@@ -40,6 +40,7 @@ _SAME_SCALE = 1.3
 
 class FeatureChange(NamedTuple):
     """A feature whose recent values are unlike its earlier ones."""
+
     feature: int
     kind: Kind
     since: int

@@ -29,6 +29,7 @@ _FINE_CUTS = tuple(np.arange(1, 100) / 100)
 
 class Clause(NamedTuple):
     """One condition of a slice: the feature's value lies in the chosen bins."""
+
     feature: int
     bins: Bins
     chosen: Bools
@@ -43,6 +44,7 @@ Conditions = Sequence[Clause]
 
 class Slice(NamedTuple):
     """The cases that meet some conditions, with their hits and misses."""
+
     conditions: Conditions
     sides: Shares
     """Of the slice, and of all the rest."""

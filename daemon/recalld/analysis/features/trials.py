@@ -74,11 +74,13 @@ class FeatureTrials:
         found = Shares(*(summed(group, each, size + 1)[:size] for each in self.sums))
         if not self.sides:
             return found
-        (made, a), (answered, b) = (s.log_odds(group_of(s.rows), size) for s in self.sides)
-        differs = abs(made - answered) > _SURE * np.sqrt(a + b)
+        (of_predictions, a), (answered, b) = (
+            s.log_odds(group_of(s.rows), size) for s in self.sides
+        )
+        differs = abs(of_predictions - answered) > _SURE * np.sqrt(a + b)
         if self.uneven is Uneven.LEAVE_OUT:
             return Shares(*(each * ~differs for each in found))
-        factor = np.where(differs, np.exp(made - answered), 1)
+        factor = np.where(differs, np.exp(of_predictions - answered), 1)
         misses = found.misses * factor
         squares = found.miss_squares * factor**2 + differs * (a + b) * misses**2
         known = ~differs | (a + b < 1)
@@ -120,11 +122,11 @@ def trials_of(
     sums = Shares(hit * weight, miss * weight, hit**2 * squares, miss * squares)
     found = FeatureTrials(rows, sums, _uneven(view, model, metric))
     if found.uneven is not Uneven.IMPOSSIBLE and len(rows):
-        made = inputs.predictions.within([(rows.predicted.min(), rows.predicted.max() + 1)])
+        predicted = inputs.predictions.within([(rows.predicted.min(), rows.predicted.max() + 1)])
         flags = np.array([class_ in settings.classes_in(each.prediction) for each in rows.kinds])
         decided = np.array([not is_abstention(each.prediction) for each in rows.kinds])
-        alike = _as_answered(made, made.weight * decided[made.kind], rows, weight)
-        predictions = _Flagged(made, alike, flags[made.kind])
+        alike = _as_answered(predicted, predicted.weight * decided[predicted.kind], rows, weight)
+        predictions = _Flagged(predicted, alike, flags[predicted.kind])
         found = replace(found, sides=(predictions, _Flagged(rows, weight, flags[rows.kind])))
     return found.take(hit + miss > 0)
 
@@ -138,11 +140,13 @@ def settled_only(inputs: Inputs, settings: Model, now: int) -> Inputs:
     return inputs._replace(pairs=replace(pairs, time=dated))
 
 
-def _as_answered(made: FeatureRows, weight: Floats, pairs: FeatureRows, of_pairs: Floats) -> Floats:
+def _as_answered(
+    predictions: FeatureRows, weight: Floats, pairs: FeatureRows, of_pairs: Floats
+) -> Floats:
     """Weights under which the predictions are spread over time as the pairs are."""
     edges = np.quantile(pairs.predicted, np.linspace(0, 1, _STRETCHES))
     edges = np.union1d(edges, np.linspace(pairs.predicted.min(), pairs.predicted.max(), _STRETCHES))
-    own, theirs = (edges.searchsorted(each.predicted, "right") for each in (made, pairs))
+    own, theirs = (edges.searchsorted(each.predicted, "right") for each in (predictions, pairs))
     answered = ratio(summed(theirs, of_pairs, len(edges) + 1), summed(own, weight, len(edges) + 1))
     return np.nan_to_num(answered)[own] * weight
 
@@ -183,10 +187,12 @@ def _outcome(settings: Model, kind: Combination, metric: str, class_: str) -> tu
     """Its hits and misses. With no class, accuracy stands in."""
     if metric == "coverage":
         return (0, 1) if is_abstention(kind.prediction) else (1, 0)
-    true, said = map(settings.classes_in, (kind.answer, kind.prediction))
+    true, predicted = map(settings.classes_in, (kind.answer, kind.prediction))
     if not class_:
-        return (1, 0) if true == said else (0, 1)
-    is_true, is_said = class_ in true, class_ in said
-    if is_true and is_said:
+        return (1, 0) if true == predicted else (0, 1)
+    is_true, is_predicted_score = class_ in true, class_ in predicted
+    if is_true and is_predicted_score:
         return (2 if metric == "f1" else 1), 0
-    return 0, int((is_true and metric != "precision") or (is_said and metric != "recall"))
+    return 0, int(
+        (is_true and metric != "precision") or (is_predicted_score and metric != "recall")
+    )

@@ -122,13 +122,13 @@ class Rate(NamedTuple):
 
     weight: float = 0
     squares: float = 0
-    made: float = 0
+    predictions: float = 0
     kept: float = 0
     """Those of `made` that can stand for the rest."""
     waiting: float = 0
     """Made since its pool last kept one."""
-    made_at: int = 0
-    long_made: float = 0
+    predicted_at: int = 0
+    long_predictions: float = 0
     long_kept: float = 0
 
 
@@ -185,6 +185,7 @@ class DetectorState(Struct, array_like=True):
 @dataclass(frozen=True)
 class Rule:
     """The settings of one test for a drop, and how it moves a DetectorState at each step."""
+
     at_least: float | None
     max_drop: float | None
     step_length: int

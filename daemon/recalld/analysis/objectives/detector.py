@@ -50,19 +50,19 @@ def split(span: Span, trials: Sequence[tuple[int, Trials]], good: float) -> tupl
         np.nan_to_num(ratio(w**2, s)) for w, s in ((hits, hit_squares), (misses, miss_squares))
     )
     reach = span.start + max(FEWEST_STEPS, span.start - span.rising)
-    rising, told, last = steps.searchsorted([span.rising, span.start - 1, reach], "right")
-    if told <= rising:
+    rising, detected, last = steps.searchsorted([span.rising, span.start - 1, reach], "right")
+    if detected <= rising:
         return span.rising + 1, span.end or span.start
     usual = max(
         good, (found[:rising].sum() + good) / (found[:rising].sum() + missed[:rising].sum() + 1)
     )
-    over = told + int(
-        _surprise(found[rising:], missed[rising:], usual)[told - rising - 1 :].argmax()
+    over = detected + int(
+        _surprise(found[rising:], missed[rising:], usual)[detected - rising - 1 :].argmax()
     )
     # Only its first stretch counts, so that a later, deeper drop does not take its place.
     last = min(over, last)
     backwards = _surprise(found[:last][::-1], missed[:last][::-1], usual)
-    return int(steps[backwards[::-1][:told].argmax()]), int(steps[over - 1]) + 1
+    return int(steps[backwards[::-1][:detected].argmax()]), int(steps[over - 1]) + 1
 
 
 def _surprise(found: Floats, missed: Floats, usual: float) -> Floats:
@@ -84,6 +84,7 @@ class Dates(NamedTuple):
 
 class NewRows(NamedTuple):
     """Sums to add to a detector, all with one key."""
+
     key: RowKey
     steps: Ints
     sums: Floats
@@ -102,6 +103,7 @@ def added_up(keys: Ints, sums: Floats) -> tuple[Ints, Floats]:
 @dataclass
 class Detector:
     """The hits and misses of one objective by step, and the test's state at some steps."""
+
     rule: Rule
     weighing: Weighing = field(default_factory=Weighing)
     sources: list[RowKey] = field(default_factory=lambda: [RowKey()])

@@ -22,6 +22,7 @@ Ranges = list[tuple[int, int]]
 @dataclass
 class Incident:
     """The breaches that one drop has caused."""
+
     breaches: list[Breach]
     """The first leads it, and may itself have ended."""
 
@@ -67,51 +68,52 @@ def own_labels(settings: Model, subject: Subject) -> dict[str, str]:
 
 class Stretches(NamedTuple):
     """The two times that are compared to explain a breach."""
+
     before: Ranges
     """At least a day, without earlier breaches."""
     during: Ranges
 
 
-def stretches(breach: Breach, others: Sequence[Breach], grain: int) -> Stretches:
+def stretches(breach: Breach, others: Sequence[Breach], resolution: int) -> Stretches:
     """The times before and during a breach. `others` are its subject's breaches, in order."""
-    before, end = [], _around_onset(breach, grain)[0]
-    since = _since(breach, grain)
+    before, end = [], _around_onset(breach, resolution)[0]
+    since = _since(breach, resolution)
     for earlier in reversed([each for each in others if each.onset < breach.onset]):
         if earlier.over <= since:
             break
         if earlier.over < end:
             before.append((earlier.over, end))
-        end = min(end, _around_onset(earlier, grain)[0])
+        end = min(end, _around_onset(earlier, resolution)[0])
         if end <= since and not before:
-            since = _since(earlier, grain)  # that breach fills the whole stretch
+            since = _since(earlier, resolution)  # that breach fills the whole stretch
     before.append((since, end))
-    during = _around_onset(breach, grain)[1], breach.over if breach.end else EVER
+    during = _around_onset(breach, resolution)[1], breach.over if breach.end else EVER
     return Stretches(before, [during])
 
 
-def well_before(breach: Breach, grain: int) -> int:
+def well_before(breach: Breach, resolution: int) -> int:
     """A time that is before the drop even if the onset was put a little late."""
-    margin = max(FEWEST_STEPS * grain, breach.start - breach.onset)
-    return slice_around(breach.onset - margin, breach.start, grain)[0]
+    margin = max(FEWEST_STEPS * resolution, breach.start - breach.onset)
+    return slice_around(breach.onset - margin, breach.start, resolution)[0]
 
 
-def exactness(breaches: Sequence[Breach], grain: int, now: int) -> tuple[list[int], int]:
+def exactness(breaches: Sequence[Breach], resolution: int, now: int) -> tuple[list[int], int]:
     """The times that the trail must not merge across, and the time beyond which it must not age."""
     cuts, as_of = [], EVER
     for breach in sorted(breaches, key=lambda each: each.start)[-_MOST_EXPLAINED:]:
-        cuts += [_since(breach, grain), well_before(breach, grain)]
-        cuts += [*_around_onset(breach, grain), breach.over]
-        if now < breach.start + 2 * max(FEWEST_STEPS * grain, breach.start - breach.onset):
+        cuts += [_since(breach, resolution), well_before(breach, resolution)]
+        cuts += [*_around_onset(breach, resolution), breach.over]
+        if now < breach.start + 2 * max(FEWEST_STEPS * resolution, breach.start - breach.onset):
             as_of = min(as_of, breach.start)  # its onset may still move
     return cuts, as_of
 
 
-def _since(breach: Breach, grain: int) -> int:
+def _since(breach: Breach, resolution: int) -> int:
     length = max(DAY, 10 * (breach.start - breach.onset))
-    return slice_around(breach.onset - length, breach.start + length, grain)[0]
+    return slice_around(breach.onset - length, breach.start + length, resolution)[0]
 
 
-def _around_onset(breach: Breach, grain: int) -> tuple[int, int]:
+def _around_onset(breach: Breach, resolution: int) -> tuple[int, int]:
     """A slice that lies across the onset is neither before the drop nor in it."""
-    start, end = slice_around(breach.onset, breach.start, grain)
+    start, end = slice_around(breach.onset, breach.start, resolution)
     return (start, start) if start == breach.onset else (start, end)

@@ -22,8 +22,13 @@ def subjects_of(settings: Model, example: Example) -> Iterator[Subject]:
     names = example.names
     if names.versus or example.tied:
         return
-    true, said = map(settings.classes_in, (names.answer, names.prediction))
-    missed = {"recall": true - said, "precision": said - true, "f1": true ^ said, "coverage": set()}
+    true, predicted = map(settings.classes_in, (names.answer, names.prediction))
+    missed = {
+        "recall": true - predicted,
+        "precision": predicted - true,
+        "f1": true ^ predicted,
+        "coverage": set(),
+    }
     for goal in settings.objectives:
         value = dict(names.segments).get(goal.segment, "") if goal.segment else ""
         for class_ in missed.get(goal.metric, ("",)):
@@ -37,6 +42,7 @@ def of_breach(examples: Sequence[Example], breach: Breach, until: int | None) ->
 
 class Mistakes:
     """The wrong predictions that are kept of one model, to show beside a breach."""
+
     def __init__(self, model: str, context: Context, kept: list[Example]) -> None:
         self.kept = kept
         """It is replaced, and never changed."""

@@ -22,7 +22,7 @@ class Cut(NamedTuple):
     is_mixed: bool
     """Pairs of other periods have such dates too."""
     newest: int
-    grain: int
+    resolution: int
     """This and the last are those of the trail."""
 
 
@@ -58,7 +58,7 @@ def _repaired(was: Detector, added: Detector, coarse: Detector, cut: Cut, now: i
         detector.dated = was.dated
         detector.began = was.began
     elif base is not None:
-        exact_from = -(-slice_around(base * length, cut.newest, cut.grain)[1] // length)
+        exact_from = -(-slice_around(base * length, cut.newest, cut.resolution)[1] // length)
     detector.take_rows(added, lambda steps: np.ones(len(steps), bool))
     if not goes_on:
         detector.take_marks(added)  # counting waits for this, so a year is not folded twice

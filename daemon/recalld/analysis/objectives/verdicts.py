@@ -62,6 +62,7 @@ def floors(model: str, table: Table) -> dict[str, float]:
 
 class Breach(NamedTuple):
     """A time in which an objective was surely missed."""
+
     subject: Subject
     start: int
     """When it was found."""
@@ -77,6 +78,7 @@ class Breach(NamedTuple):
 
 class Verdict(NamedTuple):
     """How one objective stands now, for one class and scope."""
+
     subject: Subject
     target: float | None
     breached_since: int | None
@@ -99,6 +101,7 @@ class StoredDetector(NamedTuple):
 
 class Objectives:
     """The detectors of one model: one for each objective, class and segment value."""
+
     def __init__(self, model: str, context: Context, stored: Sequence[StoredDetector]) -> None:
         self._model, self._context = model, context
         self._idle: Set[tuple[str, str]] = frozenset()

@@ -46,6 +46,7 @@ StepRow = tuple[RowKey, Sequence[float]]
 @dataclass(frozen=True)
 class Weighing:
     """Turns the rows of a step into hits and misses for one metric and class."""
+
     metric: str = "recall"
     class_: str = ""
 
@@ -86,12 +87,12 @@ class Weighing:
         if not starved:
             return False
         # With no pair of the objective's own class there could be only misses, however old it is.
-        own = max((r.made_at for key, r in rates.items() if key[0] == self.class_), default=0)
+        own = max((r.predicted_at for key, r in rates.items() if key[0] == self.class_), default=0)
         for key in starved:
-            is_own, made_at = key[0] == self.class_, rates[key].made_at
-            if is_own and made_at >= min(own, recently):
+            is_own, predicted_at = key[0] == self.class_, rates[key].predicted_at
+            if is_own and predicted_at >= min(own, recently):
                 return True
-            if not is_own and made_at > recently and self.metric != "precision":
+            if not is_own and predicted_at > recently and self.metric != "precision":
                 return True
         return False
 
@@ -121,16 +122,16 @@ def _with_step(
     rates = {}
     for key in held | rows:
         was = held.get(key, Rate())
-        weight, squares, made, own = rows.get(key, (0, 0, 0, 0))
+        weight, squares, predictions, own = rows.get(key, (0, 0, 0, 0))
         left = (1 - 1 / _POOL_MEMORY) ** kept[chooser(*key)]
         rates[key] = Rate(
             was.weight * fade + weight,
             was.squares * fade + squares,
-            was.made,
+            was.predictions,
             was.kept,
-            was.waiting + made,
-            step if made > 0 else was.made_at,
-            was.long_made * left + made,
+            was.waiting + predictions,
+            step if predictions > 0 else was.predicted_at,
+            was.long_predictions * left + predictions,
             was.long_kept * left + max(0, own),
         )
     return rates
@@ -141,13 +142,13 @@ def _scales(
 ) -> tuple[dict[RateKey, float], list[RateKey]]:
     """Each stratum's factor, and the strata that nothing stands for. It brings the short memory
     up to date with the step's rows."""
-    keys = [key for key, rate in rates.items() if rate.long_made > 0]
+    keys = [key for key, rate in rates.items() if rate.long_predictions > 0]
     if not keys:
         return {}, []
     given = {key[1].sampling for key, r in rates.items() if carries_weights(r.weight, r.squares)}
     scales, starved = dict[RateKey, float](), list[RateKey]()
     for pool in pools(
-        [StratumSize(*key, rates[key].long_made, rates[key].long_kept) for key in keys]
+        [StratumSize(*key, rates[key].long_predictions, rates[key].long_kept) for key in keys]
     ):
         members = [keys[at] for at in pool.members]
         new = {key: max(0, rows[key][3]) for key in members if key in rows}
@@ -155,20 +156,23 @@ def _scales(
             left = (1 - 1 / _RATE_MEMORY) ** added
             for key in members:
                 was = rates[key]
-                made, kept = was.made * left + was.waiting, was.kept * left + new.get(key, 0)
-                rates[key] = Rate(was.weight, was.squares, made, kept, 0, *was[5:])
-        made = kept = waiting = own = 0.0
+                predictions, kept = (
+                    was.predictions * left + was.waiting,
+                    was.kept * left + new.get(key, 0),
+                )
+                rates[key] = Rate(was.weight, was.squares, predictions, kept, 0, *was[5:])
+        predictions = kept = waiting = own = 0.0
         for key in members:
             rate = rates[key]
-            made = made + rate.made
+            predictions = predictions + rate.predictions
             kept = kept + rate.kept
             waiting = waiting + rate.waiting
-            own += rate.long_made
-        times = pool.made / own  # not 1 where judged predictions stand for unjudged ones
-        if pool.kept <= 0 or (times > 0.99 and waiting * max(kept, _DUST) > _STARVED * made):
+            own += rate.long_predictions
+        times = pool.predictions / own  # not 1 where judged predictions stand for unjudged ones
+        if pool.kept <= 0 or (times > 0.99 and waiting * max(kept, _DUST) > _STARVED * predictions):
             starved += members
         if kept > 0:
-            scale = max(1, times * made / kept)
+            scale = max(1, times * predictions / kept)
             scales |= {key: scale for key in members if key[1].sampling not in given}
     return scales, starved
 

@@ -25,6 +25,7 @@ _SHARED = 0.1
 
 class Matched(NamedTuple):
     """The pairs of both sides of a comparison, over the same ids or the same time."""
+
     own: Side
     base: Side
     pairs: tuple[Floats, Floats]
@@ -80,8 +81,8 @@ class Comparison:
                 scope = Scope(one.model, "", other.model)
                 times, shared = self._along(scope, ALL, Family.JOINT_PREDICTED)
                 if len(times):
-                    made = (self._along(s, ALL, Family.PREDICTED) for s in (one, other))
-                    least = min(sums[when >= times.min()].sum() for when, sums in made)
+                    predictions = (self._along(s, ALL, Family.PREDICTED) for s in (one, other))
+                    least = min(sums[when >= times.min()].sum() for when, sums in predictions)
                     return scope if shared.sum() >= _SHARED * least else None
         return None
 
@@ -289,7 +290,8 @@ class Comparison:
             theirs = self.view.cards([Scope(scope.value)], [self.window], scores=False)
             uncovered += [(scope.value, each) for each in theirs.uncovered.get(0, ())]
         (shadow, pairs), (base, _) = (
-            self._side(cards, said) for said in (cards.cells.prediction, cards.cells.baseline)
+            self._side(cards, predictions)
+            for predictions in (cards.cells.prediction, cards.cells.baseline)
         )
         # The two differ where either may have chosen the answers, so any pair may be a heavy one.
         units = np.full(len(shadow.units), shadow.units.max())

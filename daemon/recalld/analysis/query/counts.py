@@ -119,8 +119,8 @@ class Counts:
         found, model = [], next(iter(places)).model
         for of_segments in {bool(scope.segment) for scope in places}:
             block = self.pairs(model, of_segments)
-            is_made = np.isin(block.families(), (Family.PREDICTED, Family.JOINT_PREDICTED))
-            block = block.where(is_made & (block.offset == PredictedSum.ALL))
+            is_prediction = np.isin(block.families(), (Family.PREDICTED, Family.JOINT_PREDICTED))
+            block = block.where(is_prediction & (block.offset == PredictedSum.ALL))
             found.append(self._totals(block, places, spans, since))
         totals = Totals.joined(found)
         return totals._replace(offset=np.full_like(totals.offset, PredictedSum.YOUNG))

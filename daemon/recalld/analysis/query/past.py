@@ -97,8 +97,8 @@ def past_of(
     by_picks = counts.by_measure(lambda each: each.stratum.by_picks)
     sign = np.where(by_picks & (totals.offset == PredictedSum.ALL), 0, sign)
     sign += totals.offset == PredictedSum.PICKED
-    made = totals.value * sign * (measures.columns().family[measure] == Family.PREDICTED)
-    waiting = summed(window, made, len(found)) > cards.matrices.whole.pairs
+    expected = totals.value * sign * (measures.columns().family[measure] == Family.PREDICTED)
+    waiting = summed(window, expected, len(found)) > cards.matrices.whole.pairs
     horizon = settings.join.horizon if settings.join else 0
     starts = times[period].tolist()
     ended = {s: periods.end(s) + horizon <= view.now and not late[s] for s in times.tolist()}
@@ -106,7 +106,7 @@ def past_of(
     repaired = {s: any(a < periods.end(s) and s < b for a, b in repairs) for s in times.tolist()}
     complete = [ended[s] and not waits for s, waits in zip(starts, waiting.tolist(), strict=True)]
     scopes = [scopes[at] for at in scope.tolist()]
-    predicted = summed(cards.predicted.window, cards.predicted.made, len(found))
+    predicted = summed(cards.predicted.window, cards.predicted.predictions, len(found))
     predictions = np.maximum(predicted, cards.matrices.whole.pairs).astype(int).tolist()
     marks = [late[start] for start in starts], [repaired[start] for start in starts]
     return Past(scopes, starts, cards, predictions, complete, *marks, total, too_coarse_until)
@@ -140,8 +140,8 @@ def _young(view: View, model: str, counts: Block, periods: Periods) -> Iterator[
     """A period that begins young is all young. The trail tells how much of the one before is."""
 
     def as_young(block: Block, since: int, until: int) -> Block:
-        is_made = (block.families() == Family.PREDICTED) & (block.offset == PredictedSum.ALL)
-        block = block.where(is_made & (block.time >= since) & (block.time < until))
+        is_prediction = (block.families() == Family.PREDICTED) & (block.offset == PredictedSum.ALL)
+        block = block.where(is_prediction & (block.time >= since) & (block.time < until))
         return replace(block, offset=np.full_like(block.offset, PredictedSum.YOUNG))
 
     young_since = view.model(model).young_since

@@ -78,6 +78,7 @@ class ScopeCards(NamedTuple):
 @dataclass
 class View:
     """All that a reader may ask: the counts, the models' states and the counters at one moment."""
+
     config: Config
     plan: Plan
     now: int
@@ -284,12 +285,16 @@ class View:
             np.tile(np.array([each.last for each in windows], bool), len(scopes)),
             past,
         )
-        is_said = np.isin(self.measures.family, (Family.PREDICTED_SCORES, Family.PREDICTED_TOP))
+        is_predicted_score = np.isin(
+            self.measures.family, (Family.PREDICTED_SCORES, Family.PREDICTED_TOP)
+        )
         of_all = None
         if ALL in spans and scopes == list(map(Scope, by_model)):  # they need not be read twice
             of_all = totals.take(np.flatnonzero(totals.window % len(spans) == spans.index(ALL)))
             of_all = of_all._replace(window=of_all.window // len(spans))
-        background = self._background(list(by_model), bool(is_said[totals.measure].any()), of_all)
+        background = self._background(
+            list(by_model), bool(is_predicted_score[totals.measure].any()), of_all
+        )
         first = scopes[0]
         is_joint = bool(first.value and not first.segment)
         sampled = is_joint and self.config.model(first.value).sampled

@@ -26,7 +26,7 @@ class PredictedClass(NamedTuple):
     """The predictions of one class."""
 
     class_: str
-    made: float
+    predictions: float
     withheld: float
     pairs: float
     stands_for: float
@@ -86,6 +86,7 @@ def each_card(cards: Cards, only: Collection[str] | None = None) -> Iterator["Ca
 
 class Card:
     """One window out of some Cards, with its ratios by name."""
+
     def __init__(self, cards: Cards, at: int, values: _Values) -> None:
         self.settings = cards.settings
         self.cards = cards
@@ -150,9 +151,9 @@ class Card:
         own = self._among(predicted.window)
         return [
             PredictedClass(
-                names[class_], made, withheld, pairs, weight, Why(why) if why else None, size
+                names[class_], predictions, withheld, pairs, weight, Why(why) if why else None, size
             )
-            for _, class_, made, withheld, pairs, weight, why, size, _ in zip(
+            for _, class_, predictions, withheld, pairs, weight, why, size, _ in zip(
                 *(column[own].tolist() for column in predicted), strict=True
             )
         ]

@@ -77,7 +77,7 @@ class Predicted(NamedTuple):
 
     window: Ints
     class_: Ints
-    made: Floats
+    predictions: Floats
     withheld: Floats
     pairs: Floats
     stands_for: Floats
@@ -110,6 +110,7 @@ class Judge(NamedTuple):
 
 class JudgeCards(NamedTuple):
     """The model as the judges see it, and the judges as people see them."""
+
     model: Matrices
     """The verdicts as if they were answers."""
     judge: Matrices
@@ -120,6 +121,7 @@ class JudgeCards(NamedTuple):
 @dataclass(frozen=True)
 class Cards:
     """The weighted matrices and histograms of many windows. Every formula reads these."""
+
     settings: Model
     matrices: Matrices
     cells: Cells
@@ -137,7 +139,7 @@ class Cards:
     """By window; NaN where there is no estimate."""
     doubted: Bools
     """By window: the scores do not look like the positive class's."""
-    said: Spread
+    predicted_scores: Spread
     multiclass: Multiclass | None
     past: Ints
     """By window: the one that holds all of its scope's past; -1 where no drift is measured."""
@@ -206,9 +208,9 @@ class Cards:
     def unsure(self) -> Bools:
         """By row of the matrices: the pairs do not stand for all of the class's predictions."""
         rows = self.matrices.rows
-        said = self.predicted
+        predicted = self.predicted
         width = len(self.matrices.names)
-        unsure = (said.window * width + said.class_)[said.unsure]
+        unsure = (predicted.window * width + predicted.class_)[predicted.unsure]
         return np.isin(rows.window * width + rows.class_, unsure) | self.unknown.precision
 
     def once(self, work: Callable[[Matrices], _T]) -> _T:

@@ -128,8 +128,8 @@ def difference(metric: str, own: Side, base: Side, classes: int, paired: bool) -
     If `paired`, both list the same pairs in the same order.
 
     >>> answer, counts = np.zeros(3, int), np.array([940.0, 50, 10])
-    >>> said = np.array([[0, 0, 1], [0, 1, 0]])
-    >>> sides = (Side(answer, each, counts, counts, np.ones(3)) for each in said)
+    >>> predictions = np.array([[0, 0, 1], [0, 1, 0]])
+    >>> sides = (Side(answer, each, counts, counts, np.ones(3)) for each in predictions)
     >>> found = difference("accuracy", *sides, classes=2, paired=True)
     >>> [round(float(each[0]), 3) for each in (found.lower, found.value, found.upper)]
     [0.016, 0.04, 0.064]

@@ -60,6 +60,7 @@ def fbeta(outcomes: Outcomes, beta: float = 1) -> Floats:
 
 class Amount(NamedTuple):
     """Some pairs: their number, the sum of their weights, and the sum of the weights' squares."""
+
     pairs: Floats
     weight: Floats
     squares: Floats

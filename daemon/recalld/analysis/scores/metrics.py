@@ -168,22 +168,24 @@ def _top_k(cards: Cards) -> Floats:
 
 def _predicted_share(cards: Cards) -> Floats:
     series = each_predicted(cards)
-    said = cards.predicted
+    predicted = cards.predicted
     width = len(cards.matrices.names)
-    rows, own = series.window * width + series.labels[0].which, said.class_ > 0
+    rows, own = series.window * width + series.labels[0].which, predicted.class_ > 0
     sizes = summed(
-        rows.searchsorted((said.window * width + said.class_)[own]), said.size[own], len(rows)
+        rows.searchsorted((predicted.window * width + predicted.class_)[own]),
+        predicted.size[own],
+        len(rows),
     )
     return ratio(sizes, summed(series.window, sizes, cards.size)[series.window])
 
 
 def _prediction_drift(cards: Cards) -> Floats:
-    said = cards.predicted
-    return drift(said.window, said.class_, said.size, cards.past, cards.unit)
+    predicted = cards.predicted
+    return drift(predicted.window, predicted.class_, predicted.size, cards.past, cards.unit)
 
 
 def _score_drift(cards: Cards) -> Floats:
-    window, bins, weight = cards.said
+    window, bins, weight = cards.predicted_scores
     return drift(window, bins // _DRIFT_BINS, weight, cards.past, cards.unit)
 
 
@@ -312,7 +314,7 @@ METRICS: tuple[Metric, ...] = (
                       multiclass.estimated_samples)),
     _estimate("estimated_accuracy", "Estimate of accuracy from scores alone.",
               _either(_estimated(lambda guess: ratio(guess.tp + guess.tn, _total(guess))),
-                      lambda s: ratio(s.expected_right, s.said))),
+                      lambda s: ratio(s.expected_right, s.predictions))),
     _estimate("estimated_precision",
               "Estimate of the positive class's precision from scores alone.",
               _estimated(matrix.precision)),

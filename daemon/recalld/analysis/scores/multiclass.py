@@ -34,13 +34,14 @@ class Ranking(NamedTuple):
 
 class Multiclass(NamedTuple):
     """The sums of some windows' class probabilities."""
+
     top: Histograms
     """Of the prediction's probability, with a right prediction as the positive. `log_loss` is of
     the answer's, and `squared_error` is the weight of the pairs that had none for their answer."""
     ignored: Bools
     ranks: Ranks
     ranking: Ranking
-    said: Floats
+    predictions: Floats
     """By window, like the next: the weight of the predictions, answered or not."""
     expected_right: Floats
 
@@ -57,8 +58,8 @@ def log_loss(multiclass: Multiclass) -> Floats:
 
 
 def estimated_samples(multiclass: Multiclass) -> Floats:
-    known = (multiclass.said > 0) & ~np.isnan(multiclass.expected_right)
-    return np.where(known, multiclass.said, np.nan)
+    known = (multiclass.predictions > 0) & ~np.isnan(multiclass.expected_right)
+    return np.where(known, multiclass.predictions, np.nan)
 
 
 def top_k_accuracy(ranks: Ranks, k: int, windows: int) -> Floats:
@@ -78,7 +79,7 @@ def top_k_accuracy(ranks: Ranks, k: int, windows: int) -> Floats:
 
 def macro_roc_auc(multiclass: Multiclass) -> Floats:
     """The mean, over the classes that occur as answers, of each one's AUC against the rest."""
-    ranking, found = multiclass.ranking, np.full(len(multiclass.said), np.nan)
+    ranking, found = multiclass.ranking, np.full(len(multiclass.predictions), np.nan)
     for window, rows in groups(ranking.window):
         _, class_, is_answer, bin_, weight = Ranking._make(c[rows] for c in ranking)
         classes, row = distinct(np.append(class_, 0).astype(np.int64))

@@ -22,6 +22,7 @@ class Fineness(IntEnum):
 
 class Label(NamedTuple):
     """A Prometheus label, with its value in each of some series."""
+
     name: str
     texts: Sequence[str]
     which: Ints
@@ -62,9 +63,10 @@ def each_predicted(cards: Cards) -> Series:
     """The classes that were predicted or were answers."""
     width = len(cards.matrices.names)
     rows = cards.matrices.rows
-    said = cards.predicted
+    predicted = cards.predicted
     window, class_ = np.divmod(
-        np.union1d(rows.window * width + rows.class_, said.window * width + said.class_), width
+        np.union1d(rows.window * width + rows.class_, predicted.window * width + predicted.class_),
+        width,
     )
     return Series(window[class_ > 0], (Label("class", cards.matrices.names, class_[class_ > 0]),))
 
@@ -83,6 +85,7 @@ def largest_cells(cards: Cards) -> Series:
 
 class Metric(NamedTuple):
     """One row of the table of metrics: a formula, and the series that it has values for."""
+
     name: str
     help: str
     formula: Callable[[Cards], Floats]

@@ -71,10 +71,10 @@ def change(window: Ints, kind: Ints, weight: Floats, squares: Floats) -> ShareCh
     return ShareChange(chi - freedom, freedom, size)
 
 
-def diagnosis(pairs: Cards, made: Cards, feed_changed: bool, is_late: bool) -> Diagnosis:
+def diagnosis(pairs: Cards, of_predictions: Cards, feed_changed: bool, is_late: bool) -> Diagnosis:
     """Which kind of breach the differences point to.
 
-    Each has a card for before, and one for during. `made` is read for all predictions.
+    Each has a card for before, and one for during. `of_predictions` is read for all predictions.
 
     With `is_late`, answers take so long that those may not be the predictions that they answer.
     """
@@ -85,14 +85,18 @@ def diagnosis(pairs: Cards, made: Cards, feed_changed: bool, is_late: bool) -> D
         change(cells.window, kind, cells.weights, cells.squares)
         for kind in (cells.answer * width + cells.prediction, cells.answer, cells.prediction)
     )
-    if not (outputs := [each for each in _outputs(made) if each.freedom]):
+    if not (outputs := [each for each in _outputs(of_predictions) if each.freedom]):
         return "unknown"
     large = [each for each in outputs if each.size > _TRIFLE * whole.size]
     sureness = max((each.sureness for each in large), default=0)
     if sureness < _UNLIKELY:
         if is_late and answered.sureness > _UNLIKELY:
             return "unknown"
-        plain = bool(len(made.said.window)) and whole.excess > _PLAIN and sureness < _UNLIKELY - 0.7
+        plain = (
+            bool(len(of_predictions.predicted_scores.window))
+            and whole.excess > _PLAIN
+            and sureness < _UNLIKELY - 0.7
+        )
         return "answers" if answers.sureness > SURE or feed_changed or plain else "unknown"
     if sureness < SURE:
         return "unknown"
@@ -103,14 +107,21 @@ def diagnosis(pairs: Cards, made: Cards, feed_changed: bool, is_late: bool) -> D
     return _by_ranking(pairs) or _by_classes(pairs)
 
 
-def _outputs(made: Cards) -> list[ShareChange]:
-    said = made.predicted
-    window, bins, weight = made.said
-    found = [change(said.window, said.class_, said.size, said.size * made.unit[said.window])]
+def _outputs(of_predictions: Cards) -> list[ShareChange]:
+    predicted = of_predictions.predicted
+    window, bins, weight = of_predictions.predicted_scores
+    found = [
+        change(
+            predicted.window,
+            predicted.class_,
+            predicted.size,
+            predicted.size * of_predictions.unit[predicted.window],
+        )
+    ]
     if len(bins):
         shares = summed(bins, weight, 0)
         kind = np.searchsorted(_QUANTILES, (shares.cumsum() - shares / 2) / shares.sum())[bins]
-        found.append(change(window, kind, weight, weight * made.unit[window]))
+        found.append(change(window, kind, weight, weight * of_predictions.unit[window]))
     return found
 
 

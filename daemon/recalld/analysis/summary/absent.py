@@ -31,10 +31,10 @@ def absent(card: Card, ratios: Ratios, class_: str | None, window: str) -> dict[
 
 
 def reason(uncovered: Uncovered) -> Reason:
-    said = uncovered_in_words([uncovered])
+    text = uncovered_in_words([uncovered])
     return {
         "reason": uncovered.why.name.lower(),
-        "summary": f"{said[0].upper()}{said[1:]}.",
+        "summary": f"{text[0].upper()}{text[1:]}.",
         "explanations": [{"when": when, "config": line} for when, line in explanations(uncovered)],
     }
 
@@ -59,7 +59,7 @@ def _bounds(card: Card, name: str, class_: str) -> tuple[float, float] | None:
     if not is_late or card.settings.multilabel or card.cards.past[card.at] >= 0:
         return None
     cells = card.cells(observed=True)
-    missing = {each.class_: max(0, each.made - each.pairs) for each in card.predicted}
+    missing = {each.class_: max(0, each.predictions - each.pairs) for each in card.predicted}
     own = missing.get(class_, 0)
     others = sum(missing.values()) - own
     counts = {

@@ -23,7 +23,7 @@ from recalld.analysis.summary.inputs import changed_inputs
 from recalld.analysis.summary.shapes import BreachRow, Explained, Grown, Mistake, ShownIncident
 from recalld.analysis.summary.slices import shown_slices
 from recalld.arrays import Floats, ratio
-from recalld.counts.downsampling import trail_grain
+from recalld.counts.downsampling import trail_resolution
 from recalld.counts.examples import Example
 from recalld.counts.keys import Scope
 from recalld.ingest.parsing.times import iso
@@ -55,18 +55,18 @@ def incidents(
     verdicts = {each.subject: each for each in view.verdicts_of(model)}
     found = incidents_of(view.config.model(model), list(verdicts.values()))
     found = sorted(found, key=lambda each: each.is_open)[-_MOST_INCIDENTS:]
-    told = [
+    chosen = [
         b for each in found for b in each.breaches if wanted and wanted.items() <= _row(b).items()
     ]
-    told = sorted(told, key=lambda each: each.start)[-1:]
+    chosen = sorted(chosen, key=lambda each: each.start)[-1:]
     for each in reversed(found):
-        told += each.breaches[:1] + [b for b in each.breaches if b.end is None][:1]
-    told = list(dict.fromkeys(told))[:_MOST_EXPLAINED]
+        chosen += each.breaches[:1] + [b for b in each.breaches if b.end is None][:1]
+    chosen = list(dict.fromkeys(chosen))[:_MOST_EXPLAINED]
     shown: list[ShownIncident] = [
         {"end": None if each.is_open else iso(each.end), "breaches": list(map(_row, each.breaches))}
         for each in found
     ]
-    return shown, _all_explained(view, [(each, verdicts[each.subject]) for each in told])
+    return shown, _all_explained(view, [(each, verdicts[each.subject]) for each in chosen])
 
 
 def _row(breach: Breach) -> BreachRow:
@@ -101,12 +101,12 @@ def explained(
         Scope(model, segment, value),
         *([] if segment else view.segments(model, retired=True)),
     ]
-    spans = list(map(Stretch, stretches(breach, verdict.breaches, trail_grain(settings))))
+    spans = list(map(Stretch, stretches(breach, verdict.breaches, trail_resolution(settings))))
     settled = settings.rests_on_defaults(metric, class_)
     cards = view.cards(scopes, spans, False, settled)
     before, during, *_ = each_card(cards, [metric])
     ratios = [(card.overall | card.of_class(class_)).get(metric) for card in (before, during)]
-    told: Explained = {
+    explanation: Explained = {
         "model": model,
         "metric": metric,
         "class": class_ or None,
@@ -129,20 +129,23 @@ def explained(
         "next_step": "",
     }
     if segment:
-        told["segment"], told["value"] = segment, value
+        explanation["segment"], explanation["value"] = segment, value
     else:
-        long_past = Stretch([(0, well_before(breach, trail_grain(settings)))])
-        partings = _by_features(told, view, breach, [*spans, long_past], settled)
+        long_past = Stretch([(0, well_before(breach, trail_resolution(settings)))])
+        partings = _by_features(explanation, view, breach, [*spans, long_past], settled)
         if ratios[0] is not None and ratios[1] is not None:
-            partings = [*_by_segments(told, view, scopes, cards, long_past, settled), *partings]
+            partings = [
+                *_by_segments(explanation, view, scopes, cards, long_past, settled),
+                *partings,
+            ]
             if partings:
-                locate(told, partings)
-    told["summary"] = _in_words(told)
+                locate(explanation, partings)
+    explanation["summary"] = _in_words(explanation)
     if breach.deeper:
-        told["deeper"] = {"time": iso(breach.deeper[0]), "ratio": breach.deeper[1]}
-        told["summary"] += f" It then got clearly deeper, to {breach.deeper[1]:.3f}."
-    diagnose(told, view, scopes[0], spans, settled, _newcomer(scopes, cards))
-    return told
+        explanation["deeper"] = {"time": iso(breach.deeper[0]), "ratio": breach.deeper[1]}
+        explanation["summary"] += f" It then got clearly deeper, to {breach.deeper[1]:.3f}."
+    diagnose(explanation, view, scopes[0], spans, settled, _newcomer(scopes, cards))
+    return explanation
 
 
 def mistake(view: View, example: Example) -> Mistake:
@@ -159,26 +162,26 @@ def mistake(view: View, example: Example) -> Mistake:
     }
 
 
-def _shares(told: Explained, cards: Cards) -> Shares:
+def _shares(explanation: Explained, cards: Cards) -> Shares:
     shares = cards.decisions
-    if told["metric"] != "coverage":
-        shares = Shares.of(cards.matrices, told["metric"], told["class"] or "")
-    known = cards.knows_of(told["metric"], told["class"] or "")
+    if explanation["metric"] != "coverage":
+        shares = Shares.of(cards.matrices, explanation["metric"], explanation["class"] or "")
+    known = cards.knows_of(explanation["metric"], explanation["class"] or "")
     return Shares(*(each * known for each in shares))  # an unknown ratio explains nothing
 
 
 def _by_segments(
-    told: Explained,
+    explanation: Explained,
     view: View,
     scopes: list[Scope],
     cards: Cards,
     long_past: Stretch,
     settled: bool,
 ) -> Iterator[Parting]:
-    was, now = (_shares(told, cards).take(slice(at, None, 2)) for at in (0, 1))
+    was, now = (_shares(explanation, cards).take(slice(at, None, 2)) for at in (0, 1))
     has_risen, earlier = _risen(cards) > 0, None
     if has_risen.any():
-        earlier = _shares(told, view.cards(scopes, [long_past], False, settled))
+        earlier = _shares(explanation, view.cards(scopes, [long_past], False, settled))
     for segment in sorted({scope.segment for scope in scopes[1:]}):
         own = np.array([scope.segment == segment for scope in scopes])
         before = was.take(own)
@@ -189,13 +192,13 @@ def _by_segments(
 
 
 def _by_features(
-    told: Explained, view: View, breach: Breach, spans: list[Stretch], is_settled: bool
+    explanation: Explained, view: View, breach: Breach, spans: list[Stretch], is_settled: bool
 ) -> list[Parting]:
     """It also tells the inputs that had changed when the breach was found, and its weak slices."""
     model, metric, class_ = breach.subject[:3]
     if not (inputs := inputs_of(view, model)):
         return []
-    told["changed_inputs"] = changed_inputs(view, model, inputs, class_, breach.start)
+    explanation["changed_inputs"] = changed_inputs(view, model, inputs, class_, breach.start)
     settings = view.config.model(model)
     inputs = settled_only(inputs, settings, view.now) if is_settled else inputs
     cards, sides = view.cards([Scope(model)], spans, False, is_settled), []
@@ -207,7 +210,7 @@ def _by_features(
         sides.append(trials if trials and len(trials.rows) else None)
     before, during, earlier = sides
     if during and view.has_details:
-        told["slices"] = shown_slices(during, model, metric, class_)
+        explanation["slices"] = shown_slices(during, model, metric, class_)
     found = by_features(before, during, earlier, view.has_details) if before and during else ()
     return [each for each in found if each.name not in settings.segments]
 
@@ -260,30 +263,36 @@ def _rates(card: Card) -> Iterator[tuple[tuple[str, str], float]]:
     return (((a, p), weight / support[a]) for a, p, weight in cells if a != p and weight)
 
 
-def _in_words(told: Explained) -> str:
-    before, during = told["before"], told["during"]
-    name = {"f1": "F1", "macro_f1": "Macro F1"}.get(told["metric"], told["metric"].title())
-    name += f" of {told['class']}" if told["class"] else ""
-    name += f" where {told['segment']} is {told['value']}" if "segment" in told else ""
+def _in_words(explanation: Explained) -> str:
+    before, during = explanation["before"], explanation["during"]
+    name = {"f1": "F1", "macro_f1": "Macro F1"}.get(
+        explanation["metric"], explanation["metric"].title()
+    )
+    name += f" of {explanation['class']}" if explanation["class"] else ""
+    name += (
+        f" where {explanation['segment']} is {explanation['value']}"
+        if "segment" in explanation
+        else ""
+    )
     if during is None:
         return f"{name} fell under its objective. The counts of that time are not kept."
     if before is None:
         return f"{name} was {during:.3f} from the first pairs on."
-    said = f"{name} went from {before:.3f} to {during:.3f}."
-    if broken := broken_input(told):
-        return f"{said} {broken['summary']}"
-    if told["where"]:
-        lead = told["where"][0]
+    text = f"{name} went from {before:.3f} to {during:.3f}."
+    if broken := broken_input(explanation):
+        return f"{text} {broken['summary']}"
+    if explanation["where"]:
+        lead = explanation["where"][0]
         was = "is new, and has" if lead["before"] is None else f"went from {lead['before']:.3f} to"
         return (
-            f"{said} {lead['segment']} {lead['value']} explains {min(1, lead['explains']):.0%} of "
+            f"{text} {lead['segment']} {lead['value']} explains {min(1, lead['explains']):.0%} of "
             f"that: it {was} {lead['during'] or 0:.3f}."
         )
-    if told["mix"]:
-        lead = told["mix"][0]
+    if explanation["mix"]:
+        lead = explanation["mix"][0]
         return (
-            f"{said} No kind of case got worse: the mix of traffic changed. {lead['segment']} "
+            f"{text} No kind of case got worse: the mix of traffic changed. {lead['segment']} "
             f"{lead['value']} went from {lead['traffic_before']:.0%} to {lead['traffic']:.0%} of "
             f"it."
         )
-    return f"{said} No segment stands out." if told["cause"] == "everywhere" else said
+    return f"{text} No segment stands out." if explanation["cause"] == "everywhere" else text

@@ -73,13 +73,15 @@ def by_features(
             yield Parting(name, values, was, now, is_feature=True)
 
 
-def locate(told: Explained, partings: Sequence[Parting]) -> None:
+def locate(explanation: Explained, partings: Sequence[Parting]) -> None:
     """The mix comes first: once it has changed, all else seems worse within its values."""
     places: list[tuple[float, Place]] = []
     mixes: list[tuple[float, list[Place]]] = []
     tries = sum(len(each.values) for each in partings)
     broken = [
-        each["feature"] for each in told.get("changed_inputs", ()) if each["change"] in BREAKS
+        each["feature"]
+        for each in explanation.get("changed_inputs", ())
+        if each["change"] in BREAKS
     ]
     for parting in partings:
         new_is_mix = parting.is_feature and parting.name not in broken
@@ -93,10 +95,15 @@ def locate(told: Explained, partings: Sequence[Parting]) -> None:
             if order := grew[np.argsort(-parts.by_mix[grew])].tolist():
                 mixes.append((-abs(1 - parts.by_mix.sum()), [rows[at] for at in order]))
     if mixes:
-        told["cause"], told["mix"] = "mix", max(mixes, key=lambda each: each[0])[1][:_MOST_PLACES]
+        explanation["cause"], explanation["mix"] = (
+            "mix",
+            max(mixes, key=lambda each: each[0])[1][:_MOST_PLACES],
+        )
     else:
-        told["cause"] = "segment" if places else "everywhere"
-        told["where"] = [p for _, p in sorted(places, key=lambda each: -each[0])][:_MOST_PLACES]
+        explanation["cause"] = "segment" if places else "everywhere"
+        explanation["where"] = [p for _, p in sorted(places, key=lambda each: -each[0])][
+            :_MOST_PLACES
+        ]
 
 
 def _place(parting: Parting, value: str, *figures: float) -> Place:

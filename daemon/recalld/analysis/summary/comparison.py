@@ -202,8 +202,8 @@ def _in_words(found: Comparison, row: DifferenceRow, margin: float) -> str:
     each = f"{row['difference']:+.3f}, from {row['lower']:+.3f} to {row['upper']:+.3f}"
     if row["verdict"] != "undecided":
         within = {"no worse": f", within {margin:g}", "worse": f", by more than {margin:g}"}
-        said = within.get(row["verdict"], "") if margin else ""
-        return f"{own} is {row['verdict']} than {base} on {ratio}{said}: {each}."
+        text = within.get(row["verdict"], "") if margin else ""
+        return f"{own} is {row['verdict']} than {base} on {ratio}{text}: {each}."
     advice = (
         f"If that difference holds, about {row['more_answers']:,} more answers would decide it."
         if "more_answers" in row

@@ -34,6 +34,7 @@ _LISTED = 10
 
 class Condition(NamedTuple):
     """An alert whose condition holds now."""
+
     name: str
     """Its series is `recalld_alert_` and this."""
     labels: dict[str, str]
@@ -144,17 +145,18 @@ def _predictions(view: View, models: Sequence[str]) -> Iterator[tuple[str, float
 def predicted_shares(card: Card, past: Card) -> list[PredictedShare]:
     """The classes whose share of the predictions has moved most."""
     now, ever = (
-        {said.class_: said.size for said in each.predicted if said.class_} for each in (card, past)
+        {predicted.class_: predicted.size for predicted in each.predicted if predicted.class_}
+        for each in (card, past)
     )
-    made, before = sum(now.values()), sum(ever.values()) - sum(now.values())
+    predictions, before = sum(now.values()), sum(ever.values()) - sum(now.values())
     rows: list[PredictedShare] = [
         {
             "class": name,
-            "share": now.get(name, 0) / made,
+            "share": now.get(name, 0) / predictions,
             "usual": (n - now.get(name, 0)) / before if before >= 1 else None,
         }
         for name, n in ever.items()
-        if made and not card.settings.multilabel
+        if predictions and not card.settings.multilabel
     ]
     return sorted(rows, key=lambda row: -abs(row["share"] - (row["usual"] or 0)))[:_LISTED]
 

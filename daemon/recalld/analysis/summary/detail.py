@@ -71,7 +71,7 @@ def detail(
     mistakes = [cell for cell in _cells(card) if cell.answer != cell.prediction]
     ratios, states = four_ratios(card, class_), states_of(view, model)
     is_weighted = card.cells() != card.cells(observed=True)
-    told: Detail = {
+    reply: Detail = {
         "model": model,
         "window": window,
         "class": class_,
@@ -119,37 +119,37 @@ def detail(
             "picked": Stat.PICKED,
             "unpicked_answers": Stat.UNPICKED_ANSWERS,
         }
-        told["reviews"] = {
+        reply["reviews"] = {
             "model": picker,
             **{n: view.ledger.of(s, picker) for n, s in stats.items()},
         }
     if card.settings.abstain and (points := accuracy_by_coverage(card)):
-        told["accuracy_by_coverage"] = points
+        reply["accuracy_by_coverage"] = points
     if seen := observed(card, class_):
-        told["observed"] = seen
+        reply["observed"] = seen
     if reasons := unknown(card):
-        told["unknown"] = reasons
+        reply["unknown"] = reasons
     if of_groups := shown_gaps(view, model, view.windows[window], class_):
-        told["gaps"] = of_groups
+        reply["gaps"] = of_groups
     if of_judges := judged(card, class_):
-        told["judged"] = of_judges
+        reply["judged"] = of_judges
     if of_people := agreement(view, model, card):
-        told["agreement"] = of_people
+        reply["agreement"] = of_people
     if card.settings.features:
         inputs = inputs_of(view, model)
-        told["changed_inputs"] = changed_inputs(view, model, inputs, class_) if inputs else []
+        reply["changed_inputs"] = changed_inputs(view, model, inputs, class_) if inputs else []
     if live:
         own = [e for e in view.examples(model) if not (e.names.versus or e.tied)]
-        told["examples"] = [
+        reply["examples"] = [
             mistake(view, each) for each in sorted(own, key=lambda e: -e.time)[:_LISTED]
         ]
         wanted = dict(live.breach)
         if class_ and wanted.get("metric") in ("recall", "precision", "f1"):
             wanted["class"] = class_
-        told["incidents"], told["breaches"] = incidents(view, model, wanted)
-        told["repairs"] = [(iso(a), iso(b)) for a, b in view.plan.repairs.get(model, ())]
-        told["sides"] = _sides(view, model)
-    return told
+        reply["incidents"], reply["breaches"] = incidents(view, model, wanted)
+        reply["repairs"] = [(iso(a), iso(b)) for a, b in view.plan.repairs.get(model, ())]
+        reply["sides"] = _sides(view, model)
+    return reply
 
 
 def _sides(view: View, model: str) -> Sides:
@@ -167,7 +167,7 @@ def _cells(card: Card) -> list[Cell]:
 
 def _objective(view: View, verdict: Verdict, state: str, card: Card) -> Goal:
     _, metric, class_, kind, segment, value = verdict.subject
-    told: Goal = {
+    row: Goal = {
         "metric": metric,
         "class": class_,
         "kind": kind,
@@ -179,19 +179,19 @@ def _objective(view: View, verdict: Verdict, state: str, card: Card) -> Goal:
         "since": None if verdict.breached_since is None else iso(verdict.breached_since),
     }
     if verdict.unknown:
-        told["unknown"] = reason(verdict.unknown)
+        row["unknown"] = reason(verdict.unknown)
     about_scores = (metric, class_, segment) == ("recall", card.settings.positive_class, "")
     if not (about_scores and card.curve and verdict.target):
-        return told
+        return row
     # An open breach may give its own, from the scores since its onset. There must be only one.
     its_own = verdict.breached_since and explained(view, verdict.breaches[-1], verdict).get(
         "met_by"
     )
     if its_own:
-        told["met_by"] = its_own
+        row["met_by"] = its_own
     elif has_enough_positives(card):
-        told["met_by"] = met_by(card.curve, verdict.target, card.settings.score_scale)
-    return told
+        row["met_by"] = met_by(card.curve, verdict.target, card.settings.score_scale)
+    return row
 
 
 def confusion_grid(card: Card) -> Grid | None:
@@ -241,15 +241,15 @@ def _join(view: View, model: str) -> dict[str, float] | None:
     ledger, of_halves = view.ledger, (Stat.PENDING, Stat.EXPIRED, Stat.REPEATED)
     if not ledger.of(Stat.PREDICTED, model):
         return None
-    told = {
+    figures = {
         s.value: ledger.of(s, model)
         for s in (Stat.PREDICTED, Stat.ANSWERED, Stat.DEFAULTED, Stat.CORRECTED)
     }
-    told |= {s.value: n for s in (Stat.WITHHELD, Stat.UNUSABLE) if (n := ledger.of(s, model))}
-    told |= {stat.value: ledger.of(stat, model, "prediction") for stat in of_halves}
+    figures |= {s.value: n for s in (Stat.WITHHELD, Stat.UNUSABLE) if (n := ledger.of(s, model))}
+    figures |= {stat.value: ledger.of(stat, model, "prediction") for stat in of_halves}
     for stat in of_halves:
-        told[f"answers_{stat}"] = sum(ledger.of(stat, name, "answer") for name in (model, ""))
-    return told
+        figures[f"answers_{stat}"] = sum(ledger.of(stat, name, "answer") for name in (model, ""))
+    return figures
 
 
 def _basis(view: View, model: str, card: Card) -> list[Basis]:

@@ -41,6 +41,7 @@ _TITLES = {
 
 class Arrivals(NamedTuple):
     """Who gave the answers of one stretch of time, and how late."""
+
     length: int
     """Of the part of the stretch in which the model ran."""
     by_reviewer: Counter[str]
@@ -75,7 +76,7 @@ def arrivals(view: View, scope: Scope, stretches: Sequence[Stretch]) -> list[Arr
 
 class _Era(NamedTuple):
     pairs: Card
-    made: Card
+    predictions: Card
     arrivals: Arrivals
 
     @property
@@ -89,27 +90,32 @@ class _Era(NamedTuple):
     def answered(self, class_: str) -> tuple[float, float]:
         """Of a predicted class: its pairs, and its predictions."""
         pairs = sum(each.pairs for each in self.pairs.predicted if each.class_ == class_)
-        return pairs, sum(each.made for each in self.pairs.predicted if each.class_ == class_)
+        return pairs, sum(
+            each.predictions for each in self.pairs.predicted if each.class_ == class_
+        )
 
 
 def diagnose(
-    told: Explained,
+    explanation: Explained,
     view: View,
     scope: Scope,
     spans: Sequence[Stretch],
     settled: bool,
     new: str | None,
 ) -> None:
-    """Adds the diagnosis, its evidence and the next step to `told`.
+    """Adds the diagnosis, its evidence and the next step to `explanation`.
 
     `spans` are before and during. `new` names a segment's value that came with the drop.
     """
-    if told["metric"] == "coverage":
-        told["diagnosis"], told["diagnosis_summary"] = "model", "The model abstains more often."
-        told["next_step"] = _look_at_model(told, new)
+    if explanation["metric"] == "coverage":
+        explanation["diagnosis"], explanation["diagnosis_summary"] = (
+            "model",
+            "The model abstains more often.",
+        )
+        explanation["next_step"] = _look_at_model(explanation, new)
         return
     settings, came = view.config.model(scope.model), arrivals(view, scope, spans)
-    pairs = made = view.cards([scope], spans, True, settled)
+    pairs = of_predictions = view.cards([scope], spans, True, settled)
     join, delay = settings.join, 0.0
     if join and join.time == "answer" and not settings.sampled and not settings.review:
         delay = join.horizon if settled else max(each.delay or 0 for each in came)
@@ -118,49 +124,55 @@ def diagnose(
         earlier = [
             (start - round(3 * delay), end - round(2 * delay)) for start, end in spans[0].ranges
         ]
-        made = view.cards([scope], [Stretch(earlier), spans[1]])
-    before, during = map(_Era, each_card(pairs), each_card(made), came)
-    class_ = told["class"] or (
+        of_predictions = view.cards([scope], [Stretch(earlier), spans[1]])
+    before, during = map(_Era, each_card(pairs), each_card(of_predictions), came)
+    class_ = explanation["class"] or (
         settings.positive_class if settings.positive_class in during.pairs.rows else None
     )
-    told["evidence"] = list(_evidence(before, during, class_))
+    explanation["evidence"] = list(_evidence(before, during, class_))
     feed = list(_feed_changes(before, during)) if before.pairs.pairs else []
-    kind: Diagnosis = "mix" if told["mix"] else diagnosis(pairs, made, bool(feed), is_late)
-    if broken := broken_input(told):
+    kind: Diagnosis = (
+        "mix" if explanation["mix"] else diagnosis(pairs, of_predictions, bool(feed), is_late)
+    )
+    if broken := broken_input(explanation):
         kind = "input"
-    told["diagnosis"], told["diagnosis_summary"] = kind, _MEANS[kind]
+    explanation["diagnosis"], explanation["diagnosis_summary"] = kind, _MEANS[kind]
     if broken:
-        told["next_step"] = f"Mend what feeds `{broken['feature']}` before you change the model."
+        explanation["next_step"] = (
+            f"Mend what feeds `{broken['feature']}` before you change the model."
+        )
     elif kind == "mix":
-        told["next_step"] = (
+        explanation["next_step"] = (
             "Find out why more of the answered cases are {segment} {value}. If that is a "
             "release, roll it back. If such cases are here to stay, the model has to learn them."
-        ).format_map(told["mix"][0])
+        ).format_map(explanation["mix"][0])
     elif kind == "threshold":
-        told["next_step"] = _move_threshold(told, before.pairs, during.pairs)
+        explanation["next_step"] = _move_threshold(explanation, before.pairs, during.pairs)
     elif kind == "model":
-        told["next_step"] = _look_at_model(told, new)
+        explanation["next_step"] = _look_at_model(explanation, new)
     elif kind == "answers":
         changed = [*feed, *_other_changes(before, during)]
-        told["next_step"] = " ".join(
+        explanation["next_step"] = " ".join(
             changed or ["Their volume and shares are as before, so some may be wrong."]
         )
-        told["next_step"] += " Check how answers are made and sent before you change the model."
-    elif told["before"] is None:
-        told["next_step"] = (
+        explanation["next_step"] += (
+            " Check how answers are made and sent before you change the model."
+        )
+    elif explanation["before"] is None:
+        explanation["next_step"] = (
             "There is no earlier time to compare with. Check that the target fits this model."
         )
     else:
-        told["next_step"] = (
+        explanation["next_step"] = (
             "Look for a release or a change in the answers at the onset. More pairs may tell."
         )
 
 
-def broken_input(told: Explained) -> ChangedInput | None:
+def broken_input(explanation: Explained) -> ChangedInput | None:
     """One that went missing or changed its unit, unless the drop lies clearly elsewhere."""
-    broken = [each for each in told.get("changed_inputs", ()) if each["change"] in BREAKS]
-    leads = [each["segment"] for each in (*told["mix"][:1], *told["where"][:1])]
-    found = datetime.fromisoformat(told["onset"])
+    broken = [each for each in explanation.get("changed_inputs", ()) if each["change"] in BREAKS]
+    leads = [each["segment"] for each in (*explanation["mix"][:1], *explanation["where"][:1])]
+    found = datetime.fromisoformat(explanation["onset"])
     return next(
         (
             each
@@ -193,7 +205,7 @@ def _evidence(before: _Era, during: _Era, class_: str | None) -> Iterator[Eviden
         )
     yield from row("roc_auc", None, [p.pairs.overall.get("roc_auc") for p in both])
     if class_:
-        sizes = [{each.class_: each.size for each in p.made.predicted} for p in both]
+        sizes = [{each.class_: each.size for each in p.predictions.predicted} for p in both]
         yield from row(
             "predicted_share", class_, [_share(s.get(class_, 0), sum(s.values())) for s in sizes]
         )
@@ -204,7 +216,7 @@ def _evidence(before: _Era, during: _Era, class_: str | None) -> Iterator[Eviden
 
 
 def _predicted(period: _Era) -> list[str]:
-    commonest = sorted(period.pairs.predicted, key=lambda each: -each.made)[:_MOST_CLASSES]
+    commonest = sorted(period.pairs.predicted, key=lambda each: -each.predictions)[:_MOST_CLASSES]
     return sorted(each.class_ for each in commonest if each.class_)
 
 
@@ -221,8 +233,8 @@ def _feed_changes(before: _Era, during: _Era) -> Iterator[str]:
     rates = []
     for period in (before, during):
         hours = period.arrivals.length / HOUR
-        pairs, made = np.array([period.answered(name) for name in names]).reshape(-1, 2).T
-        rates.append((pairs, made if joined else np.full(len(names), hours)))
+        pairs, predictions = np.array([period.answered(name) for name in names]).reshape(-1, 2).T
+        rates.append((pairs, predictions if joined else np.full(len(names), hours)))
     (was, of_before), (now, of_during) = rates
     if not (len(names) and was.all() and of_before.all() and of_during.all()):
         return
@@ -232,8 +244,8 @@ def _feed_changes(before: _Era, during: _Era) -> Iterator[str]:
     lost = kept[at] * _MUCH < min(1, kept[best]) and kept[best] < 1.15
     if lost and np.log(kept[best] / max(kept[at], 1e-9)) > SURE * noise:
         shares = was[at] / of_before[at], now[at] / of_during[at]
-        told = "{:.0%} to {:.0%} of them" if joined else "{:,.0f} to {:,.0f} an hour"
-        yield f"Answers to predictions of {names[at]} fell from {told.format(*shares)}."
+        pattern = "{:.0%} to {:.0%} of them" if joined else "{:,.0f} to {:,.0f} an hour"
+        yield f"Answers to predictions of {names[at]} fell from {pattern.format(*shares)}."
 
 
 def _other_changes(before: _Era, during: _Era) -> Iterator[str]:
@@ -266,16 +278,16 @@ def _most_moved(
     return name, *shares[name]
 
 
-def _move_threshold(told: Explained, before: Card, during: Card) -> str:
+def _move_threshold(explanation: Explained, before: Card, during: Card) -> str:
     positive = during.settings.positive_class
     if not has_enough_positives(during):
         return "Check the threshold. There are too few pairs since the onset to advise one."
-    best = told["target"] and nearest_that_meets(
-        during, told["metric"], told["class"], told["target"]
+    best = explanation["target"] and nearest_that_meets(
+        during, explanation["metric"], explanation["class"], explanation["target"]
     )
     if not best:
         return "No threshold reaches the target on the scores since the onset."
-    told["met_by"] = best
+    explanation["met_by"] = best
     was, now = (card.of_class(positive).get("precision") for card in (before, during))
     beside = [
         f"{value:.3f} {when}"
@@ -289,10 +301,12 @@ def _move_threshold(told: Explained, before: Card, during: Card) -> str:
     )
 
 
-def _look_at_model(told: Explained, new: str | None) -> str:
+def _look_at_model(explanation: Explained, new: str | None) -> str:
     if new:
         return f"{new} appeared at the onset. Look at it first, or roll it back."
-    grown = [f"{each['answer']} taken for {each['prediction']}" for each in told["confusions"][:3]]
-    where = "".join(f" where {p['segment']} is {p['value']}" for p in told["where"][:1])
+    grown = [
+        f"{each['answer']} taken for {each['prediction']}" for each in explanation["confusions"][:3]
+    ]
+    where = "".join(f" where {p['segment']} is {p['value']}" for p in explanation["where"][:1])
     mistakes = f" These mistakes grew: {'; '.join(grown)}." if grown else ""
     return f"Look for a release or a broken input at the onset{where and ','}{where}.{mistakes}"

@@ -31,9 +31,9 @@ def gaps(cards: Cards, metric: str, class_: str) -> Difference:
     shares, known, unit = _shares(cards, metric, class_)
     own = Shares(*(each * known for each in shares))
     others = Shares(*((each.sum() - each).clip(min=0).round(9) for each in own))
-    made = summed(cards.predicted.window, cards.predicted.made, cards.size)
-    unknown = made * ~known
-    known = known & (unknown.sum() - unknown <= _NEGLIGIBLE * (made.sum() - made))
+    predictions = summed(cards.predicted.window, cards.predicted.predictions, cards.size)
+    unknown = predictions * ~known
+    known = known & (unknown.sum() - unknown <= _NEGLIGIBLE * (predictions.sum() - predictions))
     found = difference_of_shares(own, others, (unit, np.full(cards.size, (unit * known).max())))
     return found._replace(own=np.where(known, found.own, np.nan))
 
@@ -41,13 +41,13 @@ def gaps(cards: Cards, metric: str, class_: str) -> Difference:
 def _shares(cards: Cards, metric: str, class_: str) -> tuple[Shares, Bools, Floats]:
     """And by value: whether they stand for all that they should, and what one pair weighs."""
     matrices = cards.matrices
-    said = cards.predicted
+    predicted = cards.predicted
     size = cards.size
     place = list(matrices.names).index(class_) if class_ in matrices.names else -1
     if metric == "predicted_share" and not matrices.multilabel:
         hits, misses = (
-            summed(said.window, said.size * e, size)
-            for e in (said.class_ == place, said.class_ != place)
+            summed(predicted.window, predicted.size * e, size)
+            for e in (predicted.class_ == place, predicted.class_ != place)
         )
         return (
             Shares(hits, misses, hits * cards.unit, misses * cards.unit),
@@ -62,7 +62,7 @@ def _shares(cards: Cards, metric: str, class_: str) -> tuple[Shares, Bools, Floa
         tp, fp, fn = (matrices.by_window(each * own) for each in outcomes[:3])
         sums += _hits_and_misses(metric, Outcomes(tp, fp, fn, (whole - tp - fp - fn).clip(min=0)))
     if metric == "precision":
-        unsure = summed(said.window, said.unsure & (said.class_ == place), size) > 0
+        unsure = summed(predicted.window, predicted.unsure & (predicted.class_ == place), size) > 0
         return (
             Shares(*sums),
             ~unsure & cards.knows_of(metric, class_),

@@ -38,6 +38,7 @@ _WIDEST = 0.35
 
 class Question(NamedTuple):
     """Which periods, class and segment of the history are asked for."""
+
     periods: Periods
     since: int | None
     until: int
@@ -98,7 +99,10 @@ def history_rows(found: Past, asked: Question) -> Iterator[HistoryRow]:
         about: HistoryRow = {"model": scope.model, "period": asked.periods.name(start)}
         about |= {"segment": scope.segment, "value": scope.value} if scope.segment else {}
         sizes = {"predictions": found.predictions[at], "samples": _whole(card.pairs)}
-        seen = {*card.rows, *(said.class_ for said in card.predicted if said.made)} - {""}
+        seen = {
+            *card.rows,
+            *(predicted.class_ for predicted in card.predicted if predicted.predictions),
+        } - {""}
         why = " ".join(why_left_out(card))
         for name in [only] if only else sorted(seen, key=in_order):
             scores, outcomes = card.overall | card.of_class(name), card.outcomes(name)

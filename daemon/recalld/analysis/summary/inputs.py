@@ -40,22 +40,22 @@ def changed_inputs(
     found: list[tuple[float, ChangedInput]] = []
     for change in changes:
         effect = _effect(change, trials) if trials and change.kind != "scale" else None
-        said = _in_words(view, rows.features[change.feature], change)
+        text = _in_words(view, rows.features[change.feature], change)
         if effect is not None:
             about = f"recall of {class_}" if class_ else "accuracy"
             moves = "should not move" if abs(effect) < 0.005 else f"should move by {effect:+.2f}"
-            said += f" By that alone, {about} {moves}."
+            text += f" By that alone, {about} {moves}."
         matters = change.kind != "distribution" or effect is None or effect <= _HARMFUL
-        told: ChangedInput = {
+        row: ChangedInput = {
             "feature": rows.features[change.feature],
             "change": change.kind,
             "since": iso(change.since),
             "effect": effect,
             "warns": change.is_unusual and matters,
-            "summary": said,
+            "summary": text,
         }
-        found.append((_rank(change, effect), told))
-    return [told for _, told in sorted(found, key=itemgetter(0))]
+        found.append((_rank(change, effect), row))
+    return [row for _, row in sorted(found, key=itemgetter(0))]
 
 
 def _rank(change: FeatureChange, effect: float | None) -> float:

@@ -104,7 +104,7 @@ def shown_slices(trials: FeatureTrials, model: str, metric: str, class_: str) ->
 
 def features_tab(view: View, model: str, window: Window, class_: str | None) -> FeaturesTab:
     metric, class_ = _ratio_asked(view, model, {"class": class_})
-    told: FeaturesTab = {
+    tab: FeaturesTab = {
         "metric": metric,
         "class": class_ or None,
         "features": [],
@@ -112,7 +112,7 @@ def features_tab(view: View, model: str, window: Window, class_: str | None) -> 
         "unknown": None,
     }
     if not (inputs := inputs_of(view, model)):
-        return told
+        return tab
     window, settings = window if window.span else ALL, view.config.model(model)
     start = window_start(window.span, view.now) if window.span else 0
     rests_on_defaults = settings.rests_on_defaults(metric, class_)
@@ -120,9 +120,9 @@ def features_tab(view: View, model: str, window: Window, class_: str | None) -> 
     inputs = inputs._replace(pairs=inputs.pairs.within([(start, EVER)]))
     cards = view.cards([Scope(model)], [window], False, rests_on_defaults)
     if trials := trials_of(view, model, inputs, metric, class_, cards):
-        told["slices"] = shown_slices(trials, model, metric, class_)
+        tab["slices"] = shown_slices(trials, model, metric, class_)
     else:
-        told["unknown"] = _why_unknown(metric, cards)
+        tab["unknown"] = _why_unknown(metric, cards)
     rows, missing = inputs.predictions, missing_shares(view, model, [window])
     for at, (name, [drift]) in enumerate(
         zip(rows.features, drifts(view, rows, [window]), strict=True)
@@ -133,8 +133,8 @@ def features_tab(view: View, model: str, window: Window, class_: str | None) -> 
             "missing": _known(missing[name][0]) if name in missing else None,
             "bins": _bins(rows, at, start, trials),
         }
-        told["features"].append(row)
-    return told
+        tab["features"].append(row)
+    return tab
 
 
 def _bins(

@@ -70,8 +70,8 @@ def reader_for(config: Config, most: int) -> Reader:
     for model in config.every_model:
         paths += [path for each in model.segments.values() for path in each]
         paths += model.review.paths if model.review else ()
-    said = [*(config.fields.prediction or _USUAL), *(config.fields.score or ())]
-    words = (fold(word) for path in said for word in (path, *re.findall(r"[\w.-]+", path)))
+    outputs = [*(config.fields.prediction or _USUAL), *(config.fields.score or ())]
+    words = (fold(word) for path in outputs for word in (path, *re.findall(r"[\w.-]+", path)))
     return Reader(
         fold(" ".join([*paths, config.where or "", *_NOT_NESTED])), f" {' '.join(words)} ", most
     )

@@ -44,6 +44,7 @@ _CONFLUENT = {
 
 class ProtoFiles:
     """The `.proto` files of one schema, and those that it imports."""
+
     def __init__(self) -> None:
         self.pool: Any = descriptor_pool.DescriptorPool()
         self._files: dict[str, FileDescriptorProto] = {}
@@ -85,15 +86,19 @@ class ProtoFiles:
         for name in _IMPORT.findall(text):
             self._need(name)
         with TemporaryDirectory() as folder:
-            source, known, made = (
+            source, known, compiled = (
                 Path(folder, name) for name in ("recalld.proto", "known", "made")
             )
             source.write_text(text, encoding="utf-8")
             known.write_bytes(FileDescriptorSet(file=self._files.values()).SerializeToString())
-            flags = f"-I{folder}", f"--descriptor_set_in={known}", f"--descriptor_set_out={made}"
+            flags = (
+                f"-I{folder}",
+                f"--descriptor_set_in={known}",
+                f"--descriptor_set_out={compiled}",
+            )
             if protoc.main(["protoc", *flags, source.name]):
                 raise ValueError("the schema does not compile")
-            return FileDescriptorSet.FromString(made.read_bytes()).file[0]
+            return FileDescriptorSet.FromString(compiled.read_bytes()).file[0]
 
 
 _as_dict = partial(json_format.MessageToDict, preserving_proto_field_name=True)

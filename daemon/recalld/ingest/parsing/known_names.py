@@ -217,18 +217,18 @@ class KnownNames:
 
     def _check_room_for_classes(self, model: str, known: int, new: list[str]) -> None:
         limits, teams = self._limits, self._config.teams
-        said, team = f"class {show(new[0])} of model {show(model)} is past", teams.of(model)
+        text, team = f"class {show(new[0])} of model {show(model)} is past", teams.of(model)
         if known + len(new) > limits.classes:
             raise Refusal(
                 "too_many_classes",
-                f"{said} `limits.classes` ({limits.classes:,}). Is an id being sent as a class?",
+                f"{text} `limits.classes` ({limits.classes:,}). Is an id being sent as a class?",
             )
         own = self._classes_by_team[team]
         if teams.refuse(limits.total_classes, self._class_count + len(new), own + len(new)):
             whose = "its team's models have" if teams.count else "all models together have"
             raise Refusal(
                 "too_many_classes",
-                f"{said} `limits.total_classes` ({limits.total_classes:,}): {whose} {own:,}, of "
+                f"{text} `limits.total_classes` ({limits.total_classes:,}): {whose} {own:,}, of "
                 f"which {known:,} are its own. Is an id being sent as a class in any of them?",
             )
 

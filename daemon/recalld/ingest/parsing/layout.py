@@ -62,6 +62,7 @@ _BATCH_NAMES = ("predictions", "ndarray")
 
 class Layout:
     """Knows where the fields lie in the records of one topic, table or route."""
+
     def __init__(
         self, config: Config, topic: str | None, segments: list[tuple[str, ...]], live: bool
     ) -> None:
@@ -186,17 +187,26 @@ class Layout:
             read = partial(self._field, field=field)
             found[field] = models if field == "model" else only_for(asking, read)
         if self._null_abstains and (asking := readers.asking(lambda m: None in m.abstain)):
-            paths, said = self.paths["prediction"] or OWN_NAMES["prediction"], found["prediction"]
-            found["prediction"] = chosen(asking, table.with_empties(said and said[:], paths), said)
+            paths, predictions = (
+                self.paths["prediction"] or OWN_NAMES["prediction"],
+                found["prediction"],
+            )
+            found["prediction"] = chosen(
+                asking, table.with_empties(predictions and predictions[:], paths), predictions
+            )
         found.update(self._features.of(table.with_faults_in(Uncounted()), rows))
         if self._looks_for_repeats:
             found[SENT_ID] = table.at(self._looks_for_repeats)
         if self._is_for_reviews:  # a task's prediction was counted when it was made
             found["prediction"] = table.own("prediction")
-        if self._score_is_prediction and (said := found["prediction"]) and (sent := found["score"]):
+        if (
+            self._score_is_prediction
+            and (predictions := found["prediction"])
+            and (sent := found["score"])
+        ):
             found["prediction"] = [
                 None if score is not None and _is_one_number(value, self.batch) else value
-                for value, score in zip(said, sent, strict=True)
+                for value, score in zip(predictions, sent, strict=True)
             ]
         if CLOUD_TIME in rows.keys:
             found["timestamp"] = first_given([found["timestamp"], table.at([CLOUD_TIME])])
@@ -236,14 +246,14 @@ class Layout:
             if "score" in unset and "prediction" in columns and "prediction" not in given:
                 columns["score"][at] = None
                 given.remove("score")
-            said = "prediction" if "prediction" in given else "score"
+            output = "prediction" if "prediction" in given else "score"
             if (
                 holds_for(joins, at)
                 and self._unset is None
-                and {"answer", said} <= given
-                and unset & {"answer", said}
+                and {"answer", output} <= given
+                and unset & {"answer", output}
             ):
-                uncounted.setdefault(at, _ambiguous_zero("answer" if "answer" in unset else said))
+                uncounted.setdefault(at, _ambiguous_zero("answer" if "answer" in unset else output))
 
     def _opened(self, rows: list[Row], records: Records, uncounted: Uncounted) -> Iterator[Row]:
         for at, row in enumerate(rows):

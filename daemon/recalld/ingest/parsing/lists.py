@@ -130,10 +130,14 @@ def _check_lengths(record: Row, limits: Limits, room: int | None) -> None:
 
 
 def _rows(record: Row, settings: Model, batch: bool) -> Iterator[Row]:
-    said, scores = record.get("prediction"), record.get("score")
-    several = isinstance(said, list) and len(said) > 1
-    if several and not (batch or settings.multilabel) and are_labels_beside_scores(said, scores):
-        record = record | {"prediction": {"labels": said, "scores": scores}, "score": None}
+    prediction, scores = record.get("prediction"), record.get("score")
+    several = isinstance(prediction, list) and len(prediction) > 1
+    if (
+        several
+        and not (batch or settings.multilabel)
+        and are_labels_beside_scores(prediction, scores)
+    ):
+        record = record | {"prediction": {"labels": prediction, "scores": scores}, "score": None}
     halves = [record[name] for name in _HALVES if record.get(name) is not None]
     leading = halves[0] if halves else record.get("score")
     nested = isinstance(leading, list) and leading and isinstance(leading[0], _NESTED)
@@ -209,10 +213,10 @@ def _read_outputs(row: Row, settings: Model, bare_scores: bool) -> None:
             row["score"], row[field] = value, None
     if "prediction" in outputs and "chances" not in row:
         add_probabilities(row, outputs["prediction"], settings)
-    said, confidence = row.get("prediction"), row.get("confidence")
-    if not (said is None or isnan(number(confidence))):
+    prediction, confidence = row.get("prediction"), row.get("confidence")
+    if not (prediction is None or isnan(number(confidence))):
         add_probabilities(
-            row, Output(said, [said], [confidence], some=True), settings, declared=True
+            row, Output(prediction, [prediction], [confidence], some=True), settings, declared=True
         )
 
 

@@ -17,12 +17,12 @@ from recalld.wrappers import untagged
 def read_sets(row: Row, settings: Model) -> None:
     """Turn the row's answer and prediction into tuples. Raises Refusal."""
     scores, row["score"] = row.get("score"), None
-    said = row.get("prediction")
-    if said is None and isinstance(scores, list | dict):
+    prediction = row.get("prediction")
+    if prediction is None and isinstance(scores, list | dict):
         if not (settings.join and row.get("answer") is not None and settings.threshold is None):
             row["prediction"] = scores
-    elif settings.threshold is not None and are_labels_beside_scores(said, scores):
-        row["prediction"] = {"labels": said, "scores": scores}
+    elif settings.threshold is not None and are_labels_beside_scores(prediction, scores):
+        row["prediction"] = {"labels": prediction, "scores": scores}
     for field in ("answer", "prediction"):
         if isinstance(value := row.get(field), dict) and are_flags(value):
             resolve(settings, field, tuple(value))  # so that a wrong name refuses every record
@@ -58,14 +58,20 @@ def scalars(field: str, values: list[Any]) -> tuple[Any, ...]:
     return tuple(values)
 
 
-def are_labels_beside_scores(said: object, scores: object) -> bool:
-    if not (isinstance(said, list) and isinstance(scores, list) and len(said) == len(scores) > 0):
+def are_labels_beside_scores(prediction: object, scores: object) -> bool:
+    if not (
+        isinstance(prediction, list)
+        and isinstance(scores, list)
+        and len(prediction) == len(scores) > 0
+    ):
         return False
-    whole = all(type(each) in (str, int) for each in said) and len(set(said)) == len(said)
+    whole = all(type(each) in (str, int) for each in prediction) and len(set(prediction)) == len(
+        prediction
+    )
     return (
         whole
         and not any(isinstance(each, list | dict) for each in scores)
-        and not any(0 < number(each) < 1 for each in said)
+        and not any(0 < number(each) < 1 for each in prediction)
     )
 
 

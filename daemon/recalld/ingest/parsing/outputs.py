@@ -26,6 +26,7 @@ _ROUNDING = 0.02
 
 class Output(NamedTuple):
     """What a model said for one case: its class, its probabilities, or both."""
+
     label: object = None
     names: Sequence[object] | None = None
     """Of the classes that `values` are for; None if they go by position."""
@@ -128,9 +129,11 @@ def add_probabilities(row: Row, output: Output, settings: Model, declared: bool 
     if (
         output.names is None
         and not settings.classes
-        and isinstance(said := row.get("prediction"), str)
+        and isinstance(prediction := row.get("prediction"), str)
     ):
-        row["unnamed_scores"] = not (class_name(said) or "0").isdecimal() and not settings.aliases
+        row["unnamed_scores"] = (
+            not (class_name(prediction) or "0").isdecimal() and not settings.aliases
+        )
     if row.get("score") is None and size <= 2 and len(settings.classes) <= 2:
         row["score"] = _score(output, values, settings, declared)
     one_hot = all(type(value) is int for value in output.values[:3]) and set(values or ()) == {0, 1}

@@ -35,6 +35,7 @@ _FOR_ROOM = ("too_many_models", "too_many_classes")
 
 class Parser:
     """Reads batches under one config. It remembers what each distinct raw value means."""
+
     def __init__(
         self,
         config: Config,
@@ -284,9 +285,9 @@ def _pass_over_others(columns: dict[str, Column], size: int, uncounted: Uncounte
 
 def _unname_lone_answers(columns: dict[str, Column], rows: Rows) -> None:
     """The service that sends an answer need not be the one that predicted."""
-    said = [columns[name] for name in ("prediction", "score") if name in columns]
+    outputs = [columns[name] for name in ("prediction", "score") if name in columns]
     for at, model in enumerate(columns.get("model", ())):
-        if all(column[at] is None for column in said) and model == rows.row(at).get(_SERVICE):
+        if all(column[at] is None for column in outputs) and model == rows.row(at).get(_SERVICE):
             columns["model"][at] = None
 
 

@@ -17,6 +17,7 @@ _MOST_REMEMBERED, _MOST_CELLS = 100_000, 2**24
 
 class Segments:
     """Numbers the segment values of events, within `limits.segment_values`."""
+
     def __init__(self, config: Config, known_names: KnownNames) -> None:
         self._config, self._known_names = config, known_names
         self.paths = list(

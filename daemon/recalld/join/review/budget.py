@@ -7,7 +7,7 @@ import numpy as np
 
 from recalld.arrays import Floats, Ints, runs
 from recalld.config.values import DAY, HOUR
-from recalld.ingest.experience import HOURS_KEPT, Hour, SamplerState
+from recalld.ingest.sampler import HOURS_KEPT, Hour, SamplerState
 
 EVENLY = 0.25
 """Of the budget. Else nobody would look where the model is sure, and a new kind of miss lands."""
@@ -17,34 +17,34 @@ _MOST_ADVANCED = 50
 _REPAID_IN_DAYS = 2
 
 
-def shares(worth: Floats, usual: Floats | float) -> Floats:
+def shares(importance: Floats, usual: Floats | float) -> Floats:
     """Chances, as multiples of the mean one."""
-    found: Floats = EVENLY + (1 - EVENLY) * worth / np.maximum(usual, 1e-300)
+    found: Floats = EVENLY + (1 - EVENLY) * importance / np.maximum(usual, 1e-300)
     return found
 
 
 def chances(
-    per_day: float, past: SamplerState, time: Ints, worth: Floats, likely: Floats, coin: Floats
+    per_day: float, past: SamplerState, time: Ints, importance: Floats, likely: Floats, coin: Floats
 ) -> tuple[Floats, SamplerState]:
     """Each prediction's chance of a pick, and what they all add to the sampler's state.
 
-    The predictions are in the order of reading. `worth` and the chances have a column for each
+    The predictions are in the order of reading. `importance` and the chances have a column for each
     verdict that may come, and `likely` says how likely each is. With more than one, picks are
     counted only once they are decided.
     """
     clock = np.maximum.accumulate(np.maximum(time, past.latest))
     first = past.first if past.hours else int(clock[0])
-    found = np.zeros(worth.shape)
+    found = np.zeros(importance.shape)
     added = {}
-    expected = (worth * likely).sum(axis=1)
+    expected = (importance * likely).sum(axis=1)
     for hour, rows in runs(clock // HOUR):
         running, day = past.hours.get(hour, Hour()), _sum(past, hour - 24, hour)
         seen = running.seen + np.arange(1, len(clock[rows]) + 1, dtype=np.float64)
         rate = _rate(per_day, past, first, hour, clock[rows], seen)[:, None]
-        usual = (day.worth + running.worth + expected[rows].cumsum()) / (day.seen + seen)
-        wanted = rate * shares(worth[rows], usual[:, None])
+        usual = (day.importance + running.importance + expected[rows].cumsum()) / (day.seen + seen)
+        wanted = rate * shares(importance[rows], usual[:, None])
         found[rows] = chance = np.where(rate >= 1, 1, wanted.clip(max=1))
-        picked = (coin[rows] < chance[:, 0]) & (worth.shape[1] == 1)
+        picked = (coin[rows] < chance[:, 0]) & (importance.shape[1] == 1)
         sums = expected[rows], picked, chance * likely[rows], rate.clip(max=1)
         added[hour] = Hour(len(chance), *(float(each.sum()) for each in sums))
         past = past.plus(SamplerState(first, int(clock[rows][-1]), {hour: added[hour]}))

@@ -11,11 +11,11 @@ from recalld.arrays import Floats, Ints, Numbering, distinct
 from recalld.config.settings import Config
 from recalld.config.values import HOUR
 from recalld.ingest.event import Combination, Events, Role
-from recalld.ingest.experience import AGREEMENTS, Hour, Kind, Lesson, Offer, SamplerState
 from recalld.ingest.ledger import Ledger, Stat
+from recalld.ingest.sampler import AGREEMENTS, Hour, Kind, Lesson, Offer, SamplerState
 from recalld.join.entry import keys_of
 from recalld.join.review import budget
-from recalld.join.review.worth import Importance
+from recalld.join.review.importance import Importance
 from recalld.names import is_abstention
 
 _FIRST_LIKELY, _FIRST_DECIDED = np.array([0.1, 0.78, 0.12]), 10
@@ -40,12 +40,13 @@ def kind_of(names: Combination) -> Kind:
 @dataclass
 class Picked:
     """A batch, split into the events that need the join and those that do not."""
+
     to_join: Events
     """A prediction whose coin may make it a pick has an Offer."""
     passed: Events
     """Predictions that are only counted."""
     ledger: Ledger = field(default_factory=Ledger)
-    experience: dict[str, SamplerState] = field(default_factory=dict)
+    samplers: dict[str, SamplerState] = field(default_factory=dict)
 
 
 class Picker:
@@ -57,7 +58,7 @@ class Picker:
     def __init__(self, config: Config, rehearsing: bool) -> None:
         self._config, self._rehearsing = config, rehearsing
         self._unnamed = 0
-        self._worths: dict[str, tuple[object, frozenset[str], Importance]] = {}
+        self._importances: dict[str, tuple[object, frozenset[str], Importance]] = {}
 
     def pick(self, events: Events, past: Mapping[str, SamplerState]) -> Picked:
         events = self._named(events.compact())
@@ -65,13 +66,13 @@ class Picker:
         by_picks = events.where(lambda each: each.stratum.by_picks)
         picks = events.where(self._picks)
         weight, offer = np.where(by_picks, np.nan, events.column("weight")), events.column("offer")
-        has_id, experience = np.not_equal(events.column("id"), np.array(None)), {}
+        has_id, samplers = np.not_equal(events.column("id"), np.array(None)), {}
         is_decision = events.where(lambda each: not is_abstention(each.prediction))
         candidates = np.flatnonzero(picks & has_id & is_decision)
         for name, among in events.take(candidates).by_model():
             rows = candidates[among]
             own = events.take(rows), past.get(name, SamplerState())
-            offer[rows], experience[name] = self._offers(name, *own)
+            offer[rows], samplers[name] = self._offers(name, *own)
         # A person can look at what was blocked.
         unblocked = [
             n._replace(withheld=False) if n.withheld and n.stratum.by_picks else n for n in names
@@ -81,7 +82,7 @@ class Picker:
         unjudged = picks & events.where(lambda each: not self._config.model(each.model).judges)
         passed = (unjudged & np.equal(offer, np.array(None))) | (by_picks & ~has_id)
         found = Picked(
-            events.take(~passed), _only_predicted(events.take(passed)), Ledger(), experience
+            events.take(~passed), _only_predicted(events.take(passed)), Ledger(), samplers
         )
         for code, times in enumerate(np.bincount(events.code[passed]).tolist()):
             found.ledger.add(Stat.PREDICTED, names[code].model, amount=times)
@@ -94,30 +95,32 @@ class Picker:
     ) -> tuple[NDArray[np.object_], SamplerState]:
         settings, coin = self._config.model(model), coins(events.column("id").tolist())
         assert settings.join and settings.review and settings.review.per_day
-        worth, likely = self._worths_of(model, events, past)
+        importance, likely = self._importances_of(model, events, past)
         per_day, offers = settings.review.per_day, np.full(len(events), None)
-        chance, added = budget.chances(per_day, past, events.time, worth, likely, coin)
+        chance, added = budget.chances(per_day, past, events.time, importance, likely, coin)
         wait = min(settings.review.wait, settings.join.horizon // 4)
         for row in np.flatnonzero(coin < chance.max(axis=1)).tolist():
             weights = tuple(1 / each if coin[row] < each else None for each in chance[row].tolist())
             offers[row] = Offer(weights, int(events.time[row]) + wait if settings.judges else None)
         return offers, added
 
-    def _worths_of(self, model: str, events: Events, past: SamplerState) -> tuple[Floats, Floats]:
+    def _importances_of(
+        self, model: str, events: Events, past: SamplerState
+    ) -> tuple[Floats, Floats]:
         """For each prediction and each verdict that may come: its worth, and how likely it is."""
         settings = self._config.model(model)
         used, place = distinct(events.code)
         kinds = Numbering[Kind]()
         kind = kinds.of(kind_of(events.combinations[code]) for code in used.tolist())[place]
         predicted = frozenset(each.prediction for each in kinds)
-        held = self._worths.get(model)
+        held = self._importances.get(model)
         if not (held and held[0] is past.lessons and held[1] == predicted):
-            worth = Importance(settings, past.lessons, set(predicted))
-            held = self._worths[model] = past.lessons, predicted, worth
+            importance = Importance(settings, past.lessons, set(predicted))
+            held = self._importances[model] = past.lessons, predicted, importance
         agreements = AGREEMENTS if settings.judges else AGREEMENTS[:1]
-        worths = [[held[2].of(each._replace(agrees=a)) for a in agreements] for each in kinds]
+        importances = [[held[2].of(each._replace(agrees=a)) for a in agreements] for each in kinds]
         likely = [_likely(past.decided, each) if settings.judges else np.ones(1) for each in kinds]
-        return np.array(worths)[kind], np.array(likely)[kind]
+        return np.array(importances)[kind], np.array(likely)[kind]
 
     def lessons(self, events: Events) -> dict[str, SamplerState]:
         """What the join's pairs and corrections teach each model's sampler."""

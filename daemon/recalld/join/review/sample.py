@@ -10,13 +10,13 @@ import numpy as np
 
 from recalld.arrays import runs
 from recalld.config.settings import Config
-from recalld.ingest.experience import Kind
 from recalld.ingest.parsing.sheet import Parsed
+from recalld.ingest.sampler import Kind
 from recalld.join.entry import keys_of
 from recalld.join.review.budget import shares
+from recalld.join.review.importance import Importance
 from recalld.join.review.picker import coins, kind_of
 from recalld.join.review.showing import Shown, shown_of
-from recalld.join.review.worth import Importance
 
 
 class PrioritySample:
@@ -57,8 +57,8 @@ class PrioritySample:
     def picks(self) -> list[tuple[Shown, float]]:
         """The picks with their weights, in a random order."""
         [model], kinds = self.models, list(self._seen)
-        worth = Importance(self._config.model(model), {}, {kind.prediction for kind in kinds})
-        each = np.array(list(map(worth.of, kinds)))
+        importance = Importance(self._config.model(model), {}, {kind.prediction for kind in kinds})
+        each = np.array(list(map(importance.of, kinds)))
         share = shares(each, np.average(each, weights=list(self._seen.values()))).tolist()
         ranked = sorted(
             (

@@ -27,18 +27,21 @@ def add_conditions(text: Text, conditions: Iterable[Condition]) -> None:
 
 def _add_breach(text: Text, view: View, current: Current) -> None:
     breach, verdict, leads, labels = current
-    told, prefix = explained(view, breach, verdict), "segment_" if breach.subject.segment else ""
+    explanation, prefix = (
+        explained(view, breach, verdict),
+        "segment_" if breach.subject.segment else "",
+    )
     figures = {
         "incident": verdict.target if leads else None,
         "breach_onset_timestamp_seconds": breach.onset / 1000,
-        "breach_ratio": told["during"],
-        "breach_ratio_before": told["before"],
+        "breach_ratio": explanation["during"],
+        "breach_ratio_before": explanation["before"],
         "breach_deeper_ratio": breach.deeper and breach.deeper[1],
     }
     for name, figure in figures.items():
         text.add(prefix + name, labels, figure)
-    text.add(f"{prefix}breach_diagnosis", labels | {"diagnosis": told["diagnosis"]}, 1)
-    for place in told["where"][:1]:
+    text.add(f"{prefix}breach_diagnosis", labels | {"diagnosis": explanation["diagnosis"]}, 1)
+    for place in explanation["where"][:1]:
         # A feature's values are users' data.
         lead = {
             "segment": place["segment"],

@@ -127,7 +127,7 @@ class Exposition:
                 add_conditions(text, [Condition("limit_reached", {"limit": "max_series"}, used)])
 
     def add_broken_files(self, view: View, broken: Mapping[str, tuple[str, Sequence[str]]]) -> None:
-        """Each has the labels that all of its models share, so that their team is told."""
+        """Adds a series for each broken file, with its models' labels so their team is told."""
         self._text.labels_of = lambda model: {}
         for path, (_, models) in broken.items():
             if view.team is None or any(map(view.sees, models)):

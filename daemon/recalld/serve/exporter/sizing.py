@@ -101,8 +101,8 @@ def _filled(config: Config, model: str, classes: tuple[str, ...], segmented: boo
     return state
 
 
-def _chances(classes: tuple[str, ...], said: str) -> Probabilities:
-    names = list(dict.fromkeys([said, *classes[:FEWEST_KEPT]]))
+def _chances(classes: tuple[str, ...], prediction: str) -> Probabilities:
+    names = list(dict.fromkeys([prediction, *classes[:FEWEST_KEPT]]))
     return Probabilities(names, [0.5, *[0.5 / len(classes)] * (len(names) - 1)], len(classes))
 
 

@@ -95,14 +95,16 @@ def of_models(view: View) -> Iterator[Alert]:
     for verdict in view.verdicts:
         if verdict.unknown and (why := conditions.why_not_judged(verdict)):
             model = verdict.subject.model
-            said = f"{reason(verdict.unknown)['summary']} Only a drop that shows on every reading"
-            said += (
+            description = (
+                f"{reason(verdict.unknown)['summary']} Only a drop that shows on every reading"
+            )
+            description += (
                 f" would page. What would help: {why['remedy']}."
                 if why["remedy"]
                 else " would page."
             )
             summary = f"An objective of the model {model} cannot be judged."
-            words = partial(Words, summary, said, _place(model=model))
+            words = partial(Words, summary, description, _place(model=model))
             yield _warning("RecalldCannotJudge", _with_team(view, {"model": model} | why), words)
     for each in (*conditions.stopped(view), *conditions.limits_reached(view)):
         yield of_condition(each._replace(labels=_with_team(view, each.labels)))
@@ -120,19 +122,21 @@ def of_windows(view: View) -> Iterator[Alert]:
         ):
             labels = {"model": model, "feature": lead["feature"], "change": lead["change"]}
             summary = f"The input {lead['feature']} of the model {model} has changed."
-            told = partial(Words, summary, lead["summary"], _place(model=model, part="features"))
-            yield _warning("RecalldFeatureChanged", _with_team(view, labels), told)
+            wording = partial(Words, summary, lead["summary"], _place(model=model, part="features"))
+            yield _warning("RecalldFeatureChanged", _with_team(view, labels), wording)
     for model in (each for each in view.models if view.config.model(each).gaps):
         rows = [row for row in gap_rows(view, model, ALL) if row["exceeded"]]
         for row in sorted(rows, key=lambda row: abs(row["gap"])):  # the widest is the one told
             labels = {"model": model, "segment": row["segment"], "metric": row["metric"]}
             summary = f"The {row['metric']} of the model {model} differs by {row['segment']}."
-            said = (
+            description = (
                 f"The {subject(row)} is {row['ratio']:.3f}, and {row['others']:.3f} elsewhere. "
                 "That is surely more than `gaps.at_most`."
             )
-            told = partial(Words, summary, said, _place(model=model, window="all", part="gaps"))
-            yield _warning("RecalldGapTooWide", _with_team(view, labels), told)
+            wording = partial(
+                Words, summary, description, _place(model=model, window="all", part="gaps")
+            )
+            yield _warning("RecalldGapTooWide", _with_team(view, labels), wording)
 
 
 def of_health(view: View, health: Health) -> Iterator[Alert]:
@@ -145,8 +149,13 @@ def of_health(view: View, health: Health) -> Iterator[Alert]:
     if not health.config_loaded:
         broken["its config"] = "The log says what is wrong.", {}
     for name, (message, labels) in broken.items():
-        summary, said = f"recalld cannot use {name} as it stands.", "The last good settings stay."
-        yield _warning("RecalldConfigBroken", labels, partial(Words, summary, f"{message} {said}"))
+        summary, description = (
+            f"recalld cannot use {name} as it stands.",
+            "The last good settings stay.",
+        )
+        yield _warning(
+            "RecalldConfigBroken", labels, partial(Words, summary, f"{message} {description}")
+        )
 
 
 def not_ready(part: str, problem: str) -> Alert:
@@ -192,17 +201,17 @@ def _place(**choices: str) -> str:
 
 
 def _about_breach(view: View, current: Current, deeper: bool = False) -> Words:
-    told, about = explained(view, current.breach, current.verdict), current.breach.subject
-    name = subject(told)
+    explanation, about = explained(view, current.breach, current.verdict), current.breach.subject
+    name = subject(explanation)
     summary = f"{name[0].upper()}{name[1:]} has dropped in the model {about.model}."
     if deeper:
         summary = f"A breach of the model {about.model} has got deeper."
-    target = f" Its target is {told['target']:.3f}." if told["target"] else ""
+    target = f" Its target is {explanation['target']:.3f}." if explanation["target"] else ""
     lines = (
-        f"{told['summary']}{target} The drop began about {told['onset']}.",
-        f"Diagnosis: {told['diagnosis']}. {told['diagnosis_summary']}",
-        *(f"Weakest: {each['summary']}" for each in told.get("slices", [])[:1]),
-        f"Next step: {told['next_step']}",
+        f"{explanation['summary']}{target} The drop began about {explanation['onset']}.",
+        f"Diagnosis: {explanation['diagnosis']}. {explanation['diagnosis_summary']}",
+        *(f"Weakest: {each['summary']}" for each in explanation.get("slices", [])[:1]),
+        f"Next step: {explanation['next_step']}",
     )
     place = conditions.labels_of(about)
     place["breach"] = place.pop("metric")
@@ -214,6 +223,6 @@ def _about_drift(view: View, condition: Condition) -> Words:
     cards = list(each_card(view.cards([Scope(model)], view.config.every_window)))
     past = cards[view.config.every_window.index(ALL)]
     moved = next(filter(None, (drift_in_words(card, past) for card in cards)), "")
-    said = f"{moved} A drop may be on its way. Look for a release or a broken input."
+    description = f"{moved} A drop may be on its way. Look for a release or a broken input."
     summary = f"The predictions of the model {model} have drifted."
-    return Words(summary, said.strip(), _place(model=model))
+    return Words(summary, description.strip(), _place(model=model))

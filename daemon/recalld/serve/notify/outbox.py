@@ -55,6 +55,7 @@ class Held(Struct):
 
 class Queue(Struct):
     """What one receiver has yet to be sent, and how its last sends went."""
+
     notices: list[Notice] = []
     dropped: int = 0
     """How many did not fit."""
@@ -82,6 +83,7 @@ class Parcel(Struct, frozen=True):
 
 class Outbox(Struct):
     """The alerts that are firing, and each receiver's queue. Replicas share it."""
+
     alerts: dict[str, Held] = field(default_factory=dict)
     """By fingerprint."""
     queues: dict[str, Queue] = field(default_factory=dict)

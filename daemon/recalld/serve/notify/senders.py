@@ -24,6 +24,7 @@ _AS_TEXT = str.maketrans(
 
 class Undelivered(Exception):
     """A message did not arrive, and is to be sent again."""
+
     def __init__(self, why: str, pause: int = 0) -> None:
         super().__init__(why)
         self.pause = pause
@@ -193,10 +194,10 @@ def _title(notice: Notice) -> str:
 
 
 def _in_full(notice: Notice, page: str, titled: bool) -> str:
-    said = notice.words.description
+    text = notice.words.description
     if notice.ends:
-        said = f"It is over, {in_words(notice.ends - notice.starts)} after it was found."
-    lines = [_title(notice)] * titled + [said.translate(_AS_TEXT), _link(notice, page)]
+        text = f"It is over, {in_words(notice.ends - notice.starts)} after it was found."
+    lines = [_title(notice)] * titled + [text.translate(_AS_TEXT), _link(notice, page)]
     return "\n".join(lines)
 
 

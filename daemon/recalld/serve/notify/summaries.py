@@ -73,14 +73,14 @@ def _worst_first(row: dict[str, Any]) -> tuple[bool, int, float]:
 
 
 def _line(row: dict[str, Any], by: str) -> str:
-    said = f"{row['model']}: "
+    line = f"{row['model']}: "
     if row["silent_seconds"]:
-        said += f"no event for {in_words(1000 * row['silent_seconds'])}. Before that, "
-    said += f"{row['verdict'] or 'no objective'}."
+        line += f"no event for {in_words(1000 * row['silent_seconds'])}. Before that, "
+    line += f"{row['verdict'] or 'no objective'}."
     name = f"Recall of {row['class']}" if row["class"] else "Accuracy"
     if row["value"] is None:
-        return f"{said} {name} is not known for that {by}."
-    said += f" {name} was {row['value']:.3f} ({row['lower']:.3f} to {row['upper']:.3f})"
+        return f"{line} {name} is not known for that {by}."
+    line += f" {name} was {row['value']:.3f} ({row['lower']:.3f} to {row['upper']:.3f})"
     if row["before"] is not None:
-        said += f", {row['value'] - row['before']:+.3f} on the {by} before"
-    return said + ("." if row["complete"] else ". Answers can still change it.")
+        line += f", {row['value'] - row['before']:+.3f} on the {by} before"
+    return line + ("." if row["complete"] else ". Answers can still change it.")

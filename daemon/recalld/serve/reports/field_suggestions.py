@@ -62,7 +62,7 @@ def field_offers(trial: Attempt) -> Iterator[Suggestion]:
         guesses["prediction"] = label[0]
         del guesses["score"]
 
-    said, have = f"These records have: {', '.join(paths[:40])}", given | guesses.keys()
+    text, have = f"These records have: {', '.join(paths[:40])}", given | guesses.keys()
     halves = ["answer" in have, bool(have & {"prediction", "score"})]
     if paths == ["0", "1"] and not any(halves):
         yield Suggestion(
@@ -72,7 +72,7 @@ def field_offers(trial: Attempt) -> Iterator[Suggestion]:
         return
     if not any(halves):
         yield Suggestion(
-            f"{said}\nName two of those in `fields`, as the `answer` and the `prediction`."
+            f"{text}\nName two of those in `fields`, as the `answer` and the `prediction`."
         )
         return
     first: dict[str, Any] = {"fields": guesses} if guesses else {}
@@ -87,7 +87,7 @@ def field_offers(trial: Attempt) -> Iterator[Suggestion]:
         if field not in given and (halves[field == "answer"] or field in guesses)
         for path in spare[:_MOST_TRIED]
     )
-    yield Suggestion(said, [first, *others], by_chance=True)
+    yield Suggestion(text, [first, *others], by_chance=True)
 
 
 def json_in(value: object) -> Any:

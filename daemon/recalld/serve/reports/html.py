@@ -109,7 +109,7 @@ def _sections(view: View, model: str, asked: Question) -> Iterator[dict[str, Any
     """One for the model or, if a segment is asked for, one for each of its values."""
     named = asked.class_ and view.config.model(model).respelt(asked.class_)
     class_ = named or view.class_in_focus(model)
-    found, told = past(view, model, asked), detail(view, model, "all", class_)
+    found, shown = past(view, model, asked), detail(view, model, "all", class_)
     every_breach = breaches(view, model, _MOST_BREACHES)
     for scope, total in zip(sorted(set(found.scopes)), each_card(found.totals), strict=True):
         if asked.value not in (None, scope.value):
@@ -133,11 +133,11 @@ def _sections(view: View, model: str, asked: Question) -> Iterator[dict[str, Any
             "total": four_ratios(total, class_),
             "matrix": confusion_grid(total),
             "segments": _changed(view, model, asked, compared, class_),
-            "detail": told,
+            "detail": shown,
             "slices": [] if scope.segment else _slices(view, model, class_, first, last),
-            "objectives": [each for each in told["objectives"] if _bears_on(each, *scope[1:])],
+            "objectives": [each for each in shown["objectives"] if _bears_on(each, *scope[1:])],
             "is_breached_as_a_whole": any(
-                g["since"] and not g["segment"] for g in told["objectives"]
+                g["since"] and not g["segment"] for g in shown["objectives"]
             ),
             "open": [each for each in own if not each["end"]],
             "ended": [each for each in own if each["end"]],

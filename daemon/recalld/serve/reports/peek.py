@@ -69,12 +69,12 @@ def _events(events: Events) -> Iterator[str]:
         facts["reviewer"] = events.column("reviewer")[row]
         facts["id"] = shown_id(events.column("id")[row] or "") or None
         facts |= {name: float(events.column(name)[row]) for name in ("score", "weight")}
-        told = [f"{name} {show(v)}" for name, v in facts.items() if v is not None and v == v]
+        parts = [f"{name} {show(v)}" for name, v in facts.items() if v is not None and v == v]
         if packed := events.column("chances")[row]:
             chances = unpack_probabilities(packed)
             some = f"probabilities for {chances.classes or len(chances.names)} classes"
-            told.append(some if chances.names else "no usable probabilities")
+            parts.append(some if chances.names else "no usable probabilities")
         timed = "" if events.column("timed")[row] else " (when read)"
-        yield ", ".join([*told, f"time {iso(int(events.time[row]))}{timed}"])
+        yield ", ".join([*parts, f"time {iso(int(events.time[row]))}{timed}"])
     if len(events) > 10:
         yield f"and {counted(len(events) - 10, 'more row')}"

@@ -36,8 +36,8 @@ class Report(TypedDict):
 
 def report(view: View) -> Iterator[RenderableType]:
     for model in view.models:
-        told = detail(view, model, "all")
-        yield text(f"Model {model}: {counted(told['scores']['samples'], 'pair')}", "bold")
+        model_detail = detail(view, model, "all")
+        yield text(f"Model {model}: {counted(model_detail['scores']['samples'], 'pair')}", "bold")
         parts = (
             _windows,
             _observed,
@@ -55,9 +55,9 @@ def report(view: View) -> Iterator[RenderableType]:
             _join,
         )
         for part in parts:
-            if shown := list(part(told, view)):
+            if shown := list(part(model_detail, view)):
                 yield from ("", *shown)
-        for warning in told["warnings"]:
+        for warning in model_detail["warnings"]:
             yield from ("", text(warning, "yellow"))
         yield ""
 
@@ -85,19 +85,19 @@ def _ratio_cells(ratios: Ratios) -> list[str]:
     return [amount(ratios["samples"]), *map(share, shares)]
 
 
-def _windows(told: Detail, view: View) -> Iterator[RenderableType]:
-    about = f"of the class {told['class']}" if told["class"] else "are macro averages"
-    cards = each_card(view.cards([Scope(told["model"])], view.config.every_window), FOUR_RATIOS)
+def _windows(shown: Detail, view: View) -> Iterator[RenderableType]:
+    about = f"of the class {shown['class']}" if shown["class"] else "are macro averages"
+    cards = each_card(view.cards([Scope(shown["model"])], view.config.every_window), FOUR_RATIOS)
     rows = [
-        (window, *_ratio_cells(four_ratios(card, told["class"])))
+        (window, *_ratio_cells(four_ratios(card, shown["class"])))
         for window, card in zip(view.windows, cards, strict=True)
     ]
     yield table(("window", "pairs", *_RATIOS), rows)
     yield text(f"Precision, recall and F1 {about}. Windows end at {iso(view.now)}.", "dim")
 
 
-def _observed(told: Detail, view: View) -> Iterator[RenderableType]:
-    if seen := told.get("observed"):
+def _observed(shown: Detail, view: View) -> Iterator[RenderableType]:
+    if seen := shown.get("observed"):
         figures = (
             f"{name} {share(each['value'])}"
             + (
@@ -112,11 +112,11 @@ def _observed(told: Detail, view: View) -> Iterator[RenderableType]:
         )
 
 
-def _judged(told: Detail, view: View) -> Iterator[RenderableType]:
-    if not (judged := told.get("judged")):
+def _judged(shown: Detail, view: View) -> Iterator[RenderableType]:
+    if not (judged := shown.get("judged")):
         return
     sides: dict[str, Mapping[str, Any]] = {
-        "the model, as people would say": told["ratios"],
+        "the model, as people would say": shown["ratios"],
         "the model against the judge alone (uncorrected)": judged["model"],
         "the judge against the people": judged["judge"],
     }
@@ -127,8 +127,8 @@ def _judged(told: Detail, view: View) -> Iterator[RenderableType]:
     yield table(("", "answers", *_RATIOS), rows)
 
 
-def _agreement(told: Detail, view: View) -> Iterator[RenderableType]:
-    if not (found := told.get("agreement")):
+def _agreement(shown: Detail, view: View) -> Iterator[RenderableType]:
+    if not (found := shown.get("agreement")):
         return
     yield text(
         f"Where several people answered, all agree on {share(found['all_agree'])}. "
@@ -143,8 +143,8 @@ def _agreement(told: Detail, view: View) -> Iterator[RenderableType]:
         yield text(f"Some ties: {', '.join(found['disputed_ids'])}")
 
 
-def _basis(told: Detail, view: View) -> Iterator[RenderableType]:
-    if basis := told["basis"][:_MOST_ROWS]:
+def _basis(shown: Detail, view: View) -> Iterator[RenderableType]:
+    if basis := shown["basis"][:_MOST_ROWS]:
         rows = [
             (b["prediction"] or "(any)", *map(amount, (b["pairs"], b["stands_for"], b["withheld"])))
             for b in basis
@@ -153,9 +153,9 @@ def _basis(told: Detail, view: View) -> Iterator[RenderableType]:
         yield table(("prediction", "pairs observed", "they stand for", "withheld"), rows)
 
 
-def _classes(told: Detail, view: View) -> Iterator[RenderableType]:
+def _classes(shown: Detail, view: View) -> Iterator[RenderableType]:
     classes: list[Mapping[str, Any]] = sorted(
-        told["classes"], key=lambda c: in_order(str(c["class"]))
+        shown["classes"], key=lambda c: in_order(str(c["class"]))
     )
     if len(classes) > _MOST_ROWS:
         yield text(f"The {_MOST_ROWS} of {len(classes):,} classes whose recall is most surely low:")
@@ -174,23 +174,23 @@ def _classes(told: Detail, view: View) -> Iterator[RenderableType]:
         yield table(("class", *ratios, *counts, "recall's 95% interval"), rows)
 
 
-def _confusion(told: Detail, view: View) -> Iterator[RenderableType]:
-    unit = told["unit"]
-    if told["matrix"] and len(told["classes"]) <= _WIDEST_MATRIX:
-        names, rows = told["matrix"]["classes"], told["matrix"]["rows"]
+def _confusion(shown: Detail, view: View) -> Iterator[RenderableType]:
+    unit = shown["unit"]
+    if shown["matrix"] and len(shown["classes"]) <= _WIDEST_MATRIX:
+        names, rows = shown["matrix"]["classes"], shown["matrix"]["rows"]
         lines = [(name, *map(amount, row)) for name, row in zip(names, rows, strict=True)]
         yield text(f"Confusion matrix, in {unit}:")
         yield table(("answer \\ prediction", *names), lines)
-    elif told["confusions"]:
-        lines = [(c["answer"], c["prediction"], amount(c["weight"])) for c in told["confusions"]]
+    elif shown["confusions"]:
+        lines = [(c["answer"], c["prediction"], amount(c["weight"])) for c in shown["confusions"]]
         yield text("The commonest confusions:")
         yield table(("answer", "prediction", unit), lines, words=2)
 
 
-def _other_scores(told: Detail, view: View) -> Iterator[RenderableType]:
+def _other_scores(shown: Detail, view: View) -> Iterator[RenderableType]:
     known = [
         f"{name.replace('_', ' ')} {value:,.3f}"
-        for name, value in told["scores"].items()
+        for name, value in shown["scores"].items()
         if name != "accuracy"
         and not name.endswith(("samples", "_lower", "_upper"))
         and not name.startswith(("judge", "reviewer", "observed"))
@@ -199,25 +199,25 @@ def _other_scores(told: Detail, view: View) -> Iterator[RenderableType]:
         yield text(", ".join(known[start : start + _SCORES_A_LINE]))
 
 
-def _segments(told: Detail, view: View) -> Iterator[RenderableType]:
-    if segments := told["segments"][:_MOST_ROWS]:
-        yield text(f"Segments, worst first ({len(segments)} of {len(told['segments'])}):")
+def _segments(shown: Detail, view: View) -> Iterator[RenderableType]:
+    if segments := shown["segments"][:_MOST_ROWS]:
+        yield text(f"Segments, worst first ({len(segments)} of {len(shown['segments'])}):")
         rows = [(s["segment"], s["value"], *_ratio_cells(s)) for s in segments]
         yield table(("segment", "value", "pairs", *_RATIOS), rows, words=2)
 
 
-def _features(told: Detail, view: View) -> Iterator[RenderableType]:
-    if "changed_inputs" not in told:
+def _features(shown: Detail, view: View) -> Iterator[RenderableType]:
+    if "changed_inputs" not in shown:
         return
-    for changed in told["changed_inputs"][:_MOST_EXAMPLES]:
+    for changed in shown["changed_inputs"][:_MOST_EXAMPLES]:
         yield text(f"Changed input: {changed['summary']}")
     with suppress(Unknowable):  # the warnings say why
-        for each in slices_asked(view, told["model"], {}):
+        for each in slices_asked(view, shown["model"], {}):
             yield text(f"Weak slice: {each['summary']}")
 
 
-def _gaps(told: Detail, view: View) -> Iterator[RenderableType]:
-    if gaps := told.get("gaps"):
+def _gaps(shown: Detail, view: View) -> Iterator[RenderableType]:
+    if gaps := shown.get("gaps"):
         rows = [
             (
                 f"{each['segment']} {each['value']}",
@@ -235,21 +235,21 @@ def _gaps(told: Detail, view: View) -> Iterator[RenderableType]:
         )
 
 
-def _breaches(told: Detail, view: View) -> Iterator[RenderableType]:
-    for breach in breaches(view, told["model"], _MOST_ROWS):
+def _breaches(shown: Detail, view: View) -> Iterator[RenderableType]:
+    for breach in breaches(view, shown["model"], _MOST_ROWS):
         if not breach["end"]:
             yield from breach_shown(breach)
 
 
-def _objectives(told: Detail, view: View) -> Iterator[RenderableType]:
-    for goal in told["objectives"]:
+def _objectives(shown: Detail, view: View) -> Iterator[RenderableType]:
+    for goal in shown["objectives"]:
         target = f"at least {share(goal['target'])}" if goal["target"] else "with no baseline yet"
         yield text(f"Objective: {subject(goal)} {target}. At the end: ") + verdict(goal["state"])
         if why := goal.get("unknown"):
             yield text(f"  {why['summary']}")
         if best := goal.get("met_by"):
             own: Mapping[str, Any] = next(
-                (c for c in told["classes"] if c["class"] == goal["class"]), {}
+                (c for c in shown["classes"] if c["class"] == goal["class"]), {}
             )
             yield text(
                 f"  A threshold of {best['threshold']} gives recall {share(best['recall'])} and "
@@ -258,11 +258,11 @@ def _objectives(told: Detail, view: View) -> Iterator[RenderableType]:
             )
 
 
-def _join(told: Detail, view: View) -> Iterator[RenderableType]:
-    if join := told["join"]:
+def _join(shown: Detail, view: View) -> Iterator[RenderableType]:
+    if join := shown["join"]:
         counts = (f"{name.replace('_', ' ')} {amount(n)}" for name, n in join.items() if n)
         yield text(f"Join: {', '.join(counts)}.")
-    if reviews := told.get("reviews"):
+    if reviews := shown.get("reviews"):
         yield text(f"Picked for review: {reviews['picked']:,.0f}. Only their answers count.")
 
 

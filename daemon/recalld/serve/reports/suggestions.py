@@ -38,7 +38,7 @@ def suggested(sample: Specimens) -> tuple[list[str], Settings, Attempt]:
 
     Each offer is tried on the sample, on top of those before it.
     """
-    said = []
+    advice = []
     settings = Settings()
     trial = sample.tried({})
     assert trial
@@ -46,21 +46,21 @@ def suggested(sample: Specimens) -> tuple[list[str], Settings, Attempt]:
         for offer in offers(trial):
             best = _best(sample, offer, settings, trial)
             if best or not offer.options:
-                said.append(offer.said)
+                advice.append(offer.text)
             if best:
                 settings, trial = merged(settings, best[0]), best[1]
                 if "join" in best[0] and offers is _of_fields and "preset" not in best[0]:
-                    said.append(
+                    advice.append(
                         "Where a record holds only one half, `join` finds the other by `id`."
                     )
-    return said, settings, trial
+    return advice, settings, trial
 
 
 def suggestions(sample: Specimens) -> Iterator[str]:
-    said, settings, trial = suggested(sample)
+    advice, settings, trial = suggested(sample)
     first = sample.tried({})
     assert first
-    yield from said
+    yield from advice
     if not settings:
         if first.pairs:
             yield f"As they are read, {first.in_words()}."
@@ -115,9 +115,9 @@ def _of_fields(trial: Attempt) -> Iterator[Suggestion]:
 def _of_values(trial: Attempt) -> Iterator[Suggestion]:
     offers = value_offers(trial)
     yield from offers
-    said = " ".join(map(str, trial.refusals[:50]))
+    text = " ".join(map(str, trial.refusals[:50]))
     about_lists = any({"multilabel", "batch"} & each.keys() for o in offers for each in o.options)
-    if not about_lists and ("set `batch: true`" in said or "or `batch: true`" in said):
+    if not about_lists and ("set `batch: true`" in text or "or `batch: true`" in text):
         yield Suggestion("Each record seems to hold several predictions.", [{"batch": True}])
 
 
@@ -151,13 +151,13 @@ def _evaluations(
         "id": "gen_ai.response.id" if by_response else "span_id",
         "reviewer": f"{_EVALUATION} && '{_JUDGE}'",
     }
-    said = "These hold `gen_ai.evaluation.result` events. Each is read as a judge's verdict."
+    text = "These hold `gen_ai.evaluation.result` events. Each is read as a judge's verdict."
     if all(value is None for value in columns.get("prediction", ())):
         names = {str(key) for row in rows for key in row if not isinstance(row[key], dict)}
         own = sorted(name for name in names if not name.startswith("gen_ai.evaluation."))
         fitting = [n for hint in (*HINTS["prediction"][:5], "label") for n in own if hint in n]
         fields |= {"prediction": fitting[0]} if fitting else {}
-        said += (
+        text += (
             "" if fitting else " Name the attribute that holds the class in `fields.prediction`."
         )
     first, *others = dict.fromkeys(str(row[_EVALUATION]) for row in results)
@@ -165,8 +165,8 @@ def _evaluations(
     # Its name is that of a criterion, and another may be added any day.
     settings["where"] = f"!({_EVALUATION}) || {_EVALUATION} == `{json.dumps(first)}`"
     if others:
-        said += f" Only {show(first)} is read, since {some(others)} may judge something else."
-    yield Suggestion(said, [settings])
+        text += f" Only {show(first)} is read, since {some(others)} may judge something else."
+    yield Suggestion(text, [settings])
 
 
 def _unwanted(config: Config, rows: Sequence[Row]) -> Iterator[Suggestion]:
@@ -205,11 +205,11 @@ def _shapes(columns: dict[str, Column]) -> Iterator[Suggestion]:
 
 
 def _decoding(refusals: Sequence[Refusal]) -> Iterator[Suggestion]:
-    said = " ".join(map(str, refusals[:50]))
-    if "`kafka.schema_registry`" in said:
+    text = " ".join(map(str, refusals[:50]))
+    if "`kafka.schema_registry`" in text:
         registry = {"kafka": {"schema_registry": "http://localhost:8081"}}
         yield Suggestion("They name their schemas in a registry.", [registry], untried=True)
-    if "`unset`" in said:
+    if "`unset`" in text:
         yield Suggestion(
             "If these are predictions, their answer was never set.", [{"unset": ["answer"]}]
         )

@@ -37,12 +37,12 @@ def subject(goal: Mapping[str, object]) -> str:
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], words: int = 1) -> Table:
     """The first `words` columns are set left, and the rest right."""
-    made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    found = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for at, heading in enumerate(headings):
-        made.add_column(text(heading), justify="left" if at < words else "right", overflow="fold")
+        found.add_column(text(heading), justify="left" if at < words else "right", overflow="fold")
     for row in rows:
-        made.add_row(*(cell if isinstance(cell, Text) else text(cell) for cell in row))
-    return made
+        found.add_row(*(cell if isinstance(cell, Text) else text(cell) for cell in row))
+    return found
 
 
 def verdict(state: str | None) -> Text:

@@ -20,7 +20,7 @@ Settings = dict[str, Any]
 class Suggestion(NamedTuple):
     """What was recognised. Of several settings for it, the first that does best is offered."""
 
-    said: str
+    text: str
     options: Sequence[Settings] = ()
     by_chance: bool = False
     """All options but the first have nothing for them but how well they agree."""
@@ -32,6 +32,7 @@ class Suggestion(NamedTuple):
 
 class Attempt(NamedTuple):
     """How well a sample of records is read under one config."""
+
     config: Config
     rows: Sequence[Row]
     """Out of their envelopes."""
@@ -54,10 +55,10 @@ class Attempt(NamedTuple):
 
     def in_words(self) -> str:
         size = self.taken + len(self.refusals)
-        said = f"{self.taken:,} of {counted(size, 'record')} can be counted"
+        text = f"{self.taken:,} of {counted(size, 'record')} can be counted"
         if self.pairs:
-            said += f", with an accuracy of {self.accuracy:.2f} over {counted(self.pairs, 'pair')}"
-        return said
+            text += f", with an accuracy of {self.accuracy:.2f} over {counted(self.pairs, 'pair')}"
+        return text
 
 
 class Specimens:

@@ -51,9 +51,9 @@ def _path(trial: Attempt, field: str) -> str | None:
 def _batch_of_scores(trial: Attempt) -> Iterator[Suggestion]:
     """A 0 or 1 for each class looks the same, but then every record has as many, and each place
     its own share of ones."""
-    answers, said = (trial.columns.get(field, []) for field in ("answer", "prediction"))
+    answers, predictions = (trial.columns.get(field, []) for field in ("answer", "prediction"))
     flags = [each for each in answers if isinstance(each, list) and _are_zeros_and_ones(each)]
-    scores = [list(_entries(each)) for each in said if isinstance(each, list)]
+    scores = [list(_entries(each)) for each in predictions if isinstance(each, list)]
     path, config = _path(trial, "prediction"), trial.config
     if config.batch or config.multilabel or not (flags and path):
         return
@@ -62,7 +62,7 @@ def _batch_of_scores(trial: Attempt) -> Iterator[Suggestion]:
     ):
         return
     is_batch = len(set(map(len, flags))) > 1 or (
-        isinstance(said[0], list) and isinstance(said[0][0], list)
+        isinstance(predictions[0], list) and isinstance(predictions[0][0], list)
     )
     if not is_batch and len(flags) >= _MANY:
         shares = np.array([list(map(number, each)) for each in flags]).mean(axis=0)
@@ -113,11 +113,11 @@ def _times(config: Config, columns: dict[str, Column]) -> Iterator[Suggestion]:
         return
     fitting = [p for p in patterns_for(values[0]) if all(p in patterns_for(v) for v in values)]
     if fitting:
-        said = f"The times fit {show(fitting[0])}."
+        text = f"The times fit {show(fitting[0])}."
         if len(fitting) > 1:
-            said += f" So far they also fit {show(fitting[1])}: check which comes first."
+            text += f" So far they also fit {show(fitting[1])}: check which comes first."
         yield Suggestion(
-            f"{said} Unless they are in UTC, add their `zone`.", [{"times": {"format": fitting[0]}}]
+            f"{text} Unless they are in UTC, add their `zone`.", [{"times": {"format": fitting[0]}}]
         )
     for name, days in _DAYS.items():
         if all(days.start <= number(value) < days.stop for value in values):
@@ -137,7 +137,7 @@ def _ignored(config: Config, columns: dict[str, Column]) -> Iterator[Suggestion]
 
 
 def _sets(config: Config, columns: dict[str, Column]) -> Iterator[Suggestion]:
-    answers, said = (columns.get(field, []) for field in ("answer", "prediction"))
+    answers, predictions = (columns.get(field, []) for field in ("answer", "prediction"))
     lists = [each for each in answers if isinstance(each, list)]
     flags = [each for each in answers if isinstance(each, dict) and are_flags(each)]
     vectors = {len(each) for each in lists} if all(_are_zeros_and_ones(v) for v in lists) else set()
@@ -145,21 +145,21 @@ def _sets(config: Config, columns: dict[str, Column]) -> Iterator[Suggestion]:
     settings: dict[str, Any] = {"multilabel": True}
     if len(vectors) == 1 and ones != {1} and not (config.batch or config.classes):
         settings["classes"] = [f"class_{at}" for at in range(vectors.pop())]
-        told = (
+        text = (
             "The answers look like a 0 or 1 for each class. Name the classes in that order. "
             "If each entry is a prediction of its own, set only `batch: true`."
         )
     elif config.multilabel or config.batch:
         return
     elif (flags and ones != {1}) or any(isinstance(v, str) for each in lists for v in each[1:]):
-        told = "An answer seems to hold several classes."
+        text = "An answer seems to hold several classes."
     else:
         return
-    entries = (v for each in said if isinstance(each, list | dict) for v in _entries(each))
+    entries = (v for each in predictions if isinstance(each, list | dict) for v in _entries(each))
     if config.threshold is None and any(0 < number(value) < 1 for value in entries):
-        told += " Set `threshold` to the model's own."
+        text += " Set `threshold` to the model's own."
         settings["threshold"] = 0.5
-    yield Suggestion(told, [settings])
+    yield Suggestion(text, [settings])
 
 
 def _entries(value: list[Any] | Row) -> Iterator[object]:
@@ -174,17 +174,17 @@ def _are_zeros_and_ones(values: list[Any]) -> bool:
 def _score_as_prediction(
     config: Config, rows: Sequence[Row], columns: dict[str, Column]
 ) -> Iterator[Suggestion]:
-    said = [
+    predictions = [
         v[0] if isinstance(v, list) and len(v) == 1 else v for v in columns.get("prediction", ())
     ]
-    names = list(filter(None, _names(config, said)))
+    names = list(filter(None, _names(config, predictions)))
     own = [key for row in rows[:1] for key in row if fold(key) in OWN_NAMES["prediction"]]
     paths = config.fields.prediction or own
     if config.preset or not paths or 2 * sum(map(is_fraction, names)) <= len(names):
         return
     settings: dict[str, Any] = {"fields": {"score": paths[0]}, "threshold": 0.5}
     by_answer: dict[str, list[float]] = {}
-    for answer, score in zip(_names(config, columns.get("answer", ())), said, strict=False):
+    for answer, score in zip(_names(config, columns.get("answer", ())), predictions, strict=False):
         if answer and isfinite(number(score)):
             by_answer.setdefault(answer, []).append(number(score))
     if len(by_answer) == 2 and by_answer.keys() != {"0", "1"} and not config.positive:
@@ -222,14 +222,16 @@ def _scores(config: Config, columns: dict[str, Column]) -> Iterator[Suggestion]:
             [{"score_scale": [0, top]}],
         )
     else:
-        said = _names(config, columns.get("prediction", ()))
+        predictions = _names(config, columns.get("prediction", ()))
         others = [
             s
-            for name, s in zip(said, scores, strict=False)
+            for name, s in zip(predictions, scores, strict=False)
             if name not in (None, config.positive_class)
         ]
         # A lone class that `positive` might name says nothing: a file may be sorted by class.
-        has_others = config.positive or len(classes := set(said) - {None}) > 1 or classes == {"0"}
+        has_others = (
+            config.positive or len(classes := set(predictions) - {None}) > 1 or classes == {"0"}
+        )
         if has_others and len(others) >= 3 and min(others) >= 0.5 and config.cutoff <= 0.5:
             path = (config.fields.score or ("score",))[0]
             yield Suggestion(
@@ -240,26 +242,30 @@ def _scores(config: Config, columns: dict[str, Column]) -> Iterator[Suggestion]:
 
 def _classes(trial: Attempt) -> Iterator[Suggestion]:
     config, columns = trial.config, trial.columns
-    answers, said = (
+    answers, predictions = (
         set(filter(None, _names(config, columns.get(f, ())))) for f in ("answer", "prediction")
     )
     if (
-        sum(isfinite(n) and n > 1 and not n.is_integer() for n in map(number, said)) > 12
+        sum(isfinite(n) and n > 1 and not n.is_integer() for n in map(number, predictions)) > 12
         and not config.classes
     ):
         yield Suggestion(
             "The predictions look like a regression's amounts. recalld scores only classifiers."
         )
     elif (
-        len(answers) == len(said) == 2 and answers != said and (path := _path(trial, "prediction"))
+        len(answers) == len(predictions) == 2
+        and answers != predictions
+        and (path := _path(trial, "prediction"))
     ):
         # An outlier detector's 1 means normal, so a value that both have may mean two things.
         orders = [
-            dict(zip(sorted(said), each, strict=True)) for each in permutations(sorted(answers))
+            dict(zip(sorted(predictions), each, strict=True))
+            for each in permutations(sorted(answers))
         ]
         orders.sort(key=lambda order: -sum(a == b for a, b in order.items()))
         yield Suggestion(
-            f"The answers are {some(sorted(answers))}, and the predictions {some(sorted(said))}. "
+            f"The answers are {some(sorted(answers))}, "
+            f"and the predictions {some(sorted(predictions))}. "
             "They are mapped in the way that agrees best: check that it is the right one.",
             [_mapping(order, path) for order in orders],
         )

@@ -31,6 +31,7 @@ _NOT_FOLLOWED = (".csv", ".tsv", ".gz", ".parquet", ".xlsx")
 
 class Cursor(NamedTuple):
     """How far a file has been read, and what tells that file from any other."""
+
     offset: int
     digest: str
     """Of the bytes before the offset. It tells a file by its content, whatever its name."""

@@ -115,6 +115,7 @@ class Form:
 
 class PostQueue(Protocol):
     """Where posts wait for the loop."""
+
     config: Config
     health: Health
 
@@ -125,6 +126,7 @@ class PostQueue(Protocol):
 
 class Ingest:
     """One route that takes records."""
+
     def __init__(
         self, inbox: PostQueue, topic: str | None = None, form: Callable[[Request], Form] = Form
     ) -> None:

@@ -55,6 +55,7 @@ def opened(opening: Opening) -> Iterator[Source]:
 
 class Inbox(Source):
     """The source for posts. The server's threads put them in, and the loop takes them out."""
+
     def __init__(self, config: Config, store: Store, health: Health) -> None:
         self.reconfigure(config)
         self.health = health

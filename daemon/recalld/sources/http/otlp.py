@@ -62,24 +62,24 @@ class Otlp(Form):
 
     def counted(self, reply: Reply) -> Response:
         """What was refused must not be sent again, so that too is a 200."""
-        told = {}
+        body = {}
         if refused := reply["refused"]:
             items = {self._items[each["index"]] for each in refused}
             partly = {self._rejected: str(len(items)), "errorMessage": refused[0]["message"]}
-            told = {"partialSuccess": partly}
+            body = {"partialSuccess": partly}
         if self._type != _PROTOBUF:
-            return json_reply(told)
+            return json_reply(body)
         from google.protobuf.json_format import ParseDict
 
-        message = ParseDict(told, self._message("Response"))
+        message = ParseDict(body, self._message("Response"))
         return Response(message.SerializeToString(), media_type=_PROTOBUF)
 
     def declined(self, declined: Declined) -> Response:
         status, advice = declined.status, ADVICE.get(declined.status)
         if self._type != _PROTOBUF or _lacking():
             return json_reply({"message": str(declined)}, status, advice)
-        told = import_module("google.rpc.status_pb2").Status(message=str(declined))
-        return Response(told.SerializeToString(), status, advice, _PROTOBUF)
+        body = import_module("google.rpc.status_pb2").Status(message=str(declined))
+        return Response(body.SerializeToString(), status, advice, _PROTOBUF)
 
     def _decoded(self, body: bytes) -> dict[str, Any]:
         if lacking := _lacking():

@@ -44,6 +44,7 @@ class TopicInfo(NamedTuple):
 
 class Letter(NamedTuple):
     """A record to be sent."""
+
     key: bytes | None
     value: bytes | None
     headers: Sequence[tuple[str, bytes | None]] = ()
@@ -94,6 +95,7 @@ class Producer(Protocol):
 
 class ClientLibrary(NamedTuple):
     """The three classes that adapt one Kafka client."""
+
     admin: Callable[[Kafka], Admin]
     consumer: Callable[[Kafka, bool], Consumer]
     """Its second argument says whether to join the group."""
@@ -102,19 +104,19 @@ class ClientLibrary(NamedTuple):
 
 def explain(settings: Kafka, error: ClientError, part: str = "kafka") -> Outage:
     """One steady message for each cause, however the client words it."""
-    said, where = str(error).lower(), f"Kafka at {','.join(settings.bootstrap_servers)}"
-    if "oauth token" in said:
+    text, where = str(error).lower(), f"Kafka at {','.join(settings.bootstrap_servers)}"
+    if "oauth token" in text:
         message = f"Cannot get an OAuth token for {where}. Check `kafka.sasl`."
-    elif "verif" in said and ("certificate" in said or "ssl" in said):
+    elif "verif" in text and ("certificate" in text or "ssl" in text):
         message = (
             f"The certificate of {where} is not trusted, or is for another host name. "
             "Check `kafka.tls.ca`."
         )
-    elif "certificate" in said:
+    elif "certificate" in text:
         message = f"{where} refused the client certificate. Check `kafka.tls.cert` and `key`."
-    elif "authentication fail" in said or "saslauthentication" in said or "mechanism" in said:
+    elif "authentication fail" in text or "saslauthentication" in text or "mechanism" in text:
         message = f"{where} refused the user name, password or mechanism. Check `kafka.sasl`."
-    elif "authorization" in said:
+    elif "authorization" in text:
         message = f"{where} denies access. recalld needs Read on its topics and on its group."
     elif part == "consumer":
         message = f"Cannot read from {where}: {str(error)[:100]}"

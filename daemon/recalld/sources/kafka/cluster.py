@@ -45,6 +45,7 @@ def place(partition: Partition) -> str:
 @dataclass(frozen=True)
 class Survey:
     """The partitions of the topics at one time, with their first and last offsets."""
+
     time: int
     """Every record sent before this lies under `end`."""
     topics: dict[str, TopicInfo]
@@ -104,6 +105,7 @@ _MOST_KEPT = 64
 
 class ClusterMonitor:
     """Surveys the cluster on a thread of its own, for the lag, the watermark and health."""
+
     def __init__(self, settings: Kafka, registry: Registry | None, health: Health) -> None:
         self.latest: Survey | None = None
         self.reachable = False

@@ -54,9 +54,9 @@ logging.getLogger("kafka").propagate = False
 
 def network(**given: object) -> Any:
     """It takes `allow_auto_create_topics`, but does not hand it on."""
-    made = KafkaNetClient(**given)
-    made.cluster.config["allow_auto_create_topics"] = False
-    return made
+    found = KafkaNetClient(**given)
+    found.cluster.config["allow_auto_create_topics"] = False
+    return found
 
 
 class _Forgiving(bytearray):
@@ -91,7 +91,7 @@ def _errors() -> Iterator[None]:
     except errors.KafkaConfigurationError as error:
         raise ConfigError(f"kafka.options: {error}") from None
     except (errors.KafkaError, OSError) as error:
-        causes = [said for when, said in list(complaints.recent) if when >= began]
+        causes = [text for when, text in list(complaints.recent) if when >= began]
         raise ClientError(" ".join([repr(error), *causes])) from None
 
 

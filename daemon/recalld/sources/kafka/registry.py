@@ -199,9 +199,9 @@ class _NoSchema(Exception):
 
 def _says_not_found(reply: httpx.Response) -> bool:
     with suppress(ValueError, AttributeError):
-        said = reply.json()
+        body = reply.json()
         names = ("ArtifactNotFoundException", "ContentNotFoundException")
-        return said.get("error_code") in _SCHEMA_NOT_FOUND or said.get("name") in names
+        return body.get("error_code") in _SCHEMA_NOT_FOUND or body.get("name") in names
     return False
 
 

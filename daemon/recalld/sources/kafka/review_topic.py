@@ -24,7 +24,7 @@ def opened(opening: Opening) -> Iterator[Source]:
 
 
 class ReviewTopic(Source):
-    """A source only so that the loop drives it.
+    """Sends the picks. It is a source only so that the loop polls it.
 
     It sends on a thread of its own, so counting goes on while the topic cannot be written.
     """

@@ -28,6 +28,7 @@ logging.getLogger("sqlalchemy").setLevel(logging.CRITICAL)
 
 class Database:
     """The connection to one configured table or query."""
+
     def __init__(self, settings: Sql, config: Config) -> None:
         self.settings = settings
         self.reconfigure(config)
@@ -118,6 +119,7 @@ _HALVES = ("answer", "prediction", "score")
 
 class Wanted:
     """Says which of a table's columns the config reads."""
+
     def __init__(self, config: Config, settings: Sql) -> None:
         self._settings, self._shape = settings, config.shape(settings.place)
         self._paths = [

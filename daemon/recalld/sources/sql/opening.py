@@ -52,5 +52,5 @@ def checked(config: Config, settings: Sql) -> str:
     with closing(database_for(config, settings)) as database, database.reading() as reading:
         if not reading.cursor:
             return f"{database.name} can be read. To poll it, give `cursor`."
-        told = f"{database.name} can be read, up to {reading.cursor} {reading.greatest()}."
-        return told + (f"\n{null_warning(database, nulls)}" if (nulls := reading.nulls()) else "")
+        text = f"{database.name} can be read, up to {reading.cursor} {reading.greatest()}."
+        return text + (f"\n{null_warning(database, nulls)}" if (nulls := reading.nulls()) else "")

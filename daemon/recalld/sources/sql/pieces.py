@@ -93,6 +93,7 @@ class Keys:
 
 class Start(NamedTuple):
     """Where a scan begins. Rows with a cursor under the `floor` are never read again."""
+
     floor: Any
     high: Any
     """The greatest cursor that has been counted."""
@@ -102,6 +103,7 @@ class Start(NamedTuple):
 
 class Piece(NamedTuple):
     """Some rows of a scan, and where the source stands once they are counted."""
+
     floor: Any
     cursor: str
     known_by: KnownBy

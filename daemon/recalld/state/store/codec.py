@@ -27,6 +27,7 @@ class Head:
 @dataclass
 class StoredModel:
     """The stored form of a ModelState."""
+
     classes: Classes = field(default_factory=Classes)
     newest: int = 0
     """The time of its newest count."""

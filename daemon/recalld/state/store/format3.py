@@ -21,8 +21,8 @@ from recalld.counts.examples import Example
 from recalld.counts.keys import SCORE_FAMILIES, Classes, Family, Measure, Scope
 from recalld.counts.plan import TRAIL, Plan, trail_name
 from recalld.ingest.event import AS_NOW, Events, concatenate
-from recalld.ingest.experience import SamplerState
 from recalld.ingest.ledger import Line, Stat
+from recalld.ingest.sampler import SamplerState
 from recalld.join.entry import Changes, Entry, Prediction, decode, encode, when
 from recalld.state.store.codec import Head, StoredModel, Unreadable, pack, unpack
 from recalld.state.store.shards import MOST_ROWS, ShardKey, put_shard
@@ -279,7 +279,7 @@ def _delta(
 def _without_counts(old: OldDelta) -> Delta:
     lines = (each for each in old.ledger.items() if each[0][0] != "default_model")
     ledger = {Line(Stat(stat), model, about): n for (stat, model, about), n in lines}
-    return Delta(ledger=ledger, newest=old.newest, notes=old.notes, experience=old.experience)
+    return Delta(ledger=ledger, newest=old.newest, notes=old.notes, samplers=old.experience)
 
 
 def _block(old: OldCounts | None, epoch: int, uses: Use) -> Block:

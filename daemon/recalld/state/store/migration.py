@@ -103,8 +103,18 @@ def converted_model(body: bytes) -> bytes | None:
     for _, _, detector in model.objectives or ():
         for state in detector["marks"]:
             rates = {}
-            for name, (weight, squares, made, kept, waiting, made_at) in state[_RATES].items():
-                long = made + waiting, kept
-                rates[name, _NO_STRATUM] = (weight, squares, made, kept, waiting, made_at, *long)
+            for name, (weight, squares, predictions, kept, waiting, predicted_at) in state[
+                _RATES
+            ].items():
+                long = predictions + waiting, kept
+                rates[name, _NO_STRATUM] = (
+                    weight,
+                    squares,
+                    predictions,
+                    kept,
+                    waiting,
+                    predicted_at,
+                    *long,
+                )
             state[_RATES], changed = rates, changed or bool(rates)
     return pack(model) if changed else None

@@ -33,6 +33,7 @@ class Pick(NamedTuple):
 
 class PickChanges(NamedTuple):
     """What one commit does to the table of picks."""
+
     added: Sequence[Pick] = ()
     removed: Sequence[tuple[str, bytes]] = ()
     reopened: Sequence[Pick] = ()

@@ -164,7 +164,7 @@ class PostgresStore(Store):
 
     def _lock_writers(self) -> None:
         """In the order in which a commit writes, so that the two cannot wait for each other."""
-        tables = ("positions", "receipts", "visits", "entries", "picks", "head")
+        tables = ("positions", "receipts", "timers", "entries", "picks", "head")
         self.run(f"LOCK {', '.join(f'recalld_{each}' for each in tables)} IN EXCLUSIVE MODE")
 
     def _lock_snapshot(self) -> bool:

@@ -10,7 +10,7 @@ TABLES = {
     "journal": ("sequence", "body"),
     "positions": ("place", "next", "mark"),
     "entries": ("key", "body"),
-    "visits": ("tag", "due", "body"),
+    "timers": ("tag", "due", "body"),
     "picks": ("model", "key", "time", "sent", "body", "answered"),
     "receipts": ("key", "time", "body"),
     "files": ("path", "body"),
@@ -23,6 +23,7 @@ _EARLIER = TABLES | {
     "models": ("name", "part", "sequence", "touched", "body"),
     "additions": ("name", "sequence", "body"),
     "halves": ("key", "due", "body"),
+    "visits": TABLES["timers"],
     "picks": ("model", "key", "time", "sent", "body"),
 }
 _FIRST = ("head", "snapshot", "journal", "positions", "receipts")
@@ -97,6 +98,9 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
     (
         "ALTER TABLE recalld_head ADD COLUMN fence BIGINT NOT NULL DEFAULT 0",
         "ALTER TABLE recalld_models RENAME COLUMN touched TO barrier",
+        "ALTER TABLE recalld_visits RENAME TO recalld_timers",
+        "DROP INDEX recalld_visits_due",
+        "CREATE INDEX recalld_timers_due ON recalld_timers (due)",
         "CREATE TABLE recalld_shards (of_segments BIGINT NOT NULL, model {bytes} NOT NULL,"
         " value BIGINT NOT NULL, sequence BIGINT NOT NULL, body {bytes} NOT NULL,"
         " PRIMARY KEY (of_segments, model, value, sequence))",

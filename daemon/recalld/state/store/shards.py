@@ -42,6 +42,7 @@ class ShardKey(NamedTuple):
 
 class Shard(NamedTuple):
     """What is known of a stored shard without reading its blocks."""
+
     first: ShardKey
     end: ShardKey | None = None
     """Where the next one begins."""

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 from recalld.config.values import DAY, EVER
 from recalld.errors import Failure
-from recalld.join.entry import Changes, Visits
+from recalld.join.entry import Changes, Timers
 from recalld.state.store import schema
 from recalld.state.store.picks import PickChanges, Picks
 
@@ -33,6 +33,7 @@ class Position(NamedTuple):
 
 class Move(NamedTuple):
     """A new position for a place. It is kept only if the stored one is still `was`."""
+
     place: str
     was: Position | None
     to: Position
@@ -49,12 +50,13 @@ class Receipt(NamedTuple):
 @dataclass
 class Commit:
     """All that one transaction writes."""
+
     moves: Sequence[Move] = ()
     halves: Changes | None = None
     receipts: Sequence[Receipt] = ()
     delta: bytes | None = None
     sooner_by: int = 0
-    """Visit every entry this much sooner."""
+    """Bring every timer forward by this much."""
     spent: tuple[bytes, bytes] | None = None
     """Drop the receipts from the first key on, and before the second."""
     picks: PickChanges = field(default_factory=PickChanges)
@@ -67,6 +69,7 @@ class Commit:
 
 class Stored(NamedTuple):
     """What a process lacks of the store: perhaps a snapshot, and the deltas up to `sequence`."""
+
     sequence: int
     snapshot: tuple[int, bytes] | None
     journal: list[bytes]
@@ -124,7 +127,7 @@ class Store(ABC):
             if commit.spent:
                 self.run("DELETE FROM recalld_receipts WHERE key >= ? AND key < ?", *commit.spent)
             if commit.sooner_by:
-                self.run("UPDATE recalld_visits SET due = due - ?", commit.sooner_by)
+                self.run("UPDATE recalld_timers SET due = due - ?", commit.sooner_by)
             if commit.halves:
                 self.change_halves(commit.halves)
             self.picks.change(commit.picks)
@@ -340,18 +343,18 @@ class Store(ABC):
     def halves(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
         return self.bodies("entries", keys)
 
-    def visits(self, watermark: int, most: int) -> list[Visits]:
-        select = "SELECT tag, due, body FROM recalld_visits WHERE due < ? ORDER BY due LIMIT ?"
-        return list(map(Visits._make, self.run(select, watermark, most).fetchall()))
+    def timers(self, watermark: int, most: int) -> list[Timers]:
+        select = "SELECT tag, due, body FROM recalld_timers WHERE due < ? ORDER BY due LIMIT ?"
+        return list(map(Timers._make, self.run(select, watermark, most).fetchall()))
 
     def change_halves(self, changes: Changes) -> None:
-        """Raises Conflict unless every entry and visit is as it was read."""
-        for tag in sorted(changes.visited):
-            if not self.run("DELETE FROM recalld_visits WHERE tag = ?", tag).rowcount:
+        """Raises Conflict unless every entry and timer is as it was read."""
+        for tag in sorted(changes.fired):
+            if not self.run("DELETE FROM recalld_timers WHERE tag = ?", tag).rowcount:
                 raise Conflict
         self._change_entries(changes)
         if changes.scheduled:
-            self.run_many("INSERT INTO recalld_visits VALUES (?, ?, ?)", changes.scheduled)
+            self.run_many("INSERT INTO recalld_timers VALUES (?, ?, ?)", changes.scheduled)
 
     def pages(self, table: str, columns: Sequence[str] = ()) -> Iterator[list[Any]]:
         """A table's rows, so few at a time that they always fit in memory."""

@@ -27,7 +27,7 @@ class Hour(NamedTuple):
     """Sums over the predictions of an hour."""
 
     seen: float = 0
-    worth: float = 0
+    importance: float = 0
     picked: float = 0
     chances: float = 0
     rates: float = 0
@@ -44,12 +44,14 @@ class Kind(NamedTuple):
 
 class Lesson(NamedTuple):
     """The reviews of one kind of prediction that gave one answer, and the sum of their weights."""
+
     pairs: float = 0
     weight: float = 0
 
 
 class SamplerState(Struct, frozen=True):
     """What one model's picking has spent by the hour, and learned from its reviews."""
+
     first: int = EVER
     latest: int = 0
     hours: dict[int, Hour] = {}

@@ -11,7 +11,7 @@ from math import exp, log, sqrt
 import numpy as np
 
 from recalld.config.model import Model
-from recalld.ingest.experience import Kind, Lesson
+from recalld.ingest.sampler import Kind, Lesson
 from recalld.ingest.strata import middle_of_band
 
 _WITH_NO_SCORE = 0.1
@@ -96,15 +96,15 @@ class Importance:
         self._settings, self._mistakes = settings, MistakeRates(settings, lessons)
         self._cells = Counter[tuple[str, str]]()
         self._answers = Counter[str]()
-        self._said = Counter[str]()
+        self._predictions = Counter[str]()
         for (kind, answer), lesson in lessons.items():
             self._cells[kind.prediction, answer] += round(lesson.weight)
             self._answers[answer] += round(lesson.weight)
-            self._said[kind.prediction] += round(lesson.weight)
-        self._classes = {*settings.classes, *predicted, *self._answers, *self._said}
+            self._predictions[kind.prediction] += round(lesson.weight)
+        self._classes = {*settings.classes, *predicted, *self._answers, *self._predictions}
         pairs = sum(lesson.pairs for lesson in lessons.values())
-        self._unit = max(1, self._said.total()) / max(1, pairs)
-        self._whole = self._said.total() + _FIRST_PAIRS * self._unit
+        self._unit = max(1, self._predictions.total()) / max(1, pairs)
+        self._whole = self._predictions.total() + _FIRST_PAIRS * self._unit
 
     def of(self, kind: Kind) -> float:
         if self._settings.multilabel:
@@ -148,8 +148,8 @@ class Importance:
 
     def _pulls(self, metric: str, class_: str) -> tuple[float, float]:
         """The squares of what a hit, and a miss, do to the class's ratio."""
-        sizes = {"recall": [self._answers], "precision": [self._said]}
-        own = sizes.get(metric, [self._answers, self._said])
+        sizes = {"recall": [self._answers], "precision": [self._predictions]}
+        own = sizes.get(metric, [self._answers, self._predictions])
         first = _FIRST_PAIRS * self._unit / max(2, len(self._classes))
         size = sum(each[class_] + first for each in own)
         ratio = len(own) * (self._cells[class_, class_] + _FIRST_RATIO * first) / size
@@ -166,6 +166,8 @@ class Importance:
 
     def _share_of_mistakes(self, kind: Kind, class_: str) -> float:
         """Of such a prediction's mistakes, those whose answer is the class."""
-        said, others = kind.prediction, len({*self._classes, class_}) - 1
-        mistakes = self._said[said] - self._cells[said, said]
-        return (self._cells[said, class_] + self._unit / max(1, others)) / (mistakes + self._unit)
+        predicted, others = kind.prediction, len({*self._classes, class_}) - 1
+        mistakes = self._predictions[predicted] - self._cells[predicted, predicted]
+        return (self._cells[predicted, class_] + self._unit / max(1, others)) / (
+            mistakes + self._unit
+        )
