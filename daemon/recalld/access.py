@@ -66,7 +66,8 @@ class Denied(Exception):
 
     def __init__(self, status: int, message: str, challenge: str | None = "Bearer") -> None:
         super().__init__(message)
-        self.status, self.headers = status, {"WWW-Authenticate": challenge} if challenge else {}
+        self.status = status
+        self.headers = {"WWW-Authenticate": challenge} if challenge else {}
 
 
 def _as_json(request: Request, denied: Denied) -> Response:
@@ -85,7 +86,8 @@ class Endpoint(NamedTuple):
 
 def grant_for(request: Request, http: Http, right: Right, on_loopback: bool) -> Grant:
     """Raises Denied. Every token is compared, by its hash, so the time taken tells nothing."""
-    offered, found = sha256(_offered(request)).digest(), []
+    offered = sha256(_offered(request)).digest()
+    found = []
     for secret, grant in _grants(http):
         if hmac.compare_digest(offered, sha256(secret.get_secret_value().encode()).digest()):
             found.append(grant)

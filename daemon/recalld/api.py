@@ -25,7 +25,8 @@ from recalld.serve.questions import Asked, answer
 from recalld.serve.remote import ask
 from recalld.sources.frames import Frame, as_frame, frame_records
 
-_TEXT, _NUMBER = nw.String(), nw.Float64()
+_TEXT = nw.String()
+_NUMBER = nw.Float64()
 _SCORES = dict.fromkeys(("model", "window", "class", "metric"), _TEXT)
 _SCORE_COLUMNS = {**_SCORES, **dict.fromkeys(("value", "lower", "upper"), _NUMBER), "reason": _TEXT}
 _HISTORY_COLUMNS = {
@@ -55,7 +56,8 @@ class Result:
     """
 
     def __init__(self, ask: Callable[[str, Asked], Any], library: Any = "pandas") -> None:
-        self._ask, self._library = ask, library
+        self._ask = ask
+        self._library = library
 
     @property
     def scores(self) -> Any:
@@ -146,7 +148,8 @@ def evaluate(
     else:
         settings = parse_config(dict(config or {}))
     settings = settings.model_copy(update={"history": settings.history or History()})
-    paths, frames = list[Path](), dict[str, Frame]()
+    paths = list[Path]()
+    frames = dict[str, Frame]()
     for name, given in {"predictions": predictions, "answers": answers}.items():
         if isinstance(given, str | os.PathLike):
             paths.append(Path(given).expanduser())
@@ -192,7 +195,8 @@ def _collected_logs() -> Iterator[list[str]]:
         def emit(self, record: logging.LogRecord) -> None:
             lines.append(record.getMessage())
 
-    lines, handler = list[str](), Collector(logging.WARNING)
+    lines = list[str]()
+    handler = Collector(logging.WARNING)
     log.addHandler(handler)
     try:
         yield lines

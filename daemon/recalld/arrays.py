@@ -29,10 +29,12 @@ def distinct(values: Ints) -> tuple[Ints, Ints]:
     bound = int(values.max(initial=0)) + 1
     if bound > _SPARSE * len(values) + 4096:
         order, ordered = _sorted(values, bound)
-        begins, places = np.append(True, ordered[1:] != ordered[:-1]), np.empty_like(order)
+        begins = np.append(True, ordered[1:] != ordered[:-1])
+        places = np.empty_like(order)
         places[order] = begins.cumsum() - 1
         return ordered[begins], places
-    is_present, place = np.zeros(bound, bool), np.empty(bound, np.int64)
+    is_present = np.zeros(bound, bool)
+    place = np.empty(bound, np.int64)
     is_present[values] = True
     found = np.flatnonzero(is_present)
     place[found] = np.arange(len(found))
@@ -101,7 +103,8 @@ def sum_rows(key: Sequence[NDArray[Any]], amounts: Floats) -> tuple[Ints, Floats
         return np.zeros(0, np.int64), amounts
     joined, bound = _joined(key)
     if bound <= 2 * size:
-        rows, sums = np.zeros(bound, np.int64), summed(joined, amounts, bound)
+        rows = np.zeros(bound, np.int64)
+        sums = summed(joined, amounts, bound)
         rows[joined] = np.arange(size)
     else:
         order, ordered = _sorted(joined, bound)
@@ -122,7 +125,8 @@ def group_numbers(key: Sequence[NDArray[Any]]) -> tuple[Ints, Ints]:
 
 def _joined(key: Sequence[NDArray[Any]]) -> tuple[Ints, int]:
     """Columns of whole numbers as one that has the same order; and a bound above it."""
-    joined, bound = np.zeros(len(key[0]), np.int64), 1
+    joined = np.zeros(len(key[0]), np.int64)
+    bound = 1
     for column in key:
         least, most = int(column.min()), int(column.max())
         if least == most:
@@ -158,12 +162,14 @@ def portions(
     >>> list(portions("abc", lambda letter: 2, most=3))
     [['a', 'b'], ['c']]
     """
-    portion, size = [], 0.0
+    portion = []
+    size = 0.0
     for each in things:
         portion.append(each)
         if (size := size + size_of(each)) >= most:
             yield portion
-            portion, size = [], 0
+            portion = []
+            size = 0
     if portion:
         yield portion
 

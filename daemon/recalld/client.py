@@ -24,7 +24,8 @@ __all__ = ["Client"]
 
 _log = logging.getLogger("recalld.client")
 _SCALARS = frozenset((str, int, float, bool, type(None)))
-_BATCH_EVENTS, _BATCH_BYTES = 1000, 2**20
+_BATCH_EVENTS = 1000
+_BATCH_BYTES = 2**20
 _LINGER = 0.2
 _LONGEST_PAUSE = 2.0
 _REPLY_SECONDS = 30
@@ -107,7 +108,8 @@ class Client:
         self.flush(self._close_timeout)
         with self._lock:
             self._given_up.set()
-            left, self._queue = list(self._queue), deque()
+            left = list(self._queue)
+            self._queue = deque()
             if unsent := self._in_flight + sum(isinstance(each, dict) for each in left):
                 self._drop(unsent, "recalld did not confirm them before the client closed")
         for each in left:
@@ -182,7 +184,8 @@ class Client:
             self._connection.close()
 
     def _take(self) -> tuple[list[bytes], threading.Event | None]:
-        lines, size = list[bytes](), 0
+        lines = list[bytes]()
+        size = 0
         while len(lines) < _BATCH_EVENTS and size < _BATCH_BYTES:
             with self._lock:
                 event = self._queue.popleft() if self._queue else None
@@ -198,7 +201,8 @@ class Client:
 
     def _send(self, lines: list[bytes]) -> None:
         """Under one key until recalld has answered, so that a retry counts nothing twice."""
-        key, pause = os.urandom(16).hex(), 0.05
+        key = os.urandom(16).hex()
+        pause = 0.05
         while lines and not self._given_up.is_set():
             try:
                 status, reply = self._post(b"\n".join(lines), key)
@@ -222,7 +226,8 @@ class Client:
     def _post(self, body: bytes, key: str) -> tuple[int, dict[str, Any]]:
         kind = HTTPSConnection if self._url.scheme == "https" else HTTPConnection
         # It is kept only after a whole reply.
-        connection, self._connection = self._connection, None
+        connection = self._connection
+        self._connection = None
         connection = connection or kind(
             self._url.hostname or "", self._url.port, timeout=_REPLY_SECONDS
         )

@@ -23,7 +23,8 @@ class _Stderr(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         when = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
-        level, message = record.levelname.lower(), self.format(record)
+        level = record.levelname.lower()
+        message = self.format(record)
         if self._style == "json":
             line = json.dumps({"time": when, "level": level, "message": message})
         else:
@@ -61,7 +62,8 @@ def clipped(refusal: str) -> str:
 
 
 def _start_of(found: re.Match[str]) -> str:
-    value, quote = found[0], found["quote"] or ""
+    value = found[0]
+    quote = found["quote"] or ""
     if len(value) <= _LONGEST_VALUE + 2 * len(quote) or found.string.endswith(
         "model ", 0, found.start()
     ):
@@ -82,7 +84,8 @@ class Throttle:
         if self._clock() - began >= 60:
             if seen > self._burst:
                 message += f" (Others like it that were not logged: {seen - self._burst}.)"
-            began, seen = self._clock(), 0
+            began = self._clock()
+            seen = 0
         if seen < self._burst:
             log.warning("%s", message)
         self._kinds[kind] = began, seen + times

@@ -93,8 +93,10 @@ def _print_sizes(config: Config, model: str) -> None:
     """The empty name stands for all that no entry applies to."""
     name = f"Each model {show(model)}" if is_pattern(model) else f"Model {show(model)}"
     if not model:
-        name, model = "Each other model" if config.models else "Each model", "any other"
-    lean, segments = config.metrics.lean, len(config.model(model).segments)
+        name = "Each other model" if config.models else "Each model"
+        model = "any other"
+    lean = config.metrics.lean
+    segments = len(config.model(model).segments)
     values = segments * (config.limits.segment_values + 2)
     classes, series, memory = sizing_of(config, model)
 

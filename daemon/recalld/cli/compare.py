@@ -19,7 +19,8 @@ from recalld.serve.remote import ask
 from recalld.serve.reports import terminal
 from recalld.serve.reports.terminal import amount, share, subject, table, text
 
-_WORSE, _UNDECIDED = 3, 4
+_WORSE = 3
+_UNDECIDED = 4
 Ratio = Literal["recall", "precision", "accuracy", "macro_f1"]
 
 
@@ -76,7 +77,8 @@ _COLOURS = {"better": "green", "no worse": "green", "worse": "red", "undecided":
 
 
 def comparison_shown(comparison: Compared) -> Iterator[RenderableType]:
-    own, base = comparison["value"] or comparison["model"], comparison["baseline"]
+    own = comparison["value"] or comparison["model"]
+    base = comparison["baseline"]
     how = (
         f"paired, on {counted(comparison['pairs'], 'answered id')} that both predicted"
         if comparison["kind"] == "paired"

@@ -61,7 +61,8 @@ class Daemon(ExitStack):
         share_the_interpreter()
         senders_for(config.notify)
         self._health = health = Health()
-        self._reloader, self._stopping = Reloader(path, flags, health), False
+        self._reloader = Reloader(path, flags, health)
+        self._stopping = False
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._on_stop)
         signal.signal(signal.SIGHUP, lambda *_: self._reloader.ask())
@@ -136,7 +137,8 @@ class Daemon(ExitStack):
 
     def _hand_over(self, loaded: Loaded) -> None:
         """Tokens change at once, even while the store is away."""
-        config, self._http = loaded.config, self._tokens_of(loaded.config)
+        config = loaded.config
+        self._http = self._tokens_of(loaded.config)
         for key in ("listen", "state", "kafka", "sql", "log"):
             if getattr(config, key) != getattr(self._first, key):
                 log.warning("The change to `%s` takes a restart.", key)

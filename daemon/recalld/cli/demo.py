@@ -25,7 +25,8 @@ def demo(listen: Listen = None, brokers: Brokers = None, topics: Topics = None) 
     from recalld.cli.daemon import Daemon
 
     flags = flags_of(None, brokers, topics, listen)
-    config, screen = load_config(CONFIG, flags), terminal.console()
+    config = load_config(CONFIG, flags)
+    screen = terminal.console()
     if brokers and not topics:
         raise ConfigError("--brokers needs --topic, to send the simulated stream to.")
     if topics:
@@ -53,7 +54,8 @@ def _show(loop: Loop, live: Live) -> None:
 
 
 def _produce(kafka: Kafka) -> None:
-    simulation, topic = Simulation(wall_clock()), kafka.topic_names[0]
+    simulation = Simulation(wall_clock())
+    topic = kafka.topic_names[0]
     print(f"Sending a simulated stream to the topic {topic}.", flush=True)
     try:
         with closing(client_for(kafka).producer(kafka)) as producer, suppress(KeyboardInterrupt):

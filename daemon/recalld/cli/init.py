@@ -43,7 +43,8 @@ from recalld.sources.http.endpoint import MOST_RECORDS
 
 NAME = "recalld.yaml"
 _FROM_A_TOPIC = 5000
-_FEWEST_PAIRS, _MOST_MODELS = 30, 20
+_FEWEST_PAIRS = 30
+_MOST_MODELS = 20
 _ROOM = 0.05
 """How far under its usual ratio a model's target is put."""
 _COMMENTS = {
@@ -83,7 +84,8 @@ def init(
 
     def counted_by(more: Settings) -> View:
         with hushed():
-            paths, config = [file] if file else [], parse_config(settings | more)
+            paths = [file] if file else []
+            config = parse_config(settings | more)
             return replay(paths, config, encoding, then=fetched, needs_pairs=False)[0].view()
 
     first = Files([file], parse_config({}), encoding).poll(0).records if file else fetched
@@ -128,7 +130,8 @@ def _config_with(settings: Settings, more: Settings) -> Config:
 
 def _horizon(view: View) -> str:
     """Twice the delay within which 99% came. Data that is not far longer may hide the slowest."""
-    pairs, span = np.zeros(len(EDGES)), 0
+    pairs = np.zeros(len(EDGES))
+    span = 0
     for table in map(view.table, view.models):
         is_delay = table.family == Family.DELAYS
         np.add.at(pairs, table.offset[is_delay], table.all[is_delay])
@@ -157,7 +160,8 @@ def _rarer(view: View, model: str) -> str | None:
 def _positive(view: View, counted_by: Callable[[Settings], View]) -> Settings:
     """The rarer of two named classes, unless the scores are plainly about the other."""
     model = view.models[0]
-    classes, rarer = view.classes(model), _rarer(view, model)
+    classes = view.classes(model)
+    rarer = _rarer(view, model)
     is_shared = all(view.classes(each) == classes for each in view.models)
     if not (rarer and is_shared) or view.config.positive or classes == ["0", "1"]:
         return {}
@@ -182,12 +186,14 @@ def _objectives(view: View) -> Settings:
 
 def _objective(view: View, model: str) -> dict[str, Any]:
     """A little under the usual ratio, so that a bad stretch in the data does not set it."""
-    settings, class_ = view.config.model(model), _rarer(view, model)
+    settings = view.config.model(model)
+    class_ = _rarer(view, model)
     if class_ and settings.is_scored(*view.classes(model)) and settings.positive_class == "1":
         class_ = "1"
     goal = {"metric": "recall", "class": class_} if class_ else {"metric": "accuracy"}
     card = _whole(view, model)
-    scores, metric = card.overall | card.of_class(class_ or ""), goal["metric"]
+    scores = card.overall | card.of_class(class_ or "")
+    metric = goal["metric"]
     if metric not in scores or scores[f"{metric}_upper"] - scores[f"{metric}_lower"] > 4 * _ROOM:
         return goal | {"max_drop": _ROOM}
     usual = scores[metric]

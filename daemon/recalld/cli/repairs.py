@@ -145,7 +145,8 @@ def _period(loop: Loop, asked: Mapping[str, Any]) -> Period:
 def _repair(
     loop: Loop, asked: Mapping[str, Any], order: Order, progress: Callable[[int], object]
 ) -> Outcome:
-    order, state = order._replace(models=sorted(set(order.models))), loop.journal.state
+    order = order._replace(models=sorted(set(order.models)))
+    state = loop.journal.state
     check(loop, order)
     with closing(Recount(order, state.config, state.plan, loop.now())) as recount:
         if not order.drops:
@@ -203,7 +204,8 @@ def _as_files(paths: Sequence[Path]) -> Iterator[list[Path]]:
 
 
 def _show(outcome: Outcome) -> None:
-    screen, ratios = console(), ("accuracy", "precision", "recall", "f1")
+    screen = console()
+    ratios = ("accuracy", "precision", "recall", "f1")
     screen.print(text(f"From {outcome['since']} until {outcome['until']}:"))
     rows = []
     for each in outcome["models"]:

@@ -134,11 +134,13 @@ def _print_scores(view: View, form: Form) -> None:
 
 
 def _print_history(view: View, asked: dict[str, str | None], form: Form) -> None:
-    question, only = Question.of(view.config, asked, view.now), asked["model"]
+    question = Question.of(view.config, asked, view.now)
+    only = asked["model"]
     models = sorted({*view.models, *view.retired})
     if only and only not in models:
         raise Failure(f"There is no history of {show(only)}.{nearest(only, models)}")
-    rows, models = list[HistoryRow](), [only] if only else models
+    rows = list[HistoryRow]()
+    models = [only] if only else models
     for model in models:
         found = past(view, model, question)
         if found.too_coarse_until:
@@ -162,7 +164,8 @@ def history_tables(rows: Sequence[HistoryRow]) -> Iterator[RenderableType]:
     for model, group in groupby(rows, itemgetter("model")):
         own: list[Any] = list(group)
         words = ["period", "value", "class"] if "value" in own[0] else ["period", "class"]
-        counts, ratios = ("predictions", "samples", "tp", "fp", "fn"), ("precision", "recall", "f1")
+        counts = ("predictions", "samples", "tp", "fp", "fn")
+        ratios = ("precision", "recall", "f1")
         lines = [
             (
                 *(row[key] for key in words),

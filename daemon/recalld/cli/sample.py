@@ -27,8 +27,10 @@ def sample(
 ) -> None:
     """Pick the predictions whose review tells most, and print them as CSV."""
     settings = configured(config).with_picking()
-    parser, source = Parser(settings, KnownNames(settings)), Files(files, settings, encoding)
-    drawn, refusals = PrioritySample(settings, model, size), 0
+    parser = Parser(settings, KnownNames(settings))
+    source = Files(files, settings, encoding)
+    drawn = PrioritySample(settings, model, size)
+    refusals = 0
     while not source.finished:
         batch = source.poll(0).records
         drawn.add(parsed := parser.read(batch, wall_clock()))

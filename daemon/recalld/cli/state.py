@@ -39,10 +39,12 @@ for _command in (repairs.replace, repairs.drop, repairs.erase):
 @app.command()
 def show(config: ConfigPath = None, state: StateName = None) -> None:
     """Print the models and positions. The daemon may be running."""
-    settings, screen = configured(config, state), console()
+    settings = configured(config, state)
+    screen = console()
     with stored_view(settings, wall_clock()) as (view, store):
         screen.print(f"{store.name}: format {store.format()}\n")
-        pairs, models = dict[str, float](), []
+        pairs = dict[str, float]()
+        models = []
         for scopes, cards in view.cards_in_groups(map(Scope, view.models), [ALL], scores=False):
             names = (each.model for each in scopes)
             pairs.update(zip(names, cards.matrices.whole.pairs.tolist(), strict=True))

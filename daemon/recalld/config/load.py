@@ -87,7 +87,8 @@ def load_with_included(
             names = groups.pop()
             tried = {n: f for n, f in (files | {n: wanted.get(n) for n in names}).items() if f}
             try:
-                config, files = build(tried), tried
+                config = build(tried)
+                files = tried
                 clashes = {n: each for n, each in clashes.items() if n not in names}
             except ConfigError as error:
                 if half := len(names) // 2:

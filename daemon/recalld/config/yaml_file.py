@@ -127,7 +127,7 @@ def mapping_in(raw: bytes, path: Path | str, included: bool = False) -> dict[str
 def line_of(raw: bytes, keys: Sequence[object]) -> int:
     """The line of the last of these nested keys or places that the file has.
 
-    >>> line_of(b"a:\n  - x\n  - b: 1", ["a", 1, "c"])
+    >>> line_of(b"a:\\n  - x\\n  - b: 1", ["a", 1, "c"])
     3
     """
     node: Any = next(filter(None, yaml.compose_all(raw, _Loader)), None)
@@ -143,5 +143,6 @@ def line_of(raw: bytes, keys: Sequence[object]) -> int:
             listed = node.value if isinstance(node, yaml.SequenceNode) else []
             found = next(((inner, inner) for at, inner in enumerate(listed) if at == key), None)
         if found:
-            line, node = found[0].start_mark.line, found[1]
+            line = found[0].start_mark.line
+            node = found[1]
     return line + 1

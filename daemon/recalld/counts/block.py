@@ -192,7 +192,8 @@ class Block:
     def spread(self, of_segments: bool) -> "Block":
         """The rows of the models as wholes, or else a row for each segment value."""
         is_wanted = [bool(segment) == of_segments for segment, _ in self.values]
-        flat, is_own = replace(self, segments=[]), np.array([*is_wanted, False]).take(self.value)
+        flat = replace(self, segments=[])
+        is_own = np.array([*is_wanted, False]).take(self.value)
         if not (of_segments and self.segments):
             return flat.where(is_own)
         rows = [np.flatnonzero(each) for each in (is_own, *(c != NO_VALUE for c in self.segments))]
@@ -340,7 +341,8 @@ def _shared_stamps(blocks: Sequence[Block]) -> tuple[Stamps, list[Ints]]:
     every = Stamps._make(map(np.concatenate, zip(*parts, strict=True)))
     is_in_order = (every.time[1:] > every.time[:-1]).all()
     place, one = [np.arange(len(every.time))] * 2 if is_in_order else group_numbers(every)
-    tables, start = [], 0
+    tables = []
+    start = 0
     for block, own in zip(blocks, used, strict=True):
         tables.append(np.full(len(block.stamps.time) + 1, NO_VALUE))
         tables[-1][own] = place[start : start + len(own)]

@@ -28,13 +28,15 @@ class Measured(NamedTuple):
 
 
 def measured(events: Events, config: Config) -> Measured:
-    figures, ranked = np.full((len(events), 3), nan), list[Ranked]()
+    figures = np.full((len(events), 3), nan)
+    ranked = list[Ranked]()
     for row, (code, packed) in enumerate(
         zip(events.code.tolist(), events.column("chances"), strict=True)
     ):
         if not packed:
             continue
-        names, chances = events.combinations[code], unpack_probabilities(packed)
+        names = events.combinations[code]
+        chances = unpack_probabilities(packed)
         settings = config.model(names.model)
         place = _place(chances, names.prediction, settings)
         figures[row, 0] = np.inf if place is None else chances.values[place]

@@ -74,7 +74,8 @@ class Spellings:
 
     def _respelt(self, names: Combination) -> Combination:
         own = self.by_model.get(names.model, {})
-        answer, positive = names.answer, names.positive and own.get(names.positive, names.positive)
+        answer = names.answer
+        positive = names.positive and own.get(names.positive, names.positive)
         if isinstance(answer, str):
             answer = own.get(answer, answer)
             if positive and self._are_yet_to_meet(names.model, answer, positive):
@@ -139,7 +140,8 @@ class Context:
 
     def spelt_config(self) -> Config:
         """The config, in which each model also knows its own spelling of its answers."""
-        config, spellings = self.config, self.spellings.by_model
+        config = self.config
+        spellings = self.spellings.by_model
         if not spellings:
             return config
         if not (self._spelt and self._spelt[0] is config and self._spelt[1] is spellings):

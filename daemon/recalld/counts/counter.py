@@ -314,7 +314,8 @@ class _Counter:
             self._add(rows, PairSum.PLAIN, sign)
             return
         weight = self._events.weight[rows.event]
-        plain, weight = np.isnan(weight), np.nan_to_num(weight)
+        plain = np.isnan(weight)
+        weight = np.nan_to_num(weight)
         self._add(rows, PairSum.PLAIN, sign * plain)
         self._add(rows, PairSum.WEIGHTED, sign * ~plain)
         self._add(rows, PairSum.WEIGHT, sign * weight)
@@ -329,9 +330,11 @@ class _Counter:
             Role.PAIR
         )
         if rows := self._rows(chosen & self._events.has(Role.PREDICTED), measures.of_prediction):
-            sign, weight = self._sign[rows.event], self._events.weight
+            sign = self._sign[rows.event]
+            weight = self._events.weight
             if weight is not None and self._by_picks.any():
-                weight, by_picks = weight[rows.event], self._by_picks[rows.event]
+                weight = weight[rows.event]
+                by_picks = self._by_picks[rows.event]
                 self._add(rows, PredictedSum.PICKED, sign * (by_picks & ~np.isnan(weight)))
                 # Two models meet only on picks, so there each stands for the ids that were not.
                 is_joint = self._by_class(lambda c: c.versus)[rows.event]
@@ -358,10 +361,12 @@ class _Counter:
             self._add(rows, PredictedSum.GIVEN_UP, self._sign[rows.event])
 
     def count_scores(self, role: Role) -> None:
-        events, given = self._events, self._events.column("score")
+        events = self._events
+        given = self._events.column("score")
         of_score = partial(measures.of_score, settled=role is Role.SETTLED)
         # Settled scores only teach the estimates, which every segment shares.
-        chosen, segments = events.has(role) & ~np.isnan(given), role is Role.PAIR
+        chosen = events.has(role) & ~np.isnan(given)
+        segments = role is Role.PAIR
         if not (rows := self._rows(chosen, of_score, segments)):
             return
         positive = self._by_class(lambda c: c.answer == c.positive)
@@ -376,9 +381,11 @@ class _Counter:
             self._add(rows, bins[rows.event], self._prediction_weights()[rows.event])
 
     def count_chances(self) -> None:
-        events, weights = self._events, self._weights()
+        events = self._events
+        weights = self._weights()
         found = measured(events, self._config)
-        given, usable = ~np.isnan(found.confidence), np.isfinite(found.confidence)
+        given = ~np.isnan(found.confidence)
+        usable = np.isfinite(found.confidence)
         for role in (Role.PAIR, Role.SETTLED):
             top = partial(self._chance_measures, Family.TOP, role is Role.SETTLED)
             if rows := self._rows(events.has(role) & given, top, role is Role.PAIR):
@@ -397,7 +404,8 @@ class _Counter:
         is_pair = events.has(Role.PAIR).tolist()
         if entries := [each for each in found.ranked if is_pair[each[0]]]:
             events_of, names, sides, values, shares = zip(*entries, strict=True)
-            at, kinds = np.array(events_of), Numbering[Any]()
+            at = np.array(events_of)
+            kinds = Numbering[Any]()
             kind = kinds.of(zip(self._class[at].tolist(), names, sides, strict=True))
             blank = [self._chance_measures(Family.RANKING, False, c)[0] for c in self._classes]
             measure = self._measures.of(
@@ -429,7 +437,8 @@ class _Counter:
             return Block()
         place, reach, measure, offset, amount = map(np.concatenate, zip(*self._sums, strict=True))
         order = np.argsort(self._places.model.take(place), kind="stable")
-        block, reach = self._places.take(place.take(order)), reach.take(order)
+        block = self._places.take(place.take(order))
+        reach = reach.take(order)
         if reach.any():
             block = replace(
                 block,
@@ -455,8 +464,10 @@ class _Counter:
             ignored = rows.only(left_out, _Reach.SEGMENTS)
             self._add(ignored, ScoreSum.IGNORED, self._sign[ignored.event])
             rows = rows.only(~left_out, _Reach.BOTH)
-        event, usable = rows.event, np.isfinite(given)
-        score, weight = np.where(usable, given, 0), (self._weights() * usable)[event]
+        event = rows.event
+        usable = np.isfinite(given)
+        score = np.where(usable, given, 0)
+        weight = (self._weights() * usable)[event]
         self._add(rows, ScoreSum.PAIRS, (self._sign * usable)[event])
         self._add(rows, ScoreSum.IGNORED, (self._sign * ~usable)[event])
         self._add(rows, ScoreSum.SQUARED_ERROR, weight * errors[event])
@@ -468,7 +479,8 @@ class _Counter:
         self._add(rows, ScoreSum.HISTOGRAM + bins[event], weight)
 
     def _is_ranked(self) -> Bools:
-        places, held = self._places, self._events.column("extras")
+        places = self._places
+        held = self._events.column("extras")
         now = np.array([extras_for(self._config.model(name)) for name in places.models])
         extras = np.where(held == AS_NOW, now[places.model][self._place], held)
         found: Bools = extras & int(Extras.RANKS) > 0

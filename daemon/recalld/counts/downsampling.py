@@ -105,7 +105,8 @@ def new_in_trail(block: Block, rule_of: Callable[[str], TrailRule]) -> Block:
         return Block()
     since, delays_epoch, resolution, explains = np.array(rules, np.int64).T
     block, model = block.having(Use.NEW).with_own_stamps()
-    family, epoch = block.families(), block.stamps.epoch
+    family = block.families()
+    epoch = block.stamps.epoch
     is_whole = np.array([not segment for segment, _ in block.values])[block.value]
     offset = _trail_offsets(family, block.offset, is_whole & (explains > 0)[block.model])
     wanted = (offset >= 0) & (epoch >= since[model])[block.stamp]

@@ -41,7 +41,8 @@ def examples_in(events: Events, resolution: int, config: Config) -> list[Example
     if (tied := events.has(Role.TIED)).any():
         models = (e.model if config.model(e.model).examples else None for e in events.combinations)
         kind = np.where(tied, kinds.of(models)[events.code], kind)
-    events, kind = events.take(kind > 0), kind[kind > 0]
+    events = events.take(kind > 0)
+    kind = kind[kind > 0]
     group = events.time // resolution * len(kinds) + kind
     retracted = events.has(Role.RETRACT)
     # A pair that this batch corrects must not use up the room.
@@ -60,7 +61,8 @@ def examples_in(events: Events, resolution: int, config: Config) -> list[Example
 
 def _kind(names: Combination, config: Config) -> Hashable:
     """None for what is no example."""
-    settings, right = config.model(names.model), names.answer == names.prediction
+    settings = config.model(names.model)
+    right = names.answer == names.prediction
     if not settings.examples or (right and not names.versus):
         return None
     if names.versus:

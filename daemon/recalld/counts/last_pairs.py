@@ -15,9 +15,11 @@ def tail_of(events: Events, last: int) -> Events | None:
     """Each model's `last` new pairs, and every correction."""
     if not last or not len(events):
         return None
-    pair, first = events.has(Role.PAIR), events.has(_NEW)
+    pair = events.has(Role.PAIR)
+    first = events.has(_NEW)
     pair &= events.where(lambda names: not names.versus)
-    new, corrected = np.flatnonzero(pair & first), np.flatnonzero(pair & ~first)
+    new = np.flatnonzero(pair & first)
+    corrected = np.flatnonzero(pair & ~first)
     tail = events.take(np.union1d(new[_last(events.take(new), last)], corrected))
     return replace(
         tail.with_segments().for_counting(),

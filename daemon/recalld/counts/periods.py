@@ -22,7 +22,8 @@ QUARTER = 15 * MINUTE
 """Every zone's periods begin at a multiple of it."""
 _PAST_THE_END = {"hour": HOUR, "day": DAY + 3 * HOUR, "week": 8 * DAY, "month": 32 * DAY}
 
-HOURS_FOR, DAYS_FOR = 2 * DAY, 92 * DAY
+HOURS_FOR = 2 * DAY
+DAYS_FOR = 92 * DAY
 
 
 class Periods(NamedTuple):
@@ -131,7 +132,8 @@ class Calendar(NamedTuple):
     def starts(self, times: Ints) -> Ints:
         """The start of the period around each time. 0, which is no time, stays 0."""
         each, place = np.unique(times, return_inverse=True)
-        starts, period = [], Period(0, 1)
+        starts = []
+        period = Period(0, 1)
         for time in each.tolist():
             period = period if time < period.until else self.around(time)
             starts.append(period.since)

@@ -118,13 +118,15 @@ class Plan(Struct, frozen=True):
 
     def following(self, config: Config, now: int) -> "Plan":
         """The plan for this config. What it no longer names is kept for KEPT_UNNAMED."""
-        named, first = named_by(config), not self.multilabel
+        named = named_by(config)
+        first = not self.multilabel
         unnamed = {}
         for name, each in self.gathered.items():
             since = now if each.unnamed_since is None else each.unnamed_since
             if name not in named and now < since + KEPT_UNNAMED:
                 unnamed[name] = replace(each, unnamed_since=since)
-        wanted, lapsed = {}, dict[str, dict[str, int]]()
+        wanted = {}
+        lapsed = dict[str, dict[str, int]]()
         for model in (_EVERY_MODEL, *config.models, *config.baselines, *self.by_model):
             names = _named_for(config, model)
             # Like a window, a trail goes on being filled while it is kept.
@@ -231,7 +233,8 @@ class Plan(Struct, frozen=True):
 
     def changes(self, later: "Plan") -> Iterator[str]:
         """What to tell the operator."""
-        was, now = self.gathered, later.gathered
+        was = self.gathered
+        now = later.gathered
         if new := [each.what for name, each in now.items() if name not in was and not each.horizon]:
             yield f"The stored counts are kept. These are new, and start empty: {'; '.join(new)}."
         if unnamed := [

@@ -37,7 +37,8 @@ OVER_FILES = 150_000
 _PREDICTION_PERIODS = ((0, MINUTE), (10 * MINUTE, 10 * MINUTE), (2 * HOUR, HOUR), (9 * DAY, DAY))
 _PAIR_PERIODS = ((0, 10 * MINUTE), (2 * HOUR, 2 * HOUR), (2 * DAY, DAY))
 """From each age on, how long they are."""
-_FEW_CLASSES, _MOST_LAYOUTS = 50, 200
+_FEW_CLASSES = 50
+_MOST_LAYOUTS = 200
 _ROW_BYTES = 90
 _USES = Use.TOTAL | Use.WINDOWS
 
@@ -88,13 +89,15 @@ class Sample:
             return self
         if not features:
             return Sample()
-        values, words = self.rows.column("features").copy(), dict(self.words)
+        values = self.rows.column("features").copy()
+        words = dict(self.words)
         for layout, places, table in unpacked(values.tolist()):
             names = layout_names(words.get(layout, ""))
             kept = [at for at, name in enumerate(names) if name in features]
             table = table[:, [*range(HEADER), *(HEADER + at for at in kept)]]
             word = layout_word([names[at] for at in kept])
-            table[:, 0], words[word_code(word)] = word_code(word), word
+            table[:, 0] = word_code(word)
+            words[word_code(word)] = word
             values[places] = np.fromiter(packed(table), object, len(places))
         return Sample(words=words).only(replace(self.rows, features=values))
 
@@ -194,7 +197,8 @@ def _without_retracted(rows: Events) -> Events:
 def _thinned(rows: Events, most: int) -> Events:
     if len(rows) <= most:
         return rows
-    draw, inclusion = rows.column("draw"), rows.column("inclusion").copy()
+    draw = rows.column("draw")
+    inclusion = rows.column("inclusion").copy()
     for number, own in groups(rows.models()[1] * 2 + are_pairs(rows)):
         if len(own) > most:
             group = _groups(rows, own, _PAIR_PERIODS if number % 2 else _PREDICTION_PERIODS)

@@ -83,7 +83,8 @@ class Table:
 
     def sampling(self) -> Sampling:
         """Every way in which the model's answers have been chosen."""
-        family, found = self.family, Sampling.NONE
+        family = self.family
+        found = Sampling.NONE
         for at in once_each(self.measures.stratum[self.measure]).tolist():
             found |= self.measures.strata[at].sampling
         if ((family == Family.PREDICTED) & (self.offset == PredictedSum.WITHHELD)).any():
@@ -98,7 +99,8 @@ class Table:
         is_prediction = self.family == Family.PREDICTED
         rows = (wanted & (is_prediction | (self.family == Family.CELL)))[self.trail.series]
         kind = self.scope * 3 + np.where(is_prediction, 2, self.measures.settled[self.measure])
-        kind, times = kind[self.trail.series[rows]], self.trail.time[rows]
+        kind = kind[self.trail.series[rows]]
+        times = self.trail.time[rows]
         firsts = times[np.unique(kind, return_index=True)[1]]
         lasts = times[::-1][np.unique(kind[::-1], return_index=True)[1]]
         return [*firsts.tolist(), *lasts.tolist(), *(lasts + resolution).tolist()]

@@ -37,7 +37,8 @@ def with_deletions(
     reviewers = events.column("reviewer")
     combinations = list(events.combinations)
     for row, key in zip(rows, keys, strict=True):
-        own, time = combinations[events.code[row]], int(events.time[row])
+        own = combinations[events.code[row]]
+        time = int(events.time[row])
         body = new[key].body if key in new else stored.get(key)
         if own.answer != WITHDRAWN:
             if not body and ids[row]:

@@ -106,7 +106,8 @@ class Batches:
     ) -> None:
         self._screen = screen
         self.state = state = journal.state
-        self._own, self._newest = state.config, state.plan.settings
+        self._own = state.config
+        self._newest = state.plan.settings
         self._config = config = to_count_by(
             self._own, self._newest if journal.store.shared else b""
         )
@@ -134,7 +135,8 @@ class Batches:
         if self._screen:
             self._screen(parsed, batch)
         self.newest = max(self.newest, parsed.newest)
-        remembered, unknown = list[Receipt](), list[int]()
+        remembered = list[Receipt]()
+        unknown = list[int]()
         if parsed.events.annotation is not None:
             given = parsed.events, self._journal.store, self._config.longest_horizon
             parsed.events, remembered, unknown = with_deletions(*given)
@@ -169,7 +171,8 @@ class Batches:
         self._warn(delta.notes, refusals, joined)
 
     def expire(self, timers: Sequence[Timers], watermark: int) -> None:
-        state, halves = self.state, self._journal.store.halves
+        state = self.state
+        halves = self._journal.store.halves
         joined = self.joiner.expire(timers, halves, state.plan, state.ledger, watermark)
         delta = self._delta(joined, {})
         delta.ledger = joined.ledger
@@ -191,7 +194,8 @@ class Batches:
 
     def _note_late(self, source: Source, read: Events, joined: Events, delta: Delta) -> list[int]:
         """Adds them to the delta, and returns their records."""
-        state, now = self.state, self._clock()
+        state = self.state
+        now = self._clock()
         is_kept = self._live and HISTORY in state.plan.gathered
         if not (is_kept and read.time.min(initial=now) < now - HOUR):
             return []
@@ -212,7 +216,8 @@ class Batches:
     def _join(self, events: Events, pickers: Collection[str] = ()) -> Joined:
         if events.id is None:
             return Joined(events, None, Ledger(), {}, {}, PickEvents())
-        state, halves = self.state, self._journal.store.halves
+        state = self.state
+        halves = self._journal.store.halves
         return self.joiner.join(events, halves, state.plan, self._clock(), state.ledger, pickers)
 
     def _pick_changes(self, joined: Joined) -> PickChanges:
@@ -228,7 +233,8 @@ class Batches:
         )
 
     def _delta(self, joined: Joined, words: dict[str, Words]) -> Delta:
-        plan, events = self.state.plan, self.state.context.spellings.respelt(joined.events)
+        plan = self.state.plan
+        events = self.state.context.spellings.respelt(joined.events)
         config = self.state.context.spelt_config()
         if self._config is not self._own:
             config = self._config.with_spellings(self.state.context.spellings.by_model)
@@ -252,7 +258,8 @@ class Batches:
         """A pair's date may not tell that an answer has just come."""
         if not self._config.longest_horizon:
             return {}
-        found, shared = {}, newest.get((ANY_MODEL, "answer"), 0)
+        found = {}
+        shared = newest.get((ANY_MODEL, "answer"), 0)
         codes = once_each(events.code[events.has(Role.PAIR)]).tolist()
         for model in {events.combinations[code].model for code in codes}:
             latest = max(shared, newest.get((model, "answer"), 0))
@@ -261,10 +268,12 @@ class Batches:
         return found
 
     def _notes(self, refusals: list[Refused], models: Mapping[int, str]) -> list[Note]:
-        notes, seen = [], Counter[object]()
+        notes = []
+        seen = Counter[object]()
         for each in refusals:
             reason = each.refusal.reason
-            model, sender = models.get(each.number, ""), each.records.sender
+            model = models.get(each.number, "")
+            sender = each.records.sender
             team = sender.name if sender else self._config.http.team_of(model)
             seen[reason, team] += 1
             if seen[reason, team] <= _SHOWN_PER_REASON:
@@ -312,7 +321,8 @@ def are_late(events: Events, state: State, watermark: int) -> Bools:
 
     So a first load in order of time is never late, and nor is a backlog: it holds the watermark.
     """
-    config, newest = state.config, state.snapshot.newest
+    config = state.config
+    newest = state.snapshot.newest
     models, model = events.grouped(_predicted_by)
     passed = np.array([newest.get((each, "prediction"), 0) for each in models]) - _STRAGGLERS
     joins = (config.model(each).join for each in models)
@@ -330,6 +340,7 @@ def _predicted_by(names: Combination) -> str:
 def count_late(events: Events, epoch: int) -> Block:
     models, model = events.models()
     times, stamp = np.unique(events.time // QUARTER * QUARTER, return_inverse=True)
-    none, stamps = np.zeros(len(events), np.int8), Stamps.of(times, Use.HISTORY, epoch)
+    none = np.zeros(len(events), np.int8)
+    stamps = Stamps.of(times, Use.HISTORY, epoch)
     columns = model, none, none, none, stamp, np.ones(len(events))
     return Block(models, [("", "")], [Measure(Family.LATE)], stamps, *columns)

@@ -65,7 +65,8 @@ class _Erasure:
         self._in_text = re.compile(rf"(?<!\w)(?:{'|'.join([*long, *quoted])})(?!\w)")
 
     def run(self) -> dict[str, int]:
-        loop, found = self._loop, Counter[str]()
+        loop = self._loop
+        found = Counter[str]()
         state, store = loop.journal.state, loop.journal.store
         names = _with_rows(self._names, store)
         mending = loop.batches.joiner.mending(state.plan, state.ledger)
@@ -162,7 +163,8 @@ class _Erasure:
 
 def _with_rows(names: list[str], store: Store) -> list[str]:
     """And the ids of their further rows, where a record held several predictions."""
-    found, first = list(names), 1
+    found = list(names)
+    first = 1
     while names:
         rows = {
             name: [f"{name}\0{n}" for n in range(first, first + _ROWS_AT_ONCE)] for name in names

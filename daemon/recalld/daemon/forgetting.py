@@ -84,7 +84,8 @@ class StoredJournal(NamedTuple):
 
 def forget_offline(store: Store, stored: StoredJournal, models: list[str]) -> None:
     """Remove their counts, objectives and waiting halves. It needs no config, so nothing ages."""
-    gone, opened = set(models), Shards(StoreReader(store)).opened
+    gone = set(models)
+    opened = Shards(StoreReader(store)).opened
 
     def stays(model: str) -> bool:
         return model not in gone

@@ -26,7 +26,8 @@ class Journal:
         self.maintenance: Maintenance | None = None
         """None until the store has been read."""
         self.store = store
-        self._config, self._live = config, live
+        self._config = config
+        self._live = live
         self._reader = StoreReader(store)
         self._sequence: int | None = None
 
@@ -40,7 +41,8 @@ class Journal:
             self.store.commit(commit)
             self.state.apply(delta)
             return
-        commit.delta, commit.after = pack(delta), self._sequence
+        commit.delta = pack(delta)
+        commit.after = self._sequence
         commit.fences = delta.plan is not None
         sequence = self.store.commit(commit)
         if self._sequence is not None and sequence == self._sequence + 1:
@@ -100,5 +102,6 @@ class Journal:
             state.apply(unpack(stored.journal.pop(0), Delta))
         state.take_shards(store)
         state.open(((name, n, unpack(each, StoredModel)) for name, n, each in store.models()), now)
-        self.state, self._sequence = state, stored.sequence
+        self.state = state
+        self._sequence = stored.sequence
         self.maintenance = Maintenance(state, store, now, self.commit)

@@ -30,7 +30,8 @@ RETRY_SECONDS = 1
 _WAIT_SECONDS = 0.2
 _EXPIRE_EVERY = SECOND
 _BACKLOG_AFTER = MINUTE
-_WARN_EVERY, _MODELS_WARNED_OF_AT_ONCE = 30 * SECOND, 100
+_WARN_EVERY = 30 * SECOND
+_MODELS_WARNED_OF_AT_ONCE = 100
 _TIMERS_AT_ONCE = BATCH_RECORDS // TIMERS_IN_A_ROW
 _FORGET_TRIES = 50
 _T = TypeVar("_T")
@@ -40,7 +41,8 @@ class Sources:
     """Polls each source in turn. One that is out rests for a second, while the others go on."""
 
     def __init__(self, sources: Sequence[Source], health: Health) -> None:
-        self._sources, self._health = sources, health
+        self._sources = sources
+        self._health = health
         self._resting: dict[Source, float] = {}
 
     def take(self, count: Callable[[Source, Batch], None], hurry: bool) -> None:
@@ -84,7 +86,8 @@ class Loop:
         screen: Screen | None = None,
     ) -> None:
         self.journal = journal
-        self._sources, self._planner = Sources(sources, health), Planner(journal)
+        self._sources = Sources(sources, health)
+        self._planner = Planner(journal)
         self._health = health
         self._clock = clock
         self._live = live
@@ -118,7 +121,8 @@ class Loop:
     def forget(self, models: list[str], only_objectives: bool) -> None:
         """Call on the loop's thread. Every replica follows. Raises Failure."""
         for _ in range(_FORGET_TRIES):
-            state, now = self.journal.state, self.now()
+            state = self.journal.state
+            now = self.now()
             delta = forgetting(state.plan, state.config, models, only_objectives, now)
             with suppress(Conflict, Outdated):
                 return self.journal.commit(delta, Commit(forgotten=delta.forgotten), now)
@@ -166,7 +170,8 @@ class Loop:
         """Expire one batch of the halves that are due. Returns whether more are."""
         now = self.now()
         state = self.journal.state
-        timers, watermark = [], self._sources.watermark(now)
+        timers = []
+        watermark = self._sources.watermark(now)
         self._is_behind = watermark < now - _BACKLOG_AFTER
         if state.config.longest_horizon or state.ledger.of(Stat.STORED_IDS):
             timers = self.journal.store.timers(watermark, _TIMERS_AT_ONCE)

@@ -19,7 +19,8 @@ from recalld.state.store.store import Commit, Conflict, Outdated, Store
 
 ANSWERED_PICKS_LAST = 10 * MINUTE
 _MOST_DELTAS = 1000
-_MOST_HEAD, _MOST_HEAD_OVER_FILES = 96 * 2**20, 8 * 2**20
+_MOST_HEAD = 96 * 2**20
+_MOST_HEAD_OVER_FILES = 8 * 2**20
 _TIDY_EVERY = 10 * SECOND
 _TIDY_SHARE = 0.02
 """Of the time, at most."""
@@ -60,7 +61,8 @@ class Maintenance:
         """The one under way, by its barrier."""
         self._other: Steps | None = None
         self._batch_seconds = 0.0
-        self._started_at, self._tidy_at = now, now + _TIDY_EVERY
+        self._started_at = now
+        self._tidy_at = now + _TIDY_EVERY
 
     @property
     def is_erasing(self) -> bool:
@@ -75,7 +77,8 @@ class Maintenance:
         `seconds` is what the last batch took. Other work keeps a small share beside a checkpoint,
         since under a heavy load there always is one.
         """
-        state, self._now = self._state, now
+        state = self._state
+        self._now = now
         self._batch_seconds += (seconds - self._batch_seconds) / _BATCHES_AVERAGED
         if not state.due and self._needs_checkpoint():
             self._ask_for_checkpoint()
@@ -87,7 +90,8 @@ class Maintenance:
 
     def save(self, now: int, everything: bool) -> Steps:
         """Asks for a checkpoint, and gives all of its steps."""
-        state, self._now = self._state, now
+        state = self._state
+        self._now = now
         self._ask_for_checkpoint()
         while due := state.due:
             for went_on in Checkpoint(state, self._store, lambda: now, everything).steps():
@@ -103,13 +107,15 @@ class Maintenance:
             steps = Checkpoint(state, self._store, lambda: self._now).steps()
             self._checkpoint = state.due.sequence, steps
         # An Outage ends the steps. Then new ones begin, and pass over what is done.
-        under_way, self._checkpoint = self._checkpoint, None
+        under_way = self._checkpoint
+        self._checkpoint = None
         went_on = next(under_way[1], None)
         self._checkpoint = None if went_on is None else under_way
         return went_on is not False
 
     def _other_step(self) -> bool:
-        other, self._other = self._other or self._next(), None
+        other = self._other or self._next()
+        self._other = None
         if other is None:
             return False
         went_on = next(other, None)
@@ -118,7 +124,8 @@ class Maintenance:
 
     def _needs_checkpoint(self) -> bool:
         """After many deltas or a large head; and each hour, so that a quiet store ages too."""
-        state, at = self._state, self._state.snapshot
+        state = self._state
+        at = self._state.snapshot
         if at.sequence - at.shards.sequence > _MOST_DELTAS:
             return True
         is_old = self._now >= max(at.barrier_time, self._started_at) + HOUR
@@ -135,7 +142,8 @@ class Maintenance:
 
     def _erase(self) -> Steps:
         """Removes what a checkpoint leaves of forgotten models and ids: halves, and copies."""
-        store, at = self._store, self._state.snapshot
+        store = self._store
+        at = self._state.snapshot
         is_due = not at.plan.forgotten.items() <= self._forgotten_at_start.items()
         is_due |= at.plan.erased_at != self._erased_at
         is_gone = partial(is_forgotten, at.plan)
@@ -154,11 +162,13 @@ class Maintenance:
             store.erase_deleted(thoroughly=is_due)
         except Outage as outage:  # it takes as much free space as the file
             log.warning("Pieces of what was erased may stay in the store's file. %s", outage)
-        self._erased, self._erased_at = at.plan.forgotten, at.plan.erased_at
+        self._erased = at.plan.forgotten
+        self._erased_at = at.plan.erased_at
 
     def _follow(self) -> Steps:
         """Let the models' states catch up, so that a reader has little left to do."""
-        up_to, is_behind = self._state.snapshot.sequence, True
+        up_to = self._state.snapshot.sequence
+        is_behind = True
         while is_behind:
             with self._state.if_free() as models:
                 is_behind = not models or models.step(up_to)

@@ -62,7 +62,8 @@ class Recount:
         self._journal = Journal(config, self.store, live=False)
         self._journal.catch_up(now)
         self._journal.commit(Delta(plan=plan), Commit(), now)  # so that its epochs are the daemon's
-        self.state.context.is_repairable, self.state.context.cuts = True, order.period
+        self.state.context.is_repairable = True
+        self.state.context.cuts = order.period
 
     @property
     def state(self) -> State:
@@ -73,7 +74,8 @@ class Recount:
 
     def read(self, progress: Callable[[int], object]) -> None:
         """Raises Failure unless the records are of just these models and this period."""
-        order, config = self.order, self.state.config
+        order = self.order
+        config = self.state.config
         then = every_record(config) if order.sql else ()
         files = Files(sorted(order.files), config, order.encoding, progress, then)
         loop = Loop(self._journal, [files], Health(), lambda: self._now, False, self._screen)
@@ -89,7 +91,8 @@ class Recount:
 
     def _screen(self, parsed: Parsed, batch: Batch) -> None:
         """A table may hold more than is asked for, and a file may not."""
-        events, order = parsed.events, self.order
+        events = parsed.events
+        order = self.order
         parsed.newest = self._now
         predicts = events.where(lambda names: names.prediction is not None)
         faults = {
@@ -102,7 +105,8 @@ class Recount:
         for fault, rows in faults.items():
             if rows.any() and (order.files or fault == "has no time"):
                 at = int(rows.argmax())
-                model, time = events.combinations[events.code[at]].model, int(events.time[at])
+                model = events.combinations[events.code[at]].model
+                time = int(events.time[at])
                 about = f"{show(model)}, {iso(time)}"
                 place = _place(batch, int(events.column("origin")[at]))
                 text = f"{place} {fault}" + ("" if fault == "has no time" else f" ({about})")
@@ -118,7 +122,8 @@ class Recount:
         return ""
 
     def _why_none(self, model: str) -> str:
-        records, first = self.state.ledger.of(Stat.RECORDS), self.first_refusal
+        records = self.state.ledger.of(Stat.RECORDS)
+        first = self.first_refusal
         if not records:
             return "There are no records. To take a period out, use `recalld state drop`."
         return f"There is no prediction of {show(model)} in {counted(records, 'record')}.{first}"
@@ -133,7 +138,8 @@ class Recount:
             cuts, as_of = exactness(own.breaches(state.moment(now)), resolution, now)
             ages = {model: TrailAge(min(now, as_of), resolution, [*cuts, *period])}
             stored = own.stored()
-        rows, blocks = ModelRows(state, self.store, model, now), list[Block]()
+        rows = ModelRows(state, self.store, model, now)
+        blocks = list[Block]()
         for block in rows.of(period):
             blocks += (
                 block.having(Use.TOTAL | Use.WINDOWS),

@@ -31,7 +31,8 @@ class Reloader:
         self._health = health
         self._last_good: dict[str, bytes] = {}
         self._seen: dict[str, bytes | None] = {}
-        self._asked, self._closed = threading.Event(), False
+        self._asked = threading.Event()
+        self._closed = False
 
     def first(self, alone: Config, last_good: dict[str, bytes], accept: Accept) -> Loaded:
         self._config = alone

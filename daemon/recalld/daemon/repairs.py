@@ -109,7 +109,8 @@ def check(loop: Loop, order: Order) -> None:
 
 def repair(loop: Loop, recount: Recount, for_real: bool) -> Outcome:
     """Call on the loop's thread. Raises Failure."""
-    order, zone = recount.order, _hours(recount.config)
+    order = recount.order
+    zone = _hours(recount.config)
     with _reading(loop):
         planned = [_planned(loop, recount, model) for model in order.models]
     notes = list(_notes(loop.journal.state, recount))
@@ -138,7 +139,8 @@ def _rows(loop: Loop, model: str) -> ModelRows:
 
 def _takes_in_undated(loop: Loop, order: Order) -> dict[str, bool]:
     """By model. Raises Failure, naming bounds that would do, if the counts are too coarse."""
-    hours, asked = _hours(loop.journal.state.config), order.period
+    hours = _hours(loop.journal.state.config)
+    asked = order.period
     period = Period(hours.start(asked.since), hours.end(hours.start(asked.until - 1)))
     while True:
         found = {
@@ -175,11 +177,13 @@ def _replace(loop: Loop, recount: Recount) -> None:
     state = loop.journal.state
     store = loop.journal.store
     now = loop.now()
-    order, period = recount.order, recount.order.period
+    order = recount.order
+    period = recount.order.period
     if state.config is not recount.config or state.plan.epoch != recount.plan.epoch:
         raise Failure("The config changed meanwhile, so nothing was changed. Try again.")
     delta = Delta(plan=state.plan.with_repair(order.models, (period.since, period.until)))
-    blocks, ledger = list[Block](), Ledger()
+    blocks = list[Block]()
+    ledger = Ledger()
     for model, with_undated in _takes_in_undated(loop, order).items():
         rows = _rows(loop, model)
         old = merged([*rows.of(period), *(rows.without_period() if with_undated else ())])
@@ -197,7 +201,8 @@ def _replace(loop: Loop, recount: Recount) -> None:
             is_joint = [not segment and value in order.models for segment, value in old.values]
             blocks.append(negated(old.where(np.array(is_joint, bool)[old.value])))
         delta.replaced[model] = pack(stored)
-    delta.counts, delta.ledger = merged(blocks), ledger
+    delta.counts = merged(blocks)
+    delta.ledger = ledger
     delta.newest = {k: t for k, t in recount.state.snapshot.newest.items() if k[0] in order.models}
     mending = loop.batches.joiner.mending(state.plan, state.ledger)
     if any(state.ledger.of(Stat.PREDICTED, m) or state.config.model(m).join for m in order.models):
@@ -211,8 +216,10 @@ def _replace(loop: Loop, recount: Recount) -> None:
 
 
 def _planned(loop: Loop, recount: Recount, model: str) -> Planned:
-    now, period = loop.now(), recount.order.period
-    was, new = loop.view([model]), recount.state.view(now, [model])
+    now = loop.now()
+    period = recount.order.period
+    was = loop.view([model])
+    new = recount.state.view(now, [model])
     class_ = (was if recount.order.drops else new).class_in_focus(model)
     after = ModelRows(recount.state, recount.store, model, now)
     return {
@@ -235,7 +242,8 @@ def _side(
 
 
 def _notes(state: State, recount: Recount) -> Iterator[str]:
-    order, ledger = recount.order, recount.state.ledger
+    order = recount.order
+    ledger = recount.state.ledger
     if refused := ledger.refused:
         yield f"Refused, and left out: {counted(refused, 'record')}.{recount.first_refusal}"
     of_answers = (

@@ -62,7 +62,8 @@ def replay(
             f"The model {show(amounts[0])} looks like a regression, so no score is shown."
         )
     view = loop.view()
-    records, rejected = int(view.ledger.of(Stat.RECORDS)), view.ledger.by_about(Stat.REJECTED)
+    records = int(view.ledger.of(Stat.RECORDS))
+    rejected = view.ledger.by_about(Stat.REJECTED)
     if view.retired:
         log.warning(
             "These models are left out, since they were idle for `retire_after`: %s.",

@@ -77,7 +77,8 @@ class Vitals:
                 lost[(("source", about),)] = amount
             elif stat is Stat.GAPS:
                 lost[()] = lost.get((), 0) + amount
-        requests, lag = Counter[tuple[str, int]](), Counter[str]()
+        requests = Counter[tuple[str, int]]()
+        lag = Counter[str]()
         for (route, status, _), each in self._health.declined_requests.copy().items():
             requests[route, status] += each.times * (status in LOST_STATUSES)
         for (topic, _), behind in self._health.lag.copy().items():

@@ -67,7 +67,8 @@ NO_SEGMENT = -1
 NO_LAG = -1
 AS_NOW = -1
 """For an epoch or for Extras: whatever applies when the event is counted."""
-_SCALED, _PICKED = int(Sampling.SCALED), int(Sampling.PICKED)
+_SCALED = int(Sampling.SCALED)
+_PICKED = int(Sampling.PICKED)
 
 
 class Stratum(NamedTuple):

@@ -95,7 +95,8 @@ class Refused(NamedTuple):
 
 def refused(batch: Sequence[Records], uncounted: Uncounted) -> list[Refused]:
     """The refused records of a batch. `uncounted` numbers the records through the whole batch."""
-    starts, found = [0, *accumulate(len(records.values) for records in batch)], []
+    starts = [0, *accumulate(len(records.values) for records in batch)]
+    found = []
     for number in sorted(uncounted):
         if refusal := uncounted[number]:
             part = bisect_right(starts, number) - 1
@@ -148,7 +149,8 @@ class ColumnRows(Sequence[Row]):
     def __init__(
         self, keys: list[str], size: int, read: Callable[[str], Column], flat: bool
     ) -> None:
-        self.keys, self.flat = set(keys), flat
+        self.keys = set(keys)
+        self.flat = flat
         self._order = keys
         self._size = size
         self._read = cache(read)

@@ -7,7 +7,8 @@ from msgspec import Struct
 from recalld.config.values import EVER
 
 HOURS_KEPT = 7 * 24
-_MOST_LESSONS, _MOST_DECIDED = 6000, 4000
+_MOST_LESSONS = 6000
+_MOST_DECIDED = 4000
 
 AGREEMENTS = (None, True, False)
 """Whether a judge agrees with a prediction. None is for no verdict."""

@@ -157,7 +157,8 @@ decode = msgspec.msgpack.Decoder(Entry).decode
 
 def keys_of(ids: Iterable[str]) -> list[bytes]:
     """128 bits of each id: the same size for any id, and no collision in practice."""
-    keys, fresh = [], blake2b(digest_size=16).copy
+    keys = []
+    fresh = blake2b(digest_size=16).copy
     for name in map(str.encode, ids):
         (hashed := fresh()).update(name)
         keys.append(hashed.digest())
@@ -263,8 +264,10 @@ class Changes(NamedTuple):
 
 def scheduled(keys: Sequence[bytes], dues: Ints | Sequence[int]) -> list[Timers]:
     timers = np.zeros(len(keys), _TIMER)
-    timers["key"], timers["after"] = np.frombuffer(b"".join(keys), "V16"), dues
-    timers, rows = timers[np.argsort(timers["after"], kind="stable")], []
+    timers["key"] = np.frombuffer(b"".join(keys), "V16")
+    timers["after"] = dues
+    timers = timers[np.argsort(timers["after"], kind="stable")]
+    rows = []
     for start in range(0, len(keys), TIMERS_IN_A_ROW):
         some = timers[start : start + TIMERS_IN_A_ROW]
         due = int(some["after"][0])

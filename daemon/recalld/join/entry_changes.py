@@ -40,14 +40,18 @@ class EntryChanges:
         live: bool,
         pickers: Collection[str] = (),
     ) -> None:
-        self._pickers, self.refused = pickers, Uncounted()
+        self._pickers = pickers
+        self.refused = Uncounted()
         self.unmatched: list[int] = []
         """The records whose answer has met no prediction that it can change."""
-        self.output, self.matcher = output, Matcher(terms, meanings, output)
-        self._terms, self._expiry = terms, Expiry(terms, meanings, output)
+        self.output = output
+        self.matcher = Matcher(terms, meanings, output)
+        self._terms = terms
+        self._expiry = Expiry(terms, meanings, output)
         self._halves = Halves(terms.config, output.epoch, live)
         self._first_answers = FirstAnswers(terms, meanings, self._halves, output)
-        self._soonest, self._live = soonest, live
+        self._soonest = soonest
+        self._live = live
         self._added: list[tuple[bytes, bytes]] = []
         self._changed: list[tuple[bytes, bytes, bytes]] = []
         self._timer_keys: list[bytes] = []
@@ -122,8 +126,10 @@ class EntryChanges:
         emitted_before = []
         halves = self._halves.predictions(events), self._halves.answers(events)
         held: dict[bytes, tuple[Entry, set[str], int | None]] = {}
-        origins, teams = events.column("origin").tolist(), teams_of(events, self._terms.config)
-        rows, answered = zip(keys, origins, teams, *halves, strict=True), []
+        origins = events.column("origin").tolist()
+        teams = teams_of(events, self._terms.config)
+        rows = zip(keys, origins, teams, *halves, strict=True)
+        answered = []
         if self._terms.config.has_reviews:
             self.output.ids = dict(zip(keys, events.column("id").tolist(), strict=True))
         for key, origin, team, prediction, answer in rows:
@@ -185,7 +191,8 @@ class EntryChanges:
         for model in waited ^ (waiting := waiting_answers(entry)):
             self.output.counts[Stat.PENDING, model, "answer"] += 1 if model in waiting else -1
         self.matcher.joint.follow(entry)
-        body, now_due = encode(entry), self._expiry.due(entry, self._soonest)
+        body = encode(entry)
+        now_due = self._expiry.due(entry, self._soonest)
         if was is None:
             self._added.append((key, body))
             self.added_by[entry.team] += 1
@@ -225,7 +232,8 @@ def past_the_limit(
     events: Events, keys: list[bytes], stored: Mapping[bytes, bytes], so_far: Ledger, config: Config
 ) -> Uncounted:
     """Refuse the records that bring a new id when there is no room."""
-    most, total = config.limits.waiting, int(so_far.of(Stat.STORED_IDS))
+    most = config.limits.waiting
+    total = int(so_far.of(Stat.STORED_IDS))
     if total + len(keys) <= most:
         return {}
     refusal = Refusal(
@@ -238,12 +246,14 @@ def past_the_limit(
     origins = events.column("origin").tolist()
     for key, origin, team in zip(keys, origins, teams_of(events, config), strict=True):
         by_record.setdefault(origin, (team, set()))[1].add(key)
-    known, refused = set(stored), Uncounted()
+    known = set(stored)
+    refused = Uncounted()
     for origin, (team, own) in sorted(by_record.items()):
         new = own - known
         if new and config.teams.refuse(most, total + len(new), taken[team] + len(new)):
             refused[origin] = refusal
         else:
-            total, taken[team] = total + len(new), taken[team] + len(new)
+            total = total + len(new)
+            taken[team] = taken[team] + len(new)
             known |= new
     return refused

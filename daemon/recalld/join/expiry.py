@@ -31,7 +31,8 @@ class Expiry:
 
     def expire(self, key: bytes, entry: Entry, watermark: int) -> None:
         """Give up on the halves whose horizon lies before the watermark."""
-        waited, kept = waiting_answers(entry), []
+        waited = waiting_answers(entry)
+        kept = []
         for prediction in entry.predictions:
             if self._is_open(prediction) and self._deadline(prediction) < watermark:
                 self._settle(key, prediction)
@@ -70,7 +71,8 @@ class Expiry:
 
     def _kept_until(self, entry: Entry, prediction: Prediction) -> int:
         """A counted half stays as long as the other, or a repeat of it would be paired again."""
-        horizon, until = self._terms[prediction.model].horizon, self._deadline(prediction)
+        horizon = self._terms[prediction.model].horizon
+        until = self._deadline(prediction)
         if prediction.counted:
             for answer in around(entry.answers, prediction, horizon):
                 if answer.used and not answer.untimed and near(answer, prediction, horizon):
@@ -98,10 +100,8 @@ class Expiry:
             return
         if prediction.counted is None:
             output.counts[Stat.PENDING, model, "prediction"] -= 1
-            predicted, default = (
-                self._meanings[model, prediction.value, False],
-                terms.default_answer,
-            )
+            predicted = self._meanings[model, prediction.value, False]
+            default = terms.default_answer
             # Under `sampled`, no answer means that nobody looked, whatever the config says now.
             unseen = prediction.unusable or Sampling.SAMPLED & prediction.stratum.sampling
             tied = prediction.votes and prediction.votes.tied
@@ -112,10 +112,8 @@ class Expiry:
                 return
             answer = default if isinstance(predicted, str) else (default,)
             pair = Counted(answer, time, prediction.weight, epoch)
-            prediction.counted, prediction.value = (
-                output.counted(prediction, predicted, pair),
-                predicted,
-            )
+            prediction.counted = output.counted(prediction, predicted, pair)
+            prediction.value = predicted
             output.counts[Stat.DEFAULTED, model, ""] += 1
             output.emit(key, prediction, prediction.counted, pairs.NEW_PAIR)
         # Dated like the default answers beside it, however early its own answer came.

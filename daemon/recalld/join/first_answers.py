@@ -51,7 +51,8 @@ class FirstAnswers:
             given = zip(waiting, events.serves.tolist(), strict=True)
             waiting = [p if p and is_among(p.model, serves) else None for p, serves in given]
         rows = np.flatnonzero([each is not None for each in waiting])
-        predictions, events = list(filter(None, waiting)), events.take(rows)
+        predictions = list(filter(None, waiting))
+        events = events.take(rows)
         kinds = Numbering[tuple[Any, ...]]()
         kind = kinds.of(
             (code, each.model, each.value, each.segments, each.positive, each.stratum)
@@ -69,7 +70,8 @@ class FirstAnswers:
         epoch = np.array([each.epoch for each in predictions], np.int64)
         epoch = np.where(by_prediction, epoch, self._output.epoch)[fits]
 
-        predictions, events = list(compress(predictions, fits.tolist())), events.take(fits)
+        predictions = list(compress(predictions, fits.tolist()))
+        events = events.take(fits)
         rows = rows[fits]
         kind = kind[fits]
         time = time[fits]

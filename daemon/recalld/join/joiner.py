@@ -115,13 +115,15 @@ class Joiner:
         self, rows: Sequence[Timers], fetch: Fetch, plan: Plan, so_far: Ledger, watermark: int
     ) -> Joined:
         """Expires the halves that are due. All records before `watermark` must be committed."""
-        output, timers = self._output(plan, so_far), listed(rows)
+        output = self._output(plan, so_far)
+        timers = listed(rows)
         expiry = Expiry(self._terms, self._meanings(), output)
         changed = []
         removed = []
         due = sorted(key for key, time in timers.items() if time < watermark)
         timers = {key: time for key, time in timers.items() if time >= watermark}
-        unjoined_until, removed_by = plan.keeps_unjoined_until, Counter[str]()
+        unjoined_until = plan.keeps_unjoined_until
+        removed_by = Counter[str]()
         for key, was in sorted(fetch(due).items()):
             entry = opened(was, plan)
             until = entry.kept_until

@@ -79,7 +79,8 @@ class Joint:
 
     def _take_stratum(self, key: bytes, shadow: Prediction, base: Prediction) -> None:
         """The baseline acts, so its prediction and score are what chose the shadow's answers."""
-        terms, output = self._terms[shadow.model], self._output
+        terms = self._terms[shadow.model]
+        output = self._output
         shared = Sampling.WITHHELD if terms.default_answer else Sampling.SCALED
         sampling = shadow.stratum.sampling | base.stratum.sampling & int(shared)
         acted = base.stratum.acted or str(base.value)
@@ -96,12 +97,14 @@ class Joint:
                 shadow.counted = replace(shadow.counted, time=shadow.time, epoch=shadow.epoch)
 
     def _count(self, own: Prediction, other: Prediction, versus: Versus) -> None:
-        emit, terms = self._output.emit_joint, self._terms[own.model]
+        emit = self._output.emit_joint
+        terms = self._terms[own.model]
         if versus.withheld != _withheld(own, other):
             emit(own, None, pairs.UNPREDICTED)
             versus.withheld = not versus.withheld
             emit(own, None, pairs.PREDICTED_AGAIN)
-        was, pair = versus.pair, self._pair(own, other, versus)
+        was = versus.pair
+        pair = self._pair(own, other, versus)
         if was != pair:
             if was:
                 emit(own, was, pairs.RETRACTED)

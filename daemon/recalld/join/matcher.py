@@ -36,12 +36,15 @@ class Matcher:
         self._terms = terms
         self._meanings = meanings
         self._output = output
-        self._counts, self.joint = output.counts, Joint(terms, output)
-        self._judging, self._voting = Judging(meanings, output), Voting(terms, meanings, output)
+        self._counts = output.counts
+        self.joint = Joint(terms, output)
+        self._judging = Judging(meanings, output)
+        self._voting = Voting(terms, meanings, output)
 
     def predict(self, key: bytes, entry: Entry, new: Prediction, with_answer: bool = False) -> None:
         """A record that comes again `with_answer` is a row that was updated, and no new use."""
-        model, horizon = new.model, self._terms[new.model].horizon
+        model = new.model
+        horizon = self._terms[new.model].horizon
         others = [old for old in around(entry.predictions, new, 2 * horizon) if old.model == model]
         is_update = with_answer and any(reuse.uses_near(entry, new, horizon))
         if is_update or not reuse.is_new_use(entry, new, horizon):
@@ -177,7 +180,8 @@ class Matcher:
         """Count a prediction with the answer that stands."""
         if prediction.settled:
             return
-        model, given = prediction.model, self.answers_of(entry, prediction)
+        model = prediction.model
+        given = self.answers_of(entry, prediction)
         answers = not_withdrawn(given)
         for each in given if len(answers) < len(given) else ():
             each.used = True
@@ -252,13 +256,15 @@ class Matcher:
         time = answered if prediction.untimed else time
         new = Counted(value, time, weight, old.epoch if old else epoch)
         new.lag = max(0, answered - predicted)
-        new, prediction.unusable = output.counted(prediction, predicted_class, new, old), False
+        new = output.counted(prediction, predicted_class, new, old)
+        prediction.unusable = False
         if old and value != self._meanings[model, old.answer, False]:
             self._counts[Stat.CORRECTED, model, ""] += 1
         if not prediction.counted:
             if prediction.withheld_in is not None:
                 self._let_through(key, prediction)
-            prediction.counted, prediction.value = new, predicted_class
+            prediction.counted = new
+            prediction.value = predicted_class
             if prediction.undone:
                 self._counts[Stat.PENDING, model, "prediction"] -= 1
                 output.emit(key, prediction, new, pairs.RESTORED if old else pairs.NEW_PAIR)
@@ -266,7 +272,8 @@ class Matcher:
                 output.first_pair(key, prediction, new, answered - predicted, answer.reviewer)
         elif old and _differs(new, old):
             output.emit(key, prediction, old, pairs.RETRACTED)
-            prediction.counted, prediction.value = new, predicted_class
+            prediction.counted = new
+            prediction.value = predicted_class
             output.emit(key, prediction, new, pairs.CORRECTED)
 
     def _undo(self, key: bytes, prediction: Prediction) -> None:

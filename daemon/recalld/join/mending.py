@@ -35,8 +35,10 @@ class Mending:
     """
 
     def __init__(self, terms: TermsByModel, meanings: Meanings, output: JoinOutput) -> None:
-        self.output, self.ledger = output, Ledger()
-        self._terms, self._expiry = terms, Expiry(terms, meanings, output)
+        self.output = output
+        self.ledger = Ledger()
+        self._terms = terms
+        self._expiry = Expiry(terms, meanings, output)
         self._matcher = Matcher(terms, meanings, output)
 
     def remove(self, stored: Bodies, models: Collection[str], period: Period) -> Changes:

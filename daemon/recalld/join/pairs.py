@@ -28,10 +28,14 @@ from recalld.ingest.sampler import Kind
 from recalld.join.entry import Attached, Counted, Prediction, Votes
 from recalld.names import OTHER
 
-NEW_PAIR, CORRECTED = int(Role.PAIR | Role.FIRST), int(Role.PAIR)
-RETRACTED, SETTLED = int(Role.PAIR | Role.RETRACT), int(Role.SETTLED | Role.FIRST)
-PREDICTED, GIVEN_UP = int(Role.PREDICTED | Role.FIRST), int(Role.GIVEN_UP | Role.FIRST)
-UNPREDICTED, PREDICTED_AGAIN = int(Role.PREDICTED | Role.RETRACT), int(Role.PREDICTED)
+NEW_PAIR = int(Role.PAIR | Role.FIRST)
+CORRECTED = int(Role.PAIR)
+RETRACTED = int(Role.PAIR | Role.RETRACT)
+SETTLED = int(Role.SETTLED | Role.FIRST)
+PREDICTED = int(Role.PREDICTED | Role.FIRST)
+GIVEN_UP = int(Role.GIVEN_UP | Role.FIRST)
+UNPREDICTED = int(Role.PREDICTED | Role.RETRACT)
+PREDICTED_AGAIN = int(Role.PREDICTED)
 RESTORED = int(Role.PAIR | Role.RESTORED)
 _MOST_JUDGES = 20
 _SCORES = int(Extras.SCORES)
@@ -60,7 +64,8 @@ class JoinOutput:
         self._listed: dict[tuple[Stat, str], set[str]] = {}
         self._extras_by_model: dict[str, int] = {}
         self.counts = defaultdict[tuple[Stat, str, str], float](float)
-        self.plan, self.epoch = plan, plan.epoch
+        self.plan = plan
+        self.epoch = plan.epoch
         self._config = config
         self._needs_ref = bool(plan.last)
         self._places: dict[tuple[object, ...], int] = {}
@@ -128,7 +133,8 @@ class JoinOutput:
                 self.emit_joint(prediction, versus.pair, of_pair)
 
     def emit_votes(self, key: bytes, prediction: Prediction, votes: Votes, sign: int) -> None:
-        model, others = prediction.model, len(votes.voters) - 1
+        model = prediction.model
+        others = len(votes.voters) - 1
         role = Role.VOTES if sign > 0 else Role.VOTES | Role.RETRACT
         if votes.voters[0].agreeing == others:
             role |= Role.UNANIMOUS
@@ -164,7 +170,8 @@ class JoinOutput:
         return pair
 
     def emit(self, key: bytes, prediction: Prediction, pair: Counted | None, role: int) -> None:
-        half, extras = pair or prediction, pair.extras if pair else AS_NOW
+        half = pair or prediction
+        extras = pair.extras if pair else AS_NOW
         kind = (
             prediction.model,
             pair.answer if pair else None,
@@ -190,7 +197,8 @@ class JoinOutput:
         self._numbers += prediction.score, half.weight
 
     def emit_joint(self, prediction: Prediction, pair: Counted | None, role: int) -> None:
-        versus, half = prediction.versus, pair or prediction
+        versus = prediction.versus
+        half = pair or prediction
         assert versus
         names = Combination(
             prediction.model,
@@ -218,7 +226,8 @@ class JoinOutput:
         if self._config.model(model).objectives:
             name = self.listed(Stat.GIVEN, model, reviewer) if reviewer else ""
             self.counts[Stat.GIVEN, model, name] += answers if name else 0
-            time, predicted = times[0] - times[0] % self._step, times[1] - times[1] % QUARTER
+            time = times[0] - times[0] % self._step
+            predicted = times[1] - times[1] % QUARTER
             sums = self.arrivals[Arrival(model, name, time, predicted)]
             sums[ArrivalSum.ANSWERS] += answers
             sums[ArrivalSum.SECONDS] += delay / 1000
@@ -258,7 +267,8 @@ class JoinOutput:
 
     def _all_arrived(self, pairs: Events, model: Ints, names: list[str], delays: Ints) -> None:
         reviewers = Numbering[str | None]()
-        who, predicted = reviewers.of(pairs.column("reviewer").tolist()), pairs.predicted
+        who = reviewers.of(pairs.column("reviewer").tolist())
+        predicted = pairs.predicted
         kind, first = group_numbers([model, who, pairs.time // self._step, predicted // QUARTER])
         sums = zip(
             first.tolist(),
@@ -280,7 +290,8 @@ class JoinOutput:
         numbers = np.array(self._numbers, np.float64).reshape(-1, 2).T
         score, weight = map(_if_any, numbers)
         events = Events(self._combinations, code, time, score, weight, role, ref, epoch, delay)
-        events.predicted_in, events.extras = predicted_in, extras
+        events.predicted_in = predicted_in
+        events.extras = extras
         events.lag = lag
         return _with(events, self._attached)
 
@@ -308,7 +319,8 @@ class JoinOutput:
         positive = names.positive
         if positive and names.answer is not None:
             # Spelt as this pair's answer is, which under a retraction may be an earlier spelling.
-            answer, respelt = names.answer, settings.respelt
+            answer = names.answer
+            respelt = settings.respelt
             if isinstance(answer, str) and respelt(answer) == respelt(positive):
                 positive = answer
         return names._replace(positive=positive if scored else None)

@@ -48,7 +48,8 @@ class TermsByModel(dict[str, Terms]):
         self.config = config
 
     def __missing__(self, model: str) -> Terms:
-        config, settings = self.config, self.config.model(model)
+        config = self.config
+        settings = self.config.model(model)
         if model == ANY_MODEL or not settings.join:
             terms = Terms(
                 config.longest_horizon, None, False, not model and config.longest_horizon > 0
@@ -80,7 +81,8 @@ class Meanings(dict[tuple[str, Value, bool], Value | Refusal | None]):
     """
 
     def __init__(self, config: Config, answer_for: Callable[[str, Value], Value | None]) -> None:
-        self._config, self._answer_for = config, answer_for
+        self._config = config
+        self._answer_for = answer_for
 
     def __missing__(self, key: tuple[str, Value, bool]) -> Value | Refusal | None:
         model, value, shared = key

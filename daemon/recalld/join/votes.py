@@ -26,7 +26,8 @@ class Voting:
         """The answer that stands; None for a tie. `answered` is when the first of them came."""
         if len(answers) == 1 and not prediction.votes:
             return answers[0]
-        model, terms = prediction.model, self._terms[prediction.model]
+        model = prediction.model
+        terms = self._terms[prediction.model]
         by_person = defaultdict[str, list[Answer]](list)
         for answer in answers:
             by_person[answer.who].append(answer)
@@ -38,7 +39,8 @@ class Voting:
         valid = [(meant, answer) for meant, answer in cast if isinstance(meant, str | tuple)]
         tally = Counter(meant for meant, _ in valid)
         leaders = [meant for meant, votes in tally.items() if votes == max(tally.values())]
-        tied, votes = terms.vote and len(leaders) > 1, None
+        tied = terms.vote and len(leaders) > 1
+        votes = None
         if len(valid) > 1:
             voters = [Voter(self._name(model, a), tally[meant] - 1) for meant, a in valid]
             time, epoch = terms.dated(prediction, answered, self._output.epoch)
@@ -70,7 +72,8 @@ class Judging:
     """Puts a judge's verdict in a prediction's stratum, and decides picks that waited for it."""
 
     def __init__(self, meanings: Meanings, output: JoinOutput) -> None:
-        self._meanings, self._output = meanings, output
+        self._meanings = meanings
+        self._output = output
 
     def take(self, key: bytes, prediction: Prediction, verdicts: Sequence[Answer]) -> Answer | None:
         """Gives the newest verdict that the model can take."""

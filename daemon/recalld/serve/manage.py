@@ -24,7 +24,8 @@ from recalld.logs import log
 from recalld.names import counted, show, some
 from recalld.serve.questions import Forbidden, NotFound, status_of
 
-_WAIT_SECONDS, _ERASE_SECONDS = 30, 10
+_WAIT_SECONDS = 30
+_ERASE_SECONDS = 10
 _MOST_ID_BYTES = 4 * 2**20
 _T = TypeVar("_T")
 
@@ -33,7 +34,8 @@ class Manage:
     """The routes that take the right `manage`."""
 
     def __init__(self, loop: Loop) -> None:
-        self._loop, self._one_repair = loop, asyncio.Lock()
+        self._loop = loop
+        self._one_repair = asyncio.Lock()
         self._repairs = set[asyncio.Task[object]]()
 
     def all(self) -> list[Endpoint]:
@@ -58,8 +60,10 @@ class Manage:
         return await result
 
     async def _forget(self, request: Request, grant: Grant) -> Response:
-        asked, loop = request.query_params, self._loop
-        patterns, objectives = asked.getlist("model"), asked.get("objectives", "false")
+        asked = request.query_params
+        loop = self._loop
+        patterns = asked.getlist("model")
+        objectives = asked.get("objectives", "false")
         if not patterns or objectives not in ("true", "false"):
             raise ConfigError("Give `model`, and perhaps `objectives=true`.")
 
@@ -79,7 +83,8 @@ class Manage:
 
     async def _erase(self, request: Request, grant: Grant) -> Response:
         """The ids are in the body, since an address may be logged on its way."""
-        body, for_real = b"", request.query_params.get("yes") == "true"
+        body = b""
+        for_real = request.query_params.get("yes") == "true"
         async for piece in request.stream():
             if len(body := body + piece) > _MOST_ID_BYTES:
                 raise ConfigError(f"The body is over {_MOST_ID_BYTES:,} bytes.")
@@ -104,16 +109,15 @@ class Manage:
 
     async def _repair(self, request: Request, grant: Grant) -> Response:
         """The reply is JSON Lines: how many bytes have been `read`, and last the outcome."""
-        asked, loop = request.query_params, self._loop
+        asked = request.query_params
+        loop = self._loop
         if not (models := sorted(set(asked.getlist("model")))):
             raise ConfigError("Give `model`.")
         if not all(map(grant.sees, models)):
             raise Forbidden("This token may not manage that model.")
         period = period_of(loop.journal.config, asked, loop.now())
-        folder, replaces = (
-            TemporaryDirectory(prefix="recalld-"),
-            request.url.path.endswith("replace"),
-        )
+        folder = TemporaryDirectory(prefix="recalld-")
+        replaces = request.url.path.endswith("replace")
         try:
             files = await self._received(request, Path(folder.name)) if replaces else []
             order = Order(
@@ -182,7 +186,8 @@ class Manage:
                     while left:
                         piece = piece or await anext(body)
                         written = file.write(piece[:left])
-                        piece, left = piece[written:], left - written
+                        piece = piece[written:]
+                        left = left - written
             if piece or await anext(body, b""):
                 raise ConfigError("The body is longer than its files' `size`.")
         except (StopAsyncIteration, ClientDisconnect):

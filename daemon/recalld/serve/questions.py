@@ -27,7 +27,8 @@ from recalld.names import class_name, nearest, show
 
 Asked = dict[str, str | None]
 _MOST_ROWS = 100_000
-_MOST_BREACHES, _MOST_IN_REPORT = 500, 25
+_MOST_BREACHES = 500
+_MOST_IN_REPORT = 25
 
 
 class NotFound(Failure):
@@ -110,7 +111,8 @@ class Questions:
 
 
 def _history(view: View, asked: Asked) -> tuple[Question, list[str]]:
-    config, model = view.config, asked.get("model")
+    config = view.config
+    model = asked.get("model")
     if not config.history:
         raise NotFound("`history` is off in the config.")
     known = sorted({name for name, _ in view.every_newest if name})
@@ -151,7 +153,8 @@ def _class(view: View, model: str, asked: Asked) -> str | None:
 
 def _history_rows(view: View, asked: Asked) -> list[HistoryRow]:
     question, models = _history(view, asked)
-    rows, size = list[HistoryRow](), 0
+    rows = list[HistoryRow]()
+    size = 0
     for model in models:
         found = past(view, model, question)
         if (size := size + row_count(found, question)) > _MOST_ROWS:

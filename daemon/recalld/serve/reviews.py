@@ -31,10 +31,12 @@ _SAVE_AS = {
 
 class Reviews:
     def __init__(self, loop: Loop, state: str) -> None:
-        self._loop, self._state = loop, state
+        self._loop = loop
+        self._state = state
 
     def queue(self, asked: Asked, grant: Grant) -> object:
-        form, limit = asked.get("format") or "json", asked.get("limit") or str(_MOST)
+        form = asked.get("format") or "json"
+        limit = asked.get("limit") or str(_MOST)
         if form not in ("json", "csv", "label-studio"):
             raise ConfigError(f"format: {show(form)} is not json, csv or label-studio.")
         if not (limit.isdecimal() and len(limit) < 10 and 0 < int(limit) <= _MOST):
@@ -71,7 +73,8 @@ class Reviews:
 
     def prediction(self, asked: Asked, grant: Grant) -> dict[str, Any]:
         """What the model predicted for a pick. It sways people, so it waits for their answer."""
-        model, [key] = self._picker(asked, grant), keys_of([asked.get("id") or ""])
+        model = self._picker(asked, grant)
+        [key] = keys_of([asked.get("id") or ""])
         with closing(open_store(self._state, "read")) as store:
             body = store.halves([key]).get(key)
         scale = self._loop.journal.state.config.model(model).score_scale
@@ -88,10 +91,8 @@ class Reviews:
 
     def _for_reviewer(self, model: str, name: str) -> tuple[list[dict[str, Any]], bool]:
         """Some picks that this person has not answered, and whether those are all of them."""
-        who, config = (
-            Answer("", "", 0, reviewer=plain_name(name)).who,
-            self._loop.journal.state.config,
-        )
+        who = Answer("", "", 0, reviewer=plain_name(name)).who
+        config = self._loop.journal.state.config
         join = config.model(model).join
         most = _MOST if join and join.vote else _OFFERED
         with closing(open_store(self._state, "read")) as store:
@@ -109,7 +110,8 @@ class Reviews:
 
     def _in_time(self, store: Store, model: str | None, most: int) -> list[Pick]:
         """An answer to a pick that is past its horizon would not count."""
-        config, now = self._loop.journal.state.config, self._loop.now()
+        config = self._loop.journal.state.config
+        now = self._loop.now()
 
         def since(name: str | None) -> int:
             join = config.model(name).join if name else None
@@ -118,7 +120,8 @@ class Reviews:
         return [p for p in store.picks.open(model, most, since(model)) if p.time >= since(p.model)]
 
     def _picker(self, asked: Asked, grant: Grant) -> str:
-        state, model = self._loop.journal.state, asked.get("model") or ""
+        state = self._loop.journal.state
+        model = asked.get("model") or ""
         known = set(filter(grant.sees, state.every_name | state.config.named))
         if model not in known and not (model == "default" and grant.sees(model)):
             raise NotFound(f"There is no model {show(model)}.{nearest(model, known)}")

@@ -39,7 +39,8 @@ class Routes:
         self._loop = loop
         self._health = health
         self._simulated = simulated
-        self._reviews, self._questions = Reviews(loop, state), Questions(loop)
+        self._reviews = Reviews(loop, state)
+        self._questions = Questions(loop)
         self._warnings = Once()
         self._shed: list[str] = []
 

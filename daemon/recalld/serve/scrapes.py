@@ -17,7 +17,8 @@ from recalld.errors import Failure
 from recalld.serve.exporter.exposition import Exposition
 
 _TEXT_FORMAT = b"text/plain; version=0.0.4; charset=utf-8"
-_WAIT_SECONDS, _OLDEST_SECONDS = 1.5, 300
+_WAIT_SECONDS = 1.5
+_OLDEST_SECONDS = 300
 _COSTLY_SECONDS = 0.5
 """Of CPU. Such a rendering serves for as long again, so that scrapes leave half of it to count."""
 _SEND_SECONDS = 60
@@ -39,7 +40,8 @@ class Scrapes:
     def __init__(
         self, scores: Callable[[Grant], Exposition], own: Callable[[Grant, float], bytes]
     ) -> None:
-        self._scores, self._own = scores, own
+        self._scores = scores
+        self._own = own
         self._thread = ThreadPoolExecutor(1, "scrape")
         # Both are by the models that a reader sees.
         self._under_way: dict[object, asyncio.Future[_Rendering]] = {}
@@ -47,7 +49,8 @@ class Scrapes:
 
     async def get(self, request: Request, grant: Grant) -> Response:
         """Scrapes that overlap share a rendering. None is ever sent in part."""
-        oldest, key = time.monotonic() - _OLDEST_SECONDS, grant.models
+        oldest = time.monotonic() - _OLDEST_SECONDS
+        key = grant.models
         self._last = {seen: each for seen, each in self._last.items() if each.began > oldest}
         if key not in self._last or self._last[key].serves_until <= time.monotonic():
             under_way = self._under_way.get(key) or self._begin(grant)
@@ -63,7 +66,8 @@ class Scrapes:
 
     def _begin(self, grant: Grant) -> asyncio.Future[_Rendering]:
         def render() -> _Rendering:
-            began, used = time.monotonic(), time.thread_time()
+            began = time.monotonic()
+            used = time.thread_time()
             scores = self._scores(grant)
             cost = time.thread_time() - used
             return _Rendering(scores, began, time.monotonic() + cost * (cost > _COSTLY_SECONDS))
@@ -96,7 +100,8 @@ class _Streamed(Response):
                 "headers": [(b"content-type", _TEXT_FORMAT)],
             }
         )
-        held, gone = bytearray(), asyncio.ensure_future(_hung_up(Request(scope, receive)))
+        held = bytearray()
+        gone = asyncio.ensure_future(_hung_up(Request(scope, receive)))
         with suppress(TimeoutError):  # the connection is then closed, with the reply cut short
             async with asyncio.timeout(_SEND_SECONDS):
                 for piece in self._pieces:

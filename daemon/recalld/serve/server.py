@@ -22,7 +22,8 @@ from recalld.serve.routes import PAGE
 
 def check_exposure(config: Config) -> None:
     """Raise ConfigError if anyone on the network could post events."""
-    http, host = config.http, config.listen[0]
+    http = config.http
+    host = config.listen[0]
     is_meant = config.listens_on_loopback or http.token or http.tokens or http.allow_anonymous
     if http.ingest and not is_meant:
         raise ConfigError(
@@ -47,7 +48,8 @@ class Server:
 
     def __init__(self, config: Config) -> None:
         check_exposure(config)
-        self._tls, self._on_loopback = config.http.tls, config.listens_on_loopback
+        self._tls = config.http.tls
+        self._on_loopback = config.listens_on_loopback
         host, port = config.listen
         try:
             family = socket.AF_INET6 if ":" in host else socket.AF_INET

@@ -71,7 +71,8 @@ class Simulation:
     def _fraud(self) -> Row:
         age = self._time - self._start
         dropping = age > 0 and _DROP_STARTS <= age % _CYCLE < _DROP_ENDS
-        version, country = self._random.choice(("v1", "v2")), self._random.choice(_COUNTRIES)
+        version = self._random.choice(("v1", "v2"))
+        country = self._random.choice(_COUNTRIES)
         skill = 0.9 if dropping and version == "v2" else 2.6 if country == "BR" else 3.1
         device = self._random.choice(("android", "ios", "web"))
         amount = round(self._random.lognormvariate(3.5, 1), 2)
@@ -119,8 +120,10 @@ class Simulation:
 
     def _reply(self) -> Iterator[Row]:
         """A judge checks every prediction, and up to three people vote on a few."""
-        chance, classes = self._random.random, ("safe", "unsafe")
-        truth, about = chance() < 0.3, {"model": "guardrail", "id": f"reply-{self._time // _TICK}"}
+        chance = self._random.random
+        classes = ("safe", "unsafe")
+        truth = chance() < 0.3
+        about = {"model": "guardrail", "id": f"reply-{self._time // _TICK}"}
         yield about | {"prediction": classes[truth ^ (chance() < 0.1)]}
         yield about | {"answer": classes[truth ^ (chance() < 0.08)], "by": "llm-v1"}
         for person in range(self._random.choices((0, 1, 2, 3), (85, 9, 3, 3))[0]):
@@ -150,7 +153,8 @@ class Simulation:
 
 class DemoSource(Source):
     def __init__(self, store: Store, clock: Callable[[], int]) -> None:
-        self._store, self._clock = store, clock
+        self._store = store
+        self._clock = clock
         self._simulation = Simulation(clock())
 
     def poll(self, wait: float) -> Batch:

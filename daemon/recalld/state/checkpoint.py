@@ -82,7 +82,8 @@ class Checkpoint:
         self._edges: dict[str, list[int]] = {}
 
     def steps(self) -> Steps:
-        store, at = self._store, self.at
+        store = self._store
+        at = self.at
         if (before := store.snapshot_sequence()) < at.sequence:
             yield from self._save_models()
             for of_segments in (False, True):
@@ -117,7 +118,8 @@ class Checkpoint:
         with state.if_free() as models, store.saving(state.snapshot.sequence) as may:
             if not (models and may) or models.step(barrier):
                 return False
-            at, by_checkpoint = state.moment(self._now()), defaultdict[int, list[str]](list)
+            at = state.moment(self._now())
+            by_checkpoint = defaultdict[int, list[str]](list)
             for name in (
                 each for each in names if each in models.held and models.held[each].is_used
             ):
@@ -141,7 +143,8 @@ class Checkpoint:
 
         A breach's onset stays the edge of a slice, and so do the bounds of a comparison.
         """
-        model, config = models.get(name), self._state.config
+        model = models.get(name)
+        config = self._state.config
         resolution = trail_resolution(config.model(name))
         cuts, as_of = exactness(model.breaches(at), resolution, at.now)
         compared = [name, config.baseline_of(name)] if config.baseline_of(name) else []
@@ -156,7 +159,8 @@ class Checkpoint:
         )
 
     def _write_history(self, blocks: list[Block]) -> None:
-        store, settings = self._store, self._state.config.history
+        store = self._store
+        settings = self._state.config.history
         for model, day in days_in(blocks, self.at.plan, self._state.config.timezone):
             if (
                 settings

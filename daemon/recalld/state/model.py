@@ -86,7 +86,8 @@ class ModelState:
         self.heard = dict(stored.heard)
         self.idle = set[tuple[str, str]]()
         """The segment values that were retired when it was last tidied."""
-        self._name, self._context = name, context
+        self._name = name
+        self._context = context
         self._teach_spellings()
         self._follow(stored)
 
@@ -193,7 +194,8 @@ class ModelState:
 
     def _trim_sample(self, at: Moment) -> bool:
         """Whether values went: old ones, or those of a feature that is no longer watched."""
-        was, name = self.sample, self._name
+        was = self.sample
+        name = self._name
         watched = {
             feature
             for feature in was.features

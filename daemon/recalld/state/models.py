@@ -21,7 +21,8 @@ from recalld.names import show
 from recalld.state.model import ModelState, Moment, News
 from recalld.state.store.codec import StoredModel, unpack
 
-_ROWS_AT_ONCE, _MODELS_AT_ONCE = 600_000, 50
+_ROWS_AT_ONCE = 600_000
+_MODELS_AT_ONCE = 50
 
 Load = Callable[[str], tuple[int, StoredModel]]
 """Gives a stored model, and the last delta that it holds. It may raise Outage."""
@@ -40,7 +41,8 @@ class Models:
         self.stored_only: dict[str, int] = {}
         """Those that are not in memory, with the time of their newest count."""
         self.queue: deque[tuple[int, Delta]] = deque()
-        self._context, self._load = context, load
+        self._context = context
+        self._load = load
         self._steps: deque[tuple[Block, dict[str, News]]] = deque()
         self._retired: set[str] = set()
 
@@ -89,7 +91,8 @@ class Models:
 
         An idle model stays while it has an open breach, or is the baseline of one that stays.
         """
-        config, heard = self._context.config, self._heard(at)
+        config = self._context.config
+        heard = self._heard(at)
         live = dict.fromkeys(config.named, False) | dict.fromkeys(heard, True)
         if not config.retire_after:
             return live
@@ -104,9 +107,11 @@ class Models:
 
     def retire(self, at: Moment, quietly: bool = False) -> tuple[dict[str, bool], set[str]]:
         """Returns `live`, and those that are newly retired. They leave once the store has them."""
-        live, heard = self.live(at), self._heard(at)
+        live = self.live(at)
+        heard = self._heard(at)
         retired = heard.keys() - live.keys()
-        new, self._retired = retired - self._retired, retired
+        new = retired - self._retired
+        self._retired = retired
         for name in () if quietly else sorted(new):
             idle_for = in_words(at.now - heard[name])
             log.info("The model %s is retired: it has been idle for %s.", show(name), idle_for)
@@ -120,7 +125,8 @@ class Models:
 
     def set_margins(self, live: Sequence[str]) -> None:
         """Shares each team's budget of false pages among the series that it watches."""
-        context, series = self._context, Counter[str]()
+        context = self._context
+        series = Counter[str]()
         for name in live:
             series[context.config.teams.of(name)] += self.get(name).objectives.watched
         budget = context.config.false_pages
@@ -156,7 +162,8 @@ class Models:
             for _, delta in deltas:
                 for name in self.stored_only.keys() & _names_in(delta):
                     self.get(name)
-        news, blocks = defaultdict[str, News](News), []
+        news = defaultdict[str, News](News)
+        blocks = []
         ahead = {
             name: m.stored_up_to for name, m in self.held.items() if m.stored_up_to >= first[0]
         }

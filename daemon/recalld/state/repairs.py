@@ -161,7 +161,8 @@ def model_after(
         [new.model.sample.rows], new.model.sample.words, IN_A_DAEMON
     )
     examples = [e for e in was.examples if not period.since <= e.time - e.delay < period.until]
-    coarse, cut = _of_trail(state, name, rest), _cut(state, name, was, old, period)
+    coarse = _of_trail(state, name, rest)
+    cut = _cut(state, name, was, old, period)
     return StoredModel(
         Classes().with_those_of(totals.measures),
         max(was.newest, new.model.newest),
@@ -185,7 +186,8 @@ def _last_pairs(was: StoredModel, new: StoredModel, period: Period, last: int) -
 
 
 def _of_trail(state: State, name: str, rest: Block) -> list[StoredDetector]:
-    trail, objectives = rest.having(Use.TRAIL), Objectives(name, state.context, [])
+    trail = rest.having(Use.TRAIL)
+    objectives = Objectives(name, state.context, [])
     time = np.maximum(trail.stamps.time, trail.stamps.predicted)
     trail = replace(trail, stamps=Stamps.of(time, 0, state.plan.epoch))
     objectives.add(list(sums_of(trail, state.plan.step)))
@@ -194,7 +196,8 @@ def _of_trail(state: State, name: str, rest: Block) -> list[StoredDetector]:
 
 def _cut(state: State, name: str, was: StoredModel, old: Block, period: Period) -> Cut:
     settings = state.config.model(name)
-    resolution, trail = trail_resolution(settings), old.having(Use.TRAIL)
+    resolution = trail_resolution(settings)
+    trail = old.having(Use.TRAIL)
     if not (
         settings.join and settings.join.time == "answer" and not settings.sampled and len(trail)
     ):

@@ -59,7 +59,8 @@ class Snapshot:
     def stored(self) -> Head:
         """What a checkpoint stores of it: all but the counts."""
         rest = Delta(ledger=dict(self.ledger), newest=self.newest, notes=self.notes)
-        rest.samplers, rest.rhythms = self.samplers, self.rhythms
+        rest.samplers = self.samplers
+        rest.rhythms = self.rhythms
         rest.checkpoint = self.barrier_time
         return Head(self.plan, rest)
 
@@ -112,7 +113,8 @@ class SnapshotBlocks:
     """Reads a snapshot, on one thread. What comes from the store may be a few deltas newer."""
 
     def __init__(self, snapshot: Snapshot, context: Context) -> None:
-        self._at, self._context = snapshot, context
+        self._at = snapshot
+        self._context = context
 
         @lru_cache(2)
         def opened(bodies: tuple[bytes, ...]) -> list[Block]:
@@ -124,7 +126,8 @@ class SnapshotBlocks:
         self, models: Sequence[str], of_segments: bool, scores: bool, trail: bool
     ) -> Iterator[Block]:
         """A summed block for each shard of these models, with the head's rows added in."""
-        at, wanted = self._at, set(models)
+        at = self._at
+        wanted = set(models)
         uses = Use.TOTAL | Use.FIRST | Use.WINDOWS | (Use.TRAIL if trail else 0)
 
         def needed(block: Block) -> Block:
@@ -141,7 +144,8 @@ class SnapshotBlocks:
 
         for shard, bodies in at.shards.read(sorted(wanted), of_segments):
             own = [model for model in wanted if shard.may_hold(model)]
-            first, last = min(own), max(own)
+            first = min(own)
+            last = max(own)
             closed = (at.current(each.between(first, last), shard) for each in self._opened(bodies))
             head = head_after(sum(run.sequence <= shard.sequence for run in at.head))
             spread = shard.own(head.of_models(shard.may_hold).spread(of_segments))

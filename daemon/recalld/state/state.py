@@ -57,7 +57,8 @@ class State:
         """The snapshot at the last barrier, without its shards, until a checkpoint stores it."""
         self.since_barrier = 0
         """About how many bytes the deltas since then have taken."""
-        self._reader, self._lock = reader, threading.Lock()
+        self._reader = reader
+        self._lock = threading.Lock()
         self._models = Models(self.context, self._load, sequence)
         self.snapshot = self._after(self.snapshot, head.rest, sequence)
 
@@ -135,7 +136,8 @@ class State:
     def view(self, now: int, only: Iterable[str] | None = None) -> View:
         """The state now, for a reader. With `only`, it has no other model. Raises Outage."""
         with self._lock:
-            snapshot, models = self.snapshot, self._models
+            snapshot = self.snapshot
+            models = self._models
             models.catch_up(snapshot.sequence)
             at = self.moment(now, snapshot)
             live = models.live(at)

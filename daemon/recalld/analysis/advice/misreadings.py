@@ -77,7 +77,8 @@ def lacks_positive(card: Card) -> bool:
 
 
 def about_the_scores(card: Card) -> Iterator[tuple[str, str]]:
-    cards, positive = card.cards, show(card.settings.positive_class)
+    cards = card.cards
+    positive = show(card.settings.positive_class)
     if lacks_positive(card):
         return
     if cards.doubted[card.at]:

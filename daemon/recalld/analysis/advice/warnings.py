@@ -106,7 +106,8 @@ def uncovered(model: str, card: Card) -> Iterator[Caution]:
 
 
 def why_empty(view: View, model: str, window: str, card: Card) -> Iterator[str]:
-    span, newest = view.windows[window].span, view.newest.get((model, "prediction"))
+    span = view.windows[window].span
+    newest = view.newest.get((model, "prediction"))
     if span and newest and not card.pairs and view.now - newest > span:
         yield (
             f"The window {window} is empty: the newest prediction is dated "
@@ -125,7 +126,8 @@ def why_no_pairs(view: View, model: str, window: str, card: Card) -> Iterator[st
 
 
 def judge_has_moved(card: Card, past: Card) -> Iterator[str]:
-    now, ever = card.overall, past.overall
+    now = card.overall
+    ever = past.overall
     if now.get("judge_samples", 0) < _FEWEST_CHECKED:
         return
     if now.get("judge_accuracy_upper", 1) < ever.get("judge_accuracy_lower", 0) - _MOVED:
@@ -226,7 +228,8 @@ def _unseen_baseline(view: View, model: str, past: Card) -> Iterator[tuple[str, 
         name = baseline.value
         known = {s.value for s in view.segments(model) if s.segment == baseline.segment}
     elif baseline:
-        name, known = baseline, {*view.models, *view.retired} - {model}
+        name = baseline
+        known = {*view.models, *view.retired} - {model}
     if baseline and name not in known:
         yield "baseline", f"its baseline {show(name)} has never been seen.{nearest(name, known)}"
 

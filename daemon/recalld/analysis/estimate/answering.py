@@ -152,7 +152,8 @@ class Answering:
             return ALL_TIME[1]
         starts, _, pairs = self.traffic.pairs()
         cohorts = self.traffic.cohorts()
-        predictions, answered = cohorts.predictions[:, 0], np.zeros(cohorts.predictions[:, 0].shape)
+        predictions = cohorts.predictions[:, 0]
+        answered = np.zeros(cohorts.predictions[:, 0].shape)
         np.add.at(answered, cohorts.starts.searchsorted(starts, "right") - 1, pairs.sum(axis=2))
         made_since, since = (each[::-1].cumsum(axis=0)[::-1] for each in (predictions, answered))
         expected = made_since * np.nan_to_num(ratio(since[0] - since, made_since[0] - made_since))
@@ -178,7 +179,8 @@ class Answering:
         ranges = ranges.clip(*ALL_TIME)
         span = np.arange(len(spans)).repeat([len(each) for each in spans])
         shape = len(spans), len(scopes) or 1, self.traffic.size, 2
-        seen, error = np.ones(shape), np.zeros(shape)
+        seen = np.ones(shape)
+        error = np.zeros(shape)
         if self.delays and (self.delays.differ or self.settings.default_answer):
             cohorts = self._thinned(self.traffic.cohorts(scopes)) if scopes else self.cohorts
             dated = (
@@ -231,16 +233,15 @@ class Answering:
 
     def _thinned(self, cohorts: Cohorts) -> Cohorts:
         per_doubling = 16 if self.delays_differ else 8
-        sizes, blur = (
-            cohorts.predictions.sum(axis=(1, 2)),
-            0 if self.by_prediction else self.soonest,
-        )
+        sizes = cohorts.predictions.sum(axis=(1, 2))
+        blur = 0 if self.by_prediction else self.soonest
         return cohorts.merged(self.groups(cohorts.starts, sizes, per_doubling, blur))
 
     @cached_property
     def _confused(self) -> Floats:
         """Mistakes, by the answer and the prediction. Each answer has one more, shared out."""
-        traffic, size = self.traffic, self.traffic.size
+        traffic = self.traffic
+        size = self.traffic.size
         answer, prediction, pairs = traffic.cells()
         cell = traffic.class_of_name[answer] * size + traffic.class_of_name[prediction]
         found = summed(cell, pairs * (answer != prediction), size**2).reshape(size, size)

@@ -37,7 +37,8 @@ class Background(NamedTuple):
     def blank(cls, models: int) -> "Background":
         """The Background of models that neither weigh, withhold nor score."""
         chances, rightness = np.full((2, models, ESTIMATE_BINS), np.nan)
-        weighted, withholds = np.zeros((models, SAMPLINGS), bool), np.zeros(models, bool)
+        weighted = np.zeros((models, SAMPLINGS), bool)
+        withholds = np.zeros(models, bool)
         unanswered: list[list[str]] = [[] for _ in range(models)]
         return cls(
             np.zeros(models), weighted, withholds, withholds.copy(), unanswered, chances, rightness
@@ -51,7 +52,8 @@ def background_of(
 
     `settled` are the pairs whose horizon has passed, for models with a default answer.
     """
-    found, rows = Background.blank(past.size), past.strata
+    found = Background.blank(past.size)
+    rows = past.strata
     weights = Weights(past, past.settings.sampled)
     found.weighs_predictions[:] = summed(rows.window, rows.with_weights, past.size) > 0
     found.weighted[:] = weights.weighted

@@ -41,7 +41,8 @@ class Corrections:
     def __init__(
         self, counts: WindowCounts, reads: Sequence[Read], settled: WindowCounts | None = None
     ) -> None:
-        self._counts, self._reads = counts, reads
+        self._counts = counts
+        self._reads = reads
         default = counts.settings.default_answer
         width = max(r.answering.traffic.size for r in reads)
         self._default = counts.names.index(default) if default in counts.names else -1
@@ -59,7 +60,8 @@ class Corrections:
             if not counts.settings.multilabel:
                 self._correct_for_delays(read)
         if default and settled:
-            by_kind, predictions = self._by_kind(settled), self._predictions()
+            by_kind = self._by_kind(settled)
+            predictions = self._predictions()
             for read in reads:
                 self._correct_for_defaults(read, by_kind, predictions)
 
@@ -75,11 +77,13 @@ class Corrections:
 
     def of(self, totals: Totals) -> Floats:
         """The factor on each sum of scores. NaN for those that do not tell hits from misses."""
-        counts, window = self._counts, totals.window
+        counts = self._counts
+        window = totals.window
         family = counts.measures.family[totals.measure]
         own = self._factor[self._kind(window, counts.answer(totals), counts.prediction(totals))]
         cells = counts.cells
-        side, pairs = cells.window * 2 + (cells.answer == cells.prediction), cells.amount.pairs
+        side = cells.window * 2 + (cells.answer == cells.prediction)
+        pairs = cells.amount.pairs
         sums = (
             summed(side, each, 2 * counts.size) for each in (pairs * self.of_cells(cells)[0], pairs)
         )
@@ -126,7 +130,8 @@ class Corrections:
                     uncovered[window].append(why)
 
         for read in self._reads:
-            known, place = read.answering, np.full(matrices.size, -1)
+            known = read.answering
+            place = np.full(matrices.size, -1)
             place[read.windows] = np.arange(len(read.windows))
             own = place[rows.window] >= 0
             window, class_ = rows.window[own], rows.class_[own]
@@ -175,7 +180,8 @@ class Corrections:
 
     def _predictions(self) -> Floats:
         """By window and class: the predictions that could get an answer."""
-        rows, predictions = self._counts.strata, np.zeros(self._waits.shape)
+        rows = self._counts.strata
+        predictions = np.zeros(self._waits.shape)
         place = self._place[self._read[rows.window], rows.class_]
         np.add.at(predictions, (rows.window, place), rows.predictions - rows.withheld)
         return predictions
@@ -195,9 +201,12 @@ class Corrections:
         windows = read.windows[own]
         known = read.answering
         size = known.traffic.size
-        predictions, pairs = predictions[windows, :size], self._pairs[windows, :size]
-        reported, defaults = pairs[..., :_DEFAULT], pairs[..., _DEFAULT]
-        seen, error = read.reading.seen[own].clip(1 / _MOST_UNEVEN, 1), read.reading.error[own]
+        predictions = predictions[windows, :size]
+        pairs = self._pairs[windows, :size]
+        reported = pairs[..., :_DEFAULT]
+        defaults = pairs[..., _DEFAULT]
+        seen = read.reading.seen[own].clip(1 / _MOST_UNEVEN, 1)
+        error = read.reading.error[own]
         waiting = (predictions - pairs.sum(axis=-1)).clip(min=0)
         to_come = np.minimum(waiting, (reported / seen - reported).sum(axis=-1))
         room = defaults + waiting - to_come
@@ -238,7 +247,8 @@ class Corrections:
 
     def _by_kind(self, counts: WindowCounts) -> Floats:
         """The pairs, by window, class and side."""
-        found, cells = np.zeros(self._factor.shape), counts.cells
+        found = np.zeros(self._factor.shape)
+        cells = counts.cells
         if counts.settings.multilabel:
             defaults = summed(
                 cells.window, cells.amount.pairs * (cells.answer == self._default), counts.size

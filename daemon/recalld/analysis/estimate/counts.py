@@ -152,7 +152,8 @@ class WindowCounts:
             sums = _whole_and_right(totals.window[rows], matches, exact[rows], self.size)
         else:
             sums = _whole_and_right(window, amount, answer == prediction, self.size)
-        heaviest, multilabel = np.zeros(self.size), self.settings.multilabel
+        heaviest = np.zeros(self.size)
+        multilabel = self.settings.multilabel
         return Matrices(
             self.names, window, answer, prediction, *amount, *sums, heaviest, multilabel
         )
@@ -207,7 +208,8 @@ def _amounts(places: Ints, totals: Totals) -> tuple[Ints, Amount]:
     block = sums.reshape(-1, len(PairSum)).T
     weighted = block[PairSum.WEIGHTED :].clip(min=0) * (block[PairSum.WEIGHTED] > 0)
     amounts = block[PairSum.PLAIN] + weighted
-    used, one = amounts[0] > 0, np.zeros(len(found), np.int64)
+    used = amounts[0] > 0
+    one = np.zeros(len(found), np.int64)
     one[row] = np.arange(len(row))
     return one[used], Amount(*amounts[:, used])
 

@@ -90,7 +90,8 @@ def learn(
         return None
     group = groups_by_age(cohorts.starts, as_of, PER_DOUBLING // 2)
     cohorts = cohorts.merged(group + (cohorts.ends > as_of - horizon))
-    ages, predictions = as_of - cohorts.ends, cohorts.predictions[:, 0]
+    ages = as_of - cohorts.ends
+    predictions = cohorts.predictions[:, 0]
 
     last = min(int(delays.offset.max()) + _FITTED, int(EDGES.searchsorted(horizon)) - 1)
     edges = EDGES[: last + 2].clip(max=horizon)
@@ -117,7 +118,8 @@ def learn(
     # After a long silence, what has not come is taken never to come.
     has_ended = reach < horizon and now - cohorts.ends[oldest] > 2 * max(reach, edges[1])
     base = ages >= (horizon if reach == horizon else reach / 2**0.5)
-    arrived, known = np.ones(shape[1:3]), int(np.count_nonzero(edges[1:] <= reach))
+    arrived = np.ones(shape[1:3])
+    known = int(np.count_nonzero(edges[1:] <= reach))
     if known and not has_ended:
         pairs = answered[base].sum(axis=0)
         missing = (predictions[base].sum(axis=0) - pairs.sum(axis=1)).clip(min=0)[:, None]
@@ -167,10 +169,12 @@ def due(curves: Arrived, cohorts: Cohorts, ranges: Ints, as_of: int, by_predicti
             return found
 
     # The share of a cohort that has come is the mean of a curve over its ages: an area under it.
-    edges, found = curves.edges, np.zeros((len(ranges), *cohorts.predictions.shape[1:], 2))
+    edges = curves.edges
+    found = np.zeros((len(ranges), *cohorts.predictions.shape[1:], 2))
     within = ages.clip(0, edges[-1])
     at = edges.searchsorted(within, "right") - 1
-    past, beyond = within - edges[at], differences((ages - edges[-1]).clip(min=0))
+    past = within - edges[at]
+    beyond = differences((ages - edges[-1]).clip(min=0))
     worked_out: dict[bytes, Floats] = {}
     for class_ in np.flatnonzero(cohorts.predictions.any(axis=(0, 1))).tolist():
         for side, shares in enumerate(curves.shares[class_]):
@@ -235,7 +239,8 @@ def _test(triangle: Floats, within_class: bool) -> tuple[bool, float]:
     rank = np.nan_to_num(ratio(peers.cumsum(axis=-1) - peers / 2, everyone) - 0.5)
     # With heavy ties the ranks hardly vary, and one odd pair would look like a sign.
     spread = np.nan_to_num(ratio((peers * rank**2).sum(axis=-1), everyone[..., 0])).clip(min=0.02)
-    sums, pairs = (triangle * rank).sum(axis=-1), triangle.sum(axis=-1)
+    sums = (triangle * rank).sum(axis=-1)
+    pairs = triangle.sum(axis=-1)
 
     def against_peers(sums: Floats, pairs: Floats, axes: tuple[int, ...]) -> tuple[Floats, Floats]:
         """The difference of mean ranks, and its standard error."""
@@ -248,7 +253,8 @@ def _test(triangle: Floats, within_class: bool) -> tuple[bool, float]:
     right = [each[..., RIGHT:] for each in (sums, pairs)]
     if not within_class:
         right = [each.sum(axis=1, keepdims=True) for each in right]
-    sides, kinds = against_peers(right[0], right[1], (0, 1)), against_peers(sums, pairs, (0,))
+    sides = against_peers(right[0], right[1], (0, 1))
+    kinds = against_peers(sums, pairs, (0,))
     differ = any(
         (apart > np.maximum(limit * error, _TRIFLE)).any()
         for (apart, error), limit in ((sides, _SIDES_DIFFER), (kinds, _KIND_DIFFERS))

@@ -57,7 +57,8 @@ def estimate(
     `sampled` is for joint counts, whose answers the other model's settings may have chosen. `reads`
     are for the models with a sign that their answered predictions are not like the rest.
     """
-    size, model = len(windows.model), windows.model
+    size = len(windows.model)
+    model = windows.model
     also = {name for names in background.unanswered for name in names}
     counts = WindowCounts(settings, measures, totals, size, settled, also)
     corrections = None
@@ -73,12 +74,14 @@ def estimate(
         background.withholds[model],
         corrections,
     )
-    matrices, predicted = weights.matrices(), weights.predicted()
+    matrices = weights.matrices()
+    predicted = weights.predicted()
     matrices = replace(matrices, heaviest=np.maximum(matrices.heaviest, background.heaviest[model]))
     unknown = Unknown.none(matrices)
     if corrections:
         unknown = corrections.unknown(matrices, weights.uncovered)
-    cells, judged = weights.cells(), None
+    cells = weights.cells()
+    judged = None
     if counts.verdict.any():
         judged = judging(counts, cells)
         # Only where there is a verdict, so that no window depends on those beside it.
@@ -91,10 +94,8 @@ def estimate(
         matrices = replace(matrices, gains=own)
     # The pairs of a `lastN` window are no fair sample of scaled predictions.
     is_sample = summed(predicted.window, predicted.why == Why.LAST_PAIRS, size) == 0
-    predicted_scores, top = (
-        about_positive(counts, counts.of(Family.PREDICTED_SCORES)),
-        counts.of(Family.PREDICTED_TOP),
-    )
+    predicted_scores = about_positive(counts, counts.of(Family.PREDICTED_SCORES))
+    top = counts.of(Family.PREDICTED_TOP)
     predictions = summed(counts.strata.window, counts.strata.predictions, size)
     with_weights = summed(counts.strata.window, counts.strata.with_weights, size)
     # Where predictions carry weights, those that were let through stand for the withheld.

@@ -77,8 +77,10 @@ def _stretches(slices: Slices) -> Iterator[Slices]:
     """Part them where the classes' rates change most, for as long as they surely change."""
     if len(slices.starts) > 1:
         excess, variance, _ = _against(slices, _rates(slices))
-        excess, variance = excess.cumsum(axis=0)[:-1], variance.cumsum(axis=0)
-        before, after = variance[:-1], variance[-1] - variance[:-1]
+        excess = excess.cumsum(axis=0)[:-1]
+        variance = variance.cumsum(axis=0)
+        before = variance[:-1]
+        after = variance[-1] - variance[:-1]
         # Counts are not normal around a few, so that side is taken to be noisier.
         sureness = ratio(abs(excess) - 0.5, np.sqrt(1 + ratio(before * after, before + after)))
         sureness = np.nan_to_num(sureness).max(axis=1)
@@ -101,7 +103,8 @@ def _against(slices: Slices, rates: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 def _rates(slices: Slices) -> Floats:
-    rates, pairs = np.ones(slices.due.shape[1]), slices.pairs.sum(axis=0)
+    rates = np.ones(slices.due.shape[1])
+    pairs = slices.pairs.sum(axis=0)
     for _ in range(3):
         rates = rates * np.nan_to_num(ratio(pairs, _against(slices, rates)[2].sum(axis=0)), nan=1)
     return rates
@@ -111,7 +114,8 @@ def _period(slices: Slices, blur: float) -> Phase:
     start = int(slices.starts[0])
     end = int(slices.ends[-1])
     even = np.ones(slices.due.shape[1])
-    pairs, due = slices.pairs.sum(axis=0), slices.due.sum(axis=0)
+    pairs = slices.pairs.sum(axis=0)
+    due = slices.due.sum(axis=0)
     excess, variance, expected = (each.sum(axis=0) for each in _against(slices, even))
     # Once nearly every prediction has had its turn, only the few with no answer are chance.
     unsettled = min(1, max(0.1, 1 - pairs.sum() / due.sum() + 2 * blur / (end - start)))

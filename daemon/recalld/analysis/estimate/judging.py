@@ -28,7 +28,8 @@ def judging(counts: WindowCounts, cells: Cells) -> JudgeCards:
     )
     checked = cells.take(verdict[cells.stratum] > 0)
     checked = checked._replace(prediction=verdict[checked.stratum])
-    names, judges = np.array([each.judge for each in counts.measures.strata], object), {}
+    names = np.array([each.judge for each in counts.measures.strata], object)
+    judges = {}
     for name in sorted(set(names[stratum])):
         pairs, weight, _ = (each * (names[checked.stratum] == name) for each in checked.amount)
         sums = (
@@ -52,7 +53,8 @@ def gains(cells: Cells, group: Ints, matrices: Matrices) -> dict[str, Floats]:
     window, answer, prediction, group, weight, squares = _with_doubt(cells, group, matrices)
 
     def gain(member: Floats) -> Floats:
-        hit, size = member * (answer == prediction), matrices.size
+        hit = member * (answer == prediction)
+        size = matrices.size
         share = ratio(summed(window, weight * hit, size), summed(window, weight * member, size))
         pull = hit - np.nan_to_num(share)[window] * member
         mean = ratio(summed(group, weight * pull, 0), summed(group, weight, 0))[group]

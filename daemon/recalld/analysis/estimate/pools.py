@@ -19,7 +19,8 @@ from recalld.ingest.event import Stratum
 _DIFFERENT = 4.0
 """A chi-squared value. It is low: a needless split costs little, and a missed one is a bias."""
 _BY_CHANCE = log(0.001)
-_FEW, _SMALL_SHARE = 20, 0.1
+_FEW = 20
+_SMALL_SHARE = 0.1
 _THICK = 5
 """A verdict that can expect so many answers is a pool of its own among those that disagree."""
 _NEIGHBOURS = 10
@@ -185,7 +186,8 @@ def _is_uncovered(run: Pool, below: list[Pool], above: list[Pool], whole: Pool) 
     if run.predictions < _FEW and run.predictions <= _SMALL_SHARE * whole.predictions:
         return False
     for side in filter(None, (below, above)):
-        taken, kept = [], 0.0
+        taken = []
+        kept = 0.0
         for each in side:
             taken.append(each)
             if (kept := kept + each.kept) >= _NEIGHBOURS:

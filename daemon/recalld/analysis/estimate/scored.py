@@ -26,24 +26,28 @@ def histograms(
 
     It also says, by window, whether too many scores lay outside the scale.
     """
-    size, totals = counts.size, counts.of(family)
+    size = counts.size
+    totals = counts.of(family)
     if family is Family.TOP:
         is_positive = counts.measures.exact
     else:
         totals = about_positive(counts, totals)
         is_positive = counts.class_of(counts.measures.answer) == counts.positive
     is_bin = totals.offset >= ScoreSum.HISTOGRAM
-    sums, binned = totals.take(~is_bin), totals.take(is_bin)
+    sums = totals.take(~is_bin)
+    binned = totals.take(is_bin)
     window, _, offset, value = sums
     side = window * 2 + is_positive[sums.measure]
     pairs = summed(side, value * (offset == ScoreSum.PAIRS), 2 * size)
     left_out = summed(window, value * (offset == ScoreSum.IGNORED), size)
     ignored = left_out > np.maximum(1, STRAY * (pairs.reshape(-1, 2).sum(axis=1) + left_out))
-    in_bins, bin_side = binned.value, is_positive[binned.measure]
+    in_bins = binned.value
+    bin_side = is_positive[binned.measure]
     if weights.scales:
         each = weights.of(sums)
         fair = fair & (summed(window, np.isnan(each) & (offset == ScoreSum.PAIRS), size) == 0)
-        value, in_bins = value * np.nan_to_num(each), in_bins * np.nan_to_num(weights.of(binned))
+        value = value * np.nan_to_num(each)
+        in_bins = in_bins * np.nan_to_num(weights.of(binned))
     is_read = (pairs > 0) & fair.repeat(2)
     value = value * is_read[side]
     if not is_read.all():
@@ -108,7 +112,8 @@ def multiclass_scores(
 
 def calibration(answered: Histograms, window: int) -> Floats | None:
     """The chance of a positive answer in each bin; None with too few pairs to learn it."""
-    own, pairs = slice(*answered.starts[window : window + 2]), answered.pairs[window]
+    own = slice(*answered.starts[window : window + 2])
+    pairs = answered.pairs[window]
     if pairs.sum() < _FEWEST_PAIRS or pairs.min() < _FEWEST_OF_EACH_ANSWER:
         return None
     bins = answered.bin[own] // (BINS // ESTIMATE_BINS)
@@ -149,7 +154,8 @@ def expected_outcomes(
     >>> np.hstack(expected_outcomes(np.array([0, 0]), *scored, windows=1)).tolist()
     [3.0, 1.0, 2.0, 6.0]
     """
-    true, false = weight * chance, weight * (1 - chance)
+    true = weight * chance
+    false = weight * (1 - chance)
     parts = (true * is_flagged, false * is_flagged, true * ~is_flagged, false * ~is_flagged)
     return Outcomes(*(summed(window, part, windows) for part in parts))
 
@@ -161,7 +167,8 @@ def looks_like_confidence(
 
     Then nearly all negative predictions score over a half, and some outscore positive ones.
     """
-    no, held = ~is_flagged * weight, weight > 1e-9
+    no = ~is_flagged * weight
+    held = weight > 1e-9
     negatives = summed(window, no, windows)
     high = summed(window, no * (bin_ >= ESTIMATE_BINS // 2), windows)
     doubted: Bools = (negatives >= 5) & (high >= 0.95 * negatives)

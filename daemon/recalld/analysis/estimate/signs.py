@@ -32,7 +32,8 @@ _OTHER_DELAYS = (0.75, 1.33)
 
 def answering_of(model: str, config: Config, table: Table, now: int, exact: bool) -> Answering:
     """The Answering that the config states, before anything is learned from the pairs."""
-    settings, ever = config.model(model), table.sampling()
+    settings = config.model(model)
+    ever = table.sampling()
     # A shadow's answers are chosen as its baseline's are.
     stated = config.sampling_of(model, Sampling.NONE) | (
         ever if settings.baseline else Sampling.NONE
@@ -55,7 +56,8 @@ def with_signs(plain: Answering, as_of: int) -> Answering:
 
     `as_of` is the time of the latest answer.
     """
-    traffic, join = plain.traffic, plain.settings.join
+    traffic = plain.traffic
+    join = plain.settings.join
     if not plain.settings.classes and _has_two_vocabularies(traffic):
         return replace(
             plain, always=[Doubt(Uncovered(Why.TWO_VOCABULARIES, ""), np.full(2, np.nan))]
@@ -80,9 +82,11 @@ def over_history(known: Answering, ranges: Ints, by_period: WindowCounts) -> Ans
     found = replace(known, by_prediction=True)
     if not _may_be_uneven(found):
         return found
-    place, size = np.array(list(map(known.traffic.place, by_period.names))), known.traffic.size
+    place = np.array(list(map(known.traffic.place, by_period.names)))
+    size = known.traffic.size
     rows, cells = by_period.strata, by_period.cells
-    predictions, pairs = np.zeros((len(ranges), size)), np.zeros((len(ranges), size, 2))
+    predictions = np.zeros((len(ranges), size))
+    pairs = np.zeros((len(ranges), size, 2))
     np.add.at(predictions, (rows.window, place[rows.class_]), rows.predictions - rows.withheld)
     side = (cells.answer == cells.prediction) * RIGHT
     np.add.at(pairs, (cells.window, place[cells.prediction], side), cells.amount.pairs)
@@ -123,7 +127,8 @@ def _unreported(known: Answering) -> str | None:
     if _is_told(known) or known.settings.multilabel or traffic.pairs_ever.sum() < FEWEST:
         return None
     answers = {traffic.names[at] for at in np.unique(traffic.cells()[0]).tolist()}
-    predictions, answered = traffic.predictions_ever, traffic.pairs_ever.sum(axis=1)
+    predictions = traffic.predictions_ever
+    answered = traffic.pairs_ever.sum(axis=1)
     expected = predictions * answered.sum() / max(1, predictions.sum())
     for at in np.argsort(-predictions[:-1]).tolist():
         name: str = traffic.classes[at]
@@ -136,7 +141,8 @@ def _unreported(known: Answering) -> str | None:
 
 def _only_mistakes(known: Answering) -> Iterator[Doubt]:
     """As with users' complaints."""
-    pairs, predictions = known.traffic.pairs_ever, known.traffic.predictions_ever.copy()
+    pairs = known.traffic.pairs_ever
+    predictions = known.traffic.predictions_ever.copy()
     if known.unreported:  # no answer to those could be a hit
         predictions[known.traffic.place(known.unreported)] = 0
     waiting = (predictions - pairs.sum(axis=1)).clip(min=0).sum()
@@ -147,7 +153,8 @@ def _only_mistakes(known: Answering) -> Iterator[Doubt]:
 
 def _open_tail(known: Answering) -> Iterator[Doubt]:
     """Answers are still coming at the greatest age that can be seen. Either side may have more."""
-    delays, join = known.delays, known.settings.join
+    delays = known.delays
+    join = known.settings.join
     if not (delays and delays.differ and join):
         return
     arrived = delays.arrived
@@ -186,7 +193,8 @@ def _periods(
         # Where one kind has hardly begun to come, the others say nothing of its class.
         has_begun = seen[:, known.common].min(axis=1) > _LEAST_SEEN
         weights = has_begun[:, None, None] / seen.clip(_LEAST_SEEN, 1 / _LEAST_SEEN)
-    counted, unit = (pairs * weights).sum(axis=2), weights.max(axis=(1, 2)).clip(min=1)
+    counted = (pairs * weights).sum(axis=2)
+    unit = weights.max(axis=(1, 2)).clip(min=1)
     blur = known.slowest(0.99) if known.delays_differ or not known.by_prediction else 0
 
     def with_delays(times: float) -> list[evenness.Phase]:

@@ -70,12 +70,14 @@ class Traffic:
         self._table = table
         self._measures = measures
         self._ages = ages
-        self._grain, self._trail = trail_resolution(settings), table.trail
+        self._grain = trail_resolution(settings)
+        self._trail = table.trail
         if ages:  # as coarse as it may be, so that no figure depends on when checkpoints came
             self._trail = table.trail.in_slices(
                 lambda t: slice_starts(t, table.newest, self._grain)
             )
-        self._measure, self._offset = table.measure, table.offset
+        self._measure = table.measure
+        self._offset = table.offset
         self._family = measures.family[self._measure]
         self._pair_family = Family.MATCH if settings.multilabel else Family.CELL
         self._is_own = table.places([self._own]) == 0

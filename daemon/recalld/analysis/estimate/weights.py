@@ -15,7 +15,8 @@ from recalld.arrays import Bools, Floats, Ints, distinct, greatest, looked_up, r
 from recalld.config.model import Sampling
 from recalld.ingest.event import Stratum
 
-_FEW_CLASSES, _MANY_PICKS = 20, 10
+_FEW_CLASSES = 20
+_MANY_PICKS = 10
 _FEWEST_TO_FIT = 3
 _A_TRACE = 1e-9
 SAMPLINGS = 2 * max(Sampling)
@@ -48,16 +49,19 @@ class Weights:
         withholds: Bools | None = None,
         corrections: Corrections | None = None,
     ) -> None:
-        self._counts, rows = counts, counts.strata
+        self._counts = counts
+        rows = counts.strata
         self._corrections = corrections if corrections and corrections.changes_any else None
         self.uncovered = defaultdict[int, list[Uncovered]](list)
-        self._scale, self._why = np.ones(len(rows.window)), np.zeros(len(rows.window), np.int64)
+        self._scale = np.ones(len(rows.window))
+        self._why = np.zeros(len(rows.window), np.int64)
         self._unsure = np.zeros(len(rows.window), bool)
         """By stratum: not even the precision of its class is known."""
         self._group = np.arange(len(rows.window))
         """By stratum: equal for those whose pairs together stand for a known number."""
         self._samplings = np.array([each.sampling for each in counts.measures.strata])
-        self._reads_all_as_sampled, sampling = sampled, self._samplings[rows.stratum]
+        self._reads_all_as_sampled = sampled
+        sampling = self._samplings[rows.stratum]
         found, self._class = distinct(rows.window * len(counts.names) + rows.class_)
         self._windows, self._classes = np.divmod(found, len(counts.names))
 
@@ -129,8 +133,10 @@ class Weights:
         return found * self._corrections.of(totals) if self._corrections else found
 
     def predicted(self) -> Predicted:
-        rows, window = self._counts.strata, self._windows
-        predictions, pairs = self._by_class(rows.predictions), self._by_class(rows.observed.pairs)
+        rows = self._counts.strata
+        window = self._windows
+        predictions = self._by_class(rows.predictions)
+        pairs = self._by_class(rows.observed.pairs)
         only_pairs = ((summed(window, predictions, self._counts.size) == 0) | self._of_last_pairs)[
             window
         ]
@@ -150,8 +156,10 @@ class Weights:
         )
 
     def _pool(self, chosen: Bools, given: Bools) -> None:
-        counts, rows = self._counts, self._counts.strata
-        pairs, places = rows.observed.pairs, np.flatnonzero(chosen)
+        counts = self._counts
+        rows = self._counts.strata
+        pairs = rows.observed.pairs
+        places = np.flatnonzero(chosen)
         mature = np.where(
             self._sampled, (rows.predictions - rows.young).clip(min=0), rows.predictions
         )
@@ -198,7 +206,8 @@ class Weights:
 
     def _fit_picks_to_classes(self) -> None:
         """The size of each predicted class is known, so its picks stand for just that many."""
-        rows, own = self._counts.strata, self._by_picks & (self._why == 0)
+        rows = self._counts.strata
+        own = self._by_picks & (self._why == 0)
         self._scale[own] = self._scale[own].round(6)
         if self._counts.verdict.any():
             self._fit_picks_to_verdicts(own)
@@ -224,7 +233,8 @@ class Weights:
 
     def _is_chance(self, pool: Pool, sizes: list[StratumSize]) -> bool:
         """Among many classes, most have no pick for a while. The picks' weights allow for that."""
-        by_picks, classes = sizes[pool.members[0]].stratum.by_picks, {s.prediction for s in sizes}
+        by_picks = sizes[pool.members[0]].stratum.by_picks
+        classes = {s.prediction for s in sizes}
         return by_picks and len(classes) > _FEW_CLASSES and pool.predictions < _MANY_PICKS
 
     def _leave_out(self, window: int, pool: Pool, sizes: list[StratumSize], members: Ints) -> None:
@@ -232,7 +242,8 @@ class Weights:
         all_withheld = (rows.withheld[members] >= rows.predictions[members]).all()
         why = Why.ALL_WITHHELD if all_withheld else Why.NONE_ANSWERED
         why = Why.NO_PICK_ANSWERED if self._by_picks[members].all() else why
-        self._why[members], self._unsure[members] = why, True
+        self._why[members] = why
+        self._unsure[members] = True
         own = [sizes[at] for at in pool.members]
         for name in sorted({each.prediction for each in own}):
             answered = [each.stratum for each in sizes if each.prediction == name and each.kept > 0]
@@ -258,7 +269,8 @@ class Weights:
     def _by_stratum(
         self, window: Ints, class_: Ints, stratum: Ints, values: Floats | None = None
     ) -> Floats:
-        key, rows = self._counts.key, self._counts.strata
+        key = self._counts.key
+        rows = self._counts.strata
         keys = key(rows.window, rows.class_, rows.stratum)
         return looked_up(
             keys, self._scale if values is None else values, key(window, class_, stratum)
@@ -267,13 +279,15 @@ class Weights:
 
 def _uncovered(why: Why, class_: str, own: list[Stratum], answered: list[Stratum]) -> Uncovered:
     """`answered` are the class's strata that have an answer."""
-    judge, verdicts = max(each.judge for each in own), {each.verdict for each in own}
+    judge = max(each.judge for each in own)
+    verdicts = {each.verdict for each in own}
     if judge and all(each.judge != judge for each in answered):
         return Uncovered(Why.ONLY_JUDGED, class_, judge=judge)
     if not answered:
         return Uncovered(why, class_)
     alike = sorted(each.band for each in answered if not judge or each.verdict in verdicts)
-    bands, where = sorted(each.band for each in own), None
+    bands = sorted(each.band for each in own)
+    where = None
     if alike and bands[0]:
         # Below the lowest band that has an answer, no score has one.
         where = (1 if bands[0] < alike[0] else bands[0], bands[-1])

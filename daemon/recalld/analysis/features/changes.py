@@ -28,7 +28,8 @@ BREAKS = ("missing", "scale")
 WEEK = 7 * DAY
 _NEWEST, _GROWTH = 50, 1.5
 """The fewest rows that are looked at, and how many times as many each next time."""
-_FEWEST_USUAL, _FEWEST_IN_AN_HOUR = 20, 5
+_FEWEST_USUAL = 20
+_FEWEST_IN_AN_HOUR = 5
 _SURE, _OVER = 18, 10
 """Log likelihood ratios: of a change, and of its having ended."""
 _LEAST, _LEAST_AT_FIRST = 0.1, 0.5
@@ -67,7 +68,8 @@ class _Lookbacks:
         flat = np.array([each for own in usual for each in own], np.int64).reshape(-1, 3)
         self._edges = np.unique([0, *self.starts, *flat[:, :2].ravel(), len(time)])
         self._piece = self._edges.searchsorted(np.arange(len(time)), "right")
-        self._usual, self._is_whole = self._edges.searchsorted(flat[:, :2].T), flat[:, 2] > 0
+        self._usual = self._edges.searchsorted(flat[:, :2].T)
+        self._is_whole = flat[:, 2] > 0
 
     def changed(self, bin_: Ints, size: int) -> tuple[int, int, float] | None:
         """The surest: where its stretch starts, its bin, and the nearest share that is usual."""
@@ -77,9 +79,11 @@ class _Lookbacks:
         so_far = counts.reshape(-1, size + 1)[:, :size].cumsum(axis=0).astype(float)
         new = so_far[-1] - so_far[self._edges.searchsorted(self.starts)]
         usual = so_far[self._usual[1]] - so_far[self._usual[0]]
-        n, m = new.sum(axis=1, keepdims=True), usual.sum(axis=1, keepdims=True)
+        n = new.sum(axis=1, keepdims=True)
+        m = usual.sum(axis=1, keepdims=True)
         m[m[:, 0] < np.where(self._is_whole, _FEWEST_USUAL, _FEWEST_IN_AN_HOUR)] = np.nan
-        share, shares = ratio(new, n), usual / m
+        share = ratio(new, n)
+        shares = usual / m
         # Of many short hours, some are extreme by chance.
         noise = np.sqrt(shares * (1 - shares) / m) * ~self._is_whole[:, None]
         low = np.fmin.reduceat(shares + noise, self._firsts)
@@ -89,7 +93,8 @@ class _Lookbacks:
         sure = ratio(n * m, n + m) * _divergence(share, edge.clip(1 / (m + 2), 1 - 1 / (m + 2)))
         sure = np.where((abs(share - edge) >= _LEAST) & (sure > _SURE), sure, 0)
         for at, which in sorted(np.argwhere(sure).tolist(), key=lambda each: -sure[*each]):
-            later, own = share[:at, which], share[at, which]
+            later = share[:at, which]
+            own = share[at, which]
             is_back = abs(later - edge[at, which]) < abs(later - own)
             is_back |= (later - edge[at, which]) * (own - edge[at, which]) < 0
             if not (is_back & (n[:at, 0] * _divergence(later, own) > _OVER)).any():
@@ -123,7 +128,8 @@ def _usual(time: Ints, start: int) -> Iterator[tuple[int, int, bool]]:
 
 
 def _divergence(share: Floats, usual: Floats) -> Floats:
-    share, usual = share.clip(1e-9, 1 - 1e-9), usual.clip(1e-3, 1 - 1e-3)
+    share = share.clip(1e-9, 1 - 1e-9)
+    usual = usual.clip(1e-3, 1 - 1e-3)
     found: Floats = share * np.log(share / usual) + (1 - share) * np.log((1 - share) / (1 - usual))
     return found
 
@@ -137,7 +143,8 @@ def _described(
         for part in (slice(onset), slice(onset, None))
     ]
     before, after = (np.nan_to_num(ratio(each, each.sum())) for each in sums)
-    codes, risen = rows.codes[feature], int((after - before).argmax())
+    codes = rows.codes[feature]
+    risen = int((after - before).argmax())
     scale = _scale(codes[:onset], codes[onset:])
     kind: Kind = "distribution"
     if risen == bins.size - 1:
@@ -189,7 +196,8 @@ def drifts(view: View, rows: FeatureRows, windows: Sequence[Window]) -> Floats:
     found = []
     for codes in rows.codes:
         bins = bins_of(codes, rows.words, FIFTHS)
-        bin_, amounts = bins.of(codes), list[Floats]()
+        bin_ = bins.of(codes)
+        amounts = list[Floats]()
         for start in starts.tolist():
             now, before = (
                 _observations(bin_[part], rows.weight[part], bins.size)

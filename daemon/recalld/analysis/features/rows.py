@@ -86,7 +86,8 @@ def bins_of(codes: Codes, words: Words, cuts: tuple[float, ...]) -> Bins:
     """
     values, times = np.unique(codes, return_counts=True)
     is_number = values < FIRST_CATEGORY
-    numbers, starts = values[is_number], np.arange(is_number.sum())
+    numbers = values[is_number]
+    starts = np.arange(is_number.sum())
     if is_continuous := len(numbers) > FEW_VALUES:
         shares = times[is_number] / times[is_number].sum()
         common = np.flatnonzero(shares > max(_COMMON, np.diff(cuts).max()))
@@ -125,7 +126,8 @@ class FeatureRows:
     def within(
         self, ranges: Sequence[tuple[int, int]], by_prediction: bool = False
     ) -> "FeatureRows":
-        time, inside = self.predicted if by_prediction else self.time, np.zeros(len(self), bool)
+        time = self.predicted if by_prediction else self.time
+        inside = np.zeros(len(self), bool)
         for start, end in ranges:
             inside |= (time >= start) & (time < end)
         return self.take(inside)
@@ -138,7 +140,8 @@ class Inputs(NamedTuple):
 
 def inputs_of(view: View, model: str) -> Inputs | None:
     """A model's sample as columns. None if it watches no feature, or has had no value of one."""
-    settings, sample = view.config.model(model), view.model(model).sample
+    settings = view.config.model(model)
+    sample = view.model(model).sample
     if not (settings.features and len(sample.rows)):
         return None
     rows = sample.rows.take(np.argsort(sample.rows.time, kind="stable"))

@@ -19,7 +19,8 @@ from recalld.arrays import Bools, Floats, Ints, ratio, summed
 
 _CHANCE = 0.05
 """Of reporting a slice where there is none."""
-_MOST_SLICES, _TRIED = 5, 10
+_MOST_SLICES = 5
+_TRIED = 10
 _SIMPLER = 2
 """In log likelihood: what one more condition, or one more bound, has to gain."""
 _LEAST_GAP = 0.02
@@ -65,7 +66,8 @@ class _Binned(NamedTuple):
 
 def weak_slices(trials: FeatureTrials) -> list[Slice]:
     """The most harmful first."""
-    found, rest = list[Slice](), trials
+    found = list[Slice]()
+    rest = trials
     while len(found) < _MOST_SLICES and (conditions := _weakest(rest)):
         own = Slice(conditions, _sides(trials, conditions))
         found.append(own)
@@ -77,7 +79,8 @@ def weak_slices(trials: FeatureTrials) -> list[Slice]:
 def _weakest(trials: FeatureTrials) -> Conditions | None:
     if not (trials.sums.hits.any() and trials.sums.misses.any()):
         return None
-    rows, features = trials.rows, []
+    rows = trials.rows
+    features = []
     for codes in rows.codes:
         bins = bins_of(codes, rows.words, _CUTS)
         features.append(_Binned(bins, bins.of(codes), _candidates(bins)))
@@ -139,7 +142,8 @@ class _Search:
         hits, misses = counts.reshape(2, -1)
         whole = self._hits + self._misses
         # Pearson's statistic bounds the likelihood ratio, and takes no logarithm.
-        size, excess = hits + misses, misses * self._hits - hits * self._misses
+        size = hits + misses
+        excess = misses * self._hits - hits * self._misses
         bound = needed * size * (whole - size) * self._hits * self._misses / whole
         if not len(hopeful := np.flatnonzero((excess > 0) & (excess**2 > bound))):
             return None
@@ -153,7 +157,8 @@ class _Search:
 
 def _fitted(trials: FeatureTrials, conditions: list[Clause]) -> Conditions:
     """With finer bounds, and with the other categories that are as weak."""
-    search, rows = _Search(trials.sums), trials.rows
+    search = _Search(trials.sums)
+    rows = trials.rows
     for at in [*range(len(conditions))] * len(conditions):
         feature, bins, chosen = conditions[at]
         among = _outside(conditions[:at] + conditions[at + 1 :], rows) == 0
@@ -206,7 +211,8 @@ def _sides(trials: FeatureTrials, conditions: Conditions) -> Shares:
 
 def _surprise_of(trials: FeatureTrials, conditions: Conditions) -> float:
     """With the weights that its own rows have, which may make it less sure."""
-    sides, counts = _sides(trials, conditions), []
+    sides = _sides(trials, conditions)
+    counts = []
     for weights, squares in ((sides.hits, sides.hit_squares), (sides.misses, sides.miss_squares)):
         if not (weights.sum() and sides.size.all()):
             return 0

@@ -118,7 +118,8 @@ def trials_of(
         ]
     )
     hit, miss, on_weight, on_squares = by_kind[rows.kind].T
-    weight, squares = rows.weight * on_weight, rows.weight**2 * on_squares
+    weight = rows.weight * on_weight
+    squares = rows.weight**2 * on_squares
     sums = Shares(hit * weight, miss * weight, hit**2 * squares, miss * squares)
     found = FeatureTrials(rows, sums, _uneven(view, model, metric))
     if found.uneven is not Uneven.IMPOSSIBLE and len(rows):
@@ -166,7 +167,8 @@ def _uneven(view: View, model: str, metric: str) -> Uneven:
 
 def _factors(cards: Cards, at: int) -> dict[object, tuple[float, float]]:
     """By cell: what the estimator multiplies its weights by, and their squares."""
-    cells, names = cards.cells, cards.matrices.names
+    cells = cards.cells
+    names = cards.matrices.names
     on_weight, on_squares = map(ratio, cells.amount[1:], cards.observed[1:])
     own = (cells.window == at) & np.isfinite(on_weight) & ((on_weight != 1) | (on_squares != 1))
     return {

@@ -24,12 +24,14 @@ _DEEPER = 13.0
 _FURTHER = -1.2
 _LEAST = 0.01
 # In log odds: around a target of 0.80 these test 0.825 against 0.736, 0.55 and 0.15.
-_ABOVE, _BELOW = 0.165, (0.36, 1.19, 3.12)
+_ABOVE = 0.165
+_BELOW = (0.36, 1.19, 3.12)
 _BARELY = 0.2
 """A breach is taken to be at least so far under the target: 0.766 for 0.80."""
 LIMIT = 8.0
 _LIMITS = (LIMIT, 9.0, 9.5)
-HELD_STEPS, _PATIENT_STEPS = 3, 5
+HELD_STEPS = 3
+_PATIENT_STEPS = 5
 _OVERWHELMING = 10
 """One step with so many limits' worth of evidence of a large drop needs no other to hold it."""
 _BASELINE_HALF_LIFE = 28 * DAY
@@ -72,7 +74,8 @@ class Shift(NamedTuple):
     """As a share of the limit."""
 
     def after(self, trials: Trials, more: float) -> "Shift":
-        since, evidence = self.since.plus(trials), min(2.0, self.evidence + more)
+        since = self.since.plus(trials)
+        evidence = min(2.0, self.evidence + more)
         return Shift(self.level, since, evidence) if evidence > 0 else Shift(self.level.plus(since))
 
 
@@ -227,14 +230,16 @@ class Rule:
 
         Unless its ratio `is_known`, they teach no baseline.
         """
-        passed, state.step = 0 if state.step is None else step - state.step, step
+        passed = 0 if state.step is None else step - state.step
+        state.step = step
         hits, _, misses, _ = trials
         state.recent_trials = state.recent_trials * self.fade(passed) + hits + misses
         if not (hits or misses):
             return
         if not state.evidence[0]:
             state.rising = step - 1
-        turning, breached = False, state.breached_at is not None
+        turning = False
+        breached = state.breached_at is not None
         if (target := self.target(state)) is not None:
             levels, bets = _bets(target, self.max_drop if state.learned else None, state.units)
             a_day = _a_day(state.recent_trials, state.units)
@@ -269,11 +274,13 @@ class Rule:
             ratio, _ = measured(state.worsening.since, state.units, 1e-9)
             span = state.breaches[-1]._replace(deeper=(state.worse_since + HELD_STEPS, ratio))
             state.breaches = (*state.breaches[:-1], span)
-            state.worsening, state.worse_since = NO_SHIFT, None
+            state.worsening = NO_SHIFT
+            state.worse_since = None
         held = _PATIENT_STEPS if self.is_patient and state.breached_at is None else HELD_STEPS
         if state.turning_since is None or step < state.turning_since + held:
             return
-        turned, state.turning_since = state.turning_since + held, None
+        turned = state.turning_since + held
+        state.turning_since = None
         if state.breached_at is None:
             state.breaches += (Span(state.rising, turned, target=self.target(state)),)
         else:

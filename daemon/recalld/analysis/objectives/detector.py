@@ -21,7 +21,8 @@ from recalld.arrays import Bools, Floats, Ints, Numbering, once_each, ratio
 from recalld.config.values import DAY
 
 FEWEST_STEPS = 30
-_KEPT_STEPS, _FEWEST_KEPT = 4320, 64
+_KEPT_STEPS = 4320
+_FEWEST_KEPT = 64
 _KEPT_BREACHES = 50
 _MARK_EVERY = 256
 _RECENT_MARKS = 4
@@ -67,7 +68,8 @@ def split(span: Span, trials: Sequence[tuple[int, Trials]], good: float) -> tupl
 
 def _surprise(found: Floats, missed: Floats, usual: float) -> Floats:
     """For each stretch from the start: the log likelihood ratio of its own, lower share."""
-    found, missed = found.cumsum(), missed.cumsum()
+    found = found.cumsum()
+    missed = missed.cumsum()
     share = np.nan_to_num(ratio(found, found + missed), nan=usual).clip(1e-12, usual)
     ratios: Floats = found * np.log(share / usual) + missed * np.log((1 - share) / (1 - usual))
     return ratios
@@ -171,8 +173,10 @@ class Detector:
     def take_rows(self, other: "Detector", wanted: Callable[[Ints], Bools]) -> None:
         """Add another's rows of the wanted steps."""
         places = Numbering(self.sources)
-        steps, source = other.rows >> _SOURCE_BITS, other.rows & (1 << _SOURCE_BITS) - 1
-        new, kept = steps << _SOURCE_BITS | places.of(other.sources)[source], wanted(steps)
+        steps = other.rows >> _SOURCE_BITS
+        source = other.rows & (1 << _SOURCE_BITS) - 1
+        new = steps << _SOURCE_BITS | places.of(other.sources)[source]
+        kept = wanted(steps)
         self.sources = list(places)
         if kept.any():
             self._add_rows(new[kept], other.sums.reshape(-1, 4)[kept])
@@ -221,9 +225,11 @@ class Detector:
 
     def dates(self, state: DetectorState) -> list[Dates]:
         """When the drop behind each of a state's breaches began and ended."""
-        found, earliest = {}, 0
+        found = {}
+        earliest = 0
         for span in state.breaches:
-            known, last = self.dated.get(span.start), span.end or state.step or 0
+            known = self.dated.get(span.start)
+            last = span.end or state.step or 0
             if not known or known.as_of != last:
                 trials = list(self.trials(max(earliest, first_step(span)), last + 1))
                 hit, miss = state.units
@@ -231,9 +237,11 @@ class Detector:
                 good = target * miss / (target * miss + (1 - target) * hit)
                 onset, over = split(span, trials, good)
                 if known and (self.marks[0].step or 0) > first_step(span):
-                    onset, over = known.onset, max(over, known.over)
+                    onset = known.onset
+                    over = max(over, known.over)
                 known = Dates(onset, over, last)
-            found[span.start], earliest = known, known.over
+            found[span.start] = known
+            earliest = known.over
         self.dated = found
         return list(found.values())
 
@@ -276,7 +284,8 @@ class Detector:
     def _fold(
         self, state: DetectorState, before: int, marking: bool
     ) -> Iterator[tuple[int, Trials]]:
-        start, end = self._after(state.step), int(self.rows.searchsorted(before << _SOURCE_BITS))
+        start = self._after(state.step)
+        end = int(self.rows.searchsorted(before << _SOURCE_BITS))
         rows = self.rows[start:end]
         rule = self.rule
         weighing = self.weighing
@@ -295,7 +304,8 @@ class Detector:
             if plain:
                 trials = without_dust(next(group)[1][1])
             else:
-                own, fade = sorted(row for _, row in group), rule.fade(at - (last or at))
+                own = sorted(row for _, row in group)
+                fade = rule.fade(at - (last or at))
                 trials = weighing.trials(state, at, list(own), fade, DAY // rule.step_length)
             odds, why = tilts.get(at, (1, 0))
             if odds == 1:

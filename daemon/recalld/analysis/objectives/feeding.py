@@ -32,7 +32,8 @@ class Sums(NamedTuple):
 
 def sums_of(block: Block, step: int) -> Iterator[Sums]:
     """What objectives are fed of a spread block."""
-    family, width = block.families(), len(PairSum)
+    family = block.families()
+    width = len(PairSum)
     is_wanted = (family <= Family.PREDICTED) | (family == Family.DECISIONS)
     if not len(block := block.where(is_wanted & (block.offset < width))):
         return
@@ -125,8 +126,10 @@ class Feeder:
                     detector.add(parts)
 
     def _by_scope(self, given: Sequence[Sums], since: int) -> dict[Scope, list[_StepSums]]:
-        goal, found = self._goal, defaultdict(list)
-        segment, of_decisions = goal.segment or "", goal.metric == "coverage"
+        goal = self._goal
+        found = defaultdict(list)
+        segment = goal.segment or ""
+        of_decisions = goal.metric == "coverage"
         for scope, epoch, measure, times, sums in given:
             is_its_own = scope.segment == segment and goal.value in (None, scope.value)
             is_its_kind = (measure.family is Family.DECISIONS) == of_decisions
@@ -163,7 +166,8 @@ class Feeder:
         has_weights = Sampling.WEIGHTED & self._named_anywhere or any(
             each.measure.stratum.by_picks for each in series
         )
-        rates, weights = defaultdict[RowKey, list[NewRows]](list), list[_StepSums]()
+        rates = defaultdict[RowKey, list[NewRows]](list)
+        weights = list[_StepSums]()
         for each in (each for each in series if each.weighs_predictions):
             if each.is_scaled:
                 rows = self._rates(each)
@@ -199,7 +203,8 @@ class Feeder:
 
     def _rates(self, series: _StepSums) -> NewRows:
         """The pairs' weights and squares; the predictions; and those that can stand for them."""
-        measure, sums = series.measure, series.sums.T
+        measure = series.measure
+        sums = series.sums.T
         sampled = self._settings.sampled or Sampling.SAMPLED & measure.stratum.sampling
         if measure.family is Family.PREDICTED:
             rates = np.zeros_like(series.sums)

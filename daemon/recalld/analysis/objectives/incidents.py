@@ -42,11 +42,13 @@ def incidents_of(settings: Model, verdicts: Sequence[Verdict]) -> list[Incident]
     A breach joins an incident that is open, that its own drop may be as old as, and that has
     reached those whom it would.
     """
-    found, running = list[Incident](), list[tuple[Incident, int]]()
+    found = list[Incident]()
+    running = list[tuple[Incident, int]]()
     breaches = (breach for verdict in verdicts for breach in verdict.breaches)
     for breach in sorted(breaches, key=lambda b: (b.start, not pages(b.subject), b.subject)):
         # An onset is unsure by about as long as the drop took to find.
-        earliest, own = 2 * breach.onset - breach.start, own_labels(settings, breach.subject)
+        earliest = 2 * breach.onset - breach.start
+        own = own_labels(settings, breach.subject)
         running = [(each, end) for each, end in running if end > breach.start]
         for at, (incident, end) in enumerate(running):
             lead = incident.breaches[0]
@@ -76,7 +78,8 @@ class Stretches(NamedTuple):
 
 def stretches(breach: Breach, others: Sequence[Breach], resolution: int) -> Stretches:
     """The times before and during a breach. `others` are its subject's breaches, in order."""
-    before, end = [], _around_onset(breach, resolution)[0]
+    before = []
+    end = _around_onset(breach, resolution)[0]
     since = _since(breach, resolution)
     for earlier in reversed([each for each in others if each.onset < breach.onset]):
         if earlier.over <= since:
@@ -99,7 +102,8 @@ def well_before(breach: Breach, resolution: int) -> int:
 
 def exactness(breaches: Sequence[Breach], resolution: int, now: int) -> tuple[list[int], int]:
     """The times that the trail must not merge across, and the time beyond which it must not age."""
-    cuts, as_of = [], EVER
+    cuts = []
+    as_of = EVER
     for breach in sorted(breaches, key=lambda each: each.start)[-_MOST_EXPLAINED:]:
         cuts += [_since(breach, resolution), well_before(breach, resolution)]
         cuts += [*_around_onset(breach, resolution), breach.over]

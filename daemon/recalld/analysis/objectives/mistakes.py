@@ -12,7 +12,8 @@ from recalld.counts.context import Context
 from recalld.counts.examples import KEPT, KEPT_TIES, Example
 
 LONGEST = 30 * DAY
-_MOST, _MOST_IF_SHORT = 20_000, 5 * KEPT
+_MOST = 20_000
+_MOST_IF_SHORT = 5 * KEPT
 _EXAMPLE_BYTES = 500
 _TIME = attrgetter("time")
 
@@ -61,11 +62,13 @@ class Mistakes:
                 kept.pop(key, None)
             else:
                 kept[key if each.id and self._settings.join else at] = each
-        self.kept, self._grown = list(kept.values()), True
+        self.kept = list(kept.values())
+        self._grown = True
 
     def trim(self, now: int, breaches: Sequence[Breach]) -> bool:
         """Returns whether any went."""
-        before, since = len(self.kept), now - LONGEST
+        before = len(self.kept)
+        since = now - LONGEST
         young = [each for each in self.kept if each.time >= since and self._settings.examples]
         self.kept = self._chosen(sorted(young, key=_TIME), breaches) if self._grown else young
         self._grown = False

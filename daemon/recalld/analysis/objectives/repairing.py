@@ -47,11 +47,13 @@ def repaired(
 
 
 def _repaired(was: Detector, added: Detector, coarse: Detector, cut: Cut, now: int) -> Detector:
-    length, base = was.rule.step_length, was.marks[0].step
+    length = was.rule.step_length
+    base = was.marks[0].step
     gone = Period(*(-(-each // length) for each in cut.dates))
     touched = Period(gone.since, max(gone.until, int(added.steps().max(initial=0)) + 1))
     began = was.began or int(was.steps().min(initial=now))
-    detector, exact_from = Detector(was.rule, was.weighing), 0
+    detector = Detector(was.rule, was.weighing)
+    exact_from = 0
     goes_on = base is not None and base < gone.since
     if goes_on:
         detector.marks = was.marks[:1]
@@ -78,5 +80,6 @@ def _repaired(was: Detector, added: Detector, coarse: Detector, cut: Cut, now: i
         and span.end <= ended_by
         and is_new == (dates.onset < touched.until and dates.over > touched.since)
     ]
-    detector.ended, detector.ended_by = tuple(sorted(ended, key=lambda b: b[0].start)), ended_by
+    detector.ended = tuple(sorted(ended, key=lambda b: b[0].start))
+    detector.ended_by = ended_by
     return detector

@@ -28,7 +28,8 @@ class Tilter:
     """A step is weighed again only while it is young, for the trail forgets how traffic was."""
 
     def __init__(self, settings: Model, is_catching_up: Callable[[], bool]) -> None:
-        self._settings, self._is_catching_up = settings, is_catching_up
+        self._settings = settings
+        self._is_catching_up = is_catching_up
         self._kept: dict[Subject, Tilts] = {}
         self._last: tuple[Answering, int, dict[Subject, Uncovered]] | None = None
 
@@ -84,7 +85,8 @@ class Tilter:
 
     def _first_open(self, detector: Detector, known: Answering) -> int:
         """A doubt that has just been found reaches back as far as it holds."""
-        tilts, length = detector.tilts, detector.rule.step_length
+        tilts = detector.tilts
+        length = detector.rule.step_length
         starts = [p.start // length for p in known.periods if not p.is_even]
         if (known.always or known.unreported) and not tilts.is_in_doubt:
             return 0
@@ -98,7 +100,8 @@ class Tilter:
         if kept := self._kept.get(subject):
             steps = np.union1d(tilts.steps, np.append(kept.steps, kept.until + 1))
             steps = steps[steps >= tilts.steps[0]]
-            new, old = tilts.at(steps), replace(kept, overall=1).at(steps)
+            new = tilts.at(steps)
+            old = replace(kept, overall=1).at(steps)
             stays = (steps <= kept.until) & (old[1] > 0) & (new[1] == 0)
             odds, whys = (np.where(stays, *each) for each in zip(old, new, strict=True))
             tilts = replace(tilts, steps=steps, odds=odds, whys=whys)
@@ -122,7 +125,8 @@ class _Steps:
         group = known.groups(steps * length, np.ones(len(steps)), 8, known.soonest)
         first = np.flatnonzero(np.diff(group, prepend=-1))
         self._steps = steps[first]
-        starts, ends = self._steps * length, (np.maximum.reduceat(steps, first) + 1) * length
+        starts = self._steps * length
+        ends = (np.maximum.reduceat(steps, first) + 1) * length
         spans = list(zip(starts.tolist(), ends.tolist(), strict=True))
         # Delays are known only to within some percent, which can hide a burst or fake one.
         blur = 0 if known.by_prediction else known.slowest(0.5) // 4
@@ -162,7 +166,8 @@ class _Steps:
             subject.metric != "recall" or known.hides_recall_of(subject.class_)
         ):
             unknown = Uncovered(Why.ONLY_POSITIVES, known.unreported)
-            kindest[:], whys[:] = 0, unknown.why
+            kindest[:] = 0
+            whys[:] = unknown.why
         odds = (odds * kindest).clip(1e-9, _BLIND)
         rounded = np.exp((np.log(odds) / _ROUNDED_TO).round() * _ROUNDED_TO)
         return Tilts(self._steps, rounded * (odds > 1 / _BLIND), whys, *self._open), unknown

@@ -72,7 +72,8 @@ def tilted(trials: Trials, units: Units, odds: float) -> tuple[Trials, Units]:
     """
     if not odds:
         return Trials(), units
-    hit, miss = max(1, 1 / odds), max(1, odds)
+    hit = max(1, 1 / odds)
+    miss = max(1, odds)
     hits, hit_squares, misses, miss_squares = trials
     weighed = Trials(hits * hit, hit_squares * hit**2, misses * miss, miss_squares * miss**2)
     return weighed, Units(units.hit * hit, units.miss * miss)

@@ -144,7 +144,8 @@ def moved(ratio: float, log_odds: float) -> float:
 def measured(trials: Trials, units: Units, doubt: float) -> tuple[float, float]:
     """The ratio and its standard error, with `doubt` more hits and as many more misses."""
     hits, misses = trials.hits + doubt * units.hit, trials.misses + doubt * units.miss
-    share, whole = hits / (hits + misses), hits + misses
+    share = hits / (hits + misses)
+    whole = hits + misses
     variance = (trials.hit_squares + doubt * units.hit**2) * (1 - share) ** 2
     variance += (trials.miss_squares + doubt * units.miss**2) * share**2
     return share, sqrt(variance) / whole

@@ -44,11 +44,13 @@ def floors(model: str, table: Table) -> dict[str, float]:
     rows = is_pair[table.trail.series]
     time, pairs = table.trail.time[rows], table.trail.amount[rows]
     own = measure[table.trail.series[rows]]
-    answer, hits = measures.answer[own], pairs * (measures.answer[own] == measures.prediction[own])
+    answer = measures.answer[own]
+    hits = pairs * (measures.answer[own] == measures.prediction[own])
 
     classes, first = np.unique(answer, return_index=True)
     earlier = time.searchsorted(time[first])
-    before, members = np.append(0, pairs.cumsum())[earlier], summed(answer, pairs, size)[classes]
+    before = np.append(0, pairs.cumsum())[earlier]
+    members = summed(answer, pairs, size)[classes]
     ever = summed(measures.answer[measure], table.all * is_pair, size)[classes]
     expected = before * ratio(members, pairs.sum() - before)
     is_new = (before >= _FEWEST_BEFORE) & (expected >= _WOULD_HAVE_SHOWN) & (members >= ever)
@@ -103,7 +105,8 @@ class Objectives:
     """The detectors of one model: one for each objective, class and segment value."""
 
     def __init__(self, model: str, context: Context, stored: Sequence[StoredDetector]) -> None:
-        self._model, self._context = model, context
+        self._model = model
+        self._context = context
         self._idle: Set[tuple[str, str]] = frozenset()
         self._settings = settings = context.settings(model)
         self._feeders = {
@@ -122,7 +125,8 @@ class Objectives:
         self.reset = context.plan.reset.get(model, 0)
         for each in (each for each in stored if each.reset >= self.reset):
             subject = each.subject._replace(class_=settings.respelt(each.subject.class_))
-            goal, detector = goal_of(settings, subject), each.detector
+            goal = goal_of(settings, subject)
+            detector = each.detector
             if goal and goal.step == detector.rule.step_length and subject not in self.detectors:
                 rule, weighing = self._rule(goal, subject, detector.rule.margin)
                 was = detector.rule
@@ -170,7 +174,8 @@ class Objectives:
 
     def trim(self, has_young: bool, idle: Set[tuple[str, str]]) -> None:
         """Call after `verdicts`, which dates a breach while its steps are still kept."""
-        join, self._idle = self._settings.join, idle
+        join = self._settings.join
+        self._idle = idle
         if self._context.is_catching_up:
             return
         may_withhold = Sampling.WITHHELD & self._context.config.any_sampling
@@ -218,7 +223,8 @@ class Objectives:
     def _verdict(
         self, subject: Subject, until: int, known: Answering | None, unknown: Uncovered | None
     ) -> Verdict:
-        detector, join = self.detectors[subject], self._settings.join
+        detector = self.detectors[subject]
+        join = self._settings.join
         if (
             margin := self._context.margin(self._model)
         ) is not None and margin != detector.rule.margin:
@@ -233,7 +239,8 @@ class Objectives:
             step += HELD_STEPS + 1
         if new := self._new_rules.pop(subject, None):
             detector.change_target(replace(new, margin=detector.rule.margin), step)
-        rule, state = detector.rule, detector.state(step)
+        rule = detector.rule
+        state = detector.state(step)
         if state.blind and not unknown:
             unknown = Uncovered(Why.NONE_ANSWERED, "")
         breaches = [
@@ -252,7 +259,8 @@ class Objectives:
         enough = rule.has_enough(state, step) and not (
             unknown or (known and known.hidden > _HIDES_A_DROP)
         )
-        target, evidence = rule.target(state), max(state.evidence)
+        target = rule.target(state)
+        evidence = max(state.evidence)
         return Verdict(subject, target, since, evidence, enough, breaches, unknown)
 
     def _give_floors(self, verdicts: list[Verdict], table: Callable[[], Table]) -> bool:

@@ -89,7 +89,8 @@ class Weighing:
         # With no pair of the objective's own class there could be only misses, however old it is.
         own = max((r.predicted_at for key, r in rates.items() if key[0] == self.class_), default=0)
         for key in starved:
-            is_own, predicted_at = key[0] == self.class_, rates[key].predicted_at
+            is_own = key[0] == self.class_
+            predicted_at = rates[key].predicted_at
             if is_own and predicted_at >= min(own, recently):
                 return True
             if not is_own and predicted_at > recently and self.metric != "precision":
@@ -99,7 +100,8 @@ class Weighing:
     def _units(self, state: DetectorState, scales: dict[RateKey, float], plain: Units) -> Units:
         weights, squares = [0.0, 0.0], [0.0, 0.0]
         for key, rate in state.rates.items():
-            scale, is_own = scales.get(key, 1), key[0] == self.class_
+            scale = scales.get(key, 1)
+            is_own = key[0] == self.class_
             weights[is_own] += rate.weight * scale
             squares[is_own] += rate.squares * scale**2
         whole = _unit(sum(weights), sum(squares)) or 1
@@ -146,7 +148,8 @@ def _scales(
     if not keys:
         return {}, []
     given = {key[1].sampling for key, r in rates.items() if carries_weights(r.weight, r.squares)}
-    scales, starved = dict[RateKey, float](), list[RateKey]()
+    scales = dict[RateKey, float]()
+    starved = list[RateKey]()
     for pool in pools(
         [StratumSize(*key, rates[key].long_predictions, rates[key].long_kept) for key in keys]
     ):
@@ -156,10 +159,8 @@ def _scales(
             left = (1 - 1 / _RATE_MEMORY) ** added
             for key in members:
                 was = rates[key]
-                predictions, kept = (
-                    was.predictions * left + was.waiting,
-                    was.kept * left + new.get(key, 0),
-                )
+                predictions = was.predictions * left + was.waiting
+                kept = was.kept * left + new.get(key, 0)
                 rates[key] = Rate(was.weight, was.squares, predictions, kept, 0, *was[5:])
         predictions = kept = waiting = own = 0.0
         for key in members:

@@ -119,7 +119,8 @@ class Comparison:
 
     def why_absent(self, metric: str, class_: str) -> tuple[str, int | None]:
         """And, if it only takes time, when it will be known."""
-        settled, resting = self.waits(metric, class_), self._resting(metric, class_)
+        settled = self.waits(metric, class_)
+        resting = self._resting(metric, class_)
         if class_ and class_ not in self.classes:
             return f"The two do not share the class {show(class_)}.", None
         if self.joint and resting[0] != resting[1]:
@@ -133,9 +134,11 @@ class Comparison:
             return "The pairs do not stand for every prediction.", None
         if self.matched(settled).pairs[0].any() and self.matched(settled).pairs[1].any():
             side = self.matched(settled).own
-            half, held = "answer", side.answer
+            half = "answer"
+            held = side.answer
             if metric == "precision":
-                half, held = "prediction", side.prediction
+                half = "prediction"
+                held = side.prediction
             has_it = class_ in self.classes and self.classes.index(class_) in held
             scope = self.base if has_it else self.own
             name = show(scope.value or scope.model)
@@ -152,13 +155,15 @@ class Comparison:
             return f"No shared id has an answer in the window {self.window.name}.", None
         for scope in (self.own, self.base):
             if not len(self._times_of_pairs(scope, self.window, settled)):
-                name, pairs = scope.value or scope.model, "settled pairs" if settled else "pairs"
+                name = scope.value or scope.model
+                pairs = "settled pairs" if settled else "pairs"
                 return f"{show(name)} has no {pairs} in {self.window.name}.", None
         return f"They never ran at the same time in the window {self.window.name}.", None
 
     @cached_property
     def _classes(self) -> list[set[str]]:
-        config, spelling = self.view.config, self.view.config.model(self.own.model).respelt
+        config = self.view.config
+        spelling = self.view.config.model(self.own.model).respelt
         return [
             set(map(spelling, config.model(model).classes or self.view.classes(model)))
             for model in (self.own.model, self.base.model)
@@ -222,12 +227,14 @@ class Comparison:
         ]
         if not all(map(len, ran)):
             return Stretch([], window)
-        first, last = max(int(times[0]) for times in ran), min(int(times[-1]) for times in ran)
+        first = max(int(times[0]) for times in ran)
+        last = min(int(times[-1]) for times in ran)
         length = slice_length(window.span) if window.span else 1
         return Stretch([(first, last + length)] if first <= last else [], window)
 
     def _shared_time(self, settled: bool) -> Stretch:
-        both, span = self._overlap(ALL, settled), self.window.span
+        both = self._overlap(ALL, settled)
+        span = self.window.span
         start = window_start(span, self.view.now) if span else -EVER
         if not self.ran_together:
             return Stretch([(start, EVER)] if self.anyway else [], self.window)
@@ -295,7 +302,8 @@ class Comparison:
         )
         # The two differ where either may have chosen the answers, so any pair may be a heavy one.
         units = np.full(len(shadow.units), shadow.units.max())
-        shadow, base = shadow._replace(units=units), base._replace(units=units)
+        shadow = shadow._replace(units=units)
+        base = base._replace(units=units)
         own, base = (shadow, base) if scope.model == self.own.model else (base, shadow)
         is_own = len(uncovered) == len(cards.uncovered.get(0, ()))
         known = {"recall": self._known(cards, "recall") & is_own}

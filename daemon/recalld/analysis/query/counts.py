@@ -24,7 +24,8 @@ ALL = Window("all")
 FIRST_COUNTED = Window("first counted")
 """Like `all`, but without corrections."""
 
-_MODELS_AT_ONCE, _CLASSES_A_MODEL = 48, 20
+_MODELS_AT_ONCE = 48
+_CLASSES_A_MODEL = 20
 
 
 class Stretch(NamedTuple):
@@ -58,7 +59,8 @@ class Counts:
     """
 
     def __init__(self, blocks: Blocks, plan: Plan, now: int, classes: Mapping[str, int]) -> None:
-        self.blocks, self.measures = blocks, Measures()
+        self.blocks = blocks
+        self.measures = Measures()
         self._plan = plan
         self._now = now
         self._classes = classes
@@ -116,7 +118,8 @@ class Counts:
 
     def young(self, places: Mapping[Scope, int], spans: Sequence[Span], since: int) -> Totals:
         """One model's predictions from this time on, as totals of PredictedSum.YOUNG."""
-        found, model = [], next(iter(places)).model
+        found = []
+        model = next(iter(places)).model
         for of_segments in {bool(scope.segment) for scope in places}:
             block = self.pairs(model, of_segments)
             is_prediction = np.isin(block.families(), (Family.PREDICTED, Family.JOINT_PREDICTED))
@@ -156,8 +159,10 @@ class Counts:
         series = block.take(starts)
         scopes, scope = series.scopes()
         place: Ints = np.array([places.get(each, -1) for each in scopes])[scope]
-        measure, family = self.measures.number(block.measures)[series.measure], series.families()
-        wanted, found = (place >= 0) & (family != Family.DELAYS), []
+        measure = self.measures.number(block.measures)[series.measure]
+        family = series.families()
+        wanted = (place >= 0) & (family != Family.DELAYS)
+        found = []
         for at, span in enumerate(spans):
             if young_since is None:
                 holds = self._holds(span, block.stamps)
@@ -169,7 +174,8 @@ class Counts:
                 by_prediction = isinstance(span, Stretch) and span.by_prediction
                 other = Family.CELL if by_prediction else Family.COHORT
                 used = np.flatnonzero((sums != 0) & wanted & (family != other))
-                window, offset = place[used] * len(spans) + at, series.offset[used].astype(np.int64)
+                window = place[used] * len(spans) + at
+                offset = series.offset[used].astype(np.int64)
                 found.append(Totals(window, measure[used], offset, sums[used]))
         return Totals.joined(found)
 
@@ -178,7 +184,8 @@ class Counts:
         nowhere = np.zeros(len(stamps.time), bool)
         if isinstance(span, Stretch):
             length = slice_length(span.of.span) if span.of.span else 1
-            starts, inside = stamps.time - stamps.time % length, nowhere
+            starts = stamps.time - stamps.time % length
+            inside = nowhere
             for start, end in span.ranges:
                 inside = inside | (starts >= start) & (starts < end)
             return inside & (

@@ -57,7 +57,8 @@ def past_of(
     too_coarse_until = periods.end(periods.start(max(straddled) - 1)) if straddled else None
     if too_coarse_until:
         counts = counts.where(counts.time >= too_coarse_until)
-    is_late, late = counts.families() == Family.LATE, Counter[int]()
+    is_late = counts.families() == Family.LATE
+    late = Counter[int]()
     for start, amount in zip(
         counts.time[is_late].tolist(), counts.amount[is_late].tolist(), strict=True
     ):
@@ -70,7 +71,8 @@ def past_of(
     place = np.array([bisect_left(scopes, each) for each in listed], np.int64)[place]
     times, time = np.unique(counts.time, return_inverse=True)
     found, window = distinct(time * len(scopes) + place)
-    measures, settings = Measures(), view.config.model(model)
+    measures = Measures()
+    settings = view.config.model(model)
     measure = measures.number(counts.measures)[counts.measure]
     totals = Totals(window, measure, counts.offset.astype(np.int64), counts.amount)
     whole = totals._replace(window=np.zeros_like(window))

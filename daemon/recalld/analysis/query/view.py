@@ -198,7 +198,8 @@ class View:
         return settings.positive_class if binary and (known or settings.positive) else None
 
     def segments(self, model: str, retired: bool = False) -> list[Scope]:
-        settings, known = self.config.model(model), self.model(model)
+        settings = self.config.model(model)
+        known = self.model(model)
         idle = known.idle_values(settings, None if retired else self.config.retire_after, self.now)
         values = sorted(known.heard.keys() - idle)
         return [Scope(model, *each) for each in values if each[0] in settings.segments]
@@ -307,7 +308,8 @@ class View:
 
     def _reads(self, by_model: ScopesByModel, spans: Sequence[Span], settled: bool) -> list[Read]:
         """What corrects each window for late and missing answers. Settled pairs need nothing."""
-        found, first = [], 0
+        found = []
+        first = 0
         for model, scopes in by_model.items():
             if not settled and (known := self.answering(model, scopes)):
                 read = self._reading(known, scopes, spans)
@@ -334,7 +336,8 @@ class View:
         if isinstance(span, Stretch):
             return span.ranges
         if span.last and (last_pairs := self.model(model).last_pairs):
-            pairs, join = newest_pairs(last_pairs, span.last), self.config.model(model).join
+            pairs = newest_pairs(last_pairs, span.last)
+            join = self.config.model(model).join
             answered = pairs.time + pairs.column("lag") * bool(join and join.time == "prediction")
             return [(int(answered.min()), EVER)]
         return [(window_start(span.span, self.now), EVER) if span.span else ALL_TIME]

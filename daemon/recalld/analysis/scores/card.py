@@ -136,7 +136,8 @@ class Card:
     def cells(self, observed: bool = False) -> list[Cell]:
         """Largest first. With `observed`, a cell's weight is its number of pairs."""
         matrices = self.cards.matrices
-        own, names = self._among(matrices.window), matrices.names
+        own = self._among(matrices.window)
+        names = matrices.names
         columns = (
             matrices.answer,
             matrices.prediction,
@@ -147,7 +148,8 @@ class Card:
 
     @cached_property
     def predicted(self) -> list[PredictedClass]:
-        predicted, names = self.cards.predicted, self.cards.matrices.names
+        predicted = self.cards.predicted
+        names = self.cards.matrices.names
         own = self._among(predicted.window)
         return [
             PredictedClass(
@@ -171,7 +173,8 @@ class Card:
     @property
     def reliability(self) -> list[tuple[float, float, float]]:
         """The calibration curve of the positive class's score, or else of the confidence."""
-        cards, multiclass = self.cards, self.cards.multiclass
+        cards = self.cards
+        multiclass = self.cards.multiclass
         if not self.whole or cards.ignored[self.at]:
             return []
         top = (

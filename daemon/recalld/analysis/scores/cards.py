@@ -68,7 +68,8 @@ class Unknown(NamedTuple):
 
     @classmethod
     def none(cls, matrices: Matrices) -> "Unknown":
-        rows, size = len(matrices.rows.window), matrices.size
+        rows = len(matrices.rows.window)
+        size = matrices.size
         return cls(*(np.zeros(each, bool) for each in (rows, rows, size, size)))
 
 

@@ -10,7 +10,8 @@ from recalld.arrays import Bools, Floats, ratio, summed
 
 _CHANCE = 0.005
 """Of naming some value when all fell alike."""
-_LEAST_SHARE, _SURE = 0.05, 3
+_LEAST_SHARE = 0.05
+_SURE = 3
 
 
 class Shares(NamedTuple):
@@ -32,7 +33,8 @@ class Shares(NamedTuple):
                 right.squares,
                 whole.squares - right.squares,
             )
-        names, rows = list(matrices.names), matrices.rows
+        names = list(matrices.names)
+        rows = matrices.rows
         own = rows.class_ == (names.index(class_) if class_ in names else -1)
         sums = []
         for each, twice in ((matrices.outcomes, 2), (matrices.squared_outcomes, 4)):
@@ -109,7 +111,8 @@ def parts_of_drop(
     >>> parts.explains.round(2).tolist(), parts.stands_out.tolist()
     ([0.0, 1.0], [False, True])
     """
-    usual, drop = before.total().value, before.total().value - during.total().value
+    usual = before.total().value
+    drop = before.total().value - during.total().value
     was, now = (ratio(each.size, each.total().size) for each in (before, during))
     own_past = np.where(during.size * new_is_mix > 0, during.value, usual)
     own_past = np.where(before.size > 0, before.value, own_past)

@@ -46,7 +46,8 @@ class Difference(NamedTuple):
 
         It holds for `among` differences at once.
         """
-        variance, prior = self.variance / times, self.prior / times**2
+        variance = self.variance / times
+        prior = self.prior / times**2
         radius: Floats = np.sqrt(
             (variance + prior) * np.log(ratio(variance + prior, prior) * (among / _ALPHA) ** 2)
         )
@@ -95,11 +96,13 @@ def _accuracy(side: Side, classes: int) -> _Influence:
 def _macro_f1(side: Side, classes: int) -> _Influence:
     """Over the classes that occur, as the model's own macro F1 is."""
     answer, prediction, weight, *_ = side
-    hit, size = answer == prediction, classes + 1
+    hit = answer == prediction
+    size = classes + 1
     slots = summed(answer, weight, size) + summed(prediction, weight, size)
     slots[classes] = 0
     each = np.nan_to_num(ratio(np.ones(size), slots))
-    f1, seen = 2 * summed(answer, weight * hit, size) * each, (slots > 0).sum(keepdims=True) * 1.0
+    f1 = 2 * summed(answer, weight * hit, size) * each
+    seen = (slots > 0).sum(keepdims=True) * 1.0
     pull = 2 * hit * each[answer] - (f1 * each)[answer] - (f1 * each)[prediction]
     # However rare a class is, its F1 cannot move by more than 1.
     most = 1 / np.sqrt(_PRIOR * -2 * log(_ALPHA))

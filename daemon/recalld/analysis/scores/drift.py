@@ -22,7 +22,8 @@ def drift(window: Ints, kind: Ints, amount: Floats, past: Ints, unit: Floats) ->
     >>> drift(window, kind, amounts, np.array([1, -1]), np.ones(2)).round(2)
     array([0.19,  nan])
     """
-    size, width = len(past), int(kind.max(initial=0)) + 1
+    size = len(past)
+    width = int(kind.max(initial=0)) + 1
     places, at = distinct(window * width + kind)
     sums = summed(at, amount, len(places)).clip(min=0)
     own = np.flatnonzero(past >= 0)

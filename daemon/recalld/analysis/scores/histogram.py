@@ -59,7 +59,8 @@ class Histograms:
         return self.window.searchsorted(np.arange(len(self.pairs) + 1))
 
     def by_window(self, values: Floats) -> Floats:
-        sums, has_bins = np.zeros(len(self.pairs)), np.diff(self.starts) > 0
+        sums = np.zeros(len(self.pairs))
+        has_bins = np.diff(self.starts) > 0
         sums[has_bins] = np.add.reduceat(values, self.starts[:-1][has_bins])
         return sums
 
@@ -89,7 +90,8 @@ class Histograms:
     @classmethod
     def of(cls, negatives: list[float], positives: list[float]) -> "Histograms":
         """One window with these bins and no other sums."""
-        places, none = np.arange(len(negatives)), np.zeros(1)
+        places = np.arange(len(negatives))
+        none = np.zeros(1)
         bins = np.array(negatives, float), np.array(positives, float)
         return cls(none, none, none, none, none, places * 0, places, *bins)
 

@@ -73,10 +73,8 @@ def recall(matrices: Matrices) -> Bounds:
     weights = matrices.outcomes
     squares = matrices.squared_outcomes
     own, others = matrices.units
-    hits, misses = (
-        Seen(weights.tp, squares.tp, own),
-        Seen(weights.fn, squares.fn, others),
-    )
+    hits = Seen(weights.tp, squares.tp, own)
+    misses = Seen(weights.fn, squares.fn, others)
     return _bounds(hits, misses, matrices, "recall")
 
 
@@ -84,10 +82,8 @@ def precision(matrices: Matrices) -> Bounds:
     weights = matrices.outcomes
     squares = matrices.squared_outcomes
     own, _ = matrices.units
-    hits, misses = (
-        Seen(weights.tp, squares.tp, own),
-        Seen(weights.fp, squares.fp, own),
-    )
+    hits = Seen(weights.tp, squares.tp, own)
+    misses = Seen(weights.fp, squares.fp, own)
     return _bounds(hits, misses, matrices, "precision")
 
 

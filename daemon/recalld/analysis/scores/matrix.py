@@ -214,8 +214,10 @@ class Matrices:
         return order[(rank < most) & (not self.multilabel)]
 
     def _by_class(self, amounts: Floats, whole: Floats) -> Outcomes:
-        rows, right = self.rows, self.answer == self.prediction
-        size, total = len(rows.window), whole[rows.window]
+        rows = self.rows
+        right = self.answer == self.prediction
+        size = len(rows.window)
+        total = whole[rows.window]
         tp = summed(rows.of_answer, amounts * right, size)[:size]
         fp = summed(rows.of_prediction, amounts * ~right, size)[:size]
         fn = summed(rows.of_answer, amounts * ~right, size)[:size]
@@ -310,7 +312,8 @@ def cost(matrices: Matrices, prices: Mapping[tuple[str, str], float]) -> Floats:
     >>> cost(Matrices.of({("fraud", "legit"): 2, ("legit", "legit"): 9}), {("fraud", "legit"): 50})
     array([100.])
     """
-    names, width = matrices.names, len(matrices.names)
+    names = matrices.names
+    width = len(matrices.names)
     cells, cell = distinct(matrices.answer * width + matrices.prediction)
     price = np.array([prices.get((names[c // width], names[c % width]), 0) for c in cells.tolist()])
     return summed(matrices.window, matrices.weights * price[cell], matrices.size)

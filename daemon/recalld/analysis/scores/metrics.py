@@ -154,7 +154,8 @@ def _main_ratio(name: str, text: str, interval: Callable[[Matrices], Bounds]) ->
 
 
 def _largest_cells(cards: Cards) -> Floats:
-    matrices, cells = cards.matrices, cards.matrices.largest(cards.most_cells)
+    matrices = cards.matrices
+    cells = cards.matrices.largest(cards.most_cells)
     return np.where(cards.has_cells[matrices.window[cells]], matrices.weights[cells], np.nan)
 
 
@@ -170,7 +171,8 @@ def _predicted_share(cards: Cards) -> Floats:
     series = each_predicted(cards)
     predicted = cards.predicted
     width = len(cards.matrices.names)
-    rows, own = series.window * width + series.labels[0].which, predicted.class_ > 0
+    rows = series.window * width + series.labels[0].which
+    own = predicted.class_ > 0
     sizes = summed(
         rows.searchsorted((predicted.window * width + predicted.class_)[own]),
         predicted.size[own],

@@ -79,14 +79,16 @@ def top_k_accuracy(ranks: Ranks, k: int, windows: int) -> Floats:
 
 def macro_roc_auc(multiclass: Multiclass) -> Floats:
     """The mean, over the classes that occur as answers, of each one's AUC against the rest."""
-    ranking, found = multiclass.ranking, np.full(len(multiclass.predictions), np.nan)
+    ranking = multiclass.ranking
+    found = np.full(len(multiclass.predictions), np.nan)
     for window, rows in groups(ranking.window):
         _, class_, is_answer, bin_, weight = Ranking._make(c[rows] for c in ranking)
         classes, row = distinct(np.append(class_, 0).astype(np.int64))
         places = (row[:-1] * 2 + is_answer) * ESTIMATE_BINS + bin_
         sums = summed(places, weight, len(classes) * 2 * ESTIMATE_BINS).round(12).clip(min=0)
         negatives, positives = sums.reshape(-1, 2, ESTIMATE_BINS).transpose(1, 0, 2)
-        negatives, positives = negatives[1:] + negatives[0], positives[1:]
+        negatives = negatives[1:] + negatives[0]
+        positives = positives[1:]
         beaten = (positives * (negatives.cumsum(axis=1) - negatives / 2)).sum(axis=1)
         each = ratio(beaten, positives.sum(axis=1) * negatives.sum(axis=1))
         if np.count_nonzero(~np.isnan(each)) > 1:

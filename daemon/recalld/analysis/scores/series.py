@@ -78,7 +78,8 @@ def each_reason(cards: Cards) -> Series:
 
 
 def largest_cells(cards: Cards) -> Series:
-    cells, at = cards.matrices, cards.matrices.largest(cards.most_cells)
+    cells = cards.matrices
+    at = cards.matrices.largest(cards.most_cells)
     sides = {"answer": cells.answer, "prediction": cells.prediction}
     return Series(cells.window[at], tuple(Label(n, cells.names, c[at]) for n, c in sides.items()))
 

@@ -66,7 +66,8 @@ def change(window: Ints, kind: Ints, weight: Floats, squares: Floats) -> ShareCh
     spread = own * (1 - share) ** 2 + (own.sum() - own) * share**2
     apart = (weights[0] / totals[0] - weights[1] / totals[1]) ** 2
     each = ratio(apart * (1 - share), spread) / (1 / totals).sum()
-    chi, freedom = float(np.nansum(each)), int(np.count_nonzero(share)) - 1
+    chi = float(np.nansum(each))
+    freedom = int(np.count_nonzero(share)) - 1
     size = float(np.nansum(ratio(apart, share))) * max(0, 1 - freedom / chi) if chi else 0
     return ShareChange(chi - freedom, freedom, size)
 
@@ -78,7 +79,8 @@ def diagnosis(pairs: Cards, of_predictions: Cards, feed_changed: bool, is_late: 
 
     With `is_late`, answers take so long that those may not be the predictions that they answer.
     """
-    cells, width = pairs.matrices, len(pairs.matrices.names)
+    cells = pairs.matrices
+    width = len(pairs.matrices.names)
     if not (pairs.whole.all() and cells.whole.pairs.all()) or cells.multilabel:
         return "unknown"
     whole, answers, answered = (
@@ -127,7 +129,8 @@ def _outputs(of_predictions: Cards) -> list[ShareChange]:
 
 def _by_ranking(pairs: Cards) -> Diagnosis | None:
     """None without scores."""
-    areas, matrices = histogram.roc_auc(pairs.scored), pairs.matrices
+    areas = histogram.roc_auc(pairs.scored)
+    matrices = pairs.matrices
     if np.isnan(areas).any() or pairs.ignored.any():
         return None
     own = matrices.rows.class_ == list(matrices.names).index(pairs.settings.positive_class)
@@ -136,7 +139,8 @@ def _by_ranking(pairs: Cards) -> Diagnosis | None:
     # If the ranking had caused the breach, it would have fallen by about this much.
     implied = max(abs(np.diff(tp / (tp + fn))[0]), abs(np.diff(fp / (fp + tn))[0])) / 2
     sides = (tp + fn) ** 2 / (squares[0] + squares[2]), (fp + tn) ** 2 / (squares[1] + squares[3])
-    fall, error = areas[0] - areas[1], sqrt(_variance_of_area(areas.min(), *sides).sum())
+    fall = areas[0] - areas[1]
+    error = sqrt(_variance_of_area(areas.min(), *sides).sum())
     if fall > 0.15 * implied and fall > _UNLIKELY * error:
         return "model"
     return "threshold" if fall + error < 0.4 * implied else "unknown"
@@ -144,7 +148,8 @@ def _by_ranking(pairs: Cards) -> Diagnosis | None:
 
 def _variance_of_area(area: float, positives: Floats, negatives: Floats) -> Floats:
     """Hanley and McNeil (1982)."""
-    by_positives, by_negatives = area / (2 - area) - area**2, 2 * area**2 / (1 + area) - area**2
+    by_positives = area / (2 - area) - area**2
+    by_negatives = 2 * area**2 / (1 + area) - area**2
     found: Floats = (
         area * (1 - area) + (positives - 1) * by_positives + (negatives - 1) * by_negatives
     )
@@ -158,7 +163,8 @@ def _by_classes(pairs: Cards) -> Diagnosis:
         falls = []
         for side in (matrices.answer, matrices.prediction):
             own = side == class_
-            window, right = matrices.window[own], (matrices.answer == matrices.prediction)[own]
+            window = matrices.window[own]
+            right = (matrices.answer == matrices.prediction)[own]
             weights = matrices.weights[own]
             shares = ratio(summed(window, weights * right, 2), summed(window, weights, 2))
             sure = change(window, right * 1, weights, matrices.squares[own]).sureness > _UNLIKELY

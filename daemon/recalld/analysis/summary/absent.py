@@ -44,7 +44,8 @@ def unknown(card: Card) -> list[Reason]:
 
 
 def observed(card: Card, class_: str | None) -> dict[str, Observed]:
-    scores, found = card.overall | card.of_class(class_ or ""), dict[str, Observed]()
+    scores = card.overall | card.of_class(class_ or "")
+    found = dict[str, Observed]()
     for name in ("accuracy", "precision", "recall", "f1"):
         if (value := scores.get(f"observed_{name}")) is not None:
             found[name] = {"value": value}
@@ -70,7 +71,8 @@ def _bounds(card: Card, name: str, class_: str) -> tuple[float, float] | None:
     if name not in counts:
         return None
     cells, more_hits, more_misses = counts[name]
-    hits, pairs = sum(c.weight for c in cells if c[0] == c[1]), sum(c.weight for c in cells)
+    hits = sum(c.weight for c in cells if c[0] == c[1])
+    pairs = sum(c.weight for c in cells)
     return hits / (pairs + more_misses), (hits + more_hits) / (pairs + more_hits)
 
 

@@ -96,7 +96,8 @@ def explained(
     view: View, breach: Breach, verdict: Verdict, examples: Sequence[Example] = ()
 ) -> Explained:
     model, metric, class_, kind, segment, value = breach.subject
-    settings, until = view.config.model(model), breach.end and breach.over
+    settings = view.config.model(model)
+    until = breach.end and breach.over
     scopes = [
         Scope(model, segment, value),
         *([] if segment else view.segments(model, retired=True)),
@@ -129,7 +130,8 @@ def explained(
         "next_step": "",
     }
     if segment:
-        explanation["segment"], explanation["value"] = segment, value
+        explanation["segment"] = segment
+        explanation["value"] = value
     else:
         long_past = Stretch([(0, well_before(breach, trail_resolution(settings)))])
         partings = _by_features(explanation, view, breach, [*spans, long_past], settled)
@@ -179,7 +181,8 @@ def _by_segments(
     settled: bool,
 ) -> Iterator[Parting]:
     was, now = (_shares(explanation, cards).take(slice(at, None, 2)) for at in (0, 1))
-    has_risen, earlier = _risen(cards) > 0, None
+    has_risen = _risen(cards) > 0
+    earlier = None
     if has_risen.any():
         earlier = _shares(explanation, view.cards(scopes, [long_past], False, settled))
     for segment in sorted({scope.segment for scope in scopes[1:]}):
@@ -201,7 +204,8 @@ def _by_features(
     explanation["changed_inputs"] = changed_inputs(view, model, inputs, class_, breach.start)
     settings = view.config.model(model)
     inputs = settled_only(inputs, settings, view.now) if is_settled else inputs
-    cards, sides = view.cards([Scope(model)], spans, False, is_settled), []
+    cards = view.cards([Scope(model)], spans, False, is_settled)
+    sides = []
     for at, span in enumerate(spans):
         own = inputs._replace(pairs=inputs.pairs.within(span.ranges))
         if metric == "coverage":
@@ -236,12 +240,14 @@ def _grown(before: Card, during: Card, subject: Subject) -> list[Grown]:
         return []
     answered = {cell.answer for cell in before.cells()}
     was, now = (dict(_rates(card)) for card in (before, during))
-    pairs, found = {cell[:2]: cell.weight for cell in during.cells(observed=True)}, []
+    pairs = {cell[:2]: cell.weight for cell in during.cells(observed=True)}
+    found = []
     for (answer, prediction), rate in now.items():
         counted = {"recall": [answer], "precision": [prediction]}.get(
             subject.metric, [answer, prediction]
         )
-        usual, seen = was.get((answer, prediction), 0), pairs[answer, prediction]
+        usual = was.get((answer, prediction), 0)
+        seen = pairs[answer, prediction]
         expected = seen * usual / rate
         rose = answer in answered and seen - expected > 2.5 * sqrt(expected + 1)
         if subject.class_ in ("", *counted) and rose:
@@ -257,7 +263,8 @@ def _grown(before: Card, during: Card, subject: Subject) -> list[Grown]:
 
 def _rates(card: Card) -> Iterator[tuple[tuple[str, str], float]]:
     """Each mistake's share of the pairs with its answer."""
-    cells, support = card.cells(), defaultdict[str, float](float)
+    cells = card.cells()
+    support = defaultdict[str, float](float)
     for answer, _, weight in cells:
         support[answer] += weight
     return (((a, p), weight / support[a]) for a, p, weight in cells if a != p and weight)

@@ -16,7 +16,8 @@ from recalld.analysis.summary.shapes import Explained, Place
 from recalld.arrays import Bools, Floats, Ints, ratio
 
 HIDDEN = "(hidden)"
-_MOSTLY, _NOTABLE = 0.6, 0.05
+_MOSTLY = 0.6
+_NOTABLE = 0.05
 _FEWEST_EARLIER = 100
 _MOST_PLACES = 10
 

@@ -26,7 +26,8 @@ _GROWTHS = np.geomspace(1.02, 1e6, 300).tolist()
 def comparisons(view: View, asked: Mapping[str, str | None]) -> list[Compared]:
     """The comparisons that the flags or query parameters ask for. Raises ConfigError."""
     model = _known(view, asked.get("model") or "")
-    settings, metric = view.config.model(model), asked.get("metric")
+    settings = view.config.model(model)
+    metric = asked.get("metric")
     if settings.multilabel:
         raise ConfigError(f"model {show(model)} is `multilabel`, and such models are not compared.")
     named = class_name(asked.get("class"))

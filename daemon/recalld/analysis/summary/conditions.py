@@ -78,7 +78,8 @@ def why_not_judged(verdict: Verdict) -> dict[str, str] | None:
 
 def drifting(group: ScopeCards) -> Iterator[Condition]:
     """The whole models that drift notably, each with its furthest drift in any window."""
-    cards, furthest = group.cards, np.zeros(len(group.scopes))
+    cards = group.cards
+    furthest = np.zeros(len(group.scopes))
     for metric in (each for each in DRIFTS if each.applies(cards.settings)):
         values = np.nan_to_num(metric.values(cards, metric.series(cards)))
         furthest = np.maximum(furthest, values.reshape(len(furthest), -1).max(axis=1))
@@ -148,7 +149,8 @@ def predicted_shares(card: Card, past: Card) -> list[PredictedShare]:
         {predicted.class_: predicted.size for predicted in each.predicted if predicted.class_}
         for each in (card, past)
     )
-    predictions, before = sum(now.values()), sum(ever.values()) - sum(now.values())
+    predictions = sum(now.values())
+    before = sum(ever.values()) - sum(now.values())
     rows: list[PredictedShare] = [
         {
             "class": name,

@@ -20,7 +20,8 @@ def curves(card: Card, chosen: float | None = None) -> Curves | None:
     """The model's own threshold is among its points, and so is a `chosen` one."""
     if not (whole := card.curve):
         return None
-    scale, own = card.settings.score_scale, _own_threshold(card, whole)
+    scale = card.settings.score_scale
+    own = _own_threshold(card, whole)
     # Even steps along the ROC curve, which is where the scores are.
     along = whole.tp / whole.tp[-1] + whole.fp / whole.fp[-1]
     steps = np.unique(along.searchsorted(np.linspace(0, 2, _POINTS)).clip(max=len(along) - 1))
@@ -50,9 +51,11 @@ def accuracy_by_coverage(card: Card) -> list[tuple[float, float]]:
         chance = curve.thresholds.clip(1e-15, 1 - 1e-15)
         log_odds = np.log(chance / (1 - chance))
         order = np.argsort(-abs(log_odds - log_odds[max(own, 0) : own + 2].mean()))
-        right, whole = right[order].cumsum(), (positives + negatives)[order].cumsum()
+        right = right[order].cumsum()
+        whole = (positives + negatives)[order].cumsum()
     elif multiclass and card.whole and (top := multiclass.top.curve(card.at, BINS)):
-        right, whole = top.tp, top.tp + top.fp
+        right = top.tp
+        whole = top.tp + top.fp
     else:
         return []
     shown = np.unique(
@@ -64,7 +67,8 @@ def accuracy_by_coverage(card: Card) -> list[tuple[float, float]]:
 
 def _own_threshold(card: Card, curve: Curve) -> float:
     """As the config says, or else a round number that flags as many as the model does."""
-    settings, now = card.settings, card.outcomes(card.settings.positive_class)
+    settings = card.settings
+    now = card.outcomes(card.settings.positive_class)
     flagged = (now["tp"] + now["fp"]) / sum(now.values())
     if settings.threshold is not None or not flagged:
         return settings.score_scale.sent(settings.cutoff)
@@ -95,7 +99,8 @@ def _place(curve: Curve, chance: float) -> int:
 
 def has_enough_positives(card: Card) -> bool:
     """Whether there are enough positive answers to advise a threshold."""
-    cells, positive = card.cells(observed=True), card.settings.positive_class
+    cells = card.cells(observed=True)
+    positive = card.settings.positive_class
     return sum(each.weight for each in cells if each.answer == positive) >= _FEWEST_POSITIVES
 
 

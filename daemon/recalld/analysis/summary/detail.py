@@ -69,7 +69,8 @@ def detail(
     card, past = each_card(view.cards([Scope(model)], [view.windows[window], ALL]))
     class_ = class_ or view.class_in_focus(model)
     mistakes = [cell for cell in _cells(card) if cell.answer != cell.prediction]
-    ratios, states = four_ratios(card, class_), states_of(view, model)
+    ratios = four_ratios(card, class_)
+    states = states_of(view, model)
     is_weighted = card.cells() != card.cells(observed=True)
     reply: Detail = {
         "model": model,
@@ -153,7 +154,8 @@ def detail(
 
 
 def _sides(view: View, model: str) -> Sides:
-    values, baseline = defaultdict[str, list[str]](list), view.baseline_of(model)
+    values = defaultdict[str, list[str]](list)
+    baseline = view.baseline_of(model)
     for scope in view.segments(model):
         values[scope.segment].append(scope.value)
     if isinstance(baseline, SegmentBaseline):
@@ -238,7 +240,8 @@ def _of_segment(card: Card, class_: str | None) -> Ratios:
 
 
 def _join(view: View, model: str) -> dict[str, float] | None:
-    ledger, of_halves = view.ledger, (Stat.PENDING, Stat.EXPIRED, Stat.REPEATED)
+    ledger = view.ledger
+    of_halves = (Stat.PENDING, Stat.EXPIRED, Stat.REPEATED)
     if not ledger.of(Stat.PREDICTED, model):
         return None
     figures = {
@@ -278,7 +281,8 @@ def _no_better(card: Card) -> Iterator[str]:
 def judged(card: Card, class_: str | None) -> Judged | None:
     if not card.settings.judges:
         return None
-    by_class, judging = card.judged, card.cards.judging
+    by_class = card.judged
+    judging = card.cards.judging
     scores = card.overall | by_class.get(class_ or "", {})
     rows: list[JudgeRow] = [
         _judge_row(name, each, card)

@@ -56,11 +56,14 @@ def arrivals(view: View, scope: Scope, stretches: Sequence[Stretch]) -> list[Arr
     """
     totals = view.totals({scope.model: [scope]}, stretches, scores=False)
     totals = totals.take(view.measures.family[totals.measure] == Family.ARRIVALS)
-    table, found = view.table(scope.model), []
-    first, last = int(table.trail.time[:1].sum()), table.newest
+    table = view.table(scope.model)
+    found = []
+    first = int(table.trail.time[:1].sum())
+    last = table.newest
     unnamed: dict[str, str] = {}
     for at, stretch in enumerate(stretches):
-        names, seconds = Counter[str](), 0.0
+        names = Counter[str]()
+        seconds = 0.0
         for _, measure, offset, value in zip(*totals.take(totals.window == at), strict=True):
             if offset == ArrivalSum.ANSWERS:
                 name = view.measures.listed[measure].about
@@ -108,15 +111,15 @@ def diagnose(
     `spans` are before and during. `new` names a segment's value that came with the drop.
     """
     if explanation["metric"] == "coverage":
-        explanation["diagnosis"], explanation["diagnosis_summary"] = (
-            "model",
-            "The model abstains more often.",
-        )
+        explanation["diagnosis"] = "model"
+        explanation["diagnosis_summary"] = "The model abstains more often."
         explanation["next_step"] = _look_at_model(explanation, new)
         return
-    settings, came = view.config.model(scope.model), arrivals(view, scope, spans)
+    settings = view.config.model(scope.model)
+    came = arrivals(view, scope, spans)
     pairs = of_predictions = view.cards([scope], spans, True, settled)
-    join, delay = settings.join, 0.0
+    join = settings.join
+    delay = 0.0
     if join and join.time == "answer" and not settings.sampled and not settings.review:
         delay = join.horizon if settled else max(each.delay or 0 for each in came)
     if is_late := delay > came[0].length / 8:
@@ -249,7 +252,8 @@ def _feed_changes(before: _Era, during: _Era) -> Iterator[str]:
 
 
 def _other_changes(before: _Era, during: _Era) -> Iterator[str]:
-    was, now = before.arrivals, during.arrivals
+    was = before.arrivals
+    now = during.arrivals
     if moved := _most_moved(before.answers, during.answers, during.pairs.cards.matrices.unit.max()):
         yield "The answer {} went from {:.1%} to {:.1%} of all.".format(*moved)
     if moved := _most_moved(was.by_reviewer, now.by_reviewer):

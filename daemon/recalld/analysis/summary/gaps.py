@@ -20,7 +20,8 @@ from recalld.ingest.parsing.known_names import NO_VALUE
 
 _NEGLIGIBLE = 0.02
 """Of the others' predictions: so many may lie in values whose ratio is unknown."""
-_MOST_CLASSES, _MOST_SHOWN = 20, 200
+_MOST_CLASSES = 20
+_MOST_SHOWN = 200
 
 
 def gaps(cards: Cards, metric: str, class_: str) -> Difference:
@@ -54,7 +55,8 @@ def _shares(cards: Cards, metric: str, class_: str) -> tuple[Shares, Bools, Floa
             hits + misses > 0,
             cards.unit,
         )
-    own, sums = matrices.rows.class_ == place, list[Floats]()
+    own = matrices.rows.class_ == place
+    sums = list[Floats]()
     for outcomes, whole in (
         (matrices.outcomes, matrices.whole.weight),
         (matrices.squared_outcomes, matrices.whole.squares),
@@ -88,7 +90,8 @@ def gap_rows(view: View, model: str, window: Window) -> Iterator[GapRow]:
     scopes = [scope for scope in view.segments(model) if scope.segment in settings.gaps.of]
     # Those with no value may belong to any group, so they are none, nor among the others.
     scopes = [scope for scope in scopes if scope.value != NO_VALUE]
-    at_most, tried = settings.gaps.at_most, list(product(get_args(GapRatio), _classes(view, model)))
+    at_most = settings.gaps.at_most
+    tried = list(product(get_args(GapRatio), _classes(view, model)))
     for segment in settings.gaps.of:
         own = [scope for scope in scopes if scope.segment == segment]
         if len(own) < 2:
@@ -101,7 +104,8 @@ def gap_rows(view: View, model: str, window: Window) -> Iterator[GapRow]:
             found = gaps(settled if waits else cards, metric, class_)
             radius = found.radius(among=len(scopes) * len(tried))
             for at in np.flatnonzero(np.isfinite(found.value + radius)).tolist():
-                gap, reach = float(found.value[at]), float(radius[at])
+                gap = float(found.value[at])
+                reach = float(radius[at])
                 is_bound = at_most is not None and metric in settings.gaps.metrics
                 yield {
                     "segment": segment,

@@ -51,7 +51,8 @@ class Question(NamedTuple):
     @classmethod
     def of(cls, config: Config, asked: dict[str, str | None], now: int) -> "Question":
         """The Question that the flags or query parameters ask. Raises ConfigError."""
-        by, zone = asked.get("by") or "day", asked.get("timezone")
+        by = asked.get("by") or "day"
+        zone = asked.get("timezone")
         if by not in ("hour", "day", "week", "month"):
             raise ConfigError(f"by: {show(by)} is not hour, day, week or month.")
         try:
@@ -105,7 +106,8 @@ def history_rows(found: Past, asked: Question) -> Iterator[HistoryRow]:
         } - {""}
         why = " ".join(why_left_out(card))
         for name in [only] if only else sorted(seen, key=in_order):
-            scores, outcomes = card.overall | card.of_class(name), card.outcomes(name)
+            scores = card.overall | card.of_class(name)
+            outcomes = card.outcomes(name)
             yield {
                 **about,
                 "class": name,

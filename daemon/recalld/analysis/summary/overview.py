@@ -100,7 +100,8 @@ def verdict_of(view: View, model: str) -> str | None:
 
 def states_of(view: View, model: str) -> dict[Subject, str]:
     """An objective is not called met while its interval is too wide to say so."""
-    unsure, states = dict(reviews_needed(view, model)), {}
+    unsure = dict(reviews_needed(view, model))
+    states = {}
     for verdict in view.verdicts_of(model):
         if verdict.breached_since is not None:
             states[verdict.subject] = "breached"
@@ -115,7 +116,8 @@ def states_of(view: View, model: str) -> dict[Subject, str]:
 
 def score_rows(view: View) -> list[ScoreRow]:
     """Accuracy, precision, recall and F1 always have a row, with the reason if they are unknown."""
-    rows, windows = list[ScoreRow](), view.config.every_window
+    rows = list[ScoreRow]()
+    windows = view.config.every_window
     for scopes, cards in view.cards_in_groups(map(Scope, view.models), windows):
         for (scope, window), card in zip(product(scopes, windows), each_card(cards), strict=True):
             about: ScoreRow = {"model": scope.model, "window": window.name}

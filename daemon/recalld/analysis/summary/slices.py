@@ -64,7 +64,8 @@ def slices_asked(view: View, model: str, asked: Mapping[str, str | None]) -> lis
         return []
     settings = view.config.model(model)
     rests_on_defaults = settings.rests_on_defaults(metric, class_)
-    is_part, cards = since or until or view.ages, None
+    is_part = since or until or view.ages
+    cards = None
     if is_part and view.config.history and not rests_on_defaults and metric != "coverage":
         first = question.periods.start(int(inputs.pairs.predicted.min()))
         cards = past(view, model, question._replace(since=first), in_part=True).totals
@@ -113,7 +114,8 @@ def features_tab(view: View, model: str, window: Window, class_: str | None) -> 
     }
     if not (inputs := inputs_of(view, model)):
         return tab
-    window, settings = window if window.span else ALL, view.config.model(model)
+    window = window if window.span else ALL
+    settings = view.config.model(model)
     start = window_start(window.span, view.now) if window.span else 0
     rests_on_defaults = settings.rests_on_defaults(metric, class_)
     inputs = settled_only(inputs, settings, view.now) if rests_on_defaults else inputs
@@ -123,7 +125,8 @@ def features_tab(view: View, model: str, window: Window, class_: str | None) -> 
         tab["slices"] = shown_slices(trials, model, metric, class_)
     else:
         tab["unknown"] = _why_unknown(metric, cards)
-    rows, missing = inputs.predictions, missing_shares(view, model, [window])
+    rows = inputs.predictions
+    missing = missing_shares(view, model, [window])
     for at, (name, [drift]) in enumerate(
         zip(rows.features, drifts(view, rows, [window]), strict=True)
     ):
@@ -142,7 +145,8 @@ def _bins(
 ) -> list[FeatureBin]:
     """Each one's share of the predictions before and since `start`, and the ratio in it."""
     bins = bins_of(rows.codes[feature], rows.words, TENTHS)
-    bin_, is_new = bins.of(rows.codes[feature]), rows.time >= start
+    bin_ = bins.of(rows.codes[feature])
+    is_new = rows.time >= start
     sums = (summed(bin_, rows.weight * each, bins.size + 1)[:-1] for each in (~is_new, is_new))
     columns = [ratio(each, each.sum()) for each in sums]
     if trials:
@@ -176,7 +180,8 @@ def _known(figure: float) -> float | None:
 
 def _ratio_asked(view: View, model: str, asked: Mapping[str, str | None]) -> tuple[str, str]:
     """By default the recall of the class in focus, and with none, accuracy."""
-    named, metric = class_name(asked.get("class")), asked.get("metric")
+    named = class_name(asked.get("class"))
+    metric = asked.get("metric")
     class_ = view.config.model(model).respelt(named) if named else view.class_in_focus(model)
     metric = metric or ("recall" if class_ else "accuracy")
     if metric not in METRICS:
@@ -198,7 +203,8 @@ def _why_unknown(metric: str, cards: Cards) -> str:
 
 
 def _condition(rows: FeatureRows, condition: Clause) -> tuple[SliceCondition, str]:
-    name, bins = rows.features[condition.feature], condition.bins
+    name = rows.features[condition.feature]
+    bins = condition.bins
     chosen = np.flatnonzero(condition.chosen).tolist()
     first, last = chosen[0], chosen[-1]
     is_run = last < bins.ranges and last - first == len(chosen) - 1

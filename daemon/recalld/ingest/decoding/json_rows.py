@@ -19,7 +19,8 @@ from recalld.names import show
 _OBJECT = msgspec.json.Decoder(dict)
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _NESTING = np.zeros(256, np.int8)
-_NESTING[list(b"[{")], _NESTING[list(b"]}")] = 1, -1
+_NESTING[list(b"[{")] = 1
+_NESTING[list(b"]}")] = -1
 
 
 class ObjectLines(Sequence[str]):

@@ -12,7 +12,8 @@ from recalld.config.settings import Limits
 from recalld.ingest.decoding.json_rows import decode, decode_all
 from recalld.ingest.records import Column, DictRows, Records, Row, Rows
 
-_MOST_KEYS, _MOST_WORDS = 500, 64
+_MOST_KEYS = 500
+_MOST_WORDS = 64
 _WORD = re.compile(r"[^\ud800-\udfff]{0,256}")
 
 
@@ -83,7 +84,8 @@ class _SlotRows:
     def __init__(
         self, filled: list[Any], slots: dict[str, int], records: Records, limits: Limits, flat: bool
     ) -> None:
-        self.keys, self.flat = set(slots), flat
+        self.keys = set(slots)
+        self.flat = flat
         self._filled = filled
         self._slots = slots
         self._records = records

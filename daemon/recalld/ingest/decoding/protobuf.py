@@ -113,7 +113,8 @@ def protobuf_decoder(schemas: dict[str, str]) -> Decoder:
     *_, file = (files.add(name or "record.proto", text) for name, text in schemas.items())
 
     def decode(body: bytes, named: str | None, most_rows: int) -> object:
-        names, messages = [file.package], file.message_type
+        names = [file.package]
+        messages = file.message_type
         if named is None:
             # The record begins with the path to its message among the file's nested messages.
             rest = iter(body)
@@ -178,7 +179,8 @@ def _clear_what_has_no_json(message: Any) -> None:
 def _zigzags(body: Iterator[int]) -> Iterator[int]:
     number = shift = 0
     for byte in body:
-        number, shift = number | (byte & 0x7F) << shift, shift + 7
+        number = number | (byte & 0x7F) << shift
+        shift = shift + 7
         if shift > 35:
             raise ValueError("not a message index")
         if byte < 0x80:

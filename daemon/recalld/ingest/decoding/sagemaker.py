@@ -27,7 +27,8 @@ def predictions(capture: Row, limits: Limits) -> list[Any]:
             return rows
         if not _is_labelled(list(map(str, rows))):
             return [rows]
-        rows, asked = [list(map(str, rows))], 1
+        rows = [list(map(str, rows))]
+        asked = 1
     if len(rows) == 1 and (asked == len(rows[0]) > 1 or (asked != 1 and _is_batch(rows[0]))):
         return list(rows[0])
     return [
@@ -60,7 +61,8 @@ def _rows(text: str) -> tuple[list[Any], bool]:
 
 def _rows_asked(part: Row) -> int | None:
     """None unless the request was captured as CSV, or as JSON with a list of `instances`."""
-    text, kind = part.get("data"), str(part.get("encoding")).lower()
+    text = part.get("data")
+    kind = str(part.get("encoding")).lower()
     if kind == "base64":
         kind = part.get("observedContentType", "")
         if "csv" in kind or "json" in kind:
@@ -97,7 +99,8 @@ def _is_labelled(cells: list[str]) -> bool:
     """
     if len(cells) < 2 or not all(cell.startswith("[") for cell in cells[2:]):
         return False
-    label, chance = _numbers(cells[:1]), _numbers(cells[1:2])
+    label = _numbers(cells[:1])
+    chance = _numbers(cells[1:2])
     if not chance or not 0 <= chance[0] <= 1:
         return False
     if not label:

@@ -32,7 +32,8 @@ from recalld.names import (
     show,
 )
 
-_YES, _NO = ("1", "yes", "y", "t"), ("0", "no", "n", "f")
+_YES = ("1", "yes", "y", "t")
+_NO = ("0", "no", "n", "f")
 _MOST_REMEMBERED = 100_000
 
 
@@ -87,7 +88,8 @@ class Combinations(dict[tuple[Any, ...], int]):
         self._known_names.begin_batch()
         if len(self) > _MOST_REMEMBERED or self._version != self._known_names.version:
             self.clear()
-            self.combinations, self._places = CombinationList(), {}
+            self.combinations = CombinationList()
+            self._places = {}
             self._version = self._known_names.version
 
     def mark(self) -> tuple[int, int]:

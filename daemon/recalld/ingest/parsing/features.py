@@ -58,7 +58,8 @@ class FeatureColumns:
         every = dict.fromkeys(path for model in config.every_model for path in model.features)
         self.named = [path for path in every if not path.endswith("*")]
         self._opened = [path.removesuffix(".*") for path in every if path.endswith(".*")]
-        self._has_star, self._longest = "*" in every, config.limits.name_length
+        self._has_star = "*" in every
+        self._longest = config.limits.name_length
         paths = chain(*OWN_NAMES.values(), *(paths or () for _, paths in shape.fields))
         self._used = {fold(key) for path in paths for key in keys_in(path)}
 
@@ -100,7 +101,8 @@ class _Feature:
         self.trial += (each for each in values if each is not None and each != "")
         if len(self.trial) < _TRIAL:
             return False
-        given, self.trial = self.trial[:_TRIAL], None
+        given = self.trial[:_TRIAL]
+        self.trial = None
         codes, _ = codes_of(given)
         is_distinct = len(set(map(str, given))) > 0.8 * _TRIAL
         if (codes >= FIRST_CATEGORY).mean() > 0.5:
@@ -135,7 +137,8 @@ class Features:
     """
 
     def __init__(self, config: Config, ledger: Callable[[], Ledger]) -> None:
-        self._config, self._ledger = config, ledger
+        self._config = config
+        self._ledger = ledger
         self._seen = defaultdict[tuple[str, str], _Feature](_Feature)
         self._found: dict[str, set[str]] = {}
 
@@ -167,7 +170,8 @@ class Features:
         parsed: Parsed,
     ) -> list[str]:
         """One that `*` has found stays, so that it reads as missing if it goes."""
-        settings, ledger = self._config.model(model), self._ledger()
+        settings = self._config.model(model)
+        ledger = self._ledger()
 
         def has(stat: Stat, name: str) -> bool:
             return bool(ledger.of(stat, model, name) or parsed.ledger.of(stat, model, name))
@@ -202,7 +206,8 @@ class Features:
         rows: Ints,
         parsed: Parsed,
     ) -> Codes:
-        words, layout = parsed.words.setdefault(model, {}), layout_word(watched)
+        words = parsed.words.setdefault(model, {})
+        layout = layout_word(watched)
         words[word_code(layout)] = layout
         table = np.zeros((HEADER + len(watched), len(rows)), np.int32)
         table[0] = word_code(layout)
@@ -227,7 +232,8 @@ def codes_of(column: Column) -> tuple[Codes, Words]:
         place = given.of(map(_plain, column))
     values = list(map(_plain, given))
     numbers = np.array(list(map(_number, values)))
-    codes, words = number_codes(numbers), Words()
+    codes = number_codes(numbers)
+    words = Words()
     for at, value in enumerate(values):
         if isinf(numbers[at]) and isinstance(value, str):
             text = _category(value)

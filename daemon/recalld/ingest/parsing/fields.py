@@ -108,7 +108,8 @@ class FieldFinder:
 
     def _several(self, path: str, whole: Whole) -> Column | None:
         parts = [self.at([each.strip(' "')]) for each in path[1:-1].split(",")]
-        size, column = max(len(each or ()) for each in parts), Column()
+        size = max(len(each or ()) for each in parts)
+        column = Column()
         for at, row in enumerate(zip(*(each or [None] * size for each in parts), strict=True)):
             try:
                 if any(isinstance(untagged(value), list | dict) for value in row):

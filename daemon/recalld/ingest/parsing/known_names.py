@@ -55,7 +55,8 @@ class KnownNames:
         """Rises when any name is forgotten."""
         self.ever: set[str] = set()
         """Models that have been counted. A retired one is always let back in."""
-        self._config, self._stored_values = config, stored_values
+        self._config = config
+        self._stored_values = stored_values
         self._limits = config.limits
         self._warnings = Throttle(burst=5)
         self._once = Once()
@@ -63,12 +64,14 @@ class KnownNames:
         self._class_count = self._value_count = 0
         self._own_bytes = self._segment_bytes = 0
         self._sizes: dict[str, tuple[int, int]] = {}
-        self._models_by_team, self._classes_by_team = Counter[str](), Counter[str]()
+        self._models_by_team = Counter[str]()
+        self._classes_by_team = Counter[str]()
         self._bytes_by_team: Counter[str] | None = None
         self._admitted: list[tuple[str, str | None, str]] = []
 
     def reconfigure(self, config: Config) -> None:
-        self._config, self._bytes_by_team = config, None
+        self._config = config
+        self._bytes_by_team = None
         self._models_by_team, self._classes_by_team = Counter(), Counter()
         for model, held in list(self._models.items()):
             self._models_by_team[team := config.teams.of(model)] += 1
@@ -128,7 +131,8 @@ class KnownNames:
         return len(self._admitted)
 
     def begin_batch(self) -> None:
-        self._admitted, self._bytes_by_team = [], None
+        self._admitted = []
+        self._bytes_by_team = None
 
     def take_back(self, mark: int) -> set[str]:
         """Forget the names that were admitted since. Returns their models."""
@@ -163,10 +167,12 @@ class KnownNames:
 
     def segment_value(self, model: str, segment: str, value: str | None) -> str:
         """The value itself, or the bucket that it falls in."""
-        known, retired = (held := self._of(model, segment)).names, held.retired
+        known = (held := self._of(model, segment)).names
+        retired = held.retired
         if value is None or value in known:
             return value or NO_VALUE
-        goals, limits = self._config.model(model).objectives, self._limits
+        goals = self._config.model(model).objectives
+        limits = self._limits
         if value not in retired and not any(
             (goal.segment, goal.value) == (segment, value) for goal in goals
         ):
@@ -200,7 +206,8 @@ class KnownNames:
         }
 
     def _check_room_for(self, model: str) -> None:
-        limits, teams = self._limits, self._config.teams
+        limits = self._limits
+        teams = self._config.teams
         own = self._models_by_team[teams.of(model)]
         if teams.refuse(limits.models, len(self._models) + 1, own + 1):
             raise Refusal(
@@ -216,8 +223,10 @@ class KnownNames:
             )
 
     def _check_room_for_classes(self, model: str, known: int, new: list[str]) -> None:
-        limits, teams = self._limits, self._config.teams
-        text, team = f"class {show(new[0])} of model {show(model)} is past", teams.of(model)
+        limits = self._limits
+        teams = self._config.teams
+        text = f"class {show(new[0])} of model {show(model)} is past"
+        team = teams.of(model)
         if known + len(new) > limits.classes:
             raise Refusal(
                 "too_many_classes",
@@ -234,7 +243,8 @@ class KnownNames:
 
     def _has_its_memory(self, model: str) -> bool:
         """Whether its team has taken its share. That is worked out once for each batch."""
-        teams, taken = self._config.teams, self._bytes_by_team
+        teams = self._config.teams
+        taken = self._bytes_by_team
         if not teams.count:
             return True
         if taken is None:
@@ -290,7 +300,8 @@ class KnownNames:
             self._took(model, _VALUE_BYTES * more)
 
     def _warn_of_twin(self, model: str, segment: str, name: str) -> None:
-        held, seen_as = self._of(model, segment), look(name)
+        held = self._of(model, segment)
+        seen_as = look(name)
         if twin := seen_as if seen_as in held.names else held.unusual.get(seen_as):
             how = "letter case" if twin.casefold() == name.casefold() else "how they are typed"
             self._warnings.warn(

@@ -66,17 +66,21 @@ class Layout:
     def __init__(
         self, config: Config, topic: str | None, segments: list[tuple[str, ...]], live: bool
     ) -> None:
-        self._config, self._limits = config, config.limits
+        self._config = config
+        self._limits = config.limits
         shape = config.shape(topic)
-        self.preset, self.sampling = shape.preset, shape.fields.sampling
-        self.times, self._where = shape.times, Expression(shape.where) if shape.where else None
+        self.preset = shape.preset
+        self.sampling = shape.fields.sampling
+        self.times = shape.times
+        self._where = Expression(shape.where) if shape.where else None
         self._not_available = defaultdict[Sender | None, NotAvailable](NotAvailable)
         self._score_is_prediction = not {
             fold(first_step(p)) for p in shape.fields.score or ()
         }.isdisjoint(
             fold(first_step(path)) for path in shape.fields.prediction or OWN_NAMES["prediction"]
         )
-        self._unset, self._joins = shape.unset, bool(config.longest_horizon)
+        self._unset = shape.unset
+        self._joins = bool(config.longest_horizon)
         self.batch = _sends_batches(shape)
         if shape.batch is None and not self.batch:
             # Answers are matched by position, so a topic of them follows the predictions' topic.
@@ -86,7 +90,8 @@ class Layout:
             self.answers_batch = self.batch
         self.paths: dict[str, tuple[str, ...] | None] = dict(shape.fields)
         self._null_abstains = any(None in model.abstain for model in config.every_model)
-        self._is_for_reviews, self._names_its_id = topic == REVIEWS, bool(shape.fields.id)
+        self._is_for_reviews = topic == REVIEWS
+        self._names_its_id = bool(shape.fields.id)
         self._looks_for_repeats = (
             () if live or config.longest_horizon else shape.fields.id or ("id",)
         )
@@ -187,10 +192,8 @@ class Layout:
             read = partial(self._field, field=field)
             found[field] = models if field == "model" else only_for(asking, read)
         if self._null_abstains and (asking := readers.asking(lambda m: None in m.abstain)):
-            paths, predictions = (
-                self.paths["prediction"] or OWN_NAMES["prediction"],
-                found["prediction"],
-            )
+            paths = self.paths["prediction"] or OWN_NAMES["prediction"]
+            predictions = found["prediction"]
             found["prediction"] = chosen(
                 asking, table.with_empties(predictions and predictions[:], paths), predictions
             )
@@ -229,7 +232,8 @@ class Layout:
             else row
             for row in rows
         ]
-        written, joins = self._columns(DictRows(bare), {}), self.joins(columns.get("model"), None)
+        written = self._columns(DictRows(bare), {})
+        joins = self.joins(columns.get("model"), None)
         for at in range(len(rows)):
             unset = set()
             for field in columns.keys() & {"answer", "prediction", "score", "timestamp", "weight"}:

@@ -142,7 +142,8 @@ def _rows(record: Row, settings: Model, batch: bool) -> Iterator[Row]:
     leading = halves[0] if halves else record.get("score")
     nested = isinstance(leading, list) and leading and isinstance(leading[0], _NESTED)
     if leading is None and isinstance(record.get("withdrawn"), list):
-        leading, nested = record["withdrawn"], True
+        leading = record["withdrawn"]
+        nested = True
     if nested and isinstance(leading, list) and isinstance(leading[0], dict):
         if settings.multilabel:
             nested = not is_labelled(leading[0])
@@ -210,7 +211,8 @@ def _read_outputs(row: Row, settings: Model, bare_scores: bool) -> None:
             and settings.threshold is not None
             and _is_score(value, settings)
         ):
-            row["score"], row[field] = value, None
+            row["score"] = value
+            row[field] = None
     if "prediction" in outputs and "chances" not in row:
         add_probabilities(row, outputs["prediction"], settings)
     prediction, confidence = row.get("prediction"), row.get("confidence")

@@ -16,7 +16,8 @@ from recalld.wrappers import untagged
 
 def read_sets(row: Row, settings: Model) -> None:
     """Turn the row's answer and prediction into tuples. Raises Refusal."""
-    scores, row["score"] = row.get("score"), None
+    scores = row.get("score")
+    row["score"] = None
     prediction = row.get("prediction")
     if prediction is None and isinstance(scores, list | dict):
         if not (settings.join and row.get("answer") is not None and settings.threshold is None):

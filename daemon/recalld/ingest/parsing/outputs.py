@@ -125,7 +125,8 @@ def add_probabilities(row: Row, output: Output, settings: Model, declared: bool 
         row["score"] = output.score
     if not output.values:
         return
-    values, size = _probabilities(output, settings), len(output.values) + output.zeros
+    values = _probabilities(output, settings)
+    size = len(output.values) + output.zeros
     if (
         output.names is None
         and not settings.classes
@@ -217,7 +218,8 @@ def _score(
 def _chances(
     output: Output, values: list[float] | None, settings: Model, answer: object
 ) -> Probabilities:
-    size, whole = len(output.values), sum(values or ())
+    size = len(output.values)
+    whole = sum(values or ())
     slack = _ROUNDING + size * 0.00005
     if values is None or whole > 1 + slack or (whole < 1 - slack and output.names is None):
         return Probabilities()

@@ -44,7 +44,8 @@ class Parser:
         ledger: Callable[[], Ledger] = Ledger,
     ) -> None:
         self._features = Features(config, ledger) if config.has_features else None
-        self._config, self._live = config, live
+        self._config = config
+        self._live = live
         self.combinations = Combinations(config, known_names)
         self._segments = Segments(config, known_names)
         self._scales = list({model.score_scale for model in config.every_model})
@@ -60,7 +61,8 @@ class Parser:
     def read(self, batch: Sequence[Records], wall: int) -> Parsed:
         self.combinations.begin_batch()
         self._segments.begin_batch()
-        parsed, parts = Parsed(), []
+        parsed = Parsed()
+        parts = []
         for records in batch:
             if records.values:
                 parts.append(self._read(records, wall, parsed))
@@ -71,7 +73,8 @@ class Parser:
         return parsed
 
     def _read(self, records: Records, wall: int, parsed: Parsed) -> Events:
-        layout, uncounted = self.layout(records.topic), Uncounted()
+        layout = self.layout(records.topic)
+        uncounted = Uncounted()
         rows, found = layout.read(records, uncounted)
         if self._config.has_reviews:
             parsed.rows.append((parsed.size, rows))
@@ -108,14 +111,16 @@ class Parser:
             Returns the rows of all the records that are not counted, if there are any.
             """
             for row in sorted(sheet.faults):
-                at, fault = int(origin[row]), sheet.faults[row]
+                at = int(origin[row])
+                fault = sheet.faults[row]
                 if isinstance(fault, Lacking) and at not in uncounted:
                     joins = layout.joins(found.get("model", [])[at : at + 1], records.sender)
                     fault = layout.explain_lack(fault.fields, rows.dicts[at], joins is True)
                 uncounted.setdefault(at, fault)
             return np.isin(origin, list(uncounted)) if uncounted else None
 
-        skipped, mark = refuse_whole_records(), self.combinations.mark()
+        skipped = refuse_whole_records()
+        mark = self.combinations.mark()
         before = len(uncounted)
         self._name(sheet, layout, events, skipped)
         skipped = refuse_whole_records()
@@ -174,7 +179,8 @@ class Parser:
 
     def _name(self, sheet: Sheet, layout: Layout, events: Events, skipped: Bools | None) -> None:
         """Give each event its combination and id."""
-        columns, nothing = sheet.columns, repeat(None)
+        columns = sheet.columns
+        nothing = repeat(None)
         prediction: Iterable[object] = columns.get("prediction", nothing)
         if events.score is not None:
             prediction = self._decided(sheet, events.score)
@@ -209,7 +215,8 @@ class Parser:
                 events.reviewer = reviewers(sheet, events, self._config)
 
     def _scores(self, columns: dict[str, Column]) -> NDArray[np.float64]:
-        sent, scales = numbers.floats(columns["score"]), self._scales
+        sent = numbers.floats(columns["score"])
+        scales = self._scales
         if len(scales) == 1:
             return scales[0].chances(sent)
         which = self._by_model(columns, len(sent), lambda model: scales.index(model.score_scale))
@@ -220,7 +227,8 @@ class Parser:
     def _by_model(
         self, columns: dict[str, Column], size: int, setting: Callable[[Model], float]
     ) -> NDArray[np.float64]:
-        models, found = columns.get("model") or [None] * size, {}
+        models = columns.get("model") or [None] * size
+        found = {}
         for model in set(models):
             try:
                 found[model] = setting(self.combinations.settings_of(model))

@@ -54,7 +54,8 @@ class Readers:
     """The settings by which each record of a batch is read. One record may name several models."""
 
     def __init__(self, config: Config, models: Column | None, sender: Sender | None) -> None:
-        self._config, self._serves = config, sender.models if sender else None
+        self._config = config
+        self._serves = sender.models if sender else None
         self._names = _names_in(models) if config.models and models else [("",)]
         self._distinct = set(self._names)
 

@@ -12,14 +12,16 @@ from recalld.ingest.parsing.known_names import NO_VALUE, KnownNames, check_lengt
 from recalld.ingest.records import Column, Uncounted
 from recalld.names import plain_name
 
-_MOST_REMEMBERED, _MOST_CELLS = 100_000, 2**24
+_MOST_REMEMBERED = 100_000
+_MOST_CELLS = 2**24
 
 
 class Segments:
     """Numbers the segment values of events, within `limits.segment_values`."""
 
     def __init__(self, config: Config, known_names: KnownNames) -> None:
-        self._config, self._known_names = config, known_names
+        self._config = config
+        self._known_names = known_names
         self.paths = list(
             dict.fromkeys(paths for m in config.every_model for paths in m.segments.values())
         )
@@ -50,7 +52,8 @@ class Segments:
             for at, (segment, paths) in enumerate(kinds[number]):
                 values, value = self._cleaned(columns[self.paths.index(paths)], rows, faults)
                 codes[rows, at] = self._admitted(segment, model[events.code[rows]], values, value)
-        events.segment_values, events.segment_codes = self._values, codes
+        events.segment_values = self._values
+        events.segment_codes = codes
 
     def _forget(self) -> None:
         self._numbers: dict[tuple[str, str], int] = {}
@@ -72,7 +75,8 @@ class Segments:
         given = column if len(rows) == len(column) else [column[row] for row in rows.tolist()]
         if bool in set(map(type, given)):  # `true` is the class 1, but a segment reads as sent
             given = [str(each).lower() if isinstance(each, bool) else each for each in given]
-        sent, values = Numbering[object](), list[str | None]()
+        sent = Numbering[object]()
+        values = list[str | None]()
         place = sent.of(given)
         for at, each in enumerate(sent):
             try:

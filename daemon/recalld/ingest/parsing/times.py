@@ -54,7 +54,8 @@ def milliseconds(
                 epochs[at] = _epoch(value, zone)
             except (ValueError, TypeError, OverflowError, Refusal):
                 uncounted.setdefault(at, _refusal(value, form))
-    least, most = epochs.min(), epochs.max()
+    least = epochs.min()
+    most = epochs.max()
     if least >= 1e12 and most < 1e13:
         return np.floor(epochs)
     _read_dates_in_digits(epochs, wall, zone)

@@ -136,7 +136,8 @@ class Warnings:
             if len(self._first_ids) < _IDS_KEPT:  # then they include the last
                 self._first_ids = seen = np.append(self._first_ids, own)
             else:
-                seen, self._last_ids = np.concatenate([self._first_ids, self._last_ids, own]), own
+                seen = np.concatenate([self._first_ids, self._last_ids, own])
+                self._last_ids = own
             if not np.diff(np.sort(seen)).all():
                 self._first_ids = None
                 log.warning(

@@ -38,7 +38,8 @@ def chances(
     added = {}
     expected = (importance * likely).sum(axis=1)
     for hour, rows in runs(clock // HOUR):
-        running, day = past.hours.get(hour, Hour()), _sum(past, hour - 24, hour)
+        running = past.hours.get(hour, Hour())
+        day = _sum(past, hour - 24, hour)
         seen = running.seen + np.arange(1, len(clock[rows]) + 1, dtype=np.float64)
         rate = _rate(per_day, past, first, hour, clock[rows], seen)[:, None]
         usual = (day.importance + running.importance + expected[rows].cumsum()) / (day.seen + seen)

@@ -70,7 +70,8 @@ class MistakeRates:
         """Logistic regression, by Newton's method."""
         right, wrong = np.array([self._reviews[kind] for kind in kinds]).T
         inputs = np.array([(1, self._guess(kind)) for kind in kinds])
-        first, firmness = np.array([_first_height(kinds[0]), _FIRST_SLOPE]), np.diag(_FIRMNESS)
+        first = np.array([_first_height(kinds[0]), _FIRST_SLOPE])
+        firmness = np.diag(_FIRMNESS)
         line = np.zeros(2)
         for _ in range(12):
             chance = 1 / (1 + np.exp(-(inputs @ line).clip(-30, 30)))
@@ -93,7 +94,8 @@ class Importance:
     def __init__(
         self, settings: Model, lessons: Mapping[tuple[Kind, str], Lesson], predicted: set[str]
     ) -> None:
-        self._settings, self._mistakes = settings, MistakeRates(settings, lessons)
+        self._settings = settings
+        self._mistakes = MistakeRates(settings, lessons)
         self._cells = Counter[tuple[str, str]]()
         self._answers = Counter[str]()
         self._predictions = Counter[str]()
@@ -153,7 +155,8 @@ class Importance:
         first = _FIRST_PAIRS * self._unit / max(2, len(self._classes))
         size = sum(each[class_] + first for each in own)
         ratio = len(own) * (self._cells[class_, class_] + _FIRST_RATIO * first) / size
-        ratio, share = min(0.95, max(0.05, ratio)), size / self._whole
+        ratio = min(0.95, max(0.05, ratio))
+        share = size / self._whole
         return (len(own) * (1 - ratio) / share) ** 2, (ratio / share) ** 2
 
     def _usual_miss(self, metric: str, prediction: str) -> float:
@@ -166,7 +169,8 @@ class Importance:
 
     def _share_of_mistakes(self, kind: Kind, class_: str) -> float:
         """Of such a prediction's mistakes, those whose answer is the class."""
-        predicted, others = kind.prediction, len({*self._classes, class_}) - 1
+        predicted = kind.prediction
+        others = len({*self._classes, class_}) - 1
         mistakes = self._predictions[predicted] - self._cells[predicted, predicted]
         return (self._cells[predicted, class_] + self._unit / max(1, others)) / (
             mistakes + self._unit

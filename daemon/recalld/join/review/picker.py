@@ -56,7 +56,8 @@ class Picker:
     """
 
     def __init__(self, config: Config, rehearsing: bool) -> None:
-        self._config, self._rehearsing = config, rehearsing
+        self._config = config
+        self._rehearsing = rehearsing
         self._unnamed = 0
         self._importances: dict[str, tuple[object, frozenset[str], Importance]] = {}
 
@@ -65,8 +66,10 @@ class Picker:
         names = events.combinations
         by_picks = events.where(lambda each: each.stratum.by_picks)
         picks = events.where(self._picks)
-        weight, offer = np.where(by_picks, np.nan, events.column("weight")), events.column("offer")
-        has_id, samplers = np.not_equal(events.column("id"), np.array(None)), {}
+        weight = np.where(by_picks, np.nan, events.column("weight"))
+        offer = events.column("offer")
+        has_id = np.not_equal(events.column("id"), np.array(None))
+        samplers = {}
         is_decision = events.where(lambda each: not is_abstention(each.prediction))
         candidates = np.flatnonzero(picks & has_id & is_decision)
         for name, among in events.take(candidates).by_model():
@@ -93,10 +96,12 @@ class Picker:
     def _offers(
         self, model: str, events: Events, past: SamplerState
     ) -> tuple[NDArray[np.object_], SamplerState]:
-        settings, coin = self._config.model(model), coins(events.column("id").tolist())
+        settings = self._config.model(model)
+        coin = coins(events.column("id").tolist())
         assert settings.join and settings.review and settings.review.per_day
         importance, likely = self._importances_of(model, events, past)
-        per_day, offers = settings.review.per_day, np.full(len(events), None)
+        per_day = settings.review.per_day
+        offers = np.full(len(events), None)
         chance, added = budget.chances(per_day, past, events.time, importance, likely, coin)
         wait = min(settings.review.wait, settings.join.horizon // 4)
         for row in np.flatnonzero(coin < chance.max(axis=1)).tolist():
@@ -141,7 +146,8 @@ class Picker:
         """What the offers that waited for a verdict add to each model's sampler."""
         found = defaultdict[str, SamplerState](SamplerState)
         for model, kind, time, picked in decided:
-            own, hour = found[model], time // HOUR
+            own = found[model]
+            hour = time // HOUR
             own.decided[kind] = own.decided.get(kind, 0) + 1
             own.hours[hour] = Hour(picked=own.hours.get(hour, Hour()).picked + picked)
         return found

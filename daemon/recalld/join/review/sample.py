@@ -38,12 +38,15 @@ class PrioritySample:
         events = parsed.events
         own = events.where(lambda c: self._is_wanted(c.model) and c.prediction is not None)
         events = events.take(own & np.not_equal(events.column("id"), np.array(None)))
-        ids, origins = events.column("id").tolist(), events.column("origin").tolist()
+        ids = events.column("id").tolist()
+        origins = events.column("origin").tolist()
         coin = coins(ids)
         order = np.lexsort((coin, events.code))
         for code, span in runs(events.code[order]):
-            names, rows = events.combinations[code], order[span]
-            kind, kept = kind_of(names), self._kept[kind_of(names)]
+            names = events.combinations[code]
+            rows = order[span]
+            kind = kind_of(names)
+            kept = self._kept[kind_of(names)]
             self.models.add(names.model)
             self._seen[kind] += len(rows)
             for row in rows[coin[rows] < self._bars.get(kind, 1)][: self._size + 1].tolist():
@@ -56,7 +59,8 @@ class PrioritySample:
 
     def picks(self) -> list[tuple[Shown, float]]:
         """The picks with their weights, in a random order."""
-        [model], kinds = self.models, list(self._seen)
+        [model] = self.models
+        kinds = list(self._seen)
         importance = Importance(self._config.model(model), {}, {kind.prediction for kind in kinds})
         each = np.array(list(map(importance.of, kinds)))
         share = shares(each, np.average(each, weights=list(self._seen.values()))).tolist()

@@ -14,7 +14,8 @@ from recalld.ingest.parsing.sheet import Parsed
 from recalld.ingest.records import DictRows, Row
 from recalld.wrappers import untagged
 
-LONGEST_SHOWN, _LONGEST_LINK = 4000, 2000
+LONGEST_SHOWN = 4000
+_LONGEST_LINK = 2000
 _WEB_ADDRESS = re.compile(r"https?://[^\s/\x00-\x1f][^\s\x00-\x1f]*", re.IGNORECASE)
 
 

@@ -27,10 +27,8 @@ def add_conditions(text: Text, conditions: Iterable[Condition]) -> None:
 
 def _add_breach(text: Text, view: View, current: Current) -> None:
     breach, verdict, leads, labels = current
-    explanation, prefix = (
-        explained(view, breach, verdict),
-        "segment_" if breach.subject.segment else "",
-    )
+    explanation = explained(view, breach, verdict)
+    prefix = "segment_" if breach.subject.segment else ""
     figures = {
         "incident": verdict.target if leads else None,
         "breach_onset_timestamp_seconds": breach.onset / 1000,
@@ -53,7 +51,8 @@ def _add_breach(text: Text, view: View, current: Current) -> None:
 def add_features(text: Text, view: View, model: str) -> None:
     if not (inputs := inputs_of(view, model)):
         return
-    windows, rows = [each for each in view.config.every_window if not each.last], inputs.predictions
+    windows = [each for each in view.config.every_window if not each.last]
+    rows = inputs.predictions
     figures = {
         "feature_drift": dict(zip(rows.features, drifts(view, rows, windows), strict=True)),
         "feature_missing_ratio": missing_shares(view, model, windows),

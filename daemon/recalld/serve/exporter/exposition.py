@@ -98,7 +98,8 @@ class Exposition:
 
     def add_scores(self, view: View, live: bool = False) -> None:
         """Adds every series of a view. `live` adds what only a running daemon has to tell."""
-        text, ledger = self._text, view.ledger
+        text = self._text
+        ledger = view.ledger
         if view.team or view.config.has_labels:
             text.labels_of = partial(_labels_of, view)
         self._add_totals(view)
@@ -166,7 +167,8 @@ class Exposition:
                 family.add_metric(texts, value)
 
     def _add_progress(self, view: View) -> None:
-        add, ledger = self._text.add, view.ledger
+        add = self._text.add
+        ledger = view.ledger
         for (model, half), time in view.newest.items():
             add("last_event_timestamp_seconds", {"model": model, "half": half}, time / 1000)
         for name, used in view.limits_used.items():
@@ -187,7 +189,8 @@ class Exposition:
 
     def _add_totals(self, view: View) -> None:
         for models, matrices in view.first_counted():
-            rows, outcomes = matrices.rows, np.stack(matrices.outcomes[:3], axis=1).tolist()
+            rows = matrices.rows
+            outcomes = np.stack(matrices.outcomes[:3], axis=1).tolist()
             own = dict(runs(rows.window))
             names = [matrices.names[at] for at in rows.class_.tolist()]
             for at, model in enumerate(models):
@@ -218,7 +221,8 @@ class Exposition:
         if not view.config.longest_horizon and not ledger.by_about(Stat.PENDING):
             return
         for model in view.models:
-            join, labels = view.config.model(model).join, {"model": model}
+            join = view.config.model(model).join
+            labels = {"model": model}
             predicted, answered = ledger.of(Stat.PREDICTED, model), ledger.of(Stat.ANSWERED, model)
             if not (join or predicted):
                 continue

@@ -71,7 +71,8 @@ def _series(view: View, model: str, lean: bool, segments: int) -> Size:
 def _filled(config: Config, model: str, classes: tuple[str, ...], segmented: bool) -> State:
     journal = Journal(config, SqliteStore(None), live=False)
     journal.catch_up(_TIME)
-    settings, state = config.model(model), journal.state
+    settings = config.model(model)
+    state = journal.state
     cells = [(c, c) for c in classes]
     cells += islice(permutations(classes, 2), config.metrics.confusion_cells)
     segments = tuple((name, "a value") for name in settings.segments if segmented)
@@ -94,7 +95,8 @@ def _filled(config: Config, model: str, classes: tuple[str, ...], segmented: boo
         len(time), Role.WHOLE | Role.SETTLED if settings.default_answer else Role.WHOLE
     )
     events = stratified(events, config, config.fields.sampling)
-    counts, tail = count_batch(events, {}, state.plan, config), tail_of(events, state.plan.last)
+    counts = count_batch(events, {}, state.plan, config)
+    tail = tail_of(events, state.plan.last)
     state.apply(Delta(counts, newest=newest_times(events), tail=tail))
     journal.save(_TIME)
     state.open([], _TIME)

@@ -29,7 +29,8 @@ TIER_NAMES: dict[Tier, str] = {
     (True, Fineness.CELLS): "the segments' `outcomes` and `confusion`",
 }
 _KEPT = (False, Fineness.CORE)
-_SAMPLED_MODELS, _SURELY = 25, 1.15
+_SAMPLED_MODELS = 25
+_SURELY = 1.15
 
 
 class _Unwritten(NamedTuple):
@@ -56,7 +57,8 @@ class _Tiers:
         """How many series each tier has that is not shed."""
 
     def add(self, group: ScopeCards, metrics: list[Metric], of_segments: bool) -> None:
-        cards, differences = group.cards, self._differences[of_segments]
+        cards = group.cards
+        differences = self._differences[of_segments]
         if cards.settings.baseline:
             for model in dict.fromkeys(scope.model for scope in group.scopes):
                 before = differences.series
@@ -122,7 +124,8 @@ class _Tiers:
 
 def add_windows(text: Text, view: View) -> list[Tier]:
     """Returns the tiers that were shed. Each goes whole, so that no series comes and goes."""
-    teams, parts = view.config.teams, [_gathered(text, view)]
+    teams = view.config.teams
+    parts = [_gathered(text, view)]
     by_team = defaultdict[str, dict[str, bool]](dict)
     if TIER_NAMES.keys() - parts[0].sizes.keys():
         for model, has_had_events in view.live.items():
@@ -191,7 +194,8 @@ def _add_info(text: Text, group: ScopeCards) -> None:
 
 def _labels(scopes: list[Scope], config: Config, series: Series) -> list[bytes]:
     """Ours are in the order of their names, as prometheus-client has them."""
-    windows, teams = config.every_window, config.model(scopes[0].model).labels
+    windows = config.every_window
+    teams = config.model(scopes[0].model).labels
     more = b"".join(b",%b" % label(*each) for each in teams.items())
     scope = series.window // len(windows)
     models = [label("model", each.model) for each in scopes]

@@ -149,10 +149,8 @@ def of_health(view: View, health: Health) -> Iterator[Alert]:
     if not health.config_loaded:
         broken["its config"] = "The log says what is wrong.", {}
     for name, (message, labels) in broken.items():
-        summary, description = (
-            f"recalld cannot use {name} as it stands.",
-            "The last good settings stay.",
-        )
+        summary = f"recalld cannot use {name} as it stands."
+        description = "The last good settings stay."
         yield _warning(
             "RecalldConfigBroken", labels, partial(Words, summary, f"{message} {description}")
         )
@@ -174,7 +172,8 @@ def of_condition(condition: Condition) -> Alert:
 
 def _of_incident(labels: dict[str, str], words: Callable[[], Words]) -> Alert:
     """Each name has one severity, since kube-prometheus-stack lets an alert mute milder ones."""
-    severity, is_whole_recall = labels.get("severity"), labels["metric"] == "recall"
+    severity = labels.get("severity")
+    is_whole_recall = labels["metric"] == "recall"
     is_whole_recall &= "segment" not in labels
     if is_whole_recall and severity not in ("warning", "info"):
         labels = {"severity": "critical"} | labels | {"metric": ""}
@@ -201,7 +200,8 @@ def _place(**choices: str) -> str:
 
 
 def _about_breach(view: View, current: Current, deeper: bool = False) -> Words:
-    explanation, about = explained(view, current.breach, current.verdict), current.breach.subject
+    explanation = explained(view, current.breach, current.verdict)
+    about = current.breach.subject
     name = subject(explanation)
     summary = f"{name[0].upper()}{name[1:]} has dropped in the model {about.model}."
     if deeper:

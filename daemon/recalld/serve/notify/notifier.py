@@ -30,7 +30,8 @@ _SHARE_OF_TIME = 0.1
 _WINDOWS_EVERY = 30 * SECOND
 _FAILING_AFTER = 3
 _STORE_SECONDS = 10
-_OLD, _CALM = 5 * MINUTE, 10 * SECOND
+_OLD = 5 * MINUTE
+_CALM = 10 * SECOND
 
 Holding = dict[str, tuple[dict[str, str], Words | None]]
 
@@ -58,9 +59,11 @@ class _Backlogs:
 
     def among(self, view: View) -> set[str]:
         """The models that are in a backlog: their events are old, and run ahead of the clock."""
-        marks, now = {}, view.now
+        marks = {}
+        now = view.now
         for model in view.models:
-            newest, mark = view.model(model).newest, self._marks.get(model)
+            newest = view.model(model).newest
+            mark = self._marks.get(model)
             if not mark or newest - mark.newest > 2 * max(_CALM, now - mark.at):
                 mark = _Progress(newest, now, True)
             marks[model] = mark if now < mark.at + _CALM else _Progress(newest, now, False)
@@ -99,7 +102,8 @@ class Notifier:
         self._backlogs = _Backlogs()
         self._store_away: Notice | None = None
         self._told_of_store: dict[str, Future[None]] = {}
-        self._wake, self._is_closed = threading.Event(), False
+        self._wake = threading.Event()
+        self._is_closed = False
 
     def start(self) -> None:
         threading.Thread(target=self._run, name="notify", daemon=True).start()
@@ -148,7 +152,8 @@ class Notifier:
         """A queue goes with a receiver's settings and not its URL, so it outlasts a new token."""
         if (receivers := self._loop.journal.config.notify) == self._receivers:
             return
-        routes, alike = {}, Counter[str]()
+        routes = {}
+        alike = Counter[str]()
         for at, (receiver, sender) in enumerate(
             zip(receivers, senders_for(receivers), strict=True)
         ):
@@ -162,7 +167,8 @@ class Notifier:
         self._stored_at = 0
 
     def _find(self) -> Holding:
-        view, loop = self._loop.view(), self._loop
+        view = self._loop.view()
+        loop = self._loop
         if view.now >= self._windows_at:
             began = time.thread_time()
             self._of_windows = list(alerts.of_windows(view))
@@ -174,7 +180,8 @@ class Notifier:
             *alerts.of_health(view, self._health),
             *map(alerts.of_condition, loop.vitals.conditions(view.ledger, view.now)),
         )
-        backlogs, holding = self._backlogs.among(view), Holding()
+        backlogs = self._backlogs.among(view)
+        holding = Holding()
         for labels, words in found:
             held = self._outbox.alerts.get(key := fingerprint(labels))
             if held or labels.get("model") not in backlogs:
@@ -234,7 +241,8 @@ class Notifier:
         def send() -> None:
             if not parcel.summary_of:
                 return route.sender.alerts(parcel.notices, parcel.dropped, page)
-            view, with_report = self._loop.view(), route.sender.takes_reports
+            view = self._loop.view()
+            with_report = route.sender.takes_reports
             summary = summary_of(view, route.receiver, parcel.summary_of, with_report)
             return route.sender.summary(summary, page)
 

@@ -146,8 +146,10 @@ class Outbox(Struct):
         """
         if (ready_at := self.ready_at(name, replica)) is None or ready_at > now:
             return None
-        queue, seen = self.queue(name), set[str]()
-        queue.sender, queue.busy_until = replica, now + _LEASE_LASTS
+        queue = self.queue(name)
+        seen = set[str]()
+        queue.sender = replica
+        queue.busy_until = now + _LEASE_LASTS
 
         def is_first_of_its_alert(notice: Notice) -> bool:
             is_first = notice.fingerprint not in seen
@@ -163,7 +165,8 @@ class Outbox(Struct):
         `error` is empty if it arrived. `pause` is what the receiver asked for.
         """
         queue = self.queue(name)
-        queue.sender, queue.error = "", error
+        queue.sender = ""
+        queue.error = error
         if error:
             queue.failures += 1
             backoff = min(_LONGEST_PAUSE, SECOND * 2 ** min(queue.failures, 20))

@@ -14,7 +14,8 @@ from recalld.serve.notify.alerts import Words
 from recalld.serve.notify.outbox import Notice
 
 _SECONDS = 15
-_IN_FULL, _IN_SHORT = 3, 15
+_IN_FULL = 3
+_IN_SHORT = 15
 _SEVERITIES = ("critical", "warning")
 _AS_TEXT = str.maketrans(
     {"<": "\u2039", ">": "\u203a", "@": "@\u200b", "]": "]\u200b", "\n": " ", "\r": " "}
@@ -65,7 +66,8 @@ def senders_for(receivers: Sequence[Receiver]) -> list[Channel]:
 def send_test(at: int, sender: Channel, page: str) -> str:
     """Raises Failure."""
     words = Words("This is a test from recalld.", "Its messages reach you. Nothing is wrong.")
-    labels, name = {"alertname": "RecalldTest", "severity": "info"}, f"notify[{at}] ({sender.kind})"
+    labels = {"alertname": "RecalldTest", "severity": "info"}
+    name = f"notify[{at}] ({sender.kind})"
     try:
         sender.alerts([Notice(labels, words, wall_clock())], 0, page.rstrip("/"))
     except Undelivered as error:
@@ -81,7 +83,8 @@ class Webhook:
     takes_reports = False
 
     def __init__(self, url: str, name: str) -> None:
-        self._url, self._name = url, name
+        self._url = url
+        self._name = name
 
     def alerts(self, notices: Sequence[Notice], dropped: int, page: str) -> None:
         alerts = [self._alert(each, page) for each in notices]
@@ -156,7 +159,8 @@ class Service:
 
     def alerts(self, notices: Sequence[Notice], dropped: int, page: str) -> None:
         ordered = sorted(notices, key=_worst_first)
-        first, rest = ordered[0], ordered[_IN_FULL:]
+        first = ordered[0]
+        rest = ordered[_IN_FULL:]
         parts = [_in_full(each, page, titled=len(ordered) > 1) for each in ordered[:_IN_FULL]]
         lines = [_title(each) for each in rest[:_IN_SHORT]]
         others = Counter((each.labels["alertname"], bool(each.ends)) for each in rest[_IN_SHORT:])

@@ -25,7 +25,8 @@ def periods_of(config: Config, receiver: Receiver) -> Periods:
 
 def summary_of(view: View, receiver: Receiver, start: int, with_report: bool) -> Summary:
     """The summary of the period that begins at `start`, for the receiver's models."""
-    config, periods = view.config, periods_of(view.config, receiver)
+    config = view.config
+    periods = periods_of(view.config, receiver)
     models = [m for m in view.models if receiver.takes(config.model(m).labels | {"model": m})]
     silent = {c.labels["model"]: c.value for c in stopped(view) if c.name == "events_stopped"}
     asked = Question(periods, periods.start(start - 1), periods.end(start), view.now)

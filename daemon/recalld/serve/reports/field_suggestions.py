@@ -35,13 +35,15 @@ HINTS = {
 _ABOUT_THE_CALL = re.compile(
     r"(?:^|_)(?:status|status_code|tokens|finish_reason|role|index|object)$"
 )
-_DEPTH, _MOST_TRIED = 8, 30
+_DEPTH = 8
+_MOST_TRIED = 30
 
 
 def field_offers(trial: Attempt) -> Iterator[Suggestion]:
     seen = [dict(_paths(row, "", _DEPTH)) for row in trial.rows]
     values = {path: value for row in reversed(seen) for path, value in row.items()}
-    paths, guesses = list(values), dict[str, str]()
+    paths = list(values)
+    guesses = dict[str, str]()
     given = {name for name, column in trial.columns.items() if any(v is not None for v in column)}
     classes = [path for path in paths if _may_be_a_class(path, seen)]
     for field, hints in HINTS.items():
@@ -62,7 +64,8 @@ def field_offers(trial: Attempt) -> Iterator[Suggestion]:
         guesses["prediction"] = label[0]
         del guesses["score"]
 
-    text, have = f"These records have: {', '.join(paths[:40])}", given | guesses.keys()
+    text = f"These records have: {', '.join(paths[:40])}"
+    have = given | guesses.keys()
     halves = ["answer" in have, bool(have & {"prediction", "score"})]
     if paths == ["0", "1"] and not any(halves):
         yield Suggestion(

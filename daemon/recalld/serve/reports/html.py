@@ -55,7 +55,8 @@ def chart(
     known = [each for each in points if each[ratio] is not None]
     least = min([target or 1, *(each.get(f"{ratio}_lower", each[ratio]) for each in known)])
     low = max(0, floor(least * 10 - 0.1) / 10)
-    start, end = points[0]["time"], max(points[-1]["end"], until)
+    start = points[0]["time"]
+    end = max(points[-1]["end"], until)
 
     def y(value: float) -> float:
         return round(_BOTTOM - _HEIGHT * (value - low) / (1 - low), 1)
@@ -109,13 +110,15 @@ def _sections(view: View, model: str, asked: Question) -> Iterator[dict[str, Any
     """One for the model or, if a segment is asked for, one for each of its values."""
     named = asked.class_ and view.config.model(model).respelt(asked.class_)
     class_ = named or view.class_in_focus(model)
-    found, shown = past(view, model, asked), detail(view, model, "all", class_)
+    found = past(view, model, asked)
+    shown = detail(view, model, "all", class_)
     every_breach = breaches(view, model, _MOST_BREACHES)
     for scope, total in zip(sorted(set(found.scopes)), each_card(found.totals), strict=True):
         if asked.value not in (None, scope.value):
             continue
         points = period_points(found, asked, class_, scope.value)
-        first, last = iso(points[0]["time"]), iso(asked.until)
+        first = iso(points[0]["time"])
+        last = iso(asked.until)
         own = [
             each
             for each in every_breach
@@ -171,12 +174,14 @@ def _changed(
     class_: str | None,
 ) -> list[dict[str, Any]]:
     """The segment values whose recall, or accuracy, moved most surely between two periods."""
-    starts, rows = [each["time"] for each in points], []
+    starts = [each["time"] for each in points]
+    rows = []
     for segment in view.config.model(model).segments if starts else ():
         question = asked._replace(segment=segment, since=starts[0])
         found = past(view, model, question)
         shares = Shares.of(found.cards.matrices, "recall", class_ or "")
-        values, noise = np.where(found.cards.whole, shares.value, np.nan), shares.variance
+        values = np.where(found.cards.whole, shares.value, np.nan)
+        noise = shares.variance
         places = {key: at for at, key in enumerate(zip(found.scopes, found.starts, strict=True))}
         for scope in sorted(set(found.scopes)):
             was, now = (places.get((scope, start)) for start in starts)

@@ -160,7 +160,8 @@ def _classes(shown: Detail, view: View) -> Iterator[RenderableType]:
     if len(classes) > _MOST_ROWS:
         yield text(f"The {_MOST_ROWS} of {len(classes):,} classes whose recall is most surely low:")
         classes = sorted(classes, key=lambda c: c.get("recall_upper", 2))[:_MOST_ROWS]
-    ratios, counts = ("precision", "recall", "f1"), ("support", "tp", "fp", "fn", "tn")
+    ratios = ("precision", "recall", "f1")
+    counts = ("support", "tp", "fp", "fn", "tn")
     rows = [
         (
             c["class"],

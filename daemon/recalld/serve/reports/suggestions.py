@@ -48,7 +48,8 @@ def suggested(sample: Specimens) -> tuple[list[str], Settings, Attempt]:
             if best or not offer.options:
                 advice.append(offer.text)
             if best:
-                settings, trial = merged(settings, best[0]), best[1]
+                settings = merged(settings, best[0])
+                trial = best[1]
                 if "join" in best[0] and offers is _of_fields and "preset" not in best[0]:
                     advice.append(
                         "Where a record holds only one half, `join` finds the other by `id`."

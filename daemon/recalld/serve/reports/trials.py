@@ -111,5 +111,6 @@ def _agreement(events: Events) -> tuple[int, float, float]:
     shares = [
         np.bincount(each, minlength=len(classes)) / len(pairs) for each in (answer, prediction)
     ]
-    accuracy, chance = float(np.mean(answer == prediction)), float(shares[0] @ shares[1])
+    accuracy = float(np.mean(answer == prediction))
+    chance = float(shares[0] @ shares[1])
     return len(pairs), accuracy, (accuracy - chance) / (1 - chance) if chance < 1 else 0

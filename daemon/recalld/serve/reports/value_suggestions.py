@@ -54,7 +54,8 @@ def _batch_of_scores(trial: Attempt) -> Iterator[Suggestion]:
     answers, predictions = (trial.columns.get(field, []) for field in ("answer", "prediction"))
     flags = [each for each in answers if isinstance(each, list) and _are_zeros_and_ones(each)]
     scores = [list(_entries(each)) for each in predictions if isinstance(each, list)]
-    path, config = _path(trial, "prediction"), trial.config
+    path = _path(trial, "prediction")
+    config = trial.config
     if config.batch or config.multilabel or not (flags and path):
         return
     if list(map(len, flags)) != list(map(len, scores)) or all(

@@ -132,7 +132,8 @@ class FollowedFile(Source):
             self._health.report("file", None)
         except OSError as error:
             self._health.report("file", f"Cannot read {self._path}: {error.strerror}.")
-            self._cursors, batch = [], None
+            self._cursors = []
+            batch = None
         self._at_end = batch is None and bool(self._cursors)
         if batch is None:
             time.sleep(wait)
@@ -147,12 +148,14 @@ class FollowedFile(Source):
     def watermark(self, now: int) -> int | None:
         """A busy file is never at its end, so note where its end is, and wait to pass that."""
         if self._at_end:
-            self._watermark, self._noted = now - SECOND, None
+            self._watermark = now - SECOND
+            self._noted = None
         elif self._cursors:
             if self._noted and all(
                 c.offset >= self._noted[1].get(c.inode, 0) for c in self._cursors
             ):
-                self._watermark, self._noted = self._noted[0] - SECOND, None
+                self._watermark = self._noted[0] - SECOND
+                self._noted = None
             if not self._noted:
                 self._noted = now, {n: os.fstat(f.fileno()).st_size for n, f in self._files.items()}
         return self._watermark
@@ -165,10 +168,12 @@ class FollowedFile(Source):
             self._files.popitem()[1].close()
 
     def _read(self) -> Batch | None:
-        was, ledger = self._store.positions().get(self._place), Ledger()
+        was = self._store.positions().get(self._place)
+        ledger = Ledger()
         stored = as_cursors(was) if was else []
         cursors = self._located(stored, ledger)
-        self._cursors, batch = self._cursors or cursors, []
+        self._cursors = self._cursors or cursors
+        batch = []
         if cursors != stored:
             self._noted = None
             return Batch((), [Move(self._place, was, as_position(cursors))], ledger)
@@ -182,7 +187,8 @@ class FollowedFile(Source):
             )
             records, cursors[at] = self._lines(cursor, to_the_end=quiet)
             if cursors[at] != cursor:
-                self._grew_at[cursor.inode], batch = self._clock(), [records]
+                self._grew_at[cursor.inode] = self._clock()
+                batch = [records]
                 break
             if quiet:
                 del cursors[at]
@@ -205,7 +211,8 @@ class FollowedFile(Source):
             named = own  # it is renamed, and not yet made again
         if not stored:
             return [Cursor.at(named, 0)]
-        cursor, inode = stored[0], inode_of(named)
+        cursor = stored[0]
+        inode = inode_of(named)
         renamed = cursor.inode != inode and (
             own or any(s.st_ino == cursor.inode for _, s in rotations_of(self._path))
         )
@@ -281,7 +288,8 @@ class FollowedFile(Source):
                 end += len(line) + 1
             cursor = Cursor.after(text[: lead + end - start], end, cursor.inode)
             if not whole and len(rest) > most and (end := _line_end(file, start + len(rest))):
-                values, offsets = [too_large(self._limits)], [start]
+                values = [too_large(self._limits)]
+                offsets = [start]
                 cursor = Cursor.at(self._files[cursor.inode], end)
             elif not whole and to_the_end and rest.strip():
                 values, offsets = [rest], [start]

@@ -40,7 +40,8 @@ def frame_or_records(name: str, text: Iterator[str], config: Config) -> Iterator
         yield from json_records(name, chain(read, text), config.limits)
         return
     read.clear()
-    first, rest = 1, iter(rows)
+    first = 1
+    rest = iter(rows)
     while some := list(islice(rest, _ROWS_AT_ONCE)):
         yield Records(some, placer(f"{name} row", range(first, first + len(some))))
         first += len(some)
@@ -112,7 +113,8 @@ def _rows(document: Any, config: Config) -> Iterable[Any] | None:
 
 
 def _split(document: Row) -> Iterator[Row | Refusal]:
-    names, index = list(map(str, document["columns"])), document.get("index")
+    names = list(map(str, document["columns"]))
+    index = document.get("index")
     keys = index if isinstance(index, list) else []
     for at, values in enumerate(document["data"]):
         if isinstance(values, list) and len(values) == len(names):

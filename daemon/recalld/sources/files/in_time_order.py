@@ -33,7 +33,8 @@ class InTimeOrder(Source):
 
     def __init__(self, files: Files, config: Config) -> None:
         self.finished = False
-        self._files, self._config = files, config
+        self._files = files
+        self._config = config
         self._batches = self._sorted()
 
     def poll(self, wait: float) -> Batch:
@@ -64,7 +65,8 @@ class InTimeOrder(Source):
             for records in (each for each in self._files.poll(0).records if each.values):
                 if records.topic not in layouts:
                     layouts[records.topic] = Layout(self._config, records.topic, [], True)
-                layout, size = layouts[records.topic], len(records.values)
+                layout = layouts[records.topic]
+                size = len(records.values)
                 sent = layout.read(records, {})[1].get("timestamp", [None] * size)
                 time = milliseconds(sent, {}, wall_clock(), layout.times)
                 time = np.where(np.isnan(time), records.times() if records.times else 0, time)

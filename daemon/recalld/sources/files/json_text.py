@@ -21,7 +21,8 @@ _ESCAPED = re.compile(rb"\\.")
 _DEEPEST = 900
 """Up to this, a record that is past `limits.depth` is refused by itself."""
 _ARRAY = msgspec.json.Decoder(list[msgspec.Raw])
-_ENDS_TRIED, _LONGEST_RUN = 8, 16 * PIECE
+_ENDS_TRIED = 8
+_LONGEST_RUN = 16 * PIECE
 _ENCODE = msgspec.json.Encoder(decimal_format="number").encode
 
 
@@ -49,12 +50,14 @@ def json_records(name: str, text: Iterator[str], limits: Limits) -> Iterator[Rec
 
 def _spread_records(name: str, text: Iterator[str], limits: Limits) -> Iterator[Sequence[Any]]:
     """An array is split by msgspec, a run of records at a time. ijson takes what that cannot."""
-    rest, number = next(text).lstrip(), 0
+    rest = next(text).lstrip()
+    number = 0
     for piece in text if rest.startswith("[") else ():
         run = _run_in(rest)
         if run:
             yield run[0]
-            rest, number = "[" + rest[run[1] :], number + len(run[0])
+            rest = "[" + rest[run[1] :]
+            number = number + len(run[0])
         rest += piece
         if not run and len(rest) > _LONGEST_RUN:
             break
@@ -84,7 +87,8 @@ def _split(array: str) -> list[bytes]:
 
 
 def _some(values: Iterator[bytes]) -> list[bytes]:
-    some, size = [], 0
+    some = []
+    size = 0
     for value in islice(values, 500):
         some.append(value)
         if (size := size + len(value)) > PIECE:
@@ -103,7 +107,8 @@ def _is_spread(head: str) -> bool:
     [True, True, False, False]
     """
     first, _, rest = head.lstrip().partition("\n")
-    first, second = first.strip(), rest.lstrip()[:1]
+    first = first.strip()
+    second = rest.lstrip()[:1]
     if first.startswith("["):
         return second != "{" or first == "[" or first.endswith(",")
     return first.startswith("{") and not first.endswith("}") and second == '"'
@@ -145,7 +150,8 @@ def _shallow(pieces: Iterator[bytes], limits: Limits) -> Iterator[bytes]:
         depths = np.cumsum(np.r_[depth, (marks == ord("{")) * 1 - (marks == ord("}"))])
         if depths.max() > max(limits.depth, _DEEPEST):
             raise RecursionError
-        depth, in_text = depths[-1], in_text ^ (len(parts) % 2 == 0)
+        depth = depths[-1]
+        in_text = in_text ^ (len(parts) % 2 == 0)
         yield piece
 
 

@@ -52,7 +52,8 @@ class Files(Source):
         self._records = chain(chain.from_iterable(map(self._read, paths)), then)
 
     def poll(self, wait: float) -> Batch:
-        batch, size = [], 0
+        batch = []
+        size = 0
         for records in self._records:
             batch.append(records)
             size += len(records.values)
@@ -102,7 +103,8 @@ class Files(Source):
         stream = gzip.GzipFile(fileobj=file) if magic.startswith(b"\x1f\x8b") else file
         text = decoded(iter(lambda: stream.read(PIECE), b""), self._encoding)
         head = next(text)
-        text, suffix = chain([head], text), Path(name.lower().removesuffix(".gz")).suffix
+        text = chain([head], text)
+        suffix = Path(name.lower().removesuffix(".gz")).suffix
         looks_like_json = head.lstrip().removeprefix("[").lstrip().startswith(("{", "["))
         if looks_like_json or suffix in (".json", ".jsonl", ".ndjson"):
             return frame_or_records(name, text, self._config)

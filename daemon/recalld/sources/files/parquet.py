@@ -26,7 +26,8 @@ def _values_a_row(metadata: Any) -> int:
 
 def parquet_records(name: str, file: IO[bytes], limits: Limits) -> Iterator[Records]:
     try:
-        table, first = pyarrow.parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False), 1
+        table = pyarrow.parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
+        first = 1
         # Python's datetime cannot hold nanoseconds.
         schema = pyarrow.schema(
             field.with_type(pyarrow.timestamp("us", field.type.tz))

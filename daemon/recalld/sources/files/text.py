@@ -35,7 +35,8 @@ def blocks(text: Iterable[str], limits: Limits) -> Iterator[str | Refusal]:
             else:
                 yield too_large(limits)
                 yield from whole.split("\n", 1)[1:]
-            begun, length = [], 0
+            begun = []
+            length = 0
         length += len(rest)
         if length <= limits.record_bytes:
             begun.append(rest)

@@ -67,8 +67,10 @@ class _Room:
     """A few bytes of a workbook can stand for a row of empty cells, or repeat a long text."""
 
     def __init__(self, name: str, unpacked: int, limits: Limits) -> None:
-        self._name, self._limit = name, limits.file_bytes
-        self._cells, self._bytes = unpacked + _FREE_CELLS, limits.file_bytes
+        self._name = name
+        self._limit = limits.file_bytes
+        self._cells = unpacked + _FREE_CELLS
+        self._bytes = limits.file_bytes
         if unpacked > limits.file_bytes:
             raise self.exceeded()
 
@@ -88,7 +90,8 @@ class _Room:
 class _Worksheet:
     def __init__(self, sheet: Any, known: Set[str], room: _Room) -> None:
         sheet.reset_dimensions()  # some programs state a size that leaves rows out
-        self.title, self._room = str(sheet.title), room
+        self.title = str(sheet.title)
+        self._room = room
         self._rows = self._spelt(sheet.iter_rows(values_only=True))
         self._head = list(islice(self._rows, HEAD_LINES))
         fits = [header_fit(trimmed(cells), known) for cells in self._head]

@@ -158,7 +158,8 @@ class Ingest:
             raise Declined(403, "A web page may post only with `http.token`.")
         most = form.most_bytes(self._inbox.config.limits)
         _check_size(int(request.headers.get("content-length", 0)), most)
-        pieces, held = [], 0
+        pieces = []
+        held = 0
         team = self._inbox.config.teams.of(grant.models[0]) if grant.models else NO_TEAM
         try:
             async with asyncio.timeout(_READ_SECONDS):
@@ -184,7 +185,8 @@ class Ingest:
         headers: Headers = [
             (n.decode(), v) for n, v in request.headers.raw if not n.startswith(_NOT_FOR_FIELDS)
         ]
-        records.topic, records.headers = self._topic, (lambda at: headers) if headers else None
+        records.topic = self._topic
+        records.headers = (lambda at: headers) if headers else None
         if grant.is_teams:
             records.sender = Sender(grant.name, grant.models, Right.POST in grant.rights)
         return self._inbox.submit(records, body, request.headers.get("idempotency-key"))

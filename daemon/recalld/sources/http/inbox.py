@@ -79,7 +79,8 @@ class Inbox(Source):
     def reserve(self, size: int, own: int, team: str) -> None:
         """Claim room for more bytes of a body, or give it back. A team's only request fits."""
         with self._changed:
-            held, most = self._held, self.config.limits.queued_bytes
+            held = self._held
+            most = self.config.limits.queued_bytes
             is_past = self.config.teams.refuse(most, held.total() + size, held[team] + size)
             if size > 0 and held[team] > own and is_past:
                 raise Declined(429, "recalld is behind (`limits.queued_bytes`). Try again shortly.")
@@ -93,7 +94,8 @@ class Inbox(Source):
             return empty
         # So that a refusal on the page can be traced to the request that it came in.
         name = f"HTTP request {show(key) if key else secrets.token_hex(4)}"
-        records.place, records.stream = lambda at: f"{name} record {at}", name
+        records.place = lambda at: f"{name} record {at}"
+        records.stream = name
         records.most_rows = max(MOST_RECORDS, self.config.limits.rows)
         # Each team has keys of its own, or one could read another's reply.
         team = f"\0{records.sender.name}" if records.sender else ""
@@ -124,7 +126,8 @@ class Inbox(Source):
             self._queue.popleft()
             if not receipt:
                 self._taken.append(request)
-                count, size = count + len(request.records.values), size + request.size
+                count = count + len(request.records.values)
+                size = size + request.size
                 continue
             digest, reply, _ = unpack(receipt, KeptReply)
             if digest == request.digest:
@@ -160,7 +163,8 @@ class Inbox(Source):
 
     def rewind(self) -> None:
         with self._changed:
-            waiting, self._taken = [*self._taken, *self._queue], []
+            waiting = [*self._taken, *self._queue]
+            self._taken = []
             self._queue.clear()
         for request in waiting:
             problem = "The store did not confirm. Send it again with the same Idempotency-Key."

@@ -57,7 +57,8 @@ class Otlp(Form):
         except Refusal as refusal:
             status = 413 if refusal.reason == "too_large" else 400
             raise Declined(status, f"Nothing was counted: {refusal}") from None
-        self._items, times = [each.item for each in found], [each.time for each in found]
+        self._items = [each.item for each in found]
+        times = [each.time for each in found]
         return Records([each.row for each in found], str, times=lambda: times, mixed=True)
 
     def counted(self, reply: Reply) -> Response:
@@ -75,7 +76,8 @@ class Otlp(Form):
         return Response(message.SerializeToString(), media_type=_PROTOBUF)
 
     def declined(self, declined: Declined) -> Response:
-        status, advice = declined.status, ADVICE.get(declined.status)
+        status = declined.status
+        advice = ADVICE.get(declined.status)
         if self._type != _PROTOBUF or _lacking():
             return json_reply({"message": str(declined)}, status, advice)
         body = import_module("google.rpc.status_pb2").Status(message=str(declined))

@@ -104,7 +104,8 @@ class ClientLibrary(NamedTuple):
 
 def explain(settings: Kafka, error: ClientError, part: str = "kafka") -> Outage:
     """One steady message for each cause, however the client words it."""
-    text, where = str(error).lower(), f"Kafka at {','.join(settings.bootstrap_servers)}"
+    text = str(error).lower()
+    where = f"Kafka at {','.join(settings.bootstrap_servers)}"
     if "oauth token" in text:
         message = f"Cannot get an OAuth token for {where}. Check `kafka.sasl`."
     elif "verif" in text and ("certificate" in text or "ssl" in text):

@@ -70,7 +70,8 @@ class Cluster:
         return self._ask(lambda admin: admin.offsets(partitions, moment))
 
     def survey(self) -> Survey:
-        began, names = time.time_ns() // 10**6, self._settings.topic_names
+        began = time.time_ns() // 10**6
+        names = self._settings.topic_names
         topics = self.topics(names)
         every = {(t, n): led for t, info in topics.items() for n, led in info.has_leader.items()}
         led = [partition for partition in every if every[partition]]
@@ -160,7 +161,8 @@ class ClusterMonitor:
         self._cluster.close()
 
     def _keep(self, survey: Survey) -> None:
-        self.latest, self.reachable = survey, True
+        self.latest = survey
+        self.reachable = True
         self._health.report("kafka", None)
         self._health.report("topics", survey.problem)
         if survey.problem is None:

@@ -148,14 +148,17 @@ class RdConsumer(_Connection):
             )
 
     def _on_assign(self, consumer: Any, assigned: list[TopicPartition]) -> None:
-        self._assigned, self.disturbed = {(p.topic, p.partition) for p in assigned}, True
+        self._assigned = {(p.topic, p.partition) for p in assigned}
+        self.disturbed = True
         consumer.assign([])
 
     def _on_revoke(self, consumer: Any, revoked: list[TopicPartition]) -> None:
-        self._assigned, self.disturbed = None, True
+        self._assigned = None
+        self.disturbed = True
 
     def assignment(self) -> set[Partition] | None:
-        self.disturbed, self._positions = False, {}
+        self.disturbed = False
+        self._positions = {}
         return self._assigned
 
     def start(self, offsets: Mapping[Partition, int]) -> None:

@@ -54,7 +54,8 @@ def rewinding(
         offsets = dict(survey.first)
         for target in targets:
             if named := re.fullmatch(r"([\w.-]+):([0-9]+):([0-9]+)", target):
-                partition, offset = (named[1], int(named[2])), int(named[3])
+                partition = (named[1], int(named[2]))
+                offset = int(named[3])
                 if partition in offsets:
                     first, end = survey.first[partition], survey.end[partition]
                     if not first <= offset <= end:

@@ -97,7 +97,8 @@ def _errors() -> Iterator[None]:
 
 class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
     def __init__(self, sasl: Sasl, tls: Tls | None) -> None:
-        self._sasl, self._tls = sasl, tls
+        self._sasl = sasl
+        self._tls = tls
 
     def token(self) -> str:
         return oauth_token(self._sasl, self._tls)[0]
@@ -199,13 +200,16 @@ class PythonConsumer(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
 
     # These two run on the thread that sends heartbeats, so they only leave a note.
     def on_partitions_revoked(self, revoked: Any) -> None:
-        self._assigned, self.disturbed = None, True
+        self._assigned = None
+        self.disturbed = True
 
     def on_partitions_assigned(self, assigned: Any) -> None:
-        self._assigned, self.disturbed = {(p.topic, p.partition) for p in assigned}, True
+        self._assigned = {(p.topic, p.partition) for p in assigned}
+        self.disturbed = True
 
     def assignment(self) -> set[Partition] | None:
-        self.disturbed, self._reading = False, []
+        self.disturbed = False
+        self._reading = []
         return self._assigned
 
     def start(self, offsets: Mapping[Partition, int]) -> None:
@@ -292,7 +296,8 @@ class PythonProducer:
         )
 
     def send(self, topic: str, letters: Sequence[Letter]) -> list[int]:
-        sending, too_large = {}, []
+        sending = {}
+        too_large = []
         with _errors():
             for at, (key, value, headers) in enumerate(letters):
                 try:

@@ -48,7 +48,8 @@ class Registry:
         if url.scheme not in ("http", "https"):
             raise ConfigError("kafka.schema_registry.url: give an http:// or https:// URL.")
         self.name = f"the Schema Registry at {url.netloc.decode()}"
-        self._settings, self._oauth = settings, bool(settings.token_url or settings.token_file)
+        self._settings = settings
+        self._oauth = bool(settings.token_url or settings.token_file)
         headers = {kafka.REGISTRY_HEADERS[name]: text for name, text in settings.extensions.items()}
         self._http = httpx.Client(
             base_url=url,
@@ -78,7 +79,8 @@ class Registry:
     def lacks(self, records: Records, at: int) -> bool:
         """Whether a record, or its key, needs a schema that has not been fetched."""
         headers = (records.headers and records.headers(at)) or ()
-        value, key = records.values[at], records.key and records.key(at)
+        value = records.values[at]
+        key = records.key and records.key(at)
         with suppress(Refusal):
             frames = value and framed(value, headers), key and framed(key, headers, "key")
             return any(isinstance(f, Frame) and f[:2] not in self._decoders for f in frames)
@@ -119,7 +121,8 @@ class Registry:
         if kind == "globalId" and apicurio:
             # Its Confluent-compatible API goes by content ids, which are other numbers.
             reply = self._reply(f"{root}/apis/registry/v2/ids/globalIds/{number}?dereference=true")
-            form, schemas = _form_of(reply.text), {"": reply.text}
+            form = _form_of(reply.text)
+            schemas = {"": reply.text}
         else:
             path = f"schemas/{'guids' if kind == 'guid' else 'ids'}/{number}"
             schema = self._get(path)

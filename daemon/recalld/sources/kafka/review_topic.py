@@ -15,7 +15,8 @@ from recalld.sources.source import Opening, Source
 from recalld.state.store.picks import Pick
 from recalld.state.store.store import Store
 
-_EVERY_SECONDS, _AT_ONCE = 1, 200
+_EVERY_SECONDS = 1
+_AT_ONCE = 200
 
 
 def opened(opening: Opening) -> Iterator[Source]:
@@ -41,7 +42,8 @@ class ReviewTopic(Source):
 
     def poll(self, wait: float) -> None:
         if self._sending and self._sending.done():
-            sent, self._sending = self._sending.result(), None
+            sent = self._sending.result()
+            self._sending = None
             if sent:
                 with self._store.transaction():
                     self._store.picks.mark_sent(sent)

@@ -86,7 +86,8 @@ class KafkaSource(Source):
         self._positions = {p: moved.get(place(p), at) for p, at in self._positions.items()}
         for message in self._to_report:
             log.error("%s", message)
-        self._fetched, self._to_report = (), []
+        self._fetched = ()
+        self._to_report = []
 
     def rewind(self) -> None:
         if (registry := self._registry) and registry.awaited is not None:
@@ -114,7 +115,8 @@ class KafkaSource(Source):
 
     def _must_restart(self, consumer: Consumer, survey: Survey) -> bool:
         if self._paused and self._registry and self._registry.awaited is None:
-            self._paused, self._started = set(), None
+            self._paused = set()
+            self._started = None
         started = self._started
         if started is None or consumer.disturbed:
             return True
@@ -122,18 +124,21 @@ class KafkaSource(Source):
 
     def _start(self, consumer: Consumer) -> Batch | None:
         """Seek to the stored positions, or return the repairs that must be committed first."""
-        self._started, self._positions = None, {}
+        self._started = None
+        self._positions = {}
         assigned = consumer.assignment()
         self._health.waiting("kafka", "Joining the consumer group." if assigned is None else None)
         if assigned is None:
             return None
-        stored, survey = self._store.positions(), self._cluster.survey()
+        stored = self._store.positions()
+        survey = self._cluster.survey()
         batch, self._to_report = repairs(self._settings, assigned, stored, survey)
         if batch.moves:
             return batch
         if assigned != self._assigned:
             log.info("Reading %d of %d partitions.", len(assigned), len(survey.end))
-        self._assigned, self._started = assigned, survey
+        self._assigned = assigned
+        self._started = survey
         self._positions = {p: stored[place(p)] for p in assigned & survey.end.keys()}
         consumer.start({p: at.next for p, at in self._positions.items() if p not in self._paused})
         return None
@@ -224,7 +229,8 @@ def repairs(
         name = f"{topic}[{number}]"
         mark = survey.topics[topic].id
         end = survey.end[partition]
-        was, start = stored.get(place(partition)), first
+        was = stored.get(place(partition))
+        start = first
         if was is None:
             # A partition that is added later holds only records sent since, so none is skipped.
             is_new = not any(known.startswith(f"kafka:{topic}:") for known in stored)

@@ -121,7 +121,8 @@ class Wanted:
     """Says which of a table's columns the config reads."""
 
     def __init__(self, config: Config, settings: Sql) -> None:
-        self._settings, self._shape = settings, config.shape(settings.place)
+        self._settings = settings
+        self._shape = config.shape(settings.place)
         self._paths = [
             path for field, paths in self._shape.fields for path in paths or OWN_NAMES[field]
         ]
@@ -144,7 +145,8 @@ class Wanted:
 
     def lack(self, columns: Sequence[str], for_counting: bool) -> str | None:
         """Words that follow "no column". Rows that lack one would be refused for good."""
-        known, settings = set(map(fold, columns)), self._settings
+        known = set(map(fold, columns))
+        settings = self._settings
 
         def has(paths: Sequence[str]) -> bool:
             return any(fold(path) in known or not path.isidentifier() for path in paths)

@@ -71,7 +71,8 @@ class Keys:
     def _numbered(self, digests: list[bytes], values: list[Any]) -> list[int]:
         if not digests:
             return []
-        times, numbers = Counter[bytes](), []
+        times = Counter[bytes]()
+        numbers = []
         carried = [d for d, value in zip(digests, values, strict=True) if value == self._value]
         for start in range(0, len(carried), 500):
             some = carried[start : start + 500]
@@ -139,7 +140,8 @@ class Pieces:
         self._keys, self._former_keys = (Keys(database.settings.place) for _ in range(2))
 
     def up_to(self, greatest_floor: Any) -> Iterator[Piece]:
-        reading, high = self._reading, self._start.high
+        reading = self._reading
+        high = self._start.high
         wanted = {*reading.used, *self.known_by}
         if self._changes:
             wanted |= set(self._former or reading.columns)

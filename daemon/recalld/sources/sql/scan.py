@@ -53,7 +53,8 @@ class Scan:
         warnings: Once,
         clock: Callable[[], int],
     ) -> None:
-        self._database, self._start = database, start
+        self._database = database
+        self._start = start
         self._seen = seen
         self._warnings = warnings
         self._clock = clock
@@ -133,7 +134,8 @@ class Scan:
         name = self._database.name
         cursor = reading.cursor
         top = reading.greatest()
-        floor, zone = self._start.floor, self._database.zone
+        floor = self._start.floor
+        zone = self._database.zone
         if nulls := reading.nulls():
             self._warnings.warn("null", null_warning(self._database, nulls))
         if top is not None and not cursors.is_cursor(top):
@@ -155,7 +157,8 @@ class Scan:
         return reading.greatest(ceiling)
 
     def _missed(self, reading: TableReader, now: int) -> int:
-        floor, was = self._start.floor, self._seen.behind
+        floor = self._start.floor
+        was = self._seen.behind
         if was and was.floor == floor and now - was.at < MINUTE:
             return 0
         missed = max(0, reading.count(was.since, was.floor) - was.rows) if was else 0

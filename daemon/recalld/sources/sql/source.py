@@ -50,7 +50,8 @@ class SqlSource(Source):
         self._store = store
         self._health = health
         self._clock = clock
-        self._settings, self._place = database.settings, database.settings.place
+        self._settings = database.settings
+        self._place = database.settings.place
         if not self._settings.cursor:
             raise ConfigError(
                 f"{self._place}: give `cursor`, a column that rises with each new or changed row."
@@ -58,7 +59,8 @@ class SqlSource(Source):
         self._mark = self._unread = _Mark(self._settings.cursor, known_by=(), in_utc=True)
         self._position: Position | None = None
         self._scan: Scan | None = None
-        self._seen, self._warnings = ScanMemory(), Once()
+        self._seen = ScanMemory()
+        self._warnings = Once()
         self._keys: list[bytes] = []
         self._keys_lost: bool | None = None
         """Whether this scan cannot tell which rows were counted. Its first piece decides."""
@@ -124,7 +126,8 @@ class SqlSource(Source):
     def _begin(self) -> bool:
         if (now := self._clock()) < self._due:
             return False
-        first, self._due = not self._heard, now + self._settings.every
+        first = not self._heard
+        self._due = now + self._settings.every
         was = self._position
         self._hold(self._store.positions().get(self._place))
         if self._position != was and not first and self._store.shared:
@@ -133,7 +136,8 @@ class SqlSource(Source):
         floor, high = map(cursors.read, (self._mark.floor, self._mark.high))
         self._start = Start(floor, high, self._mark.known_by, self._mark.in_utc)
         self._scan = Scan(self._database, self._start, self._seen, self._warnings, self._clock)
-        self._heard, self._keys_lost = now, None
+        self._heard = now
+        self._keys_lost = None
         return True
 
     def _hold(self, position: Position | None) -> None:
@@ -143,11 +147,13 @@ class SqlSource(Source):
                 f"{self._place} was read by the cursor {mark.cursor}. Put that back, or give the "
                 "source a new `name` to count all of its rows again."
             )
-        self._position, self._mark = position, mark
+        self._position = position
+        self._mark = mark
 
     def _batch(self, piece: Piece) -> Batch | None:
         new, self._keys = self._sift(piece)
-        floor, was = cursors.spelt(piece.floor), self._mark
+        floor = cursors.spelt(piece.floor)
+        was = self._mark
         same_keys = piece.known_by == was.known_by or self._position is None
         if not (new or self._keys or piece.missed) and floor == was.floor and same_keys:
             self._whole_at = piece.whole_at or self._whole_at
@@ -161,7 +167,8 @@ class SqlSource(Source):
             (self._position.next if self._position else 0) + len(rows),
             msgspec.json.encode(mark).decode(),
         )
-        prefix, ledger = prefix_of(self._place), Ledger()
+        prefix = prefix_of(self._place)
+        ledger = Ledger()
         spent = None if floor == was.floor else (prefix, prefix + cursors.sortable(piece.floor))
         ledger.add(Stat.GAPS, about=self._place, amount=min(1, piece.missed))
         records = self._database.records(rows, piece.cursor)

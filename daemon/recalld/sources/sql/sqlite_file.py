@@ -52,11 +52,13 @@ def connect(path: Path, timeout: float) -> Connection:
             if log.exists() and log.stat().st_size:
                 options += "&readonly_shm=1"
             else:
-                options, unchanging = f"{options}&immutable=1", (path, written)
+                options = f"{options}&immutable=1"
+                unchanging = (path, written)
         connection = sqlite3.connect(
             f"{path.as_uri()}?{options}", uri=True, check_same_thread=False, factory=Connection
         )
-        connection.held, connection.unchanging = held.pop_all(), unchanging
+        connection.held = held.pop_all()
+        connection.unchanging = unchanging
     connection.timeout = timeout
     connection.text_factory = lambda raw: raw.decode(errors="surrogateescape")
     connection.set_progress_handler(connection.is_late, 100_000)

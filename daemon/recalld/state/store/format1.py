@@ -138,14 +138,17 @@ class Conversion:
         if horizon:
             gathered[join_name("")] = Gathered(join_name(""), horizon=horizon)
         rest = _delta(self._old.rest)
-        rest.tail, rest.ledger[Line(Stat.STORED_IDS)] = None, stored_ids
+        rest.tail = None
+        rest.ledger[Line(Stat.STORED_IDS)] = stored_ids
         return OldHead(
             OldPlan(0, gathered, self._multilabel, first_positives=self._positives), rest
         )
 
     def models(self) -> Iterator[tuple[str, OldModel]]:
-        old, tail = self._old, _events(self._old.rest.tail)
-        tails, own_keys = dict(by_model(tail)) if tail else {}, dict[str, list[int]]()
+        old = self._old
+        tail = _events(self._old.rest.tail)
+        tails = dict(by_model(tail)) if tail else {}
+        own_keys = dict[str, list[int]]()
         for number, key in enumerate(old.keys):
             own_keys.setdefault(key[0], []).append(number)
         watches = dict[str, list[StoredDetector]]()
@@ -197,7 +200,8 @@ class _FirstSums:
 
     def of(self, numbers: list[int], touched: int) -> OldSums:
         chosen = np.array(numbers, np.int64)
-        firsts, ends = self._starts[chosen], self._starts[chosen + 1]
+        firsts = self._starts[chosen]
+        ends = self._starts[chosen + 1]
 
         def own(slots: Ints, values: Floats) -> _Sparse:
             low, high = slots.searchsorted(firsts), slots.searchsorted(ends)
@@ -213,8 +217,10 @@ class _FirstSums:
         used = np.unique(np.concatenate([slots for slots, _ in pieces]))
         key = firsts.searchsorted(used, "right") - 1
         listed = [self._keys[number] for number in numbers]
-        scopes, parts = Numbering[Scope](), Numbering[Measure]()
-        scope, part = scopes.of(Scope(*k[:3]) for k in listed), parts.of(map(_part, listed))
+        scopes = Numbering[Scope]()
+        parts = Numbering[Measure]()
+        scope = scopes.of(Scope(*k[:3]) for k in listed)
+        part = parts.of(map(_part, listed))
         offset = _offsets(listed, key, used - firsts[key])
         dense = [np.bincount(used.searchsorted(s), v, len(used)).astype(float) for s, v in vectors]
         windows = {}
@@ -225,7 +231,8 @@ class _FirstSums:
             )
             starts = np.array(list(held), np.int64)
             windows[span, 0] = OldSlices(starts, bounds, used.searchsorted(slots), values)
-        addresses, times = address(scope[key], part[key], offset), np.full(len(scopes), touched)
+        addresses = address(scope[key], part[key], offset)
+        times = np.full(len(scopes), touched)
         return OldSums(
             list(parts), OldTable(list(scopes), times, addresses, dense[0], dense[1], windows)
         )
@@ -272,10 +279,12 @@ def _delta(old: _FirstDelta) -> OldDelta:
 
 
 def _counts(old: _FirstCounts) -> OldCounts:
-    scopes, parts = Numbering[Scope](), Numbering[Measure]()
+    scopes = Numbering[Scope]()
+    parts = Numbering[Measure]()
     scope = scopes.of(Scope(*key[:3]) for key in old.keys)[old.key]
     part = parts.of(map(_part, old.keys))[old.key]
-    offset, amends = _offsets(old.keys, old.key, old.offset), old.amends.astype(np.int64)
+    offset = _offsets(old.keys, old.key, old.offset)
+    amends = old.amends.astype(np.int64)
     return OldCounts(list(scopes), list(parts), scope, part, offset, old.time, old.value, amends)
 
 

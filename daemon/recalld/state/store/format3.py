@@ -28,7 +28,8 @@ from recalld.state.store.codec import Head, StoredModel, Unreadable, pack, unpac
 from recalld.state.store.shards import MOST_ROWS, ShardKey, put_shard
 from recalld.state.store.store import Store, StoredDay
 
-_OFFSET_BITS, _PART_BITS = 13, 27
+_OFFSET_BITS = 13
+_PART_BITS = 27
 _ADDITIONS_AT_ONCE = 200
 
 
@@ -101,7 +102,8 @@ class _PackedSlice(NamedTuple):
     body: bytes
 
     def opened(self) -> OldSlices:
-        raw, length = zstandard.decompress(self.body), self.length
+        raw = zstandard.decompress(self.body)
+        length = self.length
         numbers = np.frombuffer(raw, np.uint8, 2 * length).astype(np.float64)
         numbers[numbers == 0] = np.frombuffer(raw[2 * length :], "<f8")
         slots = numbers[:length].astype(np.int64).cumsum() - 1
@@ -194,7 +196,8 @@ def convert(store: Store) -> None:
 
 def _upgraded_entry(body: bytes, plan: OldPlan) -> bytes | None:
     """An entry's body in format 4, or None if it reads rightly as it is."""
-    entry, as_read = _decode_entry(body), decode(body)
+    entry = _decode_entry(body)
+    as_read = decode(body)
     entry.predictions.sort(key=when)  # format 1 kept halves in the order of reading
     entry.answers.sort(key=when)
     for each in entry.predictions:
@@ -213,8 +216,10 @@ def _upgraded_entry(body: bytes, plan: OldPlan) -> bytes | None:
 
 class _ModelConversion:
     def __init__(self, store: Store, end: int) -> None:
-        self._store, self._end = store, end
-        self._counted_up_to, self._history_up_to = dict[str, int](), dict[str, int]()
+        self._store = store
+        self._end = end
+        self._counted_up_to = dict[str, int]()
+        self._history_up_to = dict[str, int]()
         self._additions: list[Delta] = []
         self._has_shards = False
 
@@ -233,7 +238,8 @@ class _ModelConversion:
             is_score = delta.counts.by_measure(lambda each: each.family in SCORE_FAMILIES)
             closed.append(delta.counts.where(is_score))
             self._additions.append(replace(delta, counts=delta.counts.where(~is_score)))
-        self._counted_up_to[name], self._history_up_to[name] = max(whole, number), number
+        self._counted_up_to[name] = max(whole, number)
+        self._history_up_to[name] = number
         if body:
             store.put_model(name, self._end, self._end, pack(upgraded_model(old)))
         rows = sum(len(each.counts) for each in self._additions)
@@ -248,7 +254,8 @@ class _ModelConversion:
         self._has_shards |= bool(len(block))
 
     def append_additions(self) -> None:
-        some, self._additions = self._additions, []
+        some = self._additions
+        self._additions = []
         delta = Delta(merged(each.counts for each in some))
         delta.tail = concatenate([each.tail for each in some if each.tail]) or None
         for each in some:
@@ -303,7 +310,8 @@ def _rows(
 ) -> Block:
     """Each row has a stamp of its own."""
     scope, part, offset = series
-    models, values = [each.model for each in scopes], [each[1:] for each in scopes]
+    models = [each.model for each in scopes]
+    values = [each[1:] for each in scopes]
     stamp = np.arange(len(amounts))
     return Block(models, values, parts, stamps, scope, scope, part, offset, stamp, amounts)
 
@@ -321,7 +329,8 @@ def _blocks_of(sums: OldSums) -> Iterator[Block]:
         times = slices.starts.repeat(np.diff(slices.bounds))
         return rows(slices.slots, Stamps.of(times, use, since, span), slices.values)
 
-    every, undated = np.arange(len(table.all)), np.zeros(len(table.all), np.int64)
+    every = np.arange(len(table.all))
+    undated = np.zeros(len(table.all), np.int64)
     first = table.all if table.first is None else table.first
     agree = first == table.all
     uses = np.where(agree, int(Use.TOTAL | Use.FIRST), int(Use.TOTAL))

@@ -61,7 +61,8 @@ def _convert_second_format(store: Store) -> None:
 
 def _convert_first_format(store: Store) -> None:
     after, snapshot = store.snapshot()
-    conversion, sequence = Conversion(snapshot), store.sequence()
+    conversion = Conversion(snapshot)
+    sequence = store.sequence()
     for number in range(after + 1, sequence + 1):
         if not (found := store.journal(number - 1, number)):
             raise Unreadable("deltas are missing from its journal")
@@ -99,7 +100,8 @@ def converted_model(body: bytes) -> bytes | None:
 
     An objective's test kept its sampling rates by predicted class, and now by stratum too.
     """
-    model, changed = unpack(body, _SecondModel), False
+    model = unpack(body, _SecondModel)
+    changed = False
     for _, _, detector in model.objectives or ():
         for state in detector["marks"]:
             rates = {}

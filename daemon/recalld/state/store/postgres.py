@@ -76,7 +76,8 @@ class PostgresStore(Store):
         if "@" in f"{host}{self._settings.get('dbname')}" or not port.replace(",", "").isdigit():
             raise ConfigError("state: percent-encode any @ or / in the PostgreSQL password.")
         self.name = f"PostgreSQL at {host}:{port}/{self._settings.get('dbname', '')}"
-        self._url, self._access = url, access
+        self._url = url
+        self._access = access
         self._reader: PostgresStore | None = None
         self._db: psycopg.Connection[Any] | None = None
 

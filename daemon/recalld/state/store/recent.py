@@ -19,7 +19,8 @@ CREATE = (
 LARGE_BYTES = 128 * 2**20
 MOST_RECENT = 600_000
 """About what the page cache holds."""
-_KEYS_AT_ONCE, _ROWS_AT_ONCE = 500, 200
+_KEYS_AT_ONCE = 500
+_ROWS_AT_ONCE = 200
 _FILE_BYTES = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
 
 
@@ -40,7 +41,8 @@ class TwoTables:
     def __init__(self, store: Store) -> None:
         self._store = store
         # Both only pace the moving, so a rollback may leave them wrong.
-        self._room, self._moved_up_to = 0, b""
+        self._room = 0
+        self._moved_up_to = b""
 
     def bodies(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
         if not self._has_recent():
@@ -84,7 +86,8 @@ class TwoTables:
 
     def _make_room(self) -> None:
         """Sweeps round the keys, so that it always moves those that have gathered longest."""
-        run, step = self._store.run, max(1, MOST_RECENT // 12)
+        run = self._store.run
+        step = max(1, MOST_RECENT // 12)
         self._room = MOST_RECENT - run("SELECT count(*) FROM recalld_recent").fetchone()[0]
         while self._room < step // 2:
             first = self._moved_up_to

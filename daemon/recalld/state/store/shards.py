@@ -118,7 +118,8 @@ def split(block: Block, first: ShardKey) -> Iterator[tuple[ShardKey, Block]]:
             end = ShardKey(first.of_segments, block.models[place >> 32], place & 2**32 - 1)
             before = _before(block, end)
             yield first, block.where(before)
-            first, block = end, block.where(~before)
+            first = end
+            block = block.where(~before)
     yield first, block
 
 
@@ -151,7 +152,8 @@ class StoreReader:
     """The store's second connection, which all readers share."""
 
     def __init__(self, store: Store) -> None:
-        self.store, self._lock = store.for_reading(), threading.Lock()
+        self.store = store.for_reading()
+        self._lock = threading.Lock()
 
     def read(self, work: Callable[[Store], _T]) -> _T:
         """Runs the work on one moment of the store. Raises Outage."""
@@ -188,7 +190,8 @@ class Shards:
         """The shards as the store has them now, with as many held as fit in `room` bytes."""
         later = Shards(self._reader)
         with store.transaction(read_only=True):
-            later.sequence, later._bodies = store.snapshot_sequence(), {}
+            later.sequence = store.snapshot_sequence()
+            later._bodies = {}
             later._listed = {kind: shards_in(store, kind) for kind in (False, True)}
             for first, _, sequence, size, *_ in (*later._listed[False], *later._listed[True]):
                 if size <= room:

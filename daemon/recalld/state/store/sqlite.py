@@ -84,7 +84,8 @@ class SqliteStore(Store):
     def __init__(self, path: Path | None, access: Access = "write") -> None:
         """With no path, it is a scratch store that ends with the process."""
         self.name = str(path or "the temporary store")
-        self._path, self._reader = path, self if path is None else None
+        self._path = path
+        self._reader = self if path is None else None
         self._lock: filelock.BaseFileLock | None = None
         self._copier: LogCopier | None = None
         self._db = sqlite3.connect(":memory:")

@@ -358,11 +358,13 @@ class Store(ABC):
 
     def pages(self, table: str, columns: Sequence[str] = ()) -> Iterator[list[Any]]:
         """A table's rows, so few at a time that they always fit in memory."""
-        columns, keys = columns or schema.TABLES[table], schema.KEY_COLUMNS.get(table, 1)
+        columns = columns or schema.TABLES[table]
+        keys = schema.KEY_COLUMNS.get(table, 1)
         small = ("entries", "recent", "halves")
         large = ("snapshot", "models", "additions", "shards", "totals", "journal")
         most = 20_000 if table in small else 1 if table in large else 200
-        select, key = f"SELECT {', '.join(columns)} FROM recalld_{table}", ", ".join(columns[:keys])
+        select = f"SELECT {', '.join(columns)} FROM recalld_{table}"
+        key = ", ".join(columns[:keys])
         order = f"ORDER BY {key} LIMIT {most}"
         page = self.run(f"{select} {order}").fetchall()
         while page:
