@@ -4,8 +4,8 @@ import functools
 import io
 import os
 import subprocess
-import tarfile
 import tempfile
+import zipfile
 
 from tests.support.programs import ROOT, Unavailable
 
@@ -15,12 +15,13 @@ RELEASES = {1: "0e16506", 2: "7c1c440", 3: "49e7b7b"}
 
 @functools.cache
 def _folder(commit):
-    archive = subprocess.run(["git", "archive", commit, "daemon"], cwd=ROOT, capture_output=True)
+    command = ["git", "archive", "--format=zip", commit, "daemon"]
+    archive = subprocess.run(command, cwd=ROOT, capture_output=True)
     if archive.returncode:
         raise NoHistory(f"the commit {commit} is not in this checkout")
     folder = tempfile.TemporaryDirectory()
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(folder.name, filter="data")
+    with zipfile.ZipFile(io.BytesIO(archive.stdout)) as files:
+        files.extractall(folder.name)
     return folder
 
 
