@@ -189,7 +189,7 @@ def connect(url: str = "http://127.0.0.1:9721", token: str | None = None) -> Res
 
 @contextmanager
 def _collected_logs() -> Iterator[list[str]]:
-    """With a handler of its own, the log is no longer printed for want of one."""
+    """Gathers the log's warnings in a list, which also keeps them from being printed."""
 
     class Collector(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:

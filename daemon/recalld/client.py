@@ -125,7 +125,7 @@ class Client:
         self.close()
 
     def _begin(self) -> None:
-        """Also in a forked child: what is queued is the parent's to send."""
+        """Starts with an empty queue. A forked child does too: the old one is its parent's."""
         self.accepted = self.refused = self.dropped = self._in_flight = 0
         self._queue = deque()
         self._lock = threading.RLock()
@@ -200,7 +200,7 @@ class Client:
         return lines, None
 
     def _send(self, lines: list[bytes]) -> None:
-        """Under one key until recalld has answered, so that a retry counts nothing twice."""
+        """Posts until recalld has answered, under one key so that a retry counts nothing twice."""
         key = os.urandom(16).hex()
         pause = 0.05
         while lines and not self._given_up.is_set():

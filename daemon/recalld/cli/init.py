@@ -149,7 +149,7 @@ def _whole(view: View, model: str) -> Card:
 
 
 def _rarer(view: View, model: str) -> str | None:
-    """Of two classes."""
+    """The rarer answer of a model with two classes."""
     classes = view.classes(model)
     if len(classes) != 2 or view.config.model(model).multilabel:
         return None

@@ -181,7 +181,7 @@ def _ask_daemon(
 
 @contextmanager
 def _as_files(paths: Sequence[Path]) -> Iterator[list[Path]]:
-    """What is piped in is kept in a file first, since its size must be known."""
+    """The paths as plain files. What is piped in is copied, since its size must be known."""
     with ExitStack() as stack:
         found = []
         for path in sorted(paths):

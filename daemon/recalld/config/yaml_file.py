@@ -62,7 +62,7 @@ _Loader.add_constructor("tag:yaml.org,2002:str", _Loader.text)
 
 
 def _values_in(node: yaml.Node, counted: dict[int, int]) -> int:
-    """With every alias written out, but measured without doing so."""
+    """How many values a node would hold with every alias written out."""
     if id(node) not in counted:
         counted[id(node)] = _MOST_VALUES  # as it is found again only if it holds itself
         inner = [] if isinstance(node, yaml.ScalarNode) else node.value

@@ -63,7 +63,7 @@ def _rest(chances: Probabilities) -> float:
 
 
 def _of_answer(chances: Probabilities, answer: str, rank: int | None) -> float | None:
-    """None for a class that was not kept, unless it is the only one."""
+    """The answer's probability. None for a class that was not kept, unless it alone was not."""
     if not chances.classes:
         return None
     if rank is not None:
@@ -74,7 +74,7 @@ def _of_answer(chances: Probabilities, answer: str, rank: int | None) -> float |
 
 
 def _others(row: int, chances: Probabilities, rank: int | None, own: float) -> Iterator[Ranked]:
-    """With many classes, one histogram stands for every class where it is not the answer."""
+    """The entries of the classes that are not the answer. If many, they share one histogram."""
     few = chances.classes <= ALL_KEPT_UP_TO
     share = 1 if few else 1 / (chances.classes - 1)
     for at, (name, value) in enumerate(zip(chances.names, chances.values, strict=True)):

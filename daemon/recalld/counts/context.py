@@ -85,7 +85,7 @@ class Spellings:
         return names._replace(answer=answer, positive=positive)
 
     def _are_yet_to_meet(self, model: str, answer: str, positive: str) -> bool:
-        """They are alike, and no prediction has yet shown how the model spells them."""
+        """Whether two names are alike, and no prediction has yet shown the model's spelling."""
         answers, predictions = self._alike.get((model, look(positive)), ((), ()))
         return answer in answers and not predictions
 

@@ -234,7 +234,7 @@ class _Counter:
         self._find_places(resolution, epoch, uses)
 
     def _find_places(self, resolution: int, epoch: int, uses: Use) -> None:
-        """`_places` is a block with a row for each, which `result` gives measures and amounts."""
+        """Sets `_places`, a block with a row for each place. `result` adds the measures."""
         events = self._events
         models, model = events.models()
         values, columns = _values_of(events)
@@ -415,7 +415,10 @@ class _Counter:
             self._add(rows, bin_of(np.array(values)) // _COARSE, weights[at] * shares)
 
     def _chance_measures(self, family: Family, settled: bool, classes: CellNames) -> list[Measure]:
-        """Only pairs that may be scaled need to be told apart by their prediction."""
+        """A pair's measure in a family of probabilities.
+
+        Only pairs that may be scaled need to be told apart by their prediction.
+        """
         stratum = classes.stratum
         scaled = stratum.scaled if stratum.sampling else self._may_scale_unstated
         return [

@@ -154,7 +154,9 @@ def _trail_offsets(family: Ints, offset: Ints, explains: Bools) -> Ints:
 
 
 def _slice_lengths(times: Ints, newest: int, resolution: int) -> Ints:
-    """They double with age, and each slice lies whole in the one that replaces it.
+    """The length of the trail's slice at each time.
+
+    Lengths double with age, and each slice lies whole in the one that replaces it.
 
     >>> _slice_lengths(np.array([1000, 960, 0]), newest=1000, resolution=1).tolist()
     [1, 2, 32]

@@ -60,7 +60,7 @@ def examples_in(events: Events, resolution: int, config: Config) -> list[Example
 
 
 def _kind(names: Combination, config: Config) -> Hashable:
-    """None for what is no example."""
+    """A key for mistakes that compete for the same room. None for what is no example."""
     settings = config.model(names.model)
     right = names.answer == names.prediction
     if not settings.examples or (right and not names.versus):

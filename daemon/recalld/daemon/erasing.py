@@ -126,7 +126,7 @@ class _Erasure:
         return replace(stored, examples=examples, sample=stored.sample.only(rows.take(~is_gone)))
 
     def _erase_texts(self, store: Store) -> None:
-        """In the replies that are kept for a repeated post, and in messages that wait."""
+        """Erases from the replies that are kept for a repeated post, and from waiting messages."""
         for key, _, body in (row for page in store.pages("receipts") for row in page):
             if self._is_own_receipt(bytes(body)) and (new := self._rewritten(bytes(body))):
                 store.put_receipt(key, new)
@@ -162,7 +162,7 @@ class _Erasure:
 
 
 def _with_rows(names: list[str], store: Store) -> list[str]:
-    """And the ids of their further rows, where a record held several predictions."""
+    """The ids, with those of their further rows where a record held several predictions."""
     found = list(names)
     first = 1
     while names:

@@ -198,7 +198,7 @@ class Loop:
             self.batches = self._new_batches()
 
     def _count(self, source: Source, batch: Batch) -> None:
-        """If another replica has forgotten a model or changed the config, it is read again."""
+        """Counts a batch; again if another replica forgot a model or changed the config."""
         while True:
             with suppress(Outdated):
                 return self.batches.count(source, batch)
@@ -214,7 +214,7 @@ class Loop:
                     done.set_exception(failure)
 
     def _warn_beside(self) -> None:
-        """Of some models each time. It takes a thread as any reader does, and rests long after."""
+        """Logs some models' warnings on a thread, as any reader would, and then rests long."""
         self._warn_at = EVER
         self._unwarned = self._unwarned or sorted(self.journal.state.every_name)
         some = self._unwarned[:_MODELS_WARNED_OF_AT_ONCE]

@@ -93,7 +93,7 @@ class Reloader:
         return loaded
 
     def _texts(self, config: Config) -> dict[str, bytes | None]:
-        """By content, since a ConfigMap's files are links, and their times tell nothing."""
+        """The content of each watched file. A ConfigMap's are links, whose times tell nothing."""
         if not (self._path and (config.include or config.http.tokens)):
             return {}
         paths = [str(self._path), *filter(None, (each.token_file for each in config.http.tokens))]

@@ -138,7 +138,10 @@ def _rows(loop: Loop, model: str) -> ModelRows:
 
 
 def _takes_in_undated(loop: Loop, order: Order) -> dict[str, bool]:
-    """By model. Raises Failure, naming bounds that would do, if the counts are too coarse."""
+    """By model: whether the period takes in its counts that have no date.
+
+    Raises Failure, naming bounds that would do, if the counts are too coarse.
+    """
     hours = _hours(loop.journal.state.config)
     asked = order.period
     period = Period(hours.start(asked.since), hours.end(hours.start(asked.until - 1)))

@@ -54,7 +54,7 @@ def scores_of_bands(first: int, last: int) -> tuple[float, float]:
 
 
 def _bands(events: Events) -> Ints:
-    """From 1 up, by the score or else the likeliest class's probability; 0 with neither."""
+    """Each event's band, from 1 up, by its score or else its confidence. 0 with neither."""
     scores = events.column("score").copy()
     if events.chances is not None:
         for row in np.flatnonzero(~np.isfinite(scores)).tolist():

@@ -120,7 +120,7 @@ class EntryChanges:
         return rows, answered
 
     def _match(self, events: Events, keys: list[bytes], stored: Mapping[bytes, bytes]) -> Ints:
-        """For each event that it makes, the row of the one that caused it."""
+        """Joins events one by one. For each event that it makes, gives the row that caused it."""
         events = events.compact()
         matcher = self.matcher
         emitted_before = []
@@ -164,7 +164,7 @@ class EntryChanges:
         return np.searchsorted(emitted_before, np.arange(self.output.emitted()), "right") - 1
 
     def _note_if_unpicked(self, entry: Entry, answer: Answer) -> None:
-        """It waits all the same, for a replay may read an answer before its pick."""
+        """Counts an answer to what was not picked. It waits anyway: its pick may be read later."""
         if not self._pickers or any(a is answer and a.used for a in entry.answers):
             return
         if is_judge(answer.reviewer, self._terms.config.any_judges):

@@ -117,7 +117,7 @@ class Joint:
             versus.settled = True
 
     def _pair(self, own: Prediction, other: Prediction, versus: Versus) -> Counted | None:
-        """None unless both have the same answer."""
+        """The joint pair of two predictions. None unless both have the same answer."""
         ours = own.counted
         theirs = other.counted
         respelt = self._config.model(own.model).respelt

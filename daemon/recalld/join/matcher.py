@@ -162,7 +162,10 @@ class Matcher:
         return near(prediction, answer, self._terms[model].horizon)
 
     def _answers(self, entry: Entry, answer: Answer, prediction: Prediction) -> bool:
-        """Of a model's uses of the id, an answer is for the last before it, or else the next."""
+        """Whether an answer is this prediction's.
+
+        Of a model's uses of the id, an answer is for the last before it, or else the next.
+        """
         if not self._fits(answer, prediction):
             return False
         if len(entry.predictions) == 1:
@@ -235,7 +238,10 @@ class Matcher:
         answered: int,
         taken_back: Counted | None,
     ) -> None:
-        """`taken_back` is the pair that stood before a tie which this answer ends."""
+        """Counts a prediction's first pair, or corrects the one that it has.
+
+        `taken_back` is the pair that stood before a tie which this answer ends.
+        """
         model = prediction.model
         old = prediction.counted or taken_back
         output = self._output

@@ -222,7 +222,10 @@ class JoinOutput:
     def _arrived(
         self, model: str, reviewer: str | None, times: tuple[int, int], answers: int, delay: float
     ) -> None:
-        """`times` are the pair's and the prediction's. Only objectives have breaches to explain."""
+        """Notes who gave some first answers and how late, for the diagnosis of a breach.
+
+        `times` are the pair's and the prediction's.
+        """
         if self._config.model(model).objectives:
             name = self.listed(Stat.GIVEN, model, reviewer) if reviewer else ""
             self.counts[Stat.GIVEN, model, name] += answers if name else 0

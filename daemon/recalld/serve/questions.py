@@ -174,7 +174,7 @@ def _slices(view: View, asked: Asked) -> list[WeakSlice]:
 
 
 def _report(view: View, asked: Asked) -> dict[str, str]:
-    """Of the first few models, unless one is asked for."""
+    """The HTML report of the model that is asked for, or else of the first few."""
     from recalld.serve.reports.html import html_report  # Jinja is slow to load
 
     question, models = _history(view, asked)

@@ -107,7 +107,7 @@ class Simulation:
         return {"model": "support-topic", "answer": _TOPICS[at], "prediction": chances}
 
     def _post(self) -> Row:
-        """Its answer comes only from a review, for which the text gives it away."""
+        """A post to moderate. Only a review answers it, and its text gives that away."""
         is_spam = self._random.random() < 0.1
         score = self._score(is_spam, 0.1, 2.8)
         return {

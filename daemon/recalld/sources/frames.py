@@ -48,7 +48,7 @@ def frame_records(name: str, frame: Frame, times: Times | None) -> Iterator[Reco
 
 
 def _values(series: nw.Series[Any], times: Times | None) -> Column:
-    """As a JSON record would hold them. NaN, NaT and pandas' NA are all None."""
+    """A column's values as a JSON record would hold them. NaN, NaT and NA are all None."""
     kind = series.dtype
     if isinstance(kind, nw.Datetime) and not (times and (times.format or not kind.time_zone)):
         series = series.dt.timestamp("ms") / 1000  # far quicker than an object for each

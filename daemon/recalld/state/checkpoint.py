@@ -98,7 +98,7 @@ class Checkpoint:
         self._state.take_shards(store)
 
     def _save_models(self) -> Steps:
-        """Each model's history, and its state. That may be of a later delta than the barrier."""
+        """Writes each model's history, and its state, which may be newer than the barrier."""
         names: list[str] | None = None
         while names is None:
             with self._state.if_free() as models:

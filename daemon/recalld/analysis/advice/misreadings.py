@@ -57,7 +57,7 @@ def about_the_classes(past: Card) -> Iterator[tuple[str, str]]:
 
 
 def _twins(classes: set[str]) -> Iterator[tuple[str, str]]:
-    """Only the first two, as there may be hundreds."""
+    """A warning of two classes that differ only by how they are typed. There may be hundreds."""
     seen: dict[str, str] = {}
     for name in sorted(classes):
         if (twin := seen.setdefault(look(name), name)) != name:

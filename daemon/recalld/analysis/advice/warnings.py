@@ -248,7 +248,7 @@ def reused_ids(view: View, model: str) -> Iterator[Caution]:
 
 
 def _unmatched(view: View, sample_ids: Mapping[str, str], fewest: int) -> Iterator[Caution]:
-    """Both halves keep arriving, and no id has ever matched."""
+    """A warning if both halves keep arriving, and no id has ever matched."""
     pending, expired = (view.ledger.by_about(stat) for stat in (Stat.PENDING, Stat.EXPIRED))
     least = min(pending.get(half, 0) + expired.get(half, 0) for half in ("prediction", "answer"))
     matched = any(view.ledger.by_about(s) for s in (Stat.ANSWERED, Stat.VERDICTS, Stat.DISPUTED))

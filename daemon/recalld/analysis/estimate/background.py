@@ -109,7 +109,7 @@ def _weighs_unanswered(past: WindowCounts) -> Bools:
 
 
 def _has_two_classes(past: WindowCounts) -> Bools:
-    """But for a few strays."""
+    """By model: whether it has only two classes, but for a few strays."""
     matrices = past.observed
     tp, fp, fn, _ = matrices.observed_outcomes
     others = (2 * tp + fp + fn) * (matrices.rows.class_ != past.positive)

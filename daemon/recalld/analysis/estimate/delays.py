@@ -264,7 +264,7 @@ def _test(triangle: Floats, within_class: bool) -> tuple[bool, float]:
 
 @cache
 def _log_normals() -> tuple[Floats, Floats]:
-    """For many of them: the logarithm of each fitted bucket's share, and what lies beyond."""
+    """For a grid of log-normal delays: each fitted bucket's log share, and the tail's share."""
     edges = np.linspace(-_FITTED / PER_DOUBLING, 0, _FITTED + 1)
     shares = []
     tails = []
@@ -277,7 +277,9 @@ def _log_normals() -> tuple[Floats, Floats]:
 
 
 def _arrived(shares: Floats, pairs: Floats, most: Floats) -> Floats:
-    """`shares` end where the curves stop knowing, and there rest on so many pairs.
+    """The share of all answers that has come by the end of the known curve.
+
+    `shares` end where the curves stop knowing, and there rest on so many pairs.
 
     The tail is that of the log-normals which fit the last buckets. No more answers can come than
     there are predictions with none, which is `most` for each that has come.

@@ -182,7 +182,10 @@ def _pooled(row: list[Pool]) -> list[Pool]:
 
 
 def _is_uncovered(run: Pool, below: list[Pool], above: list[Pool], whole: Pool) -> bool:
-    """Each side begins with the run's nearest neighbour."""
+    """Whether a run of bands with no answer is too unlike its neighbours to borrow theirs.
+
+    `below` and `above` each begin with the run's nearest neighbour.
+    """
     if run.predictions < _FEW and run.predictions <= _SMALL_SHARE * whole.predictions:
         return False
     for side in filter(None, (below, above)):

@@ -122,7 +122,7 @@ def _may_be_uneven(known: Answering) -> bool:
 
 
 def _unreported(known: Answering) -> str | None:
-    """As `legit` is, where only fraud brings an event."""
+    """A class that is never an answer, as `legit` is where only fraud brings an event."""
     traffic = known.traffic
     if _is_told(known) or known.settings.multilabel or traffic.pairs_ever.sum() < FEWEST:
         return None
@@ -140,7 +140,7 @@ def _unreported(known: Answering) -> str | None:
 
 
 def _only_mistakes(known: Answering) -> Iterator[Doubt]:
-    """As with users' complaints."""
+    """A doubt if only wrong predictions ever get an answer, as with users' complaints."""
     pairs = known.traffic.pairs_ever
     predictions = known.traffic.predictions_ever.copy()
     if known.unreported:  # no answer to those could be a hit

@@ -197,7 +197,7 @@ class Traffic:
         return found
 
     def _amounts(self, factor: Floats | Bools, scopes: Sequence[Scope]) -> Entries:
-        """`factor` is by series, and 0 for those that are not wanted."""
+        """The trail's rows of some scopes, times a factor by series. A factor of 0 drops them."""
         trail = self._trail
         place = self._table.places(scopes)
         rows = np.flatnonzero(((factor != 0) & (place >= 0))[trail.series])

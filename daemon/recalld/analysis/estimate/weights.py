@@ -219,7 +219,7 @@ class Weights:
         self._scale[own] *= np.where(few & (fit > 0), fit, 1)[self._class[own]]
 
     def _fit_picks_to_verdicts(self, own: Bools) -> None:
-        """So is the number of each class that a judge agrees with, and the number it disputes."""
+        """Scales picks to known totals: how many of each class a judge agrees with, or not."""
         rows = self._counts.strata
         verdict = self._counts.verdict[rows.stratum]
         side = self._class * 3 + np.select([verdict == 0, verdict == rows.class_], [0, 1], 2)
@@ -278,7 +278,10 @@ class Weights:
 
 
 def _uncovered(why: Why, class_: str, own: list[Stratum], answered: list[Stratum]) -> Uncovered:
-    """`answered` are the class's strata that have an answer."""
+    """Says which predictions of a class nothing stands for.
+
+    `answered` are the class's strata that have an answer.
+    """
     judge = max(each.judge for each in own)
     verdicts = {each.verdict for each in own}
     if judge and all(each.judge != judge for each in answered):

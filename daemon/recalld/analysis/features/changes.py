@@ -211,7 +211,7 @@ def drifts(view: View, rows: FeatureRows, windows: Sequence[Window]) -> Floats:
 
 
 def _observations(bin_: Ints, weight: Floats, size: int) -> Floats:
-    """By bin, as so many rows of equal weight would be as sure."""
+    """The bins' sums, scaled to as many rows of equal weight as would be equally sure."""
     sums, squares = (summed(bin_, each, size + 1)[:size] for each in (weight, weight**2))
     return np.nan_to_num(sums * ratio(sums.sum(), squares.sum()))
 

@@ -102,7 +102,10 @@ def _weakest(trials: FeatureTrials) -> Conditions | None:
 
 
 def _candidates(bins: Bins, every_range: bool = False) -> Floats:
-    """Each bin alone, and runs of numbers. Among codes, only runs that reach an end."""
+    """The sets of bins to try: each alone, and runs of numbers.
+
+    Where the numbers are codes, only runs that reach an end are tried.
+    """
     first, last = np.triu_indices(bins.ranges, 1)
     is_open = (first == 0) | (last == bins.ranges - 1)
     kept = is_open | every_range | bins.is_continuous
@@ -156,7 +159,7 @@ class _Search:
 
 
 def _fitted(trials: FeatureTrials, conditions: list[Clause]) -> Conditions:
-    """With finer bounds, and with the other categories that are as weak."""
+    """The conditions with finer bounds, and with the other categories that are as weak."""
     search = _Search(trials.sums)
     rows = trials.rows
     for at in [*range(len(conditions))] * len(conditions):
@@ -184,7 +187,7 @@ def _is_run(chosen: Bools) -> bool:
 
 
 def _widened(search: _Search, counts: Floats, chosen: Bools, bins: Bins) -> Iterator[Bools]:
-    """It gives the chosen bins again each time that one more is worth adding."""
+    """Gives the chosen bins again each time that one more is worth adding."""
     is_free = (np.arange(bins.size + 1) >= bins.ranges * bins.is_continuous)[: bins.size]
     while True:
         yield chosen
@@ -210,7 +213,7 @@ def _sides(trials: FeatureTrials, conditions: Conditions) -> Shares:
 
 
 def _surprise_of(trials: FeatureTrials, conditions: Conditions) -> float:
-    """With the weights that its own rows have, which may make it less sure."""
+    """How surprising a slice is under its own rows' weights, which may make it less sure."""
     sides = _sides(trials, conditions)
     counts = []
     for weights, squares in ((sides.hits, sides.hit_squares), (sides.misses, sides.miss_squares)):

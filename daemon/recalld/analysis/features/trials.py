@@ -186,15 +186,15 @@ def _cell(settings: Model, kind: Combination) -> object:
 
 
 def _outcome(settings: Model, kind: Combination, metric: str, class_: str) -> tuple[int, int]:
-    """Its hits and misses. With no class, accuracy stands in."""
+    """The hits and misses of one pair. With no class, accuracy stands in."""
     if metric == "coverage":
         return (0, 1) if is_abstention(kind.prediction) else (1, 0)
     true, predicted = map(settings.classes_in, (kind.answer, kind.prediction))
     if not class_:
         return (1, 0) if true == predicted else (0, 1)
-    is_true, is_predicted_score = class_ in true, class_ in predicted
-    if is_true and is_predicted_score:
+    is_true, is_predicted = class_ in true, class_ in predicted
+    if is_true and is_predicted:
         return (2 if metric == "f1" else 1), 0
     return 0, int(
-        (is_true and metric != "precision") or (is_predicted_score and metric != "recall")
+        (is_true and metric != "precision") or (is_predicted and metric != "recall")
     )

@@ -151,7 +151,7 @@ class Feeder:
         return stratum.scaled or self._settings.sampled
 
     def _rows(self, scope: Scope, series: list[_StepSums]) -> Iterator[tuple[str, NewRows]]:
-        """Each with the class of the detector that takes it."""
+        """One scope's new rows, each with the class of the detector that takes it."""
         if self._goal.metric == "coverage":
             for each in series:
                 trials = each.as_trials(Trial("", each.measure.exact))

@@ -306,7 +306,7 @@ class Objectives:
         return self._unnamed[key]
 
     def _detector(self, goal: Objective, scope: Scope, class_: str) -> Detector | None:
-        """None if another objective is the one about this subject."""
+        """Finds or makes a subject's detector. None if another objective is about it."""
         if (goal, scope, class_) not in self._found:
             subject = Subject(self._model, goal.metric, class_, goal.kind, *scope[1:])
             detector = None

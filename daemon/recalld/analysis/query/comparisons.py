@@ -283,7 +283,7 @@ class Comparison:
         return Matched(sides[0], sides[1], (pairs[0], pairs[1]), uncovered, known)
 
     def _known(self, cards: Cards, metric: str) -> Bools:
-        """By class."""
+        """By class: whether a ratio can be known."""
         found = np.zeros(len(self.classes) + 1, bool)
         place = self._places(list(cards.matrices.names))
         found[place[cards.matrices.rows.class_[cards.knows(metric)]]] = True

@@ -117,7 +117,11 @@ def past_of(
 def _reads(
     view: View, scopes: list[Scope], ranges: Ints, by_period: WindowCounts, at: tuple[Ints, Ints]
 ) -> tuple[list[Read], list[Read]]:
-    """For the cards that `at` gives a period and a scope each, and for each scope's total."""
+    """What corrects the history for late and missing answers.
+
+    One list is for the cards, to which `at` gives a period and a scope each. The other is for each
+    scope's total.
+    """
     model = scopes[0].model
     known = view.answering(model, scopes)
     if not known:

@@ -318,7 +318,7 @@ class View:
         return found
 
     def _reading(self, known: Answering, scopes: Sequence[Scope], spans: Sequence[Span]) -> Read:
-        """For the same windows as `totals`. Joint counts are read as the model's own."""
+        """One model's Read, for the windows of `totals`. Joint counts are read as its own."""
 
         def goes_by_prediction(span: Span) -> bool:
             if isinstance(span, Stretch):

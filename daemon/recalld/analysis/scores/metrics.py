@@ -112,7 +112,7 @@ def _of_multiclass(formula: Callable[[multiclass.Multiclass], Floats]) -> Callab
 def _either(
     binary: Callable[[Cards], Floats], otherwise: Callable[[multiclass.Multiclass], Floats]
 ) -> Callable[[Cards], Floats]:
-    """With a probability for each of several classes, those win over one class's score."""
+    """A formula that prefers several classes' probabilities to one class's score."""
 
     def formula(cards: Cards) -> Floats:
         own = binary(cards)
@@ -135,7 +135,7 @@ def _if_known(cards: Cards, name: str) -> Floats:
 
 
 def _observed(cards: Cards, name: str) -> Floats:
-    """Only where it is not the ratio itself."""
+    """A ratio of the pairs as they came, where that differs from the corrected one."""
     plain = _value(name, cards.once(Matrices.unweighted))
     return np.where(abs(plain - _if_known(cards, name)) < 1e-9, np.nan, plain)
 

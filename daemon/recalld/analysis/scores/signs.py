@@ -128,7 +128,7 @@ def _outputs(of_predictions: Cards) -> list[ShareChange]:
 
 
 def _by_ranking(pairs: Cards) -> Diagnosis | None:
-    """None without scores."""
+    """Tells a moved threshold from a weaker model by the ROC AUC. None without scores."""
     areas = histogram.roc_auc(pairs.scored)
     matrices = pairs.matrices
     if np.isnan(areas).any() or pairs.ignored.any():

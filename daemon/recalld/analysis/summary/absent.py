@@ -55,7 +55,10 @@ def observed(card: Card, class_: str | None) -> dict[str, Observed]:
 
 
 def _bounds(card: Card, name: str, class_: str) -> tuple[float, float] | None:
-    """Only over all time does a window surely hold the predictions of its pairs."""
+    """The least and most that a ratio can be once the late answers are in.
+
+    There are none for a window of time, which may not hold the predictions of its pairs.
+    """
     is_late = any(each.why in _LATE for each in card.uncovered)
     if not is_late or card.settings.multilabel or card.cards.past[card.at] >= 0:
         return None

@@ -197,7 +197,7 @@ def _by_segments(
 def _by_features(
     explanation: Explained, view: View, breach: Breach, spans: list[Stretch], is_settled: bool
 ) -> list[Parting]:
-    """It also tells the inputs that had changed when the breach was found, and its weak slices."""
+    """Splits a drop by each feature, and adds changed inputs and weak slices to `explanation`."""
     model, metric, class_ = breach.subject[:3]
     if not (inputs := inputs_of(view, model)):
         return []

@@ -103,7 +103,7 @@ def _sides(view: View, model: str, asked: Mapping[str, str | None]) -> list[tupl
 
 
 def _window(view: View, own: Scope, base: Scope, name: str | None) -> Window:
-    """Without a trail, only a window of time can tell when both ran."""
+    """The window to compare in. Without a trail, only one of time can tell when both ran."""
     window = view.windows.get(name or "all")
     if window is None:
         raise ConfigError(f"There is no window {show(name)}. There are {', '.join(view.windows)}.")

@@ -66,7 +66,7 @@ def accuracy_by_coverage(card: Card) -> list[tuple[float, float]]:
 
 
 def _own_threshold(card: Card, curve: Curve) -> float:
-    """As the config says, or else a round number that flags as many as the model does."""
+    """The model's threshold: the config's, or a round number that flags as many as it does."""
     settings = card.settings
     now = card.outcomes(card.settings.positive_class)
     flagged = (now["tp"] + now["fp"]) / sum(now.values())

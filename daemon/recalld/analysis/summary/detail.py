@@ -225,7 +225,7 @@ def _segments(view: View, model: str, window: str, class_: str | None) -> list[S
 
 
 def _of_segment(card: Card, class_: str | None) -> Ratios:
-    """With no class, the means are over the classes that it has. It may have only one."""
+    """A segment value's ratios. With no class, they are means over the classes that it has."""
     found = four_ratios(card, class_)
     if class_:
         return found

@@ -228,7 +228,7 @@ def _share(part: float, whole: float) -> float | None:
 
 
 def _feed_changes(before: _Era, during: _Era) -> Iterator[str]:
-    """Those that say that answers of some predicted class go missing more than others'."""
+    """A sentence for each predicted class whose answers go missing more than others'."""
     if during.pairs.cards.matrices.uneven.any():
         return  # the ratios allow for those
     joined = during.pairs.settings.join

@@ -40,7 +40,7 @@ def gaps(cards: Cards, metric: str, class_: str) -> Difference:
 
 
 def _shares(cards: Cards, metric: str, class_: str) -> tuple[Shares, Bools, Floats]:
-    """And by value: whether they stand for all that they should, and what one pair weighs."""
+    """By value: its hits and misses, whether its ratio is known, and what one pair weighs."""
     matrices = cards.matrices
     predicted = cards.predicted
     size = cards.size
@@ -122,7 +122,7 @@ def gap_rows(view: View, model: str, window: Window) -> Iterator[GapRow]:
 
 
 def _classes(view: View, model: str) -> list[str]:
-    """Of a model with many, those that its settings name."""
+    """The classes that get gaps. Of a model with many, only those that its settings name."""
     settings = view.config.model(model)
     classes = sorted({*view.classes(model), *view.predicted_classes(model)})
     if len(classes) <= _MOST_CLASSES:

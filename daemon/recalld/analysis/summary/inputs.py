@@ -67,7 +67,10 @@ def _rank(change: FeatureChange, effect: float | None) -> float:
 
 
 def _effect(change: FeatureChange, trials: FeatureTrials) -> float | None:
-    """None if much of the new traffic is of values that have had no pair."""
+    """How far a feature's new mix alone would move the ratio.
+
+    None if much of the new traffic is of values that have had no pair.
+    """
     trials = trials.take(trials.rows.predicted < change.since)
     past = trials.by(lambda rows: change.bins.of(rows.codes[change.feature]), change.bins.size)
     growth = np.nan_to_num(ratio(change.after, change.before))

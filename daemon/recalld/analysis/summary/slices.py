@@ -143,7 +143,7 @@ def features_tab(view: View, model: str, window: Window, class_: str | None) -> 
 def _bins(
     rows: FeatureRows, feature: int, start: int, trials: FeatureTrials | None
 ) -> list[FeatureBin]:
-    """Each one's share of the predictions before and since `start`, and the ratio in it."""
+    """Each bin's share of the predictions before and since `start`, and the ratio in it."""
     bins = bins_of(rows.codes[feature], rows.words, TENTHS)
     bin_ = bins.of(rows.codes[feature])
     is_new = rows.time >= start
@@ -179,7 +179,7 @@ def _known(figure: float) -> float | None:
 
 
 def _ratio_asked(view: View, model: str, asked: Mapping[str, str | None]) -> tuple[str, str]:
-    """By default the recall of the class in focus, and with none, accuracy."""
+    """The metric and class asked for. By default, the focus class's recall, or else accuracy."""
     named = class_name(asked.get("class"))
     metric = asked.get("metric")
     class_ = view.config.model(model).respelt(named) if named else view.class_in_focus(model)

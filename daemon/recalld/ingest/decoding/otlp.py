@@ -133,7 +133,7 @@ def _row(item: Row, shared: Row, own: Row, number: int) -> Exported:
 
 
 def _also_nested(flat: Row) -> Row:
-    """So that a name with dots is a path in an expression too.
+    """The row with its dotted names nested as well, so that they are paths in expressions.
 
     >>> _also_nested({"a.b": 1, "c": 2, "c.d": 3})
     {'a': {'b': 1}, 'a.b': 1, 'c': 2, 'c.d': 3}

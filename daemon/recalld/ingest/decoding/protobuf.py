@@ -153,8 +153,10 @@ def _inner(message: Any) -> Iterator[tuple[Any, Any]]:
 
 
 def _size(message: Any) -> int:
-    """Only messages count, each by its fields: an empty one takes two bytes, and is a whole
-    dict."""
+    """About how many values a message decodes to.
+
+    Only messages count, each by its fields: an empty one takes two bytes, and is a whole dict.
+    """
     size = 0
     for field, inner in _inner(message):
         size += len(inner) * (1 + len(field.message_type.fields))

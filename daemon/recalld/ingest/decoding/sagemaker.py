@@ -47,7 +47,7 @@ def _text(part: Row, limits: Limits) -> str:
 
 
 def _rows(text: str) -> tuple[list[Any], bool]:
-    """And whether they are CSV."""
+    """The rows of a captured body, and whether they are CSV."""
     if text[:1] not in "[{" and not (text[:1] == text[-1:] == '"' and '",' not in text):
         return [line for line in csv.reader(text.splitlines(), skipinitialspace=True) if line], True
     try:
@@ -60,7 +60,7 @@ def _rows(text: str) -> tuple[list[Any], bool]:
 
 
 def _rows_asked(part: Row) -> int | None:
-    """None unless the request was captured as CSV, or as JSON with a list of `instances`."""
+    """How many rows a request had. None unless it is CSV, or JSON with `instances`."""
     text = part.get("data")
     kind = str(part.get("encoding")).lower()
     if kind == "base64":

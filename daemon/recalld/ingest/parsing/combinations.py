@@ -131,7 +131,10 @@ class Combinations(dict[tuple[Any, ...], int]):
         raw_withheld: Any,
         serves: tuple[str, ...] | None = None,
     ) -> Combination:
-        """`serves` are the patterns of the token that it was posted with."""
+        """What some raw values mean. Raises Refusal.
+
+        `serves` are the patterns of the token that it was posted with.
+        """
         named = plain_name(raw_model)
         model = named or DEFAULT_MODEL
         settings = self._config.model(model)

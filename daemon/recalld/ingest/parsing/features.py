@@ -259,7 +259,7 @@ def _plain(value: object) -> object:
 
 
 def _number(value: object) -> float:
-    """NaN if it is missing, and infinite if it is no number."""
+    """A feature's value as a number: NaN if it is missing, and infinite if it is none."""
     if value is None:
         return nan
     try:
@@ -269,7 +269,7 @@ def _number(value: object) -> float:
 
 
 def _category(value: str) -> str | None:
-    """Empty if it is missing, and None if it is odd."""
+    """A feature's value as a category: empty if it is missing, and None if it is odd."""
     try:
         text = plain_name(value) or ""
     except Refusal:
@@ -282,7 +282,7 @@ def _category(value: str) -> str | None:
 
 
 def _by_row(column: Column, sheet: Sheet) -> Column:
-    """In a record that holds several predictions, a list as long has a value for each."""
+    """A column by record as one by row. A list as long as its record has a value for each."""
     if "record" not in sheet.columns:
         return column
     found: Column = []

@@ -320,7 +320,7 @@ def _ambiguous_zero(field: str) -> Refusal:
 
 
 def _is_one_number(value: object, batch: bool) -> bool:
-    """For each row of a batch; and also in a list of one."""
+    """Whether a value is a number, a list of just one, or a batch's list of them."""
     if isinstance(value, list) and value and (batch or len(value) == 1):
         return _is_one_number(value[0], batch=False)
     return isfinite(number(value.strip("[] ") if isinstance(value, str) else value))

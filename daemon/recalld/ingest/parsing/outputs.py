@@ -182,7 +182,7 @@ def _spark_vector(value: Row) -> Output:
 
 
 def _probabilities(output: Output, settings: Model) -> list[float] | None:
-    """None if they are none, in the model's scale."""
+    """An output's values as probabilities. None if they do not fit the model's scale."""
     try:
         values = list(map(float, output.values))  # type: ignore[arg-type]
     except (TypeError, ValueError, OverflowError):
@@ -266,7 +266,7 @@ def _class(output: Output, at: int, settings: Model) -> str:
 
 
 def _resolved(settings: Model, name: object) -> str:
-    """Only the prediction has to be one of the model's classes."""
+    """A class as the model spells it. Unlike the prediction, it need not be a listed one."""
     try:
         return str(resolve(settings, "prediction", name) or "")[:256]
     except Refusal:

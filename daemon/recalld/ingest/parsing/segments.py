@@ -62,7 +62,7 @@ class Segments:
         """By model and value, so that a batch need not look each of its pairs up."""
 
     def _segments_of(self, names: Combination) -> tuple[tuple[str, tuple[str, ...]], ...]:
-        """Each one's name and paths."""
+        """The name and paths of each segment that such an event has."""
         segments = self._config.model(names.model).segments
         return () if names.prediction is None else tuple(segments.items())
 
@@ -111,7 +111,7 @@ class Segments:
         return numbers
 
     def _known_pairs(self) -> Bools:
-        """It is empty if it would take too much memory."""
+        """By model and value: whether it has been admitted. Empty if that would be too large."""
         models = len(self._models)
         values = len(self._values)
         if models > self._is_known.shape[0] or values > self._is_known.shape[1]:

@@ -90,7 +90,7 @@ def patterns_for(value: object) -> list[str]:
 
 
 def _read_dates_in_digits(epochs: NDArray[np.float64], wall: int, zone: tzinfo) -> None:
-    """As epoch time, these would lie in the 1970s or years ahead.
+    """Rereads numbers such as 20251102 as dates. As epoch times, they would be absurd.
 
     >>> milliseconds([20251102, "202511020000", 20251102000000, 2025110200], {}, 1.8e12).tolist()
     [1762041600000.0, 1762041600000.0, 1762041600000.0, 1762041600000.0]

@@ -160,7 +160,7 @@ class Importance:
         return (len(own) * (1 - ratio) / share) ** 2, (ratio / share) ** 2
 
     def _usual_miss(self, metric: str, prediction: str) -> float:
-        """For the other classes, each as often as it is the answer."""
+        """The mean pull of a miss on the other classes, each as often as it is the answer."""
         if len(self._classes) > 20:
             return self._pulls(metric, prediction)[1]
         others = {name: self._answers[name] + self._unit for name in self._classes - {prediction}}

@@ -112,7 +112,7 @@ class Picker:
     def _importances_of(
         self, model: str, events: Events, past: SamplerState
     ) -> tuple[Floats, Floats]:
-        """For each prediction and each verdict that may come: its worth, and how likely it is."""
+        """By prediction and possible verdict: its importance, and how likely it is."""
         settings = self._config.model(model)
         used, place = distinct(events.code)
         kinds = Numbering[Kind]()

@@ -38,7 +38,7 @@ def shown_of(config: Config, parsed: Parsed, model: str, name: str, origin: int)
 
 
 def _shown(review: Review, model: str, name: str, record: Row, position: int | None) -> Shown:
-    """`position` is that of its row, if the record is a batch."""
+    """What is shown of a record. `position` is that of the pick's row, if it is a batch."""
     finder = FieldFinder(DictRows([record]), {})
 
     def text_at(paths: Sequence[str]) -> str | None:

@@ -55,7 +55,7 @@ def _labels_of(view: View, model: str | None) -> Mapping[str, str] | None:
 
 
 def _refused_requests(health: Health) -> Metric:
-    """From 0, or increase() would miss the first."""
+    """The counter of refused requests. It starts at 0, or increase() would miss the first."""
     counts = Counter(dict.fromkeys(product(health.post_routes, LOST_STATUSES), 0))
     for (route, status, _), each in health.declined_requests.copy().items():
         counts[route, status] += each.times

@@ -139,7 +139,7 @@ def add_windows(text: Text, view: View) -> list[Tier]:
 
 
 def _gathered(text: Text, view: View, share: int | None = None) -> _Tiers:
-    """With a `share`, it is a second go at some of the models."""
+    """Works out the windows' series. With a `share`, it is a second go at one team's models."""
     settings, windows = view.config.metrics, view.config.every_window
     tiers = _Tiers(view, text, share)
     wanted = [metric for metric in METRICS if is_wanted(settings, metric.name)]

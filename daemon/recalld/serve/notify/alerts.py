@@ -171,7 +171,10 @@ def of_condition(condition: Condition) -> Alert:
 
 
 def _of_incident(labels: dict[str, str], words: Callable[[], Words]) -> Alert:
-    """Each name has one severity, since kube-prometheus-stack lets an alert mute milder ones."""
+    """An incident's alert.
+
+    Each name has one severity, since kube-prometheus-stack lets an alert mute milder ones.
+    """
     severity = labels.get("severity")
     is_whole_recall = labels["metric"] == "recall"
     is_whole_recall &= "segment" not in labels

@@ -111,7 +111,7 @@ def spelt(key: object) -> str:
 
 
 def _may_be_a_class(path: str, seen: Sequence[Row]) -> bool:
-    """Not what says how a request went, nor what is the same in many records."""
+    """False for a field that says how a request went, or is the same in many records."""
     is_constant = len(seen) >= 20 and len({str(row.get(path)) for row in seen}) == 1
     return not (is_constant or _ABOUT_THE_CALL.search(fold(path)))
 

@@ -148,7 +148,7 @@ def _sections(view: View, model: str, asked: Question) -> Iterator[dict[str, Any
 
 
 def _stopped(view: View, model: str) -> dict[str, Any]:
-    """For a model with no event in the report's time."""
+    """What the report says of a model that has no event in its time."""
     last = max(view.newest.get((model, half), 0) for half in ("prediction", "answer"))
     still_open = [each for each in breaches(view, model, 1) if not each["end"]]
     return {"name": model, "last": iso(last), "breach": next(iter(still_open), None)}
@@ -162,7 +162,7 @@ def _slices(view: View, model: str, class_: str | None, since: str, until: str) 
 
 
 def _bears_on(goal: Mapping[str, object], segment: str, value: str) -> bool:
-    """What is true of the whole model says nothing of one value of a segment."""
+    """Whether an objective belongs in the report. One value's has only that value's own."""
     return not segment or (goal.get("segment"), goal.get("value")) == (segment, value)
 
 

@@ -78,7 +78,7 @@ def suggestions(sample: Specimens) -> Iterator[str]:
 def _best(
     sample: Specimens, offer: Suggestion, settings: Settings, before: Attempt
 ) -> tuple[Settings, Attempt] | None:
-    """None if every option does harm, or leaves no record that can be counted."""
+    """An offer's best option. None if each does harm, or leaves no record that can be counted."""
     if offer.untried:
         return offer.options[0], before
     best = None

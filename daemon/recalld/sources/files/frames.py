@@ -48,7 +48,7 @@ def frame_or_records(name: str, text: Iterator[str], config: Config) -> Iterator
 
 
 def _out_of_exports(exports: Records, config: Config, limits: Limits) -> Records:
-    """Each is an OTLP export, as the Collector's file exporter writes them."""
+    """The records inside some OTLP exports, as the Collector's file exporter writes them."""
     values = list[object]()
     times = list[int]()
     places = list[int]()
@@ -88,7 +88,7 @@ def _read_to_end(name: str, text: Iterator[str], read: list[str], config: Config
 
 
 def _rows(document: Any, config: Config) -> Iterable[Any] | None:
-    """None if it is no table."""
+    """The rows of a JSON document that holds a table. None if it holds none."""
     if isinstance(document, list):
         plain = all(isinstance(row, list) for row in document) and dict not in map(
             type, document[0]

@@ -115,7 +115,7 @@ def _is_spread(head: str) -> bool:
 
 
 def _values(name: str, text: Iterator[str], limits: Limits, number: int) -> Iterator[bytes]:
-    """Those of a top-level array, or else the top-level values. `number` came before."""
+    """The values of a top-level array, or else the top-level values. `number` came before."""
     first = next(text)
     found = ijson.sendable_list()
     prefix = "item" if first.lstrip().startswith("[") else ""

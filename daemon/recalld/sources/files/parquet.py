@@ -16,7 +16,7 @@ _VALUES_AT_ONCE = 200_000
 
 
 def _values_a_row(metadata: Any) -> int:
-    """In the column that has most. A few bytes can stand for millions of equal values."""
+    """The most values a row in any column. A few bytes can stand for millions of equal ones."""
     groups = map(metadata.row_group, range(metadata.num_row_groups))
     each = (
         g.column(at).num_values // (g.num_rows or 1) for g in groups for at in range(g.num_columns)

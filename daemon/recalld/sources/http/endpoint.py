@@ -214,7 +214,10 @@ def _check_size(size: int, most: int) -> None:
 
 
 def _is_own_page(request: Request) -> bool:
-    """Only under an address: another site's name could be made to lead here."""
+    """Whether a post comes from recalld's own page, under an IP address or `localhost`.
+
+    Any other name may be another site's, made to lead here.
+    """
     if request.headers["origin"].partition("://")[2] != request.headers.get("host"):
         return False
     with suppress(ValueError):

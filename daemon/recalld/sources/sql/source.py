@@ -195,7 +195,10 @@ class SqlSource(Source):
     def _usable(
         self, piece: Piece, former: Sequence[bytes | None], stored: Container[bytes | None]
     ) -> Sequence[bytes | None]:
-        """If the first rows read before match no key, the keys cannot be made again."""
+        """The former keys, or none if they cannot be made again.
+
+        That shows when the first rows, which were read before, match no stored key.
+        """
         if self._keys_lost is None:
             read_before = piece.rows[0][piece.cursor] <= self._start.high
             self._keys_lost = read_before and not any(key in stored for key in former)

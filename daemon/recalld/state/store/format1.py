@@ -245,7 +245,7 @@ def _width(key: _Key) -> int:
 
 
 def _part(key: _Key) -> Measure:
-    """Of a score, format 1 kept only whether its class was the positive one."""
+    """The Measure of an old key. Of a score, it only says if its class was the positive one."""
     *_, family, first, second = key
     side = second * (first == "1")
     if family == "match":

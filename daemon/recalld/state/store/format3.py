@@ -308,7 +308,7 @@ def _rows(
     stamps: Stamps,
     amounts: Floats,
 ) -> Block:
-    """Each row has a stamp of its own."""
+    """A block in which each row has a stamp of its own."""
     scope, part, offset = series
     models = [each.model for each in scopes]
     values = [each[1:] for each in scopes]

@@ -164,7 +164,7 @@ class PostgresStore(Store):
         return bool(self.run(select, "recalld_head").rowcount)
 
     def _lock_writers(self) -> None:
-        """In the order in which a commit writes, so that the two cannot wait for each other."""
+        """Locks the tables in the order in which a commit writes, so the two cannot deadlock."""
         tables = ("positions", "receipts", "timers", "entries", "picks", "head")
         self.run(f"LOCK {', '.join(f'recalld_{each}' for each in tables)} IN EXCLUSIVE MODE")
 

@@ -124,7 +124,7 @@ def split(block: Block, first: ShardKey) -> Iterator[tuple[ShardKey, Block]]:
 
 
 def _hashes(block: Block) -> Ints:
-    """By row. A large model is split by them, so that no value's name is in a shard's key."""
+    """A hash of each row's value. Large models are split by it, so no key holds a name."""
     by_value = [crc32("".join(each).encode()) if each[0] else 0 for each in block.values]
     return np.array(by_value, np.int64)[block.value]
 
