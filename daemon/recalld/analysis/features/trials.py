@@ -195,6 +195,4 @@ def _outcome(settings: Model, kind: Combination, metric: str, class_: str) -> tu
     is_true, is_predicted = class_ in true, class_ in predicted
     if is_true and is_predicted:
         return (2 if metric == "f1" else 1), 0
-    return 0, int(
-        (is_true and metric != "precision") or (is_predicted and metric != "recall")
-    )
+    return 0, int((is_true and metric != "precision") or (is_predicted and metric != "recall"))
