@@ -1,7 +1,6 @@
 """The parallel workers must collect the same tests, whenever each starts."""
 
 import os
-import re
 import subprocess
 import sys
 
@@ -18,13 +17,12 @@ sys.exit(pytest.main(["--collect-only", "-q", "-p", "no:cacheprovider", "tests"]
 
 
 @pytest.mark.slow
-def test_no_tests_id_depends_on_the_clock_or_on_chance(request):
-    command = [sys.executable, "-c", COLLECT, "86461"]
-    environment = os.environ | {"PYTHONHASHSEED": "86461"}
-    done = subprocess.run(
-        command, cwd=ROOT, env=environment, capture_output=True, check=True, text=True
-    )
-    again = set(done.stdout.splitlines())
-    here = {item.nodeid for item in request.session.items if item.nodeid.startswith("tests/")}
-    # A parallel worker adds its group to a test's id.
-    assert {re.sub(r"@\w+$", "", each) for each in here} <= again
+def test_no_tests_id_depends_on_the_clock_or_on_chance():
+    def collected(shift):
+        environment = os.environ | {"PYTHONHASHSEED": shift}
+        command = [sys.executable, "-c", COLLECT, shift]
+        done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, check=True)
+        return [line for line in done.stdout.splitlines() if b"::" in line]
+
+    first = collected("0")
+    assert len(first) > 100 and first == collected("86461")
