@@ -197,7 +197,7 @@ def _values_of(events: Events) -> tuple[list[tuple[str, str]], list[Ints]]:
     columns = [np.array(each)[kind] for each in places]
     listed = list(values)
     if events.segment_codes is not None:
-        codes = np.append(events.segment_codes.T.astype(np.int64), NO_SEGMENT)
+        codes = np.append(events.segment_codes.T, np.array([NO_SEGMENT]))
         used, place = distinct(codes - NO_SEGMENT)
         places_of_used = np.append(NO_VALUE, len(listed) + np.arange(len(used) - 1))
         columns += list(places_of_used[place[:-1]].reshape(-1, len(events)))

@@ -51,7 +51,7 @@ class Strata(NamedTuple):
     with_weights: Floats
     young: Floats
     picked: Floats
-    """This and the three before are parts of `made`."""
+    """This and the three before are parts of `predictions`."""
     observed: Amount
 
 

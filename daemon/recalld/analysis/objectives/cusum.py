@@ -127,7 +127,7 @@ class Rate(NamedTuple):
     squares: float = 0
     predictions: float = 0
     kept: float = 0
-    """Those of `made` that can stand for the rest."""
+    """Those of `predictions` that can stand for the rest."""
     waiting: float = 0
     """Made since its pool last kept one."""
     predicted_at: int = 0

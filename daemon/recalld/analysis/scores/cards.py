@@ -86,7 +86,7 @@ class Predicted(NamedTuple):
     why: Ints
     """The value of a Why, or 0."""
     size: Floats
-    """How many predictions there were: `made`, or what the pairs stand for if that is all there
+    """How many there were: `predictions`, or what the pairs stand for if that is all there
     is; 0 if it is not known."""
     unsure: Bools
     """Not even the class's precision is known."""
